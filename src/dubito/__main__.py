@@ -1,0 +1,3 @@
+from dubito.cli.app import main
+
+main()

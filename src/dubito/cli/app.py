@@ -1,0 +1,43 @@
+"""The command's entry point."""
+
+from typing import Annotated
+
+import typer
+
+from dubito.cli.demo import demo
+from dubito.cli.evaluate import evaluate
+from dubito.cli.fit import fit
+from dubito.cli.predict import predict
+from dubito.cli.running import command, keep_compiled_code
+from dubito.common.version import VERSION
+
+app = typer.Typer(
+    help="A prediction for any table, and how sure it is, from a Bayesian neural network.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for function in (demo, fit, predict, evaluate):
+    app.command()(command(function))
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"dubito {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Holds the options that come before a command."""
+
+
+def main() -> None:
+    keep_compiled_code()
+    app(prog_name="dubito")

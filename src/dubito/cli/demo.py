@@ -1,0 +1,50 @@
+"""`dubito demo`."""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from dubito.cli.output import print_scores, print_table
+from dubito.cli.running import say
+
+
+def demo(
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Keep the model and its predictions in DIR.")
+    ] = None,
+) -> None:
+    """Fit scikit-learn's diabetes table, and score it beside a linear model."""
+    from sklearn.datasets import load_diabetes
+    from sklearn.model_selection import train_test_split
+
+    from dubito.estimators.regressor import BNNRegressor
+    from dubito.evaluation.baselines import linear_scores
+    from dubito.evaluation.predictions import beside, prediction_table
+    from dubito.evaluation.scores import score
+    from dubito.tables.writer import write_table
+
+    if out:
+        out.mkdir(parents=True, exist_ok=True)
+    inputs, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+    x_train, x_test, y_train, y_test = train_test_split(
+        inputs, y.rename("progression"), random_state=0
+    )
+    say(f"Predicting a year's progression of diabetes, from {len(x_train)} patients.")
+    began = time.perf_counter()
+    model = BNNRegressor(random_state=0, verbose=True).fit(x_train, y_train)
+    say(f"Fitted in {time.perf_counter() - began:.1f} s.")
+    print(model.diagnostics_, end="\n\n")
+
+    predictions = prediction_table(model, x_test, 0.9)
+    print("Five held-out patients, with 90% intervals:")
+    shown = predictions.iloc[:5, [0, 3, 4]].assign(observed=y_test.to_numpy()[:5]).round()
+    print_table([["predicted", "lower", "upper", "observed"], *shown.to_numpy(int).tolist()], 0)
+    print("\nHeld-out scores:")
+    baseline = linear_scores(x_train, y_train, x_test, y_test, classify=False, level=0.9)
+    print_scores({"dubito": score(model, x_test, y_test), "linear model": baseline}, 0.9)
+    if out:
+        model.save(out / "diabetes.dubito")
+        write_table(beside(x_test.join(y_test), predictions), out / "predictions.csv")
+        say(f"Wrote the model and its predictions to {out}.")

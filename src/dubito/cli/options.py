@@ -1,0 +1,61 @@
+"""Arguments and options that several commands share."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+DataFile = Annotated[Path, Argument(metavar="DATA", help="A table; - is standard input.")]
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file that `dubito fit` wrote.")]
+Level = Annotated[float, Option(help="The share of outcomes that an interval should hold.")]
+AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What to predict, and from what."""
+
+    target: Annotated[
+        list[str], Option(metavar="COL", help="The column to predict. Repeat it for several.")
+    ]
+    drop: Annotated[
+        list[str] | None, Option(metavar="COL", help="A column not to use. May be repeated.")
+    ] = None
+    task: Annotated[
+        str | None, Option(help="regression or classification. By default the target decides.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The estimator's arguments."""
+
+    effort: Annotated[str, Option(help="quick, standard or thorough.")] = "standard"
+    seed: Annotated[int, Option(min=0, max=2**32 - 1, help="The random seed.")] = 0
+    hidden: Annotated[str, Option(help="Layer widths such as 32,32, or none for linear.")] = "auto"
+    activation: Annotated[str, Option(help="relu, leaky_relu, tanh or silu.")] = "auto"
+    prior: Annotated[str, Option(help="A prior, such as gaussian:scale=0.5.")] = "auto"
+    likelihood: Annotated[str, Option(help="A likelihood, such as gaussian.")] = "auto"
+    method: Annotated[str, Option(help="A sampler, such as mclmc.")] = "auto"
+    chains: Annotated[int | None, Option(help="How many chains to run.")] = None
+    draws: Annotated[int | None, Option(help="How many draws each chain keeps.")] = None
+    jobs: Annotated[int, Option(help="How many cores to use; -1 is all.")] = -1
+
+    def arguments(self) -> dict[str, Any]:
+        given = dict(vars(self), hidden=_widths(self.hidden))
+        given["random_state"], given["n_jobs"] = given.pop("seed"), given.pop("jobs")
+        return given
+
+
+def _widths(text: str) -> str | tuple[int, ...]:
+    if text == "auto":
+        return text
+    if text in ("", "none"):
+        return ()
+    try:
+        return tuple(int(width) for width in text.split(","))
+    except ValueError:
+        raise ValueError(
+            f"--hidden takes widths such as 32,32, or none for a linear model, not {text!r}."
+        ) from None

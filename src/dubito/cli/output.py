@@ -1,0 +1,57 @@
+"""Print results, and guard the files that a command writes."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from dubito.common.files import check_writable
+
+_SCORE_NAMES = {
+    "nll": "NLL",
+    "rmse": "RMSE",
+    "crps": "CRPS",
+    "log_loss": "log loss",
+    "brier": "Brier",
+}
+
+
+def check_output(path: Path, *inputs: Path) -> None:
+    check_writable(path)
+    for source in inputs:
+        if path.exists() and source.exists() and path.samefile(source):
+            raise ValueError(f"The output {path} would overwrite an input. Name another with -o.")
+
+
+def print_json(result: Any) -> None:
+    print(json.dumps(result, indent=2, allow_nan=False))
+
+
+def print_table(rows: Sequence[Sequence[object]], text_columns: int = 1) -> None:
+    """The first row is the header. Columns after the `text_columns` are aligned right."""
+    cells = [[_cell(value) for value in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        padded = (
+            cell.ljust(width) if index < text_columns else cell.rjust(width)
+            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
+        print("  ".join(padded).rstrip())
+
+
+def print_scores(scores: Mapping[str, Mapping[str, Any]], level: float) -> None:
+    """One line for each named set of scores, and a key."""
+    names = [name for name in next(iter(scores.values())) if name != "targets"]
+    lines = [[title, *(each[name] for name in names)] for title, each in scores.items()]
+    print_table([["", *(_SCORE_NAMES.get(name, name) for name in names)], *lines])
+    if "coverage" in names:
+        print(f"\nLower is better. Coverage should be near the intervals' level, {level:g}.")
+    else:
+        print("\nLower log loss and Brier score are better.")
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:#.4g}".rstrip(".") if abs(value) < 1e4 else f"{value:.6g}"
+    # Control characters in a user's text must not reach the terminal.
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))

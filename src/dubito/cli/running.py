@@ -1,0 +1,81 @@
+"""What every command gets: shared options, plain warnings, and errors without tracebacks."""
+
+import dataclasses
+import functools
+import inspect
+import os
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import platformdirs
+import typer
+
+from dubito.common.notes import Note
+
+_CACHE_BYTES = 200_000_000
+
+
+def keep_compiled_code() -> None:
+    """Cache compiled code for this user between runs. JAX's own variables take precedence."""
+    try:
+        folder = platformdirs.user_cache_path("dubito", ensure_exists=True)
+    except OSError:
+        return
+    if os.access(folder, os.W_OK):
+        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
+        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(_CACHE_BYTES))
+        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def command(function: Callable[..., None]) -> Callable[..., None]:
+    """Wrap a command. A parameter whose type is a dataclass stands for one option per field."""
+    parameters, groups = [], {}
+    for parameter in inspect.signature(function).parameters.values():
+        if dataclasses.is_dataclass(parameter.annotation):
+            fields = inspect.signature(parameter.annotation).parameters  # type: ignore[arg-type]
+            groups[parameter.name] = (parameter.annotation, list(fields))
+            parameters += fields.values()
+        else:
+            parameters.append(parameter)
+
+    @functools.wraps(function)
+    def wrapped(**given: Any) -> None:
+        for name, (group, fields) in groups.items():
+            given[name] = group(**{field: given.pop(field) for field in fields})  # type: ignore[operator]
+        _run(functools.partial(function, **given))
+
+    keywords = [p.replace(kind=inspect.Parameter.KEYWORD_ONLY) for p in parameters]
+    wrapped.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+    wrapped.__annotations__ = {p.name: p.annotation for p in parameters}
+    return wrapped
+
+
+def _run(function: Callable[[], None]) -> None:
+    said = set()
+
+    def show(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+        if str(message) not in said:
+            said.add(str(message))
+            say(f"{'note' if issubclass(category, Note) else 'warning'}: {message}")
+
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", UserWarning)
+            warnings.showwarning = show
+            function()
+            sys.stdout.flush()
+    except KeyboardInterrupt:
+        say("Stopped.")
+        os._exit(130)  # a compilation in another thread cannot be cancelled
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise typer.Exit(141) from None
+    except (ValueError, OSError, MemoryError) as error:
+        say(f"error: {error}")
+        raise typer.Exit(2) from None

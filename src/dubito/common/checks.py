@@ -1,0 +1,55 @@
+"""Argument checks whose errors name the argument, the value and what is allowed."""
+
+import difflib
+import math
+from collections.abc import Iterable
+from numbers import Integral, Real
+
+
+def is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def positive(name: str, value: object) -> None:
+    if not (is_number(value) and float(value) > 0):  # type: ignore[arg-type]
+        raise ValueError(f"{name} must be a positive number, not {value!r}.")
+
+
+def fraction(name: str, value: object) -> None:
+    if not (is_number(value) and 0 < float(value) < 1):  # type: ignore[arg-type]
+        raise ValueError(f"{name} must lie strictly between 0 and 1, such as 0.9, not {value!r}.")
+
+
+def whole(name: str, value: object, least: int = 1) -> None:
+    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def flag(name: str, value: object) -> None:
+    if value not in (True, False):
+        raise ValueError(f"{name} must be True or False, not {value!r}.")
+
+
+def one_of(name: str, value: object, choices: Iterable[str]) -> None:
+    choices = list(choices)
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(
+            f"Unknown {name} {value!r}.{did_you_mean(value, choices)} "
+            f"Choose from {listing(choices, most=30)}."
+        )
+
+
+def did_you_mean(value: object, choices: Iterable[str]) -> str:
+    close = difflib.get_close_matches(str(value), list(choices), n=1)
+    return f" Did you mean {close[0]!r}?" if close else ""
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """Quote the first few items, each cut to a readable length, and count the rest."""
+    items = list(items)
+    shown = [repr(item[:60]) if isinstance(item, str) else str(item) for item in items[:most]]
+    return ", ".join(shown) + (f" and {len(items) - most:,} more" if len(items) > most else "")
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,25 @@
+"""Tell the user something. Python shows these as warnings; the command prints them plainly."""
+
+import sys
+import warnings
+from pathlib import Path
+from types import FrameType
+
+_PACKAGE = str(Path(__file__).parent.parent)
+
+
+class Note(UserWarning):
+    """A choice made for the user, which needs no action if it was the right one."""
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Issue a warning that points at the caller's line, outside this package."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def note(message: str) -> None:
+    warn(message, Note)

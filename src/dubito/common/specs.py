@@ -1,0 +1,112 @@
+"""Named, immutable settings: priors, likelihoods, samplers and columns.
+
+A spec is hashable, so it can key compiled code. It has a text form for the command line
+(`student_t:df=4,scale=0.5`) and a JSON form for model files.
+"""
+
+import dataclasses
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from dubito.common import checks
+
+
+@dataclasses.dataclass(frozen=True)
+class Spec:
+    @classmethod
+    def label(cls) -> str:
+        """The name in text and in files: the class name in snake case."""
+        return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
+
+    def arguments(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+
+def to_json(value: Any) -> Any:
+    """Turn specs, tuples and NumPy numbers into what JSON can hold."""
+    if isinstance(value, Spec):
+        return {"name": value.label(), "arguments": to_json(value.arguments())}
+    if isinstance(value, Mapping):
+        return {key: to_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [to_json(item) for item in value]
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+
+
+def tupled(value: Any) -> Any:
+    """Make nested lists hashable."""
+    return tuple(map(tupled, value)) if isinstance(value, list | tuple) else value
+
+
+S = TypeVar("S", bound=Spec)
+
+
+class Registry(Generic[S]):
+    """The one place where a kind of spec is looked up by name.
+
+    `parts` holds the specs that may appear as arguments, such as a prior on a scale.
+    """
+
+    def __init__(
+        self, kind: str, classes: Iterable[type[S]], parts: "Registry[Any] | None" = None
+    ) -> None:
+        self.kind = kind
+        self.classes = {cls.label(): cls for cls in classes}
+        self.parts = parts
+
+    def resolve(self, value: object) -> S:
+        """Accept a spec of this kind, or its text form."""
+        if isinstance(value, str):
+            return self._parse(value)
+        for cls in self.classes.values():
+            if isinstance(value, cls):
+                return value
+        raise ValueError(
+            f"{value!r} is not a {self.kind}. Give an object of that kind or one of the names "
+            f"{checks.listing(self.classes, most=30)}."
+        )
+
+    def from_json(self, record: Mapping[str, Any]) -> S:
+        arguments = {
+            key: self.parts.from_json(item)
+            if self.parts and isinstance(item, dict)
+            else tupled(item)
+            for key, item in record["arguments"].items()
+        }
+        return self.classes[record["name"]](**arguments)
+
+    def _parse(self, text: str) -> S:
+        """Read `name`, `name:a=1,b=2` or `name(a=1,b=2)`; the last form nests."""
+        match = re.fullmatch(r"([^:(]*)(?::(.*)|\((.*)\))?", text.replace(" ", ""))
+        name = (match[1] if match else text).lower().replace("-", "_")
+        checks.one_of(self.kind, name, self.classes)
+        assert match is not None
+        cls = self.classes[name]
+        known = [field.name for field in dataclasses.fields(cls)]
+        arguments = {}
+        for item in filter(None, re.split(r",(?![^(]*\))", match[2] or match[3] or "")):
+            key, equals, value = item.partition("=")
+            if not equals or key not in known:
+                raise ValueError(
+                    f"The {self.kind} {name!r} does not understand {item!r}. It takes "
+                    + (f"{checks.listing(known)}, each as name=value." if known else "nothing.")
+                )
+            arguments[key] = self._parse_value(value)
+        try:
+            return cls(**arguments)
+        except TypeError as error:
+            raise ValueError(f"The {self.kind} {name!r} is incomplete: {error}.") from None
+
+    def _parse_value(self, text: str) -> Any:
+        words = {"true": True, "false": False, "none": None}
+        if text.lower() in words:
+            return words[text.lower()]
+        for number in (int, float):
+            try:
+                return number(text)
+            except ValueError:
+                continue
+        return self.parts.resolve(text) if self.parts else text

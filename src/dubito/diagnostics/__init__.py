@@ -1,0 +1,1 @@
+"""Whether sampling worked, judged on predictions, since weights are not identified."""

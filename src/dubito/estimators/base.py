@@ -1,0 +1,134 @@
+"""What the regressor and the classifier share."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from dubito.common.files import PathLike
+from dubito.diagnostics.verdict import Diagnostics
+from dubito.estimators import planning, training
+from dubito.estimators.targets import Observed
+from dubito.likelihoods.base import Likelihood
+from dubito.model.fitted import Fitted
+from dubito.priors.base import Prior
+from dubito.samplers.base import Sampler
+from dubito.storage import model_file
+from dubito.tables.inputs import Inputs
+
+PARAMETERS = """
+    Parameters
+    ----------
+    hidden : "auto" or tuple of int
+        The widths of the hidden layers; `()` is a linear model.
+    activation : "auto", "relu", "leaky_relu", "tanh" or "silu"
+        With `hidden`, `activation` and `prior` all "auto", the fit is an ensemble of tanh and
+        leaky-ReLU networks with a linear path. Setting any of them gives one plain network.
+    negative_slope : float in [0, 1)
+        The slope of "leaky_relu" below zero.
+    prior, likelihood, method : "auto", a name or an object
+        See `dubito.priors`, `dubito.likelihoods` and `dubito.methods`.
+    effort : "quick", "standard" or "thorough"
+        Sets the network's width and the number and length of the chains.
+    chains, draws : int or None
+        Override the effort. `draws` counts those kept per chain.
+    output_bound : float or None
+        Clip the output to [-F, F], in the target's units (logits, for classes).
+    standardize : bool
+        If false, numbers reach the network as given, the target's included.
+    n_jobs : int or None
+        Threads, as in scikit-learn. The results do not depend on it.
+    random_state : int, random generator or None
+    verbose : bool
+        Show progress on standard error.
+
+    Attributes
+    ----------
+    diagnostics_
+        Whether sampling worked: `.ok`, `.rhat`, `.ess` and `.warnings`. It prints well.
+    n_features_in_, feature_names_in_
+        As in scikit-learn.
+"""
+
+
+class BaseBNN(BaseEstimator, ABC):  # type: ignore[misc]
+    _fitted: Fitted
+
+    def __init__(
+        self,
+        hidden: str | tuple[int, ...] = "auto",
+        *,
+        activation: str = "auto",
+        negative_slope: float = 0.1,
+        prior: str | Prior = "auto",
+        likelihood: str | Likelihood = "auto",
+        method: str | Sampler = "auto",
+        effort: str = "standard",
+        chains: int | None = None,
+        draws: int | None = None,
+        output_bound: float | None = None,
+        standardize: bool = True,
+        n_jobs: int | None = -1,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        self.hidden = hidden
+        self.activation = activation
+        self.negative_slope = negative_slope
+        self.prior = prior
+        self.likelihood = likelihood
+        self.method = method
+        self.effort = effort
+        self.chains = chains
+        self.draws = draws
+        self.output_bound = output_bound
+        self.standardize = standardize
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @abstractmethod
+    def _observe(self, y: Any) -> Observed:
+        """Read the targets."""
+
+    @abstractmethod
+    def _likelihood(self, observed: Observed) -> Likelihood:
+        """Resolve the `likelihood` argument, and check that it suits these targets."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Sample the posterior. A row of weight 2 counts as two such rows."""
+        planning.check_arguments(self)
+        observed = self._observe(y)
+        rows = training.prepare(self, X, observed, sample_weight)
+        plan, data = training.set_up(self, rows, self._likelihood(observed))
+        return self._adopt(training.run(self, rows, plan, data))
+
+    def save(self, path: PathLike) -> None:
+        """Write a model file, which `dubito.load` opens. It holds no training rows."""
+        check_is_fitted(self)
+        model_file.save(path, self.get_params(deep=False), self._fitted)
+
+    def _adopt(self, fitted: Fitted) -> Self:
+        self._fitted = fitted
+        self.diagnostics_: Diagnostics = fitted.diagnostics
+        names = [column.name for column in fitted.schema.columns]
+        self.n_features_in_ = len(names)
+        vars(self).pop("feature_names_in_", None)
+        if fitted.schema.named:
+            self.feature_names_in_ = np.array(names, dtype=object)
+        if fitted.targets.classes is not None:
+            self.classes_ = fitted.targets.classes
+        return self
+
+    def _inputs(self, X: Any) -> Inputs:
+        check_is_fitted(self)
+        return self._fitted.schema.encode(X, type(self).__name__)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = True
+        return tags

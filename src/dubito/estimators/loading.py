@@ -1,0 +1,14 @@
+"""Open a model file as an estimator."""
+
+from dubito.common.files import PathLike
+from dubito.estimators.classifier import BNNClassifier
+from dubito.estimators.regressor import BNNRegressor
+from dubito.storage import model_file
+
+
+def load(path: PathLike) -> BNNRegressor | BNNClassifier:
+    """Open a file that `save` or `dubito fit` wrote. Opening one never runs code from it."""
+    arguments, fitted = model_file.load(path)
+    kind = BNNRegressor if fitted.targets.classes is None else BNNClassifier
+    known = kind().get_params(deep=False)
+    return kind(**{name: arguments[name] for name in known if name in arguments})._adopt(fitted)

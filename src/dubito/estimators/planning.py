@@ -1,0 +1,88 @@
+"""Check an estimator's arguments, and turn them into a plan for sampling."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from dubito.common import checks
+from dubito.inference.effort import EFFORTS
+from dubito.inference.run import Plan
+from dubito.likelihoods.base import Likelihood
+from dubito.model.model import Model
+from dubito.network.network import ACTIVATIONS, Network
+from dubito.priors.lookup import PRIORS
+from dubito.samplers.lookup import SAMPLERS
+
+# Smooth functions favour tanh and kinked ones leaky ReLU. Pooling keeps most of both gains.
+_ENSEMBLE = ("tanh", "leaky_relu")
+
+
+def is_auto(value: object) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def uses_ensemble(estimator: Any) -> bool:
+    """An explicit `hidden`, `activation` or `prior` asks for the plain network of the papers."""
+    return all(map(is_auto, (estimator.hidden, estimator.activation, estimator.prior)))
+
+
+def check_arguments(estimator: Any) -> None:
+    checks.one_of("effort", estimator.effort, EFFORTS)
+    checks.one_of("activation", estimator.activation, ["auto", *ACTIVATIONS])
+    checks.flag("standardize", estimator.standardize)
+    slope = estimator.negative_slope
+    if not (checks.is_number(slope) and 0 <= slope < 1):
+        raise ValueError(f"negative_slope must be at least 0 and below 1, not {slope!r}.")
+    for name in ("chains", "draws"):
+        if getattr(estimator, name) is not None:
+            checks.whole(name, getattr(estimator, name))
+    if estimator.output_bound is not None:
+        checks.positive("output_bound", estimator.output_bound)
+
+
+def make_plan(estimator: Any, likelihood: Likelihood, inputs: int, outputs: int) -> Plan:
+    effort = EFFORTS[estimator.effort]
+    chains = int(estimator.chains or effort.chains)
+    ensemble = uses_ensemble(estimator)
+    single = "leaky_relu" if is_auto(estimator.activation) else estimator.activation
+    networks = [
+        Network(
+            inputs,
+            _hidden(estimator.hidden, effort.width),
+            outputs,
+            outputs * likelihood.side_outputs,
+            activation,
+            float(estimator.negative_slope),
+            linear_path=ensemble,
+        )
+        for activation in (_ENSEMBLE[:chains] if ensemble else [single])
+    ]
+    prior = PRIORS.resolve(estimator.prior)
+    sampler = SAMPLERS.resolve("mclmc" if is_auto(estimator.method) else estimator.method)
+    bound = estimator.output_bound and float(estimator.output_bound)
+    return Plan(
+        tuple(Model(network, prior, likelihood, bound) for network in networks),
+        sampler,
+        effort.schedule(sampler, estimator.draws),
+        chains,
+        seed_from(estimator.random_state),
+    )
+
+
+def seed_from(random_state: Any) -> int:
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31))
+    return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+def _hidden(hidden: Any, width: int) -> tuple[int, ...]:
+    if is_auto(hidden):
+        return (width, width)
+    if not isinstance(hidden, tuple | list):
+        raise ValueError(
+            f"hidden must be 'auto' or a tuple of widths such as (32, 32), not {hidden!r}."
+        )
+    for each in hidden:
+        checks.whole("Each width in hidden", each)
+    return tuple(map(int, hidden))

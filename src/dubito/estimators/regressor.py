@@ -1,0 +1,61 @@
+"""Predict a number."""
+
+from typing import Any
+
+from sklearn.base import RegressorMixin
+from sklearn.utils import Tags
+
+from dubito.common import checks
+from dubito.common.arrays import Floats
+from dubito.common.workers import worker_count
+from dubito.estimators.base import PARAMETERS, BaseBNN
+from dubito.estimators.planning import is_auto
+from dubito.estimators.targets import Observed, numeric_targets
+from dubito.likelihoods.base import ForNumbers, Likelihood
+from dubito.likelihoods.lookup import LIKELIHOODS
+from dubito.model.predictive import Predictive
+
+
+class BNNRegressor(RegressorMixin, BaseBNN):  # type: ignore[misc]
+    __doc__ = f"""A Bayesian neural network for one or several numeric targets.
+
+    It takes raw tables, with numbers, categories and missing values, and needs no tuning.
+    {PARAMETERS}"""
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The predictive mean and, if asked, the standard deviation of a new observation."""
+        distribution = self.predict_distribution(X)
+        return (distribution.mean, distribution.std) if return_std else distribution.mean
+
+    def predict_interval(self, X: Any, level: float = 0.9, of: str = "observation") -> Floats:
+        """Central intervals, (rows, 2), for a new "observation" or for the "mean" function."""
+        checks.fraction("level", level)
+        checks.one_of("value for of", of, ["observation", "mean"])
+        distribution = self.predict_distribution(X)
+        ends = [(1 - level) / 2, (1 + level) / 2]
+        if of == "mean":
+            return distribution._function_quantile(ends)
+        return distribution.quantile(ends)
+
+    def predict_distribution(self, X: Any) -> Predictive:
+        """The whole posterior predictive distribution of these rows."""
+        inputs, fitted = self._inputs(X), self._fitted
+        return Predictive(fitted.posterior, inputs, fitted.targets.flat, worker_count(self.n_jobs))
+
+    def _observe(self, y: Any) -> Observed:
+        return numeric_targets(y)
+
+    def _likelihood(self, observed: Observed) -> Likelihood:
+        chosen = "heteroscedastic" if is_auto(self.likelihood) else self.likelihood
+        likelihood = LIKELIHOODS.resolve(chosen)
+        if not isinstance(likelihood, ForNumbers):
+            raise ValueError(
+                f"The {likelihood.label()!r} likelihood is for classes. "
+                "Use BNNClassifier (--task classification), or another likelihood."
+            )
+        return likelihood
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

@@ -1,0 +1,100 @@
+"""Read the targets and the row weights that a caller passes to `fit`."""
+
+import hashlib
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import column_or_1d
+
+from dubito.common import checks
+from dubito.common.arrays import Floats
+from dubito.model.fitted import Targets
+from dubito.tables.cells import to_numbers
+
+
+class Observed(NamedTuple):
+    targets: Targets
+    values: Floats  # (targets, rows): numbers or class numbers, NaN where missing
+
+
+def _as_frame(y: Any) -> tuple[pd.DataFrame, bool]:
+    """Return the targets as named columns, and whether they were one-dimensional."""
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    if hasattr(y, "to_pandas"):
+        y = y.to_pandas()
+    if not isinstance(y, pd.Series | pd.DataFrame):
+        array = np.asarray(y)
+        if isinstance(y, list | tuple) and array.dtype.kind == "U":
+            mixed = np.array(y, dtype=object)
+            array = array if all(isinstance(cell, str) for cell in mixed.flat) else mixed
+        if array.ndim not in (1, 2):
+            raise ValueError(f"y must have one or two dimensions, and has shape {array.shape}.")
+        y = pd.Series(array) if array.ndim == 1 else pd.DataFrame(array).add_prefix("y")
+    if isinstance(y, pd.Series):
+        return y.to_frame("y" if y.name is None else str(y.name)), True
+    return y.rename(columns=str), False
+
+
+def numeric_targets(y: Any) -> Observed:
+    frame, flat = _as_frame(y)
+    values = np.array([to_numbers(column, str(name)) for name, column in frame.items()])
+    return Observed(Targets(tuple(frame.columns), flat), values)
+
+
+def class_targets(y: Any) -> Observed:
+    frame, flat = _as_frame(y)
+    if not flat:
+        column_or_1d(frame, warn=True)
+    name, column = frame.columns[0], frame.iloc[:, 0]
+    known = column.notna().to_numpy()
+    labels = np.asarray(column[known].infer_objects())
+    if labels.dtype.kind == "f":
+        to_numbers(column, name)  # refuses infinities
+        if np.any(labels % 1) and len(np.unique(labels)) > min(20, len(labels) / 2):
+            raise ValueError(
+                f"Unknown label type: the target {name!r} is continuous. Use BNNRegressor "
+                "(--task regression), or group its values into classes."
+            )
+    try:
+        classes, codes = np.unique(labels, return_inverse=True)
+    except TypeError:  # labels of several types have no order
+        codes, classes = pd.factorize(labels)
+    values = np.full((1, len(column)), np.nan)
+    values[0, known] = codes
+    return Observed(Targets((name,), True, classes), values)
+
+
+def cell_weights(sample_weight: Any, values: Floats) -> Floats:
+    """The weight of each target cell. A missing one has none."""
+    rows = values.shape[1]
+    weight = np.asarray(1.0 if sample_weight is None else sample_weight, float)
+    if weight.shape not in ((), (rows,)):
+        raise ValueError(f"sample_weight must have shape ({rows},), not {weight.shape}.")
+    if not np.all(np.isfinite(weight) & (weight >= 0)):
+        raise ValueError("sample_weight must be finite and not negative.")
+    if not np.any(weight):
+        raise ValueError("sample_weight is zero for every row. Give some row a positive weight.")
+    return np.where(np.isnan(values), 0.0, weight)
+
+
+def check_usable(observed: Observed, weight: Floats) -> None:
+    for name, values, kept in zip(observed.targets.names, observed.values, weight > 0, strict=True):
+        if kept.sum() < 2:
+            raise ValueError(
+                f"The target {name!r} has a value in only "
+                f"{checks.counted(int(kept.sum()), 'sample')}. A fit needs two rows or more."
+            )
+        classes = observed.targets.classes
+        if classes is not None and np.ptp(values[kept]) == 0:
+            raise ValueError(
+                f"The target {name!r} has only one class, "
+                f"{checks.listing([classes[int(values[kept][0])]])}. "
+                "Add rows of another class, or choose another target."
+            )
+
+
+def fingerprint(values: Floats) -> str:
+    values = values[:, ~np.isnan(values).all(axis=0)]
+    return hashlib.sha256(np.nan_to_num(values).astype(np.float32).tobytes()).hexdigest()

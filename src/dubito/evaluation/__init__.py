@@ -1,0 +1,1 @@
+"""Scores of fitted models, and the baselines that they are set beside."""

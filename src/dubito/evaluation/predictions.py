@@ -1,0 +1,41 @@
+"""A model's predictions as a table."""
+
+from typing import Any
+
+import pandas as pd
+
+from dubito.estimators.classifier import BNNClassifier
+from dubito.estimators.regressor import BNNRegressor
+from dubito.tables.cells import label
+from dubito.tables.frames import distinct
+
+
+def prediction_table(model: BNNRegressor | BNNClassifier, X: Any, level: float) -> pd.DataFrame:
+    names = model._fitted.targets.names
+    columns: dict[str, Any] = {}
+    if isinstance(model, BNNClassifier):
+        probabilities = model.predict_proba(X)
+        labels = pd.Index(map(label, model.classes_))
+        columns[f"{names[0]}_predicted"] = labels[probabilities.argmax(axis=1)]
+        columns |= {f"{names[0]}_p_{c}": p for c, p in zip(labels, probabilities.T, strict=True)}
+        return pd.DataFrame(columns)
+
+    distribution = model.predict_distribution(X)
+    ends = distribution.quantile([(1 - level) / 2, (1 + level) / 2])
+    parts = {
+        "mean": distribution.mean,
+        "sd": distribution.std,
+        "model_sd": distribution.model_std,
+        "lower": ends[..., 0],
+        "upper": ends[..., 1],
+    }
+    for index, name in enumerate(names):
+        for part, values in parts.items():
+            columns[f"{name}_{part}"] = values.reshape(len(values), -1)[:, index]
+    return pd.DataFrame(columns)
+
+
+def beside(inputs: pd.DataFrame, predictions: pd.DataFrame) -> pd.DataFrame:
+    """Join the two by position. An input column that has a prediction's name is renamed."""
+    names = distinct([*predictions.columns, *inputs.columns])[predictions.shape[1] :]
+    return pd.concat([inputs.set_axis(names, axis=1).reset_index(drop=True), predictions], axis=1)

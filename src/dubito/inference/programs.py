@@ -1,0 +1,105 @@
+"""The compiled pieces of a chain.
+
+The number of steps is an argument, and each step's random key follows from its number. So one
+program serves every effort, and the draws do not depend on where a run is cut into chunks.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from dubito.common.arrays import Tensor
+from dubito.inference import warm_start
+from dubito.model.model import Data, Model
+from dubito.samplers.base import Sampler, Tally, Target
+
+DRAWS_PER_CHUNK = 32
+
+
+class ChainState(NamedTuple):
+    """All of a sampling chain, as a tree of arrays."""
+
+    sampler: Any
+    key: Tensor
+    tally: Tally  # summed since the tuning ended
+
+
+class Span(NamedTuple):
+    """Transitions `first` to `last` of a chain that tunes for `tuning` of them."""
+
+    first: Tensor
+    last: Tensor
+    tuning: Tensor
+    thinning: Tensor
+
+
+class Programs(NamedTuple):
+    """Each takes and returns states with a leading axis of chains."""
+
+    warm: Callable[..., Any]
+    start: Callable[..., Any]
+    sample: Callable[..., Any]
+
+
+@lru_cache(maxsize=12)
+def programs(model: Model, sampler: Sampler, chains: int, shape: tuple[int, ...]) -> Programs:
+    """Keyed by the data's `shape` too, so that the code of old tables is let go."""
+
+    def over_chains(function: Callable[..., Any]) -> Callable[..., Any]:
+        def batched(states: Any, *shared: Any) -> Any:
+            # Without this, a GPU multiplies in TF32, whose error would swamp the energy error.
+            with jax.default_matmul_precision("highest"):
+                if chains > 1:
+                    return jax.vmap(lambda state: function(state, *shared))(states)
+                result = function(jax.tree.map(lambda part: part[0], states), *shared)
+                return jax.tree.map(lambda part: part[None], result)
+
+        return jax.jit(batched)
+
+    return Programs(
+        over_chains(partial(warm_start.advance, model)),
+        over_chains(partial(_start, model, sampler)),
+        over_chains(partial(_sample, model, sampler)),
+    )
+
+
+def _target(model: Model, data: Data) -> Target:
+    rows = jnp.sum(data.rows.weight > 0)
+    return Target(lambda position: model.log_density(position, data), rows)
+
+
+def _key(seed: Array, index: Array | int) -> Array:
+    return jax.random.fold_in(jax.random.wrap_key_data(seed, impl="threefry2x32"), index)
+
+
+def _start(model: Model, sampler: Sampler, origin: tuple[Array, Array], data: Data) -> ChainState:
+    point, seed = origin
+    state = sampler.start(_target(model, data), warm_start.position(model, point), _key(seed, 0))
+    return ChainState(state, seed, Tally(jnp.float32(0), jnp.float32(0)))
+
+
+def _sample(
+    model: Model, sampler: Sampler, state: ChainState, data: Data, span: Span
+) -> tuple[ChainState, Array]:
+    """Advance the chain. Draw k lands in row k % DRAWS_PER_CHUNK of the second result."""
+    target = _target(model, data)
+
+    def transition(index: Array, carry: tuple[ChainState, Array]) -> tuple[ChainState, Array]:
+        state, draws = carry
+        moved, tally = sampler.step(
+            target, state.sampler, _key(state.key, index + 1), index / span.tuning
+        )
+        tally = jax.tree.map(lambda a, b: a + b * (index >= span.tuning), state.tally, tally)
+        # Every transition writes; the last one before a row is read is the one that is kept.
+        row = (index - span.tuning) // span.thinning % DRAWS_PER_CHUNK
+        return ChainState(moved, state.key, tally), draws.at[row].set(model.draw(moved.position))
+
+    draws = jnp.zeros((DRAWS_PER_CHUNK, model.draw_size))
+    result: tuple[ChainState, Array] = jax.lax.fori_loop(
+        span.first, span.last, transition, (state, draws)
+    )
+    return result

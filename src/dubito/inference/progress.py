@@ -1,0 +1,55 @@
+"""Progress on standard error: a live bar on a terminal, an occasional line in a log."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+_SECONDS_BETWEEN_LINES = 10.0
+
+
+@contextmanager
+def progress_bar(visible: bool) -> Iterator[Callable[[float, str], None]]:
+    """Yield a function that takes the share done and the name of the stage."""
+    if not visible:
+        yield lambda done, stage: None
+        return
+
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True, highlight=False, markup=False)
+    live = console.is_terminal or console.is_jupyter
+    bar = progress.Progress(
+        progress.TextColumn("{task.description:<10}"),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(compact=True),
+        progress.TextColumn("left"),
+        console=console,
+        transient=True,
+        speed_estimate_period=5,
+        disable=not live,
+    )
+    task = bar.add_task("compiling", total=1.0)
+    last_line = -_SECONDS_BETWEEN_LINES
+
+    def show(done: float, stage: str) -> None:
+        nonlocal last_line
+        bar.update(task, completed=done, description=stage if done else "compiling")
+        left = bar.tasks[0].time_remaining
+        if (
+            not live
+            and done > 0.2
+            and left
+            and time.monotonic() - last_line > _SECONDS_BETWEEN_LINES
+        ):
+            last_line = time.monotonic()
+            console.print(f"{stage}: {done:.0%} done, about {left:.0f} s left")
+
+    if live:
+        bar.start()
+    try:
+        yield show
+    finally:
+        if live:
+            bar.stop()

@@ -1,0 +1,87 @@
+"""Adam brings each chain near a mode before sampling starts.
+
+A network with more weights than rows can interpolate them, and the most probable noise is then
+zero: a trap that a sampler leaves only slowly. So every eighth row is held out, and the noise is
+fitted to those rows alone. As the network overfits, the noise and with it the pull of the prior
+grow. The hyperparameters and the side outputs stay fixed. Sampling then uses all rows.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+
+from dubito.common.arrays import Tensor
+from dubito.likelihoods.base import Outputs, Units
+from dubito.model.model import Data, Model, Parameters, sum_over_blocks
+from dubito.model.rows import Rows
+
+_LEARNING_RATE = 0.03
+_HELD_OUT_EVERY = 8
+_ADAM = optax.scale_by_adam(b2=0.99)
+
+
+class WarmState(NamedTuple):
+    point: Tensor  # the weights in units of the prior's start scales, then the noise parameters
+    adam: Any
+    held_out: Tensor  # which of every eight rows
+
+
+def begin(model: Model, rng: np.random.Generator) -> WarmState:
+    network = model.network
+    point = np.zeros(model.draw_size, np.float32)
+    weights = network.unflatten(point)
+    for part in (*weights.matrices[:-1], *weights.biases[:-1]):
+        part[...] = 0.5 * rng.normal(size=part.shape)
+    if network.hidden:
+        last = weights.matrices[-1][: network.outputs]
+        last[...] = 0.5 * rng.normal(size=last.shape)
+    adam = optax.ScaleByAdamState(np.int32(0), np.zeros_like(point), np.zeros_like(point))
+    return WarmState(point, adam, rng.integers(_HELD_OUT_EVERY, dtype=np.int32))
+
+
+def position(model: Model, point: Array) -> Array:
+    """The sampler's position at a point of the optimiser."""
+    return model.locate(*_split(model, point))
+
+
+def advance(
+    model: Model, state: WarmState, data: Data, first: Array, last: Array, total: Array
+) -> WarmState:
+    """Take steps `first` to `last` of `total`. The rate falls to zero over the second half."""
+
+    def step(index: Array, state: WarmState) -> WarmState:
+        gradient = jax.grad(_objective, argnums=1)(model, state.point, state.held_out, data)
+        direction, adam = _ADAM.update(jnp.nan_to_num(gradient, posinf=0, neginf=0), state.adam)
+        rate = _LEARNING_RATE * jnp.minimum(1, 2 * (1 - index / total))
+        return WarmState(state.point + rate * direction, adam, state.held_out)
+
+    advanced: WarmState = jax.lax.fori_loop(first, last, step, state)
+    return advanced
+
+
+def _split(model: Model, point: Array) -> tuple[Array, Array]:
+    scaled, noise = jnp.split(point, [model.network.size])
+    return scaled * model.prior.start_scales(model.network), noise.reshape(model.noise_shape)
+
+
+def _objective(model: Model, point: Array, held_out: Array, data: Data) -> Array:
+    def of_block(parameters: Parameters, block: Rows, units: Units) -> Array:
+        values, side, noise = model.outputs(parameters, block.x, units)
+
+        def total(values: Array, noise: Array, rows: Array | float) -> Array:
+            log_prob = model.likelihood.warm_log_prob(Outputs(values, side, noise), block.y, units)
+            return jnp.sum(rows * block.weight * log_prob)
+
+        if not noise.size:
+            return total(values, noise, 1.0)
+        held = jnp.arange(block.y.shape[-1]) % _HELD_OUT_EVERY == held_out
+        fixed = jax.lax.stop_gradient
+        return total(values, fixed(noise), ~held) + total(fixed(values), noise, held)
+
+    flat, noise = _split(model, point)
+    parameters = Parameters(model.network.unflatten(flat), noise)
+    return model.log_prior(model.locate(flat, noise)) + sum_over_blocks(of_block, parameters, data)

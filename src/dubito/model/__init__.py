@@ -1,0 +1,1 @@
+"""Network, prior and likelihood as one log density; the posterior; the predictive."""

@@ -1,0 +1,26 @@
+"""All that a fit leaves behind. It holds no training rows, since people share models."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dubito.diagnostics.verdict import Diagnostics
+from dubito.model.posterior import Posterior
+from dubito.tables.schema import Schema
+
+
+@dataclass(frozen=True)
+class Targets:
+    names: tuple[str, ...]
+    flat: bool  # whether y was one-dimensional
+    classes: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Fitted:
+    schema: Schema
+    targets: Targets
+    posterior: Posterior
+    diagnostics: Diagnostics
+    rows: int
+    fingerprint: str  # a hash of the targets, which recognises the training table

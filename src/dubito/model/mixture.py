@@ -1,0 +1,92 @@
+"""The equal mixture of the draws' distributions: its moments, quantiles and scores."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+from scipy.special import logsumexp, ndtri
+
+from dubito.common.arrays import Floats
+from dubito.likelihoods.families import Family
+
+_MOST_ITERATIONS = 200
+_TOLERANCE = 1e-5  # on the CDF, relative to the tail; Newton's last step then squares it
+_NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(16)
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Arguments and results have shape (targets, rows)."""
+
+    family: Family
+
+    @cached_property
+    def moments(self) -> Floats:
+        """The mean, and the variance's two parts: between draws (model) and within (noise)."""
+        means = self.family.mean()
+        noise = np.broadcast_to(self.family.variance(), means.shape)
+        return np.stack([means.mean(axis=0), means.var(axis=0), noise.mean(axis=0)])
+
+    @property
+    def sd(self) -> Floats:
+        return np.asarray(np.sqrt(self.moments[1] + self.moments[2]))
+
+    def cdf(self, y: Floats) -> Floats:
+        return np.asarray(self.family.cdf(y).mean(axis=0))
+
+    def log_density(self, y: Floats) -> Floats:
+        each = self.family.log_density(y)
+        return np.asarray(logsumexp(each, axis=0) - np.log(len(each)))
+
+    def quantile(self, q: float) -> Floats:
+        """Solve CDF = q by Newton's method on the probit scale, inside a shrinking bracket."""
+        mean, sd = self.moments[0], self.sd
+        # Cantelli's inequality gives the first bracket.
+        low, high = mean - sd * np.sqrt((1 - q) / q), mean + sd * np.sqrt(q / (1 - q))
+        x = np.clip(mean + sd * ndtri(q), low, high)
+        family = self.family
+        active = np.arange(x.shape[-1])
+        settled = np.zeros(x.shape, bool)
+        for iteration in range(_MOST_ITERATIONS):
+            at = x[:, active]
+            cdf, density = family.cdf(at).mean(axis=0), family.density(at).mean(axis=0)
+            below = np.where(cdf < q, at, low[:, active])
+            above = np.where(cdf < q, high[:, active], at)
+            with np.errstate(all="ignore"):
+                z = ndtri(cdf)
+                newton = at - (z - ndtri(q)) * np.exp(-0.5 * z**2) / np.sqrt(2 * np.pi) / density
+            close = np.abs(cdf - q) < _TOLERANCE * min(q, 1 - q)
+            inside = (below <= newton) & (newton <= above) & (close | (iteration % 6 != 5))
+            moved = np.where(inside, newton, np.where(close, at, (below + above) / 2))
+            x[:, active] = np.where(settled[:, active], at, moved)
+            low[:, active], high[:, active] = below, above
+            settled[:, active] |= close | (moved == at)
+            unsettled = ~settled[:, active].all(axis=0)
+            if not unsettled.any():
+                break
+            if unsettled.mean() < 0.5:
+                active, family = active[unsettled], family.take(..., unsettled)
+        return x
+
+    def crps(self, y: Floats) -> Floats:
+        """∫ (F(x) - 1[x ≥ y])² dx, by Gauss-Legendre quadrature.
+
+        The closed form for normal mixtures costs the square of the draws. The substitution
+        x = median + s · sinh(t) resolves the peak and the tails alike, and the panels end at the
+        jump.
+        """
+        lower, upper = self.quantile(0.25), self.quantile(0.75)
+        center, s = (lower + upper) / 2, np.maximum(upper - lower, 1e-9 * self.sd)
+        reach = np.arcsinh(40 * self.sd / s)
+        jump = np.arcsinh((y - center) / s)
+        inside = np.clip(jump, -reach, reach)
+        edges = np.sort([-reach, -np.ones_like(s), inside, np.ones_like(s), reach], axis=0)
+        total = s * np.abs(np.sinh(jump) - np.sinh(inside))
+        for start, end in pairwise(edges):
+            half = (end - start) / 2
+            for node, weight in zip(_NODES, _NODE_WEIGHTS, strict=True):
+                t = start + half * (1 + node)
+                gap = self.cdf(center + s * np.sinh(t)) - (t >= inside)
+                total = total + weight * half * s * np.cosh(t) * gap**2
+        return np.asarray(total)

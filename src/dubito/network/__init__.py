@@ -1,0 +1,1 @@
+"""Fully connected networks: shapes, weights and the forward pass."""

@@ -1,0 +1,53 @@
+"""What a sampler provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from dubito.common.specs import Spec
+
+Tree = TypeVar("Tree")
+
+
+class Target(NamedTuple):
+    """The distribution to sample, and the number of rows that inform it."""
+
+    log_density: Callable[[Array], Array]
+    rows: Array
+
+
+class Tally(NamedTuple):
+    """Counts from one transition, or their sum over many."""
+
+    rejected: Array
+    gradients: Array
+
+
+@dataclass(frozen=True)
+class Sampler(Spec, ABC):
+    """Pure functions over a state, which is a tree of arrays with a `position` attribute."""
+
+    @abstractmethod
+    def start(self, target: Target, position: Array, key: Array) -> Any:
+        """The state at a position."""
+
+    @abstractmethod
+    def step(self, target: Target, state: Any, key: Array, progress: Array) -> tuple[Any, Tally]:
+        """One transition.
+
+        `progress` is the share of the tuning that is done. From 1 on, nothing may adapt.
+        """
+
+    def transitions(self, steps: int) -> int:
+        """How many transitions stand for that many of an effort's steps."""
+        return max(1, steps // 10)
+
+
+def choose(condition: Array, if_true: Tree, if_false: Tree) -> Tree:
+    chosen: Tree = jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
+    return chosen

@@ -1,0 +1,106 @@
+"""A fitted model to and from a file. `docs/model-files.md` describes the format."""
+
+from dataclasses import asdict
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dubito.common.files import PathLike
+from dubito.common.specs import Registry, Spec, to_json, tupled
+from dubito.common.version import VERSION as RELEASE
+from dubito.diagnostics.verdict import Diagnostics
+from dubito.likelihoods.base import Units
+from dubito.likelihoods.lookup import LIKELIHOODS
+from dubito.model.fitted import Fitted, Targets
+from dubito.model.model import Model
+from dubito.model.posterior import Member, Posterior
+from dubito.network.network import Network
+from dubito.priors.lookup import PRIORS
+from dubito.samplers.lookup import SAMPLERS
+from dubito.storage import container, labels
+from dubito.tables.schema import COLUMNS, Schema
+
+VERSION = 1
+_SPEC_ARGUMENTS: dict[str, Registry[Any]] = {
+    "prior": PRIORS,
+    "likelihood": LIKELIHOODS,
+    "method": SAMPLERS,
+}
+
+
+class Saved(NamedTuple):
+    arguments: dict[str, Any]  # the estimator's
+    fitted: Fitted
+
+
+def save(path: PathLike, arguments: dict[str, Any], fitted: Fitted) -> None:
+    posterior, targets = fitted.posterior, fitted.targets
+    header = {
+        "written_by": RELEASE,
+        "arguments": {name: _argument_to_json(value) for name, value in arguments.items()},
+        "columns": to_json(fitted.schema.columns),
+        "named_columns": fitted.schema.named,
+        "targets": targets.names,
+        "flat_target": targets.flat,
+        "classes": None if targets.classes is None else labels.to_json(targets.classes),
+        "models": [_model_to_json(member.model) for member in posterior.members],
+        "diagnostics": asdict(fitted.diagnostics),
+        "rows": fitted.rows,
+        "fingerprint": fitted.fingerprint,
+    }
+    arrays = {f"draws/{index}": member.draws for index, member in enumerate(posterior.members)}
+    arrays |= {f"units/{name}": value for name, value in posterior.units._asdict().items()}
+    container.write(path, "model", VERSION, header, arrays)
+
+
+def load(path: PathLike) -> Saved:
+    header, arrays = container.read(path, "model", VERSION)
+    try:
+        return _from_json(header, arrays)
+    except (KeyError, TypeError) as error:
+        raise ValueError(
+            f"{path} uses a feature ({error}) that this release lacks. It was saved by dubito "
+            f"{header.get('written_by')}; upgrade to open it."
+        ) from None
+
+
+def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
+    members = tuple(
+        Member(_model_from_json(record), arrays[f"draws/{index}"])
+        for index, record in enumerate(header["models"])
+    )
+    classes = header["classes"] and labels.from_json(header["classes"])
+    fitted = Fitted(
+        Schema(tuple(map(COLUMNS.from_json, header["columns"])), header["named_columns"]),
+        Targets(tuple(header["targets"]), header["flat_target"], classes),
+        Posterior(members, Units(*(arrays[f"units/{name}"] for name in Units._fields))),
+        Diagnostics(**header["diagnostics"]),
+        header["rows"],
+        header["fingerprint"],
+    )
+    arguments = {
+        name: _SPEC_ARGUMENTS[name].from_json(value)
+        if name in _SPEC_ARGUMENTS and isinstance(value, dict)
+        else tupled(value)
+        for name, value in header["arguments"].items()
+    }
+    return Saved(arguments, fitted)
+
+
+def _argument_to_json(value: Any) -> Any:
+    """A random generator or a path means nothing on another machine, and is dropped."""
+    plain = Spec | str | int | float | list | tuple | dict | np.generic | np.ndarray
+    return to_json(value) if isinstance(value, plain) else None
+
+
+def _model_to_json(model: Model) -> Any:
+    return to_json(vars(model) | {"network": asdict(model.network)})
+
+
+def _model_from_json(record: dict[str, Any]) -> Model:
+    return Model(
+        Network(**{name: tupled(value) for name, value in record["network"].items()}),
+        PRIORS.from_json(record["prior"]),
+        LIKELIHOODS.from_json(record["likelihood"]),
+        record["output_bound"],
+    )

@@ -1,0 +1,104 @@
+"""Categories: one feature for each common level, and the target's mean for a long tail."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from dubito.common import checks, notes
+from dubito.common.arrays import Floats, Ints
+from dubito.tables.cells import to_labels
+from dubito.tables.column import Column, Encoded, guess_levels
+
+_MOST_ONE_HOT = 32
+_ONE_HOT_OF_MANY = 8
+_FOLDS = 5
+_MISSING, _UNSEEN = -1, -2
+
+
+@dataclass(frozen=True)
+class Category(Column):
+    kind = "category"
+
+    levels: tuple[str, ...]  # the most frequent first
+    counts: tuple[int, ...]
+    # With many levels: for each target, each level's shrunken mean of it, standardised.
+    effects: tuple[tuple[float, ...], ...] = ()
+
+    @classmethod
+    def fit(cls, name: str, labels: pd.Series, targets: Floats) -> "Category":
+        """`targets` is (rows, targets), standardised."""
+        counts = labels.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+        counts = counts[counts > 0]
+        levels, effects = tuple(counts.index), ()
+        if len(levels) > _MOST_ONE_HOT:
+            codes = pd.Index(levels).get_indexer(labels)
+            effects = tuple(map(tuple, _effects(codes, targets, len(levels)).tolist()))
+        missing = int(labels.isna().sum())
+        return cls(name, len(labels), missing, levels, tuple(counts.tolist()), effects)
+
+    def encode(self, values: pd.Series) -> Encoded:
+        codes = self._codes(values)
+        features, unknown = self._with_indicator(self._features(codes), codes == _MISSING)
+        return Encoded(features, unknown | (codes == _UNSEEN))
+
+    def encode_training(self, values: pd.Series, targets: Floats) -> Floats:
+        """Take each row's level effects from other folds, or they would leak its own target."""
+        features, codes = self.encode(values).features, self._codes(values)
+        folds = np.random.default_rng(0).permutation(len(codes)) % _FOLDS
+        for fold in range(_FOLDS if self.effects else 0):
+            effects = _effects(codes[folds != fold], targets[folds != fold], len(self.levels))
+            rows = (folds == fold) & (codes >= 0)
+            features[rows, : len(effects)] = effects.T[codes[rows]]
+        return features
+
+    def guesses(self) -> Floats:
+        # A level's chance is its share of the rows, flattened so that rare levels are tried too.
+        chances = np.sqrt(self.counts)
+        return self._features(np.searchsorted(np.cumsum(chances) / chances.sum(), guess_levels()))
+
+    def _codes(self, values: pd.Series) -> Ints:
+        found, labels = pd.factorize(to_labels(values))
+        exact = {level: code for code, level in enumerate(self.levels)}
+        loose = {_loosely(level): code for level, code in reversed(exact.items())}
+        known = [exact.get(text, loose.get(_loosely(text), _UNSEEN)) for text in labels]
+        codes: Ints = np.array([*known, _MISSING])[found]
+        if _UNSEEN in known:
+            unseen = [text for text, code in zip(labels, known, strict=True) if code == _UNSEEN]
+            notes.note(
+                f"Column {self.name!r} has categories not seen in training "
+                f"({checks.listing(unseen, 4)}), in "
+                f"{checks.counted(int(np.sum(codes == _UNSEEN)), 'row')}. "
+                "Their predictions allow for any known category, and are less sure."
+            )
+        return codes
+
+    def _features(self, codes: Ints) -> Floats:
+        """Indicators are centred, but not scaled up for rare levels, which shrinks those."""
+        shares = np.array(self.counts) / sum(self.counts)
+        if len(shares) <= 2:
+            return np.asarray(2 * ((codes[:, None] == 0) - shares[0]))
+        shown = _ONE_HOT_OF_MANY if self.effects else len(shares)
+        features = 1.4 * ((codes[:, None] == np.arange(shown)) - shares[:shown])
+        if self.effects:
+            return np.hstack([np.array(self.effects).T[np.maximum(codes, 0)], features])
+        return np.asarray(features)
+
+
+def _loosely(label: str) -> str:
+    """Forget letter case, and the leading zeros that a spreadsheet drops from a code."""
+    return label.lstrip("0") if label.isdigit() else label.casefold()
+
+
+def _effects(codes: Ints, targets: Floats, levels: int) -> Floats:
+    """(targets, levels): the posterior means of a random effect, its variance set by moments."""
+    known = codes >= 0
+    codes, targets = codes[known], targets[known]
+    counts = np.bincount(codes, minlength=levels)
+    effects = []
+    for y in targets.T:
+        means = np.bincount(codes, y, levels) / np.maximum(counts, 1)
+        within = np.sum((y - means[codes]) ** 2) / max(1, len(y) - np.count_nonzero(counts))
+        between = max(np.mean(y**2) - within, 0.01)
+        effects.append(means * counts / (counts + within / between + 1e-9) / between**0.25)
+    return np.array(effects)

@@ -1,0 +1,63 @@
+"""What a fitted column provides. It keeps summaries, never rows."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from dubito.common.arrays import Floats, Mask
+from dubito.common.specs import Spec
+
+GUESSES = 25
+# With fewer missing values than this in training, the network cannot learn what one implies.
+ENOUGH_MISSING = 10
+
+
+class Encoded(NamedTuple):
+    features: Floats  # (rows, features)
+    unknown: Mask  # rows whose leading features are to be guessed
+
+
+@dataclass(frozen=True)
+class Column(Spec, ABC):
+    kind: ClassVar[str]
+
+    name: str
+    rows: int
+    missing: int
+
+    @abstractmethod
+    def encode(self, values: pd.Series) -> Encoded:
+        """The features of these values. It warns of values that the model has not met."""
+
+    @abstractmethod
+    def guesses(self) -> Floats:
+        """Leading features of `GUESSES` values that stand for the training distribution."""
+
+    def _with_indicator(self, features: Floats, absent: Mask) -> Encoded:
+        """Give absent rows the mean, and add a feature that marks them if training had any."""
+        features = np.where(absent[:, None], 0.0, features)
+        if self.missing:
+            features = np.column_stack([features, 2 * (absent - self.missing / self.rows)])
+        return Encoded(features, absent & (self.missing < ENOUGH_MISSING))
+
+
+@dataclass(frozen=True)
+class Ignored(Column):
+    """A column that was set aside."""
+
+    kind = "ignored"
+
+    reason: str
+
+    def encode(self, values: pd.Series) -> Encoded:
+        return Encoded(np.empty((len(values), 0)), np.zeros(len(values), bool))
+
+    def guesses(self) -> Floats:
+        return np.empty((GUESSES, 0))
+
+
+def guess_levels() -> Floats:
+    return (np.arange(GUESSES) + 0.5) / GUESSES

@@ -1,0 +1,78 @@
+"""Whatever a caller passes as a table becomes a pandas DataFrame with text names."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import check_array
+
+from dubito.common import checks
+
+
+def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
+    """Return the frame, and whether its columns came with names."""
+    if not isinstance(table, pd.DataFrame) and hasattr(table, "to_pandas"):
+        table = table.to_pandas()  # polars and Arrow
+    if not isinstance(table, pd.DataFrame):
+        if isinstance(table, list | tuple) and table and isinstance(table[0], dict):
+            return as_frame(pd.DataFrame(table))
+        table = pd.DataFrame(_as_array(table), copy=False)
+    if 0 in table.shape:
+        raise ValueError(
+            f"The table has {len(table)} rows and {table.shape[1]} input columns. "
+            "It needs at least one of each."
+        )
+    named = any(isinstance(name, str) for name in table.columns)
+    names = map(str, table.columns) if named else (f"x{i}" for i in range(table.shape[1]))
+    return table.set_axis(distinct(names), axis=1).reset_index(drop=True), named
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    """Number the repeats: a, a becomes a, a_2."""
+    names = list(names)
+    given, result = set(names), dict[str, None]()
+    for name in names:
+        unique, number = name, 1
+        while unique in result or (number > 1 and unique in given):
+            number += 1
+            unique = f"{name}_{number}"
+        result[unique] = None
+    return list(result)
+
+
+def find_columns(available: Iterable[str], wanted: Iterable[str]) -> list[str]:
+    """The table's own spelling of each wanted name. Letter case and spacing may differ."""
+    available, wanted = list(available), list(wanted)
+    found = match_columns(available, wanted)
+    if absent := [name for name in wanted if name not in found]:
+        raise ValueError(
+            f"The table has no column {checks.listing(absent)}."
+            f"{checks.did_you_mean(absent[0], available)} "
+            f"Its columns are {checks.listing(available, most=20)}."
+        )
+    return [found[name] for name in wanted]
+
+
+def match_columns(available: Iterable[str], wanted: Iterable[str]) -> dict[str, str]:
+    """Map each wanted name that the table has, without doubt, to the table's spelling."""
+    available, wanted = set(available), list(wanted)
+    spare = defaultdict(list)
+    for name in available.difference(wanted):
+        spare[_folded(name)].append(name)
+    found = {name: [name] if name in available else spare[_folded(name)] for name in wanted}
+    return {name: matches[0] for name, matches in found.items() if len(matches) == 1}
+
+
+def _folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def _as_array(table: Any) -> Any:
+    if isinstance(table, np.ma.MaskedArray):
+        table = np.where(table.mask, None, table.data)  # type: ignore[call-overload]
+    if isinstance(table, list | tuple) and np.asarray(table).dtype.kind in "US":
+        table = np.array(table, dtype=object)  # or its numbers would turn into text
+    return check_array(table, dtype=None, ensure_all_finite=False, input_name="X")

@@ -1,0 +1,40 @@
+"""Encoded rows, with the cells whose value is unknown."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dubito.common.arrays import Floats, Ints, Mask
+
+
+class Gap(NamedTuple):
+    """Rows whose value in one column the model cannot know, and values it might have."""
+
+    rows: Mask
+    features: slice
+    guesses: Floats  # (guesses, features)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Each posterior draw fills a gap with another guess, so a gap widens the prediction."""
+
+    values: Floats  # (rows, features)
+    gaps: tuple[Gap, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: slice | Ints) -> "Inputs":
+        gaps = (gap._replace(rows=gap.rows[rows]) for gap in self.gaps)
+        return Inputs(self.values[rows], tuple(gap for gap in gaps if gap.rows.any()))
+
+    def for_draws(self, draws: Ints) -> Floats:
+        """(features, rows), or (draws, features, rows) if there are gaps."""
+        if not self.gaps:
+            return self.values.T
+        x = np.repeat(self.values.T[None], len(draws), axis=0)
+        for rows, features, guesses in self.gaps:
+            x[:, features, rows] = guesses[draws % len(guesses), :, None]
+        return x

@@ -1,0 +1,120 @@
+"""Numbers: standardised, with wild values pulled in and a second view of a skewed column.
+
+Every step commutes with a change of units.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from dubito.common import checks, notes
+from dubito.common.arrays import Floats
+from dubito.tables.cells import to_numbers
+from dubito.tables.column import Column, Encoded, guess_levels
+
+_FENCE = 4.0  # spans of the central 90% of the distinct values
+_SKEWED = 1.25
+_FAR = 0.5  # training ranges beyond the training range
+_LARGEST_FEATURE = 1e6
+
+
+@dataclass(frozen=True)
+class Number(Column):
+    kind = "number"
+
+    center: float
+    scale: float
+    low: float
+    high: float
+    quantiles: tuple[float, ...]
+    # In standardised units: where compression starts on each side, if training had wild values.
+    fences: tuple[float, float] | None = None
+    # The second feature, (asinh((z - origin) / width) - mean) / sd, as those four numbers.
+    bend: tuple[float, float, float, float] | None = None
+
+    @classmethod
+    def fit(cls, name: str, values: Floats, standardize: bool, enrich: bool) -> "Number":
+        seen = values[~np.isnan(values)]
+        low, high = fences(seen) if standardize else (-np.inf, np.inf)
+        tame = seen[(seen >= low) & (seen <= high)]
+        center, scale = _center_and_scale(tame) if standardize else (0.0, 1.0)
+        column = cls(
+            name,
+            len(values),
+            len(values) - len(seen),
+            center,
+            scale,
+            float(seen.min()),
+            float(seen.max()),
+            tuple(np.quantile(seen, guess_levels()).tolist()),
+        )
+        if len(tame) < len(seen):
+            column = replace(column, fences=((low - center) / scale, (high - center) / scale))
+        if enrich and standardize:
+            column = replace(column, bend=_bend(column._features(seen)[:, 0]))
+        return column
+
+    def encode(self, values: pd.Series) -> Encoded:
+        return self.encode_numbers(to_numbers(values, self.name))
+
+    def encode_numbers(self, numbers: Floats) -> Encoded:
+        margin = _FAR * (self.high - self.low)
+        far = (numbers < self.low - margin) | (numbers > self.high + margin)
+        if far.any():
+            notes.warn(
+                f"Column {self.name!r} lies far outside the training data in "
+                f"{checks.counted(int(far.sum()), 'row')}. Those predictions are extrapolations: "
+                "check the column's units."
+            )
+        return self._with_indicator(self._features(numbers), np.isnan(numbers))
+
+    def guesses(self) -> Floats:
+        return self._features(np.array(self.quantiles))
+
+    def _features(self, numbers: Floats) -> Floats:
+        z = (numbers - self.center) / self.scale
+        if self.fences:
+            inside = np.clip(z, *self.fences)
+            z = inside + np.sign(z - inside) * np.log1p(np.abs(z - inside))
+        if self.scale != 1:
+            z = np.clip(z, -_LARGEST_FEATURE, _LARGEST_FEATURE)
+        if not self.bend:
+            return z[:, None]
+        origin, width, mean, sd = self.bend
+        return np.column_stack([z, (np.arcsinh((z - origin) / width) - mean) / sd])
+
+
+def fences(values: Floats, reach: float = _FENCE) -> tuple[float, float]:
+    """Bounds beyond which a value is wild. Repeats count once, so a code like -999 is caught."""
+    levels = np.unique(values)
+    if len(levels) < 10:
+        return -np.inf, np.inf
+    trimmed = max(1, len(levels) // 20)
+    low, high = float(levels[trimmed]), float(levels[-1 - trimmed])
+    return low - reach * (high - low), high + reach * (high - low)
+
+
+def _center_and_scale(values: Floats) -> tuple[float, float]:
+    size = float(np.abs(values).max()) or 1.0  # keeps the squares of extreme units in range
+    return float(np.mean(values / size)) * size, float(np.std(values / size)) * size or size
+
+
+def _skewness(values: Floats) -> float:
+    return float(np.mean(((values - values.mean()) / values.std()) ** 3))
+
+
+def _bend(z: Floats) -> tuple[float, float, float, float] | None:
+    """The mildest log-like transform that makes a skewed column about symmetric."""
+    if len(np.unique(z)) < 5 or abs(skewness := _skewness(z)) < _SKEWED:
+        return None
+    origin = float(np.quantile(z, 0.01 if skewness > 0 else 0.99))
+    sample = np.sort(z)[:: 1 + len(z) // 5000]
+
+    def cost(width: float) -> float:
+        bent = np.arcsinh((sample - origin) / width)
+        return (abs(_skewness(bent)) if np.ptp(bent) else 0.0) - 0.1 * float(np.log(width))
+
+    width = min((2.0**power for power in range(-6, 2)), key=cost)
+    bent = np.arcsinh((z - origin) / width)
+    return origin, width, float(bent.mean()), float(bent.std())

@@ -1,0 +1,66 @@
+import io
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+
+def read(result):
+    return pd.read_csv(io.StringIO(result.stdout))
+
+
+def test_fit_predict_evaluate_for_a_number(dubito, regressor, houses):
+    result = dubito("fit houses.csv --target price --drop band --effort quick")
+    assert "Task: regression" in result.stderr
+    assert "Sampling worked" in result.stdout
+
+    table = read(dubito("predict houses.dubito houses.csv --level 0.5"))
+    added = [f"price_{part}" for part in ("mean", "sd", "model_sd", "lower", "upper")]
+    assert list(table) == ["area", "age", "zone", "price", "band", *added]
+    np.testing.assert_allclose(table[added[3:]], regressor.predict_interval(houses[0], 0.5), 1e-6)
+
+    result = dubito("evaluate houses.dubito houses.csv --json")
+    assert list(json.loads(result.stdout)) == ["rows", "nll", "rmse", "crps", "coverage"]
+    assert "fitted on these rows" in result.stderr
+
+
+def test_fit_predict_evaluate_for_a_class(dubito):
+    result = dubito("fit houses.csv --target band --drop price --effort quick -o m")
+    assert "Task: classification" in result.stderr
+    table = read(dubito("predict m houses.csv --only-predictions"))
+    assert list(table) == ["band_predicted", "band_p_cheap", "band_p_dear", "band_p_fair"]
+    scores = json.loads(dubito("evaluate m houses.csv --json").stdout)
+    assert list(scores) == ["rows", "log_loss", "accuracy", "brier"]
+    assert scores["accuracy"] > 0.9
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit houses.csv --target prise", "Did you mean 'price'"),
+        ("fit nothing.csv --target price", "nothing.csv"),
+        ("fit houses.csv --target price --hidden wide", "--hidden takes widths"),
+        ("fit houses.csv --target price --task guess", "Choose from 'regression'"),
+        ("fit houses.csv --target price -o no/where", "does not exist"),
+        ("fit houses.csv --target price -o houses.csv", "overwrite an input"),
+        ("predict price.dubito houses.csv -o price.dubito", "overwrite an input"),
+        ("predict houses.csv price.dubito", "not a dubito model"),
+        ("predict price.dubito houses.csv --level 90", "between 0 and 1"),
+    ],
+)
+def test_a_mistake_exits_2_with_one_message(dubito, line, message):
+    result = dubito(line, code=2)
+    assert message in result.stderr.splitlines()[-1]
+    assert result.stdout == ""
+
+
+def test_the_demo_runs_as_a_program(tmp_path):
+    command = [sys.executable, "-m", "dubito", "demo", "--out", tmp_path / "demo"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    lines = {line.split()[0]: line.split() for line in result.stdout.splitlines() if line}
+    assert float(lines["dubito"][-3]) < 1.03 * float(lines["linear"][-3])
+    assert "warning" not in result.stderr
+    assert (tmp_path / "demo" / "diabetes.dubito").exists()

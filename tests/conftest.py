@@ -1,0 +1,40 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+# Compiling dominates the tests' time, so the workers and their subprocesses share a cache.
+os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(tempfile.mkdtemp()) / "compiled"))
+os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(10**9))
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def houses():
+    from helpers import make_houses
+
+    return make_houses()
+
+
+@pytest.fixture(scope="session")
+def regressor(houses):
+    from dubito import BNNRegressor
+
+    return BNNRegressor(effort="quick", random_state=0).fit(*houses)
+
+
+@pytest.fixture(scope="session")
+def classifier(houses):
+    import pandas as pd
+
+    from dubito import BNNClassifier
+
+    inputs, price = houses
+    band = pd.qcut(price, 3, labels=["cheap", "fair", "dear"]).astype(str).rename("band")
+    return BNNClassifier(effort="quick", random_state=0).fit(inputs, band)
