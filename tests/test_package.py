@@ -15,7 +15,7 @@ def test_import_prints_nothing_and_changes_no_global_state():
         "import logging, os, warnings, jax, optax, numpy, pandas, scipy.stats, sklearn.ensemble\n"
         "def state():\n"
         "    return (dict(os.environ), dict(jax.config.values), list(warnings.filters),\n"
-        "            numpy.geterr(), numpy.random.get_state()[1].tolist(), logging.root.handlers[:])\n"
+        "        numpy.geterr(), list(numpy.random.get_state()[1]), logging.root.handlers[:])\n"
         "before = state()\n"
         "from dubito import *\n"
         "assert state() == before\n"

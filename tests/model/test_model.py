@@ -44,7 +44,7 @@ def test_a_weight_counts_as_repeated_rows():
     log_density = jax.jit(LINEAR.log_density)
     weighted = log_density(np.ones(3), make_data(x, y, counts))
     repeated = log_density(np.ones(3), make_data(x.repeat(counts, axis=0), y.repeat(counts)))
-    assert weighted == pytest.approx(repeated, rel=1e-5)
+    assert float(weighted) == pytest.approx(float(repeated), rel=1e-5)
 
 
 def test_the_blockwise_gradient_matches_finite_differences():

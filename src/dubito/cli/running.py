@@ -35,7 +35,8 @@ def say(message: str) -> None:
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
     """Wrap a command. A parameter whose type is a dataclass stands for one option per field."""
-    parameters, groups = [], {}
+    parameters: list[inspect.Parameter] = []
+    groups = {}
     for parameter in inspect.signature(function).parameters.values():
         if dataclasses.is_dataclass(parameter.annotation):
             fields = inspect.signature(parameter.annotation).parameters  # type: ignore[arg-type]

@@ -116,7 +116,7 @@ class BaseBNN(BaseEstimator, ABC):  # type: ignore[misc]
         self.diagnostics_: Diagnostics = fitted.diagnostics
         names = [column.name for column in fitted.schema.columns]
         self.n_features_in_ = len(names)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if fitted.schema.named:
             self.feature_names_in_ = np.array(names, dtype=object)
         if fitted.targets.classes is not None:

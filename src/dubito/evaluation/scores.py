@@ -27,11 +27,11 @@ def score(
 
     values = numeric_targets(y).values.T
     known = ~np.isnan(values)
-    _check_known(known.any(axis=1))
+    _check_known(np.asarray(known.any(axis=1)))
     values = np.nan_to_num(values)
     distribution = model.predict_distribution(X)
     ends = distribution.quantile([(1 - level) / 2, (1 + level) / 2]).reshape(*values.shape, 2)
-    cells = {
+    cells: dict[str, Any] = {
         "nll": -distribution.log_density(values).reshape(values.shape),
         "rmse": (distribution.mean.reshape(values.shape) - values) ** 2,
         "crps": distribution.crps(values).reshape(values.shape),

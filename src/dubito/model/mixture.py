@@ -57,7 +57,7 @@ class Mixture:
                 z = ndtri(cdf)
                 newton = at - (z - ndtri(q)) * np.exp(-0.5 * z**2) / np.sqrt(2 * np.pi) / density
             close = np.abs(cdf - q) < _TOLERANCE * min(q, 1 - q)
-            inside = (below <= newton) & (newton <= above) & (close | (iteration % 6 != 5))
+            inside = (below < newton) & (newton < above) & (close | (iteration % 6 != 5))
             moved = np.where(inside, newton, np.where(close, at, (below + above) / 2))
             x[:, active] = np.where(settled[:, active], at, moved)
             low[:, active], high[:, active] = below, above

@@ -30,7 +30,8 @@ class Category(Column):
         """`targets` is (rows, targets), standardised."""
         counts = labels.value_counts().sort_index().sort_values(ascending=False, kind="stable")
         counts = counts[counts > 0]
-        levels, effects = tuple(counts.index), ()
+        levels = tuple(counts.index)
+        effects: tuple[tuple[float, ...], ...] = ()
         if len(levels) > _MOST_ONE_HOT:
             codes = pd.Index(levels).get_indexer(labels)
             effects = tuple(map(tuple, _effects(codes, targets, len(levels)).tolist()))

@@ -15,7 +15,7 @@ from dubito.tables.column import Column, Encoded, guess_levels
 
 _FENCE = 4.0  # spans of the central 90% of the distinct values
 _SKEWED = 1.25
-_FAR = 0.5  # training ranges beyond the training range
+_FAR = 1.0  # training ranges beyond the training range
 _LARGEST_FEATURE = 1e6
 
 
