@@ -51,7 +51,7 @@ def measure(table: str, seed: int) -> dict[str, Any]:
     with warnings.catch_warnings(action="ignore"):
         scores = {"dubito": score(model.fit(x_train, y_train), x_test, y_test)}
     for name, baseline in (("linear", linear_scores), ("trees", tree_scores)):
-        scores[name] = baseline(x_train, y_train, x_test, y_test, classify=classify, level=0.9)
+        scores[name] = baseline(model, x_train, y_train, x_test, y_test, level=0.9)
     result = {name: each["log_loss" if classify else "rmse"] for name, each in scores.items()}
     if not classify:
         result["the mean"] = float(np.sqrt(np.mean((y_test - y_train.mean()) ** 2)))

@@ -8,7 +8,7 @@ from hypothesis import settings
 # Compiling dominates the tests' time, so the workers and their subprocesses share a cache.
 os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(tempfile.mkdtemp()) / "compiled"))
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(10**9))
+os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(10**9))  # a cap brings a file lock
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)

@@ -10,15 +10,25 @@ if TYPE_CHECKING:
     from dubito.estimators.classifier import BNNClassifier
     from dubito.estimators.loading import load
     from dubito.estimators.regressor import BNNRegressor
+    from dubito.tables.reader import read_table
 
 __version__ = _VERSION
-__all__ = ["BNNClassifier", "BNNRegressor", "likelihoods", "load", "methods", "priors"]
+__all__ = [
+    "BNNClassifier",
+    "BNNRegressor",
+    "likelihoods",
+    "load",
+    "methods",
+    "priors",
+    "read_table",
+]
 
 # Names load on first use, so that `dubito --help` does not wait for JAX.
 _HOMES = {
     "BNNClassifier": "estimators.classifier",
     "BNNRegressor": "estimators.regressor",
     "load": "estimators.loading",
+    "read_table": "tables.reader",
 }
 
 

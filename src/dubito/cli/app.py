@@ -1,12 +1,16 @@
 """The command's entry point."""
 
+import io
+import sys
 from typing import Annotated
 
 import typer
 
+from dubito.cli.cv import cv
 from dubito.cli.demo import demo
 from dubito.cli.evaluate import evaluate
 from dubito.cli.fit import fit
+from dubito.cli.inspect import inspect
 from dubito.cli.predict import predict
 from dubito.cli.running import command, keep_compiled_code
 from dubito.common.version import VERSION
@@ -19,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for function in (demo, fit, predict, evaluate):
+for function in (demo, fit, predict, evaluate, cv, inspect):
     app.command()(command(function))
 
 
@@ -40,4 +44,6 @@ def _options(
 
 def main() -> None:
     keep_compiled_code()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks a letter
     app(prog_name="dubito")

@@ -23,7 +23,7 @@ def demo(
     from dubito.evaluation.baselines import linear_scores
     from dubito.evaluation.predictions import beside, prediction_table
     from dubito.evaluation.scores import score
-    from dubito.tables.writer import write_table
+    from dubito.tables.files.writer import write_table
 
     if out:
         out.mkdir(parents=True, exist_ok=True)
@@ -42,7 +42,7 @@ def demo(
     shown = predictions.iloc[:5, [0, 3, 4]].assign(observed=y_test.to_numpy()[:5]).round()
     print_table([["predicted", "lower", "upper", "observed"], *shown.to_numpy(int).tolist()], 0)
     print("\nHeld-out scores:")
-    baseline = linear_scores(x_train, y_train, x_test, y_test, classify=False, level=0.9)
+    baseline = linear_scores(model, x_train, y_train, x_test, y_test, level=0.9)
     print_scores({"dubito": score(model, x_test, y_test), "linear model": baseline}, 0.9)
     if out:
         model.save(out / "diabetes.dubito")

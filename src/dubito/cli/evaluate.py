@@ -1,21 +1,22 @@
 """`dubito evaluate`."""
 
-from dubito.cli.options import AsJson, DataFile, Level, ModelFile
+from dubito.cli.options import AsJson, DataFile, Level, ModelFile, Reading
 from dubito.cli.output import print_json, print_scores
 from dubito.common import checks, notes
 
 
-def evaluate(model: ModelFile, data: DataFile, level: Level = 0.9, json: AsJson = False) -> None:
+def evaluate(
+    model: ModelFile, data: DataFile, *, level: Level = 0.9, json: AsJson = False, reading: Reading
+) -> None:
     """Score a model on a table whose targets are known."""
-    from dubito.cli.problem import targets_of
+    from dubito.cli.reading import Table
     from dubito.estimators.loading import load
     from dubito.evaluation.scores import is_training_table, score
-    from dubito.tables.reader import read_table
 
     checks.fraction("--level", level)
-    estimator, frame = load(model), read_table(data)
-    y = targets_of(estimator, frame)
-    scores = score(estimator, frame, y, level)
+    estimator, table = load(model), Table(data, reading)
+    y = table.targets_for(estimator._fitted)
+    scores = score(estimator, table.inputs_for(estimator._fitted), y, level)
     if is_training_table(estimator, y):
         notes.note("The model was fitted on these rows, so expect worse scores on new ones.")
     if json:

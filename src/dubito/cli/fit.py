@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from dubito.cli.options import DataFile, Problem, Settings
+from dubito.cli.options import DataFile, Problem, Reading, Settings
 from dubito.cli.output import check_output
 from dubito.cli.running import say
 from dubito.common import checks
@@ -15,22 +15,22 @@ from dubito.common import checks
 def fit(
     data: DataFile,
     problem: Problem,
-    settings: Settings,
     output: Annotated[
         Path | None,
         Option("--output", "-o", help="The model file. By default DATA's name, ending .dubito."),
     ] = None,
+    *,
+    settings: Settings,
+    reading: Reading,
 ) -> None:
     """Fit a model to a table, and save it."""
-    from dubito.cli.problem import choose_estimator, split
-    from dubito.tables.reader import read_table
+    from dubito.cli.problem import pose
+    from dubito.cli.reading import Table
 
     stem = Path(data.name.removesuffix(".gz")).stem
     output = output or Path(f"{'model' if stem == '-' else stem}.dubito")
     check_output(output, data)
-    inputs, y = split(read_table(data), problem)
-    model, task = choose_estimator(y, problem, settings)
-    say(f"Task: {task}.")
+    model, inputs, y = pose(Table(data, reading), problem, settings)
     say(
         f"Fitting {checks.listing(problem.target)} on {checks.counted(len(inputs), 'row')} and "
         f"{checks.counted(inputs.shape[1], 'input column')}."

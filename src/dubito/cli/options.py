@@ -27,6 +27,28 @@ class Problem:
     ] = None
 
 
+def _columns(kind: str) -> Any:
+    return Option(metavar="COL", help=f"Read a column as {kind}. May be repeated.")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Each option overrides one of the reader's guesses."""
+
+    sep: Annotated[str | None, Option(help="The separator: a character, tab or space.")] = None
+    decimal: Annotated[str | None, Option(help="The decimal mark: . or ,")] = None
+    encoding: Annotated[str | None, Option(help="The text encoding, such as cp1252.")] = None
+    header_row: Annotated[int | None, Option(help="The line with the names; 0 for none.")] = None
+    sheet: Annotated[str | None, Option(help="A workbook's sheet, by name or number.")] = None
+    date_order: Annotated[str | None, Option(help="dmy or mdy.")] = None
+    missing: Annotated[
+        list[str] | None, Option(metavar="TEXT", help="Text that means missing. May be repeated.")
+    ] = None
+    number: Annotated[list[str] | None, _columns("numbers")] = None
+    category: Annotated[list[str] | None, _columns("categories")] = None
+    date: Annotated[list[str] | None, _columns("dates")] = None
+
+
 @dataclass(frozen=True)
 class Settings:
     """The estimator's arguments."""

@@ -18,13 +18,15 @@ _CACHE_BYTES = 200_000_000
 
 
 def keep_compiled_code() -> None:
-    """Cache compiled code for this user between runs. JAX's own variables take precedence."""
+    """Cache compiled code for this user between runs, unless they have a cache of their own."""
+    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
+        return
     try:
         folder = platformdirs.user_cache_path("dubito", ensure_exists=True)
     except OSError:
         return
     if os.access(folder, os.W_OK):
-        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
         os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(_CACHE_BYTES))
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 
@@ -68,6 +70,7 @@ def _run(function: Callable[[], None]) -> None:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)
+            warnings.filterwarnings("ignore", ".*persistent compilation cache")  # it only saves time
             warnings.showwarning = show
             function()
             sys.stdout.flush()

@@ -24,6 +24,16 @@ class Spec:
     def arguments(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
+    def text(self) -> str:
+        """The text form, which leaves out arguments at their defaults."""
+        changed = {
+            field.name: value.text() if isinstance(value, Spec) else value
+            for field in dataclasses.fields(self)
+            if (value := getattr(self, field.name)) != field.default
+        }
+        listed = ",".join(f"{name}={str(value)[:60]}" for name, value in changed.items())
+        return f"{self.label()}({listed})" if listed else self.label()
+
 
 def to_json(value: Any) -> Any:
     """Turn specs, tuples and NumPy numbers into what JSON can hold."""

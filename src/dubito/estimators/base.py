@@ -1,6 +1,7 @@
 """What the regressor and the classifier share."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -39,6 +40,9 @@ PARAMETERS = """
         Clip the output to [-F, F], in the target's units (logits, for classes).
     standardize : bool
         If false, numbers reach the network as given, the target's included.
+    column_kinds : dict or None
+        Maps an input's name or position to "number", "category" or "date", in place of the guess.
+        Such a column is never set aside as an identifier.
     n_jobs : int or None
         Threads, as in scikit-learn. The results do not depend on it.
     random_state : int, random generator or None
@@ -71,6 +75,7 @@ class BaseBNN(BaseEstimator, ABC):  # type: ignore[misc]
         draws: int | None = None,
         output_bound: float | None = None,
         standardize: bool = True,
+        column_kinds: Mapping[Any, str] | None = None,
         n_jobs: int | None = -1,
         random_state: Any = None,
         verbose: bool = False,
@@ -86,6 +91,7 @@ class BaseBNN(BaseEstimator, ABC):  # type: ignore[misc]
         self.draws = draws
         self.output_bound = output_bound
         self.standardize = standardize
+        self.column_kinds = column_kinds
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose

@@ -13,6 +13,7 @@ from dubito.model.model import Model
 from dubito.network.network import ACTIVATIONS, Network
 from dubito.priors.lookup import PRIORS
 from dubito.samplers.lookup import SAMPLERS
+from dubito.tables.options import check_kinds
 
 # Smooth functions favour tanh and kinked ones leaky ReLU. Pooling keeps most of both gains.
 _ENSEMBLE = ("tanh", "leaky_relu")
@@ -31,6 +32,7 @@ def check_arguments(estimator: Any) -> None:
     checks.one_of("effort", estimator.effort, EFFORTS)
     checks.one_of("activation", estimator.activation, ["auto", *ACTIVATIONS])
     checks.flag("standardize", estimator.standardize)
+    check_kinds(estimator.column_kinds or {})
     slope = estimator.negative_slope
     if not (checks.is_number(slope) and 0 <= slope < 1):
         raise ValueError(f"negative_slope must be at least 0 and below 1, not {slope!r}.")

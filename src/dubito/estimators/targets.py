@@ -7,10 +7,15 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import column_or_1d
 
-from dubito.common import checks
+from dubito.common import checks, notes
 from dubito.common.arrays import Floats
 from dubito.model.fitted import Targets
-from dubito.tables.cells import to_numbers
+from dubito.tables import limits
+from dubito.tables.cells.interpret import to_numbers
+from dubito.tables.cells.text import name_rows
+from dubito.tables.columns.number import fences
+
+_WILD_GAP = 5.0  # ranges of the other values
 
 
 class Observed(NamedTuple):
@@ -61,6 +66,12 @@ def class_targets(y: Any) -> Observed:
         classes, codes = np.unique(labels, return_inverse=True)
     except TypeError:  # labels of several types have no order
         codes, classes = pd.factorize(labels)
+    limits.check(
+        f"Too many classes in the target {name!r}",
+        len(classes),
+        limits.CLASSES,
+        "Group them or, if they are numbers, use regression.",
+    )
     values = np.full((1, len(column)), np.nan)
     values[0, known] = codes
     return Observed(Targets((name,), True, classes), values)
@@ -95,6 +106,27 @@ def check_usable(observed: Observed, weight: Floats) -> None:
             )
 
 
+def without_wild_values(observed: Observed, weight: Floats) -> tuple[Floats, Floats]:
+    """Leave out target values so far from all others that they would set the scale alone.
+
+    The noise's wide component absorbs ordinary outliers, and a long tail has no such gap.
+    """
+    values = observed.values.copy()
+    for name, y, kept in zip(observed.targets.names, values, weight > 0, strict=True):
+        low, high = fences(y[kept])
+        wild = kept & ((y < low) | (y > high))
+        tame = y[kept & ~wild]
+        distance = np.maximum(y - tame.max(), tame.min() - y) / (np.ptp(tame) or np.inf)
+        if wild.any() and distance[wild].min() > _WILD_GAP and wild.sum() <= 1 + len(y) / 200:
+            notes.warn(
+                f"The target {name!r} is {name_rows(wild, None, y)}, far from all other values, "
+                "so that was left out as an error. Correct it or, to keep it, name a likelihood "
+                "such as 'heteroscedastic'."
+            )
+            y[wild] = np.nan
+    return values, np.where(np.isnan(values), 0.0, weight)
+
+
 def fingerprint(values: Floats) -> str:
     values = values[:, ~np.isnan(values).all(axis=0)]
-    return hashlib.sha256(np.nan_to_num(values).astype(np.float32).tobytes()).hexdigest()
+    return hashlib.sha256(np.nan_to_num(values).astype(float).tobytes()).hexdigest()

@@ -16,7 +16,8 @@ from dubito.model.fitted import Fitted, Targets
 from dubito.model.model import Data
 from dubito.model.rows import pack, snap
 from dubito.tables.frames import as_frame
-from dubito.tables.schema import Schema
+from dubito.tables.leaks import find_leak
+from dubito.tables.schema import Schema, join
 
 _MOST_SUMMARY_CLASSES = 5
 
@@ -44,16 +45,22 @@ def prepare(estimator: Any, X: Any, observed: targets.Observed, sample_weight: A
     targets.check_usable(observed, weight)
     if unlabelled := int(np.isnan(y).all(axis=0).sum()):
         notes.note(f"Left {checks.counted(unlabelled, 'row')} with no target out of the fit.")
+    if observed.targets.classes is None and planning.is_auto(estimator.likelihood):
+        y, weight = targets.without_wild_values(observed, weight)
     kept = weight.any(axis=0)
     if not kept.all():
         frame, y, weight = frame[kept].reset_index(drop=True), y[:, kept], weight[:, kept]
-    schema, x = Schema.fit(
+    schema, features = Schema.fit(
         frame,
         named,
         _summary_targets(y, observed.targets),
+        estimator.column_kinds or {},
         estimator.standardize,
         enrich=planning.uses_ensemble(estimator),
     )
+    schema.report_set_aside()
+    _warn_of_leaks(features, y, observed.targets)
+    x = join(list(features.values()), len(frame))
     x = snap(x) if estimator.standardize else x
     return Training(schema, observed.targets, x, y, weight, targets.fingerprint(observed.values))
 
@@ -85,6 +92,16 @@ def run(estimator: Any, training: Training, plan: Plan, data: Data) -> Fitted:
     for problem in diagnostics.warnings:
         notes.warn(problem, ConvergenceWarning)
     return Fitted(schema, described, posterior, diagnostics, len(x), fingerprint)
+
+
+def _warn_of_leaks(features: dict[str, Floats], y: Floats, described: Targets) -> None:
+    for name, values in zip(described.names, y, strict=True):
+        if sources := find_leak(features, values, classes=described.classes is not None):
+            notes.warn(
+                f"The inputs give the target away: {name!r} follows almost exactly from "
+                f"{checks.listing(sources)}. If that will not be known when you predict, it is a "
+                "leak: leave it out (--drop)."
+            )
 
 
 def _summary_targets(y: Floats, described: Targets) -> Floats:

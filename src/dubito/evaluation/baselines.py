@@ -1,7 +1,7 @@
 """A linear model and boosted trees from scikit-learn, scored as dubito is.
 
 Both get dubito's own encoding of the columns. Their intervals are normal, of a width that does not
-use the test rows.
+use the test rows. `like` is the estimator whose task and column kinds they take.
 """
 
 import warnings
@@ -15,8 +15,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import KFold, cross_val_predict
 
 from dubito.common.arrays import Floats
-from dubito.estimators.classifier import BNNClassifier
-from dubito.estimators.regressor import BNNRegressor
+from dubito.estimators.base import BaseBNN
 from dubito.estimators.targets import numeric_targets
 from dubito.estimators.training import prepare
 from dubito.evaluation.scores import class_codes, class_scores
@@ -24,19 +23,19 @@ from dubito.evaluation.scores import class_codes, class_scores
 _Regress = Callable[[Floats, Floats, Floats], tuple[Floats, Floats]]
 
 
-def linear_scores(*split: Any, classify: bool, level: float) -> dict[str, Any]:
+def linear_scores(like: BaseBNN, *split: Any, level: float) -> dict[str, Any]:
     """Bayesian ridge or logistic regression, on (x_train, y_train, x_test, y_test)."""
     choices = [linear_model.LogisticRegression(C=c, max_iter=500) for c in (0.01, 0.1, 1, 10)]
-    return _scores(_ridge, choices, split, classify, level)
+    return _scores(_ridge, choices, split, like, level)
 
 
-def tree_scores(*split: Any, classify: bool, level: float) -> dict[str, Any]:
+def tree_scores(like: BaseBNN, *split: Any, level: float) -> dict[str, Any]:
     """Histogram gradient boosting, on (x_train, y_train, x_test, y_test)."""
     choices = [
         ensemble.HistGradientBoostingClassifier(max_iter=rounds, max_depth=depth, random_state=0)
         for rounds, depth in ((40, 3), (100, 6))
     ]
-    return _scores(_boosting, choices, split, classify, level)
+    return _scores(_boosting, choices, split, like, level)
 
 
 def _ridge(x: Floats, y: Floats, x_test: Floats) -> tuple[Floats, Floats]:
@@ -56,13 +55,13 @@ def _folds(y: Floats) -> KFold:
 
 
 def _scores(
-    regress: _Regress, classifiers: list[Any], split: tuple[Any, ...], classify: bool, level: float
+    regress: _Regress, classifiers: list[Any], split: tuple[Any, ...], like: BaseBNN, level: float
 ) -> dict[str, Any]:
     x_train, y_train, x_test, y_test = split
-    plain = (BNNClassifier if classify else BNNRegressor)(hidden=())
+    plain = type(like)(hidden=(), column_kinds=like.column_kinds)
     with warnings.catch_warnings(action="ignore"):
         rows = prepare(plain, x_train, plain._observe(y_train), None)
-        x_test, y = rows.schema.encode(x_test, "The baseline").values, rows.y[0]
+        x_test, y = rows.schema.encode(x_test).values, rows.y[0]
         if rows.targets.classes is not None:
             codes, known = class_codes(rows.targets.classes, y_test)
             best = min(classifiers, key=lambda model: _held_out_loss(model, rows.x, y))

@@ -6,7 +6,7 @@ import pandas as pd
 
 from dubito.estimators.classifier import BNNClassifier
 from dubito.estimators.regressor import BNNRegressor
-from dubito.tables.cells import label
+from dubito.tables.cells.text import tidy
 from dubito.tables.frames import distinct
 
 
@@ -15,7 +15,7 @@ def prediction_table(model: BNNRegressor | BNNClassifier, X: Any, level: float) 
     columns: dict[str, Any] = {}
     if isinstance(model, BNNClassifier):
         probabilities = model.predict_proba(X)
-        labels = pd.Index(map(label, model.classes_))
+        labels = pd.Index(map(tidy, model.classes_))
         columns[f"{names[0]}_predicted"] = labels[probabilities.argmax(axis=1)]
         columns |= {f"{names[0]}_p_{c}": p for c, p in zip(labels, probabilities.T, strict=True)}
         return pd.DataFrame(columns)

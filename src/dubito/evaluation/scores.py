@@ -10,7 +10,8 @@ from dubito.common.arrays import Floats, Ints, Mask
 from dubito.estimators.classifier import BNNClassifier
 from dubito.estimators.regressor import BNNRegressor
 from dubito.estimators.targets import fingerprint, numeric_targets
-from dubito.tables.cells import label, to_labels
+from dubito.tables.cells.labels import NO_LABEL, match_labels, to_labels
+from dubito.tables.cells.text import tidy
 
 _LEAST_PROBABILITY = 1e-15
 
@@ -60,11 +61,11 @@ def is_training_table(model: BNNRegressor | BNNClassifier, y: Any) -> bool:
 
 
 def class_codes(classes: np.ndarray, y: Any) -> tuple[Ints, Mask]:
-    """Each label's position in `classes` (-1 for a new one), and which rows have a label."""
+    """Each label's position in `classes` (negative for a new one), and which rows have a label."""
     labels = to_labels(y if isinstance(y, pd.Series) else pd.Series(np.asarray(y).ravel()))
-    positions = {label(name): index for index, name in enumerate(classes)}
-    codes = labels.map(positions).fillna(-1).to_numpy(int)
-    known = labels.notna().to_numpy()
+    found, distinct = pd.factorize(labels)
+    codes = np.array([*match_labels(distinct, map(tidy, classes)), NO_LABEL])[found]
+    known = codes != NO_LABEL
     if (new := known & (codes < 0)).any():
         notes.warn(
             f"The model has never seen the classes {checks.listing(labels[new].unique())}, so it "

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import check_array
 
 from dubito.common import checks
 
@@ -71,6 +70,8 @@ def _folded(name: str) -> str:
 
 
 def _as_array(table: Any) -> Any:
+    from sklearn.utils import check_array  # slow to import, and files do not need it
+
     if isinstance(table, np.ma.MaskedArray):
         table = np.where(table.mask, None, table.data)  # type: ignore[call-overload]
     if isinstance(table, list | tuple) and np.asarray(table).dtype.kind in "US":

@@ -1,9 +1,116 @@
-"""Read a table from a file."""
+"""Read a file as a typed DataFrame."""
 
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
 import pandas as pd
+from pandas.api import types
 
-from dubito.common.files import PathLike
+from dubito.common import checks, notes
+from dubito.tables.cells import numbers
+from dubito.tables.cells.interpret import DATE_ORDER, interpret
+from dubito.tables.cells.text import Conventions, Distinct
+from dubito.tables.files.formats import read_raw
+from dubito.tables.files.raw import RawTable
+from dubito.tables.files.source import Source
+from dubito.tables.frames import find_columns
+from dubito.tables.options import ReadOptions
+
+_SAMPLE_CELLS = 20_000
 
 
-def read_table(path: PathLike) -> pd.DataFrame:
-    return pd.read_csv(path, sep=None, engine="python")
+def read_table(
+    path: Source,
+    *,
+    sep: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    header_row: int | None = None,
+    sheet: str | int | None = None,
+    date_order: str | None = None,
+    missing: Sequence[str] = (),
+    column_kinds: Mapping[str, str] | None = None,
+) -> pd.DataFrame:
+    """Read CSV, TSV, xlsx, Parquet or JSON Lines as the commands do, gzipped or not.
+
+    Columns come back as numbers, dates, booleans or categories. What had to be assumed is issued
+    as a warning, and what is truly ambiguous raises a `ValueError` naming the argument to set.
+
+    Parameters
+    ----------
+    path : a path, an open file, or "-" for standard input
+    sep, decimal, encoding : the separator, the decimal mark ("." or ",") and the text encoding
+    header_row : the line that holds the names, counted from 1; 0 if there is none
+    sheet : a sheet's name, or its number counted from 1
+    date_order : "dmy" or "mdy"
+    missing : further texts that mean a missing value, such as "-999"
+    column_kinds : maps a column's name to "number", "category" or "date"
+    """
+    missing = [missing] if isinstance(missing, str) else missing
+    kinds = column_kinds or {}
+    options = ReadOptions(sep, decimal, encoding, header_row, sheet, date_order, missing, kinds)
+    return typed(read_raw(path, options), options)
+
+
+def typed(
+    table: RawTable,
+    options: ReadOptions,
+    columns: Sequence[str] | None = None,
+    date_orders: Mapping[str, str | None] | None = None,
+) -> pd.DataFrame:
+    """Convert the given columns, or all. `date_orders` are those that a model was trained with."""
+    cells, given = table.cells, options.column_kinds
+    kinds = dict(zip(find_columns(cells.columns, given), given.values(), strict=True))
+    conventions = _conventions(table, options)
+    result = {}
+    for name in cells.columns if columns is None else columns:
+        own = replace(conventions, likely_date_order=(date_orders or {}).get(name))
+        result[name] = interpret(_blanked(cells[name], options.missing), name, own, kinds.get(name))
+    frame = pd.DataFrame(result, pd.RangeIndex(len(cells)), copy=False)
+    orders = {name: values.attrs.get(DATE_ORDER) for name, values in result.items()}
+    if any(orders.values()):
+        frame.attrs[DATE_ORDER] = {name: order for name, order in orders.items() if order}
+    _warn_of_infinities(frame)
+    return frame
+
+
+def _blanked(values: pd.Series, missing: Sequence[str]) -> pd.Series:
+    if not missing:
+        return values
+    cells, texts = Distinct(values), list(map(str, missing))
+    as_numbers = pd.to_numeric(cells.texts, errors="coerce").to_numpy(float, na_value=np.nan)
+    named = np.isin(as_numbers, pd.to_numeric(pd.Series(texts), errors="coerce"))
+    return values.mask((named | cells.texts.isin(texts).to_numpy())[cells.codes])
+
+
+def _conventions(table: RawTable, options: ReadOptions) -> Conventions:
+    """What the file as a whole shows: its decimal mark, and how it spells a missing number."""
+    cells = table.cells
+    text = [name for name in cells if types.is_string_dtype(cells[name])][:200]
+    sample = cells[text].iloc[:: 1 + len(cells) * len(text) // _SAMPLE_CELLS]
+    marks: Counter[str | None] = Counter()
+    gaps = set()
+    for name in text:
+        column = Distinct(sample[name])
+        filled = column.texts[column.texts.str.contains(r"\d")]
+        if not len(filled) or not all(map(numbers.NUMBER_LIKE.fullmatch, filled[:20])):
+            continue
+        gaps |= set(column.texts[column.counts > 0]) & {"", "NA"}
+        if filled.str.contains("[.,]").any():
+            marks[numbers.parse(column, Conventions()).decimal] += 1
+    shown = {mark for mark in marks if mark}
+    if len(shown) == 1:
+        likely = shown.pop()
+    else:  # semicolons suggest decimal commas, and tabs suggest nothing
+        with_commas = any(sample[name].str.contains(r"\d,\d{3}").any() for name in text)
+        likely = None if table.sep == ";" or (table.sep not in (",", None) and with_commas) else "."
+    na_is_missing = bool(table.sep or "sheet" in table.details) and gaps != {""}
+    return Conventions(options.decimal, likely, options.date_order, None, na_is_missing)
+
+
+def _warn_of_infinities(frame: pd.DataFrame) -> None:
+    floats = frame.select_dtypes("floating")
+    if names := [name for name in floats if np.isinf(floats[name].to_numpy()).any()]:
+        notes.warn(f"Column {checks.listing(names)} holds infinity, which no model accepts.")

@@ -1,21 +1,28 @@
 """The input columns as they were at fit, and the encoding of any later table by them."""
 
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from dubito.common import checks, notes
 from dubito.common.arrays import Floats
 from dubito.common.specs import Registry
-from dubito.tables.category_column import Category
-from dubito.tables.cells import to_labels, to_numbers
-from dubito.tables.column import Column, Ignored
+from dubito.tables import limits
+from dubito.tables.cells.interpret import DATE_ORDER, interpret
+from dubito.tables.cells.text import Conventions
+from dubito.tables.columns.base import Column, Ignored
+from dubito.tables.columns.category import Category
+from dubito.tables.columns.choice import fit_column
+from dubito.tables.columns.date import Date
+from dubito.tables.columns.number import Number
 from dubito.tables.frames import as_frame, find_columns
 from dubito.tables.inputs import Gap, Inputs
-from dubito.tables.number_column import Number
 
-COLUMNS: Registry[Column] = Registry("column", [Number, Category, Ignored])
+COLUMNS: Registry[Column] = Registry("column", [Number, Category, Date, Ignored])
 
 
 @dataclass(frozen=True)
@@ -25,24 +32,59 @@ class Schema:
 
     @classmethod
     def fit(
-        cls, frame: pd.DataFrame, named: bool, targets: Floats, standardize: bool, enrich: bool
-    ) -> tuple["Schema", Floats]:
-        """Return the schema and the training rows' features."""
-        columns: list[Column] = []
-        features = []
-        for name in frame:
-            values = frame[name].infer_objects()
-            if values.nunique(dropna=False) < 2:
-                columns.append(Ignored(name, len(frame), 0, "constant"))
-            elif pd.api.types.is_numeric_dtype(values):
-                columns.append(Number.fit(name, to_numbers(values, name), standardize, enrich))
-                features.append(columns[-1].encode(values).features)
-            else:
-                columns.append(category := Category.fit(name, to_labels(values), targets))
-                features.append(category.encode_training(values, targets))
-        return cls(tuple(columns), named), _join(features, len(frame))
+        cls,
+        frame: pd.DataFrame,
+        named: bool,
+        targets: Floats,
+        kinds: Mapping[Any, str],
+        standardize: bool = True,
+        enrich: bool = False,
+    ) -> tuple["Schema", dict[str, Floats]]:
+        """Return the schema, and the training rows' features for each column in use.
 
-    def encode(self, table: Any, owner: str) -> Inputs:
+        `kinds` overrides the guess for columns given by name or position. With `enrich`, a skewed
+        number gets a second, log-like feature.
+        """
+        limits.check_shape(*frame.shape)
+        given = [frame.columns[k] if k in range(frame.shape[1]) else str(k) for k in kinds]
+        kinds = dict(zip(find_columns(frame.columns, given), kinds.values(), strict=True))
+        columns, features = [], {}
+        for name, raw in frame.items():
+            values = interpret(raw, name, Conventions(), kinds.get(name))
+            order = values.attrs.get(DATE_ORDER)
+            column = fit_column(
+                name,
+                values,
+                targets,
+                screen=name not in kinds and frame.shape[1] > 1,
+                standardize=standardize,
+                enrich=enrich,
+                date_order=order.get(name) if isinstance(order, dict) else order,
+            )
+            columns.append(column)
+            if not isinstance(column, Ignored):
+                features[name] = column.encode_training(values, targets)
+        return cls(tuple(columns), named), features
+
+    @property
+    def used(self) -> list[Column]:
+        return [column for column in self.columns if not isinstance(column, Ignored)]
+
+    def report_set_aside(self) -> None:
+        by_reason = defaultdict(list)
+        for column in self.columns:
+            if isinstance(column, Ignored) and column.reason != "constant":
+                by_reason[column.reason].append(column.name)
+        for reason, names in by_reason.items():
+            remedy = " To use a column anyway, set its kind (--number, --category, column_kinds=)."
+            notes.note(
+                f"Set aside {checks.listing(names)} as {reason}.{remedy * (reason != 'empty')}"
+            )
+        if not self.used:
+            notes.warn("No input column is usable, so every row gets the same prediction.")
+
+    def select(self, table: Any, owner: str = "the model") -> pd.DataFrame:
+        """The columns in use, under their training names: by name, or else by position."""
         frame, named = as_frame(table)
         if not (named and self.named):
             if frame.shape[1] != len(self.columns):
@@ -51,19 +93,22 @@ class Schema:
                     f"{len(self.columns)} features as input."
                 )
             frame = frame.set_axis([column.name for column in self.columns], axis=1)
-        used = [column for column in self.columns if not isinstance(column, Ignored)]
-        names = find_columns(frame.columns, [column.name for column in used])
+        names = [column.name for column in self.used]
+        return frame[find_columns(frame.columns, names)].set_axis(names, axis=1)
+
+    def encode(self, table: Any, owner: str = "the model") -> Inputs:
+        frame = self.select(table, owner)
         features, gaps, at = [], [], 0
-        for index, column in enumerate(used):
-            encoded, unknown = column.encode(frame[names[index]])
+        for index, column in enumerate(self.used):
+            encoded, unknown = column.encode(frame[column.name])
             if unknown.any():
                 guesses = np.random.default_rng(index).permutation(column.guesses())
                 gaps.append(Gap(unknown, slice(at, at + guesses.shape[1]), guesses))
             features.append(encoded)
             at += encoded.shape[1]
-        return Inputs(_join(features, len(frame)), tuple(gaps))
+        return Inputs(join(features, len(frame)), tuple(gaps))
 
 
-def _join(features: list[Floats], rows: int) -> Floats:
+def join(features: list[Floats], rows: int) -> Floats:
     """A network needs an input, so a table with nothing usable gets a column of zeros."""
     return np.hstack(features) if features else np.zeros((rows, 1))

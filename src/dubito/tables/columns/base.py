@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Mask
 from dubito.common.specs import Spec
 
@@ -36,6 +37,12 @@ class Column(Spec, ABC):
     def guesses(self) -> Floats:
         """Leading features of `GUESSES` values that stand for the training distribution."""
 
+    def encode_training(self, values: pd.Series, targets: Floats) -> Floats:
+        return self.encode(values).features
+
+    def describe(self) -> dict[str, Any]:
+        return {"name": self.name, "kind": self.kind, "missing": self.missing}
+
     def _with_indicator(self, features: Floats, absent: Mask) -> Encoded:
         """Give absent rows the mean, and add a feature that marks them if training had any."""
         features = np.where(absent[:, None], 0.0, features)
@@ -57,6 +64,20 @@ class Ignored(Column):
 
     def guesses(self) -> Floats:
         return np.empty((GUESSES, 0))
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"reason": self.reason}
+
+
+def warn_if_far(name: str, values: Floats, low: float, high: float) -> None:
+    """Far is more than the training range's own length beyond it."""
+    far = (values < 2 * low - high) | (values > 2 * high - low)
+    if far.any():
+        notes.warn(
+            f"Column {name!r} lies far outside the training data in "
+            f"{checks.counted(int(far.sum()), 'row')}, starting with row {far.argmax() + 1}. "
+            "Those predictions are extrapolations: check the column's units."
+        )
 
 
 def guess_levels() -> Floats:

@@ -4,18 +4,17 @@ Every step commutes with a change of units.
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from dubito.common import checks, notes
 from dubito.common.arrays import Floats
-from dubito.tables.cells import to_numbers
-from dubito.tables.column import Column, Encoded, guess_levels
+from dubito.tables.cells.interpret import to_numbers
+from dubito.tables.columns.base import Column, Encoded, guess_levels, warn_if_far
 
 _FENCE = 4.0  # spans of the central 90% of the distinct values
 _SKEWED = 1.25
-_FAR = 1.0  # training ranges beyond the training range
 _LARGEST_FEATURE = 1e6
 
 
@@ -25,6 +24,7 @@ class Number(Column):
 
     center: float
     scale: float
+    mean: float
     low: float
     high: float
     quantiles: tuple[float, ...]
@@ -45,6 +45,7 @@ class Number(Column):
             len(values) - len(seen),
             center,
             scale,
+            float(seen.mean()),
             float(seen.min()),
             float(seen.max()),
             tuple(np.quantile(seen, guess_levels()).tolist()),
@@ -56,21 +57,15 @@ class Number(Column):
         return column
 
     def encode(self, values: pd.Series) -> Encoded:
-        return self.encode_numbers(to_numbers(values, self.name))
-
-    def encode_numbers(self, numbers: Floats) -> Encoded:
-        margin = _FAR * (self.high - self.low)
-        far = (numbers < self.low - margin) | (numbers > self.high + margin)
-        if far.any():
-            notes.warn(
-                f"Column {self.name!r} lies far outside the training data in "
-                f"{checks.counted(int(far.sum()), 'row')}. Those predictions are extrapolations: "
-                "check the column's units."
-            )
+        numbers = to_numbers(values, self.name)
+        warn_if_far(self.name, numbers, self.low, self.high)
         return self._with_indicator(self._features(numbers), np.isnan(numbers))
 
     def guesses(self) -> Floats:
         return self._features(np.array(self.quantiles))
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"mean": self.mean, "min": self.low, "max": self.high}
 
     def _features(self, numbers: Floats) -> Floats:
         z = (numbers - self.center) / self.scale
@@ -85,18 +80,19 @@ class Number(Column):
         return np.column_stack([z, (np.arcsinh((z - origin) / width) - mean) / sd])
 
 
-def fences(values: Floats, reach: float = _FENCE) -> tuple[float, float]:
+def fences(values: Floats) -> tuple[float, float]:
     """Bounds beyond which a value is wild. Repeats count once, so a code like -999 is caught."""
     levels = np.unique(values)
     if len(levels) < 10:
         return -np.inf, np.inf
     trimmed = max(1, len(levels) // 20)
     low, high = float(levels[trimmed]), float(levels[-1 - trimmed])
-    return low - reach * (high - low), high + reach * (high - low)
+    return low - _FENCE * (high - low), high + _FENCE * (high - low)
 
 
 def _center_and_scale(values: Floats) -> tuple[float, float]:
-    size = float(np.abs(values).max()) or 1.0  # keeps the squares of extreme units in range
+    # A power of two, which divides exactly, keeps the squares of extreme units in range.
+    size = float(np.ldexp(1.0, np.frexp(np.abs(values).max())[1] - 1))
     return float(np.mean(values / size)) * size, float(np.std(values / size)) * size or size
 
 

@@ -1,19 +1,19 @@
 """Categories: one feature for each common level, and the target's mean for a long tail."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Ints
-from dubito.tables.cells import to_labels
-from dubito.tables.column import Column, Encoded, guess_levels
+from dubito.tables.cells.labels import NEW_LABEL, NO_LABEL, match_labels, to_labels
+from dubito.tables.columns.base import Column, Encoded, guess_levels
 
 _MOST_ONE_HOT = 32
 _ONE_HOT_OF_MANY = 8
 _FOLDS = 5
-_MISSING, _UNSEEN = -1, -2
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,8 @@ class Category(Column):
 
     def encode(self, values: pd.Series) -> Encoded:
         codes = self._codes(values)
-        features, unknown = self._with_indicator(self._features(codes), codes == _MISSING)
-        return Encoded(features, unknown | (codes == _UNSEEN))
+        features, unknown = self._with_indicator(self._features(codes), codes == NO_LABEL)
+        return Encoded(features, unknown | (codes == NEW_LABEL))
 
     def encode_training(self, values: pd.Series, targets: Floats) -> Floats:
         """Take each row's level effects from other folds, or they would leak its own target."""
@@ -58,18 +58,19 @@ class Category(Column):
         chances = np.sqrt(self.counts)
         return self._features(np.searchsorted(np.cumsum(chances) / chances.sum(), guess_levels()))
 
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"levels": sorted(self.levels)}
+
     def _codes(self, values: pd.Series) -> Ints:
         found, labels = pd.factorize(to_labels(values))
-        exact = {level: code for code, level in enumerate(self.levels)}
-        loose = {_loosely(level): code for level, code in reversed(exact.items())}
-        known = [exact.get(text, loose.get(_loosely(text), _UNSEEN)) for text in labels]
-        codes: Ints = np.array([*known, _MISSING])[found]
-        if _UNSEEN in known:
-            unseen = [text for text, code in zip(labels, known, strict=True) if code == _UNSEEN]
+        known = match_labels(labels, self.levels)
+        codes: Ints = np.array([*known, NO_LABEL])[found]
+        if NEW_LABEL in known:
+            unseen = [text for text, code in zip(labels, known, strict=True) if code == NEW_LABEL]
             notes.note(
                 f"Column {self.name!r} has categories not seen in training "
                 f"({checks.listing(unseen, 4)}), in "
-                f"{checks.counted(int(np.sum(codes == _UNSEEN)), 'row')}. "
+                f"{checks.counted(int(np.sum(codes == NEW_LABEL)), 'row')}. "
                 "Their predictions allow for any known category, and are less sure."
             )
         return codes
@@ -84,11 +85,6 @@ class Category(Column):
         if self.effects:
             return np.hstack([np.array(self.effects).T[np.maximum(codes, 0)], features])
         return np.asarray(features)
-
-
-def _loosely(label: str) -> str:
-    """Forget letter case, and the leading zeros that a spreadsheet drops from a code."""
-    return label.lstrip("0") if label.isdigit() else label.casefold()
 
 
 def _effects(codes: Ints, targets: Floats, levels: int) -> Floats:

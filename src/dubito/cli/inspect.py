@@ -1,0 +1,58 @@
+"""`dubito inspect`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument
+
+from dubito.cli.options import AsJson, Reading
+from dubito.cli.output import print_json, print_table
+from dubito.common import checks
+
+
+def inspect(
+    path: Annotated[Path, Argument(metavar="DATA|MODEL", help="A table or a model file.")],
+    reading: Reading,
+    json: AsJson = False,
+) -> None:
+    """Show how a table is read, or what a model holds."""
+    from dubito.storage.container import is_container
+
+    if is_container(path):
+        from dubito.estimators.loading import load
+        from dubito.evaluation.description import describe_model
+
+        model = load(path)
+        description, closing = describe_model(model), f"\n{model.diagnostics_}"
+    else:
+        from dubito.cli.reading import Table
+        from dubito.tables.description import describe_table
+
+        table = Table(path, reading)
+        description, closing = describe_table(table.guessed(), table.kinds), ""
+        if not json:
+            description = table.raw.details | description
+    if json:
+        print_json(description)
+        return
+
+    facts = {key: value for key, value in description.items() if key != "columns"}
+    print_table([[k, _text(v)] for k, v in facts.items() if not isinstance(v, dict)], 2)
+    lines = [[c["name"], c["kind"], c["missing"], _content(c)] for c in description["columns"]]
+    print()
+    print_table([["column", "kind", "missing", "content"], *lines], 4)
+    if closing:
+        print(closing)
+
+
+def _text(value: Any) -> str:
+    return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
+def _content(column: dict[str, Any]) -> str:
+    if "levels" in column:
+        levels = column["levels"]
+        return f"{checks.counted(len(levels), 'level')}: {checks.listing(levels, 4)}"
+    if "mean" in column:
+        return "{min:.6g} to {max:.6g}, mean {mean:.6g}".format(**column)
+    return "{min} to {max}".format(**column) if "min" in column else column["reason"]

@@ -1,0 +1,71 @@
+"""Read a command's table under the user's options."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from dubito.cli.options import Reading
+from dubito.model.fitted import Fitted
+from dubito.tables.columns.date import Date
+from dubito.tables.files.formats import read_raw
+from dubito.tables.frames import find_columns
+from dubito.tables.options import ReadOptions
+from dubito.tables.reader import typed
+
+
+class Table:
+    """A file's cells. Only the columns that a command uses are converted, or can stop it."""
+
+    def __init__(self, path: Path, reading: Reading) -> None:
+        kinds = {
+            name: kind
+            for kind in ("number", "category", "date")
+            for name in getattr(reading, kind) or []
+        }
+        self.options = ReadOptions(
+            reading.sep,
+            reading.decimal,
+            reading.encoding,
+            reading.header_row,
+            reading.sheet,
+            reading.date_order,
+            reading.missing or (),
+        )
+        self.raw = read_raw(path, self.options)
+        self.kinds = dict(zip(self.find(kinds), kinds.values(), strict=True))
+
+    def find(self, names: Iterable[str]) -> list[str]:
+        return find_columns(self.raw.cells.columns, names)
+
+    def guessed(self, without: Iterable[str] = ()) -> pd.DataFrame:
+        """The columns as the reader takes them to be."""
+        names = self.raw.cells.columns.drop(self.find(without))
+        return typed(self.raw, replace(self.options, column_kinds=self.kinds), list(names))
+
+    def column(self, name: str) -> pd.Series:
+        return self.guessed(self.raw.cells.columns.drop(self.find([name]))).iloc[:, 0]
+
+    def inputs_for(self, fitted: Fitted) -> pd.DataFrame:
+        """A model's inputs, each read as the kind that it was in training."""
+        schema, cells = fitted.schema, self.raw.cells
+        if schema.named:
+            names = self.find(column.name for column in schema.used)
+        else:
+            positions = cells.columns.drop(fitted.targets.names, errors="ignore")
+            names = list(schema.select(pd.DataFrame([positions])).iloc[0])
+        pairs = list(zip(names, schema.used, strict=True))
+        options = replace(self.options, column_kinds={name: column.kind for name, column in pairs})
+        orders = {name: column.order for name, column in pairs if isinstance(column, Date)}
+        frame = typed(self.raw, options, names, orders)
+        frame = frame.set_axis([column.name for column in schema.used], axis=1)
+        return frame.reindex(columns=[column.name for column in schema.columns])
+
+    def targets_for(self, fitted: Fitted) -> pd.Series | pd.DataFrame:
+        names = self.find(fitted.targets.names)
+        kind = "number" if fitted.targets.classes is None else "category"
+        frame = typed(
+            self.raw, replace(self.options, column_kinds=dict.fromkeys(names, kind)), names
+        )
+        return frame[names[0]] if len(names) == 1 else frame

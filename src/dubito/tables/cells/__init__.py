@@ -1,0 +1,1 @@
+"""Raw cells to numbers, dates and labels."""

@@ -1,0 +1,77 @@
+"""What all kinds of cell share: tidy text, the spellings of nothing, and naming rows."""
+
+import unicodedata
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from dubito.common.arrays import Floats, Mask
+
+# Missing in a column of any kind, in any letter case.
+ALWAYS_MISSING = frozenset(
+    {"", "?", "n/a", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "(null)", "\\n"}
+    | {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+)
+# Missing among numbers and dates, but possibly the name of a category.
+MISSING = ALWAYS_MISSING | {
+    *("na", "n.a.", "n.a", "none", "nil", "missing", "unknown", "(blank)", "undefined"),
+    *("-", "--", "---", "–", "—", ".", "..", "..."),
+}
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """What the user or the rest of the file says about reading a column."""
+
+    decimal: str | None = None  # as the user set it
+    likely_decimal: str | None = "."  # None if the file gives no hint
+    date_order: str | None = None
+    likely_date_order: str | None = None
+    na_is_missing: bool = False
+
+
+def tidy(value: object) -> str:
+    """One spelling for text that looks the same, and for a code as 1, 1.0 or "1"."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).replace("\u200b", "").replace("\ufeff", "")
+    return " ".join(text.replace("\0", "").split())
+
+
+class Distinct:
+    """A column's distinct texts, so that each is parsed once however often it occurs."""
+
+    def __init__(self, values: pd.Series) -> None:
+        try:
+            codes, uniques = pd.factorize(values)
+        except TypeError:  # lists and dicts
+            codes, uniques = pd.factorize(values.map(str, na_action="ignore"))
+        self.codes = np.where(codes < 0, len(uniques), codes)
+        self.texts = pd.Series([*map(tidy, uniques.tolist()), ""], dtype="string[pyarrow]")
+        self.counts = np.bincount(self.codes, minlength=len(self.texts))
+        self.index = values.index
+
+    def among(self, words: frozenset[str]) -> Mask:
+        return self.texts.str.lower().isin(words).to_numpy(bool)
+
+    def count(self, chosen: Mask) -> int:
+        return int(self.counts[chosen].sum())
+
+    def where(self, chosen: Mask) -> str:
+        """Name the first rows that hold the chosen texts."""
+        return name_rows(chosen[self.codes], self.index, self.texts.to_numpy()[self.codes])
+
+
+def name_rows(chosen: Mask, index: pd.Index | None, values: np.ndarray | Floats) -> str:
+    """Rows count from 1. An index called "line" holds each row's line in its file."""
+    rows = np.flatnonzero(chosen)
+    named = [
+        (repr(values[row][:40]) if isinstance(values[row], str) else f"{values[row]:g}")
+        + f" in row {row + 1}"
+        + (f" (line {index[row]})" if index is not None and index.name == "line" else "")
+        for row in rows[:5]
+    ]
+    return ", ".join(named) + (f" and {len(rows) - 5:,} more" if len(rows) > 5 else "")

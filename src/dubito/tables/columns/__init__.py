@@ -1,0 +1,1 @@
+"""Fitted columns: typed values to features."""

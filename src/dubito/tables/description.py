@@ -1,0 +1,19 @@
+"""What a table's columns were taken to be, as plain data."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dubito.tables.schema import Schema
+
+
+def describe_table(frame: pd.DataFrame, kinds: Mapping[str, str]) -> dict[str, Any]:
+    """Infinities, which the reader has reported, count as missing here."""
+    floats = frame.select_dtypes("floating").columns
+    frame = frame.assign(**{name: frame[name].where(np.isfinite(frame[name])) for name in floats})
+    with warnings.catch_warnings(action="ignore"):
+        schema, _ = Schema.fit(frame, True, np.zeros((len(frame), 1)), kinds)
+    return {"rows": len(frame), "columns": [column.describe() for column in schema.columns]}

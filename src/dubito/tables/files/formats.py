@@ -1,0 +1,33 @@
+"""Tell a file's format from its content, whatever its name."""
+
+import re
+
+from dubito.tables.files.delimited import read_delimited
+from dubito.tables.files.encoding import decode
+from dubito.tables.files.raw import RawTable
+from dubito.tables.files.records import read_json, read_parquet
+from dubito.tables.files.source import Source, read_bytes
+from dubito.tables.files.workbook import read_workbook
+from dubito.tables.options import ReadOptions
+
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+def read_raw(source: Source, options: ReadOptions) -> RawTable:
+    data = read_bytes(source)
+    if data.startswith(_WORKBOOKS):
+        return _described(read_workbook(data, options), format="workbook")
+    if options.sheet is not None:
+        raise ValueError("The file is not a workbook, so it has no sheets. Leave out --sheet.")
+    if data.startswith(b"PAR1\x15"):
+        return _described(read_parquet(data), format="Parquet")
+    if data[5:9] == b"\0\0\0{":
+        raise ValueError("That is a model file, where a table belongs. Check the arguments' order.")
+    text, encoding = decode(data, options.encoding)
+    if re.match(r'\s*(\[\s*)?\{\s*["}]', text):
+        return _described(read_json(text), format="JSON", encoding=encoding)
+    return _described(read_delimited(text, options), format="text", encoding=encoding)
+
+
+def _described(table: RawTable, **details: str) -> RawTable:
+    return table._replace(details=details | table.details)

@@ -1,0 +1,108 @@
+"""Write a table as CSV, TSV, xlsx, Parquet or JSON Lines, by the file's ending.
+
+A spreadsheet runs a cell that starts with =, +, - or @ as a formula. In text files such a cell
+gets a leading apostrophe, unless it is just a number. In xlsx it is stored as text.
+"""
+
+import gzip
+import io
+import sys
+from pathlib import Path
+from typing import IO
+
+import pandas as pd
+from pandas.api import types
+
+from dubito.common.files import replacing
+from dubito.tables.cells.numbers import are_codes, plain_numbers
+
+_FORMULA_START = r"\s*[-=+@＝＋－＠]|[\t\r]"
+_SIGNED_NUMBER = r" *[-+][$€£]?[.,]?\d[\d.,' ]*(?:[eE][-+]?\d+)?[ %€]*"
+_SHEET_ROWS, _SHEET_CELL_CHARACTERS = 1_048_575, 32_767
+
+
+def write_table(frame: pd.DataFrame, path: Path | None) -> None:
+    """Without a path, write CSV to standard output."""
+    if path is None or str(path) == "-":
+        sys.stdout.flush()
+        _write_text(frame, sys.stdout.buffer, ",")
+        return
+    ending = Path(path.name.lower().removesuffix(".gz")).suffix
+    with replacing(path) as file:
+        if path.suffix.lower() == ".gz":
+            with gzip.GzipFile("", "wb", fileobj=file) as packed:
+                _write(frame, packed, ending)  # type: ignore[arg-type]
+        else:
+            _write(frame, file, ending)
+
+
+def _write(frame: pd.DataFrame, file: IO[bytes], ending: str) -> None:
+    if ending == ".xlsx":
+        file.write(_workbook(_with_numbers(frame)))
+    elif ending == ".parquet":
+        file.write(_with_numbers(frame).to_parquet(index=False))
+    elif ending in (".jsonl", ".ndjson"):
+        lines = _with_numbers(frame).to_json(
+            orient="records", lines=True, date_format="iso", double_precision=15
+        )
+        file.write(lines.encode())
+    else:
+        _write_text(frame, file, "\t" if ending == ".tsv" else ",")
+
+
+def _is_text(values: pd.Series) -> bool:
+    return not (types.is_numeric_dtype(values) or types.is_datetime64_any_dtype(values))
+
+
+def _write_text(frame: pd.DataFrame, file: IO[bytes], sep: str) -> None:
+    safe = {
+        name: _defused(values) if _is_text(values) else values for name, values in frame.items()
+    }
+    header = _defused(pd.Series(frame.columns)).tolist()
+    pd.DataFrame(safe).to_csv(file, sep=sep, header=header, index=False, lineterminator="\n")
+
+
+def _defused(values: pd.Series) -> pd.Series:
+    # A bare carriage return is not quoted on writing, and would start a new row on reading.
+    texts = values.astype("string").fillna("").str.replace(r"\r\n?", "\n", regex=True)
+    risky = texts.str.match(f"(?:{_FORMULA_START})") & ~texts.str.fullmatch(_SIGNED_NUMBER)
+    return texts.mask(risky, "'" + texts) if risky.any() else texts
+
+
+def _with_numbers(frame: pd.DataFrame) -> pd.DataFrame:
+    """Typed formats get numbers where a text column holds nothing else."""
+
+    def converted(values: pd.Series) -> pd.Series:
+        if not _is_text(values):
+            return values
+        texts = values.astype("string[pyarrow]")
+        numbers = plain_numbers(texts)
+        return texts if numbers is None or are_codes(texts) else pd.Series(numbers, values.index)
+
+    return pd.DataFrame({name: converted(values) for name, values in frame.items()})
+
+
+def _workbook(frame: pd.DataFrame) -> bytes:
+    import xlsxwriter
+
+    longest = max(
+        (frame[c].str.len().fillna(0).max() for c in frame if _is_text(frame[c])), default=0
+    )
+    if len(frame) > _SHEET_ROWS or longest > _SHEET_CELL_CHARACTERS:
+        raise ValueError("A worksheet cannot hold so many rows, or so long a cell. Write a CSV.")
+    content = io.BytesIO()
+    settings = {"in_memory": True, "nan_inf_to_errors": True, "remove_timezone": True}
+    with xlsxwriter.Workbook(
+        content, settings | {"default_date_format": "yyyy-mm-dd hh:mm"}
+    ) as book:
+        sheet = book.add_worksheet()
+        for column, (name, values) in enumerate(frame.items()):
+            sheet.write_string(0, column, name)
+            for row, (value, known) in enumerate(
+                zip(values.tolist(), values.notna(), strict=True), 1
+            ):
+                if known:
+                    (sheet.write_string if isinstance(value, str) else sheet.write)(
+                        row, column, value
+                    )
+    return content.getvalue()

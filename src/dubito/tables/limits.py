@@ -1,0 +1,31 @@
+"""Limits on a table, well above real use. `docs/tables.md` lists them."""
+
+COLUMNS = 10_000
+LEVELS = 100_000
+CLASSES = 500
+CELL_CHARACTERS = 100_000
+CELLS = 500_000_000
+SHEET_CELLS = 50_000_000
+UNPACKED_BYTES = 4_000_000_000
+# A compressed file may unpack to this many times its size, or to the allowance if that is more.
+UNPACKING_RATIO = 200
+UNPACKING_ALLOWANCE = 100_000_000
+
+
+def check(what: str, found: int, limit: int, remedy: str) -> None:
+    if found > limit:
+        raise ValueError(f"{what}: {found:,}, and the limit is {limit:,}. {remedy}")
+
+
+def check_shape(rows: int, columns: int, cells: int = CELLS) -> None:
+    check("Too many columns", columns, COLUMNS, "Select fewer, or check the separator (--sep).")
+    check("Too many cells", rows * columns, cells, "Use part of the table, or remove stray cells.")
+
+
+def check_unpacked(size: int, packed: int) -> None:
+    limit = min(UNPACKED_BYTES, max(UNPACKING_ALLOWANCE, UNPACKING_RATIO * packed))
+    if size > limit:
+        raise ValueError(
+            f"The file unpacks to more than {limit:,} bytes, the limit for one of its size. "
+            "If it is a real table, unpack it first or save it as plain CSV."
+        )

@@ -1,0 +1,40 @@
+"""What a user can settle about how a file is read. None leaves it to be guessed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from dubito.common import checks
+
+KINDS = ("number", "category", "date")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    sep: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    header_row: int | None = None
+    sheet: str | int | None = None
+    date_order: str | None = None
+    missing: Sequence[str] = ()
+    column_kinds: Mapping[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        sep = {"\\t": "\t", "tab": "\t", "space": " "}.get(self.sep or "", self.sep)
+        object.__setattr__(self, "sep", sep)
+        if sep is not None and (len(sep) != 1 or sep in '"\r\n'):
+            raise ValueError(f"The separator must be one character, tab or space, not {sep!r}.")
+        if self.decimal is not None:
+            checks.one_of("decimal mark", self.decimal, [".", ","])
+        if self.date_order is not None:
+            checks.one_of("date order", self.date_order, ["dmy", "mdy"])
+        if self.header_row is not None:
+            checks.whole("The header row", self.header_row, least=0)
+        check_kinds(self.column_kinds)
+
+
+def check_kinds(kinds: object) -> None:
+    if not isinstance(kinds, Mapping):
+        raise ValueError(f"column_kinds must map column names to kinds, not be {kinds!r}.")
+    for kind in kinds.values():
+        checks.one_of("column kind", kind, KINDS)
