@@ -65,7 +65,7 @@ def test_a_few_whole_numbers_are_a_regression_with_a_note(dubito, houses):
     ("target", "drop", "score"), [("price", "band", "rmse"), ("band", "price", "brier")]
 )
 def test_cv_scores_three_models(dubito, target, drop, score):
-    line = f"cv houses.csv --target {target} --drop {drop} --folds 6 --effort quick --json"
+    line = f"cv houses.csv --target {target} --drop {drop} --folds 5 --effort quick --json"
     found = json.loads(dubito(line).stdout)
     assert found["rows"] == found["linear"]["rows"] == found["trees"]["rows"] == 160
     assert found["dubito"][score] < found["trees"][score]

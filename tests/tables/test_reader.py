@@ -61,6 +61,7 @@ def in_other_formats():
         CLEAN.replace("\nÉlm", "\n\n   \nÉlm"),
         CLEAN.replace("\nÉlm", "\nname,size,day\nÉlm"),
         CLEAN.replace("day\n", "day\n,(m),(date)\n"),
+        CLEAN.replace("day\n", "day\n,$,\n"),
         "sep=;\n" + CLEAN.replace(",", ";"),
         "Trees, by size\n\n" + CLEAN,
         "Exported:,2024-01-01\nBy:,a script\n" + CLEAN,

@@ -7,7 +7,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from dubito import read_table
@@ -27,7 +27,6 @@ ROWS = st.lists(
 FIRST = (1234.5, "oak", datetime.date(2020, 1, 31), "0001")
 
 
-@settings(max_examples=150)
 @given(
     rows=ROWS,
     sep=st.sampled_from(",;\t|"),

@@ -3,16 +3,19 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from dubito.cli.options import Reading
-from dubito.model.fitted import Fitted
 from dubito.tables.columns.date import Date
 from dubito.tables.files.formats import read_raw
 from dubito.tables.frames import find_columns
 from dubito.tables.options import ReadOptions
 from dubito.tables.reader import typed
+
+if TYPE_CHECKING:  # reading a table should not wait for JAX
+    from dubito.model.fitted import Fitted
 
 
 class Table:
@@ -47,7 +50,7 @@ class Table:
     def column(self, name: str) -> pd.Series:
         return self.guessed(self.raw.cells.columns.drop(self.find([name]))).iloc[:, 0]
 
-    def inputs_for(self, fitted: Fitted) -> pd.DataFrame:
+    def inputs_for(self, fitted: "Fitted") -> pd.DataFrame:
         """A model's inputs, each read as the kind that it was in training."""
         schema, cells = fitted.schema, self.raw.cells
         if schema.named:
@@ -62,7 +65,7 @@ class Table:
         frame = frame.set_axis([column.name for column in schema.used], axis=1)
         return frame.reindex(columns=[column.name for column in schema.columns])
 
-    def targets_for(self, fitted: Fitted) -> pd.Series | pd.DataFrame:
+    def targets_for(self, fitted: "Fitted") -> pd.Series | pd.DataFrame:
         names = self.find(fitted.targets.names)
         kind = "number" if fitted.targets.classes is None else "category"
         frame = typed(

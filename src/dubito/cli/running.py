@@ -70,7 +70,9 @@ def _run(function: Callable[[], None]) -> None:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)
-            warnings.filterwarnings("ignore", ".*persistent compilation cache")  # it only saves time
+            warnings.filterwarnings(
+                "ignore", ".*persistent compilation cache"
+            )  # it only saves time
             warnings.showwarning = show
             function()
             sys.stdout.flush()

@@ -1,24 +1,28 @@
 """Read a file as a typed DataFrame."""
 
-from collections import Counter
+import re
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api import types
 
 from dubito.common import checks, notes
 from dubito.tables.cells import numbers
 from dubito.tables.cells.interpret import DATE_ORDER, interpret
-from dubito.tables.cells.text import Conventions, Distinct
+from dubito.tables.cells.text import MISSING, Conventions, Distinct
 from dubito.tables.files.formats import read_raw
 from dubito.tables.files.raw import RawTable
 from dubito.tables.files.source import Source
 from dubito.tables.frames import find_columns
 from dubito.tables.options import ReadOptions
 
-_SAMPLE_CELLS = 20_000
+_SAMPLE_ROWS = 300
+_MANY_ROWS = 50_000  # past which columns are converted side by side
+_DATE_NAME = re.compile(r"(?i)date|datum|day|time|when")
 
 
 def read_table(
@@ -64,15 +68,21 @@ def typed(
     cells, given = table.cells, options.column_kinds
     kinds = dict(zip(find_columns(cells.columns, given), given.values(), strict=True))
     conventions = _conventions(table, options)
-    result = {}
-    for name in cells.columns if columns is None else columns:
+    names = list(cells.columns if columns is None else columns)
+
+    def convert(name: str) -> pd.Series:
         own = replace(conventions, likely_date_order=(date_orders or {}).get(name))
-        result[name] = interpret(_blanked(cells[name], options.missing), name, own, kinds.get(name))
+        return interpret(_blanked(cells[name], options.missing), name, own, kinds.get(name))
+
+    with ThreadPoolExecutor(min(4, pa.cpu_count())) as pool:
+        apply = pool.map if len(cells) > _MANY_ROWS else map
+        result = dict(zip(names, apply(convert, names), strict=True))
     frame = pd.DataFrame(result, pd.RangeIndex(len(cells)), copy=False)
     orders = {name: values.attrs.get(DATE_ORDER) for name, values in result.items()}
     if any(orders.values()):
         frame.attrs[DATE_ORDER] = {name: order for name, order in orders.items() if order}
     _warn_of_infinities(frame)
+    _note_serial_dates(frame.drop(columns=list(kinds), errors="ignore"))
     return frame
 
 
@@ -89,28 +99,36 @@ def _conventions(table: RawTable, options: ReadOptions) -> Conventions:
     """What the file as a whole shows: its decimal mark, and how it spells a missing number."""
     cells = table.cells
     text = [name for name in cells if types.is_string_dtype(cells[name])][:200]
-    sample = cells[text].iloc[:: 1 + len(cells) * len(text) // _SAMPLE_CELLS]
-    marks: Counter[str | None] = Counter()
-    gaps = set()
-    for name in text:
-        column = Distinct(sample[name])
-        filled = column.texts[column.texts.str.contains(r"\d")]
-        if not len(filled) or not all(map(numbers.NUMBER_LIKE.fullmatch, filled[:20])):
-            continue
-        gaps |= set(column.texts[column.counts > 0]) & {"", "NA"}
-        if filled.str.contains("[.,]").any():
-            marks[numbers.parse(column, Conventions()).decimal] += 1
+    sample = {name: _sample(cells[name]) for name in text}
+    marks, gaps = set(), set()
+    for texts in sample.values():
+        filled = [cell for cell in texts if cell.lower() not in MISSING]
+        numeric = list(filter(numbers.NUMBER_LIKE.fullmatch, filled))
+        if len(numeric) > len(filled) / 2:
+            gaps |= texts & {"", "NA"}
+            marks |= set(map(numbers.evident_mark, numeric))
     shown = {mark for mark in marks if mark}
     if len(shown) == 1:
         likely = shown.pop()
     else:  # semicolons suggest decimal commas, and tabs suggest nothing
-        with_commas = any(sample[name].str.contains(r"\d,\d{3}").any() for name in text)
+        with_commas = any(re.search(r"\d,\d{3}", " ".join(texts)) for texts in sample.values())
         likely = None if table.sep == ";" or (table.sep not in (",", None) and with_commas) else "."
     na_is_missing = bool(table.sep or "sheet" in table.details) and gaps != {""}
     return Conventions(options.decimal, likely, options.date_order, None, na_is_missing)
+
+
+def _sample(values: pd.Series) -> set[str]:
+    ends = [*values.iloc[:_SAMPLE_ROWS].tolist(), *values.iloc[-_SAMPLE_ROWS:].tolist()]
+    return {cell.strip()[:100] for cell in ends if isinstance(cell, str)}
 
 
 def _warn_of_infinities(frame: pd.DataFrame) -> None:
     floats = frame.select_dtypes("floating")
     if names := [name for name in floats if np.isinf(floats[name].to_numpy()).any()]:
         notes.warn(f"Column {checks.listing(names)} holds infinity, which no model accepts.")
+
+
+def _note_serial_dates(frame: pd.DataFrame) -> None:
+    for name in frame.select_dtypes("number"):
+        if _DATE_NAME.search(name) and frame[name].min() > 20_000 and frame[name].max() < 60_000:
+            notes.note(f"Column {name!r} was read as numbers. If they are dates, use --date.")

@@ -65,9 +65,9 @@ def _already_typed(values: pd.Series, name: str, kind: str | None) -> pd.Series 
 def _plain_text(values: pd.Series, conventions: Conventions, kind: str | None) -> pd.Series | None:
     if (found := numbers.plain_numbers(values)) is None:
         return None
-    if np.any(found != np.floor(found), where=~np.isnan(found)):
+    if any(np.any(part > np.floor(part)) for part in (found[:100], found)):
         settled = (conventions.decimal or conventions.likely_decimal) == "."
-        return pd.Series(found) if settled else None
+        return pd.Series(found, copy=False) if settled else None
     texts = values.astype("string[pyarrow]")
     if kind is None and numbers.are_codes(texts):
         return None

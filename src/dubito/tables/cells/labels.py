@@ -92,21 +92,29 @@ def _categorical(labels: np.ndarray, cells: Distinct) -> pd.Series:
 def _are_short_codes(labels: np.ndarray) -> bool:
     """Beside EU, APAC or DE, the text NA is North America or Namibia."""
     others = [label for label in labels[:1000] if label != "NA"]
-    return any(len(label) == 2 for label in others) and all(
-        label.isupper() and len(label) <= 5 for label in others
+    return (
+        any(len(label) == 2 for label in others)
+        and all(len(label) <= 5 for label in others)
+        and sum(label.isupper() for label in others) > len(others) / 2
     )
 
 
 def _spelling_variants(labels: np.ndarray, counts: np.ndarray) -> dict[str, str]:
-    """Map rarer spellings of a word to its most common one. Short codes (Aa, AA) are left alone."""
+    """Map rarer spellings of a word to its most common one.
+
+    In short codes, case can be the meaning (the genotypes AA, Aa and aa), so there only a lone
+    exception is taken for a slip.
+    """
     groups: defaultdict[str, Counter[str]] = defaultdict(Counter)
     if len(labels) <= 1000:
         for label, count in zip(labels, counts, strict=True):
-            if label and len(label) > 2 and not label[0].isdigit():
+            if label and not label[0].isdigit():
                 groups[unicodedata.normalize("NFKC", label).casefold().rstrip(".")][label] += count
     merged = {}
     for spellings in groups.values():
         if all(s.islower() or s.isupper() or s in (s.title(), s.capitalize()) for s in spellings):
-            usual = spellings.most_common(1)[0][0]
+            usual, count = spellings.most_common(1)[0]
+            if len(usual) <= 2 and not (count > 1 and spellings.total() == count + 1):
+                continue
             merged |= {spelling: usual for spelling in spellings if spelling != usual}
     return merged

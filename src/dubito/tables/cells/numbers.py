@@ -40,19 +40,31 @@ class Numbers(NamedTuple):
 def plain_numbers(values: pd.Series) -> Floats | None:
     """The fast path, for text that is nothing but plain numbers and blanks."""
     try:
-        array = pa.array(values, pa.string(), from_pandas=True)
+        array = pa.array(values, pa.large_string(), from_pandas=True)
         array[:50].filter(pc.not_equal(array[:50], "")).cast(pa.float64())  # most text fails here
-        if pc.any(blank := pc.equal(array, "")).as_py():
-            array = pc.if_else(blank, None, array)
-        return array.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        try:
+            found = array.cast(pa.float64())
+        except pa.ArrowInvalid:
+            found = pc.if_else(pc.equal(array, ""), None, array).cast(pa.float64())
+        return found.to_numpy(zero_copy_only=False)
     except (pa.ArrowInvalid, pa.ArrowTypeError):
         return None
 
 
 def are_codes(texts: pd.Series) -> bool:
     """Whole numbers that would lose something as numbers: leading zeros, or their last digits."""
+    texts = pd.Series(texts.unique())
     pattern = rf"0\d+|\d{{{_LONGEST_WHOLE + 1},}}"
     return bool(texts.str.fullmatch(pattern).any()) and not texts.str.contains(r"\d[.,]\d").any()
+
+
+def evident_mark(text: str) -> str | None:
+    """The decimal mark, if this number alone shows it."""
+    match = re.search(
+        r"(?:\d{4}|(?<![\d.,])0?|\d[.,]\d{3})([.,])\d+\D*$|([.,])(?:\d\d?|\d{4,})\D*$", text
+    )
+    mark = match and (match[1] or match[2])
+    return mark if mark and text.count(mark) == 1 else None
 
 
 def parse(cells: Distinct, conventions: Conventions) -> Numbers:

@@ -21,17 +21,17 @@ from dubito.tables.options import ReadOptions
 
 _SEPARATORS = "\t;|,"  # a tie goes to the earlier, since a comma can also be a decimal mark
 _NO_SEPARATOR = "\x1f"
-_HEAD_CHARACTERS = 2_000_000
+_HEAD_BYTES = 1_000_000
 _END = "\x1e"
 
 
-def read_delimited(text: str, options: ReadOptions) -> RawTable:
-    head = text[:_HEAD_CHARACTERS]
-    if len(text) > len(head):
+def read_delimited(text: bytes, options: ReadOptions) -> RawTable:
+    head = text[:_HEAD_BYTES].decode(errors="ignore")
+    if len(text) > _HEAD_BYTES:
         head = head[: max(head.rfind("\n"), head.rfind("\r")) + 1] or head
     declared = re.match(r'"?sep=(.)"?[ ,;\t]*(?=[\r\n])', head)
     if declared:
-        text, head = text[declared.end() :], head[declared.end() :]
+        text, head = text[len(declared[0].encode()) :], head[declared.end() :]
     sep = options.sep or (declared[1] if declared else _guess_separator(head))
 
     rows, lines = [], []
@@ -45,7 +45,7 @@ def read_delimited(text: str, options: ReadOptions) -> RawTable:
     if skip is not None and sep != " " and sep.isascii() and f'{sep} "' not in head:
         cells = _regular_body(text, sep, skip, len(layout.header))
     if cells is None:
-        cells, layout = _any_body(text, sep, layout)
+        cells, layout = _any_body(text.decode(), sep, layout)
     details = {"separator": repr(sep), "header": f"line {layout.header_row}"}
     if not layout.header_row:
         details["header"] = "none"
@@ -105,16 +105,19 @@ def _guess_separator(head: str) -> str:
     return _NO_SEPARATOR
 
 
-def _regular_body(text: str, sep: str, skip: int, width: int) -> pd.DataFrame | None:
+def _regular_body(text: bytes, sep: str, skip: int, width: int) -> pd.DataFrame | None:
     """The fast path, for rows that all have `width` cells."""
-    if '"' in text and text.count('"') % 2:
+    quoted = b'"' in text
+    if quoted and text.count(b'"') % 2:
         return None
     names = list(map(str, range(width)))
     try:
         table = pyarrow.csv.read_csv(
-            pa.py_buffer(text.encode()),
+            pa.py_buffer(text),
             pyarrow.csv.ReadOptions(skip_rows=skip, column_names=names, block_size=1 << 22),
-            pyarrow.csv.ParseOptions(delimiter=sep, newlines_in_values='"' in text, ignore_empty_lines=False),
+            pyarrow.csv.ParseOptions(
+                delimiter=sep, newlines_in_values=quoted, ignore_empty_lines=False
+            ),
             pyarrow.csv.ConvertOptions(
                 check_utf8=False, column_types=dict.fromkeys(names, pa.large_string())
             ),

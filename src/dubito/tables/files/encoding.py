@@ -1,4 +1,4 @@
-"""Bytes to text."""
+"""Text in any encoding to UTF-8."""
 
 import codecs
 from itertools import islice, pairwise
@@ -15,11 +15,13 @@ _CANDIDATES = ["cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp12
 _CANDIDATES += ["cp932", "gb18030", "cp949", "cp950", "mac_roman", "utf_16_le", "utf_16_be"]
 
 
-def decode(data: bytes, encoding: str | None) -> tuple[str, str]:
-    """Return the text and its encoding."""
+def to_utf8(data: bytes, encoding: str | None) -> tuple[bytes, str]:
+    """Return the text in UTF-8, and the encoding that it had."""
+    if encoding is None and data.isascii() and b"\0" not in data[:4096]:
+        return data, "utf-8"
     encoding = encoding or _guess(data)
     try:
-        return data.decode(encoding).removeprefix("\ufeff"), encoding
+        return data.decode(encoding).removeprefix("\ufeff").encode(), encoding
     except LookupError:
         raise ValueError(f"Unknown encoding {encoding!r}. Try utf-8, utf-16 or cp1252.") from None
     except UnicodeError as error:
@@ -34,7 +36,7 @@ def _guess(data: bytes) -> str:
             return encoding
     head = data[:4096]
     wide = head.count(0) > len(head) / 8
-    if not wide and (data.isascii() or _is_utf8(data)):
+    if not wide and _is_utf8(data):
         return "utf-8"
 
     from charset_normalizer import from_bytes

@@ -3,7 +3,7 @@
 import re
 
 from dubito.tables.files.delimited import read_delimited
-from dubito.tables.files.encoding import decode
+from dubito.tables.files.encoding import to_utf8
 from dubito.tables.files.raw import RawTable
 from dubito.tables.files.records import read_json, read_parquet
 from dubito.tables.files.source import Source, read_bytes
@@ -23,9 +23,9 @@ def read_raw(source: Source, options: ReadOptions) -> RawTable:
         return _described(read_parquet(data), format="Parquet")
     if data[5:9] == b"\0\0\0{":
         raise ValueError("That is a model file, where a table belongs. Check the arguments' order.")
-    text, encoding = decode(data, options.encoding)
-    if re.match(r'\s*(\[\s*)?\{\s*["}]', text):
-        return _described(read_json(text), format="JSON", encoding=encoding)
+    text, encoding = to_utf8(data, options.encoding)
+    if re.match(rb'\s*(\[\s*)?\{\s*["}]', text):
+        return _described(read_json(text.decode()), format="JSON", encoding=encoding)
     return _described(read_delimited(text, options), format="text", encoding=encoding)
 
 

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from dubito.common import checks, notes
 from dubito.tables import limits
@@ -15,7 +17,7 @@ from dubito.tables.cells.text import MISSING, tidy
 from dubito.tables.files.raw import column_names
 
 HEAD_ROWS = 300
-_UNIT = re.compile(r"[(\[].*[)\]]|%|°.?|[mckµμn]?[mgslLVAWN]|[kM]?Pa|h|Hz|ppm|\w{1,3}/\w{1,3}")
+_UNIT = re.compile(r"[(\[].*[)\]]|[%$€£]|°.?|[mckµμn]?[mgslLVAWN]|[kM]?Pa|h|Hz|ppm|\w{1,3}/\w{1,3}")
 _SUMMARY = re.compile(r"(?i)(grand )?(totals?|sum|mean|average|summe|gesamt):?")
 
 
@@ -90,9 +92,14 @@ def _guess(rows: list[list[str]]) -> tuple[int, int]:
 
     header = max(above, key=fitness)
     below = next(i for i in filled if i > header)
-    strange = words(below)
-    units = not is_data(below) and (len(strange) > 1 or any(map(_UNIT.fullmatch, strange)))
-    return header, below + 1 if units and below < data else header + 1
+    strange, marks = words(below), [cell for cell in rows[below] if cell]
+    only_units = all(cell == "-" or _UNIT.fullmatch(cell) for cell in marks)
+    units = (
+        len(strange) > 1
+        or any(map(_UNIT.fullmatch, strange))
+        or (only_units and len(marks) <= width / 2)
+    )
+    return header, below + 1 if units and below < data and not is_data(below) else header + 1
 
 
 def _typed_columns(body: list[list[str]]) -> list[int]:
@@ -124,21 +131,26 @@ def trim(cells: pd.DataFrame, header: list[str]) -> pd.DataFrame:
     limits.check_shape(*cells.shape)
     header = header + [""] * (cells.shape[1] - len(header))
     cells = cells.set_axis(column_names(header), axis=1)
-    for name in cells:
-        longest = int(cells[name].str.len().max()) if len(cells) else 0
-        remedy = "Shorten it, or look for a quote that is never closed."
-        limits.check(
-            f"Too many characters in a cell of {name!r}", longest, limits.CELL_CHARACTERS, remedy
-        )
+    for name, values in cells.items():
+        # Bytes are quicker to count than characters, and never fewer.
+        if (pc.max(pc.binary_length(pa.array(values))).as_py() or 0) > limits.CELL_CHARACTERS:
+            limits.check(
+                f"Too many characters in a cell of {name!r}",
+                values.str.len().max(),
+                limits.CELL_CHARACTERS,
+                "Shorten it, or look for a quote that is never closed.",
+            )
     unnamed = [name for name, given in zip(cells, header, strict=True) if not given.strip()]
     cells = cells.drop(columns=[name for name in unnamed if (cells[name].str.strip() == "").all()])
 
-    blank = _rows_equal_to(cells, [""] * cells.shape[1])
+    first = cells.iloc[:, 0].str.strip()
+    blank = _rows_equal_to(cells, first, [""] * cells.shape[1])
     if cells.shape[1] == 1:  # there, a blank line is a missing value, except at the end
         blank &= np.cumsum(~blank[::-1])[::-1] == 0
-    cells = cells[~blank] if blank.any() else cells
+    if blank.any():
+        cells, first = cells[~blank], first[~blank]
     if cells.shape[1] > 1 and not all(map(_is_value, cells.columns)):
-        repeats = _rows_equal_to(cells, list(cells.columns))
+        repeats = _rows_equal_to(cells, first, list(cells.columns))
         if repeats.any():
             notes.note(
                 f"Skipped the repeated header in line {checks.listing(cells.index[repeats])}."
@@ -150,13 +162,13 @@ def trim(cells: pd.DataFrame, header: list[str]) -> pd.DataFrame:
     return cells
 
 
-def _rows_equal_to(cells: pd.DataFrame, texts: list[str]) -> np.ndarray:
-    equal = np.ones(len(cells), bool)
-    for name, text in zip(cells, texts, strict=True):
-        column = cells[name] if equal.all() else cells[name][equal]
-        equal[equal] = (column.str.strip() == text).to_numpy(bool)
+def _rows_equal_to(cells: pd.DataFrame, first: pd.Series, texts: list[str]) -> np.ndarray:
+    """`first` is the first column, stripped. It rules out most rows at once."""
+    equal = (first == texts[0]).to_numpy(bool, copy=True)
+    for name, text in zip(cells.columns[1:], texts[1:], strict=True):
         if not equal.any():
             break
+        equal[equal] = (cells[name][equal].str.strip() == text).to_numpy(bool)
     return equal
 
 
