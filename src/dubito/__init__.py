@@ -10,12 +10,14 @@ if TYPE_CHECKING:
     from dubito.estimators.classifier import BNNClassifier
     from dubito.estimators.loading import load
     from dubito.estimators.regressor import BNNRegressor
+    from dubito.evaluation.comparison import compare
     from dubito.tables.reader import read_table
 
 __version__ = _VERSION
 __all__ = [
     "BNNClassifier",
     "BNNRegressor",
+    "compare",
     "likelihoods",
     "load",
     "methods",
@@ -27,6 +29,7 @@ __all__ = [
 _HOMES = {
     "BNNClassifier": "estimators.classifier",
     "BNNRegressor": "estimators.regressor",
+    "compare": "evaluation.comparison",
     "load": "estimators.loading",
     "read_table": "tables.reader",
 }

@@ -64,3 +64,14 @@ def test_the_demo_runs_as_a_program(tmp_path):
     assert float(lines["dubito"][-3]) < 1.03 * float(lines["linear"][-3])
     assert "warning" not in result.stderr
     assert (tmp_path / "demo" / "diabetes.dubito").exists()
+
+
+def test_priors_update_and_compare(dubito):
+    line = "fit houses.csv --target price --drop band --effort quick --hidden 4 -o sparse"
+    dubito(f"{line} --prior spike_and_slab:slab_weight=0.3,bound=2 --likelihood student_t")
+    assert "share of its weights" in dubito("inspect sparse").stdout
+    ranking = json.loads(dubito("compare houses.csv sparse price.dubito --json").stdout)
+    assert {row["method"] for row in ranking} == {"leave-one-out"}
+    assert ranking[0]["elpd"] > ranking[1]["elpd"]
+    assert "320 rows" in dubito("update sparse houses.csv").stdout
+    assert "different columns" in dubito("compare houses.csv sparse band.dubito", code=2).stderr

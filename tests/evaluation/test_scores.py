@@ -3,13 +3,14 @@ import pytest
 from sklearn import metrics
 
 from dubito.evaluation.scores import class_scores, is_training_table, score
+from dubito.model.fitted import Targets
 
 
 @pytest.mark.parametrize("classes", [2, 4])
 def test_class_scores_match_scikit_learn(classes):
     rng = np.random.default_rng(0)
     probabilities, y = rng.dirichlet(np.ones(classes), 50), rng.integers(classes, size=50)
-    found = class_scores(probabilities, y)
+    found = class_scores(probabilities, Targets(("y",), True, np.arange(classes)), y)
     assert found["log_loss"] == pytest.approx(metrics.log_loss(y, probabilities))
     assert found["brier"] == pytest.approx(metrics.brier_score_loss(y, probabilities))
     assert found["accuracy"] == metrics.accuracy_score(y, probabilities.argmax(axis=1))
@@ -25,5 +26,5 @@ def test_rows_without_a_target_are_not_scored(regressor, houses):
 
 
 def test_the_training_table_is_recognised(regressor, houses):
-    assert is_training_table(regressor, houses[1])
-    assert not is_training_table(regressor, houses[1] + 1)
+    assert is_training_table(regressor, houses[0][::-1], houses[1][::-1])
+    assert not is_training_table(regressor, houses[0][::-1], houses[1])

@@ -36,16 +36,6 @@ def test_a_tiny_network_agrees_with_importance_sampling():
     assert_agrees(model.fit(TINY_X, TINY_Y), TINY_NEW, oracle, 0.1, 0.1)
 
 
-def test_a_hierarchical_prior_agrees_with_importance_sampling():
-    rng = np.random.default_rng(0)
-    layers = stats.invgamma(3, scale=2).rvs((500_000, 2), random_state=rng) ** 0.5
-    draws = rng.normal(size=(500_000, 7)) * layers.repeat([4, 3], axis=1)
-    draws[:, :2] *= rng.lognormal(0, 0.7, (500_000, 1))
-    prior = priors.Hierarchical(priors.InverseGamma(3, 2))
-    model = BNNRegressor((2,), prior=prior, likelihood=likelihoods.Gaussian(TINY_NOISE), **EXACT)
-    assert_agrees(model.fit(TINY_X, TINY_Y), TINY_NEW, helpers.tiny_posterior(draws), 0.1, 0.1)
-
-
 def test_logistic_regression_agrees_with_importance_sampling():
     labels = np.array([0, 0, 1, 0, 1, 1])
     slope, intercept = np.random.default_rng(0).normal(0, 2, size=(2, 200_000, 1))

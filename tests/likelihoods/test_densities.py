@@ -5,8 +5,14 @@ from scipy import integrate, special, stats
 from dubito import likelihoods
 from dubito.likelihoods.base import Outputs, Units
 
-UNITS = Units(*(np.array([[value]]) for value in (1.0, 2.0, 1.0, 0.1)))
-CONTINUOUS = [likelihoods.Gaussian(), likelihoods.Gaussian(0.7), likelihoods.Heteroscedastic()]
+UNITS = Units(*(np.array([[value]]) for value in (1.0, 0.5, 1.0, 0.1)))
+CONTINUOUS = [
+    likelihoods.Gaussian(),
+    likelihoods.Gaussian(0.7),
+    likelihoods.Heteroscedastic(),
+    likelihoods.StudentT(),
+    likelihoods.LogNormal(),
+]
 
 
 def some_outputs(likelihood, draws=3, rows=4):
@@ -18,7 +24,7 @@ def some_outputs(likelihood, draws=3, rows=4):
 def test_a_fixed_noise_scale_is_in_the_targets_units():
     likelihood = likelihoods.Gaussian(0.7)
     outputs = some_outputs(likelihood)
-    expected = stats.norm(1 + 2 * outputs.values, 0.7)
+    expected = stats.norm(1 + 0.5 * outputs.values, 0.7)
     family = likelihood.observations(outputs, UNITS)
     np.testing.assert_allclose(family.log_density(0.3), expected.logpdf(0.3))
     np.testing.assert_allclose(family.cdf(0.3), expected.cdf(0.3))

@@ -7,7 +7,7 @@ from dubito.samplers.base import Target
 
 
 def run(sampler, log_density, dimension, tuning=400, kept=4000):
-    target = Target(log_density, jnp.float32(100))
+    target = Target(log_density, jnp.float32(100), None, None)
 
     def step(state, index):
         key = jax.random.fold_in(jax.random.key(0), index)

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from dubito.cli.compare import compare
 from dubito.cli.cv import cv
 from dubito.cli.demo import demo
 from dubito.cli.evaluate import evaluate
@@ -13,6 +14,7 @@ from dubito.cli.fit import fit
 from dubito.cli.inspect import inspect
 from dubito.cli.predict import predict
 from dubito.cli.running import command, keep_compiled_code
+from dubito.cli.update import update
 from dubito.common.version import VERSION
 
 app = typer.Typer(
@@ -23,7 +25,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for function in (demo, fit, predict, evaluate, cv, inspect):
+for function in (demo, fit, predict, evaluate, cv, compare, update, inspect):
     app.command()(command(function))
 
 

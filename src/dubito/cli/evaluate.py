@@ -15,9 +15,9 @@ def evaluate(
 
     checks.fraction("--level", level)
     estimator, table = load(model), Table(data, reading)
-    y = table.targets_for(estimator._fitted)
-    scores = score(estimator, table.inputs_for(estimator._fitted), y, level)
-    if is_training_table(estimator, y):
+    inputs, y = table.inputs_for(estimator._fitted), table.targets_for(estimator._fitted)
+    scores = score(estimator, inputs, y, level)
+    if is_training_table(estimator, inputs, y):
         notes.note("The model was fitted on these rows, so expect worse scores on new ones.")
     if json:
         print_json(scores)

@@ -41,6 +41,11 @@ def inspect(
     lines = [[c["name"], c["kind"], c["missing"], _content(c)] for c in description["columns"]]
     print()
     print_table([["column", "kind", "missing", "content"], *lines], 4)
+    if "inclusion" in description:
+        print()
+        print_table(
+            [["input", "share of its weights that are on"], *description["inclusion"].items()]
+        )
     if closing:
         print(closing)
 

@@ -57,9 +57,9 @@ class Settings:
     seed: Annotated[int, Option(min=0, max=2**32 - 1, help="The random seed.")] = 0
     hidden: Annotated[str, Option(help="Layer widths such as 32,32, or none for linear.")] = "auto"
     activation: Annotated[str, Option(help="relu, leaky_relu, tanh or silu.")] = "auto"
-    prior: Annotated[str, Option(help="A prior, such as gaussian:scale=0.5.")] = "auto"
-    likelihood: Annotated[str, Option(help="A likelihood, such as gaussian.")] = "auto"
-    method: Annotated[str, Option(help="A sampler, such as mclmc.")] = "auto"
+    prior: Annotated[str, Option(help="A prior, such as student_t:df=4,scale=0.5.")] = "auto"
+    likelihood: Annotated[str, Option(help="A likelihood, such as gaussian or poisson.")] = "auto"
+    method: Annotated[str, Option(help="mclmc, mams, nuts, sgld, psgld, sghmc or vi.")] = "auto"
     chains: Annotated[int | None, Option(help="How many chains to run.")] = None
     draws: Annotated[int | None, Option(help="How many draws each chain keeps.")] = None
     jobs: Annotated[int, Option(help="How many cores to use; -1 is all.")] = -1

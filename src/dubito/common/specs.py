@@ -7,6 +7,7 @@ A spec is hashable, so it can key compiled code. It has a text form for the comm
 import dataclasses
 import re
 from collections.abc import Iterable, Mapping
+from types import ModuleType
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -52,6 +53,11 @@ def tupled(value: Any) -> Any:
 
 
 S = TypeVar("S", bound=Spec)
+
+
+def exported(module: ModuleType, kind: Any) -> list[Any]:
+    """The classes of one kind in a module's `__all__`."""
+    return [cls for name in module.__all__ if issubclass(cls := getattr(module, name), kind)]
 
 
 class Registry(Generic[S]):

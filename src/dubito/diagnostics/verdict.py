@@ -20,6 +20,8 @@ _LEAST_DRAWS = 40
 _MOST_INSTABILITY = 0.3
 _MOST_DRIFT = 0.5
 _MOST_REJECTED = 0.3
+_MOST_DIVERGENT = 0.05
+_LEAST_SIGNAL = 0.15  # predictive sd
 _LEAST_MOVEMENT = 1e-4
 _MOST_SHORTFALL = 1.5  # nats per row
 
@@ -29,6 +31,8 @@ class Traces(NamedTuple):
     log_likelihood: Floats  # (chains, draws), the mean over rows
     networks: list[str]  # each chain's model
     rejected: Floats  # (chains,)
+    divergences: int | None = None  # for samplers that have them
+    signal: float | None = None  # for approximations: how much the prediction varies over rows
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,6 +46,7 @@ class Diagnostics:
     log_likelihood_ess: float
     instability: float
     rejected: float
+    divergences: int | None
     stuck_chains: list[int]
     networks: list[str]
     draws: int
@@ -60,7 +65,8 @@ class Diagnostics:
             "predictions": f"R-hat {self.rhat:.2f}, ESS {self.ess:.0f}",
             "log likelihood": f"R-hat {self.log_likelihood_rhat:.2f}, "
             f"ESS {self.log_likelihood_ess:.0f}",
-            "rejected steps": f"{self.rejected:.1%}",
+            "rejected steps": f"{self.rejected:.1%}"
+            + ("" if self.divergences is None else f" ({self.divergences:,} divergent)"),
             "stuck chains": checks.listing(self.stuck_chains) or "none",
         }
         verdict = (
@@ -76,7 +82,7 @@ class Diagnostics:
 
 
 def judge(traces: Traces) -> Diagnostics:
-    predictions, log_likelihood, networks, rejected = traces
+    predictions, log_likelihood, networks, rejected, divergences, _ = traces
     groups = [np.flatnonzero(np.array(networks) == name) for name in dict.fromkeys(networks)]
     # A quantity that is the same in every draw (a clipped output, say) tells nothing of mixing.
     varying = np.ptp(predictions, axis=(0, 1)) > 0
@@ -89,6 +95,7 @@ def judge(traces: Traces) -> Diagnostics:
         *_mixing(log_likelihood[..., None], groups),
         instability,
         float(rejected.mean()),
+        divergences,
         stuck,
         networks,
         predictions.shape[1],
@@ -144,6 +151,16 @@ def _problems(traces: Traces, stuck: list[int], instability: float) -> Iterator[
         yield (
             f"{checks.counted(len(stuck), 'chain')} of {chains} got stuck, so the intervals may "
             f"be wrong. {longer}, and check that the prior and any fixed noise suit the data."
+        )
+    if traces.divergences and traces.rejected.mean() > _MOST_DIVERGENT:
+        yield (
+            f"{traces.divergences:,} transitions diverged, so part of the posterior may be "
+            "missed. Raise the method's target_acceptance, to 0.95 say."
+        )
+    if traces.signal is not None and traces.signal < _LEAST_SIGNAL:
+        yield (
+            "The variational fit collapsed to the mean: it predicts about the same for every row. "
+            "Unless the inputs tell nothing, use method 'mclmc' or a smaller network."
         )
     if instability > _MOST_INSTABILITY:
         yield (

@@ -9,12 +9,15 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from dubito.common import checks
 from dubito.common.files import PathLike
 from dubito.diagnostics.verdict import Diagnostics
-from dubito.estimators import planning, training
+from dubito.estimators import training, updating
+from dubito.estimators.inclusion import inclusion_probabilities
 from dubito.estimators.targets import Observed
 from dubito.likelihoods.base import Likelihood
 from dubito.model.fitted import Fitted
+from dubito.model.posterior import Member, Posterior
 from dubito.priors.base import Prior
 from dubito.samplers.base import Sampler
 from dubito.storage import model_file
@@ -53,6 +56,8 @@ PARAMETERS = """
     ----------
     diagnostics_
         Whether sampling worked: `.ok`, `.rhat`, `.ess` and `.warnings`. It prints well.
+    inclusion_probabilities_
+        Under a sparse prior: how often each weight is on, by layer, unit and source.
     n_features_in_, feature_names_in_
         As in scikit-learn.
 """
@@ -106,11 +111,22 @@ class BaseBNN(BaseEstimator, ABC):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Sample the posterior. A row of weight 2 counts as two such rows."""
-        planning.check_arguments(self)
-        observed = self._observe(y)
-        rows = training.prepare(self, X, observed, sample_weight)
-        plan, data = training.set_up(self, rows, self._likelihood(observed))
-        return self._adopt(training.run(self, rows, plan, data))
+        return self._adopt(training.fit(self, X, y, sample_weight))
+
+    def update(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from new rows, without the old ones. This approximates a refit on all of them."""
+        check_is_fitted(self)
+        return self._adopt(updating.update(self, X, y, sample_weight))
+
+    def _prior(self, X: Any, y: Any, draws: int) -> tuple[Posterior, training.Training]:
+        checks.whole("draws", draws)
+        rows, plan, units = training.set_up(self, X, y, None)
+        rng = np.random.default_rng(plan.seed)
+        shares = zip(plan.models, np.array_split(np.arange(draws), len(plan.models)), strict=True)
+        members = (
+            Member(m, m.draw_from_prior(rng, len(own))[None]) for m, own in shares if len(own)
+        )
+        return Posterior(tuple(members), units), rows
 
     def save(self, path: PathLike) -> None:
         """Write a model file, which `dubito.load` opens. It holds no training rows."""
@@ -122,11 +138,15 @@ class BaseBNN(BaseEstimator, ABC):  # type: ignore[misc]
         self.diagnostics_: Diagnostics = fitted.diagnostics
         names = [column.name for column in fitted.schema.columns]
         self.n_features_in_ = len(names)
-        self.__dict__.pop("feature_names_in_", None)
-        if fitted.schema.named:
-            self.feature_names_in_ = np.array(names, dtype=object)
-        if fitted.targets.classes is not None:
-            self.classes_ = fitted.targets.classes
+        optional = {
+            "feature_names_in_": np.array(names, dtype=object) if fitted.schema.named else None,
+            "classes_": fitted.targets.classes,
+            "inclusion_probabilities_": inclusion_probabilities(fitted),
+        }
+        for name, value in optional.items():
+            self.__dict__.pop(name, None)
+            if value is not None:
+                setattr(self, name, value)
         return self
 
     def _inputs(self, X: Any) -> Inputs:

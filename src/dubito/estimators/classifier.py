@@ -37,6 +37,11 @@ class BNNClassifier(ClassifierMixin, BaseBNN):  # type: ignore[misc]
         inputs = self._inputs(X)
         return ClassPredictive(self._fitted.posterior, inputs, worker_count(self.n_jobs))
 
+    def prior_predictive(self, X: Any, y: Any, draws: int = 100) -> ClassPredictive:
+        """What the model believes of these rows before fitting. `y` gives only the classes."""
+        prior, rows = self._prior(X, y, draws)
+        return ClassPredictive(prior, rows.schema.encode(X), worker_count(self.n_jobs))
+
     def _observe(self, y: Any) -> Observed:
         return class_targets(y)
 

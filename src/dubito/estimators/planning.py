@@ -1,5 +1,6 @@
 """Check an estimator's arguments, and turn them into a plan for sampling."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,11 @@ from dubito.common import checks
 from dubito.inference.effort import EFFORTS
 from dubito.inference.run import Plan
 from dubito.likelihoods.base import Likelihood
+from dubito.methods.lookup import SAMPLERS
 from dubito.model.model import Model
 from dubito.network.network import ACTIVATIONS, Network
+from dubito.priors.base import Sparse
 from dubito.priors.lookup import PRIORS
-from dubito.samplers.lookup import SAMPLERS
 from dubito.tables.options import check_kinds
 
 # Smooth functions favour tanh and kinked ones leaky ReLU. Pooling keeps most of both gains.
@@ -61,15 +63,23 @@ def make_plan(estimator: Any, likelihood: Likelihood, inputs: int, outputs: int)
         for activation in (_ENSEMBLE[:chains] if ensemble else [single])
     ]
     prior = PRIORS.resolve(estimator.prior)
-    sampler = SAMPLERS.resolve("mclmc" if is_auto(estimator.method) else estimator.method)
     bound = estimator.output_bound and float(estimator.output_bound)
-    return Plan(
-        tuple(Model(network, prior, likelihood, bound) for network in networks),
-        sampler,
-        effort.schedule(sampler, estimator.draws),
-        chains,
-        seed_from(estimator.random_state),
-    )
+    return plan_for(estimator, [Model(each, prior, likelihood, bound) for each in networks], chains)
+
+
+def plan_for(estimator: Any, models: Sequence[Model], chains: int) -> Plan:
+    """Every prior is continuous in its own coordinates, so the default sampler suits them all."""
+    sampler = SAMPLERS.resolve("mclmc" if is_auto(estimator.method) else estimator.method)
+    for model in models:
+        model.prior.check(model.network)
+        if sampler.approximates and isinstance(model.prior, Sparse):
+            raise ValueError(
+                f"The method {sampler.label()!r} fits a Gaussian, which cannot switch the weights "
+                f"of the prior {model.prior.label()!r} on and off. Use the method 'mclmc' (or "
+                "'auto'), or a prior such as 'laplace'."
+            )
+    schedule = EFFORTS[estimator.effort].schedule(sampler, estimator.draws)
+    return Plan(tuple(models), sampler, schedule, chains, seed_from(estimator.random_state))
 
 
 def seed_from(random_state: Any) -> int:

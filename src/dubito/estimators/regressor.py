@@ -11,7 +11,7 @@ from dubito.common.workers import worker_count
 from dubito.estimators.base import PARAMETERS, BaseBNN
 from dubito.estimators.planning import is_auto
 from dubito.estimators.targets import Observed, numeric_targets
-from dubito.likelihoods.base import ForNumbers, Likelihood
+from dubito.likelihoods.base import ForNumbers
 from dubito.likelihoods.lookup import LIKELIHOODS
 from dubito.model.predictive import Predictive
 
@@ -42,10 +42,22 @@ class BNNRegressor(RegressorMixin, BaseBNN):  # type: ignore[misc]
         inputs, fitted = self._inputs(X), self._fitted
         return Predictive(fitted.posterior, inputs, fitted.targets.flat, worker_count(self.n_jobs))
 
+    def prior_predictive(self, X: Any, y: Any = None, draws: int = 100) -> Predictive:
+        """What the model believes of these rows before fitting; see its `function_draws()`.
+
+        `y` sets only the units. Without it, the target has mean 0 and standard deviation 1.
+        """
+        if y is None:
+            y = self._likelihood(None).unit_targets(len(X))
+        prior, rows = self._prior(X, y, draws)
+        return Predictive(
+            prior, rows.schema.encode(X), rows.targets.flat, worker_count(self.n_jobs)
+        )
+
     def _observe(self, y: Any) -> Observed:
         return numeric_targets(y)
 
-    def _likelihood(self, observed: Observed) -> Likelihood:
+    def _likelihood(self, observed: Observed | None) -> ForNumbers:
         chosen = "heteroscedastic" if is_auto(self.likelihood) else self.likelihood
         likelihood = LIKELIHOODS.resolve(chosen)
         if not isinstance(likelihood, ForNumbers):

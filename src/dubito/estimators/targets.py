@@ -8,12 +8,15 @@ import pandas as pd
 from sklearn.utils import column_or_1d
 
 from dubito.common import checks, notes
-from dubito.common.arrays import Floats
+from dubito.common.arrays import Floats, Mask
+from dubito.likelihoods.base import ForNumbers, Likelihood
 from dubito.model.fitted import Targets
 from dubito.tables import limits
 from dubito.tables.cells.interpret import to_numbers
-from dubito.tables.cells.text import name_rows
+from dubito.tables.cells.labels import NO_LABEL, match_labels, to_labels
+from dubito.tables.cells.text import name_rows, tidy
 from dubito.tables.columns.number import fences
+from dubito.tables.frames import match_columns
 
 _WILD_GAP = 5.0  # ranges of the other values
 
@@ -77,6 +80,52 @@ def class_targets(y: Any) -> Observed:
     return Observed(Targets((name,), True, classes), values)
 
 
+def values_for(described: Targets, y: Any) -> Floats:
+    """Read later targets as a fitted model numbers them. A class new to it is negative."""
+    frame, _ = _as_frame(y)
+    if len(found := match_columns(frame.columns, described.names)) == len(described.names):
+        frame = frame[list(found.values())]
+    if frame.shape[1] != len(described.names):
+        raise ValueError(
+            f"y has {frame.shape[1]} columns, and the model predicts "
+            f"{checks.listing(described.names)}."
+        )
+    if described.classes is None:
+        return numeric_targets(frame).values
+    positions, labels = pd.factorize(to_labels(frame.iloc[:, 0]))
+    codes = np.array([*match_labels(labels, map(tidy, described.classes)), NO_LABEL])[positions]
+    return np.where(codes == NO_LABEL, np.nan, codes)[None]
+
+
+def check_length(rows: int, values: Floats) -> None:
+    if rows != values.shape[1]:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: X has {rows} rows and y has "
+            f"{values.shape[1]}. Give one target for each row."
+        )
+
+
+def check_support(likelihood: Likelihood, described: Targets, values: Floats) -> None:
+    for name, y in zip(described.names, values, strict=True):
+        if (
+            isinstance(likelihood, ForNumbers)
+            and (outside := ~likelihood.supports(y) & ~np.isnan(y)).any()
+        ):
+            raise ValueError(
+                f"Under the likelihood {likelihood.label()!r} the target must be "
+                f"{likelihood.support}, but {name!r} is {name_rows(outside, None, y)}. "
+                "Correct those rows, or choose another likelihood."
+            )
+
+
+def rows_that_count(values: Floats, weight: Floats) -> Mask:
+    if not weight.any():
+        raise ValueError("No row has a value for the target. Check the target's column.")
+    if unlabelled := int(np.isnan(values).all(axis=0).sum()):
+        notes.note(f"Left out {checks.counted(unlabelled, 'row')} with no target.")
+    return np.asarray(weight.any(axis=0))
+
+
 def cell_weights(sample_weight: Any, values: Floats) -> Floats:
     """The weight of each target cell. A missing one has none."""
     rows = values.shape[1]
@@ -127,6 +176,8 @@ def without_wild_values(observed: Observed, weight: Floats) -> tuple[Floats, Flo
     return values, np.where(np.isnan(values), 0.0, weight)
 
 
-def fingerprint(values: Floats) -> str:
-    values = values[:, ~np.isnan(values).all(axis=0)]
-    return hashlib.sha256(np.nan_to_num(values).astype(float).tobytes()).hexdigest()
+def fingerprint(x: Floats, y: Floats) -> str:
+    """A hash of the encoded rows that have a target, whatever their order."""
+    rows = np.column_stack([np.round(x, 4), y.T])[~np.isnan(y).all(axis=0)]
+    rounded = pd.DataFrame(np.nan_to_num(rows).astype(np.float32) + 0.0)
+    return hashlib.sha256(np.sort(pd.util.hash_pandas_object(rounded, index=False))).hexdigest()

@@ -1,5 +1,6 @@
 """The path from a table and its targets to a fitted model."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,12 +10,14 @@ from dubito.common import checks, notes
 from dubito.common.arrays import Floats
 from dubito.common.workers import worker_count
 from dubito.estimators import planning, targets
+from dubito.inference import run
 from dubito.inference.assess import assess
-from dubito.inference.run import Plan, sample
 from dubito.likelihoods.base import ForClasses, ForNumbers, Likelihood, Units
 from dubito.model.fitted import Fitted, Targets
 from dubito.model.model import Data
+from dubito.model.posterior import Posterior
 from dubito.model.rows import pack, snap
+from dubito.tables.footprint import Footprint
 from dubito.tables.frames import as_frame
 from dubito.tables.leaks import find_leak
 from dubito.tables.schema import Schema, join
@@ -33,23 +36,38 @@ class Training(NamedTuple):
     fingerprint: str
 
 
+def fit(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Fitted:
+    rows, plan, units = set_up(estimator, X, y, sample_weight)
+    data = as_data(rows, plan.models[0].likelihood, units, estimator.standardize)
+    return conclude(*sample(estimator, plan, data), plan, rows)
+
+
+def set_up(estimator: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Training, run.Plan, Units]:
+    """Everything that can refuse a request, before anything compiles."""
+    planning.check_arguments(estimator)
+    observed = estimator._observe(y)
+    likelihood = estimator._likelihood(observed)
+    targets.check_support(likelihood, *observed)
+    rows = prepare(estimator, X, observed, sample_weight)
+    if isinstance(likelihood, ForClasses):
+        units, outputs = Units.identity(1), likelihood.outputs(len(observed.targets.classes))
+    else:
+        units, outputs = likelihood.units(rows.y, rows.weight, estimator.standardize), len(rows.y)
+    return rows, planning.make_plan(estimator, likelihood, rows.x.shape[1], outputs), units
+
+
 def prepare(estimator: Any, X: Any, observed: targets.Observed, sample_weight: Any) -> Training:
-    frame, named = as_frame(X)
+    whole, named = as_frame(X)
     y = observed.values
-    if len(frame) != y.shape[1]:
-        raise ValueError(
-            f"Found inconsistent numbers of samples: X has {len(frame)} rows and y has "
-            f"{y.shape[1]}. Give one target for each row."
-        )
+    targets.check_length(len(whole), y)
     weight = targets.cell_weights(sample_weight, y)
     targets.check_usable(observed, weight)
-    if unlabelled := int(np.isnan(y).all(axis=0).sum()):
-        notes.note(f"Left {checks.counted(unlabelled, 'row')} with no target out of the fit.")
+    kept = targets.rows_that_count(y, weight)
     if observed.targets.classes is None and planning.is_auto(estimator.likelihood):
         y, weight = targets.without_wild_values(observed, weight)
-    kept = weight.any(axis=0)
-    if not kept.all():
-        frame, y, weight = frame[kept].reset_index(drop=True), y[:, kept], weight[:, kept]
+        kept &= weight.any(axis=0)
+    frame = whole if kept.all() else whole[kept].reset_index(drop=True)
+    y, weight = y[:, kept], weight[:, kept]
     schema, features = Schema.fit(
         frame,
         named,
@@ -61,37 +79,45 @@ def prepare(estimator: Any, X: Any, observed: targets.Observed, sample_weight: A
     schema.report_set_aside()
     _warn_of_leaks(features, y, observed.targets)
     x = join(list(features.values()), len(frame))
-    x = snap(x) if estimator.standardize else x
-    return Training(schema, observed.targets, x, y, weight, targets.fingerprint(observed.values))
+    labelled = ~np.isnan(observed.values).all(axis=0)
+    with warnings.catch_warnings(action="ignore"):  # the fit has said all that there is to say
+        as_predicted = schema.encode(whole[labelled]).values
+    fingerprint = targets.fingerprint(as_predicted, observed.values[:, labelled])
+    return Training(schema, observed.targets, x, y, weight, fingerprint)
 
 
-def set_up(estimator: Any, training: Training, likelihood: Likelihood) -> tuple[Plan, Data]:
-    _, described, x, y, weight, _ = training
-    if isinstance(likelihood, ForClasses):
-        assert described.classes is not None
-        units, outputs = Units.identity(1), likelihood.outputs(len(described.classes))
-    else:
-        assert isinstance(likelihood, ForNumbers)
-        units, outputs = likelihood.units(y, weight, estimator.standardize), len(y)
-        y = likelihood.encode(y, units)
-        y = snap(y) if estimator.standardize else y
-    plan = planning.make_plan(estimator, likelihood, x.shape[1], outputs)
-    return plan, Data(pack(x, y, weight), units)
+def as_data(rows: Training, likelihood: Likelihood, units: Units, standardized: bool) -> Data:
+    y = likelihood.encode(rows.y, units) if isinstance(likelihood, ForNumbers) else rows.y
+    x, y = (snap(rows.x), snap(y)) if standardized else (rows.x, y)
+    return Data(pack(x, y, rows.weight), units)
 
 
-def run(estimator: Any, training: Training, plan: Plan, data: Data) -> Fitted:
+def sample(estimator: Any, plan: run.Plan, data: Data) -> tuple[Posterior, Floats]:
     workers = worker_count(estimator.n_jobs)
-    posterior, rejected = sample(plan, data, workers, bool(estimator.verbose))
+    posterior, rejected = run.sample(plan, data, workers, bool(estimator.verbose))
     if not all(np.isfinite(member.draws).all() for member in posterior.members):
         raise ValueError(
             "Sampling overflowed: the data's scale is far from the prior's. "
             "Use standardize=True, or a prior of another scale."
         )
-    schema, described, x, y, weight, fingerprint = training
-    diagnostics = assess(posterior, x, y, weight, rejected)
+    return posterior, rejected
+
+
+def conclude(posterior: Posterior, rejected: Floats, plan: run.Plan, rows: Training) -> Fitted:
+    diagnostics = assess(posterior, rejected, plan, rows.x, rows.y, rows.weight)
     for problem in diagnostics.warnings:
         notes.warn(problem, ConvergenceWarning)
-    return Fitted(schema, described, posterior, diagnostics, len(x), fingerprint)
+    weight = rows.weight.max(axis=0)
+    return Fitted(
+        rows.schema,
+        rows.targets,
+        posterior,
+        diagnostics,
+        len(rows.x),
+        float(weight.sum()),
+        rows.fingerprint,
+        Footprint.of(rows.x, weight),
+    )
 
 
 def _warn_of_leaks(features: dict[str, Floats], y: Floats, described: Targets) -> None:

@@ -18,7 +18,7 @@ from dubito.common.arrays import Floats
 from dubito.estimators.base import BaseBNN
 from dubito.estimators.targets import numeric_targets
 from dubito.estimators.training import prepare
-from dubito.evaluation.scores import class_codes, class_scores
+from dubito.evaluation.scores import class_scores
 
 _Regress = Callable[[Floats, Floats, Floats], tuple[Floats, Floats]]
 
@@ -63,9 +63,8 @@ def _scores(
         rows = prepare(plain, x_train, plain._observe(y_train), None)
         x_test, y = rows.schema.encode(x_test).values, rows.y[0]
         if rows.targets.classes is not None:
-            codes, known = class_codes(rows.targets.classes, y_test)
             best = min(classifiers, key=lambda model: _held_out_loss(model, rows.x, y))
-            return class_scores(best.fit(rows.x, y).predict_proba(x_test[known]), codes[known])
+            return class_scores(best.fit(rows.x, y).predict_proba(x_test), rows.targets, y_test)
         center, scale = y.mean(), y.std() or 1.0
         mean, sd = regress(rows.x, (y - center) / scale, x_test)
     truth = numeric_targets(y_test).values[0]

@@ -25,8 +25,18 @@ def describe_model(model: BaseBNN) -> dict[str, Any]:
         "networks": [member.model.network.describe() for member in members],
         "parameters": [member.model.network.size for member in members],
         "prior": first.prior.text(),
+        "assumption_1": str(first.prior.assumption()),
         "likelihood": first.likelihood.text(),
+        **_sparsity(model),
         "draws": fitted.posterior.size,
         "columns": [column.describe() for column in fitted.schema.columns],
         "diagnostics": {"ok": fitted.diagnostics.ok, **diagnostics},
     }
+
+
+def _sparsity(model: BaseBNN) -> dict[str, Any]:
+    if not hasattr(model, "inclusion_probabilities_"):
+        return {}
+    shares = model.inclusion_probabilities_
+    by_input = shares.loc[1].groupby("source", sort=False).mean()
+    return {"weights_on": round(float(shares.sum()), 1), "inclusion": by_input.to_dict()}

@@ -3,15 +3,14 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from dubito.common import checks, notes
-from dubito.common.arrays import Floats, Ints, Mask
+from dubito.common.arrays import Floats, Mask
+from dubito.estimators import targets
 from dubito.estimators.classifier import BNNClassifier
 from dubito.estimators.regressor import BNNRegressor
-from dubito.estimators.targets import fingerprint, numeric_targets
-from dubito.tables.cells.labels import NO_LABEL, match_labels, to_labels
-from dubito.tables.cells.text import tidy
+from dubito.model.fitted import Targets
+from dubito.model.predictive import Predictive
 
 _LEAST_PROBABILITY = 1e-15
 
@@ -21,16 +20,14 @@ def score(
 ) -> dict[str, Any]:
     """Mean scores over the rows that have a target. Several targets are also scored singly."""
     checks.fraction("level", level)
-    if isinstance(model, BNNClassifier):
-        codes, known = class_codes(model.classes_, y)
-        _check_known(known)
-        return class_scores(model.predict_proba(X)[known], codes[known])
+    distribution, fitted = model.predict_distribution(X), model._fitted
+    if not isinstance(distribution, Predictive):
+        return class_scores(distribution.probabilities, fitted.targets, y)
 
-    values = numeric_targets(y).values.T
-    known = ~np.isnan(values)
-    _check_known(np.asarray(known.any(axis=1)))
-    values = np.nan_to_num(values)
-    distribution = model.predict_distribution(X)
+    values = targets.values_for(fitted.targets, y)
+    targets.check_support(fitted.posterior.likelihood, fitted.targets, values)
+    targets.rows_that_count(values, 1.0 * ~np.isnan(values))
+    known, values = ~np.isnan(values.T), np.nan_to_num(values.T, nan=1.0)
     ends = distribution.quantile([(1 - level) / 2, (1 + level) / 2]).reshape(*values.shape, 2)
     cells: dict[str, Any] = {
         "nll": -distribution.log_density(values).reshape(values.shape),
@@ -50,32 +47,21 @@ def score(
     return scores
 
 
-def is_training_table(model: BNNRegressor | BNNClassifier, y: Any) -> bool:
-    """Whether these are the targets that the model was fitted on, in the same order."""
-    if isinstance(model, BNNClassifier):
-        codes, known = class_codes(model.classes_, y)
-        values = np.where(known, codes, np.nan)[None]
-    else:
-        values = numeric_targets(y).values
-    return fingerprint(values) == model._fitted.fingerprint
+def is_training_table(model: BNNRegressor | BNNClassifier, X: Any, y: Any) -> bool:
+    values = targets.values_for(model._fitted.targets, y)
+    return targets.fingerprint(model._inputs(X).values, values) == model._fitted.fingerprint
 
 
-def class_codes(classes: np.ndarray, y: Any) -> tuple[Ints, Mask]:
-    """Each label's position in `classes` (negative for a new one), and which rows have a label."""
-    labels = to_labels(y if isinstance(y, pd.Series) else pd.Series(np.asarray(y).ravel()))
-    found, distinct = pd.factorize(labels)
-    codes = np.array([*match_labels(distinct, map(tidy, classes)), NO_LABEL])[found]
-    known = codes != NO_LABEL
-    if (new := known & (codes < 0)).any():
-        notes.warn(
-            f"The model has never seen the classes {checks.listing(labels[new].unique())}, so it "
-            f"gets {checks.counted(int(new.sum()), 'row')} wrong with certainty."
-        )
-    return codes, known
-
-
-def class_scores(probabilities: Floats, codes: Ints) -> dict[str, Any]:
+def class_scores(probabilities: Floats, described: Targets, y: Any) -> dict[str, Any]:
     """The Brier score is halved for two classes, as in scikit-learn."""
+    values = targets.values_for(described, y)
+    known = targets.rows_that_count(values, 1.0 * ~np.isnan(values))
+    probabilities, codes = probabilities[known], values[0, known]
+    if new := int(np.sum(codes < 0)):
+        notes.warn(
+            f"The class in {checks.counted(new, 'row')} is one that the model has never seen, "
+            "so it gets them wrong with certainty."
+        )
     truth = codes[:, None] == np.arange(probabilities.shape[1])
     of_truth = np.sum(probabilities * truth, axis=1)
     brier = np.mean(np.sum((probabilities - truth) ** 2, axis=1) + (codes < 0))
@@ -85,10 +71,3 @@ def class_scores(probabilities: Floats, codes: Ints) -> dict[str, Any]:
         "accuracy": float(np.mean(probabilities.argmax(axis=1) == codes)),
         "brier": float(brier / 2 if probabilities.shape[1] == 2 else brier),
     }
-
-
-def _check_known(known: Mask) -> None:
-    if not known.any():
-        raise ValueError("No row has a value for the target, so there is nothing to score.")
-    if not known.all():
-        notes.note(f"Left {checks.counted(int((~known).sum()), 'row')} with no target unscored.")

@@ -4,7 +4,8 @@ import numpy as np
 
 from dubito.common.arrays import Floats
 from dubito.diagnostics.verdict import Diagnostics, Traces, judge
-from dubito.likelihoods.base import ForClasses, ForNumbers
+from dubito.inference.run import Plan
+from dubito.model.pointwise import pointwise
 from dubito.model.posterior import Posterior
 from dubito.tables.inputs import Inputs
 
@@ -13,33 +14,32 @@ _LEAST_PROBABILITY_SD = 0.2
 
 
 def assess(
-    posterior: Posterior, x: Floats, y: Floats, weight: Floats, rejected: Floats
+    posterior: Posterior, rejected: Floats, plan: Plan, x: Floats, y: Floats, weight: Floats
 ) -> Diagnostics:
     """Judge the chains on a fixed sample of the training rows; `y` is (targets, rows)."""
     rows = np.random.default_rng(0).permutation(len(x))[:_PROBE_ROWS]
-    outputs = posterior.outputs(Inputs(x[rows]))
-    y, weight = y[:, rows], weight[:, rows]
-    likelihood = posterior.likelihood
-    if isinstance(likelihood, ForClasses):
-        log_probabilities = likelihood.log_probabilities(outputs.values)
-        function = np.exp(log_probabilities)
-        log_likelihood = np.take_along_axis(log_probabilities, y[None].astype(int), axis=1)
-        pooled = function.mean(axis=0)
+    function, log_likelihood, family = pointwise(
+        posterior, posterior.outputs(Inputs(x[rows])), y[:, rows]
+    )
+    pooled = function.mean(axis=0)
+    if family is None:
         sd = np.maximum(np.sqrt(pooled * (1 - pooled)), _LEAST_PROBABILITY_SD)
     else:
-        assert isinstance(likelihood, ForNumbers)
-        family = likelihood.observations(outputs, posterior.units)
-        function = family.mean()
-        log_likelihood = np.where(weight > 0, family.log_density(np.nan_to_num(y)), 0)
         sd = np.sqrt(function.var(axis=0) + family.variance().mean(axis=0))
 
     names = [m.model.network.describe() for m in posterior.members for _ in m.draws]
-    per_row = np.sum(log_likelihood * weight, axis=(1, 2)) / weight.sum()
+    per_row = np.sum(log_likelihood * weight[:, rows], axis=(1, 2)) / weight[:, rows].sum()
+    transitions = plan.schedule.transitions - plan.schedule.tuning
+    signal = float(np.max(pooled.std(axis=-1) / sd.mean(axis=-1)))
     return judge(
         Traces(
             predictions=(function / sd).reshape(len(names), -1, sd.size),
             log_likelihood=per_row.reshape(len(names), -1),
             networks=names,
             rejected=rejected,
+            divergences=round(rejected.sum() * transitions)
+            if plan.sampler.counts_divergences
+            else None,
+            signal=signal if plan.sampler.approximates else None,
         )
     )

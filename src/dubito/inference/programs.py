@@ -14,6 +14,7 @@ from jax import Array
 
 from dubito.common.arrays import Tensor
 from dubito.inference import warm_start
+from dubito.model import rows
 from dubito.model.model import Data, Model
 from dubito.samplers.base import Sampler, Tally, Target
 
@@ -45,7 +46,7 @@ class Programs(NamedTuple):
     sample: Callable[..., Any]
 
 
-@lru_cache(maxsize=12)
+@lru_cache(maxsize=16)
 def programs(model: Model, sampler: Sampler, chains: int, shape: tuple[int, ...]) -> Programs:
     """Keyed by the data's `shape` too, so that the code of old tables is let go."""
 
@@ -68,8 +69,19 @@ def programs(model: Model, sampler: Sampler, chains: int, shape: tuple[int, ...]
 
 
 def _target(model: Model, data: Data) -> Target:
-    rows = jnp.sum(data.rows.weight > 0)
-    return Target(lambda position: model.log_density(position, data), rows)
+    count = rows.count(data.rows)
+    capacity = data.rows.x.shape[0] * data.rows.x.shape[2]
+
+    def batches(key: Array, number: int, size: int) -> Array:
+        if size >= capacity:  # empty batches stand for all rows
+            return jnp.zeros((number, 0), int)
+        return jax.random.randint(key, (number, size), 0, count)
+
+    def estimate(position: Array, batch: Array) -> Array:
+        chosen = rows.minibatch(data.rows, batch) if batch.size else data.rows
+        return model.log_density(position, data._replace(rows=chosen))
+
+    return Target(partial(model.log_density, data=data), count, batches, estimate)
 
 
 def _key(seed: Array, index: Array | int) -> Array:

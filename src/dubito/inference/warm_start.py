@@ -65,7 +65,10 @@ def advance(
 
 def _split(model: Model, point: Array) -> tuple[Array, Array]:
     scaled, noise = jnp.split(point, [model.network.size])
-    return scaled * model.prior.start_scales(model.network), noise.reshape(model.noise_shape)
+    prior, network = model.prior, model.network
+    return prior.start_center(network) + scaled * prior.start_scales(network), noise.reshape(
+        model.noise_shape
+    )
 
 
 def _objective(model: Model, point: Array, held_out: Array, data: Data) -> Array:
@@ -84,4 +87,5 @@ def _objective(model: Model, point: Array, held_out: Array, data: Data) -> Array
 
     flat, noise = _split(model, point)
     parameters = Parameters(model.network.unflatten(flat), noise)
-    return model.log_prior(model.locate(flat, noise)) + sum_over_blocks(of_block, parameters, data)
+    log_prior = model.prior.warm_log_prob(model.network, flat) + model.noise_log_prior(noise)
+    return log_prior + sum_over_blocks(of_block, parameters, data)

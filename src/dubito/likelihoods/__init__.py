@@ -1,7 +1,19 @@
 """How an observation scatters around the network's output."""
 
 from dubito.likelihoods.classes import Bernoulli, Categorical
+from dubito.likelihoods.counts import NegativeBinomial, Poisson
 from dubito.likelihoods.gaussian import Gaussian
 from dubito.likelihoods.heteroscedastic import Heteroscedastic
+from dubito.likelihoods.log_normal import LogNormal
+from dubito.likelihoods.student_t import StudentT
 
-__all__ = ["Bernoulli", "Categorical", "Gaussian", "Heteroscedastic"]
+__all__ = [
+    "Bernoulli",
+    "Categorical",
+    "Gaussian",
+    "Heteroscedastic",
+    "LogNormal",
+    "NegativeBinomial",
+    "Poisson",
+    "StudentT",
+]

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from dubito.common.arrays import Floats, Tensor
+from dubito.common.arrays import Floats, Mask, Tensor, namespace
 from dubito.common.specs import Spec
 from dubito.likelihoods.families import Family
 
@@ -49,6 +49,7 @@ class Outputs(NamedTuple):
 @dataclass(frozen=True)
 class Likelihood(Spec, ABC):
     side_outputs: ClassVar[int] = 0  # for each target
+    discrete: ClassVar[bool] = False
 
     @property
     def parameter_count(self) -> int:
@@ -57,6 +58,15 @@ class Likelihood(Spec, ABC):
 
     def log_prior(self, parameters: Array) -> Array:
         return -0.5 * jnp.sum(parameters**2)
+
+    def draw_parameters(self, rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
+        """From their prior, for (draws, outputs)."""
+        return rng.normal(size=(*shape, self.parameter_count))
+
+    def clip(self, values: Tensor, bound: float, units: Units) -> Tensor:
+        """Apply an output bound that is given in the target's units."""
+        low, high = ((end - units.center) / units.scale for end in (-bound, bound))
+        return namespace(values).clip(values, low, high)
 
     @abstractmethod
     def log_prob(self, outputs: Outputs, y: Array, units: Units) -> Array:
@@ -70,6 +80,16 @@ class Likelihood(Spec, ABC):
 @dataclass(frozen=True)
 class ForNumbers(Likelihood):
     """A likelihood for regression."""
+
+    support: ClassVar[str] = "a number"
+
+    def supports(self, y: Floats) -> Mask:
+        return np.isfinite(y)
+
+    def unit_targets(self, rows: int) -> Floats:
+        """Stand-in targets, under which the network's units are the target's own."""
+        values = np.random.default_rng(0).normal(size=rows)
+        return (values - values.mean()) / (values.std() or 1)
 
     def units(self, y: Floats, weight: Floats, standardize: bool) -> Units:
         """Summarise targets of shape (targets, rows). Cells of zero weight do not count."""

@@ -5,6 +5,7 @@ Parameters have shape (draws, targets, rows), or broadcast to it.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from scipy.special import ndtr
@@ -16,6 +17,8 @@ _LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
 
 @dataclass(frozen=True)
 class Family(ABC):
+    least: ClassVar[float] = -np.inf
+
     @abstractmethod
     def mean(self) -> Floats: ...
 
@@ -35,10 +38,28 @@ class Family(ABC):
     def density(self, y: Floats) -> Floats:
         return np.exp(self.log_density(y))
 
+    def mid_cdf(self, y: Floats) -> Floats:
+        """The CDF, taken halfway up any jump at y."""
+        return self.cdf(y)
+
     def take(self, *index: object) -> "Family":
         """Index every parameter alike."""
         shape = self.mean().shape
         return type(self)(*(np.broadcast_to(part, shape)[index] for part in vars(self).values()))  # type: ignore[index]
+
+
+@dataclass(frozen=True)
+class Counts(Family):
+    """A family on 0, 1, 2 and so on, whose density is a probability."""
+
+    least = 0.0
+
+    @abstractmethod
+    def next_ratio(self, count: int) -> Floats:
+        """P(count + 1) / P(count)."""
+
+    def mid_cdf(self, y: Floats) -> Floats:
+        return self.cdf(y) - self.density(y) / 2
 
 
 @dataclass(frozen=True)

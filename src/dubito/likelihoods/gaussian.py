@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from dubito.common import checks
-from dubito.common.arrays import Tensor, namespace
+from dubito.common.arrays import Floats, Tensor, namespace
 from dubito.likelihoods.base import ForNumbers, Outputs, Units
 from dubito.likelihoods.families import Family, Normal
 from dubito.priors.scales import LogNormal, ScalePrior
@@ -28,8 +29,8 @@ def normal_log_prob(residual: Array, variance: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Gaussian(ForNumbers):
-    """y ~ N(f(x), σ²).
+class ConstantNoise(ForNumbers):
+    """Noise of one scale σ for all rows. If it is learned, it is the first parameter.
 
     A number as `scale` fixes σ, in the target's units. A prior object is the prior of σ in the
     network's units. By default σ is log-normal around 0.37 standard deviations of the target,
@@ -47,9 +48,21 @@ class Gaussian(ForNumbers):
         return int(self.scale is None or isinstance(self.scale, ScalePrior))
 
     def log_prior(self, parameters: Array) -> Array:
+        if not isinstance(self.scale, ScalePrior):
+            return super().log_prior(parameters)
+        return jnp.sum(self.scale.log_prob(parameters[:, 0])) + super().log_prior(parameters[:, 1:])
+
+    def draw_parameters(self, rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
+        parameters = super().draw_parameters(rng, shape)
         if isinstance(self.scale, ScalePrior):
-            return jnp.sum(self.scale.log_prob(parameters))
-        return super().log_prior(parameters)
+            parameters[..., 0] = self.scale.draw(rng, shape)
+        return parameters
+
+    @property
+    def noise_prior(self) -> ScalePrior | None:
+        if self.scale is None:
+            return _DEFAULT_NOISE
+        return self.scale if isinstance(self.scale, ScalePrior) else None
 
     def _variance(self, outputs: Outputs, units: Units) -> Tensor:
         if self.scale is None:
@@ -57,6 +70,11 @@ class Gaussian(ForNumbers):
         if isinstance(self.scale, ScalePrior):
             return self.scale.value(outputs.parameter(0)) ** 2
         return (self.scale / units.scale) ** 2
+
+
+@dataclass(frozen=True)
+class Gaussian(ConstantNoise):
+    """y ~ N(f(x), σ²). `scale` is a fixed σ in the target's units, or a prior on σ."""
 
     def log_prob(self, outputs: Outputs, y: Array, units: Units) -> Array:
         return normal_log_prob(y - outputs.values, self._variance(outputs, units))

@@ -6,6 +6,7 @@ import numpy as np
 
 from dubito.diagnostics.verdict import Diagnostics
 from dubito.model.posterior import Posterior
+from dubito.tables.footprint import Footprint
 from dubito.tables.schema import Schema
 
 
@@ -23,4 +24,6 @@ class Fitted:
     posterior: Posterior
     diagnostics: Diagnostics
     rows: int
-    fingerprint: str  # a hash of the targets, which recognises the training table
+    weight: float  # the rows' total
+    fingerprint: str  # a hash that recognises the training table
+    footprint: Footprint

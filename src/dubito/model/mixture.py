@@ -10,7 +10,7 @@ from scipy.special import logsumexp, ndtri
 from dubito.common.arrays import Floats
 from dubito.likelihoods.families import Family
 
-_MOST_ITERATIONS = 200
+_MOST_ITERATIONS = 1000
 _TOLERANCE = 1e-5  # on the CDF, relative to the tail; Newton's last step then squares it
 _NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(16)
 
@@ -39,12 +39,16 @@ class Mixture:
         each = self.family.log_density(y)
         return np.asarray(logsumexp(each, axis=0) - np.log(len(each)))
 
+    def _bracket(self, q: float) -> tuple[Floats, Floats]:
+        """Bounds on a quantile, by Cantelli's inequality."""
+        mean, sd = self.moments[0], self.sd
+        low = np.maximum(mean - sd * np.sqrt((1 - q) / q), self.family.least)
+        return low, mean + sd * np.sqrt(q / (1 - q))
+
     def quantile(self, q: float) -> Floats:
         """Solve CDF = q by Newton's method on the probit scale, inside a shrinking bracket."""
-        mean, sd = self.moments[0], self.sd
-        # Cantelli's inequality gives the first bracket.
-        low, high = mean - sd * np.sqrt((1 - q) / q), mean + sd * np.sqrt(q / (1 - q))
-        x = np.clip(mean + sd * ndtri(q), low, high)
+        low, high = self._bracket(q)
+        x = np.clip(self.moments[0] + self.sd * ndtri(q), low, high)
         family = self.family
         active = np.arange(x.shape[-1])
         settled = np.zeros(x.shape, bool)
@@ -77,8 +81,8 @@ class Mixture:
         jump.
         """
         lower, upper = self.quantile(0.25), self.quantile(0.75)
-        center, s = (lower + upper) / 2, np.maximum(upper - lower, 1e-9 * self.sd)
-        reach = np.arcsinh(40 * self.sd / s)
+        center, s = (lower + upper) / 2, np.where(upper > lower, upper - lower, self.sd)
+        reach = np.arcsinh(np.clip(40 * self.sd / s, 10, 1e9))
         jump = np.arcsinh((y - center) / s)
         inside = np.clip(jump, -reach, reach)
         edges = np.sort([-reach, -np.ones_like(s), inside, np.ones_like(s), reach], axis=0)

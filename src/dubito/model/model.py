@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from dubito.common.arrays import Tensor, namespace
+from dubito.common.arrays import Floats, Tensor
 from dubito.likelihoods.base import Likelihood, Outputs, Units
 from dubito.model.rows import Rows
 from dubito.network.network import Network, Weights
@@ -41,6 +42,8 @@ class Model:
     prior: Prior
     likelihood: Likelihood
     output_bound: float | None = None
+    # A mean and sd for each of the likelihood's parameters, in place of their own prior.
+    noise_prior: tuple[tuple[float, float], ...] = ()
 
     @property
     def noise_shape(self) -> tuple[int, int]:
@@ -76,16 +79,24 @@ class Model:
     def outputs(self, parameters: Parameters, x: Tensor, units: Units) -> Outputs:
         values, side = self.network(parameters.weights, x)
         if self.output_bound is not None:
-            low = (-self.output_bound - units.center) / units.scale
-            high = (self.output_bound - units.center) / units.scale
-            values = namespace(values).clip(values, low, high)
+            values = self.likelihood.clip(values, self.output_bound, units)
         return Outputs(values, side, parameters.noise)
+
+    def draw_from_prior(self, rng: np.random.Generator, size: int) -> Floats:
+        noise = self.likelihood.draw_parameters(rng, (size, self.network.outputs))
+        return np.hstack([self.prior.draw(self.network, rng, size), noise.reshape(size, -1)])
+
+    def noise_log_prior(self, noise: Array) -> Array:
+        if not self.noise_prior:
+            return self.likelihood.log_prior(noise)
+        mean, sd = np.transpose(self.noise_prior)
+        return -0.5 * jnp.sum(((noise.ravel() - mean) / sd) ** 2)
 
     def log_prior(self, position: Array) -> Array:
         own, noise, idle = self._split(position)
         return (
             self.prior.log_prob(self.network, own)
-            + self.likelihood.log_prior(noise)
+            + self.noise_log_prior(noise)
             - 0.5 * jnp.sum(idle**2)
         )
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from dubito.common import checks
 from dubito.common.arrays import Floats
 from dubito.likelihoods.base import ForNumbers
+from dubito.model.count_mixture import CountMixture
 from dubito.model.mixture import Mixture
 from dubito.model.posterior import Posterior
 from dubito.tables.inputs import Inputs
@@ -62,14 +63,14 @@ class Predictive:
         return np.moveaxis(both[3:], 0, -1) if levels.ndim else both[3]
 
     def cdf(self, y: ArrayLike) -> Floats:
-        return self._at(Mixture.cdf, y)
+        return self._at(lambda mixture, at: mixture.cdf(at), y)
 
     def log_density(self, y: ArrayLike) -> Floats:
-        return self._at(Mixture.log_density, y)
+        return self._at(lambda mixture, at: mixture.log_density(at), y)
 
     def crps(self, y: ArrayLike) -> Floats:
         """The continuous ranked probability score, in the target's units. Lower is better."""
-        return self._at(Mixture.crps, y)
+        return self._at(lambda mixture, at: mixture.crps(at), y)
 
     def sample(self, size: int = 1, random_state: Any = None) -> Floats:
         """New observations. Each of the `size` sets comes from one network on all rows."""
@@ -97,8 +98,9 @@ class Predictive:
     def _map(self, function: Callable[[Mixture, slice], Floats]) -> Floats:
         likelihood, units = self._posterior.likelihood, self._posterior.units
         assert isinstance(likelihood, ForNumbers)
+        kind = CountMixture if likelihood.discrete else Mixture
         joined = self._posterior.map_rows(
-            lambda outputs, rows: function(Mixture(likelihood.observations(outputs, units)), rows),
+            lambda outputs, rows: function(kind(likelihood.observations(outputs, units)), rows),
             self._inputs,
             self._workers,
         )

@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from dubito.common.arrays import Floats, Tensor
 
@@ -49,3 +51,15 @@ def snap(values: Tensor) -> Floats:
     differences that a change of units leaves behind.
     """
     return np.asarray(np.round(values / _GRID) * _GRID + 0.0)
+
+
+def count(rows: Rows) -> Array:
+    """How many rows there are, padding aside."""
+    return jnp.sum(jnp.any(rows.weight > 0, axis=1))
+
+
+def minibatch(rows: Rows, indices: Array) -> Rows:
+    """One block of the chosen rows, weighted so that sums over it estimate sums over all."""
+    block, column = jnp.divmod(indices, rows.x.shape[-1])
+    x, y, weight = (part[block, :, column].T[None] for part in rows)
+    return Rows(x, y, weight * count(rows) / len(indices))

@@ -3,11 +3,16 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from dubito.common import checks
+from dubito.common.arrays import Floats
 from dubito.common.specs import Spec
 from dubito.network.network import Network, Weights
+from dubito.priors.assumptions import Assumption
 
 
 @dataclass(frozen=True)
@@ -34,9 +39,51 @@ class Prior(Spec, ABC):
     def locate(self, network: Network, flat: Array) -> Array:
         """A position with these flat weights, and hyperparameters at typical values."""
 
+    def assumption(self, kappa: float = 1.0) -> Assumption:
+        """Whether the prior meets Kong and Kim's Assumption 1.
+
+        It asks for a density of at least δ_κ^T on [-κ, κ]^T, with δ_κ free of the number of
+        parameters T.
+        """
+        checks.positive("kappa", kappa)
+        return self._assumption(kappa)
+
+    @abstractmethod
+    def _assumption(self, kappa: float) -> Assumption: ...
+
+    def check(self, network: Network) -> None:
+        """Refuse a network that the prior cannot serve."""
+
+    def draw(self, network: Network, rng: np.random.Generator, size: int) -> Floats:
+        """Flat weights, (size, the network's size), drawn from the prior."""
+        positions = jnp.asarray(self.draw_positions(network, rng, size), jnp.float32)
+        return np.asarray(
+            jax.jit(jax.vmap(lambda at: network.flatten(self.weights(network, at))))(positions)
+        )
+
+    def draw_positions(self, network: Network, rng: np.random.Generator, size: int) -> Floats:
+        """Right for a prior whose positions are standard normal."""
+        return rng.normal(size=(size, self.size(network)))
+
+    def warm_log_prob(self, network: Network, flat: Array) -> Array:
+        """What stands for the prior in the warm start."""
+        return self.log_prob(network, self.locate(network, flat))
+
+    def start_center(self, network: Network) -> Array | float:
+        return 0.0
+
     def start_scales(self, network: Network) -> Array:
         """The size of each flat weight in a network that an optimiser can train from."""
         return 1.4 * network.fan_in_scales(jnp.zeros(()))
+
+
+@dataclass(frozen=True)
+class Sparse(Prior):
+    """A prior under which each weight is either on or off."""
+
+    @abstractmethod
+    def inclusion(self, flat: Floats) -> Floats:
+        """The probability that each of these weights is on."""
 
 
 def standard_normal(position: Array) -> Array:

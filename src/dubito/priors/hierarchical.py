@@ -3,10 +3,13 @@
 from dataclasses import dataclass, field
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from dubito.common import checks
+from dubito.common.arrays import Floats
 from dubito.network.network import Network, Weights
+from dubito.priors.assumptions import Assumption
 from dubito.priors.base import standard_normal
 from dubito.priors.scaled import ScaledGaussian
 from dubito.priors.scales import SCALE_PRIORS, LogNormal, ScalePrior
@@ -49,3 +52,12 @@ class Hierarchical(ScaledGaussian):
     def hyper_log_prob(self, network: Network, hyper: Array) -> Array:
         per_layer, per_input = jnp.split(hyper, [len(network.shapes)])
         return jnp.sum(self.scale_prior.log_prob(per_layer)) + standard_normal(per_input)
+
+    def draw_hyper(self, network: Network, rng: np.random.Generator, size: int) -> Floats:
+        per_layer = self.scale_prior.draw(rng, (size, len(network.shapes)))
+        return np.hstack([per_layer, rng.normal(size=(size, network.inputs * self.per_input))])
+
+    def _assumption(self, kappa: float) -> Assumption:
+        if self.fan_in and self.scale_prior.bounded:
+            return Assumption(False, "a bounded scale cannot make up for fan_in in a wide network")
+        return super()._assumption(kappa)

@@ -1,10 +1,9 @@
-"""Priors by name."""
+"""Priors by name: the default, and those that `dubito.priors` exports."""
 
-from dubito.common.specs import Registry
+from dubito import priors
+from dubito.common.specs import Registry, exported
 from dubito.priors.auto import Auto
 from dubito.priors.base import Prior
-from dubito.priors.hierarchical import Hierarchical
-from dubito.priors.independent import Gaussian
 from dubito.priors.scales import SCALE_PRIORS
 
-PRIORS: Registry[Prior] = Registry("prior", [Auto, Gaussian, Hierarchical], parts=SCALE_PRIORS)
+PRIORS: Registry[Prior] = Registry("prior", [Auto, *exported(priors, Prior)], parts=SCALE_PRIORS)

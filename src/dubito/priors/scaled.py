@@ -5,9 +5,12 @@ from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from dubito.common.arrays import Floats
 from dubito.network.network import Network, Weights
+from dubito.priors.assumptions import BY_HYPERPRIOR, Assumption
 from dubito.priors.base import Prior, standard_normal
 
 
@@ -25,6 +28,17 @@ class ScaledGaussian(Prior):
 
     def hyper_log_prob(self, network: Network, hyper: Array) -> Array:
         return standard_normal(hyper)
+
+    def draw_hyper(self, network: Network, rng: np.random.Generator, size: int) -> Floats:
+        return rng.normal(size=(size, self.hyper_size(network)))
+
+    def draw_positions(self, network: Network, rng: np.random.Generator, size: int) -> Floats:
+        return np.hstack(
+            [rng.normal(size=(size, network.size)), self.draw_hyper(network, rng, size)]
+        )
+
+    def _assumption(self, kappa: float) -> Assumption:
+        return BY_HYPERPRIOR
 
     def size(self, network: Network) -> int:
         return network.size + self.hyper_size(network)

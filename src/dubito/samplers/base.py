@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -15,10 +15,16 @@ Tree = TypeVar("Tree")
 
 
 class Target(NamedTuple):
-    """The distribution to sample, and the number of rows that inform it."""
+    """The distribution to sample, and the number of rows that inform it.
+
+    `batches(key, number, size)` picks minibatches, and `estimate(position, batch)` is an unbiased
+    estimate of the log density from one.
+    """
 
     log_density: Callable[[Array], Array]
     rows: Array
+    batches: Callable[[Array, int, int], Array]
+    estimate: Callable[[Array, Array], Array]
 
 
 class Tally(NamedTuple):
@@ -31,6 +37,9 @@ class Tally(NamedTuple):
 @dataclass(frozen=True)
 class Sampler(Spec, ABC):
     """Pure functions over a state, which is a tree of arrays with a `position` attribute."""
+
+    counts_divergences: ClassVar[bool] = False  # whether that is what it rejects
+    approximates: ClassVar[bool] = False  # whether it fits a Gaussian instead of sampling
 
     @abstractmethod
     def start(self, target: Target, position: Array, key: Array) -> Any:

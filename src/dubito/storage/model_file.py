@@ -11,13 +11,14 @@ from dubito.common.version import VERSION as RELEASE
 from dubito.diagnostics.verdict import Diagnostics
 from dubito.likelihoods.base import Units
 from dubito.likelihoods.lookup import LIKELIHOODS
+from dubito.methods.lookup import SAMPLERS
 from dubito.model.fitted import Fitted, Targets
 from dubito.model.model import Model
 from dubito.model.posterior import Member, Posterior
 from dubito.network.network import Network
 from dubito.priors.lookup import PRIORS
-from dubito.samplers.lookup import SAMPLERS
 from dubito.storage import container, labels
+from dubito.tables.footprint import Footprint
 from dubito.tables.schema import COLUMNS, Schema
 
 VERSION = 1
@@ -46,10 +47,12 @@ def save(path: PathLike, arguments: dict[str, Any], fitted: Fitted) -> None:
         "models": [_model_to_json(member.model) for member in posterior.members],
         "diagnostics": asdict(fitted.diagnostics),
         "rows": fitted.rows,
+        "weight": fitted.weight,
         "fingerprint": fitted.fingerprint,
     }
     arrays = {f"draws/{index}": member.draws for index, member in enumerate(posterior.members)}
     arrays |= {f"units/{name}": value for name, value in posterior.units._asdict().items()}
+    arrays |= {f"footprint/{name}": value for name, value in fitted.footprint._asdict().items()}
     container.write(path, "model", VERSION, header, arrays)
 
 
@@ -76,7 +79,9 @@ def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
         Posterior(members, Units(*(arrays[f"units/{name}"] for name in Units._fields))),
         Diagnostics(**header["diagnostics"]),
         header["rows"],
+        header["weight"],
         header["fingerprint"],
+        Footprint(*(arrays[f"footprint/{name}"] for name in Footprint._fields)),
     )
     arguments = {
         name: _SPEC_ARGUMENTS[name].from_json(value)
@@ -94,7 +99,8 @@ def _argument_to_json(value: Any) -> Any:
 
 
 def _model_to_json(model: Model) -> Any:
-    return to_json(vars(model) | {"network": asdict(model.network)})
+    parts = {name: getattr(model, name) for name in ("prior", "likelihood", "output_bound")}
+    return to_json(parts | {"network": asdict(model.network)})
 
 
 def _model_from_json(record: dict[str, Any]) -> Model:

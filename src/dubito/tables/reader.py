@@ -108,6 +108,7 @@ def _conventions(table: RawTable, options: ReadOptions) -> Conventions:
             gaps |= texts & {"", "NA"}
             marks |= set(map(numbers.evident_mark, numeric))
     shown = {mark for mark in marks if mark}
+    likely: str | None
     if len(shown) == 1:
         likely = shown.pop()
     else:  # semicolons suggest decimal commas, and tabs suggest nothing

@@ -70,6 +70,21 @@ class Schema:
     def used(self) -> list[Column]:
         return [column for column in self.columns if not isinstance(column, Ignored)]
 
+    @property
+    def feature_names(self) -> list[str]:
+        """A column's first feature has its name, and further ones are numbered."""
+        names = []
+        for column in self.used:
+            width = column.guesses().shape[1] + bool(column.missing)
+            names += [column.name, *(f"{column.name} ({n + 1})" for n in range(1, width))]
+        return names or ["none"]
+
+    def widened(self, table: Any) -> "Schema":
+        """The same encoding, with training ranges that take these rows in."""
+        frame = self.select(table)
+        columns = (c.widened(frame[c.name]) if c.name in frame else c for c in self.columns)
+        return Schema(tuple(columns), self.named)
+
     def report_set_aside(self) -> None:
         by_reason = defaultdict(list)
         for column in self.columns:

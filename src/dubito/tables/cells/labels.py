@@ -110,7 +110,7 @@ def _spelling_variants(labels: np.ndarray, counts: np.ndarray) -> dict[str, str]
         for label, count in zip(labels, counts, strict=True):
             if label and not label[0].isdigit():
                 groups[unicodedata.normalize("NFKC", label).casefold().rstrip(".")][label] += count
-    merged = {}
+    merged: dict[str, str] = {}
     for spellings in groups.values():
         if all(s.islower() or s.isupper() or s in (s.title(), s.capitalize()) for s in spellings):
             usual, count = spellings.most_common(1)[0]

@@ -40,6 +40,9 @@ class Column(Spec, ABC):
     def encode_training(self, values: pd.Series, targets: Floats) -> Floats:
         return self.encode(values).features
 
+    def widened(self, values: pd.Series) -> "Column":
+        return self
+
     def describe(self) -> dict[str, Any]:
         return {"name": self.name, "kind": self.kind, "missing": self.missing}
 

@@ -1,6 +1,6 @@
 """Dates: a trend, and the seasons that the training rows can show."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -42,11 +42,19 @@ class Date(Column):
         scale = (upper - lower) / 3.1 or 1.0
         return cls(name, len(days), missing, center, scale, low, high, periods, order)
 
+    def _read(self, values: pd.Series) -> Floats:
+        return _days(
+            interpret(values, self.name, Conventions(likely_date_order=self.order), "date")
+        )
+
     def encode(self, values: pd.Series) -> Encoded:
-        conventions = Conventions(likely_date_order=self.order)
-        days = _days(interpret(values, self.name, conventions, "date"))
+        days = self._read(values)
         warn_if_far(self.name, days, self.low, self.high)
         return self._with_indicator(self._features(days), np.isnan(days))
+
+    def widened(self, values: pd.Series) -> Column:
+        known = np.append(self._read(values), [self.low, self.high])
+        return replace(self, low=float(np.nanmin(known)), high=float(np.nanmax(known)))
 
     def guesses(self) -> Floats:
         days = self.center + self.scale * 3.4 * (guess_levels() - 0.5)

@@ -61,6 +61,10 @@ class Number(Column):
         warn_if_far(self.name, numbers, self.low, self.high)
         return self._with_indicator(self._features(numbers), np.isnan(numbers))
 
+    def widened(self, values: pd.Series) -> Column:
+        known = np.append(to_numbers(values, self.name), [self.low, self.high])
+        return replace(self, low=float(np.nanmin(known)), high=float(np.nanmax(known)))
+
     def guesses(self) -> Floats:
         return self._features(np.array(self.quantiles))
 

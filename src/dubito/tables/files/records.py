@@ -27,7 +27,7 @@ def read_parquet(data: bytes) -> RawTable:
 
 def read_json(text: str) -> RawTable:
     """One object a line, or one list of objects. Nested objects give columns such as a.b."""
-    records = []
+    records: list[dict[str, Any]] = []
     for number, line in enumerate([text] if text.lstrip()[0] == "[" else text.split("\n"), 1):
         try:
             value = json.loads(line) if line.strip() else []
@@ -44,7 +44,7 @@ def read_json(text: str) -> RawTable:
 
 
 def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in record.items():
         if isinstance(value, dict):
             flat |= _flat(value, f"{prefix}{key}.")

@@ -1,0 +1,78 @@
+"""Simulation-based calibration (Talts et al., 2018) of the default sampler.
+
+Draw weights from the prior and data from the weights. The true value of any statistic then has a
+uniform rank among the posterior's draws, unless the sampler targets something else.
+"""
+
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from helpers import TINY_NOISE, TINY_X, tiny_network
+from prior_oracles import PRIORS
+from scipy import stats
+
+from dubito import likelihoods, methods, priors
+from dubito.inference import run
+from dubito.inference.effort import Schedule
+from dubito.likelihoods.base import Units
+from dubito.model.model import Data, Model
+from dubito.model.rows import pack
+from dubito.network.network import Network
+
+pytestmark = pytest.mark.slow
+
+
+@dataclass(frozen=True)
+class WithoutJacobian(priors.Hierarchical):
+    """Uses the density of each variance as if it were that of its logarithm."""
+
+    def hyper_log_prob(self, network, hyper):
+        return super().hyper_log_prob(network, hyper) - jnp.sum(hyper[:2]) / 3**0.5
+
+
+@dataclass(frozen=True)
+class EagerToSwitchOn(priors.SpikeAndSlab):
+    """Its coordinates are too wide, so they pass the threshold too often."""
+
+    def log_prob(self, network, position):
+        return -0.5 * jnp.sum((position / 1.5) ** 2)
+
+
+def least_p_value(prior, oracle, replicates=500):
+    rng = np.random.default_rng(0)
+    model = Model(Network(1, (2,)), prior, likelihoods.Gaussian(TINY_NOISE))
+    ranks = []
+    for seed, truth in enumerate(oracle(rng, replicates)):
+        y = tiny_network(truth[None], TINY_X) + TINY_NOISE * rng.normal(size=6)
+        plan = run.Plan((model,), methods.MCLMC(), Schedule(100, 200, 15, 39), 1, seed)
+        data = Data(pack(TINY_X, y, np.ones_like(y)), Units.identity(1))
+        weights = np.vstack([truth, run.sample(plan, data, 1, False)[0].members[0].draws[0]])
+        fitted = tiny_network(weights, TINY_X)
+        values = [
+            np.log(np.abs(weights) + 1e-3).sum(axis=1),
+            np.count_nonzero(weights, axis=1),
+            fitted[:, 0],
+            np.sum((fitted - y) ** 2, axis=1),
+        ]
+        jittered = np.array(values) + 1e-9 * rng.random((4, 40))  # breaks ties
+        ranks.append(np.sum(jittered[:, 1:] < jittered[:, :1], axis=1))
+    uniform = (np.array(ranks) + rng.random((replicates, 4))) / 40
+    return stats.kstest(uniform, "uniform").pvalue.min()
+
+
+@pytest.mark.parametrize("name", ["hierarchical", "spike_and_slab", "fixed_count"])
+def test_ranks_are_uniform(name):
+    assert least_p_value(*PRIORS[name]) > 0.002
+
+
+@pytest.mark.parametrize(
+    ("broken", "name"),
+    [
+        (WithoutJacobian(priors.InverseGamma(3, 2)), "hierarchical"),
+        (EagerToSwitchOn(0.5, 2.0), "spike_and_slab"),
+    ],
+)
+def test_a_broken_control_fails(broken, name):
+    assert least_p_value(broken, PRIORS[name][1]) < 0.002
