@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from dubito.common.version import VERSION as _VERSION
 
 if TYPE_CHECKING:
-    from dubito import likelihoods, methods, priors
+    from dubito import likelihoods, methods, plots, priors
     from dubito.estimators.classifier import BNNClassifier
     from dubito.estimators.loading import load
     from dubito.estimators.regressor import BNNRegressor
@@ -21,6 +21,7 @@ __all__ = [
     "likelihoods",
     "load",
     "methods",
+    "plots",
     "priors",
     "read_table",
 ]

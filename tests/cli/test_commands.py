@@ -63,7 +63,7 @@ def test_the_demo_runs_as_a_program(tmp_path):
     lines = {line.split()[0]: line.split() for line in result.stdout.splitlines() if line}
     assert float(lines["dubito"][-3]) < 1.03 * float(lines["linear"][-3])
     assert "warning" not in result.stderr
-    assert (tmp_path / "demo" / "diabetes.dubito").exists()
+    assert (tmp_path / "demo" / "report.html").exists()
 
 
 def test_priors_update_and_compare(dubito):

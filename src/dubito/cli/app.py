@@ -13,7 +13,9 @@ from dubito.cli.evaluate import evaluate
 from dubito.cli.fit import fit
 from dubito.cli.inspect import inspect
 from dubito.cli.predict import predict
+from dubito.cli.report import report
 from dubito.cli.running import command, keep_compiled_code
+from dubito.cli.suggest import suggest
 from dubito.cli.update import update
 from dubito.common.version import VERSION
 
@@ -25,7 +27,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for function in (demo, fit, predict, evaluate, cv, compare, update, inspect):
+for function in (demo, fit, predict, evaluate, report, cv, compare, update, suggest, inspect):
     app.command()(command(function))
 
 

@@ -12,8 +12,8 @@ from dubito.cli.running import say
 
 def demo(
     out: Annotated[
-        Path | None, Option(metavar="DIR", help="Keep the model and its predictions in DIR.")
-    ] = None,
+        Path, Option(metavar="DIR", help="Where to write the model and its report.")
+    ] = Path("dubito-demo"),
 ) -> None:
     """Fit scikit-learn's diabetes table, and score it beside a linear model."""
     from sklearn.datasets import load_diabetes
@@ -23,10 +23,10 @@ def demo(
     from dubito.evaluation.baselines import linear_scores
     from dubito.evaluation.predictions import beside, prediction_table
     from dubito.evaluation.scores import score
+    from dubito.report.page import write_report
     from dubito.tables.files.writer import write_table
 
-    if out:
-        out.mkdir(parents=True, exist_ok=True)
+    out.mkdir(parents=True, exist_ok=True)
     inputs, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
     x_train, x_test, y_train, y_test = train_test_split(
         inputs, y.rename("progression"), random_state=0
@@ -44,7 +44,7 @@ def demo(
     print("\nHeld-out scores:")
     baseline = linear_scores(model, x_train, y_train, x_test, y_test, level=0.9)
     print_scores({"dubito": score(model, x_test, y_test), "linear model": baseline}, 0.9)
-    if out:
-        model.save(out / "diabetes.dubito")
-        write_table(beside(x_test.join(y_test), predictions), out / "predictions.csv")
-        say(f"Wrote the model and its predictions to {out}.")
+    model.set_params(verbose=False).save(out / "diabetes.dubito")
+    write_table(beside(x_test.join(y_test), predictions), out / "predictions.csv")
+    write_report(out / "report.html", model, x_test, y_test, 0.9)
+    print(f"\nOpen {out / 'report.html'} to see the fit.")

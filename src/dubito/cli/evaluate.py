@@ -15,7 +15,7 @@ def evaluate(
 
     checks.fraction("--level", level)
     estimator, table = load(model), Table(data, reading)
-    inputs, y = table.inputs_for(estimator._fitted), table.targets_for(estimator._fitted)
+    inputs, y = table.rows_for(estimator._fitted)
     scores = score(estimator, inputs, y, level)
     if is_training_table(estimator, inputs, y):
         notes.note("The model was fitted on these rows, so expect worse scores on new ones.")

@@ -72,3 +72,6 @@ class Table:
             self.raw, replace(self.options, column_kinds=dict.fromkeys(names, kind)), names
         )
         return frame[names[0]] if len(names) == 1 else frame
+
+    def rows_for(self, fitted: "Fitted") -> tuple[pd.DataFrame, pd.Series | pd.DataFrame]:
+        return self.inputs_for(fitted), self.targets_for(fitted)

@@ -26,7 +26,7 @@ def update(
     output = output or model.with_name(f"{model.stem}-updated.dubito")
     check_output(output, data)
     estimator, table = load(model), Table(data, reading)
-    rows = table.inputs_for(estimator._fitted), table.targets_for(estimator._fitted)
+    rows = table.rows_for(estimator._fitted)
     estimator.set_params(verbose=True).update(*rows).set_params(verbose=False).save(output)
     print(estimator.diagnostics_)
     print(f"Saved {output}, which has now seen {estimator._fitted.rows:,} rows.")

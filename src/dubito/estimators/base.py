@@ -5,15 +5,20 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from dubito.common import checks
+from dubito.common.arrays import Ints
 from dubito.common.files import PathLike
+from dubito.common.workers import worker_count
 from dubito.diagnostics.verdict import Diagnostics
-from dubito.estimators import training, updating
+from dubito.estimators import explaining, held_out, training, updating
+from dubito.estimators.exporting import to_arviz
 from dubito.estimators.inclusion import inclusion_probabilities
+from dubito.estimators.suggesting import suggest
 from dubito.estimators.targets import Observed
 from dubito.likelihoods.base import Likelihood
 from dubito.model.fitted import Fitted
@@ -127,6 +132,35 @@ class BaseBNN(BaseEstimator, ABC):  # type: ignore[misc]
             Member(m, m.draw_from_prior(rng, len(own))[None]) for m, own in shares if len(own)
         )
         return Posterior(tuple(members), units), rows
+
+    def relevance(self, level: float = 0.9) -> pd.DataFrame:
+        """How much each input column moves the function, as a share of the target's sd.
+
+        The columns are `mean`, `lower` and `upper`. It was measured on the training rows.
+        """
+        check_is_fitted(self)
+        return explaining.relevance(self._fitted, level)
+
+    def partial_dependence(self, X: Any, column: str | int, level: float = 0.9) -> pd.DataFrame:
+        """The mean prediction over X's rows as one column varies, with a credible band."""
+        inputs = self._inputs(X)
+        return explaining.partial_dependence(self._fitted, inputs, column, level)
+
+    def leave_one_out(self, X: Any, y: Any) -> pd.DataFrame:
+        """How each training row would be predicted without it, by Pareto-smoothed weights.
+
+        The index holds the positions of the rows that have a target.
+        """
+        return held_out.table(self, X, y)
+
+    def suggest(self, candidates: Any, n: int = 5, goal: str = "maximize") -> Ints:
+        """Positions of `n` varied rows to measure next: to "maximize", "minimize" or "learn"."""
+        inputs = self._inputs(candidates)
+        return suggest(self._fitted.posterior, inputs, n, goal, worker_count(self.n_jobs))
+
+    def to_arviz(self, X: Any, y: Any) -> Any:
+        """The function's draws at these rows and their log likelihood, for `arviz.loo`."""
+        return to_arviz(self, X, y)
 
     def save(self, path: PathLike) -> None:
         """Write a model file, which `dubito.load` opens. It holds no training rows."""

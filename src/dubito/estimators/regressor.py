@@ -1,6 +1,7 @@
 """Predict a number."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
@@ -8,12 +9,15 @@ from sklearn.utils import Tags
 from dubito.common import checks
 from dubito.common.arrays import Floats
 from dubito.common.workers import worker_count
+from dubito.estimators import conformal
 from dubito.estimators.base import PARAMETERS, BaseBNN
+from dubito.estimators.held_out import observe
 from dubito.estimators.planning import is_auto
 from dubito.estimators.targets import Observed, numeric_targets
 from dubito.likelihoods.base import ForNumbers
 from dubito.likelihoods.lookup import LIKELIHOODS
 from dubito.model.predictive import Predictive
+from dubito.tables.inputs import Inputs
 
 
 class BNNRegressor(RegressorMixin, BaseBNN):  # type: ignore[misc]
@@ -29,18 +33,43 @@ class BNNRegressor(RegressorMixin, BaseBNN):  # type: ignore[misc]
 
     def predict_interval(self, X: Any, level: float = 0.9, of: str = "observation") -> Floats:
         """Central intervals, (rows, 2), for a new "observation" or for the "mean" function."""
-        checks.fraction("level", level)
         checks.one_of("value for of", of, ["observation", "mean"])
-        distribution = self.predict_distribution(X)
-        ends = [(1 - level) / 2, (1 + level) / 2]
-        if of == "mean":
-            return distribution._function_quantile(ends)
-        return distribution.quantile(ends)
+        return self._interval(self.predict_distribution(X), level, of)
 
     def predict_distribution(self, X: Any) -> Predictive:
         """The whole posterior predictive distribution of these rows."""
-        inputs, fitted = self._inputs(X), self._fitted
+        return self._distribution(self._inputs(X))
+
+    def calibrate(self, X: Any, y: Any) -> Self:
+        """Make `predict_interval` split-conformal, from rows that the fit has not seen.
+
+        Intervals for new observations then hold at least their level on average, whatever the
+        model gets wrong. The predictive distribution itself does not change.
+        """
+        observed = observe(self, X, y)
+        if observed.in_training:
+            raise ValueError(
+                "The model was fitted on these rows, so they would give no guarantee. "
+                "Calibrate on rows that were held out."
+            )
+        discrete = self._fitted.posterior.likelihood.discrete
+        scores = conformal.scores(self._distribution(observed.inputs), observed.y, discrete)
+        return self._adopt(replace(self._fitted, conformal_scores=scores))
+
+    def _distribution(self, inputs: Inputs) -> Predictive:
+        fitted = self._fitted
         return Predictive(fitted.posterior, inputs, fitted.targets.flat, worker_count(self.n_jobs))
+
+    def _interval(self, distribution: Predictive, level: float, of: str = "observation") -> Floats:
+        checks.fraction("level", level)
+        ends, scores = [(1 - level) / 2, (1 + level) / 2], self._fitted.conformal_scores
+        if of == "mean":
+            return distribution._function_quantile(ends)
+        if scores is None:
+            return distribution.quantile(ends)
+        return conformal.interval(
+            distribution, scores, level, self._fitted.posterior.likelihood.discrete
+        )
 
     def prior_predictive(self, X: Any, y: Any = None, draws: int = 100) -> Predictive:
         """What the model believes of these rows before fitting; see its `function_draws()`.

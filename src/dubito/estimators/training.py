@@ -9,9 +9,11 @@ from sklearn.exceptions import ConvergenceWarning
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats
 from dubito.common.workers import worker_count
+from dubito.diagnostics.verdict import judge
 from dubito.estimators import planning, targets
 from dubito.inference import run
-from dubito.inference.assess import assess
+from dubito.inference.assess import trace_chains
+from dubito.inference.relevance import relevance_draws
 from dubito.likelihoods.base import ForClasses, ForNumbers, Likelihood, Units
 from dubito.model.fitted import Fitted, Targets
 from dubito.model.model import Data
@@ -104,7 +106,8 @@ def sample(estimator: Any, plan: run.Plan, data: Data) -> tuple[Posterior, Float
 
 
 def conclude(posterior: Posterior, rejected: Floats, plan: run.Plan, rows: Training) -> Fitted:
-    diagnostics = assess(posterior, rejected, plan, rows.x, rows.y, rows.weight)
+    traces = trace_chains(posterior, rejected, plan, rows.x, rows.y, rows.weight)
+    diagnostics = judge(traces)
     for problem in diagnostics.warnings:
         notes.warn(problem, ConvergenceWarning)
     weight = rows.weight.max(axis=0)
@@ -117,6 +120,8 @@ def conclude(posterior: Posterior, rejected: Floats, plan: run.Plan, rows: Train
         float(weight.sum()),
         rows.fingerprint,
         Footprint.of(rows.x, weight),
+        relevance_draws(posterior, rows.x, rows.y, rows.schema.slices),
+        traces.log_likelihood,
     )
 
 

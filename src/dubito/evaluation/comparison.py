@@ -9,7 +9,7 @@ import pandas as pd
 from dubito.common import notes
 from dubito.diagnostics.psis import RELIABLE_K
 from dubito.estimators.base import BaseBNN
-from dubito.evaluation.held_out import Observed, held_out, observe
+from dubito.estimators.held_out import Observed, held_out, observe
 
 
 def compare(models: Mapping[str, BaseBNN], X: Any, y: Any) -> pd.DataFrame:

@@ -21,7 +21,7 @@ def prediction_table(model: BNNRegressor | BNNClassifier, X: Any, level: float) 
         return pd.DataFrame(columns)
 
     distribution = model.predict_distribution(X)
-    ends = distribution.quantile([(1 - level) / 2, (1 + level) / 2])
+    ends = model._interval(distribution, level)
     parts = {
         "mean": distribution.mean,
         "sd": distribution.std,

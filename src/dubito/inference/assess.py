@@ -3,7 +3,7 @@
 import numpy as np
 
 from dubito.common.arrays import Floats
-from dubito.diagnostics.verdict import Diagnostics, Traces, judge
+from dubito.diagnostics.verdict import Traces
 from dubito.inference.run import Plan
 from dubito.model.pointwise import pointwise
 from dubito.model.posterior import Posterior
@@ -13,10 +13,10 @@ _PROBE_ROWS = 256
 _LEAST_PROBABILITY_SD = 0.2
 
 
-def assess(
+def trace_chains(
     posterior: Posterior, rejected: Floats, plan: Plan, x: Floats, y: Floats, weight: Floats
-) -> Diagnostics:
-    """Judge the chains on a fixed sample of the training rows; `y` is (targets, rows)."""
+) -> Traces:
+    """Trace the chains on a fixed sample of the training rows; `y` is (targets, rows)."""
     rows = np.random.default_rng(0).permutation(len(x))[:_PROBE_ROWS]
     function, log_likelihood, family = pointwise(
         posterior, posterior.outputs(Inputs(x[rows])), y[:, rows]
@@ -31,15 +31,13 @@ def assess(
     per_row = np.sum(log_likelihood * weight[:, rows], axis=(1, 2)) / weight[:, rows].sum()
     transitions = plan.schedule.transitions - plan.schedule.tuning
     signal = float(np.max(pooled.std(axis=-1) / sd.mean(axis=-1)))
-    return judge(
-        Traces(
-            predictions=(function / sd).reshape(len(names), -1, sd.size),
-            log_likelihood=per_row.reshape(len(names), -1),
-            networks=names,
-            rejected=rejected,
-            divergences=round(rejected.sum() * transitions)
-            if plan.sampler.counts_divergences
-            else None,
-            signal=signal if plan.sampler.approximates else None,
-        )
+    return Traces(
+        predictions=(function / sd).reshape(len(names), -1, sd.size),
+        log_likelihood=per_row.reshape(len(names), -1),
+        networks=names,
+        rejected=rejected,
+        divergences=round(rejected.sum() * transitions)
+        if plan.sampler.counts_divergences
+        else None,
+        signal=signal if plan.sampler.approximates else None,
     )

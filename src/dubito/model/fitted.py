@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dubito.common.arrays import Floats
 from dubito.diagnostics.verdict import Diagnostics
 from dubito.model.posterior import Posterior
 from dubito.tables.footprint import Footprint
@@ -27,3 +28,6 @@ class Fitted:
     weight: float  # the rows' total
     fingerprint: str  # a hash that recognises the training table
     footprint: Footprint
+    relevance: Floats  # (draws, columns in use)
+    trace: Floats  # (chains, draws): the log likelihood per row
+    conformal_scores: Floats | None = None  # (rows, targets), once calibrated

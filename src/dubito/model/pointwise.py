@@ -18,6 +18,15 @@ class Pointwise(NamedTuple):
     family: Family | None
 
 
+def function_of(posterior: Posterior, outputs: Outputs) -> Floats:
+    """The mean of each target, or the probability of each class: (draws, outcomes, rows)."""
+    likelihood = posterior.likelihood
+    if isinstance(likelihood, ForClasses):
+        return np.exp(likelihood.log_probabilities(outputs.values))
+    assert isinstance(likelihood, ForNumbers)
+    return likelihood.observations(outputs, posterior.units).mean()
+
+
 def pointwise(posterior: Posterior, outputs: Outputs, y: Floats) -> Pointwise:
     """`y` is (targets, rows), in the targets' units or as class numbers."""
     likelihood, known = posterior.likelihood, ~np.isnan(y)

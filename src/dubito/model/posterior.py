@@ -42,6 +42,13 @@ class Posterior:
     def size(self) -> int:
         return sum(draws.shape[0] * draws.shape[1] for _, draws in self.members)
 
+    def thinned(self, size: int) -> "Posterior":
+        """About that many of the draws, evenly spaced in each chain."""
+        step = max(1, self.size // size)
+        return Posterior(
+            tuple(Member(m, draws[:, ::step]) for m, draws in self.members), self.units
+        )
+
     def outputs(self, inputs: Inputs) -> Outputs:
         """Every draw's outputs. Callers keep the rows few; `map_rows` does that for them."""
         return Outputs(*map(np.concatenate, zip(*self._outputs(inputs), strict=True)))

@@ -22,6 +22,7 @@ from dubito.tables.footprint import Footprint
 from dubito.tables.schema import COLUMNS, Schema
 
 VERSION = 1
+_SUMMARIES = ("relevance", "trace", "conformal_scores")
 _SPEC_ARGUMENTS: dict[str, Registry[Any]] = {
     "prior": PRIORS,
     "likelihood": LIKELIHOODS,
@@ -53,6 +54,7 @@ def save(path: PathLike, arguments: dict[str, Any], fitted: Fitted) -> None:
     arrays = {f"draws/{index}": member.draws for index, member in enumerate(posterior.members)}
     arrays |= {f"units/{name}": value for name, value in posterior.units._asdict().items()}
     arrays |= {f"footprint/{name}": value for name, value in fitted.footprint._asdict().items()}
+    arrays |= {name: value for name in _SUMMARIES if (value := getattr(fitted, name)) is not None}
     container.write(path, "model", VERSION, header, arrays)
 
 
@@ -82,6 +84,7 @@ def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
         header["weight"],
         header["fingerprint"],
         Footprint(*(arrays[f"footprint/{name}"] for name in Footprint._fields)),
+        **{name: arrays[name] for name in _SUMMARIES if name in arrays},
     )
     arguments = {
         name: _SPEC_ARGUMENTS[name].from_json(value)

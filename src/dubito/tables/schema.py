@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import accumulate, pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -71,13 +72,19 @@ class Schema:
         return [column for column in self.columns if not isinstance(column, Ignored)]
 
     @property
+    def slices(self) -> list[slice]:
+        """Where the features of each column in use lie."""
+        widths = (column.guesses().shape[1] + bool(column.missing) for column in self.used)
+        return list(starmap(slice, pairwise(accumulate(widths, initial=0))))
+
+    @property
     def feature_names(self) -> list[str]:
         """A column's first feature has its name, and further ones are numbered."""
-        names = []
-        for column in self.used:
-            width = column.guesses().shape[1] + bool(column.missing)
-            names += [column.name, *(f"{column.name} ({n + 1})" for n in range(1, width))]
-        return names or ["none"]
+        return [
+            f"{column.name} ({index + 1})" if index else column.name
+            for column, own in zip(self.used, self.slices, strict=True)
+            for index in range(own.stop - own.start)
+        ] or ["none"]
 
     def widened(self, table: Any) -> "Schema":
         """The same encoding, with training ranges that take these rows in."""

@@ -40,6 +40,10 @@ class Column(Spec, ABC):
     def encode_training(self, values: pd.Series, targets: Floats) -> Floats:
         return self.encode(values).features
 
+    def grid(self) -> pd.Series:
+        """Values at which to show the column's effect."""
+        return pd.Series([], dtype=float)
+
     def widened(self, values: pd.Series) -> "Column":
         return self
 

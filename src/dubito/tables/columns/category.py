@@ -53,6 +53,9 @@ class Category(Column):
             features[rows, : len(effects)] = effects.T[codes[rows]]
         return features
 
+    def grid(self) -> pd.Series:
+        return pd.Series(sorted(self.levels[:12]), dtype=object)
+
     def guesses(self) -> Floats:
         # A level's chance is its share of the rows, flattened so that rare levels are tried too.
         chances = np.sqrt(self.counts)

@@ -52,6 +52,19 @@ class Date(Column):
         warn_if_far(self.name, days, self.low, self.high)
         return self._with_indicator(self._features(days), np.isnan(days))
 
+    def grid(self) -> pd.Series:
+        """In steps of whole weeks or days where it can, or faster cycles would show as noise."""
+        low, high = np.clip([self.low, self.high], *(self.center + np.array([-2, 2]) * self.scale))
+        step = (high - low) / 40 or 1.0
+        for period in (_WEEK, _DAY):
+            if step > period / 2:
+                step = period * np.ceil(step / period)
+                break
+        days = np.arange(
+            low if _DAY in self.periods or step < 1 else np.floor(low), high + 1e-6, step
+        )
+        return pd.Series(pd.to_datetime(days, unit="D"))
+
     def widened(self, values: pd.Series) -> Column:
         known = np.append(self._read(values), [self.low, self.high])
         return replace(self, low=float(np.nanmin(known)), high=float(np.nanmax(known)))

@@ -48,7 +48,7 @@ class Number(Column):
             float(seen.mean()),
             float(seen.min()),
             float(seen.max()),
-            tuple(np.quantile(seen, guess_levels()).tolist()),
+            tuple(np.quantile(seen, guess_levels(), method="inverted_cdf").tolist()),
         )
         if len(tame) < len(seen):
             column = replace(column, fences=((low - center) / scale, (high - center) / scale))
@@ -60,6 +60,13 @@ class Number(Column):
         numbers = to_numbers(values, self.name)
         warn_if_far(self.name, numbers, self.low, self.high)
         return self._with_indicator(self._features(numbers), np.isnan(numbers))
+
+    def grid(self) -> pd.Series:
+        levels = np.unique(self.quantiles)
+        if len(levels) <= 12 and np.all(levels % 1 == 0):
+            return pd.Series(levels)
+        ends = (levels[0], levels[-1]) if len(levels) > 1 else (self.low, self.high)
+        return pd.Series(np.unique(np.linspace(*ends, 30)))
 
     def widened(self, values: pd.Series) -> Column:
         known = np.append(to_numbers(values, self.name), [self.low, self.high])

@@ -6,6 +6,7 @@ For its own training rows that takes leave-one-out importance weights. For other
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import logsumexp
 
 from dubito.common import checks, notes
@@ -13,6 +14,7 @@ from dubito.common.arrays import Floats, Ints
 from dubito.common.workers import worker_count
 from dubito.diagnostics.psis import RELIABLE_K, smoothed_log_weights
 from dubito.estimators import targets
+from dubito.estimators.explaining import outcome_names
 from dubito.likelihoods.base import Outputs
 from dubito.model.pointwise import pointwise
 from dubito.tables.inputs import Inputs
@@ -71,3 +73,18 @@ def held_out(model: Any, observed: Observed, name: str = "the model") -> HeldOut
             "If they are many, use held-out rows or `dubito cv`."
         )
     return HeldOut(joined[0], joined[1], joined[2:split], joined[split:])
+
+
+def table(model: Any, X: Any, y: Any) -> pd.DataFrame:
+    observed = observe(model, X, y)
+    if not observed.in_training:
+        notes.note("This is not the training table, so its rows are scored as new ones.")
+    found, names = held_out(model, observed), outcome_names(model._fitted)
+    columns = {"log_density": found.log_density, "pareto_k": found.pareto_k}
+    if model._fitted.targets.classes is not None:
+        columns |= {f"p_{name}": mean for name, mean in zip(names, found.mean, strict=True)}
+    else:
+        for name, mean, pit, y in zip(names, found.mean, found.pit, observed.y, strict=True):
+            prefix = f"{name}_" * (len(names) > 1)
+            columns |= {f"{prefix}mean": mean, f"{prefix}pit": np.where(np.isnan(y), np.nan, pit)}
+    return pd.DataFrame(columns, observed.positions)

@@ -1,0 +1,20 @@
+site_name: dubito
+site_description: A prediction for any table, and how sure it is.
+theme:
+  name: readthedocs
+  highlightjs: false
+validation:
+  anchors: warn
+  omitted_files: warn
+nav:
+  - Home: index.md
+  - Ten-minute tutorial: tutorial.md
+  - Reading the uncertainty: diagnostics.md
+  - Priors, likelihoods and methods: models.md
+  - How to choose: choosing.md
+  - Input rules and limits: tables.md
+  - Reference: reference.md
+  - Model files: model-files.md
+  - The papers: papers.md
+  - Benchmarks: benchmarks.md
+  - Architecture: architecture.md

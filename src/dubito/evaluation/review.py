@@ -1,0 +1,60 @@
+"""A model set against a table: what the figures and the report are drawn from."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from dubito.common import checks
+from dubito.common.arrays import Floats, Ints
+from dubito.estimators.explaining import outcome_names
+from dubito.estimators.held_out import held_out, observe
+
+_MOST_ROWS = 5000
+_SURPRISES = 10
+
+
+class Review:
+    """Arrays have rows last. A table of more than 5,000 rows is sampled."""
+
+    def __init__(self, model: Any, X: Any, y: Any, level: float = 0.9) -> None:
+        checks.fraction("level", level)
+        whole = observe(model, X, y)
+        rows = np.sort(np.random.default_rng(0).permutation(len(whole.positions))[:_MOST_ROWS])
+        self._observed = whole._replace(
+            positions=whole.positions[rows], inputs=whole.inputs[rows], y=whole.y[:, rows]
+        )
+        self.positions, _, self.y, self.in_training = self._observed
+        self.model, self.level, self.table_rows = model, level, len(whole.positions)
+        self.targets = list(model._fitted.targets.names)
+        self.classes = [] if model._fitted.targets.classes is None else outcome_names(model._fitted)
+        self.held_out = held_out(model, self._observed)
+
+    @cached_property
+    def _distribution(self) -> Any:
+        return self.model._distribution(self._observed.inputs)
+
+    @cached_property
+    def interval(self) -> Floats:
+        """(2, targets, rows), as `predict_interval` gives them."""
+        return self.model._interval(self._distribution, self.level).reshape(*self.y.T.shape, 2).T
+
+    @property
+    def fitted_mean(self) -> Floats:
+        return self._distribution.mean.reshape(self.y.T.shape).T
+
+    def coverage(self, target: int) -> float:
+        y = self.y[target]
+        if self.in_training and self.model._fitted.conformal_scores is None:
+            inside = np.abs(self.held_out.pit[target] - 0.5) <= self.level / 2
+        else:
+            inside = (self.interval[0, target] <= y) & (y <= self.interval[1, target])
+        return float(inside[~np.isnan(y)].mean())
+
+    def surprising(self, target: int) -> Ints:
+        """The rows farthest into their predictive tails, or with the least probable classes."""
+        if self.classes:
+            return np.argsort(self.held_out.log_density)[:_SURPRISES]
+        known, pit = np.flatnonzero(~np.isnan(self.y[target])), self.held_out.pit[target]
+        order = np.lexsort((self.held_out.log_density[known], np.minimum(pit, 1 - pit)[known]))
+        return known[order[:_SURPRISES]]

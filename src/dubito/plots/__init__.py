@@ -1,0 +1,21 @@
+"""Figures. Each function takes an optional Matplotlib `ax`, and returns the axes it drew on.
+
+With several targets, `target` names the one to show; the first is the default.
+"""
+
+from dubito.plots.accuracy import calibration, confusion, predicted_vs_observed, surprises
+from dubito.plots.curves import fit, prior_draws
+from dubito.plots.effects import partial_dependence, relevance
+from dubito.plots.sampling import chains
+
+__all__ = [
+    "calibration",
+    "chains",
+    "confusion",
+    "fit",
+    "partial_dependence",
+    "predicted_vs_observed",
+    "prior_draws",
+    "relevance",
+    "surprises",
+]

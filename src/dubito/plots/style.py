@@ -1,0 +1,61 @@
+"""One look for all figures. It is set on each axes, and leaves Matplotlib's settings alone."""
+
+from collections.abc import Iterable
+
+from matplotlib.axes import Axes
+
+from dubito.common import checks
+
+# Okabe and Ito's palette, which stays distinct under every common colour blindness.
+PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+BLUE, ORANGE = PALETTE[:2]
+GREY = "#666666"
+SIZE = (4.8, 3.5)
+
+
+def axes(ax: Axes | None, x: str, y: str) -> Axes:
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=SIZE, layout="constrained")[1]
+    ax.set_xlabel(plain(x, 60), parse_math=False, usetex=False)
+    ax.set_ylabel(plain(y, 42), parse_math=False, usetex=False)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.set_axisbelow(True)
+    ax.grid(color="#e6e6e6", linewidth=0.6)
+    return ax
+
+
+def plain(text: object, most: int = 24) -> str:
+    """A user's text on one line, of a length that fits."""
+    line = "".join(c if c.isprintable() else " " for c in str(text))
+    return line if len(line) <= most else line[: most - 1] + "…"
+
+
+def name_ticks(ax: Axes, side: str, names: Iterable[object]) -> None:
+    labels = [plain(name) for name in names]
+    axis = ax.xaxis if side == "x" else ax.yaxis
+    slanted = side == "x" and max(map(len, labels), default=0) * len(labels) > 36
+    turn = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    axis.set_ticks(range(len(labels)), labels, parse_math=False, usetex=False, **turn)
+
+
+def legend(ax: Axes, handles: Iterable[object], names: Iterable[object]) -> None:
+    box = ax.legend(
+        list(handles),
+        [plain(n, 30) for n in names],
+        fontsize="small",
+        framealpha=0.8,
+        edgecolor="none",
+    )  # type: ignore[arg-type]
+    for text in box.get_texts():
+        text.set_parse_math(False)
+        text.set_usetex(False)
+
+
+def pick(names: Iterable[str], wanted: str | None) -> int:
+    names = list(names)
+    if wanted is None:
+        return 0
+    checks.one_of("target", wanted, names)
+    return names.index(wanted)

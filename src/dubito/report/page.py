@@ -1,0 +1,126 @@
+"""Put the report together as one file that needs no network and runs no script."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jinja2
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from dubito import plots
+from dubito.common.files import PathLike, replacing
+from dubito.evaluation.review import Review
+from dubito.plots import accuracy, style
+from dubito.report.verdicts import number, provenance, verdicts
+
+_MOST_EFFECTS, _SHOWN_INPUTS = 6, 3
+
+
+class Picture(NamedTuple):
+    source: str
+    caption: str
+
+
+def write_report(path: PathLike, model: Any, inputs: pd.DataFrame, y: Any, level: float) -> None:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Leave-one-out")  # the page says it, in its own words
+        review = Review(model, inputs, y, level)
+    relevance = model.relevance()["mean"].sort_values(ascending=False, kind="stable")
+    important = list(relevance.index[relevance > 0.05 * relevance.max()][:_MOST_EFFECTS])
+    targets = np.flatnonzero(~np.isnan(review.y).all(axis=1)).tolist()
+    sample = inputs.sample(min(len(inputs), 100), random_state=0)
+    effects = [
+        _picture(
+            partial(
+                plots.partial_dependence, model, sample, name, level=level, target=review.targets[t]
+            ),
+            f"The mean prediction as {name} varies, with a {level * 100:g}% band.",
+        )
+        for t in targets
+        for name in important
+    ]
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("dubito.report", "."), autoescape=True
+    )
+    page = environment.get_template("page.html").render(
+        title=", ".join(review.targets),
+        verdicts=verdicts(review),
+        provenance=provenance(review),
+        accuracy=[picture for t in targets for picture in _accuracy(review, t)],
+        relevance=_picture(
+            partial(plots.relevance, model, level=level),
+            "How far the prediction moves when one input is swapped for another row's. "
+            "Correlated inputs share their effect.",
+        ),
+        effects=effects,
+        surprises=[_surprises(review, t, inputs, important[:_SHOWN_INPUTS]) for t in targets],
+        chains=_picture(
+            partial(plots.chains, model),
+            "One line for each chain. They should wander, and need not coincide.",
+        ),
+        diagnostics=str(model.diagnostics_),
+    )
+    with replacing(path) as file:
+        file.write(page.encode(errors="replace"))
+
+
+def _picture(draw: Callable[..., Any], caption: str) -> Picture:
+    """An image, unlike inline SVG, cannot reach the page. Its text is set in the reader's fonts."""
+    figure, content = Figure(style.SIZE, layout="constrained"), io.BytesIO()
+    with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings(action="ignore"):
+        draw(ax=figure.subplots())
+        figure.savefig(
+            content, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"])
+        )
+    return Picture(
+        f"data:image/svg+xml;base64,{base64.b64encode(content.getvalue()).decode()}", caption
+    )
+
+
+def _accuracy(review: Review, target: int) -> list[Picture]:
+    calibration = _picture(
+        partial(accuracy.draw_calibration, review, target),
+        "Calibration: honest uncertainty keeps the line within the grey band.",
+    )
+    if review.classes:
+        caption = "Confusion: rows on the diagonal were classed correctly."
+        return [_picture(partial(accuracy.draw_confusion, review), caption), calibration]
+    caption = "Predicted against observed, for up to 300 rows."
+    caption += " The model has seen these rows." * review.in_training
+    return [_picture(partial(accuracy.draw_predictions, review, target), caption), calibration]
+
+
+def _surprises(
+    review: Review, target: int, inputs: pd.DataFrame, names: list[str]
+) -> dict[str, Any]:
+    def outcome(row: int) -> list[str]:
+        if review.classes:
+            chances = review.held_out.mean[:, row]
+            seen = int(review.y[0, row])
+            return [review.classes[seen], review.classes[chances.argmax()], f"{chances[seen]:.1%}"]
+        lower, upper = review.interval[:, target, row]
+        seen_value, mean, low, high = (
+            number(value, upper - lower or None)
+            for value in (review.y[target, row], review.fitted_mean[target, row], lower, upper)
+        )
+        return [seen_value, mean, f"{low}\xa0to\xa0{high}"]
+
+    def cell(value: Any) -> str:
+        return "" if pd.isna(value) else f"{value:.6g}" if isinstance(value, float) else str(value)
+
+    last = "chance of observed" if review.classes else f"{review.level * 100:g}% interval"
+    rows = [
+        [position + 1, *outcome(row), *(cell(inputs[name].iloc[position]) for name in names)]
+        for row in review.surprising(target)
+        for position in [review.positions[row]]
+    ]
+    return {
+        "header": ["row", f"observed {review.targets[target]}", "predicted", last, *names],
+        "rows": rows,
+    }

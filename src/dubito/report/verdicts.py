@@ -1,0 +1,120 @@
+"""The report's opening: how accurate, whether the uncertainty holds, whether sampling worked."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dubito.diagnostics.psis import RELIABLE_K
+from dubito.evaluation.review import Review
+
+_FEW_ROWS = 20
+
+
+class Verdict(NamedTuple):
+    good: bool
+    headline: str
+    detail: str
+
+
+def verdicts(review: Review) -> list[Verdict]:
+    if review.classes:
+        found = [_class_accuracy(review), _probabilities(review)]
+    else:
+        targets = np.flatnonzero(~np.isnan(review.y).all(axis=1))
+        found = [check(review, int(t)) for t in targets for check in (_accuracy, _intervals)]
+    diagnostics = review.model.diagnostics_
+    if diagnostics.ok:
+        return [
+            *found,
+            Verdict(True, "Sampling worked.", "Another run would give about the same predictions."),
+        ]
+    return [*found, Verdict(False, "Sampling did not work.", " ".join(diagnostics.warnings))]
+
+
+def provenance(review: Review) -> str:
+    rows = len(review.positions)
+    text = f"This report rests on {rows:,} rows"
+    text += f", sampled from {review.table_rows:,}." if rows < review.table_rows else "."
+    if not review.in_training:
+        return (
+            f"{text} They are not the table that was used in training, so they are scored as new "
+            "rows. If some of them were in training, the figures are too good."
+        )
+    text += (
+        " These rows were used in training, so the verdict and the calibration are leave-one-out "
+        "estimates of how the model would do without each row."
+    )
+    if (share := np.mean(review.held_out.pareto_k > RELIABLE_K)) > 0.05:
+        text += (
+            f" That estimate is unreliable for {share:.0%} of the rows, and then too kind: "
+            "confirm it on new rows, or with dubito cv."
+        )
+    return text
+
+
+def number(value: float, like: float | None = None) -> str:
+    """Three significant digits of `like`, without an exponent in everyday ranges."""
+    size = abs(value if like is None else like)
+    if not 1e-4 < size < 1e9:
+        return f"{value:.3g}"
+    return f"{value:,.{max(0, 2 - int(np.floor(np.log10(size))))}f}"
+
+
+def _accuracy(review: Review, target: int) -> Verdict:
+    y = review.y[target]
+    error, spread = (
+        float(np.sqrt(np.nanmean((review.held_out.mean[target] - y) ** 2))),
+        float(np.nanstd(y)),
+    )
+    explained = 1 - (error / spread) ** 2 if spread else 0.0
+    detail = f"Always guessing the mean would miss by {number(spread)}."
+    if explained > 0.02:
+        detail += f" The model explains {min(explained, 0.999):.1%} of the variance."
+    else:
+        detail += " The model does no better, so these inputs tell little."
+    headline = f"Predictions of {review.targets[target]} typically miss by {number(error)} (RMSE)."
+    return Verdict(explained > 0.02, headline, detail)
+
+
+def _intervals(review: Review, target: int) -> Verdict:
+    level, found = review.level, review.coverage(target)
+    rows = int(np.sum(~np.isnan(review.y[target])))
+    slack = 2 * np.sqrt(level * (1 - level) / rows) + 0.015
+    detail = (
+        f"The {level * 100:g}% intervals of {review.targets[target]} hold {found:.0%} of the "
+        "observed values."
+    )
+    if rows < _FEW_ROWS:
+        return Verdict(False, "There are too few rows to check the intervals.", detail)
+    if found < level - slack:
+        remedy = "Check that these rows resemble the training rows, or calibrate on held-out ones."
+        return Verdict(False, "The intervals are too narrow.", f"{detail} {remedy}")
+    if found > level + slack:
+        return Verdict(True, "The intervals hold, and are wider than they need be.", detail)
+    return Verdict(True, "The intervals hold.", detail)
+
+
+def _class_accuracy(review: Review) -> Verdict:
+    accuracy = np.mean(review.held_out.mean.argmax(axis=0) == review.y[0])
+    commonest = np.bincount(review.y[0].astype(int)).max() / review.y.shape[1]
+    return Verdict(
+        bool(accuracy > commonest),
+        f"The model gets {review.targets[0]} right in {accuracy:.0%} of the rows.",
+        f"Always guessing the commonest class would get {commonest:.0%}.",
+    )
+
+
+def _probabilities(review: Review) -> Verdict:
+    confidence = review.held_out.mean.max(axis=0)
+    right = review.held_out.mean.argmax(axis=0) == review.y[0]
+    slack = 2 * np.sqrt(np.sum(confidence * (1 - confidence))) / len(right) + 0.015
+    detail = (
+        f"On average it is {confidence.mean():.0%} sure of its choice, "
+        f"and right in {right.mean():.0%}."
+    )
+    if len(right) < _FEW_ROWS:
+        return Verdict(False, "There are too few rows to check the probabilities.", detail)
+    if confidence.mean() > right.mean() + slack:
+        return Verdict(False, "The probabilities are overconfident.", detail)
+    cautious = confidence.mean() < right.mean() - slack
+    return Verdict(True, f"The probabilities hold{', and are cautious' * bool(cautious)}.", detail)
