@@ -11,8 +11,8 @@ def run(sampler, log_density, dimension, tuning=400, kept=4000):
 
     def step(state, index):
         key = jax.random.fold_in(jax.random.key(0), index)
-        state, tally = sampler.step(target, state, key, index / tuning)
-        return state, (state, tally)
+        state, rejected = sampler.step(target, state, key, index / tuning)
+        return state, (state, rejected)
 
     state = sampler.start(target, jnp.full(dimension, 0.1), jax.random.key(1))
     _, history = jax.lax.scan(step, state, jnp.arange(tuning + kept))
@@ -41,7 +41,7 @@ def test_steps_into_nan_are_undone_and_counted():
     def log_density(x):
         return jnp.where(x[0] > 1.5, jnp.nan, -0.5 * jnp.sum(x**2))
 
-    states, tally = run(MCLMC(), log_density, 5)
-    assert tally.rejected.sum() > 0
+    states, rejected = run(MCLMC(), log_density, 5)
+    assert rejected.sum() > 0
     assert states.position[:, 0].max() <= 1.5
     assert states.position[:, 1].std() > 0.7

@@ -6,7 +6,7 @@ from typer import Option
 
 from dubito.cli.options import AsJson, DataFile, Level, Problem, Reading, Settings
 from dubito.cli.output import print_json, print_scores
-from dubito.cli.running import say
+from dubito.cli.running import on_cluster, say
 from dubito.common import checks, notes
 
 _TITLES = {"dubito": "dubito", "linear": "linear model", "trees": "boosted trees"}
@@ -53,9 +53,11 @@ def cv(
         splits = cross_validation.time_folds(table.column(time)[known], folds)
     else:
         splits = cross_validation.random_folds(y, folds, is_classifier(estimator), settings.seed)
-    scores = cross_validation.cross_validate(
-        estimator, inputs, y, splits, level, lambda index: say(f"Fold {index + 1} of {folds}")
-    )
+    say(f"Fitting {folds} folds.")
+    with on_cluster(settings.scheduler):
+        scores = cross_validation.cross_validate(
+            estimator, inputs, y, splits, level, lambda done: say(f"{done} of {folds} done.")
+        )
     if json:
         print_json({"rows": scores["dubito"]["rows"], "folds": folds, **scores})
     else:

@@ -8,7 +8,7 @@ from typer import Option
 
 from dubito.cli.options import DataFile, Problem, Reading, Settings
 from dubito.cli.output import check_output
-from dubito.cli.running import say
+from dubito.cli.running import on_cluster, say
 from dubito.common import checks
 
 
@@ -18,6 +18,9 @@ def fit(
     output: Annotated[
         Path | None,
         Option("--output", "-o", help="The model file. By default DATA's name, ending .dubito."),
+    ] = None,
+    checkpoint: Annotated[
+        Path | None, Option(help="Save the run here as it goes, and resume from it.")
     ] = None,
     *,
     settings: Settings,
@@ -30,13 +33,16 @@ def fit(
     stem = Path(data.name.removesuffix(".gz")).stem
     output = output or Path(f"{'model' if stem == '-' else stem}.dubito")
     check_output(output, data)
+    if checkpoint and checkpoint.resolve() == output.resolve():
+        raise ValueError("The checkpoint and the model need different files. Rename one.")
     model, inputs, y = pose(Table(data, reading), problem, settings)
     say(
         f"Fitting {checks.listing(problem.target)} on {checks.counted(len(inputs), 'row')} and "
         f"{checks.counted(inputs.shape[1], 'input column')}."
     )
     began = time.perf_counter()
-    model.set_params(verbose=True).fit(inputs, y).set_params(verbose=False)
-    model.save(output)
+    with on_cluster(settings.scheduler):
+        model.set_params(verbose=True, checkpoint=checkpoint).fit(inputs, y)
+    model.set_params(verbose=False).save(output)
     print(model.diagnostics_)
     print(f"Saved {output} after {time.perf_counter() - began:.1f} s.")

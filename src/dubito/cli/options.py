@@ -59,14 +59,21 @@ class Settings:
     activation: Annotated[str, Option(help="relu, leaky_relu, tanh or silu.")] = "auto"
     prior: Annotated[str, Option(help="A prior, such as student_t:df=4,scale=0.5.")] = "auto"
     likelihood: Annotated[str, Option(help="A likelihood, such as gaussian or poisson.")] = "auto"
-    method: Annotated[str, Option(help="mclmc, mams, nuts, sgld, psgld, sghmc or vi.")] = "auto"
+    method: Annotated[
+        str, Option(help="mclmc, mams, nuts, sgld, psgld, sghmc, annealed or vi.")
+    ] = "auto"
     chains: Annotated[int | None, Option(help="How many chains to run.")] = None
     draws: Annotated[int | None, Option(help="How many draws each chain keeps.")] = None
     jobs: Annotated[int, Option(help="How many cores to use; -1 is all.")] = -1
+    max_time: Annotated[float | None, Option(help="Seconds that a fit may take.")] = None
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")
+    ] = None
 
     def arguments(self) -> dict[str, Any]:
         given = dict(vars(self), hidden=_widths(self.hidden))
         given["random_state"], given["n_jobs"] = given.pop("seed"), given.pop("jobs")
+        del given["scheduler"]
         return given
 
 

@@ -1,7 +1,7 @@
 """`dubito predict`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -27,11 +27,15 @@ def predict(
     from dubito.cli.reading import Table
     from dubito.estimators.loading import load
     from dubito.evaluation.predictions import beside, prediction_table
-    from dubito.tables.files.writer import write_table
+    from dubito.tables.files.writer import write_pieces
 
     checks.fraction("--level", level)
     if output:
         check_output(output, data, model)
-    estimator, table = load(model), Table(data, reading)
-    predictions = prediction_table(estimator, table.inputs_for(estimator._fitted), level)
-    write_table(predictions if only_predictions else beside(table.raw.cells, predictions), output)
+    estimator = load(model)
+
+    def predicted(table: Table) -> Any:
+        predictions = prediction_table(estimator, table.inputs_for(estimator._fitted), level)
+        return predictions if only_predictions else beside(table.raw.cells, predictions)
+
+    write_pieces(map(predicted, Table.pieces(data, reading)), output)

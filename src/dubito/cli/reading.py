@@ -1,6 +1,6 @@
 """Read a command's table under the user's options."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,34 +10,34 @@ import pandas as pd
 from dubito.cli.options import Reading
 from dubito.tables.columns.date import Date
 from dubito.tables.files.formats import read_raw
+from dubito.tables.files.pieces import read_pieces
+from dubito.tables.files.raw import RawTable
 from dubito.tables.frames import find_columns
-from dubito.tables.options import ReadOptions
+from dubito.tables.options import KINDS, ReadOptions
 from dubito.tables.reader import typed
 
 if TYPE_CHECKING:  # reading a table should not wait for JAX
     from dubito.model.fitted import Fitted
 
 
+def _options(reading: Reading) -> ReadOptions:
+    given = {name: value for name, value in vars(reading).items() if name not in KINDS}
+    return ReadOptions(**given | {"missing": reading.missing or ()})
+
+
 class Table:
     """A file's cells. Only the columns that a command uses are converted, or can stop it."""
 
-    def __init__(self, path: Path, reading: Reading) -> None:
-        kinds = {
-            name: kind
-            for kind in ("number", "category", "date")
-            for name in getattr(reading, kind) or []
-        }
-        self.options = ReadOptions(
-            reading.sep,
-            reading.decimal,
-            reading.encoding,
-            reading.header_row,
-            reading.sheet,
-            reading.date_order,
-            reading.missing or (),
-        )
-        self.raw = read_raw(path, self.options)
+    def __init__(self, source: Path | RawTable, reading: Reading) -> None:
+        kinds = {name: kind for kind in KINDS for name in getattr(reading, kind) or []}
+        self.options = _options(reading)
+        self.raw = read_raw(source, self.options) if isinstance(source, Path) else source
         self.kinds = dict(zip(self.find(kinds), kinds.values(), strict=True))
+
+    @classmethod
+    def pieces(cls, path: Path, reading: Reading) -> Iterator["Table"]:
+        """The file a piece at a time, so that it need not fit in memory."""
+        return (cls(raw, reading) for raw in read_pieces(path, _options(reading)))
 
     def find(self, names: Iterable[str]) -> list[str]:
         return find_columns(self.raw.cells.columns, names)

@@ -6,7 +6,8 @@ import inspect
 import os
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import platformdirs
@@ -85,3 +86,23 @@ def _run(function: Callable[[], None]) -> None:
     except (ValueError, OSError, MemoryError) as error:
         say(f"error: {error}")
         raise typer.Exit(2) from None
+
+
+@contextmanager
+def on_cluster(address: str | None) -> Iterator[None]:
+    """Make a Dask scheduler joblib's backend, if one is named."""
+    if address is None:
+        yield
+        return
+    import joblib
+
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ValueError('--scheduler needs Dask. Install it with: pip install ".[dask]"') from None
+    try:
+        client = Client(address, timeout=10)
+    except OSError:
+        raise OSError(f"No Dask scheduler answers at {address}. Check that it runs.") from None
+    with client, joblib.parallel_config(backend="dask"):
+        yield

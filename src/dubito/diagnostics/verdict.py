@@ -22,6 +22,7 @@ _MOST_DRIFT = 0.5
 _MOST_REJECTED = 0.3
 _MOST_DIVERGENT = 0.05
 _LEAST_SIGNAL = 0.15  # predictive sd
+_LEAST_SHARE = 0.1
 _LEAST_MOVEMENT = 1e-4
 _MOST_SHORTFALL = 1.5  # nats per row
 
@@ -33,6 +34,7 @@ class Traces(NamedTuple):
     rejected: Floats  # (chains,)
     divergences: int | None = None  # for samplers that have them
     signal: float | None = None  # for approximations: how much the prediction varies over rows
+    share: float = 1.0  # of the planned work that a time limit allowed
 
 
 @dataclass(frozen=True, repr=False)
@@ -82,7 +84,7 @@ class Diagnostics:
 
 
 def judge(traces: Traces) -> Diagnostics:
-    predictions, log_likelihood, networks, rejected, divergences, _ = traces
+    predictions, log_likelihood, networks, rejected, divergences, *_ = traces
     groups = [np.flatnonzero(np.array(networks) == name) for name in dict.fromkeys(networks)]
     # A quantity that is the same in every draw (a clipped output, say) tells nothing of mixing.
     varying = np.ptp(predictions, axis=(0, 1)) > 0
@@ -141,6 +143,12 @@ def _stuck_chains(traces: Traces) -> list[int]:
 def _problems(traces: Traces, stuck: list[int], instability: float) -> Iterator[str]:
     chains, draws, _ = traces.predictions.shape
     longer = 'Refit with more effort (effort="thorough", or --effort thorough)'
+    if traces.share < _LEAST_SHARE:
+        yield (
+            f"The time limit allowed only {traces.share:.0%} of the planned sampling, too little "
+            "for the chains to settle. Allow more time, or use less effort."
+        )
+        return
     if draws < _LEAST_DRAWS_PER_CHAIN or chains * draws < _LEAST_DRAWS:
         yield (
             f"Too few draws: {checks.counted(chains, 'chain')} of {draws} can neither describe "

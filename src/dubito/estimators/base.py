@@ -15,7 +15,7 @@ from dubito.common.arrays import Ints
 from dubito.common.files import PathLike
 from dubito.common.workers import worker_count
 from dubito.diagnostics.verdict import Diagnostics
-from dubito.estimators import explaining, held_out, training, updating
+from dubito.estimators import explaining, held_out, planning, training, updating
 from dubito.estimators.exporting import to_arviz
 from dubito.estimators.inclusion import inclusion_probabilities
 from dubito.estimators.suggesting import suggest
@@ -51,6 +51,10 @@ PARAMETERS = """
     column_kinds : dict or None
         Maps an input's name or position to "number", "category" or "date", in place of the guess.
         Such a column is never set aside as an identifier.
+    max_time : float or None
+        Seconds. Sampling is shortened to end by then; compiling cannot be.
+    checkpoint : path or None
+        Save the run there as it goes. The same call resumes it, and more `draws` extend it.
     n_jobs : int or None
         Threads, as in scikit-learn. The results do not depend on it.
     random_state : int, random generator or None
@@ -86,6 +90,8 @@ class BaseBNN(BaseEstimator, ABC):  # type: ignore[misc]
         output_bound: float | None = None,
         standardize: bool = True,
         column_kinds: Mapping[Any, str] | None = None,
+        max_time: float | None = None,
+        checkpoint: PathLike | None = None,
         n_jobs: int | None = -1,
         random_state: Any = None,
         verbose: bool = False,
@@ -102,6 +108,8 @@ class BaseBNN(BaseEstimator, ABC):  # type: ignore[misc]
         self.output_bound = output_bound
         self.standardize = standardize
         self.column_kinds = column_kinds
+        self.max_time = max_time
+        self.checkpoint = checkpoint
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
@@ -125,6 +133,7 @@ class BaseBNN(BaseEstimator, ABC):  # type: ignore[misc]
 
     def _prior(self, X: Any, y: Any, draws: int) -> tuple[Posterior, training.Training]:
         checks.whole("draws", draws)
+        planning.check_arguments(self)
         rows, plan, units = training.set_up(self, X, y, None)
         rng = np.random.default_rng(plan.seed)
         shares = zip(plan.models, np.array_split(np.arange(draws), len(plan.models)), strict=True)
@@ -165,7 +174,7 @@ class BaseBNN(BaseEstimator, ABC):  # type: ignore[misc]
     def save(self, path: PathLike) -> None:
         """Write a model file, which `dubito.load` opens. It holds no training rows."""
         check_is_fitted(self)
-        model_file.save(path, self.get_params(deep=False), self._fitted)
+        model_file.save(path, self.get_params(deep=False) | {"checkpoint": None}, self._fitted)
 
     def _adopt(self, fitted: Fitted) -> Self:
         self._fitted = fitted

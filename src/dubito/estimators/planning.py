@@ -1,5 +1,7 @@
 """Check an estimator's arguments, and turn them into a plan for sampling."""
 
+import os
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,8 +9,10 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from dubito.common import checks
+from dubito.common.workers import worker_count
 from dubito.inference.effort import EFFORTS
-from dubito.inference.run import Plan
+from dubito.inference.plan import Plan
+from dubito.inference.run import Options
 from dubito.likelihoods.base import Likelihood
 from dubito.methods.lookup import SAMPLERS
 from dubito.model.model import Model
@@ -19,6 +23,7 @@ from dubito.tables.options import check_kinds
 
 # Smooth functions favour tanh and kinked ones leaky ReLU. Pooling keeps most of both gains.
 _ENSEMBLE = ("tanh", "leaky_relu")
+_MOST_FULL_BATCH_ROWS = 20_000  # docs/benchmarks.md has the measurements
 
 
 def is_auto(value: object) -> bool:
@@ -45,7 +50,24 @@ def check_arguments(estimator: Any) -> None:
         checks.positive("output_bound", estimator.output_bound)
 
 
-def make_plan(estimator: Any, likelihood: Likelihood, inputs: int, outputs: int) -> Plan:
+def run_options(estimator: Any) -> Options:
+    """Check the arguments, and start the clock."""
+    check_arguments(estimator)
+    if estimator.max_time is not None:
+        checks.positive("max_time", estimator.max_time)
+    if not isinstance(estimator.checkpoint, str | os.PathLike | None):
+        raise ValueError(f"checkpoint must be a path, not {estimator.checkpoint!r}.")
+    return Options(
+        worker_count(estimator.n_jobs),
+        bool(estimator.verbose),
+        estimator.max_time and time.monotonic() + estimator.max_time,
+        estimator.checkpoint,
+        any_seed=estimator.random_state is None,
+    )
+
+
+def make_plan(estimator: Any, likelihood: Likelihood, shape: tuple[int, ...], outputs: int) -> Plan:
+    rows, inputs = shape
     effort = EFFORTS[estimator.effort]
     chains = int(estimator.chains or effort.chains)
     ensemble = uses_ensemble(estimator)
@@ -64,12 +86,15 @@ def make_plan(estimator: Any, likelihood: Likelihood, inputs: int, outputs: int)
     ]
     prior = PRIORS.resolve(estimator.prior)
     bound = estimator.output_bound and float(estimator.output_bound)
-    return plan_for(estimator, [Model(each, prior, likelihood, bound) for each in networks], chains)
+    return plan_for(
+        estimator, [Model(each, prior, likelihood, bound) for each in networks], chains, rows
+    )
 
 
-def plan_for(estimator: Any, models: Sequence[Model], chains: int) -> Plan:
-    """Every prior is continuous in its own coordinates, so the default sampler suits them all."""
-    sampler = SAMPLERS.resolve("mclmc" if is_auto(estimator.method) else estimator.method)
+def plan_for(estimator: Any, models: Sequence[Model], chains: int, rows: int) -> Plan:
+    """Every prior is continuous in its own coordinates, so the default samplers suit them all."""
+    usual = "mclmc" if rows <= _MOST_FULL_BATCH_ROWS else "annealed"
+    sampler = SAMPLERS.resolve(usual if is_auto(estimator.method) else estimator.method)
     for model in models:
         model.prior.check(model.network)
         if sampler.approximates and isinstance(model.prior, Sparse):
@@ -78,7 +103,7 @@ def plan_for(estimator: Any, models: Sequence[Model], chains: int) -> Plan:
                 f"of the prior {model.prior.label()!r} on and off. Use the method 'mclmc' (or "
                 "'auto'), or a prior such as 'laplace'."
             )
-    schedule = EFFORTS[estimator.effort].schedule(sampler, estimator.draws)
+    schedule = EFFORTS[estimator.effort].schedule(sampler, estimator.draws, rows)
     return Plan(tuple(models), sampler, schedule, chains, seed_from(estimator.random_state))
 
 

@@ -8,16 +8,15 @@ from sklearn.exceptions import ConvergenceWarning
 
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats
-from dubito.common.workers import worker_count
 from dubito.diagnostics.verdict import judge
 from dubito.estimators import planning, targets
 from dubito.inference import run
 from dubito.inference.assess import trace_chains
+from dubito.inference.plan import Plan
 from dubito.inference.relevance import relevance_draws
 from dubito.likelihoods.base import ForClasses, ForNumbers, Likelihood, Units
 from dubito.model.fitted import Fitted, Targets
 from dubito.model.model import Data
-from dubito.model.posterior import Posterior
 from dubito.model.rows import pack, snap
 from dubito.tables.footprint import Footprint
 from dubito.tables.frames import as_frame
@@ -39,14 +38,14 @@ class Training(NamedTuple):
 
 
 def fit(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Fitted:
+    options = planning.run_options(estimator)
     rows, plan, units = set_up(estimator, X, y, sample_weight)
     data = as_data(rows, plan.models[0].likelihood, units, estimator.standardize)
-    return conclude(*sample(estimator, plan, data), plan, rows)
+    return conclude(run.sample(plan, data, options), plan, rows)
 
 
-def set_up(estimator: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Training, run.Plan, Units]:
+def set_up(estimator: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Training, Plan, Units]:
     """Everything that can refuse a request, before anything compiles."""
-    planning.check_arguments(estimator)
     observed = estimator._observe(y)
     likelihood = estimator._likelihood(observed)
     targets.check_support(likelihood, *observed)
@@ -55,7 +54,7 @@ def set_up(estimator: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Training
         units, outputs = Units.identity(1), likelihood.outputs(len(observed.targets.classes))
     else:
         units, outputs = likelihood.units(rows.y, rows.weight, estimator.standardize), len(rows.y)
-    return rows, planning.make_plan(estimator, likelihood, rows.x.shape[1], outputs), units
+    return rows, planning.make_plan(estimator, likelihood, rows.x.shape, outputs), units
 
 
 def prepare(estimator: Any, X: Any, observed: targets.Observed, sample_weight: Any) -> Training:
@@ -94,19 +93,18 @@ def as_data(rows: Training, likelihood: Likelihood, units: Units, standardized: 
     return Data(pack(x, y, rows.weight), units)
 
 
-def sample(estimator: Any, plan: run.Plan, data: Data) -> tuple[Posterior, Floats]:
-    workers = worker_count(estimator.n_jobs)
-    posterior, rejected = run.sample(plan, data, workers, bool(estimator.verbose))
+def conclude(sampled: run.Sampled, plan: Plan, rows: Training) -> Fitted:
+    posterior = sampled.posterior
     if not all(np.isfinite(member.draws).all() for member in posterior.members):
         raise ValueError(
             "Sampling overflowed: the data's scale is far from the prior's. "
             "Use standardize=True, or a prior of another scale."
         )
-    return posterior, rejected
-
-
-def conclude(posterior: Posterior, rejected: Floats, plan: run.Plan, rows: Training) -> Fitted:
-    traces = trace_chains(posterior, rejected, plan, rows.x, rows.y, rows.weight)
+    if sampled.share < 1:
+        notes.note(
+            f"To keep to the time limit, sampling was cut to {sampled.share:.0%} of its plan."
+        )
+    traces = trace_chains(sampled, plan.sampler, rows.x, rows.y, rows.weight)
     diagnostics = judge(traces)
     for problem in diagnostics.warnings:
         notes.warn(problem, ConvergenceWarning)

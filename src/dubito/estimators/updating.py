@@ -14,6 +14,7 @@ import numpy as np
 
 from dubito.common.arrays import Floats
 from dubito.estimators import planning, targets, training
+from dubito.inference import run
 from dubito.likelihoods.base import ForClasses, ForNumbers
 from dubito.model.fitted import Fitted
 from dubito.model.model import Model
@@ -25,7 +26,7 @@ _STAND_INS = (512, 4096)
 
 
 def update(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Fitted:
-    planning.check_arguments(estimator)
+    options = planning.run_options(estimator)._replace(checkpoint=None)  # that is the fit's
     old: Fitted = estimator._fitted
     values = targets.values_for(old.targets, y)
     if old.targets.classes is not None and np.any(values < 0):
@@ -52,14 +53,16 @@ def update(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Fitted:
     models = [
         _with_prior_from(model, chain, is_linear) for model, draws in members for chain in draws
     ]
-    plan = planning.plan_for(estimator, models, len(models))
+    plan = planning.plan_for(estimator, models, len(models), len(rows.x))
     data = training.as_data(rows, old.posterior.likelihood, old.posterior.units, False)
-    chains, rejected = training.sample(estimator, plan, data)
+    sampled = run.sample(plan, data, options)
 
     # The members go back under their first prior, which is what the model was asked to be.
-    draws = iter(member.draws for member in chains.members)
+    draws = iter(member.draws for member in sampled.posterior.members)
     merged = tuple(Member(m.model, np.concatenate([next(draws) for _ in m.draws])) for m in members)
-    fitted = training.conclude(Posterior(merged, chains.units), rejected, plan, both)
+    fitted = training.conclude(
+        sampled._replace(posterior=Posterior(merged, data.units)), plan, both
+    )
     return replace(fitted, rows=old.rows + len(x))
 
 

@@ -1,20 +1,23 @@
 """Cross-validated scores, beside those of a linear model and boosted trees."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed
 from pandas.api import types
 from sklearn import model_selection
 from sklearn.base import clone
 
-from dubito.common import checks
+from dubito.common import checks, notes
 from dubito.common.arrays import Ints
 from dubito.estimators.classifier import BNNClassifier
 from dubito.estimators.regressor import BNNRegressor
 from dubito.evaluation.baselines import linear_scores, tree_scores
 from dubito.evaluation.scores import score
+from dubito.inference.places import dask_client
 
 Folds = list[tuple[Ints, Ints]]  # each fold's rows to fit and rows to score
 
@@ -60,22 +63,30 @@ def cross_validate(
     announce: Callable[[int], None],
 ) -> dict[str, dict[str, Any]]:
     """Each model's scores, pooled over all scored rows."""
+    on_cluster = dask_client() is not None
+    estimator = clone(estimator).set_params(n_jobs=1) if on_cluster else estimator
+    tasks = (delayed(_score_fold)(estimator, inputs, y, *fold, level) for fold in folds)
     results = []
-    for index, (train, test) in enumerate(folds):
-        announce(index)
-        results.append(_score_fold(estimator, inputs, y, train, test, level))
+    for scores, said in Parallel(-1 if on_cluster else 1, return_as="generator")(tasks):
+        results.append(scores)
+        for message, category in said:
+            notes.warn(message, category)
+        announce(len(results))
     return {name: _pooled([result[name] for result in results]) for name in results[0]}
 
 
 def _score_fold(
     estimator: Any, inputs: pd.DataFrame, y: pd.Series, train: Ints, test: Ints, level: float
-) -> dict[str, dict[str, Any]]:
+) -> tuple[dict[str, dict[str, Any]], list[tuple[str, type[Warning]]]]:
+    """Warnings are returned, since a worker's own would not reach the user."""
     split = inputs.iloc[train], y.iloc[train], inputs.iloc[test], y.iloc[test]
-    return {
-        "dubito": score(clone(estimator).fit(*split[:2]), *split[2:], level),
-        "linear": linear_scores(estimator, *split, level=level),
-        "trees": tree_scores(estimator, *split, level=level),
-    }
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as said:
+        scores = {
+            "dubito": score(clone(estimator).fit(*split[:2]), *split[2:], level),
+            "linear": linear_scores(estimator, *split, level=level),
+            "trees": tree_scores(estimator, *split, level=level),
+        }
+    return scores, [(str(each.message), each.category) for each in said]
 
 
 def _pooled(folds: list[dict[str, Any]]) -> dict[str, Any]:

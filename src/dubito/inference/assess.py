@@ -4,9 +4,9 @@ import numpy as np
 
 from dubito.common.arrays import Floats
 from dubito.diagnostics.verdict import Traces
-from dubito.inference.run import Plan
+from dubito.inference.run import Sampled
 from dubito.model.pointwise import pointwise
-from dubito.model.posterior import Posterior
+from dubito.samplers.base import Sampler
 from dubito.tables.inputs import Inputs
 
 _PROBE_ROWS = 256
@@ -14,9 +14,10 @@ _LEAST_PROBABILITY_SD = 0.2
 
 
 def trace_chains(
-    posterior: Posterior, rejected: Floats, plan: Plan, x: Floats, y: Floats, weight: Floats
+    sampled: Sampled, sampler: Sampler, x: Floats, y: Floats, weight: Floats
 ) -> Traces:
     """Trace the chains on a fixed sample of the training rows; `y` is (targets, rows)."""
+    posterior, rejected, transitions, share = sampled
     rows = np.random.default_rng(0).permutation(len(x))[:_PROBE_ROWS]
     function, log_likelihood, family = pointwise(
         posterior, posterior.outputs(Inputs(x[rows])), y[:, rows]
@@ -29,15 +30,13 @@ def trace_chains(
 
     names = [m.model.network.describe() for m in posterior.members for _ in m.draws]
     per_row = np.sum(log_likelihood * weight[:, rows], axis=(1, 2)) / weight[:, rows].sum()
-    transitions = plan.schedule.transitions - plan.schedule.tuning
     signal = float(np.max(pooled.std(axis=-1) / sd.mean(axis=-1)))
     return Traces(
         predictions=(function / sd).reshape(len(names), -1, sd.size),
         log_likelihood=per_row.reshape(len(names), -1),
         networks=names,
         rejected=rejected,
-        divergences=round(rejected.sum() * transitions)
-        if plan.sampler.counts_divergences
-        else None,
-        signal=signal if plan.sampler.approximates else None,
+        divergences=round(rejected.sum() * transitions) if sampler.counts_divergences else None,
+        signal=signal if sampler.approximates else None,
+        share=share,
     )

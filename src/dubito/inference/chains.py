@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -15,13 +15,13 @@ from dubito.inference.programs import DRAWS_PER_CHUNK, Programs, Span, programs
 from dubito.model.model import Data, Model
 from dubito.samplers.base import Sampler
 
-_CHUNK_SECONDS = 0.15
-_WARM_STEPS_PER_TRANSITION = 10
 
-
-@dataclass
+@dataclass(frozen=True)
 class Chains:
-    """One chain on a CPU, or a batch of them on an accelerator. It holds only plain arrays."""
+    """One chain on a CPU, or a batch of them on accelerators.
+
+    It holds only plain arrays, so it can be saved, or sent to another machine.
+    """
 
     model: Model
     sampler: Sampler
@@ -30,8 +30,8 @@ class Chains:
     state: Any
     warmed: int = 0
     transitions: int = 0
-    draws: list[Floats] = field(default_factory=list)  # each (chains, the model's draw_size)
     pace: int = 1  # transitions in the next chunk
+    cost: float = 0.0  # seconds per transition in the last chunk; 0 if that one compiled
 
     @classmethod
     def begin(
@@ -46,18 +46,29 @@ class Chains:
         return cls(model, sampler, schedule, np.stack([s.generate_state(2) for s in seeds]), state)
 
     @property
+    def warming(self) -> bool:
+        return self.warmed < self.schedule.warm_steps
+
+    @property
+    def kept(self) -> int:
+        return max(0, self.transitions - self.schedule.tuning) // self.schedule.thinning
+
+    @property
     def finished(self) -> bool:
         return self.transitions >= self.schedule.transitions
 
     @property
-    def progress(self) -> float:
-        done = self.warmed + _WARM_STEPS_PER_TRANSITION * self.transitions
-        total = self.schedule.warm_steps + _WARM_STEPS_PER_TRANSITION * self.schedule.transitions
-        return done / total
+    def done(self) -> float:
+        """The work so far, in transitions."""
+        return self.warmed / self.sampler.steps + self.transitions
+
+    @property
+    def total(self) -> float:
+        return self.schedule.warm_steps / self.sampler.steps + self.schedule.transitions
 
     @property
     def stage(self) -> str:
-        if self.warmed < self.schedule.warm_steps:
+        if self.warming:
             return "warm start"
         return "tuning" if self.transitions < self.schedule.tuning else "sampling"
 
@@ -65,38 +76,58 @@ class Chains:
     def rejected(self) -> Floats:
         """The share of each chain's transitions, after tuning, that had to be undone."""
         sampled = max(1, self.transitions - self.schedule.tuning)
-        return np.asarray(self.state.tally.rejected, float) / sampled
+        return np.asarray(self.state.rejected, float) / sampled
 
     def compiled(self, data: Data) -> Programs:
         return programs(self.model, self.sampler, len(self.seeds), data.rows.x.shape)
 
-    def advance(self, data: Data) -> None:
-        """Run one chunk, short enough that an interrupt is felt at once."""
+    def shortened(self, share: float) -> "Chains":
+        """Cut what is left of each stage to that share. Thinning goes before draws do."""
+        warm, tuning, thinning, draws = self.schedule
+        if self.warming:
+            warm = self.warmed + 1 + int(share * (warm - self.warmed - 1))
+        if self.transitions < tuning:
+            tuning = self.transitions + 1 + int(share * (tuning - self.transitions - 1))
+            sampling = share * thinning * draws
+            thinning = max(1, int(sampling / draws + 0.5))
+            draws = min(draws, max(1, int(sampling / thinning)))
+        else:
+            draws = max(1, self.kept + int(share * (draws - self.kept)))
+        return replace(self, schedule=Schedule(warm, tuning, thinning, draws))
+
+    def advance(
+        self, data: Data, seconds: float, sharding: Any = None
+    ) -> tuple["Chains", list[Floats]]:
+        """Run one chunk of about that length. Also return its draws, each (chains, draw_size)."""
         began = time.perf_counter()
+        state = self.state if sharding is None else jax.device_put(self.state, sharding)
         with jax.enable_x64(False):
-            if self.warmed < self.schedule.warm_steps:
-                self._warm(data)
-            else:
-                self._sample(data)
-        ratio = _CHUNK_SECONDS / (time.perf_counter() - began)
-        self.pace = int(np.clip(self.pace * min(ratio, 8), 1, 4096))
+            after, draws = self._warm(state, data) if self.warming else self._sample(state, data)
+        cost = (time.perf_counter() - began) / (after.done - self.done)
+        compiled = (
+            self.done == 0
+            or self.warming != after.warming
+            or (not self.warming and not self.transitions)
+        )
+        pace = 1 if compiled else int(np.clip(seconds / cost, 1, 8 * self.pace))
+        return replace(after, pace=pace, cost=0.0 if compiled else cost), draws
 
-    def _warm(self, data: Data) -> None:
+    def _warm(self, state: Any, data: Data) -> tuple["Chains", list[Floats]]:
         total = self.schedule.warm_steps
-        last = min(total, self.warmed + self.pace * _WARM_STEPS_PER_TRANSITION)
+        last = min(total, self.warmed + self.pace * self.sampler.steps)
         span = map(np.int32, (self.warmed, last, total))
-        state = jax.device_get(self.compiled(data).warm(self.state, data, *span))
+        state = self.compiled(data).warm(state, data, *span)
         if last == total:
-            state = jax.device_get(self.compiled(data).start((state.point, self.seeds), data))
-            self.pace = 1
-        self.state, self.warmed = state, last
+            state = self.compiled(data).start((state.point, self.seeds), data)
+        return replace(self, state=jax.device_get(state), warmed=last), []
 
-    def _sample(self, data: Data) -> None:
+    def _sample(self, state: Any, data: Data) -> tuple["Chains", list[Floats]]:
         _, tuning, thinning, draws = self.schedule
-        most_draws = min(draws, len(self.draws) + DRAWS_PER_CHUNK)
-        last = min(self.transitions + self.pace, tuning + thinning * most_draws)
+        last = min(
+            self.transitions + self.pace,
+            tuning + thinning * min(draws, self.kept + DRAWS_PER_CHUNK),
+        )
         span = Span(*map(np.int32, (self.transitions, last, tuning, thinning)))
-        state, buffer = jax.device_get(self.compiled(data).sample(self.state, data, span))
-        kept = range(len(self.draws), (last - tuning) // thinning)
-        self.draws += [buffer[:, index % DRAWS_PER_CHUNK].copy() for index in kept]
-        self.state, self.transitions = state, last
+        state, buffer = jax.device_get(self.compiled(data).sample(state, data, span))
+        after = replace(self, state=state, transitions=last)
+        return after, [buffer[:, k % DRAWS_PER_CHUNK].copy() for k in range(self.kept, after.kept)]

@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 from dubito.samplers.base import Sampler
 
+_MANY_ROWS = 8192
+_MINIBATCH_WARM_FACTOR = 24
+
 
 class Schedule(NamedTuple):
     """The length of a chain. `tuning` and `thinning` count a sampler's transitions."""
@@ -28,9 +31,10 @@ class Effort(NamedTuple):
     tuning_steps: int
     steps_per_draw: int
 
-    def schedule(self, sampler: Sampler, draws: int | None) -> Schedule:
+    def schedule(self, sampler: Sampler, draws: int | None, rows: int) -> Schedule:
+        cheap = sampler.minibatch is not None and rows > _MANY_ROWS
         return Schedule(
-            self.warm_steps,
+            self.warm_steps * (_MINIBATCH_WARM_FACTOR if cheap else 1),
             sampler.transitions(self.tuning_steps),
             sampler.transitions(self.steps_per_draw),
             draws or self.draws,

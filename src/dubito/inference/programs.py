@@ -14,9 +14,9 @@ from jax import Array
 
 from dubito.common.arrays import Tensor
 from dubito.inference import warm_start
-from dubito.model import rows
+from dubito.model.batches import Batches
 from dubito.model.model import Data, Model
-from dubito.samplers.base import Sampler, Tally, Target
+from dubito.samplers.base import Sampler, Target
 
 DRAWS_PER_CHUNK = 32
 
@@ -26,7 +26,7 @@ class ChainState(NamedTuple):
 
     sampler: Any
     key: Tensor
-    tally: Tally  # summed since the tuning ended
+    rejected: Tensor  # transitions undone since the tuning ended
 
 
 class Span(NamedTuple):
@@ -46,7 +46,7 @@ class Programs(NamedTuple):
     sample: Callable[..., Any]
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=8)
 def programs(model: Model, sampler: Sampler, chains: int, shape: tuple[int, ...]) -> Programs:
     """Keyed by the data's `shape` too, so that the code of old tables is let go."""
 
@@ -62,26 +62,19 @@ def programs(model: Model, sampler: Sampler, chains: int, shape: tuple[int, ...]
         return jax.jit(batched)
 
     return Programs(
-        over_chains(partial(warm_start.advance, model)),
+        over_chains(partial(warm_start.advance, model, sampler.minibatch)),
         over_chains(partial(_start, model, sampler)),
         over_chains(partial(_sample, model, sampler)),
     )
 
 
 def _target(model: Model, data: Data) -> Target:
-    count = rows.count(data.rows)
-    capacity = data.rows.x.shape[0] * data.rows.x.shape[2]
-
-    def batches(key: Array, number: int, size: int) -> Array:
-        if size >= capacity:  # empty batches stand for all rows
-            return jnp.zeros((number, 0), int)
-        return jax.random.randint(key, (number, size), 0, count)
+    batches = Batches(data.rows)
 
     def estimate(position: Array, batch: Array) -> Array:
-        chosen = rows.minibatch(data.rows, batch) if batch.size else data.rows
-        return model.log_density(position, data._replace(rows=chosen))
+        return model.log_density(position, data._replace(rows=batches.take(batch)))
 
-    return Target(partial(model.log_density, data=data), count, batches, estimate)
+    return Target(partial(model.log_density, data=data), batches.count, batches.pick, estimate)
 
 
 def _key(seed: Array, index: Array | int) -> Array:
@@ -91,7 +84,7 @@ def _key(seed: Array, index: Array | int) -> Array:
 def _start(model: Model, sampler: Sampler, origin: tuple[Array, Array], data: Data) -> ChainState:
     point, seed = origin
     state = sampler.start(_target(model, data), warm_start.position(model, point), _key(seed, 0))
-    return ChainState(state, seed, Tally(jnp.float32(0), jnp.float32(0)))
+    return ChainState(state, seed, jnp.int32(0))
 
 
 def _sample(
@@ -102,13 +95,13 @@ def _sample(
 
     def transition(index: Array, carry: tuple[ChainState, Array]) -> tuple[ChainState, Array]:
         state, draws = carry
-        moved, tally = sampler.step(
+        moved, undone = sampler.step(
             target, state.sampler, _key(state.key, index + 1), index / span.tuning
         )
-        tally = jax.tree.map(lambda a, b: a + b * (index >= span.tuning), state.tally, tally)
+        rejected = state.rejected + (undone & (index >= span.tuning))
         # Every transition writes; the last one before a row is read is the one that is kept.
         row = (index - span.tuning) // span.thinning % DRAWS_PER_CHUNK
-        return ChainState(moved, state.key, tally), draws.at[row].set(model.draw(moved.position))
+        return ChainState(moved, state.key, rejected), draws.at[row].set(model.draw(moved.position))
 
     draws = jnp.zeros((DRAWS_PER_CHUNK, model.draw_size))
     result: tuple[ChainState, Array] = jax.lax.fori_loop(

@@ -8,7 +8,7 @@ _SECONDS_BETWEEN_LINES = 10.0
 
 
 @contextmanager
-def progress_bar(visible: bool) -> Iterator[Callable[[float, str], None]]:
+def progress_bar(visible: bool, heading: str) -> Iterator[Callable[[float, str], None]]:
     """Yield a function that takes the share done and the name of the stage."""
     if not visible:
         yield lambda done, stage: None
@@ -18,6 +18,7 @@ def progress_bar(visible: bool) -> Iterator[Callable[[float, str], None]]:
     from rich.console import Console
 
     console = Console(stderr=True, highlight=False, markup=False)
+    console.print(heading)
     live = console.is_terminal or console.is_jupyter
     bar = progress.Progress(
         progress.TextColumn("{task.description:<10}"),

@@ -1,79 +1,141 @@
-"""Run all chains to their end, one per core, and gather the posterior."""
+"""Run all chains to their end, a chunk at a time, and gather the posterior."""
 
+import time
 from collections import deque
-from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from dubito.common.arrays import Floats
+from dubito.common.files import PathLike
+from dubito.inference import memory
 from dubito.inference.chains import Chains
-from dubito.inference.effort import Schedule
+from dubito.inference.checkpoint import Checkpoint
+from dubito.inference.places import Place, choose_place
+from dubito.inference.plan import Plan, Run
 from dubito.inference.progress import progress_bar
-from dubito.model.model import Data, Model
+from dubito.model.model import Data
 from dubito.model.posterior import Member, Posterior
-from dubito.samplers.base import Sampler
+
+_PATIENCE = 0.6  # of the time limit, for which a checkpointed run keeps its full schedule
+_MOST_LOST_CHUNKS = 50
 
 
-@dataclass(frozen=True)
-class Plan:
-    """What to sample. The chains are dealt to the models in turn."""
+class Options(NamedTuple):
+    """How to run. Only the deadline can change the draws."""
 
-    models: tuple[Model, ...]
-    sampler: Sampler
-    schedule: Schedule
-    chains: int
-    seed: int
+    workers: int = 1
+    verbose: bool = False
+    deadline: float | None = None  # on the clock of time.monotonic
+    checkpoint: PathLike | None = None
+    any_seed: bool = False
 
 
-def sample(plan: Plan, data: Data, workers: int, verbose: bool) -> tuple[Posterior, Floats]:
-    """Return the posterior, and each of its chains' share of rejected transitions."""
-    batches = _begin(plan)
-    on_device = jax.device_put(jax.tree.map(lambda part: np.asarray(part, np.float32), data))
-    with progress_bar(verbose) as show:
-        _drive(batches, on_device, workers, show)
+class Sampled(NamedTuple):
+    posterior: Posterior
+    rejected: Floats  # each chain's share of transitions
+    transitions: float  # each chain's, after tuning, on average
+    share: float  # of the planned work that the time allowed
 
+
+def sample(plan: Plan, data: Data, options: Options) -> Sampled:
+    place = choose_place(options.workers)
+    memory.check(plan, data, options.workers)
+    single = jax.tree.map(lambda part: np.asarray(part, np.float32), data)
+    checkpoint = (
+        None
+        if options.checkpoint is None
+        else Checkpoint(options.checkpoint, plan, single, place.batched)
+    )
+    run = checkpoint.resume(options.any_seed) if checkpoint else Run.begin(plan, place.batched)
+    planned = sum(batch.total for batch in run.batches)
+    try:
+        where = place.open(run.batches, single)
+        with progress_bar(options.verbose, f"Sampling on {where}.") as show:
+            _Driver(run, place, checkpoint, options.deadline).drive(show)
+    finally:
+        place.close()
+
+    count = min(plan.schedule.draws, *map(len, run.draws))
     members, rejected = [], []
     for model in plan.models:
-        own = [batch for batch in batches if batch.model == model]
-        members.append(Member(model, np.concatenate([np.stack(b.draws, axis=1) for b in own])))
-        rejected += [batch.rejected for batch in own]
-    return Posterior(tuple(members), data.units), np.concatenate(rejected)
+        own = [index for index, batch in enumerate(run.batches) if batch.model == model]
+        members.append(
+            Member(model, np.concatenate([np.stack(run.draws[i][:count], 1) for i in own]))
+        )
+        rejected += [run.batches[index].rejected for index in own]
+    return Sampled(
+        Posterior(tuple(members), data.units),
+        np.concatenate(rejected),
+        float(np.mean([batch.transitions - batch.schedule.tuning for batch in run.batches])),
+        min(1.0, sum(batch.total for batch in run.batches) / planned),
+    )
 
 
-def _begin(plan: Plan) -> list[Chains]:
-    """On a CPU, batching chains gains nothing, so each is on its own and takes one core."""
-    seeds = np.random.SeedSequence(plan.seed).spawn(plan.chains)
-    count = len(plan.models)
-    if jax.default_backend() == "cpu":
-        groups = [(plan.models[index % count], [seed]) for index, seed in enumerate(seeds)]
-    else:
-        groups = [(model, seeds[index::count]) for index, model in enumerate(plan.models)]
-    return [Chains.begin(model, plan.sampler, plan.schedule, own) for model, own in groups]
+class _Driver:
+    """Hands out chunks in turn, so that all chains advance together."""
 
+    def __init__(
+        self, run: Run, place: Place, checkpoint: Checkpoint | None, deadline: float | None
+    ) -> None:
+        self.run, self.place, self.checkpoint, self.deadline = run, place, checkpoint, deadline
+        self.began, self.lost = time.monotonic(), 0
 
-def _drive(
-    batches: Sequence[Chains], data: Data, workers: int, show: Callable[[float, str], None]
-) -> None:
-    """Hand out chunks in turn. Compiled code releases the interpreter lock, so threads do."""
-    for batch in batches:
-        batch.compiled(data)  # made here, so that threads share one copy
-    waiting = deque(batches)
-    running: dict[Future[None], Chains] = {}
-    pool = ThreadPoolExecutor(workers, thread_name_prefix="dubito")
-    try:
-        while waiting or running:
-            while waiting and len(running) < workers:
-                batch = waiting.popleft()
-                running[pool.submit(batch.advance, data)] = batch
-            for future in wait(running, timeout=0.2, return_when=FIRST_COMPLETED).done:
-                future.result()
-                if not (batch := running.pop(future)).finished:
-                    waiting.append(batch)
-            slowest = min(batches, key=lambda batch: batch.progress)
-            show(sum(batch.progress for batch in batches) / len(batches), slowest.stage)
-    finally:
-        # After Ctrl-C, a chunk or a compilation in flight ends on its own.
-        pool.shutdown(wait=False, cancel_futures=True)
+    def drive(self, show: Callable[[float, str], None]) -> None:
+        batches = self.run.batches
+        waiting = deque(range(len(batches)))
+        running: dict[Future, int] = {}
+        try:
+            while waiting or running:
+                while waiting and len(running) < self.place.slots:
+                    index = waiting.popleft()
+                    batches[index] = self._in_time(batches[index])
+                    if not batches[index].finished:
+                        running[self.place.submit(index, batches[index])] = index
+                # A cancelled future does not always wake `wait`, so each is looked at.
+                wait(running, timeout=0.2, return_when=FIRST_COMPLETED)
+                for future in [future for future in running if future.done()]:
+                    waiting.append(running.pop(future))
+                    self._collect(waiting[-1], future)
+                done = sum(batch.done for batch in batches) / sum(batch.total for batch in batches)
+                show(done, min(batches, key=lambda batch: batch.done / batch.total).stage)
+        finally:
+            if self.checkpoint:
+                self.checkpoint.save(self.run, now=True)
+
+    def _collect(self, index: int, future: Future) -> None:
+        try:
+            batch, draws = future.result()
+        except CancelledError:  # a cluster lost the data; the chunk is sent again
+            self.lost += 1
+            if self.lost > _MOST_LOST_CHUNKS:
+                raise ConnectionError(
+                    "The cluster keeps losing its workers. Check their logs."
+                ) from None
+            return
+        self.run.draws[index] += draws
+        self.run.batches[index] = batch
+        if self.checkpoint:
+            self.checkpoint.save(self.run)
+
+    def _in_time(self, batch: Chains) -> Chains:
+        """Shorten a chain's schedule if, at the present pace, the run would miss its deadline."""
+        if self.deadline is None or batch.finished:
+            return batch
+        now, batches = time.monotonic(), self.run.batches
+        unfinished = [each for each in batches if not each.finished]
+        cost = batch.cost and np.mean([each.cost for each in unfinished if each.cost])
+        needed = (batch.total - batch.done) * cost * max(1, len(unfinished) / self.place.slots)
+        if now + needed <= self.deadline:
+            return batch
+        if self.checkpoint and now < self.deadline:
+            patient = now < self.began + _PATIENCE * (self.deadline - self.began)
+            if patient or batch.stage == "sampling":
+                return batch
+        if self.checkpoint:  # a shortened run is not the one that the checkpoint stands for
+            self.checkpoint.save(self.run, now=True)
+            self.checkpoint = None
+        return batch.shortened(max(0.0, self.deadline - now) / needed if needed else 0.0)

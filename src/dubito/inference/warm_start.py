@@ -16,10 +16,13 @@ from jax import Array
 
 from dubito.common.arrays import Tensor
 from dubito.likelihoods.base import Outputs, Units
+from dubito.model.batches import Batches
 from dubito.model.model import Data, Model, Parameters, sum_over_blocks
 from dubito.model.rows import Rows
 
 _LEARNING_RATE = 0.03
+_BATCH_LEARNING_RATE = 0.015
+_LEAST_BATCH = 1024
 _HELD_OUT_EVERY = 8
 _ADAM = optax.scale_by_adam(b2=0.99)
 
@@ -49,14 +52,34 @@ def position(model: Model, point: Array) -> Array:
 
 
 def advance(
-    model: Model, state: WarmState, data: Data, first: Array, last: Array, total: Array
+    model: Model,
+    batch_size: int | None,
+    state: WarmState,
+    data: Data,
+    first: Array,
+    last: Array,
+    total: Array,
 ) -> WarmState:
-    """Take steps `first` to `last` of `total`. The rate falls to zero over the second half."""
+    """Take steps `first` to `last` of `total`. The rate falls to zero over the second half.
+
+    With a `batch_size`, a large table is taken in minibatches.
+    """
+    batches = Batches(data.rows)
+    size = max(batch_size or 0, _LEAST_BATCH)
+    in_batches = batch_size is not None and batches.blocks * batches.block_rows > 8 * size
 
     def step(index: Array, state: WarmState) -> WarmState:
-        gradient = jax.grad(_objective, argnums=1)(model, state.point, state.held_out, data)
+        rows = data.rows
+        if in_batches:
+            key = jax.random.fold_in(jax.random.key(state.held_out), index)
+            rows = batches.take(batches.pick(key, 1, size)[0])
+        gradient = jax.grad(_objective, argnums=1)(
+            model, state.point, state.held_out, data._replace(rows=rows)
+        )
         direction, adam = _ADAM.update(jnp.nan_to_num(gradient, posinf=0, neginf=0), state.adam)
-        rate = _LEARNING_RATE * jnp.minimum(1, 2 * (1 - index / total))
+        rate = (_BATCH_LEARNING_RATE if in_batches else _LEARNING_RATE) * jnp.minimum(
+            1, 2 * (1 - index / total)
+        )
         return WarmState(state.point + rate * direction, adam, state.held_out)
 
     advanced: WarmState = jax.lax.fori_loop(first, last, step, state)

@@ -2,7 +2,7 @@
 
 from dubito.samplers.adjusted import MAMS, NUTS
 from dubito.samplers.mclmc import MCLMC
-from dubito.samplers.stochastic import PSGLD, SGHMC, SGLD
+from dubito.samplers.stochastic import PSGLD, SGHMC, SGLD, Annealed
 from dubito.samplers.variational import VI
 
-__all__ = ["MAMS", "MCLMC", "NUTS", "PSGLD", "SGHMC", "SGLD", "VI"]
+__all__ = ["MAMS", "MCLMC", "NUTS", "PSGLD", "SGHMC", "SGLD", "VI", "Annealed"]

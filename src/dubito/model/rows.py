@@ -2,9 +2,7 @@
 
 from typing import NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from dubito.common.arrays import Floats, Tensor
 
@@ -36,9 +34,12 @@ def pack(x: Floats, y: Floats, weight: Floats) -> Rows:
     while size // blocks > _LARGEST_BLOCK:
         blocks *= 2
 
+    # Shuffled, any run of a large table's rows is a fair minibatch.
+    order = np.random.default_rng(0).permutation(len(x)) if blocks > 1 else slice(None)
+
     def arrange(values: Floats) -> Floats:
         padded = np.zeros((len(values), size), np.float32)
-        padded[:, : len(x)] = values
+        padded[:, : len(x)] = values.astype(np.float32)[:, order]
         return np.ascontiguousarray(padded.reshape(len(values), blocks, -1).swapaxes(0, 1))
 
     return Rows(arrange(x.T), arrange(np.where(weight > 0, y, 0)), arrange(weight))
@@ -51,15 +52,3 @@ def snap(values: Tensor) -> Floats:
     differences that a change of units leaves behind.
     """
     return np.asarray(np.round(values / _GRID) * _GRID + 0.0)
-
-
-def count(rows: Rows) -> Array:
-    """How many rows there are, padding aside."""
-    return jnp.sum(jnp.any(rows.weight > 0, axis=1))
-
-
-def minibatch(rows: Rows, indices: Array) -> Rows:
-    """One block of the chosen rows, weighted so that sums over it estimate sums over all."""
-    block, column = jnp.divmod(indices, rows.x.shape[-1])
-    x, y, weight = (part[block, :, column].T[None] for part in rows)
-    return Rows(x, y, weight * count(rows) / len(indices))

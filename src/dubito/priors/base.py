@@ -51,6 +51,10 @@ class Prior(Spec, ABC):
     @abstractmethod
     def _assumption(self, kappa: float) -> Assumption: ...
 
+    def identity(self) -> object:
+        """What tells this prior from any other, in a form that JSON can hold."""
+        return self
+
     def check(self, network: Network) -> None:
         """Refuse a network that the prior cannot serve."""
 

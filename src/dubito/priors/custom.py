@@ -35,6 +35,10 @@ class Independent(Prior):
     def arguments(self) -> dict[str, Any]:
         return dict.fromkeys(super().arguments())
 
+    def identity(self) -> object:
+        assert self.log_density is not None
+        return np.asarray(jax.vmap(self.log_density)(jnp.linspace(-3, 3, 15)))
+
     def text(self) -> str:
         return self.label()
 

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from dubito.common import checks
-from dubito.samplers.base import Sampler, Tally, Target, choose
+from dubito.samplers.base import Sampler, Target, choose
 
 _WINDOW_ENDS = (0.1, 0.2, 0.4, 0.8)  # shares of the tuning
 _FIRST_STEP_SIZE = 0.01
@@ -65,7 +65,7 @@ class Adjusted(Sampler):
 
     def step(
         self, target: Target, state: State, key: Array, progress: Array
-    ) -> tuple[State, Tally]:
+    ) -> tuple[State, Array]:
         (begin_averaging, average, _), (begin_window, observe, summarise) = self._adapters()
         tuning, averaging = progress < 1, state.averaging
         step_size = jnp.exp(jnp.where(tuning, averaging.log_step_size, averaging.log_step_size_avg))
@@ -89,8 +89,7 @@ class Adjusted(Sampler):
             point, begin_averaging(restart), variance, begin_window(variance.size), window
         )
         tuned = choose(window > state.window, after, within)
-        tally = Tally(jnp.float32(info.is_divergent), jnp.float32(info.num_integration_steps))
-        return choose(tuning, tuned, state._replace(point=point)), tally
+        return choose(tuning, tuned, state._replace(point=point)), info.is_divergent
 
 
 @dataclass(frozen=True)
@@ -140,7 +139,6 @@ class MAMS(Adjusted):
         step_size = jnp.minimum(step_size, radius)
         most = jnp.minimum(4 * radius / step_size, self.max_steps)
         steps = 1 + (jax.random.uniform(length_key) * most).astype(int)
-        point, info = adjusted_mclmc.build_kernel()(
+        return adjusted_mclmc.build_kernel()(
             key, state.point, target.log_density, step_size, (steps,), state.variance
         )
-        return point, info._replace(num_integration_steps=2 * steps)

@@ -27,13 +27,6 @@ class Target(NamedTuple):
     estimate: Callable[[Array, Array], Array]
 
 
-class Tally(NamedTuple):
-    """Counts from one transition, or their sum over many."""
-
-    rejected: Array
-    gradients: Array
-
-
 @dataclass(frozen=True)
 class Sampler(Spec, ABC):
     """Pure functions over a state, which is a tree of arrays with a `position` attribute."""
@@ -41,13 +34,23 @@ class Sampler(Spec, ABC):
     counts_divergences: ClassVar[bool] = False  # whether that is what it rejects
     approximates: ClassVar[bool] = False  # whether it fits a Gaussian instead of sampling
 
+    @property
+    def steps(self) -> int:
+        """About how many gradients a transition takes."""
+        return 10
+
+    @property
+    def minibatch(self) -> int | None:
+        """How many rows a gradient takes, if not all."""
+        return None
+
     @abstractmethod
     def start(self, target: Target, position: Array, key: Array) -> Any:
         """The state at a position."""
 
     @abstractmethod
-    def step(self, target: Target, state: Any, key: Array, progress: Array) -> tuple[Any, Tally]:
-        """One transition.
+    def step(self, target: Target, state: Any, key: Array, progress: Array) -> tuple[Any, Array]:
+        """One transition, and whether it had to be undone.
 
         `progress` is the share of the tuning that is done. From 1 on, nothing may adapt.
         """

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from dubito.common import checks
-from dubito.samplers.base import Sampler, Tally, Target, choose
+from dubito.samplers.base import Sampler, Target, choose
 
 _STEPS = 10  # leapfrog steps between refreshments of the momentum
 _FIRST_STEP_SIZE = 0.02
@@ -59,7 +59,7 @@ class MCLMC(Sampler):
 
     def step(
         self, target: Target, state: State, key: Array, progress: Array
-    ) -> tuple[State, Tally]:
+    ) -> tuple[State, Array]:
         dimension = state.position.size
         step_size = state.step_size * state.caution
         noise = jax.random.normal(key, (dimension,)) / dimension**0.5
@@ -87,7 +87,7 @@ class MCLMC(Sampler):
         # A fixed step can meet a sharper region than it was tuned in, and would then never move.
         caution = jnp.where(sound, jnp.minimum(1, 1.2 * state.caution), state.caution / 2)
         frozen = state._replace(point=point, caution=jnp.maximum(caution, 1 / 64))
-        return choose(progress < 1, tuned, frozen), Tally(1.0 - sound, jnp.float32(_STEPS))
+        return choose(progress < 1, tuned, frozen), ~sound
 
     def _energy_target(self, rows: Array, dimension: int) -> Array | float:
         if self.energy_variance is not None:

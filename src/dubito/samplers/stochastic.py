@@ -9,19 +9,22 @@ Along a direction of curvature λ and gradient noise V, the step inflates the va
 which a power iteration tracks during the tuning.
 """
 
-from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from dubito.common import checks
-from dubito.samplers.base import Sampler, Tally, Target, choose
+from dubito.samplers.base import Sampler, Target, choose
 
 _STEPS, _CYCLE_STEPS = 20, 160
 _WORK = 4  # a minibatch step is cheap, so an effort buys more of them
 _INFLATION = 0.4
+_HOT = 0.8  # over the curvature
+_HEAT = 0.02  # the most that the hot step may inflate a variance, for each row
+_MOST_COOLING = 300.0
 
 
 class State(NamedTuple):
@@ -53,11 +56,15 @@ class Stochastic(Sampler):
             checks.positive("step_size", self.step_size)
 
     @property
-    def _steps(self) -> int:
+    def steps(self) -> int:
         return _CYCLE_STEPS if self.cyclical else _STEPS
 
+    @property
+    def minibatch(self) -> int:
+        return self.batch_size
+
     def transitions(self, steps: int) -> int:
-        return max(1, _WORK * steps // self._steps)
+        return max(1, _WORK * steps // self.steps)
 
     def start(self, target: Target, position: Array, key: Array) -> State:
         zero, one = jnp.zeros_like(position), jnp.ones_like(position)
@@ -66,17 +73,12 @@ class Stochastic(Sampler):
 
     def step(
         self, target: Target, state: State, key: Array, progress: Array
-    ) -> tuple[State, Tally]:
+    ) -> tuple[State, Array]:
         measure_key, noise_key, batch_key = jax.random.split(key, 3)
         state = jax.lax.cond(
             progress < 1, lambda: self._measure(target, state, measure_key, progress), lambda: state
         )
-        stiffness = state.curvature / (4 - 2 * self.friction) + state.gradient_noise / (
-            2 * self.friction
-        )
-        size = state.caution * (self.step_size or _INFLATION / 2 / jnp.maximum(stiffness, 1))
-        phase = (jnp.arange(self._steps) + 0.5) / self._steps
-        sizes = size * (1 + self.cyclical * jnp.cos(jnp.pi * phase))
+        sizes = state.caution * self._sizes(state, target.rows)
         gradient = jax.grad(target.estimate)
 
         def advance(
@@ -87,8 +89,8 @@ class Stochastic(Sampler):
             velocity = kick(velocity, state.scale * slope, noise, size, self.friction)
             return (position + state.scale * velocity, velocity), jnp.mean(slope**2)
 
-        noise = jax.random.normal(noise_key, (self._steps, state.position.size))
-        batches = target.batches(batch_key, self._steps, self.batch_size)
+        noise = jax.random.normal(noise_key, (self.steps, state.position.size))
+        batches = target.batches(batch_key, self.steps, self.batch_size)
         (position, velocity), slopes = jax.lax.scan(advance, state[:2], (sizes, noise, batches))
         # A step past the limit of stability shows as gradients that explode, long before NaN.
         sound = jnp.isfinite(position).all() & (
@@ -98,7 +100,17 @@ class Stochastic(Sampler):
             position=position, velocity=velocity, caution=jnp.minimum(1, 1.1 * state.caution)
         )
         undone = state._replace(velocity=0 * state.velocity, caution=state.caution / 2)
-        return choose(sound, moved, undone), Tally(1.0 - sound, jnp.float32(self._steps))
+        return choose(sound, moved, undone), ~sound
+
+    def _safe_size(self, state: State) -> Array | float:
+        stiffness = state.curvature / (4 - 2 * self.friction) + state.gradient_noise / (
+            2 * self.friction
+        )
+        return self.step_size or _INFLATION / 2 / jnp.maximum(stiffness, 1)
+
+    def _sizes(self, state: State, rows: Array) -> Array:
+        phase = (jnp.arange(self.steps) + 0.5) / self.steps
+        return self._safe_size(state) * (1 + self.cyclical * jnp.cos(jnp.pi * phase))
 
     def _measure(self, target: Target, state: State, key: Array, progress: Array) -> State:
         batches = target.batches(key, 4, self.batch_size)
@@ -151,3 +163,29 @@ class SGHMC(Stochastic):
     """Stochastic gradient Hamiltonian Monte Carlo (Chen et al., 2014), with friction 0.1."""
 
     friction = 0.1
+
+
+@dataclass(frozen=True)
+class Annealed(SGHMC):
+    """SGHMC for large tables: each cycle runs hot, then cools before its draw is kept.
+
+    A step that is safe against gradient noise shrinks with the batch's share of the rows, and would
+    hardly move. But the noise heats only the stiff directions, and those are the quickest to cool.
+    So half of a cycle takes steps as long as the curvature allows, and the rest shrinks them
+    geometrically. It is preconditioned. `step_size` fixes the hot step.
+    """
+
+    preconditioned = True
+
+    batch_size: int = 1024
+    cyclical: bool = field(default=True, init=False, repr=False)
+
+    def arguments(self) -> dict[str, Any]:
+        return {"batch_size": self.batch_size, "step_size": self.step_size}
+
+    def _sizes(self, state: State, rows: Array) -> Array:
+        stable = _HOT / jnp.maximum(state.curvature, 1)
+        tolerable = 2 * self.friction * _HEAT * rows / jnp.maximum(state.gradient_noise, 1)
+        hot = self.step_size or jnp.minimum(stable, tolerable)
+        cold = jnp.clip(self._safe_size(state), hot / _MOST_COOLING, hot)
+        return hot * (cold / hot) ** jnp.clip(jnp.linspace(-1, 1.25, self.steps), 0, 1)

@@ -9,7 +9,7 @@ import optax
 from jax import Array
 
 from dubito.common import checks
-from dubito.samplers.base import Sampler, Tally, Target, choose
+from dubito.samplers.base import Sampler, Target, choose
 
 _STEPS = 10
 _LEARNING_RATE = 0.02
@@ -61,6 +61,10 @@ class VI(Sampler):
         if self.batch_size is not None:
             checks.whole("batch_size", self.batch_size)
 
+    @property
+    def minibatch(self) -> int | None:
+        return self.batch_size
+
     def transitions(self, steps: int) -> int:
         return steps // _STEPS * 2 if steps > 100 else 1
 
@@ -71,7 +75,7 @@ class VI(Sampler):
 
     def step(
         self, target: Target, state: State, key: Array, progress: Array
-    ) -> tuple[State, Tally]:
+    ) -> tuple[State, Array]:
         noise_key, batch_key = jax.random.split(key)
         noise = jax.random.normal(noise_key, (_STEPS + 1, state.position.size + self.rank))
         batches = self.batch_size and target.batches(batch_key, _STEPS, self.batch_size)
@@ -83,12 +87,12 @@ class VI(Sampler):
             density = target.log_density if batch is None else lambda at: target.estimate(at, batch)
             return jnp.mean(jax.lax.map(density, pair)) + approximation.entropy()
 
-        def improve(state: State, drawn: tuple[Array, Array | None]) -> tuple[State, Array]:
+        def improve(state: State, drawn: tuple[Array, Array | None]) -> tuple[State, None]:
             value, gradient = jax.value_and_grad(bound)(state.approximation, *drawn)
             direction, adam = _ADAM.update(gradient, state.adam)
             moved = jax.tree.map(lambda a, b: a + rate * b, state.approximation, direction)
             sound = jnp.isfinite(value + jnp.sum(gradient.mean**2))
-            return choose(sound, State(state.position, moved, adam), state), sound
+            return choose(sound, State(state.position, moved, adam), state), None
 
         state = jax.lax.cond(
             progress < 1,
@@ -96,4 +100,4 @@ class VI(Sampler):
             lambda: state,
         )
         position = state.approximation.mean + state.approximation.offset(noise[0])
-        return state._replace(position=position), Tally(jnp.float32(0), jnp.float32(0))
+        return state._replace(position=position), jnp.bool_(False)

@@ -96,7 +96,7 @@ def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
 
 
 def _argument_to_json(value: Any) -> Any:
-    """A random generator or a path means nothing on another machine, and is dropped."""
+    """A random generator means nothing in another process, and is dropped."""
     plain = Spec | str | int | float | list | tuple | dict | np.generic | np.ndarray
     return to_json(value) if isinstance(value, plain) else None
 

@@ -22,8 +22,9 @@ def check_shape(rows: int, columns: int, cells: int = CELLS) -> None:
     check("Too many cells", rows * columns, cells, "Use part of the table, or remove stray cells.")
 
 
-def check_unpacked(size: int, packed: int) -> None:
-    limit = min(UNPACKED_BYTES, max(UNPACKING_ALLOWANCE, UNPACKING_RATIO * packed))
+def check_unpacked(size: int, packed: int, streaming: bool = False) -> None:
+    limit = max(UNPACKING_ALLOWANCE, UNPACKING_RATIO * packed)
+    limit = limit if streaming else min(limit, UNPACKED_BYTES)
     if size > limit:
         raise ValueError(
             f"The file unpacks to more than {limit:,} bytes, the limit for one of its size. "

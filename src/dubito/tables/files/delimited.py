@@ -26,6 +26,12 @@ _END = "\x1e"
 
 
 def read_delimited(text: bytes, options: ReadOptions) -> RawTable:
+    return next(read_pieces(iter([(text, True)]), options))
+
+
+def read_pieces(pieces: Iterator[tuple[bytes, bool]], options: ReadOptions) -> Iterator[RawTable]:
+    """Read texts that end between records; each comes with whether it is the last."""
+    text, last = next(pieces)
     head = text[:_HEAD_BYTES].decode(errors="ignore")
     if len(text) > _HEAD_BYTES:
         head = head[: max(head.rfind("\n"), head.rfind("\r")) + 1] or head
@@ -41,17 +47,29 @@ def read_delimited(text: bytes, options: ReadOptions) -> RawTable:
         lines.append(line)
     layout = find_layout(rows, options.header_row)
     skip = lines[layout.first_data] - 1 if layout.first_data < len(rows) else None
-    cells = None
-    if skip is not None and sep != " " and sep.isascii() and f'{sep} "' not in head:
-        cells = _regular_body(text, sep, skip, len(layout.header))
-    if cells is None:
-        cells, layout = _any_body(text.decode(), sep, layout)
+    regular = sep != " " and sep.isascii() and f'{sep} "' not in head
+    cells, layout = _body(text, sep, layout, skip if regular else None)
     details = {"separator": repr(sep), "header": f"line {layout.header_row}"}
     if not layout.header_row:
         details["header"] = "none"
     if sep == _NO_SEPARATOR:
         details["separator"] = "none"
-    return RawTable(trim(cells, layout.header), details, sep)
+    first = trim(cells, layout.header, last)
+    yield RawTable(first, details, sep)
+    for text, last in pieces:
+        line = cells.index[-1]
+        cells, _ = _body(text, sep, layout._replace(first_data=0), 0 if regular else None)
+        cells.index += line
+        rows_of_piece = trim(cells, layout.header, last).reindex(
+            columns=first.columns, fill_value=""
+        )
+        yield RawTable(rows_of_piece, details, sep)
+
+
+def _body(text: bytes, sep: str, layout: Layout, skip: int | None) -> tuple[pd.DataFrame, Layout]:
+    """`skip` counts the lines above the rows, or is None if the fast path cannot serve."""
+    cells = None if skip is None else _regular_body(text, sep, skip, len(layout.header))
+    return _any_body(text.decode(), sep, layout) if cells is None else (cells, layout)
 
 
 def _records(text: str, sep: str) -> Iterator[tuple[int, list[str]]]:

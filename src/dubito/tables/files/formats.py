@@ -13,18 +13,33 @@ from dubito.tables.options import ReadOptions
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
+def is_workbook(data: bytes) -> bool:
+    return data.startswith(_WORKBOOKS)
+
+
+def is_parquet(data: bytes) -> bool:
+    return data.startswith(b"PAR1\x15")
+
+
+def is_json(text: bytes) -> bool:
+    return bool(re.match(rb'\s*(\[\s*)?\{\s*["}]', text))
+
+
 def read_raw(source: Source, options: ReadOptions) -> RawTable:
-    data = read_bytes(source)
-    if data.startswith(_WORKBOOKS):
+    return read_content(read_bytes(source), options)
+
+
+def read_content(data: bytes, options: ReadOptions) -> RawTable:
+    if is_workbook(data):
         return _described(read_workbook(data, options), format="workbook")
     if options.sheet is not None:
         raise ValueError("The file is not a workbook, so it has no sheets. Leave out --sheet.")
-    if data.startswith(b"PAR1\x15"):
+    if is_parquet(data):
         return _described(read_parquet(data), format="Parquet")
     if data[5:9] == b"\0\0\0{":
         raise ValueError("That is a model file, where a table belongs. Check the arguments' order.")
     text, encoding = to_utf8(data, options.encoding)
-    if re.match(rb'\s*(\[\s*)?\{\s*["}]', text):
+    if is_json(text):
         return _described(read_json(text.decode()), format="JSON", encoding=encoding)
     return _described(read_delimited(text, options), format="text", encoding=encoding)
 

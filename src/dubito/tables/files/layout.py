@@ -126,7 +126,7 @@ def _counts_up(row: list[str], typed: list[int]) -> bool:
     return (steps == {1} and numbers[0] == 0 and len(cells) > 2) or (years and len(steps) == 1)
 
 
-def trim(cells: pd.DataFrame, header: list[str]) -> pd.DataFrame:
+def trim(cells: pd.DataFrame, header: list[str], last: bool = True) -> pd.DataFrame:
     """Name the columns of a frame of text, and drop the rows and columns that are not table."""
     limits.check_shape(*cells.shape)
     header = header + [""] * (cells.shape[1] - len(header))
@@ -146,7 +146,7 @@ def trim(cells: pd.DataFrame, header: list[str]) -> pd.DataFrame:
     first = cells.iloc[:, 0].str.strip()
     blank = _rows_equal_to(cells, first, [""] * cells.shape[1])
     if cells.shape[1] == 1:  # there, a blank line is a missing value, except at the end
-        blank &= np.cumsum(~blank[::-1])[::-1] == 0
+        blank &= last & (np.cumsum(~blank[::-1])[::-1] == 0)
     if blank.any():
         cells, first = cells[~blank], first[~blank]
     if cells.shape[1] > 1 and not all(map(_is_value, cells.columns)):
@@ -156,7 +156,7 @@ def trim(cells: pd.DataFrame, header: list[str]) -> pd.DataFrame:
                 f"Skipped the repeated header in line {checks.listing(cells.index[repeats])}."
             )
             cells = cells[~repeats]
-    cells = _without_footer(cells)
+    cells = _without_footer(cells) if last else cells
     if cells.empty:
         raise ValueError("The table has a header but no rows. Check that the export worked.")
     return cells

@@ -1,7 +1,8 @@
 """Formats whose values come typed: Parquet and JSON."""
 
 import json
-from typing import Any
+from collections.abc import Iterator
+from typing import IO, Any
 
 import pandas as pd
 import pyarrow as pa
@@ -21,8 +22,24 @@ def read_parquet(data: bytes) -> RawTable:
         limits.check_unpacked(sum(group.total_byte_size for group in groups), len(data))
         frame = file.read().to_pandas()
     except (pa.ArrowException, OSError) as error:
-        raise ValueError(f"The Parquet file is damaged ({error}). Write it again.") from None
-    return _named(frame.reset_index(drop=not any(frame.index.names)))
+        raise _damaged_parquet(error) from None
+    return _named(frame)
+
+
+def parquet_pieces(file: IO[bytes], cells: int) -> Iterator[RawTable]:
+    import pyarrow.parquet
+
+    try:
+        table = pyarrow.parquet.ParquetFile(file)
+        limits.check_shape(1, table.metadata.num_columns)
+        for batch in table.iter_batches(1 + cells // table.metadata.num_columns):
+            yield _named(batch.to_pandas())
+    except (pa.ArrowException, OSError) as error:
+        raise _damaged_parquet(error) from None
+
+
+def _damaged_parquet(error: Exception) -> ValueError:
+    return ValueError(f"The Parquet file is damaged ({error}). Write it again.")
 
 
 def read_json(text: str) -> RawTable:
@@ -56,4 +73,5 @@ def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
 def _named(frame: pd.DataFrame) -> RawTable:
     if frame.empty:
         raise ValueError("The table has no rows. Check that the export worked.")
+    frame = frame.reset_index(drop=not any(frame.index.names))
     return RawTable(frame.set_axis(column_names(list(map(str, frame.columns))), axis=1), {})

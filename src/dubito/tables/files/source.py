@@ -11,7 +11,7 @@ from dubito.common.files import PathLike
 from dubito.tables import limits
 
 Source: TypeAlias = PathLike | IO[bytes] | IO[str]
-_GZIP = b"\x1f\x8b"
+GZIP = b"\x1f\x8b"
 
 
 def read_bytes(source: Source) -> bytes:
@@ -23,7 +23,7 @@ def read_bytes(source: Source) -> bytes:
         data = sys.stdin.buffer.read()
     else:
         data = checked(Path(source)).read_bytes()
-    return _unpack(data) if data.startswith(_GZIP) else data
+    return _unpack(data) if data.startswith(GZIP) else data
 
 
 def checked(path: Path) -> Path:
@@ -43,5 +43,9 @@ def _unpack(data: bytes) -> bytes:
                 unpacked.write(piece)
                 limits.check_unpacked(unpacked.tell(), len(data))
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise ValueError(f"The gzip file is damaged ({error}). Fetch or pack it again.") from None
+        raise damaged_gzip(error) from None
     return unpacked.getvalue()
+
+
+def damaged_gzip(error: Exception) -> ValueError:
+    return ValueError(f"The gzip file is damaged ({error}). Fetch or pack it again.")

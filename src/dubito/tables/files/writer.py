@@ -7,6 +7,7 @@ gets a leading apostrophe, unless it is just a number. In xlsx it is stored as t
 import gzip
 import io
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import IO
 
@@ -22,43 +23,48 @@ _SHEET_ROWS, _SHEET_CELL_CHARACTERS = 1_048_575, 32_767
 
 
 def write_table(frame: pd.DataFrame, path: Path | None) -> None:
-    """Without a path, write CSV to standard output."""
+    write_pieces([frame], path)
+
+
+def write_pieces(frames: Iterable[pd.DataFrame], path: Path | None) -> None:
+    """Without a path, write CSV to standard output. Text formats are written as the pieces come."""
     if path is None or str(path) == "-":
         sys.stdout.flush()
-        _write_text(frame, sys.stdout.buffer, ",")
+        _write(frames, sys.stdout.buffer, ".csv")
         return
     ending = Path(path.name.lower().removesuffix(".gz")).suffix
     with replacing(path) as file:
         if path.suffix.lower() == ".gz":
             with gzip.GzipFile("", "wb", fileobj=file) as packed:
-                _write(frame, packed, ending)  # type: ignore[arg-type]
+                _write(frames, packed, ending)  # type: ignore[arg-type]
         else:
-            _write(frame, file, ending)
+            _write(frames, file, ending)
 
 
-def _write(frame: pd.DataFrame, file: IO[bytes], ending: str) -> None:
-    if ending == ".xlsx":
-        file.write(_workbook(_with_numbers(frame)))
-    elif ending == ".parquet":
-        file.write(_with_numbers(frame).to_parquet(index=False))
-    elif ending in (".jsonl", ".ndjson"):
-        lines = _with_numbers(frame).to_json(
-            orient="records", lines=True, date_format="iso", double_precision=15
-        )
-        file.write(lines.encode())
-    else:
-        _write_text(frame, file, "\t" if ending == ".tsv" else ",")
+def _write(frames: Iterable[pd.DataFrame], file: IO[bytes], ending: str) -> None:
+    if ending in (".xlsx", ".parquet"):  # a column's type is known only once all of it is
+        whole = _with_numbers(pd.concat(frames, ignore_index=True))
+        file.write(_workbook(whole) if ending == ".xlsx" else whole.to_parquet(index=False))
+        return
+    for index, frame in enumerate(frames):
+        if ending in (".jsonl", ".ndjson"):
+            lines = _with_numbers(frame).to_json(
+                orient="records", lines=True, date_format="iso", double_precision=15
+            )
+            file.write(lines.encode())
+        else:
+            _write_text(frame, file, "\t" if ending == ".tsv" else ",", with_header=index == 0)
 
 
 def _is_text(values: pd.Series) -> bool:
     return not (types.is_numeric_dtype(values) or types.is_datetime64_any_dtype(values))
 
 
-def _write_text(frame: pd.DataFrame, file: IO[bytes], sep: str) -> None:
+def _write_text(frame: pd.DataFrame, file: IO[bytes], sep: str, with_header: bool) -> None:
     safe = {
         name: _defused(values) if _is_text(values) else values for name, values in frame.items()
     }
-    header = _defused(pd.Series(frame.columns)).tolist()
+    header = with_header and _defused(pd.Series(frame.columns)).tolist()
     pd.DataFrame(safe).to_csv(file, sep=sep, header=header, index=False, lineterminator="\n")
 
 

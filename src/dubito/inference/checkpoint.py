@@ -1,0 +1,92 @@
+"""Save a run between chunks, and take it up again."""
+
+import hashlib
+import json
+import time
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from dubito.common import notes
+from dubito.common.files import PathLike, check_writable
+from dubito.common.specs import to_json
+from dubito.common.version import VERSION as RELEASE
+from dubito.inference.plan import Plan, Run
+from dubito.model.model import Data
+from dubito.storage import container
+
+_VERSION = 1
+_LEAST_SECONDS = 2.0
+_MOST_SHARE = 0.05  # of the time that may go into saving
+
+
+class Checkpoint:
+    """The number of draws is no part of a run's identity, so a finished run can be extended."""
+
+    def __init__(self, path: PathLike, plan: Plan, data: Data, batched: bool) -> None:
+        check_writable(path)
+        self.path, self.plan, self.data, self.batched = Path(path), plan, data, batched
+        self.due, self.failed = 0.0, False
+        digest = hashlib.sha256()
+        for part in jax.tree.leaves(data):
+            digest.update(np.ascontiguousarray(part))
+        models = [
+            [asdict(m.network), m.prior.identity(), m.likelihood, m.output_bound]
+            for m in plan.models
+        ]
+        settings = to_json([models, plan.sampler, plan.schedule[:-1], plan.chains])
+        self.identity = {
+            "data": digest.hexdigest(),
+            "settings": hashlib.sha256(json.dumps(settings).encode()).hexdigest(),
+            "devices": batched,
+            "code": RELEASE,
+        }
+
+    def resume(self, any_seed: bool) -> Run:
+        """With `any_seed`, the caller set no seed, and the checkpoint's own is taken."""
+        if not self.path.exists():
+            return Run.begin(self.plan, self.batched)
+        header, arrays = container.read(self.path, "checkpoint", _VERSION)
+        if any_seed:
+            self.plan = replace(self.plan, seed=header["seed"])
+        differing = [key for key, value in self.identity.items() if header[key] != value]
+        if differing or header["seed"] != self.plan.seed:
+            raise ValueError(
+                f"The checkpoint {self.path} belongs to a run with other "
+                f"{(differing or ['settings (its seed)'])[0]}. Repeat that run's call exactly, or "
+                "remove the file, or name another."
+            )
+        run = Run.begin(self.plan, self.batched)
+        for index, (warmed, transitions) in enumerate(header["progress"]):
+            batch = replace(run.batches[index], warmed=warmed, transitions=transitions)
+            like = batch.state
+            if not batch.warming:
+                with jax.enable_x64(False):
+                    like = batch.compiled(self.data).start.eval_shape(
+                        (like.point, batch.seeds), self.data
+                    )
+            tree = jax.tree.structure(like)
+            state = tree.unflatten(arrays[f"{index}/{k}"] for k in range(tree.num_leaves))
+            run.batches[index] = replace(batch, state=state)
+            run.draws[index].extend(arrays[f"{index}/draws"])
+        return run
+
+    def save(self, run: Run, now: bool = False) -> None:
+        """A failure leaves the last checkpoint whole, and the fit goes on."""
+        if not now and time.monotonic() < self.due:
+            return
+        began, arrays = time.monotonic(), {}
+        for index, (batch, draws) in enumerate(zip(*run, strict=True)):
+            arrays |= {f"{index}/{k}": leaf for k, leaf in enumerate(jax.tree.leaves(batch.state))}
+            arrays[f"{index}/draws"] = np.array(draws[: batch.kept], np.float32)
+        progress = [(batch.warmed, batch.transitions) for batch in run.batches]
+        header = self.identity | {"seed": self.plan.seed, "progress": progress}
+        try:
+            container.write(self.path, "checkpoint", _VERSION, header, arrays)
+        except OSError as error:
+            if not self.failed:
+                notes.warn(f"The checkpoint could not be saved ({error}). Free some space for it.")
+            self.failed = True
+        self.due = time.monotonic() + max(_LEAST_SECONDS, (time.monotonic() - began) / _MOST_SHARE)

@@ -1,0 +1,39 @@
+"""What to sample, and the state of a run."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dubito.common.arrays import Floats
+from dubito.inference.chains import Chains
+from dubito.inference.effort import Schedule
+from dubito.model.model import Model
+from dubito.samplers.base import Sampler
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that the draws depend on, beside the data. The chains are dealt to the models in turn."""
+
+    models: tuple[Model, ...]
+    sampler: Sampler
+    schedule: Schedule
+    chains: int
+    seed: int
+
+
+class Run(NamedTuple):
+    batches: list[Chains]
+    draws: list[list[Floats]]  # for each batch
+
+    @classmethod
+    def begin(cls, plan: Plan, batched: bool) -> "Run":
+        """Batched, the chains of each model advance as one."""
+        seeds, count = np.random.SeedSequence(plan.seed).spawn(plan.chains), len(plan.models)
+        if batched:
+            groups = [(model, seeds[index::count]) for index, model in enumerate(plan.models)]
+        else:
+            groups = [(plan.models[index % count], [seed]) for index, seed in enumerate(seeds)]
+        batches = [Chains.begin(model, plan.sampler, plan.schedule, own) for model, own in groups]
+        return cls(batches, [[] for _ in batches])
