@@ -13,6 +13,7 @@ nav:
   - Priors, likelihoods and methods: models.md
   - How to choose: choosing.md
   - Input rules and limits: tables.md
+  - Large tables and long runs: large.md
   - Reference: reference.md
   - Model files: model-files.md
   - The papers: papers.md

@@ -17,7 +17,7 @@ from typing import Any
 
 import pandas as pd
 
-from benchmarks.common import RESULTS, Results, Split, hardware, load_splits
+from benchmarks.common import RESULTS, Results, Split, hardware, load_splits, seconds_compiling
 
 
 def time_dubito(split: Split, seed: int, effort: str) -> dict[str, Any]:
@@ -47,10 +47,7 @@ def time_reference(split: Split, seed: int, cores: int) -> dict[str, Any]:
     jax.config.update("jax_num_cpu_devices", min(cores, 2))
     from benchmarks.reference import Reference
 
-    compiling = []
-    jax.monitoring.register_event_duration_secs_listener(
-        lambda event, seconds, **_: compiling.append(seconds * ("/compile/" in event))
-    )
+    compiling = seconds_compiling()
     reference = Reference(split)
     began = time.perf_counter()
     reference.fit(seed)
@@ -106,9 +103,11 @@ def main() -> None:
 
     results, records = Results(options.out), []
     runs = [(tool, options.cores) for tool in ("standard", "quick", "numpyro")]
+    if options.cores == 2:  # the case in which one core is the yardstick
+        runs.insert(0, ("standard", 1))
     for table in options.tables:
         for split in range(options.splits):
-            for tool, cores in dict.fromkeys([("standard", 1), *runs]):
+            for tool, cores in runs:
                 key = {"table": table, "split": split, "tool": tool, "cores": cores}
                 records.append(results.get(key, partial(measure_apart, options.data, key)))
     report(pd.DataFrame(records))

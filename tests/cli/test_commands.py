@@ -1,11 +1,16 @@
 import io
 import json
+import signal
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+
+from dubito.tables.files import pieces
 
 
 def read(result):
@@ -75,3 +80,34 @@ def test_priors_update_and_compare(dubito):
     assert ranking[0]["elpd"] > ranking[1]["elpd"]
     assert "320 rows" in dubito("update sparse houses.csv").stdout
     assert "different columns" in dubito("compare houses.csv sparse band.dubito", code=2).stderr
+
+
+def test_predict_streams_a_file_in_pieces(dubito, monkeypatch):
+    whole = read(dubito("predict price.dubito houses.csv"))
+    monkeypatch.setattr(pieces, "PIECE_BYTES", 2000)
+    pd.testing.assert_frame_equal(read(dubito("predict price.dubito houses.csv")), whole)
+
+
+def test_report_and_suggest(dubito):
+    dubito("report price.dubito houses.csv")
+    assert "rows were used in training" in Path("price.html").read_text("utf-8")
+    table = read(dubito("suggest price.dubito houses.csv -n 3 --goal minimize"))
+    assert table["price"].tolist() == pd.read_csv("houses.csv")["price"][table["row"] - 1].tolist()
+    assert table["price"].max() < 120
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_command_resumes(dubito, stop):
+    line = "fit houses.csv --target price --drop band --effort quick --checkpoint run"
+    with subprocess.Popen(
+        [sys.executable, "-m", "dubito", *line.split(), "--draws", "1000000"]
+    ) as fit:
+        while not Path("run").exists() and fit.poll() is None:
+            time.sleep(0.05)
+        fit.send_signal(stop)
+    assert fit.returncode == (130 if stop == signal.SIGINT else -stop)
+    dubito(line)
+    resumed, unbroken = (
+        read(dubito(f"predict {name}.dubito houses.csv")) for name in ("houses", "price")
+    )
+    pd.testing.assert_frame_equal(resumed, unbroken)

@@ -1,0 +1,80 @@
+import os
+import signal
+import subprocess
+import sys
+
+import jax
+import joblib
+import numpy as np
+import pytest
+from sklearn.base import clone
+from typer.testing import CliRunner
+
+from dubito.cli.app import app
+from dubito.inference import places
+
+on_cpu = pytest.mark.skipif(jax.default_backend() != "cpu", reason="draws are exact only on a CPU")
+
+
+@pytest.fixture(scope="module")
+def client():
+    distributed = pytest.importorskip("distributed")
+    settings = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with (
+        distributed.LocalCluster(n_workers=2, **settings) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
+
+
+@on_cpu
+@pytest.mark.filterwarnings("ignore")
+def test_a_cluster_gives_the_same_draws_though_a_worker_is_killed(
+    client, regressor, houses, monkeypatch
+):
+    submit, scatter, killed, sent = places.Cluster.submit, client.scatter, [], []
+    victim = next(iter(client.run(os.getpid).values()))
+
+    def submit_and_kill(self, index, batch):
+        future = submit(self, index, batch)
+        if batch.stage == "tuning" and batch.transitions > 5 and not killed:
+            killed.append(os.kill(victim, signal.SIGKILL))
+        return future
+
+    monkeypatch.setattr(places.Cluster, "submit", submit_and_kill)
+    monkeypatch.setattr(client, "scatter", lambda *a, **k: sent.append(1) or scatter(*a, **k))
+    with joblib.parallel_config(backend="dask"):
+        model = clone(regressor).fit(*houses)
+    assert killed
+    assert len(sent) == 1
+    np.testing.assert_array_equal(model.predict(houses[0]), regressor.predict(houses[0]))
+
+
+@on_cpu
+@pytest.mark.filterwarnings("ignore")
+def test_commands_take_a_scheduler(client, houses, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    houses[0].join(houses[1]).to_csv("houses.csv", index=False)
+    common = "houses.csv --target price --effort quick"
+    remote = f"--scheduler {client.scheduler.address}"
+    assert "a Dask cluster" in CliRunner().invoke(app, f"fit {common} {remote}").stderr
+    there, here = (CliRunner().invoke(app, f"cv {common} --json {where}") for where in (remote, ""))
+    assert there.exit_code == 0, there.output
+    assert there.stdout == here.stdout
+
+
+def test_chains_are_sharded_over_devices():
+    code = (
+        "import helpers, dubito\n"
+        "x, y, new = helpers.linear_problem()\n"
+        "model = dubito.BNNRegressor((), prior='gaussian', likelihood='gaussian:scale=0.5')\n"
+        "model.set_params(standardize=False, draws=400, random_state=0, verbose=True).fit(x, y)\n"
+        "helpers.assert_agrees(model, new, helpers.linear_posterior(x, y, new, 1, 0.5))\n"
+    )
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "4", "JAX_PLATFORMS": "cpu"}
+    tests = os.path.dirname(os.path.dirname(__file__))
+    result = subprocess.run(
+        [sys.executable, "-c", code], env=environment, cwd=tests, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr
+    assert "4 devices" in result.stderr

@@ -1,0 +1,38 @@
+import helpers
+import jax
+import numpy as np
+import pytest
+
+from dubito import BNNRegressor, likelihoods, priors
+from dubito.likelihoods.base import Units
+from dubito.model.batches import Batches
+from dubito.model.model import Data, Model
+from dubito.model.rows import pack
+from dubito.network.network import Network
+
+
+@pytest.mark.parametrize(("rows", "number", "tolerance"), [(300, 4000, 0.01), (9000, 8, 1e-5)])
+def test_batches_estimate_the_sum_over_all_rows(rows, number, tolerance):
+    """In a large table, one pass of batches gives it exactly."""
+    y = np.linspace(0, 1, rows)[None]
+    batches = Batches(jax.device_put(pack(y.T, y, 1 + y)))
+    picked = batches.pick(jax.random.key(0), number, 32 if rows < 1000 else 1024)
+    taken = jax.vmap(batches.take)(picked)
+    assert np.sum(taken.y * taken.weight) / number == pytest.approx(np.sum(y * (1 + y)), tolerance)
+
+
+def test_a_sum_over_a_million_rows_is_accurate_in_float32():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(10**6, 2)), 3 + rng.normal(size=(1, 10**6))
+    model = Model(Network(2, ()), priors.Gaussian(), likelihoods.Gaussian(1.0))
+    data = Data(pack(x, y, np.ones_like(y)), Units.identity(1))
+    value, gradient = jax.jit(jax.value_and_grad(model.log_density))(np.zeros(3, np.float32), data)
+    assert float(value) == pytest.approx(-0.5 * np.sum(y**2), rel=5e-7)
+    assert float(gradient[2]) == pytest.approx(y.sum(), rel=3e-6)
+
+
+def test_a_large_table_is_sampled_in_batches_and_agrees_with_the_closed_form():
+    x, y, new = helpers.linear_problem(rows=50_000)
+    model = BNNRegressor((), prior="gaussian", likelihood="gaussian:scale=0.5", standardize=False)
+    model.set_params(random_state=0).fit(x, y)
+    helpers.assert_agrees(model, new, helpers.linear_posterior(x, y, new, 1, 0.5), 0.45, 0.3)
