@@ -83,15 +83,8 @@ def main() -> None:
                 record["shift"] = np.median(shift)
                 record["sd ratio"] = np.median(np.divide(runs[0]["sd"], long["sd"]))
             records.append({"table": table, "choice": name} | record)
-    wide = pd.DataFrame(records).set_index(["choice", "table"]).unstack(sort=False)
     print(hardware())
-    print(
-        wide.dropna(axis=1)
-        .swaplevel(axis=1)
-        .sort_index(axis=1, level=0, sort_remaining=False)
-        .round(2)
-        .to_string()
-    )
+    print(pd.DataFrame(records).round(2).to_string(index=False, na_rep=""))
 
 
 if __name__ == "__main__":

@@ -41,8 +41,10 @@ def test_a_messy_table_predicts_as_the_clean_one_and_keeps_its_rows(dubito):
     assert pd.read_csv(io.StringIO(messy)).to_numpy() == pytest.approx(
         pd.read_csv(io.StringIO(clean)).to_numpy()
     )
-    rows = dubito("predict price.dubito -", input="area,age,zone\n50,1,east\nNA,NA,NA\n").stdout
-    assert len(rows.splitlines()) == 3
+    rows = dubito(
+        "predict price.dubito -", input="area,age,zone\n50,1,east\n,,\n\nNA,NA,NA\n,,\n"
+    ).stdout
+    assert len(rows.splitlines()) == 4
 
 
 def test_a_failed_prediction_leaves_the_old_output(dubito):
@@ -69,3 +71,10 @@ def test_cv_scores_three_models(dubito, target, drop, score):
     found = json.loads(dubito(line).stdout)
     assert found["rows"] == found["linear"]["rows"] == found["trees"]["rows"] == 160
     assert found["dubito"][score] < found["trees"][score]
+
+
+def test_decimal_commas_are_repeated_as_points(dubito):
+    printed = dubito(
+        "predict price.dubito -", input="area;age;zone;cost\n50,5;1;east;1.234\n60;2,5;east;7\n"
+    )
+    assert printed.stdout.splitlines()[1].startswith("50.5,1,east,1234,")

@@ -6,6 +6,7 @@ import pytest
 from sklearn.base import clone
 
 from dubito import BNNClassifier, BNNRegressor
+from dubito.estimators.targets import class_targets
 
 QUICK = {"effort": "quick", "random_state": 0}
 
@@ -133,3 +134,9 @@ def test_infinities_and_one_class_name_the_column(regressor, houses):
         BNNClassifier().fit(inputs, pd.Series("yes", inputs.index, name="sold"))
     with pytest.raises(ValueError, match="Too many classes"):
         BNNClassifier().fit(np.ones((600, 1)), np.arange(600))
+
+
+def test_labels_that_differ_in_spaces_are_one_class():
+    described, values = class_targets(["no", "yes", "yes ", ""])
+    assert described.classes.tolist() == ["no", "yes"]
+    np.testing.assert_array_equal(values, [[0, 1, 1, np.nan]])

@@ -13,6 +13,9 @@ def test_a_linear_model_updates_to_the_posterior_of_all_rows(tmp_path):
     model.set_params(chains=2, draws=1000, random_state=0).fit(x[:30], y[:30]).save(tmp_path / "m")
     model = dubito.load(tmp_path / "m").update(x[30:], y[30:])
     helpers.assert_agrees(model, new, helpers.linear_posterior(x, y, new, 1, 0.5))
+    for seen in (slice(30), slice(30, 60)):
+        with pytest.raises(ValueError, match="was fitted on"):
+            model.calibrate(x[seen], y[seen])
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ import joblib
 import numpy as np
 import pytest
 import safetensors.numpy
+from sklearn.base import clone
 
 import dubito
 from dubito.storage import container, labels
@@ -81,3 +82,9 @@ def test_a_newer_file_asks_for_an_upgrade(tmp_path):
     container.write(tmp_path / "file", "model", 99, {}, {})
     with pytest.raises(ValueError, match="Upgrade"):
         dubito.load(tmp_path / "file")
+
+
+def test_column_kinds_by_position_survive(regressor, houses, tmp_path):
+    model = clone(regressor).set_params(column_kinds={np.int64(2): "category"}).fit(*houses)
+    model.save(tmp_path / "model")
+    assert dubito.load(tmp_path / "model").column_kinds == {2: "category"}

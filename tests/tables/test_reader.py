@@ -158,6 +158,7 @@ def test_strays_and_detection_limits_are_reported_by_row():
         ["AA", "Aa", "aa"],
         ["1st", "2nd", "3rd"],
         ["M", "F", "F"],
+        ["Yes", "No", "Unknown"],
         [*"0120120120120120", "3+", "3+", "3+"],
         ["12345678901234567891", "12345678901234567892"],
     ],
@@ -255,3 +256,25 @@ def swollen_archive():
 def test_what_cannot_be_read_is_refused_with_its_cause(make, message):
     with pytest.raises(ValueError, match=message):
         quietly(make())
+
+
+@pytest.mark.parametrize(
+    ("content", "columns", "rows"),
+    [
+        ("quality,area\nGood,50\nPoor,60\nAverage,70\n", ["quality", "area"], 3),
+        (",name,score\n0,Al,absent\n1,Bo,3\n2,Cy,4\n3,Di,5\n", ["column_1", "name", "score"], 4),
+        ("site,pb,cd\nA,ND,ND\nB,1,2\nC,3,4\nD,5,6\n", ["site", "pb", "cd"], 4),
+        ("# x y z\n" + "1 2 3\n" * 8, ["x", "y", "z"], 8),
+        ("# x,y\n" + "1,2\n" * 8, ["x", "y"], 8),
+    ],
+)
+def test_rows_that_look_like_titles_or_totals_are_kept(content, columns, rows):
+    frame = quietly(content)
+    assert (list(frame), len(frame)) == (columns, rows)
+
+
+def test_a_short_year_may_come_first():
+    cells = ["24-01-05", "24-01-06", "24-01-07"]
+    with pytest.raises(ValueError, match="--date-order ymd"):
+        column(cells)
+    assert column(cells, date_order="ymd")[0] == pd.Timestamp("2024-01-05")

@@ -1,7 +1,11 @@
+import io
+
 import numpy as np
 import pandas as pd
 import pytest
 
+from dubito import read_table
+from dubito.tables.cells.labels import NEW_LABEL, match_labels
 from dubito.tables.leaks import find_leak
 from dubito.tables.schema import Schema
 
@@ -87,3 +91,13 @@ def test_leaks_are_found_and_strong_inputs_are_not(rng):
     assert find_leak(blocks, 1.0 * (b > 0), classes=True) == ["b"]
     assert find_leak(blocks, 2 * a + b + rng.normal(0, 0.1, 200), classes=False) == []
     assert find_leak(blocks, 1.0 * (a + b > 0), classes=True) == []
+
+
+def test_the_order_of_day_and_month_carries_over_from_the_file():
+    schema, _ = fit(read_table(io.StringIO("when,x\n01/13/2024,1\n02/14/2024,2\n")))
+    assert schema.columns[0].order == "mdy"
+
+
+def test_only_booleans_have_interchangeable_spellings():
+    assert match_labels(["TRUE", "0"], ["no", "yes"]) == [1, 0]
+    assert match_labels(["No", "m"], ["F", "M"]) == [NEW_LABEL, 1]

@@ -40,7 +40,7 @@ class Reading:
     encoding: Annotated[str | None, Option(help="The text encoding, such as cp1252.")] = None
     header_row: Annotated[int | None, Option(help="The line with the names; 0 for none.")] = None
     sheet: Annotated[str | None, Option(help="A workbook's sheet, by name or number.")] = None
-    date_order: Annotated[str | None, Option(help="dmy or mdy.")] = None
+    date_order: Annotated[str | None, Option(help="dmy, mdy or ymd.")] = None
     missing: Annotated[
         list[str] | None, Option(metavar="TEXT", help="Text that means missing. May be repeated.")
     ] = None

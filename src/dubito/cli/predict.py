@@ -36,6 +36,6 @@ def predict(
 
     def predicted(table: Table) -> Any:
         predictions = prediction_table(estimator, table.inputs_for(estimator._fitted), level)
-        return predictions if only_predictions else beside(table.raw.cells, predictions)
+        return predictions if only_predictions else beside(table.echo(), predictions)
 
     write_pieces(map(predicted, Table.pieces(data, reading)), output)

@@ -14,7 +14,7 @@ from dubito.tables.files.pieces import read_pieces
 from dubito.tables.files.raw import RawTable
 from dubito.tables.frames import find_columns
 from dubito.tables.options import KINDS, ReadOptions
-from dubito.tables.reader import typed
+from dubito.tables.reader import as_written, typed
 
 if TYPE_CHECKING:  # reading a table should not wait for JAX
     from dubito.model.fitted import Fitted
@@ -37,10 +37,17 @@ class Table:
     @classmethod
     def pieces(cls, path: Path, reading: Reading) -> Iterator["Table"]:
         """The file a piece at a time, so that it need not fit in memory."""
-        return (cls(raw, reading) for raw in read_pieces(path, _options(reading)))
+        return (
+            cls(raw, reading)
+            for raw in read_pieces(path, replace(_options(reading), keep_empty_records=True))
+        )
 
     def find(self, names: Iterable[str]) -> list[str]:
         return find_columns(self.raw.cells.columns, names)
+
+    def echo(self) -> pd.DataFrame:
+        """The cells to repeat beside predictions."""
+        return as_written(self.raw, self.options)
 
     def guessed(self, without: Iterable[str] = ()) -> pd.DataFrame:
         """The columns as the reader takes them to be."""

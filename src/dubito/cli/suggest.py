@@ -33,4 +33,4 @@ def suggest(
     inputs = table.inputs_for(estimator._fitted)
     rows = estimator.suggest(inputs, n, goal)
     predictions = prediction_table(estimator, inputs.iloc[rows], level).assign(row=rows + 1)
-    write_table(beside(table.raw.cells.iloc[rows], predictions), output)
+    write_table(beside(table.echo().iloc[rows], predictions), output)

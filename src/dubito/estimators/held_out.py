@@ -16,7 +16,9 @@ from dubito.diagnostics.psis import RELIABLE_K, smoothed_log_weights
 from dubito.estimators import targets
 from dubito.estimators.explaining import outcome_names
 from dubito.likelihoods.base import Outputs
+from dubito.model.fitted import Fitted
 from dubito.model.pointwise import pointwise
+from dubito.tables.columns.category import Category
 from dubito.tables.inputs import Inputs
 
 
@@ -26,7 +28,8 @@ class Observed(NamedTuple):
     positions: Ints
     inputs: Inputs
     y: Floats  # (targets, rows)
-    in_training: bool
+    in_training: bool  # whether they are all of the training rows
+    seen: bool  # whether they are that, or the table of the first fit or of an update
 
 
 class HeldOut(NamedTuple):
@@ -44,12 +47,29 @@ def observe(model: Any, X: Any, y: Any) -> Observed:
     if fitted.targets.classes is not None and np.any(values < 0):
         raise ValueError("The table has classes that the model has never seen. Remove those rows.")
     rows = np.flatnonzero(targets.rows_that_count(values, 1.0 * ~np.isnan(values)))
-    in_training = targets.fingerprint(inputs.values, values) == fitted.fingerprint
-    return Observed(rows, inputs[rows], values[:, rows], in_training)
+    mark = targets.fingerprint(inputs.values, values)
+    in_training, seen = mark == fitted.fingerprint, mark in fitted.fingerprint.split()
+    return Observed(rows, inputs[rows], values[:, rows], in_training, seen)
+
+
+def caveats(fitted: Fitted, observed: Observed) -> list[str]:
+    """Why the scores of these rows may be too kind, Pareto k aside."""
+    if not observed.in_training:
+        return ["An updated model has seen these rows, so its scores flatter it."] * observed.seen
+    encoded = [c.name for c in fitted.schema.used if isinstance(c, Category) and c.effects]
+    found = [
+        f"The many categories of {checks.listing(encoded)} are encoded with each row's own target, "
+        "so leave-one-out flatters the model. Use held-out rows or `dubito cv`."
+    ] * bool(encoded)
+    if not np.isclose(fitted.weight, fitted.rows):
+        found.append("Leave-one-out takes each row's weight as 1, and the fit had other weights.")
+    return found
 
 
 def held_out(model: Any, observed: Observed, name: str = "the model") -> HeldOut:
     posterior = model._fitted.posterior
+    for caveat in caveats(model._fitted, observed):
+        notes.warn(caveat)
 
     def of_block(outputs: Outputs, rows: slice) -> Floats:
         y = observed.y[:, rows]

@@ -47,7 +47,7 @@ class BNNRegressor(RegressorMixin, BaseBNN):  # type: ignore[misc]
         model gets wrong. The predictive distribution itself does not change.
         """
         observed = observe(self, X, y)
-        if observed.in_training:
+        if observed.seen:
             raise ValueError(
                 "The model was fitted on these rows, so they would give no guarantee. "
                 "Calibrate on rows that were held out."

@@ -56,6 +56,9 @@ def class_targets(y: Any) -> Observed:
     if not flat:
         column_or_1d(frame, warn=True)
     name, column = frame.columns[0], frame.iloc[:, 0]
+    if pd.api.types.infer_dtype(column.astype(object)) == "string":
+        tidied = to_labels(column)  # as later tables are read: "yes " is "yes", and "" is missing
+        column = column if tidied.equals(column.astype(object).reset_index(drop=True)) else tidied
     known = column.notna().to_numpy()
     labels = np.asarray(column[known].infer_objects())
     if labels.dtype.kind == "f":

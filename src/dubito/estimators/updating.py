@@ -19,10 +19,11 @@ from dubito.likelihoods.base import ForClasses, ForNumbers
 from dubito.model.fitted import Fitted
 from dubito.model.model import Model
 from dubito.model.posterior import Member, Posterior
+from dubito.priors.base import Sparse
 from dubito.priors.multivariate import MultivariateGaussian
 from dubito.tables.inputs import Inputs
 
-_STAND_INS = (512, 4096)
+_LEAST_STAND_INS, _MOST_SPARE_STAND_INS = 512, 4000
 
 
 def update(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Fitted:
@@ -36,9 +37,10 @@ def update(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Fitted:
     targets.check_length(len(inputs), values)
     targets.check_support(old.posterior.likelihood, old.targets, values)
     weight = targets.cell_weights(sample_weight, values)
+    seen = targets.fingerprint(inputs.values, values)
     kept = targets.rows_that_count(values, weight)
-    x, values, weight = inputs.values[kept], values[:, kept], weight[:, kept]
-    new = training.Training(schema, old.targets, x, values, weight, "")
+    x, values, weight = inputs.guessed()[kept], values[:, kept], weight[:, kept]
+    new = training.Training(schema, old.targets, x, values, weight, f"{old.fingerprint} {seen}")
 
     rng = np.random.default_rng(planning.seed_from(estimator.random_state))
     old_x, old_y = _stand_ins(old, rng)
@@ -57,13 +59,21 @@ def update(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Fitted:
     data = training.as_data(rows, old.posterior.likelihood, old.posterior.units, False)
     sampled = run.sample(plan, data, options)
 
-    # The members go back under their first prior, which is what the model was asked to be.
     draws = iter(member.draws for member in sampled.posterior.members)
-    merged = tuple(Member(m.model, np.concatenate([next(draws) for _ in m.draws])) for m in members)
+    merged = tuple(
+        Member(_recorded(m.model), np.concatenate([next(draws) for _ in m.draws])) for m in members
+    )
     fitted = training.conclude(
         sampled._replace(posterior=Posterior(merged, data.units)), plan, both
     )
     return replace(fitted, rows=old.rows + len(x))
+
+
+def _recorded(model: Model) -> Model:
+    """An updated member keeps the name of its first prior, unless it is no longer sparse."""
+    return (
+        replace(model, prior=MultivariateGaussian()) if isinstance(model.prior, Sparse) else model
+    )
 
 
 def _with_prior_from(model: Model, draws: Floats, is_linear: bool) -> Model:
@@ -82,8 +92,10 @@ def _with_prior_from(model: Model, draws: Floats, is_linear: bool) -> Model:
 
 
 def _stand_ins(old: Fitted, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    x = old.footprint.draw(int(np.clip(2 * old.rows, *_STAND_INS)), rng)
-    posterior, likelihood = old.posterior, old.posterior.likelihood
+    """More of them than there were old rows, so that their own noise is not fitted."""
+    count = max(_LEAST_STAND_INS, old.rows + min(old.rows, _MOST_SPARE_STAND_INS))
+    x = old.footprint.draw(count, rng)
+    posterior, likelihood = old.posterior.thinned(100), old.posterior.likelihood
 
     def label(outputs: Any, _: slice) -> Floats:
         rows = np.arange(outputs.values.shape[-1])

@@ -8,7 +8,7 @@ import numpy as np
 from dubito.common import checks
 from dubito.common.arrays import Floats, Ints
 from dubito.estimators.explaining import outcome_names
-from dubito.estimators.held_out import held_out, observe
+from dubito.estimators.held_out import caveats, held_out, observe
 
 _MOST_ROWS = 5000
 _SURPRISES = 10
@@ -24,7 +24,8 @@ class Review:
         self._observed = whole._replace(
             positions=whole.positions[rows], inputs=whole.inputs[rows], y=whole.y[:, rows]
         )
-        self.positions, _, self.y, self.in_training = self._observed
+        self.positions, _, self.y, self.in_training, _ = self._observed
+        self.caveats = caveats(model._fitted, whole)
         self.model, self.level, self.table_rows = model, level, len(whole.positions)
         self.targets = list(model._fitted.targets.names)
         self.classes = [] if model._fitted.targets.classes is None else outcome_names(model._fitted)

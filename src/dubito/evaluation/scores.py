@@ -49,7 +49,7 @@ def score(
 
 def is_training_table(model: BNNRegressor | BNNClassifier, X: Any, y: Any) -> bool:
     values = targets.values_for(model._fitted.targets, y)
-    return targets.fingerprint(model._inputs(X).values, values) == model._fitted.fingerprint
+    return targets.fingerprint(model._inputs(X).values, values) in model._fitted.fingerprint.split()
 
 
 def class_scores(probabilities: Floats, described: Targets, y: Any) -> dict[str, Any]:

@@ -37,7 +37,7 @@ class Effort(NamedTuple):
             self.warm_steps * (_MINIBATCH_WARM_FACTOR if cheap else 1),
             sampler.transitions(self.tuning_steps),
             sampler.transitions(self.steps_per_draw),
-            draws or self.draws,
+            int(draws or self.draws),
         )
 
 

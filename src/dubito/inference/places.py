@@ -66,9 +66,9 @@ class Local(Place):
         self.pool = ThreadPoolExecutor(workers, thread_name_prefix="dubito")
 
     def open(self, batches: Sequence[Chains], data: Data) -> str:
+        self.held = [batch.compiled(data) for batch in batches]  # one copy, for the whole run
         self.placed, copies, first = [], {}, 0
         for batch in batches:
-            batch.compiled(data)  # made here, so that the threads share one copy
             count = math.gcd(len(batch.seeds), len(self.devices))
             own = tuple(self.devices[(first + k) % len(self.devices)] for k in range(count))
             first += count

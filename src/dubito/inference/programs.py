@@ -5,8 +5,10 @@ program serves every effort, and the draws do not depend on where a run is cut i
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import jax
 import jax.numpy as jnp
@@ -38,7 +40,8 @@ class Span(NamedTuple):
     thinning: Tensor
 
 
-class Programs(NamedTuple):
+@dataclass(frozen=True)
+class Programs:
     """Each takes and returns states with a leading axis of chains."""
 
     warm: Callable[..., Any]
@@ -46,10 +49,17 @@ class Programs(NamedTuple):
     sample: Callable[..., Any]
 
 
+_IN_USE: WeakValueDictionary[Any, Programs] = WeakValueDictionary()
+
+
 @lru_cache(maxsize=8)
 def programs(model: Model, sampler: Sampler, chains: int, shape: tuple[int, ...]) -> Programs:
-    """Keyed by the data's `shape` too, so that the code of old tables is let go."""
+    """Kept while recent, or while a run holds them. The data's `shape` lets old tables' code go."""
+    key = (model, sampler, chains, shape)
+    return _IN_USE.get(key) or _IN_USE.setdefault(key, _programs(model, sampler, chains))
 
+
+def _programs(model: Model, sampler: Sampler, chains: int) -> Programs:
     def over_chains(function: Callable[..., Any]) -> Callable[..., Any]:
         def batched(states: Any, *shared: Any) -> Any:
             # Without this, a GPU multiplies in TF32, whose error would swamp the energy error.

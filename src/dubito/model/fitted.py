@@ -26,7 +26,7 @@ class Fitted:
     diagnostics: Diagnostics
     rows: int
     weight: float  # the rows' total
-    fingerprint: str  # a hash that recognises the training table
+    fingerprint: str  # a hash of the training table, and of each update's after a space
     footprint: Footprint
     relevance: Floats  # (draws, columns in use)
     trace: Floats  # (chains, draws): the log likelihood per row

@@ -51,7 +51,7 @@ def write_report(path: PathLike, model: Any, inputs: pd.DataFrame, y: Any, level
     page = environment.get_template("page.html").render(
         title=", ".join(review.targets),
         verdicts=verdicts(review),
-        provenance=provenance(review),
+        provenance=" ".join([provenance(review), *review.caveats]),
         accuracy=[picture for t in targets for picture in _accuracy(review, t)],
         relevance=_picture(
             partial(plots.relevance, model, level=level),

@@ -36,6 +36,8 @@ class Saved(NamedTuple):
 
 
 def save(path: PathLike, arguments: dict[str, Any], fitted: Fitted) -> None:
+    if kinds := arguments.get("column_kinds"):  # JSON's keys cannot be positions
+        arguments = arguments | {"column_kinds": list(kinds.items())}
     posterior, targets = fitted.posterior, fitted.targets
     header = {
         "written_by": RELEASE,
@@ -92,6 +94,8 @@ def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
         else tupled(value)
         for name, value in header["arguments"].items()
     }
+    if kinds := arguments.get("column_kinds"):
+        arguments["column_kinds"] = dict(kinds)
     return Saved(arguments, fitted)
 
 

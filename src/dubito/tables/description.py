@@ -12,8 +12,9 @@ from dubito.tables.schema import Schema
 
 def describe_table(frame: pd.DataFrame, kinds: Mapping[str, str]) -> dict[str, Any]:
     """Infinities, which the reader has reported, count as missing here."""
-    floats = frame.select_dtypes("floating").columns
-    frame = frame.assign(**{name: frame[name].where(np.isfinite(frame[name])) for name in floats})
+    frame = frame.copy()
+    for name in frame.select_dtypes("floating"):
+        frame[name] = frame[name].where(np.isfinite(frame[name]))
     with warnings.catch_warnings(action="ignore"):
         schema, _ = Schema.fit(frame, True, np.zeros((len(frame), 1)), kinds)
     return {"rows": len(frame), "columns": [column.describe() for column in schema.columns]}

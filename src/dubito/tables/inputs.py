@@ -30,6 +30,13 @@ class Inputs:
         gaps = (gap._replace(rows=gap.rows[rows]) for gap in self.gaps)
         return Inputs(self.values[rows], tuple(gap for gap in gaps if gap.rows.any()))
 
+    def guessed(self) -> Floats:
+        """The values, with the gaps taking the guesses in turn."""
+        values = self.values.copy()
+        for rows, features, guesses in self.gaps:
+            values[rows, features] = guesses[np.arange(rows.sum()) % len(guesses)]
+        return values
+
     def for_draws(self, draws: Ints) -> Floats:
         """(features, rows), or (draws, features, rows) if there are gaps."""
         if not self.gaps:

@@ -18,6 +18,7 @@ class ReadOptions:
     date_order: str | None = None
     missing: Sequence[str] = ()
     column_kinds: Mapping[str, str] = field(default_factory=dict)
+    keep_empty_records: bool = False  # rows of bare separators, between other rows
 
     def __post_init__(self) -> None:
         sep = {"\\t": "\t", "tab": "\t", "space": " "}.get(self.sep or "", self.sep)
@@ -27,7 +28,7 @@ class ReadOptions:
         if self.decimal is not None:
             checks.one_of("decimal mark", self.decimal, [".", ","])
         if self.date_order is not None:
-            checks.one_of("date order", self.date_order, ["dmy", "mdy"])
+            checks.one_of("date order", self.date_order, ["dmy", "mdy", "ymd"])
         if self.header_row is not None:
             checks.whole("The header row", self.header_row, least=0)
         check_kinds(self.column_kinds)

@@ -48,7 +48,7 @@ def read_table(
     sep, decimal, encoding : the separator, the decimal mark ("." or ",") and the text encoding
     header_row : the line that holds the names, counted from 1; 0 if there is none
     sheet : a sheet's name, or its number counted from 1
-    date_order : "dmy" or "mdy"
+    date_order : "dmy", "mdy" or "ymd"
     missing : further texts that mean a missing value, such as "-999"
     column_kinds : maps a column's name to "number", "category" or "date"
     """
@@ -84,6 +84,24 @@ def typed(
     _warn_of_infinities(frame)
     _note_serial_dates(frame.drop(columns=list(kinds), errors="ignore"))
     return frame
+
+
+def as_written(table: RawTable, options: ReadOptions) -> pd.DataFrame:
+    """The file's own cells, but for decimal commas, which would be misread in a plain CSV."""
+    conventions = _conventions(table, options)
+    if (conventions.decimal or conventions.likely_decimal) != ",":
+        return table.cells
+    cells = table.cells.copy()
+    for name in filter(lambda name: types.is_string_dtype(cells[name]), cells):
+        column = Distinct(cells[name])
+        reading = numbers.parse(column, conventions)
+        marked = column.texts.str.fullmatch(r"[-+]?[\d.,]*[.,]\d+").to_numpy(bool)
+        if column.count(reading.strays) < len(cells) / 2:
+            plain = np.array([f"{value:.15g}" for value in reading.values], object)
+            cells[name] = cells[name].mask(
+                (marked & ~reading.strays)[column.codes], plain[column.codes]
+            )
+    return cells
 
 
 def _blanked(values: pd.Series, missing: Sequence[str]) -> pd.Series:

@@ -52,7 +52,7 @@ class Schema:
         columns, features = [], {}
         for name, raw in frame.items():
             values = interpret(raw, name, Conventions(), kinds.get(name))
-            order = values.attrs.get(DATE_ORDER)
+            order = values.attrs.get(DATE_ORDER) or frame.attrs.get(DATE_ORDER)
             column = fit_column(
                 name,
                 values,

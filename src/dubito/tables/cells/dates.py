@@ -41,8 +41,8 @@ def parse(name: str, cells: Distinct, conventions: Conventions) -> Dates:
     if year_last.any():
         parts = texts[year_last].str.extract(r"(\d+)\D+(\d+)\D+(\d+)(.*)")
         order = conventions.date_order or _order(name, cells, year_last, parts, conventions)
-        day, month = (parts[0], parts[1]) if order == "dmy" else (parts[1], parts[0])
-        year = parts[2].astype(int)
+        day, month, year = (parts[order.index(letter)] for letter in "dmy")
+        year = year.astype(int)
         year += np.select([year < 69, year < 100], [2000, 1900])  # the POSIX rule
         texts[year_last] = year.astype("string") + "-" + month + "-" + day + parts[3]
 
@@ -94,6 +94,22 @@ def _order(
     day_first, month_first = (first > 12) & (second <= 12), (second > 12) & (first <= 12)
     texts = cells.texts[chosen]
     remedy = "Settle it with --date-order dmy or --date-order mdy (date_order= in read_table)."
+    third = parts[2].to_numpy(int)
+    # 24-01-05, 24-01-06 and so on are far likelier to be days of 2024 than one day of many years.
+    if (
+        third.max() <= 31
+        and second.max() <= 12
+        and len(set(first)) < len(set(third))
+        and len(set(third)) > 2
+    ):
+        if conventions.likely_date_order:
+            return conventions.likely_date_order
+        raise ValueError(
+            f"Column {name!r} has dates such as {texts.iloc[0]!r}, whose year may come first or "
+            "last. Settle it with --date-order ymd, dmy or mdy (date_order= in read_table)."
+        )
+    if conventions.likely_date_order == "ymd" and third.max() <= 31:
+        return "ymd"
     if day_first.any() and month_first.any():
         raise ValueError(
             f"Column {name!r} mixes day-first dates ({texts[day_first].iloc[0]!r}) with "
@@ -101,7 +117,7 @@ def _order(
         )
     if day_first.any() or month_first.any() or np.all(first == second):
         return "mdy" if month_first.any() else "dmy"
-    if order := conventions.likely_date_order:
+    if (order := conventions.likely_date_order) and order != "ymd":
         notes.note(f"Column {name!r}: dates were read in the order {order}, as in training.")
         return order
     raise ValueError(

@@ -100,7 +100,7 @@ def _from_text(cells: Distinct, name: str, conventions: Conventions, kind: str |
     if (hours := dates.hours_of_day(cells)) is not None:
         return pd.Series(hours)
 
-    has_digits = cells.count(cells.texts.str.contains(r"\p{Nd}|(?i:inf)").to_numpy(bool))
+    has_digits = cells.count(cells.texts.str.contains("[0-9０-９∞]|(?i:inf)").to_numpy(bool))
     if kind or (
         has_digits and _few(filled - has_digits, filled) and not numbers.are_codes(cells.texts)
     ):

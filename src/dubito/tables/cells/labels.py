@@ -23,9 +23,16 @@ def to_labels(values: pd.Series) -> pd.Series:
 
 
 def match_labels(labels: Iterable[str], known: Iterable[str]) -> list[int]:
-    """Each label's position among the known ones, or else NO_LABEL or NEW_LABEL."""
+    """Each label's position among the known ones, or else NO_LABEL or NEW_LABEL.
+
+    Where the known ones are a pair of booleans, any spelling of those matches.
+    """
     exact = {label: code for code, label in enumerate(known)}
     loose = {_loosely(label): code for label, code in reversed(exact.items())}
+
+    if set(loose) <= TRUE | FALSE and len(loose) > 1:
+        for side in (TRUE, FALSE):
+            loose |= {word: code for own, code in loose.items() if own in side for word in side}
 
     def match(label: str) -> int:
         if label in exact:
@@ -37,17 +44,15 @@ def match_labels(labels: Iterable[str], known: Iterable[str]) -> list[int]:
 
 
 def _loosely(label: str) -> str:
-    """Forget letter case, the spelling of a boolean, and the zeros that a spreadsheet drops."""
+    """Forget letter case, and the zeros that a spreadsheet drops."""
     label = unicodedata.normalize("NFKC", label).casefold().removesuffix(".0").rstrip(".")
-    if label.isdigit():
-        label = label.lstrip("0") or "0"
-    return "1" if label in TRUE else "0" if label in FALSE else label
+    return (label.lstrip("0") or "0") if label.isdigit() else label
 
 
 def are_booleans(cells: Distinct) -> bool:
     """Both sides must occur, or a lone F or N could be anything; whole words settle it too."""
     true, false = cells.among(TRUE), cells.among(FALSE)
-    if not np.all(true | false | cells.among(MISSING)):
+    if not np.all(true | false | cells.among(ALWAYS_MISSING | {"na"})):
         return False
     if cells.among(frozenset({"true", "false", "yes"})).any():
         return True

@@ -119,6 +119,12 @@ def accept(name: str, cells: Distinct, numbers: Numbers, conventions: Convention
                 f"Column {name!r}: read {example!r} as {numbers.values[numbers.ambiguous][0]:.10g}."
                 " If that mark is a decimal one, set --decimal."
             )
+    percent = _mask(cells.texts.str.contains("%", regex=False))
+    if percent.any() and (~percent & (np.abs(numbers.values) > 0)).any():
+        notes.warn(
+            f"Column {name!r} has percent signs in some cells only. Each was read as it stands, "
+            "12% as 12, so check that the others are not fractions."
+        )
     if numbers.limits.any():
         notes.warn(
             f"Column {name!r} has detection limits: {cells.where(numbers.limits)}. A value below "

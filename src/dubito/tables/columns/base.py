@@ -79,6 +79,8 @@ class Ignored(Column):
 def warn_if_far(name: str, values: Floats, low: float, high: float) -> None:
     """Far is more than the training range's own length beyond it."""
     far = (values < 2 * low - high) | (values > 2 * high - low)
+    if len(values) > 1 and high > 1 and low > 0 and np.all((values > 0) & (values * 20 < low)):
+        far = np.ones(len(values), bool)  # fractions, say, where training had percentages
     if far.any():
         notes.warn(
             f"Column {name!r} lies far outside the training data in "

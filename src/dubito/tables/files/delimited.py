@@ -48,28 +48,31 @@ def read_pieces(pieces: Iterator[tuple[bytes, bool]], options: ReadOptions) -> I
     layout = find_layout(rows, options.header_row)
     skip = lines[layout.first_data] - 1 if layout.first_data < len(rows) else None
     regular = sep != " " and sep.isascii() and f'{sep} "' not in head
-    cells, layout = _body(text, sep, layout, skip if regular else None)
+    bare = re.compile(rb"[\r\n]" + re.escape(sep.encode()) + rb"+[\r\n]")
+
+    def body(
+        text: bytes, last: bool, layout: Layout, skip: int | None
+    ) -> tuple[pd.DataFrame, Layout, int]:
+        """The rows, the layout and the last line. `skip` counts the lines above the rows."""
+        keep = options.keep_empty_records and bool(bare.search(text))
+        cells = None
+        if regular and skip is not None and not keep:
+            cells = _regular_body(text, sep, skip, len(layout.header))
+        if cells is None:
+            cells, layout = _any_body(text.decode(), sep, layout, without_blank_lines=keep)
+        return trim(cells, layout.header, last, keep), layout, cells.index[-1]
+
+    first, layout, line = body(text, last, layout, skip)
     details = {"separator": repr(sep), "header": f"line {layout.header_row}"}
     if not layout.header_row:
         details["header"] = "none"
     if sep == _NO_SEPARATOR:
         details["separator"] = "none"
-    first = trim(cells, layout.header, last)
     yield RawTable(first, details, sep)
     for text, last in pieces:
-        line = cells.index[-1]
-        cells, _ = _body(text, sep, layout._replace(first_data=0), 0 if regular else None)
-        cells.index += line
-        rows_of_piece = trim(cells, layout.header, last).reindex(
-            columns=first.columns, fill_value=""
-        )
-        yield RawTable(rows_of_piece, details, sep)
-
-
-def _body(text: bytes, sep: str, layout: Layout, skip: int | None) -> tuple[pd.DataFrame, Layout]:
-    """`skip` counts the lines above the rows, or is None if the fast path cannot serve."""
-    cells = None if skip is None else _regular_body(text, sep, skip, len(layout.header))
-    return _any_body(text.decode(), sep, layout) if cells is None else (cells, layout)
+        cells, _, length = body(text, last, layout._replace(first_data=0), 0)
+        cells.index, line = cells.index + line, line + length
+        yield RawTable(cells.reindex(columns=first.columns, fill_value=""), details, sep)
 
 
 def _records(text: str, sep: str) -> Iterator[tuple[int, list[str]]]:
@@ -146,7 +149,9 @@ def _regular_body(text: bytes, sep: str, skip: int, width: int) -> pd.DataFrame 
     return cells.set_axis(pd.RangeIndex(skip + 1, skip + 1 + len(cells), name="line"))
 
 
-def _any_body(text: str, sep: str, layout: Layout) -> tuple[pd.DataFrame, Layout]:
+def _any_body(
+    text: str, sep: str, layout: Layout, without_blank_lines: bool
+) -> tuple[pd.DataFrame, Layout]:
     """Pad short rows. A long one means that cells have shifted, which cannot be undone."""
     end = "" if text.endswith(("\n", "\r")) else "\n"
     records = list(_records(f"{text}{end}{_END}x", sep))
@@ -154,6 +159,8 @@ def _any_body(text: str, sep: str, layout: Layout) -> tuple[pd.DataFrame, Layout
     if last not in ([f"{_END}x"], ["x"]):
         raise ValueError(f"A quote in line {line} is never closed. Close it, or remove it.")
     records = records[layout.first_data :]
+    if without_blank_lines:
+        records = [(line, row) for line, row in records if len(row) > 1 or "".join(row).strip()]
     lengths = np.array([len(row) for _, row in records if "".join(row).strip()])
     width = len(layout.header)
     if len(lengths) > 1 and np.all(lengths == width + 1) and all(r[-1] for _, r in records if r):

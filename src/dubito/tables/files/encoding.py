@@ -45,20 +45,19 @@ def _guess(data: bytes) -> str:
     lines = (line for line in data.splitlines() if not line.isascii())
     sample = head if wide else b"\n".join(islice(lines, 500))
     matches = from_bytes(sample, cp_isolation=_CANDIDATES, threshold=0.5)
-    if (best := matches.best()) is None or (b"\0\0\0" in head):
+    best = matches.best()
+    if b"\0\0\0" in head or (best is None and b"\0" in head):
         raise ValueError(
             "The file is not a table that dubito reads: CSV, TSV, xlsx, Parquet or JSON Lines. "
             "Save it as one of those or, if it is text, name its --encoding."
         )
-    # A few accents fit many code pages equally. The Western one is then by far the likeliest.
+    # Letters that stand alone among ASCII ones fit many code pages equally well, and the Western
+    # one is then by far the likeliest.
     western = [m for m in matches if "cp1252" in m.could_be_from_charset]
-    few_accents = (
-        not wide
-        and sum(a > 127 and b > 127 for a, b in pairwise(sample)) < sum(b > 127 for b in sample) / 3
-    )
-    encoding = (
-        "cp1252" if western and (few_accents or western[0].chaos <= best.chaos) else best.encoding
-    )
+    in_runs = sum(a > 127 and b > 127 for a, b in pairwise(sample))
+    lone = not wide and in_runs < sum(byte > 127 for byte in sample) / 3
+    prefer = best and western and (lone or western[0].chaos <= best.chaos)
+    encoding = "cp1252" if best is None or prefer else best.encoding
     if not wide:
         notes.note(f"Read the text as {encoding}. If letters look wrong, set --encoding.")
     return encoding

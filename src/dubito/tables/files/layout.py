@@ -50,7 +50,12 @@ def find_layout(head: list[list[str]], header_row: int | None) -> Layout:
             )
     if header < 0:
         return Layout([""] * max(map(len, rows[first_data:])), 0, first_data)
-    return Layout(head[header], header + 1, first_data)
+    names = head[header]
+    if names and names[0].startswith("# "):  # as NumPy writes a header
+        names = [names[0][2:], *names[1:]]
+    elif names[:1] == ["#"] and len(names) > max(map(len, rows[first_data:]), default=len(names)):
+        names = names[1:]
+    return Layout(names, header + 1, first_data)
 
 
 def _is_value(cell: str) -> bool:
@@ -88,15 +93,25 @@ def _guess(rows: list[list[str]]) -> tuple[int, int]:
     def fitness(i: int) -> tuple[int, ...]:
         names = {cell for cell in rows[i] if (cell and not _UNIT.fullmatch(cell)) or len(cell) == 1}
         plain = not any(_is_value(cell) or cell.endswith(":") for cell in rows[i])
-        return bool(words(i)), len(names), plain, all(map(any, rows[i:data]))
+        valueless = not any(_is_value(rows[i][j]) for j in typed if j < len(rows[i]))
+        return (
+            bool(words(i)),
+            valueless and len(names) >= width - 1,
+            len(names),
+            plain,
+            all(map(any, rows[i:data])),
+        )
 
     header = max(above, key=fitness)
     below = next(i for i in filled if i > header)
     strange, marks = words(below), [cell for cell in rows[below] if cell]
     only_units = all(cell == "-" or _UNIT.fullmatch(cell) for cell in marks)
+    untyped = [
+        cell for j, cell in enumerate(rows[below]) if j not in typed and cell not in ("", "-")
+    ]
     units = (
-        len(strange) > 1
-        or any(map(_UNIT.fullmatch, strange))
+        any(map(_UNIT.fullmatch, strange))
+        or (len(set(strange)) > 1 and not untyped)
         or (only_units and len(marks) <= width / 2)
     )
     return header, below + 1 if units and below < data and not is_data(below) else header + 1
@@ -126,7 +141,9 @@ def _counts_up(row: list[str], typed: list[int]) -> bool:
     return (steps == {1} and numbers[0] == 0 and len(cells) > 2) or (years and len(steps) == 1)
 
 
-def trim(cells: pd.DataFrame, header: list[str], last: bool = True) -> pd.DataFrame:
+def trim(
+    cells: pd.DataFrame, header: list[str], last: bool = True, keep_empty: bool = False
+) -> pd.DataFrame:
     """Name the columns of a frame of text, and drop the rows and columns that are not table."""
     limits.check_shape(*cells.shape)
     header = header + [""] * (cells.shape[1] - len(header))
@@ -145,8 +162,10 @@ def trim(cells: pd.DataFrame, header: list[str], last: bool = True) -> pd.DataFr
 
     first = cells.iloc[:, 0].str.strip()
     blank = _rows_equal_to(cells, first, [""] * cells.shape[1])
-    if cells.shape[1] == 1:  # there, a blank line is a missing value, except at the end
+    if keep_empty or cells.shape[1] == 1:  # a blank row is then a record, except at the end
         blank &= last & (np.cumsum(~blank[::-1])[::-1] == 0)
+    if (inner := blank & (np.cumsum(~blank[::-1])[::-1] > 0) & (np.cumsum(~blank) > 0)).any():
+        notes.note(f"Skipped line {checks.listing(cells.index[inner])}, where every cell is empty.")
     if blank.any():
         cells, first = cells[~blank], first[~blank]
     if cells.shape[1] > 1 and not all(map(_is_value, cells.columns)):
@@ -185,9 +204,10 @@ def _without_footer(cells: pd.DataFrame) -> pd.DataFrame:
         apart = cells.index[end - 1] > cells.index[end - 2] + 1
         marked = re.match(r"(?i)```|# |\*|(source|notes?)\b.*:", first)
         remark = not any(row[1:]) and (out_of_place or apart or marked)
-        summary = (
-            _SUMMARY.fullmatch(first) and (cells.iloc[:, j] == cells.iloc[end - 1, j]).sum() == 1
-        )
+        alone = (cells.iloc[:, j] == cells.iloc[end - 1, j]).sum() == 1
+        # "Average" can also be a grade, in a row like any other.
+        unlike = out_of_place or apart or not all(row) or not re.match("(?i)mean|average", first)
+        summary = _SUMMARY.fullmatch(first) and alone and unlike
         if not (remark or summary):
             break
         end -= 1
