@@ -1,7 +1,7 @@
 """Large tables: Friedman's first function, with unit noise. Each fit has a process of its own.
 
 rows       the defaults, from 10,000 to 1,000,000 rows
-inputs     the defaults on 30,000 rows, from 10 to 1,000 inputs
+inputs     quick effort on 30,000 rows, from 10 to 1,000 inputs
 crossover  the full-batch and the minibatch sampler side by side
 ngboost    NGBoost's defaults on 100,000 rows, stopped early if it passes --patience seconds
 loop       fifty fits on tables of changing size, with the resident memory along the way (Linux)
@@ -25,17 +25,17 @@ from benchmarks.common import RESULTS, Results, hardware
 
 CASES = {
     "rows": [(rows, 10, "auto") for rows in (10_000, 100_000, 1_000_000)],
-    "inputs": [(30_000, inputs, "auto") for inputs in (10, 100, 1000)],
+    "inputs": [(30_000, inputs, "annealed", "quick") for inputs in (10, 100, 1000)],
     "crossover": [(rows, 10, m) for rows in (10_000, 50_000) for m in ("mclmc", "annealed")],
 }
 
 
-def measure(rows: int, inputs: int, method: str) -> dict[str, Any]:
+def measure(rows: int, inputs: int, method: str, effort: str = "standard") -> dict[str, Any]:
     from dubito import BNNRegressor
 
     x, y = make_friedman1(rows, inputs, noise=1, random_state=0)
     began = time.perf_counter()
-    model = BNNRegressor(method=method, random_state=0).fit(x, y)
+    model = BNNRegressor(method=method, effort=effort, random_state=0).fit(x, y)
     seconds = time.perf_counter() - began
     x_test, truth = make_friedman1(10_000, inputs, random_state=1)
     y_test = truth + np.random.default_rng(2).normal(size=len(truth))
@@ -88,9 +88,9 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=RESULTS / "scale.jsonl")
     options = parser.parse_args()
     if options.what in CASES:
-        results, names = Results(options.out), ("rows", "inputs", "method")
+        results, names = Results(options.out), ("rows", "inputs", "method", "effort")
         records = [
-            results.get(dict(zip(names, case, strict=True)), partial(apart, *case))
+            results.get(dict(zip(names, case, strict=False)), partial(apart, *case))
             for case in CASES[options.what]
         ]
         print(pd.DataFrame(records).round(4).to_string(index=False))

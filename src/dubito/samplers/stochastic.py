@@ -9,8 +9,9 @@ Along a direction of curvature λ and gradient noise V, the step inflates the va
 which a power iteration tracks during the tuning.
 """
 
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,9 +23,6 @@ from dubito.samplers.base import Sampler, Target, choose
 _STEPS, _CYCLE_STEPS = 20, 160
 _WORK = 4  # a minibatch step is cheap, so an effort buys more of them
 _INFLATION = 0.4
-_HOT = 0.8  # over the curvature
-_HEAT = 0.02  # the most that the hot step may inflate a variance, for each row
-_MOST_COOLING = 300.0
 
 
 class State(NamedTuple):
@@ -36,6 +34,12 @@ class State(NamedTuple):
     curvature: Array
     gradient_noise: Array
     caution: Array
+
+
+class Steps(NamedTuple):
+    size: Array
+    noise: Array
+    batch: Array
 
 
 @dataclass(frozen=True)
@@ -78,20 +82,10 @@ class Stochastic(Sampler):
         state = jax.lax.cond(
             progress < 1, lambda: self._measure(target, state, measure_key, progress), lambda: state
         )
-        sizes = state.caution * self._sizes(state, target.rows)
-        gradient = jax.grad(target.estimate)
-
-        def advance(
-            carry: tuple[Array, Array], drawn: tuple[Array, Array, Array]
-        ) -> tuple[tuple[Array, Array], Array]:
-            (position, velocity), (size, noise, batch) = carry, drawn
-            slope = gradient(position, batch)
-            velocity = kick(velocity, state.scale * slope, noise, size, self.friction)
-            return (position + state.scale * velocity, velocity), jnp.mean(slope**2)
-
         noise = jax.random.normal(noise_key, (self.steps, state.position.size))
         batches = target.batches(batch_key, self.steps, self.batch_size)
-        (position, velocity), slopes = jax.lax.scan(advance, state[:2], (sizes, noise, batches))
+        steps = Steps(state.caution * self._sizes(state, target.rows), noise, batches)
+        position, velocity, slopes = self._travel(target, state, steps, progress)
         # A step past the limit of stability shows as gradients that explode, long before NaN.
         sound = jnp.isfinite(position).all() & (
             slopes.max() < 1e3 * (slopes[0] + state.squared_gradient.mean())
@@ -101,6 +95,11 @@ class Stochastic(Sampler):
         )
         undone = state._replace(velocity=0 * state.velocity, caution=state.caution / 2)
         return choose(sound, moved, undone), ~sound
+
+    def _travel(
+        self, target: Target, state: State, steps: Steps, progress: Array
+    ) -> tuple[Array, Array, Array]:
+        return glide(jax.grad(target.estimate), state, steps, self.friction)
 
     def _safe_size(self, state: State) -> Array | float:
         stiffness = state.curvature / (4 - 2 * self.friction) + state.gradient_noise / (
@@ -146,6 +145,21 @@ def kick(velocity: Array, gradient: Array, noise: Array, size: Array, friction: 
     return (1 - friction) * velocity + size * gradient + jnp.sqrt(2 * friction * size) * noise
 
 
+def glide(
+    gradient: Callable[[Array, Array], Array], state: State, steps: Steps, friction: float
+) -> tuple[Array, Array, Array]:
+    """Return the last position and velocity, and each step's mean squared gradient."""
+
+    def advance(carry: tuple[Array, Array], step: Steps) -> tuple[tuple[Array, Array], Array]:
+        position, velocity = carry
+        slope = gradient(position, step.batch)
+        velocity = kick(velocity, state.scale * slope, step.noise, step.size, friction)
+        return (position + state.scale * velocity, velocity), jnp.mean(slope**2)
+
+    (position, velocity), slopes = jax.lax.scan(advance, (state.position, state.velocity), steps)
+    return position, velocity, slopes
+
+
 @dataclass(frozen=True)
 class SGLD(Stochastic):
     """Stochastic gradient Langevin dynamics (Welling and Teh, 2011)."""
@@ -163,29 +177,3 @@ class SGHMC(Stochastic):
     """Stochastic gradient Hamiltonian Monte Carlo (Chen et al., 2014), with friction 0.1."""
 
     friction = 0.1
-
-
-@dataclass(frozen=True)
-class Annealed(SGHMC):
-    """SGHMC for large tables: each cycle runs hot, then cools before its draw is kept.
-
-    A step that is safe against gradient noise shrinks with the batch's share of the rows, and would
-    hardly move. But the noise heats only the stiff directions, and those are the quickest to cool.
-    So half of a cycle takes steps as long as the curvature allows, and the rest shrinks them
-    geometrically. It is preconditioned. `step_size` fixes the hot step.
-    """
-
-    preconditioned = True
-
-    batch_size: int = 1024
-    cyclical: bool = field(default=True, init=False, repr=False)
-
-    def arguments(self) -> dict[str, Any]:
-        return {"batch_size": self.batch_size, "step_size": self.step_size}
-
-    def _sizes(self, state: State, rows: Array) -> Array:
-        stable = _HOT / jnp.maximum(state.curvature, 1)
-        tolerable = 2 * self.friction * _HEAT * rows / jnp.maximum(state.gradient_noise, 1)
-        hot = self.step_size or jnp.minimum(stable, tolerable)
-        cold = jnp.clip(self._safe_size(state), hot / _MOST_COOLING, hot)
-        return hot * (cold / hot) ** jnp.clip(jnp.linspace(-1, 1.25, self.steps), 0, 1)
