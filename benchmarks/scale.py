@@ -73,7 +73,8 @@ def loop() -> None:
 
     for number, rows in enumerate(np.random.default_rng(0).integers(200, 700, 50), 1):
         with warnings.catch_warnings(action="ignore"):
-            BNNRegressor(effort="quick").fit(*make_friedman1(rows, noise=1, random_state=number))
+            model = BNNRegressor((16, 16), effort="quick")
+            model.fit(*make_friedman1(rows, noise=1, random_state=number))
         if number % 10 == 0:
             pages = int(Path("/proc/self/statm").read_text().split()[1])
             print(f"after {number} fits: {pages * resource.getpagesize() >> 20} MiB", flush=True)

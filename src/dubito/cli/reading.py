@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -21,8 +21,11 @@ if TYPE_CHECKING:  # reading a table should not wait for JAX
 
 
 def _options(reading: Reading) -> ReadOptions:
-    given = {name: value for name, value in vars(reading).items() if name not in KINDS}
-    return ReadOptions(**given | {"missing": reading.missing or ()})
+    given: dict[str, Any] = {
+        name: value for name, value in vars(reading).items() if name not in KINDS
+    }
+    given["missing"] = reading.missing or ()
+    return ReadOptions(**given)
 
 
 class Table:

@@ -26,13 +26,13 @@ def to_arviz(model: Any, X: Any, y: Any) -> Any:
     joined = posterior.map_rows(of_block, observed.inputs, worker_count(model.n_jobs))
     joined = joined.reshape(-1, fitted.diagnostics.draws, *joined.shape[1:])
     function, outcomes = joined[:, :, 1:].swapaxes(2, 3), outcome_names(fitted)
-    groups = {
+    groups: dict[str, Any] = {
         "posterior": {"function": function if len(outcomes) > 1 else function[..., 0]},
         "log_likelihood": {"y": joined[:, :, 0]},
     }
     if len(observed.y) == 1:
         groups["observed_data"] = {"y": observed.y[0]}
-    labels = {
+    labels: dict[str, Any] = {
         "coords": {"row": observed.positions, "outcome": outcomes},
         "dims": {"y": ["row"], "function": ["row", "outcome"][: 1 + (len(outcomes) > 1)]},
     }

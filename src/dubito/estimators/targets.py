@@ -183,4 +183,5 @@ def fingerprint(x: Floats, y: Floats) -> str:
     """A hash of the encoded rows that have a target, whatever their order."""
     rows = np.column_stack([np.round(x, 4), y.T])[~np.isnan(y).all(axis=0)]
     rounded = pd.DataFrame(np.nan_to_num(rows).astype(np.float32) + 0.0)
-    return hashlib.sha256(np.sort(pd.util.hash_pandas_object(rounded, index=False))).hexdigest()
+    hashes = np.sort(pd.util.hash_pandas_object(rounded, index=False))
+    return hashlib.sha256(hashes.tobytes()).hexdigest()

@@ -5,6 +5,7 @@ import json
 import time
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -31,7 +32,7 @@ class Checkpoint:
         self.due, self.failed = 0.0, False
         digest = hashlib.sha256()
         for part in jax.tree.leaves(data):
-            digest.update(np.ascontiguousarray(part))
+            digest.update(part.tobytes())
         models = [
             [asdict(m.network), m.prior.identity(), m.likelihood, m.output_bound]
             for m in plan.models
@@ -64,10 +65,10 @@ class Checkpoint:
             like = batch.state
             if not batch.warming:
                 with jax.enable_x64(False):
-                    like = batch.compiled(self.data).start.eval_shape(
-                        (like.point, batch.seeds), self.data
+                    like = jax.eval_shape(
+                        batch.compiled(self.data).start, (like.point, batch.seeds), self.data
                     )
-            tree = jax.tree.structure(like)
+            tree: Any = jax.tree.structure(like)
             state = tree.unflatten(arrays[f"{index}/{k}"] for k in range(tree.num_leaves))
             run.batches[index] = replace(batch, state=state)
             run.draws[index].extend(arrays[f"{index}/draws"])
@@ -77,7 +78,8 @@ class Checkpoint:
         """A failure leaves the last checkpoint whole, and the fit goes on."""
         if not now and time.monotonic() < self.due:
             return
-        began, arrays = time.monotonic(), {}
+        began = time.monotonic()
+        arrays: dict[str, np.ndarray] = {}
         for index, (batch, draws) in enumerate(zip(*run, strict=True)):
             arrays |= {f"{index}/{k}": leaf for k, leaf in enumerate(jax.tree.leaves(batch.state))}
             arrays[f"{index}/draws"] = np.array(draws[: batch.kept], np.float32)

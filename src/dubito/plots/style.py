@@ -1,6 +1,7 @@
 """One look for all figures. It is set on each axes, and leaves Matplotlib's settings alone."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from matplotlib.axes import Axes
 
@@ -36,18 +37,20 @@ def name_ticks(ax: Axes, side: str, names: Iterable[object]) -> None:
     labels = [plain(name) for name in names]
     axis = ax.xaxis if side == "x" else ax.yaxis
     slanted = side == "x" and max(map(len, labels), default=0) * len(labels) > 36
-    turn = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    turn: dict[str, Any] = (
+        {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    )
     axis.set_ticks(range(len(labels)), labels, parse_math=False, usetex=False, **turn)
 
 
-def legend(ax: Axes, handles: Iterable[object], names: Iterable[object]) -> None:
+def legend(ax: Axes, handles: Iterable[Any], names: Iterable[object]) -> None:
     box = ax.legend(
         list(handles),
         [plain(n, 30) for n in names],
         fontsize="small",
         framealpha=0.8,
         edgecolor="none",
-    )  # type: ignore[arg-type]
+    )
     for text in box.get_texts():
         text.set_parse_math(False)
         text.set_usetex(False)

@@ -124,7 +124,8 @@ class Stochastic(Sampler):
             turned = direction - state.scale * change / length
             return turned / (jnp.linalg.norm(turned) + 1e-12), (slope, length)
 
-        stiffest, (slopes, curvatures) = jax.lax.scan(probe, state.stiffest, batches)
+        stiffest, probed = jax.lax.scan(probe, state.stiffest, batches)
+        slopes, curvatures = probed
         noise = jnp.var(slopes @ (state.scale * stiffest), ddof=1)
         rate = jnp.where(state.curvature == 0, 1, jnp.where(progress < 0.7, 0.2, 0.05))
         squared = state.squared_gradient + 0.3 * rate * (

@@ -78,7 +78,8 @@ class VI(Sampler):
     ) -> tuple[State, Array]:
         noise_key, batch_key = jax.random.split(key)
         noise = jax.random.normal(noise_key, (_STEPS + 1, state.position.size + self.rank))
-        batches = self.batch_size and target.batches(batch_key, _STEPS, self.batch_size)
+        size = self.batch_size
+        batches = None if size is None else target.batches(batch_key, _STEPS, size)
         rate = _LEARNING_RATE * jnp.maximum(1 - progress, 0) ** 2
 
         def bound(approximation: Approximation, noise: Array, batch: Array | None) -> Array:

@@ -66,7 +66,7 @@ class Number(Column):
         if len(levels) <= 12 and np.all(levels % 1 == 0):
             return pd.Series(levels)
         ends = (levels[0], levels[-1]) if len(levels) > 1 else (self.low, self.high)
-        return pd.Series(np.unique(np.linspace(*ends, 30)))
+        return pd.Series(np.unique(np.linspace(ends[0], ends[1], 30)))
 
     def widened(self, values: pd.Series) -> Column:
         known = np.append(to_numbers(values, self.name), [self.low, self.high])

@@ -31,7 +31,8 @@ def read_pieces(path: Path, options: ReadOptions) -> Iterator[RawTable]:
         )
         file = file if hasattr(file, "peek") else io.BufferedReader(file)
         packed = file.peek(2).startswith(GZIP)
-        blocks = _blocks(stack.enter_context(gzip.open(file)) if packed else file, path, packed)
+        stream: Any = gzip.GzipFile(fileobj=file) if packed else file
+        blocks = _blocks(stream, path, packed)
         first, second = next(blocks, b""), next(blocks, b"")
         if second and is_parquet(first) and file.seekable() and not packed:
             yield from records.parquet_pieces(file, _PARQUET_CELLS)
