@@ -74,8 +74,10 @@ def test_suggestions_follow_the_goal_and_vary(regressor, classifier):
     for goal in ("maximize", "learn"):
         assert len(set(regressor.suggest(repeated, 8, goal) % 300)) == 8
     assert sorted(regressor.suggest(inputs.iloc[[0, 0, 1]], 3)) == [0, 1, 2]
-    doubt = regressor.predict_distribution(inputs).model_std
-    assert doubt[regressor.suggest(inputs, 5, "learn")].mean() > 1.3 * doubt.mean()
+    found = regressor.predict_distribution(inputs.dropna())
+    assert regressor.suggest(inputs.dropna(), 5, "learn")[0] == np.argmax(
+        found.model_std / found.noise_std
+    )
     assert len(classifier.suggest(inputs, 3, "learn")) == 3
     with pytest.raises(ValueError, match="Use goal 'learn'"):
         classifier.suggest(inputs)
