@@ -67,7 +67,7 @@ def test_noise_follows_the_input_and_doubt_grows_away_from_the_data(rng):
 
 def test_units_change_nothing_else(regressor, houses):
     inputs, price = houses
-    other = inputs.assign(area=inputs["area"] * 10.764, age=inputs["age"] * 1e-6 + 32)
+    other = inputs.assign(area=inputs["area"] * 1.0764e-6, age=inputs["age"] * 1.8 + 32)
     refit = clone(regressor).fit(other, price * 1e9 - 5)
     expected = regressor.predict_interval(inputs) * 1e9 - 5
     np.testing.assert_allclose(refit.predict_interval(other), expected, rtol=1e-6)
