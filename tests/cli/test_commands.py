@@ -100,7 +100,7 @@ def test_report_and_suggest(dubito):
 def test_a_stopped_command_resumes(dubito, stop):
     line = "fit houses.csv --target price --drop band --effort quick --checkpoint run"
     with subprocess.Popen(
-        [sys.executable, "-m", "dubito", *line.split(), "--draws", "1000000"]
+        [sys.executable, "-m", "dubito", *line.split(), "--draws", "200000"]
     ) as fit:
         while not Path("run").exists() and fit.poll() is None:
             time.sleep(0.05)

@@ -27,7 +27,7 @@ def test_text_and_json_forms(text, expected):
     ("value", "message"),
     [
         ("gausian", "Did you mean 'gaussian'"),
-        ("gaussian:sd=2", "It takes 'scale'"),
+        ("gaussian:sd=2", "It takes 'fan_in', 'scale'"),
         ("gaussian:scale=-1", "positive number"),
         (3, "is not a prior"),
     ],

@@ -43,11 +43,15 @@ def test_a_second_fit_of_about_the_same_shape_compiles_nothing(regressor, houses
         jax.monitoring.unregister_event_duration_listener(listen)
 
 
-def test_an_interrupt_ends_an_endless_fit_and_its_threads(regressor, houses):
-    model = clone(regressor).set_params(draws=10**7)
-    threading.Timer(1.0, _thread.interrupt_main).start()
-    with pytest.raises(KeyboardInterrupt):
-        model.fit(*houses)
+def test_an_interrupt_ends_a_long_fit_and_its_threads(regressor, houses):
+    model = clone(regressor).set_params(draws=200_000)
+    timer = threading.Timer(1.0, _thread.interrupt_main)
+    timer.start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            model.fit(*houses)
+    finally:
+        timer.cancel()
     workers = [thread for thread in threading.enumerate() if thread.name.startswith("dubito")]
     for worker in workers:
         worker.join(60)
