@@ -46,7 +46,7 @@ def observe(model: Any, X: Any, y: Any) -> Observed:
     targets.check_support(fitted.posterior.likelihood, fitted.targets, values)
     if fitted.targets.classes is not None and np.any(values < 0):
         raise ValueError("The table has classes that the model has never seen. Remove those rows.")
-    rows = np.flatnonzero(targets.rows_that_count(values, 1.0 * ~np.isnan(values)))
+    rows = np.flatnonzero(targets.rows_that_count(values))
     mark = targets.fingerprint(inputs.values, values)
     in_training, seen = mark == fitted.fingerprint, mark in fitted.fingerprint.split()
     return Observed(rows, inputs[rows], values[:, rows], in_training, seen)

@@ -121,7 +121,9 @@ def check_support(likelihood: Likelihood, described: Targets, values: Floats) ->
             )
 
 
-def rows_that_count(values: Floats, weight: Floats) -> Mask:
+def rows_that_count(values: Floats, weight: Floats | None = None) -> Mask:
+    """Without weights, those that have a target."""
+    weight = cell_weights(None, values) if weight is None else weight
     if not weight.any():
         raise ValueError("No row has a value for the target. Check the target's column.")
     if unlabelled := int(np.isnan(values).all(axis=0).sum()):

@@ -26,7 +26,7 @@ def score(
 
     values = targets.values_for(fitted.targets, y)
     targets.check_support(fitted.posterior.likelihood, fitted.targets, values)
-    targets.rows_that_count(values, 1.0 * ~np.isnan(values))
+    targets.rows_that_count(values)
     known, values = ~np.isnan(values.T), np.nan_to_num(values.T, nan=1.0)
     ends = model._interval(distribution, level).reshape(*values.shape, 2)
     cells: dict[str, Any] = {
@@ -55,7 +55,7 @@ def is_training_table(model: BNNRegressor | BNNClassifier, X: Any, y: Any) -> bo
 def class_scores(probabilities: Floats, described: Targets, y: Any) -> dict[str, Any]:
     """The Brier score is halved for two classes, as in scikit-learn."""
     values = targets.values_for(described, y)
-    known = targets.rows_that_count(values, 1.0 * ~np.isnan(values))
+    known = targets.rows_that_count(values)
     probabilities, codes = probabilities[known], values[0, known]
     if new := int(np.sum(codes < 0)):
         notes.warn(

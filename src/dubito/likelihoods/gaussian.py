@@ -58,12 +58,6 @@ class ConstantNoise(ForNumbers):
             parameters[..., 0] = self.scale.draw(rng, shape)
         return parameters
 
-    @property
-    def noise_prior(self) -> ScalePrior | None:
-        if self.scale is None:
-            return _DEFAULT_NOISE
-        return self.scale if isinstance(self.scale, ScalePrior) else None
-
     def _variance(self, outputs: Outputs, units: Units) -> Tensor:
         if self.scale is None:
             return learned_variance(outputs.parameter(0), units)
