@@ -1,4 +1,4 @@
-"""Speed and memory beside the NumPyro reference run, on the same cores, compilation aside.
+"""Speed and memory beside the NumPyro reference run and other peers, on the same cores.
 
 Each measurement runs in a process of its own, pinned to its cores (Linux only).
 """
@@ -12,12 +12,15 @@ import subprocess
 import sys
 import time
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from benchmarks.common import RESULTS, Results, Split, hardware, load_splits, seconds_compiling
+from benchmarks.peers import PEERS
 
 
 def time_dubito(split: Split, seed: int, effort: str) -> dict[str, Any]:
@@ -58,42 +61,65 @@ def time_reference(split: Split, seed: int, cores: int) -> dict[str, Any]:
 def measure_here(data: Path, table: str, split: int, tool: str, cores: int) -> dict[str, Any]:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
     rows = load_splits(data, table)[split]
-    result = (
-        time_reference(rows, split, cores) if tool == "numpyro" else time_dubito(rows, split, tool)
-    )
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return result | {"peak MiB": peak, "hardware": hardware()}
+    if tool in PEERS:
+        result = PEERS[tool](rows, split)
+    elif tool == "numpyro":
+        result = time_reference(rows, split, cores)
+    else:
+        result = time_dubito(rows, split, tool)
+    return result | {"peak MiB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024}
 
 
-def measure_apart(data: Path, key: dict[str, Any]) -> dict[str, Any]:
+def measure_apart(python: str, data: Path, key: dict[str, Any]) -> dict[str, Any]:
     print("measuring", key, file=sys.stderr)
-    command = [sys.executable, "-m", "benchmarks.speed", str(data), "--one", json.dumps(key)]
-    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+    command = [python, "-m", "benchmarks.speed", str(data), "--one", json.dumps(key)]
+    printed = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
+    return json.loads(printed.splitlines()[-1])
 
 
 def report(records: pd.DataFrame) -> None:
-    most = records[records["cores"] == records["cores"].max()]
-    print(most["hardware"].iloc[0])
+    print(hardware())
     columns = ["nll", "rmse", "seconds", "first fit", "peak MiB"]
-    means = records.groupby(["table", "tool", "cores"])[columns].mean()
-    peer = most[most["tool"] == "numpyro"].groupby("table")["seconds"].mean()
-    means["times faster"] = means["seconds"].rdiv(peer, level="table")
+    means = records.groupby(["tool", "table"], sort=False)[columns].mean()
     print(means.round(2).to_string())
-    if records["cores"].nunique() > 1:
-        own = records[records["tool"] == "standard"]
-        seconds = own.groupby("cores")["seconds"].sum()
-        same = own.groupby(["table", "split"])["draws"].nunique().eq(1).all()
-        print(
-            f"Speed-up over one core: {seconds.iloc[0] / seconds.iloc[-1]:.2f}; same draws: {same}"
-        )
+    if "numpyro" in means.index:
+        ratios = means["seconds"].rdiv(means["seconds"]["numpyro"], level="table")
+        print("Times as fast as numpyro, as a geometric mean:")
+        print(np.exp(np.log(ratios).groupby("tool").mean()).round(2).to_string())
+
+
+def plot(records: pd.DataFrame, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    from dubito.plots import style
+
+    means = records.dropna(subset="nll").groupby(["table", "tool"])[["seconds", "nll"]].mean()
+    tables = means.index.unique("table")
+    figure, points = Figure((2.6 * len(tables) + 1.2, 2.9), layout="constrained"), {}
+    for ax, table in zip(figure.subplots(1, len(tables), squeeze=False)[0], tables, strict=True):
+        style.axes(ax, "seconds", "test NLL").set(title=table, xscale="log")
+        for tool, colour in zip(records["tool"].unique(), style.PALETTE, strict=False):
+            if (table, tool) in means.index:
+                is_ours = tool not in (*PEERS, "numpyro")
+                name, form = (f"dubito, {tool}", "o") if is_ours else (tool, "s")
+                (points[name],) = ax.plot(*means.loc[table, tool], form, color=colour)
+    figure.legend(points.values(), points, loc="outside right center", frameon=False)
+    figure.savefig(path, dpi=100)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of NAME.csv and NAME.splits.json")
-    parser.add_argument("--tables", nargs="+", default=["concrete"])
+    parser.add_argument("--tables", nargs="+", default=["boston", "concrete", "energy", "yacht"])
+    parser.add_argument(
+        "--tools",
+        nargs="+",
+        default=["standard", "quick", "numpyro", "ngboost", "gp"],
+        help="efforts and peers; NAME=PYTHON runs one in another environment",
+    )
     parser.add_argument("--splits", type=int, default=4)
-    parser.add_argument("--cores", type=int, default=2)
+    parser.add_argument("--cores", type=int, default=1)
+    parser.add_argument("--plot", type=Path, help="draw NLL against time into this file")
     parser.add_argument("--out", type=Path, default=RESULTS / "speed.jsonl")
     parser.add_argument("--one", type=json.loads, help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -102,15 +128,14 @@ def main() -> None:
         return
 
     results, records = Results(options.out), []
-    runs = [(tool, options.cores) for tool in ("standard", "quick", "numpyro")]
-    if options.cores == 2:  # the case in which one core is the yardstick
-        runs.insert(0, ("standard", 1))
-    for table in options.tables:
-        for split in range(options.splits):
-            for tool, cores in runs:
-                key = {"table": table, "split": split, "tool": tool, "cores": cores}
-                records.append(results.get(key, partial(measure_apart, options.data, key)))
+    for table, split, entry in product(options.tables, range(options.splits), options.tools):
+        tool, _, python = entry.partition("=")
+        key = {"table": table, "split": split, "tool": tool, "cores": options.cores}
+        run = partial(measure_apart, python or sys.executable, options.data, key)
+        records.append(results.get(key, run))
     report(pd.DataFrame(records))
+    if options.plot:
+        plot(pd.DataFrame(records), options.plot)
 
 
 if __name__ == "__main__":

@@ -17,15 +17,9 @@ from numpyro.infer import MCMC, NUTS, init_to_uniform
 
 from benchmarks.common import hardware, seconds_compiling
 from dubito import BNNRegressor, priors
+from dubito.studies.truths import cantor
 
 HIDDEN = (200,) * 5
-
-
-def cantor(x: np.ndarray, depth: int = 20) -> np.ndarray:
-    if not depth:
-        return x
-    inner = cantor(3 * x % 1, depth - 1) / 2
-    return np.select([x < 1 / 3, x < 2 / 3], [inner, 0.5], 0.5 + inner)
 
 
 def peer_model(x: jax.Array, y: jax.Array) -> None:

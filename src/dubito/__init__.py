@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from dubito.common.version import VERSION as _VERSION
 
 if TYPE_CHECKING:
-    from dubito import likelihoods, methods, plots, priors
+    from dubito import architectures, likelihoods, methods, plots, priors, theory
     from dubito.estimators.classifier import BNNClassifier
     from dubito.estimators.loading import load
     from dubito.estimators.regressor import BNNRegressor
@@ -17,6 +17,7 @@ __version__ = _VERSION
 __all__ = [
     "BNNClassifier",
     "BNNRegressor",
+    "architectures",
     "compare",
     "likelihoods",
     "load",
@@ -24,6 +25,7 @@ __all__ = [
     "plots",
     "priors",
     "read_table",
+    "theory",
 ]
 
 # Names load on first use, so that `dubito --help` does not wait for JAX.

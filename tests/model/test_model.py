@@ -52,7 +52,7 @@ def test_the_blockwise_gradient_matches_finite_differences():
     model = Model(network, Auto(), likelihoods.Heteroscedastic())
     rng = np.random.default_rng(0)
     data = make_data(rng.normal(size=(4100, 2)), rng.normal(size=4100))
-    position = 0.5 * rng.normal(size=Auto().size(network) + 4)
+    position = 0.5 * rng.normal(size=Auto().size(network) + 5)
     with jax.enable_x64(True):
         log_density = jax.jit(model.log_density)
         gradient = jax.jit(jax.grad(model.log_density))(position, data)

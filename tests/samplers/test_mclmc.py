@@ -1,13 +1,15 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+from blackjax.mcmc.integrators import IntegratorState, isokinetic_velocity_verlet
 
 from dubito.methods import MCLMC
 from dubito.samplers.base import Target
+from dubito.samplers.mclmc import Point, _integrate
 
 
 def run(sampler, log_density, dimension, tuning=400, kept=4000):
-    target = Target(log_density, jnp.float32(100), None, None)
+    target = Target(log_density, jnp.float32(100), None, None, None)
 
     def step(state, index):
         key = jax.random.fold_in(jax.random.key(0), index)
@@ -45,3 +47,28 @@ def test_steps_into_nan_are_undone_and_counted():
     assert rejected.sum() > 0
     assert states.position[:, 0].max() <= 1.5
     assert states.position[:, 1].std() > 0.7
+
+
+def test_the_integrator_and_its_energy_errors_match_blackjax():
+    def log_density(x):
+        return -jnp.sum(jnp.cosh(x * jnp.arange(1, 7))) + x[0] * x[1]
+
+    position, momentum, log_mass = 0.3 * np.random.default_rng(0).normal(size=(3, 6))
+    start = (
+        position,
+        momentum / np.linalg.norm(momentum),
+        *jax.value_and_grad(log_density)(position),
+    )
+    start, inverse_mass = [jnp.float32(part) for part in start], jnp.exp(log_mass)
+    target = Target(log_density, None, None, None, None)
+    point, errors, _ = _integrate(target, Point(*start), jnp.float32(0.2), inverse_mass)
+
+    leapfrog = jax.jit(isokinetic_velocity_verlet(log_density, inverse_mass))
+    state, expected = IntegratorState(*start), []
+    for _ in errors:
+        before, (state, gained) = state, leapfrog(state, 0.2)
+        expected.append(gained - state.logdensity + before.logdensity)
+    np.testing.assert_allclose(point.position, state.position, atol=2e-5)
+    np.testing.assert_allclose(point.momentum, state.momentum, atol=2e-5)
+    np.testing.assert_allclose(errors, expected, atol=2e-5)
+    assert np.abs(errors).max() > 0.01

@@ -26,3 +26,4 @@ def test_a_saved_file_opens_whole(path):
         np.testing.assert_allclose(getattr(model, method)(rows), values, rtol=1e-6)
     np.testing.assert_allclose(model.relevance()["mean"], expected["relevance"])
     assert model.diagnostics_.warnings == expected["warnings"]
+    assert list(getattr(model, "width_posterior_", [])) == expected["widths"]

@@ -12,9 +12,11 @@ from dubito.cli.demo import demo
 from dubito.cli.evaluate import evaluate
 from dubito.cli.fit import fit
 from dubito.cli.inspect import inspect
+from dubito.cli.plan import plan
 from dubito.cli.predict import predict
 from dubito.cli.report import report
 from dubito.cli.running import command, keep_compiled_code
+from dubito.cli.study import study
 from dubito.cli.suggest import suggest
 from dubito.cli.update import update
 from dubito.common.version import VERSION
@@ -27,7 +29,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for function in (demo, fit, predict, evaluate, report, cv, compare, update, suggest, inspect):
+_COMMANDS = demo, fit, predict, evaluate, report, cv, compare, update, suggest, inspect, plan, study
+for function in _COMMANDS:
     app.command()(command(function))
 
 

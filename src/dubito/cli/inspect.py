@@ -1,5 +1,6 @@
 """`dubito inspect`."""
 
+import textwrap
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,6 +9,8 @@ from typer import Argument
 from dubito.cli.options import AsJson, Reading
 from dubito.cli.output import print_json, print_table
 from dubito.common import checks
+
+_SHOWN_APART = ("columns", "assumption_1")
 
 
 def inspect(
@@ -36,7 +39,7 @@ def inspect(
         print_json(description)
         return
 
-    facts = {key: value for key, value in description.items() if key != "columns"}
+    facts = {key: value for key, value in description.items() if key not in _SHOWN_APART}
     print_table([[k, _text(v)] for k, v in facts.items() if not isinstance(v, dict)], 2)
     lines = [[c["name"], c["kind"], c["missing"], _content(c)] for c in description["columns"]]
     print()
@@ -46,6 +49,10 @@ def inspect(
         print_table(
             [["input", "share of its weights that are on"], *description["inclusion"].items()]
         )
+    if theorems := description.get("theorems"):
+        print(f"\nThe nearest result is {theorems['nearest']}. Its assumptions:")
+        print_table([["", *item] for item in theorems["assumptions"].items()], 3)
+        print(textwrap.fill(theorems["note"], 88))
     if closing:
         print(closing)
 

@@ -55,7 +55,9 @@ class Settings:
 
     effort: Annotated[str, Option(help="quick, standard or thorough.")] = "standard"
     seed: Annotated[int, Option(min=0, max=2**32 - 1, help="The random seed.")] = 0
-    hidden: Annotated[str, Option(help="Layer widths such as 32,32, or none for linear.")] = "auto"
+    hidden: Annotated[
+        str, Option(help="Widths such as 32,32; none; adaptive; or holder:smoothness=2.")
+    ] = "auto"
     activation: Annotated[str, Option(help="relu, leaky_relu, tanh or silu.")] = "auto"
     prior: Annotated[str, Option(help="A prior, such as student_t:df=4,scale=0.5.")] = "auto"
     likelihood: Annotated[str, Option(help="A likelihood, such as gaussian or poisson.")] = "auto"
@@ -78,13 +80,14 @@ class Settings:
 
 
 def _widths(text: str) -> str | tuple[int, ...]:
-    if text == "auto":
-        return text
     if text in ("", "none"):
         return ()
+    if text.lower().startswith(("auto", "adaptive", "holder", "compositional", "besov")):
+        return text
     try:
         return tuple(int(width) for width in text.split(","))
     except ValueError:
         raise ValueError(
-            f"--hidden takes widths such as 32,32, or none for a linear model, not {text!r}."
+            "--hidden takes widths such as 32,32, none for a linear model, adaptive, or a size "
+            f"from theory such as holder:smoothness=2, not {text!r}."
         ) from None

@@ -24,7 +24,9 @@ def check_output(path: Path, *inputs: Path) -> None:
 
 
 def print_json(result: Any) -> None:
-    print(json.dumps(result, indent=2, allow_nan=False))
+    """A number that is not finite is written as null."""
+    finite = json.loads(json.dumps(result), parse_constant=lambda _: None)
+    print(json.dumps(finite, indent=2))
 
 
 def print_table(rows: Sequence[Sequence[object]], text_columns: int = 1) -> None:

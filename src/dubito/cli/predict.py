@@ -25,17 +25,17 @@ def predict(
 ) -> None:
     """Predict each row of a table, with its uncertainty."""
     from dubito.cli.reading import Table
-    from dubito.estimators.loading import load
     from dubito.evaluation.predictions import beside, prediction_table
+    from dubito.storage.model_file import load
     from dubito.tables.files.writer import write_pieces
 
     checks.fraction("--level", level)
     if output:
         check_output(output, data, model)
-    estimator = load(model)
+    fitted = load(model).fitted
 
     def predicted(table: Table) -> Any:
-        predictions = prediction_table(estimator, table.inputs_for(estimator._fitted), level)
+        predictions = prediction_table(fitted, table.inputs_for(fitted), level)
         return predictions if only_predictions else beside(table.echo(), predictions)
 
     write_pieces(map(predicted, Table.pieces(data, reading)), output)

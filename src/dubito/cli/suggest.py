@@ -32,5 +32,6 @@ def suggest(
     estimator, table = load(model), Table(candidates, reading)
     inputs = table.inputs_for(estimator._fitted)
     rows = estimator.suggest(inputs, n, goal)
-    predictions = prediction_table(estimator, inputs.iloc[rows], level).assign(row=rows + 1)
+    predictions = prediction_table(estimator._fitted, inputs.iloc[rows], level)
+    predictions = predictions.assign(row=rows + 1)
     write_table(beside(table.echo().iloc[rows], predictions), output)

@@ -5,8 +5,8 @@ judging a fit compiles nothing; the tests hold them to ArviZ's results.
 """
 
 import numpy as np
+import scipy
 from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from dubito.common.arrays import Floats
 
@@ -40,7 +40,7 @@ def _split(values: Floats) -> Floats:
 
 
 def _scores(values: Floats) -> Floats:
-    ranks = rankdata(values.reshape(-1, values.shape[-1]), axis=0)
+    ranks = scipy.stats.rankdata(values.reshape(-1, values.shape[-1]), axis=0)
     return np.asarray(ndtri((ranks - 0.375) / (len(ranks) + 0.25)).reshape(values.shape))
 
 

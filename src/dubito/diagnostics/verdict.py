@@ -14,6 +14,7 @@ import numpy as np
 from dubito.common import checks
 from dubito.common.arrays import Floats
 from dubito.diagnostics import convergence
+from dubito.diagnostics.widths import WidthMixing
 
 _LEAST_DRAWS_PER_CHAIN = 10
 _LEAST_DRAWS = 40
@@ -35,6 +36,7 @@ class Traces(NamedTuple):
     divergences: int | None = None  # for samplers that have them
     signal: float | None = None  # for approximations: how much the prediction varies over rows
     share: float = 1.0  # of the planned work that a time limit allowed
+    width: WidthMixing | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,6 +54,7 @@ class Diagnostics:
     stuck_chains: list[int]
     networks: list[str]
     draws: int
+    width: WidthMixing | None = None  # if the width was sampled
 
     @property
     def ok(self) -> bool:
@@ -71,6 +74,8 @@ class Diagnostics:
             + ("" if self.divergences is None else f" ({self.divergences:,} divergent)"),
             "stuck chains": checks.listing(self.stuck_chains) or "none",
         }
+        if self.width:
+            rows["width"] = str(self.width)
         verdict = (
             "Sampling worked: the pooled predictions are stable."
             if self.ok
@@ -101,6 +106,7 @@ def judge(traces: Traces) -> Diagnostics:
         stuck,
         networks,
         predictions.shape[1],
+        traces.width,
     )
 
 
@@ -155,6 +161,8 @@ def _problems(traces: Traces, stuck: list[int], instability: float) -> Iterator[
             f"the posterior nor be checked. Leave draws unset, or ask for {_LEAST_DRAWS} or more."
         )
         return
+    if traces.width and (piled := traces.width.problem()):
+        yield piled
     if stuck:
         yield (
             f"{checks.counted(len(stuck), 'chain')} of {chains} got stuck, so the intervals may "

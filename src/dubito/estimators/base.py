@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from dubito.architectures.base import Architecture
 from dubito.common import checks
 from dubito.common.arrays import Ints
 from dubito.common.files import PathLike
@@ -20,6 +21,7 @@ from dubito.estimators.exporting import to_arviz
 from dubito.estimators.inclusion import inclusion_probabilities
 from dubito.estimators.suggesting import suggest
 from dubito.estimators.targets import Observed
+from dubito.estimators.widths import width_attributes
 from dubito.likelihoods.base import Likelihood
 from dubito.model.fitted import Fitted
 from dubito.model.posterior import Member, Posterior
@@ -31,8 +33,9 @@ from dubito.tables.inputs import Inputs
 PARAMETERS = """
     Parameters
     ----------
-    hidden : "auto" or tuple of int
-        The widths of the hidden layers; `()` is a linear model.
+    hidden : "auto", tuple of int, "adaptive" or an object
+        The widths of the hidden layers; `()` is a linear model. "adaptive" samples the width, and
+        `dubito.architectures` sizes the network by theory.
     activation : "auto", "relu", "leaky_relu", "tanh" or "silu"
         With `hidden`, `activation` and `prior` all "auto", the fit is an ensemble of tanh and
         leaky-ReLU networks with a linear path. Setting any of them gives one plain network.
@@ -67,6 +70,10 @@ PARAMETERS = """
         Whether sampling worked: `.ok`, `.rhat`, `.ess` and `.warnings`. It prints well.
     inclusion_probabilities_
         Under a sparse prior: how often each weight is on, by layer, unit and source.
+    width_posterior_
+        If the width was sampled: a Series from width to probability. With a width for each layer
+        it is their mean, and `layer_width_posterior_` has a column for each. Under `Besov()`,
+        `resolution_posterior_` is the same by resolution.
     n_features_in_, feature_names_in_
         As in scikit-learn.
 """
@@ -77,7 +84,7 @@ class BaseBNN(BaseEstimator, ABC):  # type: ignore[misc]
 
     def __init__(
         self,
-        hidden: str | tuple[int, ...] = "auto",
+        hidden: str | tuple[int, ...] | Architecture = "auto",
         *,
         activation: str = "auto",
         negative_slope: float = 0.1,
@@ -185,6 +192,7 @@ class BaseBNN(BaseEstimator, ABC):  # type: ignore[misc]
             "feature_names_in_": np.array(names, dtype=object) if fitted.schema.named else None,
             "classes_": fitted.targets.classes,
             "inclusion_probabilities_": inclusion_probabilities(fitted),
+            **width_attributes(fitted.widths),
         }
         for name, value in optional.items():
             self.__dict__.pop(name, None)

@@ -3,27 +3,30 @@
 import os
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
 
+from dubito.architectures.base import Architecture, Design, design
+from dubito.architectures.lookup import ARCHITECTURES
 from dubito.common import checks
 from dubito.common.workers import worker_count
-from dubito.inference.effort import EFFORTS
+from dubito.inference.effort import EFFORTS, MOST_FULL_BATCH_ROWS, for_sampled_width
 from dubito.inference.plan import Plan
 from dubito.inference.run import Options
-from dubito.likelihoods.base import Likelihood
+from dubito.likelihoods.base import ForClasses, Likelihood
 from dubito.methods.lookup import SAMPLERS
 from dubito.model.model import Model
 from dubito.network.network import ACTIVATIONS, Network
+from dubito.priors.auto import Auto
 from dubito.priors.base import Sparse
 from dubito.priors.lookup import PRIORS
 from dubito.tables.options import check_kinds
 
 # Smooth functions favour tanh and kinked ones leaky ReLU. Pooling keeps most of both gains.
 _ENSEMBLE = ("tanh", "leaky_relu")
-_MOST_FULL_BATCH_ROWS = 20_000  # docs/benchmarks.md has the measurements
 
 
 def is_auto(value: object) -> bool:
@@ -72,10 +75,13 @@ def make_plan(estimator: Any, likelihood: Likelihood, shape: tuple[int, ...], ou
     chains = int(estimator.chains or effort.chains)
     ensemble = uses_ensemble(estimator)
     single = "leaky_relu" if is_auto(estimator.activation) else estimator.activation
+    hidden, prior, ladder = _design(estimator, effort.width_for(rows), rows, inputs)
+    if isinstance(prior, Auto) and isinstance(likelihood, ForClasses):
+        prior = replace(prior, logits=True)
     networks = [
         Network(
             inputs,
-            _hidden(estimator.hidden, effort.width),
+            hidden,
             outputs,
             outputs * likelihood.side_outputs,
             activation,
@@ -84,19 +90,28 @@ def make_plan(estimator: Any, likelihood: Likelihood, shape: tuple[int, ...], ou
         )
         for activation in (_ENSEMBLE[:chains] if ensemble else [single])
     ]
-    prior = PRIORS.resolve(estimator.prior)
     bound = estimator.output_bound and float(estimator.output_bound)
     return plan_for(
-        estimator, [Model(each, prior, likelihood, bound) for each in networks], chains, rows
+        estimator,
+        [Model(each, prior, likelihood, bound, ladder=ladder) for each in networks],
+        chains,
+        rows,
     )
 
 
 def plan_for(estimator: Any, models: Sequence[Model], chains: int, rows: int) -> Plan:
     """Every prior is continuous in its own coordinates, so the default samplers suit them all."""
-    usual = "mclmc" if rows <= _MOST_FULL_BATCH_ROWS else "annealed"
+    usual = "mclmc" if rows <= MOST_FULL_BATCH_ROWS else "annealed"
     sampler = SAMPLERS.resolve(usual if is_auto(estimator.method) else estimator.method)
     for model in models:
         model.prior.check(model.network)
+        if model.ladder:
+            model.prior.unit_coordinates(model.network)
+            if sampler.approximates:
+                raise ValueError(
+                    f"The method {sampler.label()!r} fits a Gaussian, which cannot hold several "
+                    "widths. Use the method 'mclmc' (or 'auto'), or give widths in hidden."
+                )
         if sampler.approximates and isinstance(model.prior, Sparse):
             raise ValueError(
                 f"The method {sampler.label()!r} fits a Gaussian, which cannot switch the weights "
@@ -104,6 +119,8 @@ def plan_for(estimator: Any, models: Sequence[Model], chains: int, rows: int) ->
                 "'auto'), or a prior such as 'laplace'."
             )
     schedule = EFFORTS[estimator.effort].schedule(sampler, estimator.draws, rows)
+    if models[0].ladder:
+        schedule = for_sampled_width(schedule, rows * models[0].network.size)
     return Plan(tuple(models), sampler, schedule, chains, seed_from(estimator.random_state))
 
 
@@ -113,13 +130,22 @@ def seed_from(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**31 - 1))
 
 
-def _hidden(hidden: Any, width: int) -> tuple[int, ...]:
+def architecture_of(hidden: object) -> Architecture | None:
+    named = isinstance(hidden, str) and hidden[:1].isalpha() and not is_auto(hidden)
+    return ARCHITECTURES.resolve(hidden) if named or isinstance(hidden, Architecture) else None
+
+
+def _design(estimator: Any, width: int, rows: int, inputs: int) -> Design:
+    hidden, prior = estimator.hidden, PRIORS.resolve(estimator.prior)
     if is_auto(hidden):
-        return (width, width)
+        return Design((width, width), prior)
+    if architecture := architecture_of(hidden):
+        return design(architecture, rows, inputs, None if is_auto(estimator.prior) else prior)
     if not isinstance(hidden, tuple | list):
         raise ValueError(
-            f"hidden must be 'auto' or a tuple of widths such as (32, 32), not {hidden!r}."
+            "hidden must be 'auto', 'adaptive', a tuple of widths such as (32, 32), or an object "
+            f"from dubito.architectures, not {hidden!r}."
         )
     for each in hidden:
         checks.whole("Each width in hidden", each)
-    return tuple(map(int, hidden))
+    return Design(tuple(map(int, hidden)), prior)

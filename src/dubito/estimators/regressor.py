@@ -9,13 +9,13 @@ from sklearn.utils import Tags
 from dubito.common import checks
 from dubito.common.arrays import Floats
 from dubito.common.workers import worker_count
-from dubito.estimators import conformal
 from dubito.estimators.base import PARAMETERS, BaseBNN
 from dubito.estimators.held_out import observe
 from dubito.estimators.planning import is_auto
 from dubito.estimators.targets import Observed, numeric_targets
 from dubito.likelihoods.base import ForNumbers
 from dubito.likelihoods.lookup import LIKELIHOODS
+from dubito.model import conformal
 from dubito.model.predictive import Predictive
 from dubito.tables.inputs import Inputs
 
@@ -34,7 +34,11 @@ class BNNRegressor(RegressorMixin, BaseBNN):  # type: ignore[misc]
     def predict_interval(self, X: Any, level: float = 0.9, of: str = "observation") -> Floats:
         """Central intervals, (rows, 2), for a new "observation" or for the "mean" function."""
         checks.one_of("value for of", of, ["observation", "mean"])
-        return self._interval(self.predict_distribution(X), level, of)
+        checks.fraction("level", level)
+        distribution = self.predict_distribution(X)
+        if of == "mean":
+            return distribution._function_quantile([(1 - level) / 2, (1 + level) / 2])
+        return self._fitted.interval(distribution, level)
 
     def predict_distribution(self, X: Any) -> Predictive:
         """The whole posterior predictive distribution of these rows."""
@@ -59,17 +63,6 @@ class BNNRegressor(RegressorMixin, BaseBNN):  # type: ignore[misc]
     def _distribution(self, inputs: Inputs) -> Predictive:
         fitted = self._fitted
         return Predictive(fitted.posterior, inputs, fitted.targets.flat, worker_count(self.n_jobs))
-
-    def _interval(self, distribution: Predictive, level: float, of: str = "observation") -> Floats:
-        checks.fraction("level", level)
-        ends, scores = [(1 - level) / 2, (1 + level) / 2], self._fitted.conformal_scores
-        if of == "mean":
-            return distribution._function_quantile(ends)
-        if scores is None:
-            return distribution.quantile(ends)
-        return conformal.interval(
-            distribution, scores, level, self._fitted.posterior.likelihood.discrete
-        )
 
     def prior_predictive(self, X: Any, y: Any = None, draws: int = 100) -> Predictive:
         """What the model believes of these rows before fitting; see its `function_draws()`.

@@ -108,6 +108,8 @@ def conclude(sampled: run.Sampled, plan: Plan, rows: Training) -> Fitted:
     diagnostics = judge(traces)
     for problem in diagnostics.warnings:
         notes.warn(problem, ConvergenceWarning)
+    if diagnostics.width and (caveat := diagnostics.width.caveat()):
+        notes.note(caveat)
     weight = rows.weight.max(axis=0)
     return Fitted(
         rows.schema,
@@ -120,6 +122,7 @@ def conclude(sampled: run.Sampled, plan: Plan, rows: Training) -> Fitted:
         Footprint.of(rows.x, weight),
         relevance_draws(posterior, rows.x, rows.y, rows.schema.slices),
         traces.log_likelihood,
+        widths=sampled.widths,
     )
 
 

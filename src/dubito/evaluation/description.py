@@ -3,9 +3,8 @@
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
-
 from dubito.estimators.base import BaseBNN
+from dubito.evaluation.theorems import theorems
 from dubito.tables.cells.text import tidy
 
 
@@ -13,10 +12,6 @@ def describe_model(model: BaseBNN) -> dict[str, Any]:
     fitted = model._fitted
     members, classes = fitted.posterior.members, fitted.targets.classes
     first = members[0].model
-    diagnostics = {
-        name: None if isinstance(value, float) and not np.isfinite(value) else value
-        for name, value in asdict(fitted.diagnostics).items()
-    }
     return {
         "task": "regression" if classes is None else "classification",
         "targets": list(fitted.targets.names),
@@ -28,9 +23,22 @@ def describe_model(model: BaseBNN) -> dict[str, Any]:
         "assumption_1": str(first.prior.assumption()),
         "likelihood": first.likelihood.text(),
         **_sparsity(model),
+        **_width(model),
+        "theorems": theorems(model),
         "draws": fitted.posterior.size,
         "columns": [column.describe() for column in fitted.schema.columns],
-        "diagnostics": {"ok": fitted.diagnostics.ok, **diagnostics},
+        "diagnostics": {"ok": fitted.diagnostics.ok, **asdict(fitted.diagnostics)},
+    }
+
+
+def _width(model: BaseBNN) -> dict[str, Any]:
+    if not hasattr(model, "width_posterior_"):
+        return {}
+    shares = model.width_posterior_
+    low, median, high = shares.index[shares.cumsum().searchsorted([0.05, 0.5, 0.95])]
+    return {
+        "width": f"{median} (90% from {low} to {high})",
+        "width_posterior": shares[shares > 0].to_dict(),
     }
 
 

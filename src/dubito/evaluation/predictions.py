@@ -4,24 +4,29 @@ from typing import Any
 
 import pandas as pd
 
-from dubito.estimators.classifier import BNNClassifier
-from dubito.estimators.regressor import BNNRegressor
+from dubito.common import checks
+from dubito.common.workers import worker_count
+from dubito.model.class_predictive import ClassPredictive
+from dubito.model.fitted import Fitted
+from dubito.model.predictive import Predictive
 from dubito.tables.cells.text import tidy
 from dubito.tables.frames import distinct
 
 
-def prediction_table(model: BNNRegressor | BNNClassifier, X: Any, level: float) -> pd.DataFrame:
-    names = model._fitted.targets.names
+def prediction_table(fitted: Fitted, X: Any, level: float) -> pd.DataFrame:
+    """It takes no estimator, since importing scikit-learn would double a short command's time."""
+    checks.fraction("level", level)
+    names, inputs, workers = fitted.targets.names, fitted.schema.encode(X), worker_count(-1)
     columns: dict[str, Any] = {}
-    if isinstance(model, BNNClassifier):
-        probabilities = model.predict_proba(X)
-        labels = pd.Index(map(tidy, model.classes_))
+    if fitted.targets.classes is not None:
+        probabilities = ClassPredictive(fitted.posterior, inputs, workers).probabilities
+        labels = pd.Index(map(tidy, fitted.targets.classes))
         columns[f"{names[0]}_predicted"] = labels[probabilities.argmax(axis=1)]
         columns |= {f"{names[0]}_p_{c}": p for c, p in zip(labels, probabilities.T, strict=True)}
         return pd.DataFrame(columns)
 
-    distribution = model.predict_distribution(X)
-    ends = model._interval(distribution, level)
+    distribution = Predictive(fitted.posterior, inputs, fitted.targets.flat, workers)
+    ends = fitted.interval(distribution, level)
     parts = {
         "mean": distribution.mean,
         "sd": distribution.std,

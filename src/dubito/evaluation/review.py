@@ -38,7 +38,11 @@ class Review:
     @cached_property
     def interval(self) -> Floats:
         """(2, targets, rows), as `predict_interval` gives them."""
-        return self.model._interval(self._distribution, self.level).reshape(*self.y.T.shape, 2).T
+        return (
+            self.model._fitted.interval(self._distribution, self.level)
+            .reshape(*self.y.T.shape, 2)
+            .T
+        )
 
     @property
     def fitted_mean(self) -> Floats:

@@ -28,7 +28,7 @@ def score(
     targets.check_support(fitted.posterior.likelihood, fitted.targets, values)
     targets.rows_that_count(values)
     known, values = ~np.isnan(values.T), np.nan_to_num(values.T, nan=1.0)
-    ends = model._interval(distribution, level).reshape(*values.shape, 2)
+    ends = fitted.interval(distribution, level).reshape(*values.shape, 2)
     cells: dict[str, Any] = {
         "nll": -distribution.log_density(values).reshape(values.shape),
         "rmse": (distribution.mean.reshape(values.shape) - values) ** 2,

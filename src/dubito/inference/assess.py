@@ -17,7 +17,7 @@ def trace_chains(
     sampled: Sampled, sampler: Sampler, x: Floats, y: Floats, weight: Floats
 ) -> Traces:
     """Trace the chains on a fixed sample of the training rows; `y` is (targets, rows)."""
-    posterior, rejected, transitions, share = sampled
+    posterior, rejected, transitions, share, widths, mixing = sampled
     rows = np.random.default_rng(0).permutation(len(x))[:_PROBE_ROWS]
     function, log_likelihood, family = pointwise(
         posterior, posterior.outputs(Inputs(x[rows])), y[:, rows]
@@ -29,6 +29,8 @@ def trace_chains(
         sd = np.sqrt(function.var(axis=0) + family.variance().mean(axis=0))
 
     names = [m.model.network.describe() for m in posterior.members for _ in m.draws]
+    if widths is not None:
+        names = [f"{name} at most" for name in names]
     per_row = np.sum(log_likelihood * weight[:, rows], axis=(1, 2)) / weight[:, rows].sum()
     signal = float(np.max(pooled.std(axis=-1) / sd.mean(axis=-1)))
     return Traces(
@@ -39,4 +41,5 @@ def trace_chains(
         divergences=round(rejected.sum() * transitions) if sampler.counts_divergences else None,
         signal=signal if sampler.approximates else None,
         share=share,
+        width=mixing,
     )

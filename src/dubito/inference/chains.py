@@ -41,7 +41,10 @@ class Chains:
         schedule: Schedule,
         seeds: Sequence[np.random.SeedSequence],
     ) -> "Chains":
-        states = [warm_start.begin(model, np.random.default_rng(seed)) for seed in seeds]
+        states = [
+            warm_start.begin(model, np.random.default_rng(seed), seed.spawn_key[-1])
+            for seed in seeds
+        ]
         state = jax.tree.map(lambda *parts: np.stack(parts), *states)
         return cls(model, sampler, schedule, np.stack([s.generate_state(2) for s in seeds]), state)
 

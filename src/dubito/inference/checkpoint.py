@@ -34,7 +34,13 @@ class Checkpoint:
         for part in jax.tree.leaves(data):
             digest.update(part.tobytes())
         models = [
-            [asdict(m.network), m.prior.identity(), m.likelihood, m.output_bound]
+            [
+                asdict(m.network),
+                m.prior.identity(),
+                m.likelihood,
+                m.output_bound,
+                m.ladder and asdict(m.ladder),
+            ]
             for m in plan.models
         ]
         settings = to_json([models, plan.sampler, plan.schedule[:-1], plan.chains])

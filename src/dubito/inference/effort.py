@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 from dubito.samplers.base import Sampler
 
+MOST_FULL_BATCH_ROWS = 20_000  # docs/benchmarks.md has the measurements
 _MANY_ROWS = 8192
+_FEW_CELLS = 1e6
 _MINIBATCH_WARM_FACTOR = 24
 
 
@@ -31,18 +33,33 @@ class Effort(NamedTuple):
     tuning_steps: int
     steps_per_draw: int
 
+    def width_for(self, rows: int) -> int:
+        """Half as wide again for a large table, which needs it and, by minibatches, affords it."""
+        return self.width * 3 // 2 if rows > MOST_FULL_BATCH_ROWS else self.width
+
     def schedule(self, sampler: Sampler, draws: int | None, rows: int) -> Schedule:
         cheap = sampler.minibatch is not None and rows > _MANY_ROWS
         return Schedule(
             self.warm_steps * (_MINIBATCH_WARM_FACTOR if cheap else 1),
             sampler.transitions(self.tuning_steps),
-            sampler.transitions(self.steps_per_draw),
+            sampler.thinning(self.steps_per_draw),
             int(draws or self.draws),
         )
 
 
+def for_sampled_width(schedule: Schedule, cells: int) -> Schedule:
+    """Such a transition is several of the sampler's. Small problems, by rows times parameters,
+    cost so little that they get more.
+    """
+    warm_steps, tuning, thinning, draws = schedule
+    factor = min(8.0, max(1.0, (_FEW_CELLS / cells) ** 0.5))
+    return Schedule(
+        3 * warm_steps, max(1, tuning // 2), max(1, round(factor * thinning / 2)), draws
+    )
+
+
 EFFORTS = {
     "quick": Effort(16, 2, 50, warm_steps=300, tuning_steps=1000, steps_per_draw=20),
-    "standard": Effort(32, 4, 100, warm_steps=500, tuning_steps=3000, steps_per_draw=40),
+    "standard": Effort(32, 4, 100, warm_steps=500, tuning_steps=4000, steps_per_draw=50),
     "thorough": Effort(32, 8, 200, warm_steps=1000, tuning_steps=10000, steps_per_draw=80),
 }

@@ -1,29 +1,9 @@
 """Refuse a request that cannot fit in memory, before any of it is allocated."""
 
-import os
-from pathlib import Path
-
+from dubito.common.memory import GIB, TooLarge, capacity
 from dubito.inference.plan import Plan
 from dubito.inference.programs import DRAWS_PER_CHUNK
 from dubito.model.model import Data
-
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-_GIB = 2**30
-
-
-class TooLarge(MemoryError, ValueError):
-    """It is a mistake in the arguments as much as a lack of memory."""
-
-
-def capacity() -> float:
-    """The machine's memory, or the container's if that is less."""
-    sizes = [float("inf")]
-    if hasattr(os, "sysconf"):
-        sizes.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    for path in map(Path, _CONTAINER_LIMITS):
-        if os.access(path, os.R_OK) and (text := path.read_text().strip()).isdecimal():
-            sizes.append(int(text))
-    return min(sizes)
 
 
 def check(plan: Plan, data: Data, workers: int) -> None:
@@ -37,11 +17,11 @@ def check(plan: Plan, data: Data, workers: int) -> None:
         + 4 * active * block_rows * sum(model.network.hidden),
         "the number of rows or columns": 6 * data.rows.x.size,
     }
-    total = 4 * sum(needs.values()) + _GIB / 2
+    total = 4 * sum(needs.values()) + GIB / 2
     if total > capacity():
         largest, second = sorted(needs, key=needs.__getitem__, reverse=True)[:2]
         raise TooLarge(
-            f"This fit needs about {total / _GIB:,.1f} GiB of memory, for {model.network.size:,} "
+            f"This fit needs about {total / GIB:,.1f} GiB of memory, for {model.network.size:,} "
             f"parameters and {plan.chains * plan.schedule.draws:,} draws, and there is "
-            f"{capacity() / _GIB:,.1f} GiB. Lower {largest}, or else {second}."
+            f"{capacity() / GIB:,.1f} GiB. Lower {largest}, or else {second}."
         )

@@ -5,7 +5,7 @@ program serves every effort, and the draws do not depend on where a run is cut i
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
@@ -15,9 +15,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from dubito.common.arrays import Tensor
-from dubito.inference import warm_start
+from dubito.inference import warm_start, width_moves
+from dubito.inference.compiling import compiler_options
+from dubito.inference.width_moves import Tally
 from dubito.model.batches import Batches
 from dubito.model.model import Data, Model
+from dubito.network.fused import passes
 from dubito.samplers.base import Sampler, Target
 
 DRAWS_PER_CHUNK = 32
@@ -29,6 +32,7 @@ class ChainState(NamedTuple):
     sampler: Any
     key: Tensor
     rejected: Tensor  # transitions undone since the tuning ended
+    tally: Tally | None  # of the widths, likewise
 
 
 class Span(NamedTuple):
@@ -60,6 +64,8 @@ def programs(model: Model, sampler: Sampler, chains: int, shape: tuple[int, ...]
 
 
 def _programs(model: Model, sampler: Sampler, chains: int) -> Programs:
+    model = replace(model, fused=passes.serves(model.network))
+
     def over_chains(function: Callable[..., Any]) -> Callable[..., Any]:
         def batched(states: Any, *shared: Any) -> Any:
             # Without this, a GPU multiplies in TF32, whose error would swamp the energy error.
@@ -69,7 +75,7 @@ def _programs(model: Model, sampler: Sampler, chains: int) -> Programs:
                 result = function(jax.tree.map(lambda part: part[0], states), *shared)
                 return jax.tree.map(lambda part: part[None], result)
 
-        return jax.jit(batched)
+        return jax.jit(batched, compiler_options=compiler_options())
 
     return Programs(
         over_chains(partial(warm_start.advance, model, sampler.minibatch)),
@@ -81,10 +87,15 @@ def _programs(model: Model, sampler: Sampler, chains: int) -> Programs:
 def _target(model: Model, data: Data) -> Target:
     batches = Batches(data.rows)
 
-    def estimate(position: Array, batch: Array) -> Array:
+    def estimate(model: Model, position: Array, batch: Array) -> Array:
         return model.log_density(position, data._replace(rows=batches.take(batch)))
 
-    return Target(partial(model.log_density, data=data), batches.count, batches.pick, estimate)
+    def bend(position: Array, batch: Array, direction: Array) -> tuple[Array, Array]:
+        gradient = jax.grad(partial(estimate, replace(model, fused=False), batch=batch))
+        return jax.jvp(gradient, (position,), (direction,))
+
+    whole = partial(model.log_density, data=data)
+    return Target(whole, batches.count, batches.pick, partial(estimate, model), bend)
 
 
 def _key(seed: Array, index: Array | int) -> Array:
@@ -94,7 +105,7 @@ def _key(seed: Array, index: Array | int) -> Array:
 def _start(model: Model, sampler: Sampler, origin: tuple[Array, Array], data: Data) -> ChainState:
     point, seed = origin
     state = sampler.start(_target(model, data), warm_start.position(model, point), _key(seed, 0))
-    return ChainState(state, seed, jnp.int32(0))
+    return ChainState(state, seed, jnp.int32(0), Tally.empty(model))
 
 
 def _sample(
@@ -105,13 +116,17 @@ def _sample(
 
     def transition(index: Array, carry: tuple[ChainState, Array]) -> tuple[ChainState, Array]:
         state, draws = carry
-        moved, undone = sampler.step(
-            target, state.sampler, _key(state.key, index + 1), index / span.tuning
-        )
-        rejected = state.rejected + (undone & (index >= span.tuning))
+        arguments = target, state.sampler, _key(state.key, index + 1), index / span.tuning
+        tuned, tally = index >= span.tuning, None
+        if model.ladder is None:
+            moved, undone = sampler.step(*arguments)
+        else:
+            moved, undone, seen = width_moves.transition(model, sampler, *arguments)
+            tally = jax.tree.map(lambda total, more: total + tuned * more, state.tally, seen)
         # Every transition writes; the last one before a row is read is the one that is kept.
         row = (index - span.tuning) // span.thinning % DRAWS_PER_CHUNK
-        return ChainState(moved, state.key, rejected), draws.at[row].set(model.draw(moved.position))
+        after = ChainState(moved, state.key, state.rejected + (undone & tuned), tally)
+        return after, draws.at[row].set(model.draw(moved.position))
 
     draws = jnp.zeros((DRAWS_PER_CHUNK, model.draw_size))
     result: tuple[ChainState, Array] = jax.lax.fori_loop(

@@ -24,16 +24,17 @@ _LEARNING_RATE = 0.03
 _BATCH_LEARNING_RATE = 0.015
 _LEAST_BATCH = 1024
 _HELD_OUT_EVERY = 8
+_PRUNING = 1.0
 _ADAM = optax.scale_by_adam(b2=0.99)
 
 
 class WarmState(NamedTuple):
-    point: Tensor  # the weights in units of the prior's start scales, then the noise parameters
+    point: Tensor  # the weights in units of the prior's start scales, then as in a position
     adam: Any
     held_out: Tensor  # which of every eight rows
 
 
-def begin(model: Model, rng: np.random.Generator) -> WarmState:
+def begin(model: Model, rng: np.random.Generator, chain: int) -> WarmState:
     network = model.network
     point = np.zeros(model.draw_size, np.float32)
     weights = network.unflatten(point)
@@ -42,6 +43,8 @@ def begin(model: Model, rng: np.random.Generator) -> WarmState:
     if network.hidden:
         last = weights.matrices[-1][: network.outputs]
         last[...] = 0.5 * rng.normal(size=last.shape)
+    if model.ladder:
+        point[-model.heights :] = model.ladder.start(chain)
     adam = optax.ScaleByAdamState(np.int32(0), np.zeros_like(point), np.zeros_like(point))
     return WarmState(point, adam, rng.integers(_HELD_OUT_EVERY, dtype=np.int32))
 
@@ -76,6 +79,9 @@ def advance(
         gradient = jax.grad(_objective, argnums=1)(
             model, state.point, state.held_out, data._replace(rows=rows)
         )
+        if model.ladder:
+            pruning = _PRUNING * (index > 0.4 * total)
+            gradient -= pruning * jax.grad(_outgoing_lengths, argnums=1)(model, state.point)
         direction, adam = _ADAM.update(jnp.nan_to_num(gradient, posinf=0, neginf=0), state.adam)
         rate = (_BATCH_LEARNING_RATE if in_batches else _LEARNING_RATE) * jnp.minimum(
             1, 2 * (1 - index / total)
@@ -87,11 +93,15 @@ def advance(
 
 
 def _split(model: Model, point: Array) -> tuple[Array, Array]:
-    scaled, noise = jnp.split(point, [model.network.size])
+    scaled, rest = jnp.split(point, [model.network.size])
     prior, network = model.prior, model.network
-    return prior.start_center(network) + scaled * prior.start_scales(network), noise.reshape(
-        model.noise_shape
-    )
+    return prior.start_center(network) + scaled * prior.start_scales(network), rest
+
+
+def _outgoing_lengths(model: Model, point: Array) -> Array:
+    """A group lasso. Under it a chain of sampled width starts with needless units silent."""
+    later = model.network.unflatten(point).matrices[1:]
+    return jnp.sum(jnp.sqrt(jnp.stack([jnp.sum(matrix**2, axis=0) for matrix in later]) + 1e-6))
 
 
 def _objective(model: Model, point: Array, held_out: Array, data: Data) -> Array:
@@ -108,7 +118,13 @@ def _objective(model: Model, point: Array, held_out: Array, data: Data) -> Array
         fixed = jax.lax.stop_gradient
         return total(values, fixed(noise), ~held) + total(fixed(values), noise, held)
 
-    flat, noise = _split(model, point)
+    flat, rest = _split(model, point)
+    noise, climb = jnp.split(rest, [rest.size - model.heights])
+    noise = noise.reshape(model.noise_shape)
     parameters = Parameters(model.network.unflatten(flat), noise)
+    if model.ladder:  # it stays on the rung that it starts on
+        climb, depth = jax.lax.stop_gradient(climb), len(model.network.hidden)
+        gated = model.ladder.gated(model.prior, parameters.weights, climb)
+        parameters = Parameters(gated, noise, 1.0 * model.ladder.in_use(climb, depth))
     log_prior = model.prior.warm_log_prob(model.network, flat) + model.noise_log_prior(noise)
     return log_prior + sum_over_blocks(of_block, parameters, data)

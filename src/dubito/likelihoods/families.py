@@ -4,7 +4,10 @@ Parameters have shape (draws, targets, rows), or broadcast to it.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from typing import ClassVar
 
 import numpy as np
@@ -89,37 +92,38 @@ class Normal(Family):
 
 
 @dataclass(frozen=True)
-class ContaminatedNormal(Family):
-    """N(location, sd²), but N(location, wide_sd²) with probability `share`."""
+class NormalScaleMixture(Family):
+    """Three normals of one mean. The first has the share that the others leave."""
 
     location: Floats
     sd: Floats
+    middle_sd: Floats
     wide_sd: Floats
-    share: Floats
+    middle_share: Floats
+    wide_share: Floats
 
-    @property
-    def _parts(self) -> tuple[Normal, Normal]:
-        return Normal(self.location, self.sd), Normal(self.location, self.wide_sd)
-
-    def _blend(self, usual: Floats, wide: Floats) -> Floats:
-        return usual + self.share * (wide - usual)
+    def _parts(self) -> Iterator[tuple[Floats, Normal]]:
+        yield 1 - self.middle_share - self.wide_share, Normal(self.location, self.sd)
+        yield self.middle_share, Normal(self.location, self.middle_sd)
+        yield self.wide_share, Normal(self.location, self.wide_sd)
 
     def mean(self) -> Floats:
         return self.location
 
     def variance(self) -> Floats:
-        return self._blend(*(part.variance() for part in self._parts))
+        return reduce(add, (share * part.variance() for share, part in self._parts()))
 
     def cdf(self, y: Floats) -> Floats:
-        return self._blend(*(part.cdf(y) for part in self._parts))
+        return reduce(add, (share * part.cdf(y) for share, part in self._parts()))
 
     def density(self, y: Floats) -> Floats:
-        return self._blend(*(part.density(y) for part in self._parts))
+        return reduce(add, (share * part.density(y) for share, part in self._parts()))
 
     def log_density(self, y: Floats) -> Floats:
-        usual, wide = (part.log_density(y) for part in self._parts)
-        return np.asarray(np.logaddexp(np.log1p(-self.share) + usual, np.log(self.share) + wide))
+        logs = (np.log(share) + part.log_density(y) for share, part in self._parts())
+        return reduce(np.logaddexp, logs)
 
     def sample(self, rng: np.random.Generator) -> Floats:
-        is_wide = rng.random(self.location.shape) < self.share
-        return rng.normal(self.location, np.where(is_wide, self.wide_sd, self.sd))
+        u = rng.random(self.location.shape)
+        sd = np.where(u < self.wide_share + self.middle_share, self.middle_sd, self.sd)
+        return rng.normal(self.location, np.where(u < self.wide_share, self.wide_sd, sd))

@@ -4,51 +4,58 @@ from dataclasses import dataclass
 
 import jax.numpy as jnp
 from jax import Array
+from jax.lax import rsqrt
 
-from dubito.common.arrays import Tensor, namespace, sigmoid
+from dubito.common.arrays import Tensor, namespace
 from dubito.likelihoods.base import ForNumbers, Outputs, Units
-from dubito.likelihoods.families import ContaminatedNormal, Family
+from dubito.likelihoods.families import Family, NormalScaleMixture
 from dubito.likelihoods.gaussian import learned_variance, normal_log_prob
 from dubito.priors.scales import LogNormal
 
 _GAIN = LogNormal(0.2, 0.4)
 _WIDE_SD = LogNormal(0.47, 0.5)
-_WIDE_LOG_ODDS, _WIDE_LOG_ODDS_SD = -6.0, 0.5
+_WIDE_ODDS = LogNormal(0.0005, 1.0)
+_SHOULDER, _SHOULDER_ODDS = 2.5, LogNormal(0.05, 1.2)
 _WIDE_FACTOR = 9.0
 _MOST_LOG_FACTOR = 15.0
 
 
 @dataclass(frozen=True)
 class Heteroscedastic(ForNumbers):
-    """y ~ (1 - ε) N(f(x), v(x)) + ε N(f(x), 9 v(x) + τ²), with v(x) = r² + σ² exp(2 γ g(x)).
+    """y - f(x) is N(0, v(x)), with v(x) = r² + σ² exp(2 γ g(x)), but for two wider components.
 
     g is a second output of the network, and its learned gain γ can shrink it to a constant.
     A free noise level collapses on repeated rows and rounded targets, so it has two guards. r is
-    the rounding error of a target on a coarse grid. The rare wide component (ε is about 0.25%)
-    keeps an outlier from bending the fit, and any new row from a vanishing density.
+    the rounding error of a target on a coarse grid. A rare component N(0, 9 v(x) + τ²), of about
+    0.05%, keeps an outlier from bending the fit, and any new row from a vanishing density. The
+    shoulder, 2.5 times as wide as the core and of a learned share, takes up mildly heavy tails.
     """
 
     side_outputs = 1
 
     @property
     def parameter_count(self) -> int:
-        return 4
+        return 5
 
-    def _components(self, outputs: Outputs, units: Units) -> tuple[Tensor, Tensor, Tensor]:
+    def _components(self, outputs: Outputs, units: Units) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The usual and the wide variance; the shoulder's and the wide share."""
         xp = namespace(outputs.side)
         log_factor = _GAIN.value(outputs.parameter(1)) * outputs.side
         log_factor = xp.clip(log_factor, -_MOST_LOG_FACTOR, _MOST_LOG_FACTOR)
         usual = learned_variance(outputs.parameter(0), units, log_factor) + units.rounding**2
         wide = _WIDE_FACTOR * usual + (units.spread * _WIDE_SD.value(outputs.parameter(2))) ** 2
-        return usual, wide, _WIDE_LOG_ODDS + _WIDE_LOG_ODDS_SD * outputs.parameter(3)
+        odds = _SHOULDER_ODDS.value(outputs.parameter(4)), _WIDE_ODDS.value(outputs.parameter(3))
+        return usual, wide, *(each / (1 + sum(odds)) for each in odds)
 
     def log_prob(self, outputs: Outputs, y: Array, units: Units) -> Array:
-        usual, wide, log_odds = self._components(outputs, units)
-        residual = y - outputs.values
-        either = jnp.logaddexp(
-            normal_log_prob(residual, usual), log_odds + normal_log_prob(residual, wide)
+        usual, wide, shoulder, share = self._components(outputs, units)
+        # The wide exponent is factored out, so the others are never positive and one log suffices.
+        halved, narrow, broad = 0.5 * (y - outputs.values) ** 2, rsqrt(usual), rsqrt(wide)
+        core, flank = (
+            jnp.exp(halved * (broad**2 - (narrow / times) ** 2)) / times for times in (1, _SHOULDER)
         )
-        return either - jnp.logaddexp(0.0, log_odds)
+        total = narrow * ((1 - shoulder - share) * core + shoulder * flank) + share * broad
+        return jnp.log(total) - halved * broad**2
 
     def warm_log_prob(self, outputs: Outputs, y: Array, units: Units) -> Array:
         # Constant noise first, or a chain can settle on explaining signal as noise.
@@ -56,10 +63,13 @@ class Heteroscedastic(ForNumbers):
         return normal_log_prob(y - outputs.values, variance)
 
     def observations(self, outputs: Outputs, units: Units) -> Family:
-        usual, wide, log_odds = self._components(outputs, units)
-        return ContaminatedNormal(
+        usual, wide, shoulder, share = self._components(outputs, units)
+        sd = units.scale * usual**0.5
+        return NormalScaleMixture(
             units.center + units.scale * outputs.values,
-            units.scale * usual**0.5,
+            sd,
+            _SHOULDER * sd,
             units.scale * wide**0.5,
-            sigmoid(log_odds),
+            shoulder,
+            share,
         )

@@ -6,7 +6,10 @@ import numpy as np
 
 from dubito.common.arrays import Floats
 from dubito.diagnostics.verdict import Diagnostics
+from dubito.model import conformal
 from dubito.model.posterior import Posterior
+from dubito.model.predictive import Predictive
+from dubito.model.widths import Widths
 from dubito.tables.footprint import Footprint
 from dubito.tables.schema import Schema
 
@@ -31,3 +34,11 @@ class Fitted:
     relevance: Floats  # (draws, columns in use)
     trace: Floats  # (chains, draws): the log likelihood per row
     conformal_scores: Floats | None = None  # (rows, targets), once calibrated
+    widths: Widths | None = None  # if the width was sampled
+
+    def interval(self, distribution: Predictive, level: float) -> Floats:
+        """Central intervals for new observations; split-conformal ones, once calibrated."""
+        if self.conformal_scores is None:
+            return distribution.quantile([(1 - level) / 2, (1 + level) / 2])
+        discrete = self.posterior.likelihood.discrete
+        return conformal.interval(distribution, self.conformal_scores, level, discrete)

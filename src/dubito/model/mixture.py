@@ -11,7 +11,7 @@ from dubito.common.arrays import Floats
 from dubito.likelihoods.families import Family
 
 _MOST_ITERATIONS = 1000
-_TOLERANCE = 1e-5  # on the CDF, relative to the tail; Newton's last step then squares it
+_TOLERANCE = 1e-4  # on the CDF, relative to the tail; Newton's last step then squares it
 _NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(16)
 
 

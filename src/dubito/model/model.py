@@ -1,8 +1,10 @@
 """A network, a prior and a likelihood make a log density."""
 
+import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import jax
@@ -10,9 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from dubito.architectures.ladder import Ladder
 from dubito.common.arrays import Floats, Tensor
 from dubito.likelihoods.base import Likelihood, Outputs, Units
 from dubito.model.rows import Rows
+from dubito.network.fused import passes
 from dubito.network.network import Network, Weights
 from dubito.priors.base import Prior
 
@@ -25,6 +29,7 @@ class Parameters(NamedTuple):
 
     weights: Weights
     noise: Tensor  # (..., outputs, the likelihood's parameter_count)
+    in_use: Tensor = None  # under a ladder, how many units of each hidden layer count, as floats
 
 
 class Data(NamedTuple):
@@ -44,47 +49,79 @@ class Model:
     output_bound: float | None = None
     # A mean and sd for each of the likelihood's parameters, in place of their own prior.
     noise_prior: tuple[tuple[float, float], ...] = ()
+    ladder: Ladder | None = None  # if the width is sampled
+    fused: bool = False  # only while a chain's code is compiled: it has first derivatives alone
 
     @property
     def noise_shape(self) -> tuple[int, int]:
         return self.network.outputs, self.likelihood.parameter_count
 
     @property
+    def heights(self) -> int:
+        return self.ladder.heights if self.ladder else 0
+
+    @property
     def draw_size(self) -> int:
-        return self.network.size + self.noise_shape[0] * self.noise_shape[1]
+        return self.network.size + math.prod(self.noise_shape) + self.heights
 
-    def _split(self, position: Array) -> tuple[Array, Array, Array]:
-        """A position holds the prior's coordinates, the likelihood's, and any idle ones."""
-        end = self.prior.size(self.network)
-        own, noise, idle = jnp.split(position, [end, end + self.draw_size - self.network.size])
-        return own, noise.reshape(self.noise_shape), idle
+    def _split(self, position: Array) -> tuple[Array, Array, Array, Array]:
+        """The prior's coordinates, the likelihood's, the ladder's, and any idle ones."""
+        sizes = self.prior.size(self.network), math.prod(self.noise_shape), self.heights
+        own, noise, climb, idle = jnp.split(position, list(accumulate(sizes)))
+        return own, noise.reshape(self.noise_shape), climb, idle
 
-    def locate(self, flat_weights: Array, noise: Array) -> Array:
-        position = jnp.concatenate([self.prior.locate(self.network, flat_weights), noise.ravel()])
+    def own(self, position: Array) -> Array:
+        return self._split(position)[0]
+
+    def climb(self, position: Array) -> Array:
+        return self._split(position)[2]
+
+    def with_climb(self, position: Array, climb: Array) -> Array:
+        own, noise, _, idle = self._split(position)
+        return jnp.concatenate([own, noise.ravel(), climb, idle])
+
+    def locate(self, flat_weights: Array, rest: Array) -> Array:
+        """The position of flat weights, followed by the likelihood's and the ladder's part."""
+        position = jnp.concatenate([self.prior.locate(self.network, flat_weights), rest.ravel()])
         return jnp.pad(position, (0, max(0, _LEAST_DIMENSION - position.size)))
 
     def parameters(self, position: Array) -> Parameters:
-        own, noise, _ = self._split(position)
-        return Parameters(self.prior.weights(self.network, own), noise)
+        own, noise, climb, _ = self._split(position)
+        if self.ladder is None:
+            return Parameters(self.prior.weights(self.network, own), noise)
+        weights = self.ladder.weights(self.prior, self.network, own, climb)
+        return Parameters(weights, noise, 1.0 * self.ladder.in_use(climb, len(self.network.hidden)))
 
     def draw(self, position: Array) -> Array:
-        """What is kept of a position: the flat weights, then the likelihood's parameters."""
-        weights, noise = self.parameters(position)
-        return jnp.concatenate([self.network.flatten(weights), noise.ravel()])
+        """What is kept of a position: flat weights, the likelihood's parameters, and any rungs."""
+        weights, noise, _ = self.parameters(position)
+        rungs = [self.ladder.rung(self.climb(position))] if self.ladder else []
+        return jnp.concatenate([self.network.flatten(weights), noise.ravel(), *rungs])
 
     def unpack(self, draws: Tensor) -> Parameters:
-        noise = draws[..., self.network.size :].reshape(*draws.shape[:-1], *self.noise_shape)
+        noise = draws[..., self.network.size : self.draw_size - self.heights]
+        noise = noise.reshape(*draws.shape[:-1], *self.noise_shape)
         return Parameters(self.network.unflatten(draws), noise)
 
     def outputs(self, parameters: Parameters, x: Tensor, units: Units) -> Outputs:
-        values, side = self.network(parameters.weights, x)
+        if self.fused:
+            values, side = passes.evaluate(self.network, parameters.weights, x, parameters.in_use)
+        else:
+            values, side = self.network(parameters.weights, x)
         if self.output_bound is not None:
             values = self.likelihood.clip(values, self.output_bound, units)
         return Outputs(values, side, parameters.noise)
 
     def draw_from_prior(self, rng: np.random.Generator, size: int) -> Floats:
         noise = self.likelihood.draw_parameters(rng, (size, self.network.outputs))
-        return np.hstack([self.prior.draw(self.network, rng, size), noise.reshape(size, -1)])
+        noise = noise.reshape(size, -1)
+        if self.ladder is None:
+            return np.hstack([self.prior.draw(self.network, rng, size), noise])
+        climbs = self.ladder.draw(rng, size)
+        weights = self.ladder.draw_weights(self.prior, self.network, rng, climbs)
+        return np.hstack(
+            [self.network.flatten(weights), noise, np.round(climbs * self.ladder.speed)]
+        )
 
     def noise_log_prior(self, noise: Array) -> Array:
         if not self.noise_prior:
@@ -93,10 +130,11 @@ class Model:
         return -0.5 * jnp.sum(((noise.ravel() - mean) / sd) ** 2)
 
     def log_prior(self, position: Array) -> Array:
-        own, noise, idle = self._split(position)
+        own, noise, climb, idle = self._split(position)
         return (
             self.prior.log_prob(self.network, own)
             + self.noise_log_prior(noise)
+            + (self.ladder.log_prob(climb) if self.ladder else 0.0)
             - 0.5 * jnp.sum(idle**2)
         )
 

@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from dubito.common.arrays import Tensor, namespace, sigmoid
+import numpy as np
+
+from dubito.common.arrays import Ints, Tensor, namespace, sigmoid
 
 
 def _leaky_relu(x: Tensor, slope: float) -> Tensor:
@@ -90,6 +92,16 @@ class Network:
         ones = self.unflatten(xp.ones(self.size, like.dtype))
         matrices = tuple(matrix / matrix.shape[-1] ** 0.5 for matrix in ones.matrices)
         return self.flatten(Weights(matrices, ones.biases, ones.linear / self.inputs**0.5))
+
+    def width_needed(self) -> Ints:
+        """For each flat weight, how wide the hidden layers must be to hold it."""
+        needed = np.zeros(self.size, int)
+        parts = self.unflatten(needed)
+        for layer, width in enumerate(self.hidden):
+            counts = np.arange(1, width + 1)
+            np.maximum(parts.matrices[layer], counts[:, None], out=parts.matrices[layer])
+            parts.biases[layer][:] = parts.matrices[layer + 1][:] = counts
+        return needed
 
     def __call__(self, weights: Weights, x: Tensor) -> tuple[Tensor, Tensor]:
         """Map (..., inputs, rows) to the outputs and the side outputs, each (..., count, rows)."""

@@ -6,7 +6,7 @@ With several targets, `target` names the one to show; the first is the default.
 from dubito.plots.accuracy import calibration, confusion, predicted_vs_observed, surprises
 from dubito.plots.curves import fit, prior_draws
 from dubito.plots.effects import partial_dependence, relevance
-from dubito.plots.sampling import chains
+from dubito.plots.sampling import chains, width_posterior
 
 __all__ = [
     "calibration",
@@ -18,4 +18,5 @@ __all__ = [
     "prior_draws",
     "relevance",
     "surprises",
+    "width_posterior",
 ]

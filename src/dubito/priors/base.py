@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import NamedTuple, NoReturn
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +14,11 @@ from dubito.common.arrays import Floats
 from dubito.common.specs import Spec
 from dubito.network.network import Network, Weights
 from dubito.priors.assumptions import Assumption
+
+
+class LogMarginal(NamedTuple):
+    density: float
+    tail: float  # of being larger in size
 
 
 @dataclass(frozen=True)
@@ -51,12 +57,39 @@ class Prior(Spec, ABC):
     @abstractmethod
     def _assumption(self, kappa: float) -> Assumption: ...
 
+    def log_marginal(self, weight: float) -> LogMarginal | None:
+        """For a prior whose weights are independent and share one known density."""
+        return None
+
     def identity(self) -> object:
         """What tells this prior from any other, in a form that JSON can hold."""
         return self
 
     def check(self, network: Network) -> None:
         """Refuse a network that the prior cannot serve."""
+
+    @property
+    def follows_fan_in(self) -> bool:
+        """Whether weights are divided by the root of their layer's number of inputs."""
+        return getattr(self, "fan_in", False)
+
+    def unit_coordinates(self, network: Network) -> list[tuple[int, int]]:
+        """Runs of hyperparameters with one for each unit: the hidden layer, and where each starts.
+
+        A sampled width needs them. It also needs a prior that treats a layer's units alike, and
+        that keeps its form when some are left out; any other prior refuses here.
+        """
+        return []
+
+    def normal_coordinates(self, network: Network) -> int:
+        """How many leading coordinates are independent N(0, 1), so that they are easy to redraw."""
+        return 0
+
+    def _refuse_sampled_width(self) -> NoReturn:
+        raise ValueError(
+            f"The prior {self.text()} is defined for one size of network, so the width cannot be "
+            "sampled under it. Give widths in hidden, or use a prior such as 'hierarchical'."
+        )
 
     def draw(self, network: Network, rng: np.random.Generator, size: int) -> Floats:
         """Flat weights, (size, the network's size), drawn from the prior."""

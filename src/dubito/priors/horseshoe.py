@@ -41,6 +41,10 @@ class Horseshoe(ScaledGaussian):
         ]
         return Weights(tuple(matrices), tuple(layers), layers[0])
 
+    def unit_coordinates(self, network: Network) -> list[tuple[int, int]]:
+        ends = accumulate((1 + fan_in for _, fan_in in network.shapes[:-1]), initial=network.size)
+        return [(layer, end + 1) for layer, end in enumerate(list(ends)[1:])]
+
     def hyper_log_prob(self, network: Network, hyper: Array) -> Array:
         """The log of a half-Cauchy variable has the density sech(u) / π."""
         return -jnp.sum(jnp.logaddexp(hyper, -hyper))

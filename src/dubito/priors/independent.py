@@ -6,14 +6,14 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from jax import Array
-from scipy import stats
 
 from dubito.common import checks
 from dubito.common.arrays import Floats
 from dubito.network.network import Network, Weights
 from dubito.priors.assumptions import UNIMODAL, Assumption
-from dubito.priors.base import Prior, fan_in_factor, standard_normal
+from dubito.priors.base import LogMarginal, Prior, fan_in_factor, standard_normal
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,13 @@ class Elementwise(Prior):
         draws = self._distribution().rvs((size, network.size), random_state=rng)
         return draws * np.asarray(fan_in_factor(network, self.fan_in))
 
+    def log_marginal(self, weight: float) -> LogMarginal | None:
+        return None if self.fan_in else LogMarginal(*map(float, self._log_marginal(weight)))
+
+    def _log_marginal(self, weight: float) -> tuple[float, float]:
+        distribution = self._distribution()
+        return distribution.logpdf(weight), distribution.logsf(weight) + np.log(2)
+
     def _assumption(self, kappa: float) -> Assumption:
         if self.fan_in:
             return Assumption(
@@ -65,7 +72,7 @@ class Gaussian(Elementwise):
     scale: float = 1.0
 
     def _distribution(self) -> Any:
-        return stats.norm(scale=self.scale)
+        return scipy.stats.norm(scale=self.scale)
 
     def _weight(self, z: Array) -> Array:
         return self.scale * z
@@ -76,6 +83,9 @@ class Gaussian(Elementwise):
     def log_prob(self, network: Network, position: Array) -> Array:
         return standard_normal(position)
 
+    def normal_coordinates(self, network: Network) -> int:
+        return network.size
+
 
 @dataclass(frozen=True)
 class Laplace(Elementwise):
@@ -84,7 +94,7 @@ class Laplace(Elementwise):
     scale: float = 1.0
 
     def _distribution(self) -> Any:
-        return stats.laplace(scale=self.scale)
+        return scipy.stats.laplace(scale=self.scale)
 
     def _weight(self, z: Array) -> Array:
         return self.scale * z
@@ -94,6 +104,9 @@ class Laplace(Elementwise):
 
     def log_prob(self, network: Network, position: Array) -> Array:
         return -jnp.sum(jnp.abs(position))
+
+    def _log_marginal(self, weight: float) -> tuple[float, float]:
+        return -weight / self.scale - np.log(2 * self.scale), -weight / self.scale
 
 
 @dataclass(frozen=True)
@@ -106,7 +119,7 @@ class HeavyTailed(Elementwise):
 
     def _distribution(self) -> Any:
         df, scale = self._parameters()
-        return stats.t(df, scale=scale)
+        return scipy.stats.t(df, scale=scale)
 
     def _weight(self, z: Array) -> Array:
         return self._parameters()[1] * jnp.sinh(z)
@@ -147,7 +160,7 @@ class Uniform(Elementwise):
     bound: float = 1.0
 
     def _distribution(self) -> Any:
-        return stats.uniform(-self.bound, 2 * self.bound)
+        return scipy.stats.uniform(-self.bound, 2 * self.bound)
 
     def _weight(self, z: Array) -> Array:
         return self.bound * jnp.tanh(z)

@@ -2,8 +2,10 @@
 
 from dubito import priors
 from dubito.common.specs import Registry, exported
-from dubito.priors.auto import Auto
+from dubito.priors.auto import Auto, AutoUnits
 from dubito.priors.base import Prior
 from dubito.priors.scales import SCALE_PRIORS
 
-PRIORS: Registry[Prior] = Registry("prior", [Auto, *exported(priors, Prior)], parts=SCALE_PRIORS)
+PRIORS: Registry[Prior] = Registry(
+    "prior", [Auto, AutoUnits, *exported(priors, Prior)], parts=SCALE_PRIORS
+)

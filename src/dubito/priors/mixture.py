@@ -6,14 +6,15 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from jax import Array
-from scipy import special, stats
+from scipy import special
 
 from dubito.common import checks
 from dubito.common.arrays import Floats
 from dubito.network.network import Network, Weights
 from dubito.priors.assumptions import UNIMODAL, Assumption
-from dubito.priors.base import Sparse, standard_normal
+from dubito.priors.base import LogMarginal, Sparse, standard_normal
 
 _LAST_KNOT, _KNOTS = 12.0, 4096
 
@@ -49,7 +50,9 @@ class GaussianMixture(Sparse):
         low, high = np.zeros_like(z), z * max(self.spike_scale, self.slab_scale)
         for _ in range(70):
             middle = (low + high) / 2
-            short = np.logaddexp(*self._parts(stats.norm.logsf, middle)) > special.log_ndtr(-z)
+            short = np.logaddexp(*self._parts(scipy.stats.norm.logsf, middle)) > special.log_ndtr(
+                -z
+            )
             low, high = np.where(short, middle, low), np.where(short, high, middle)
         return z.astype(np.float32), high.astype(np.float32)
 
@@ -63,6 +66,9 @@ class GaussianMixture(Sparse):
     def log_prob(self, network: Network, position: Array) -> Array:
         return standard_normal(position)
 
+    def normal_coordinates(self, network: Network) -> int:
+        return network.size
+
     def locate(self, network: Network, flat: Array) -> Array:
         z, knots = self._table
         return jnp.sign(flat) * jnp.interp(jnp.abs(flat), knots, z, right="extrapolate")
@@ -73,12 +79,15 @@ class GaussianMixture(Sparse):
         return standard_normal(scaled) - 2 * jnp.sum(jnp.abs(scaled))
 
     def inclusion(self, flat: Floats) -> Floats:
-        spike, slab = self._parts(stats.norm.logpdf, flat)
+        spike, slab = self._parts(scipy.stats.norm.logpdf, flat)
         return special.expit(slab - spike)
 
-    def _assumption(self, kappa: float) -> Assumption:
-        return Assumption(
-            True,
-            UNIMODAL,
-            float(np.logaddexp(*self._parts(stats.norm.logpdf, kappa))),
+    def log_marginal(self, weight: float) -> LogMarginal:
+        density, tail = (
+            float(np.logaddexp(*self._parts(function, weight)))
+            for function in (scipy.stats.norm.logpdf, scipy.stats.norm.logsf)
         )
+        return LogMarginal(density, tail + float(np.log(2)))
+
+    def _assumption(self, kappa: float) -> Assumption:
+        return Assumption(True, UNIMODAL, self.log_marginal(kappa).density)

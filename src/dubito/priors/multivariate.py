@@ -115,6 +115,9 @@ class MultivariateGaussian(Prior):
         shared = 0 if self.factor is None else np.sum(self.factor**2, axis=1)
         return jnp.minimum(super().start_scales(network), np.sqrt(self.diagonal + shared))
 
+    def unit_coordinates(self, network: Network) -> list[tuple[int, int]]:
+        self._refuse_sampled_width()
+
     def _assumption(self, kappa: float) -> Assumption:
         singular = np.zeros(1) if self.factor is None else np.linalg.svd(self.factor)[1]
         least = np.min(self.diagonal) + (singular.min() ** 2 if self._has_full_factor() else 0)

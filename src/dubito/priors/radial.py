@@ -5,8 +5,9 @@ from itertools import accumulate
 
 import jax.numpy as jnp
 import numpy as np
+import scipy
 from jax import Array
-from scipy import special, stats
+from scipy import special
 
 from dubito.common import checks
 from dubito.common.arrays import Floats
@@ -63,13 +64,18 @@ class Radial(ScaledGaussian):
         radii = jnp.log(jnp.concatenate(lengths) / HalfNormal(self.scale).value(jnp.zeros(())))
         return jnp.concatenate([network.flatten(directions), radii])
 
+    def unit_coordinates(self, network: Network) -> list[tuple[int, int]]:
+        self._refuse_sampled_width()
+
     def _assumption(self, kappa: float) -> Assumption:
         # The density of a unit with m parameters is least at a corner of the cube, at κ√m.
         m = np.unique(np.geomspace(2, 1e9, 400).round())
         radius = kappa * np.sqrt(m)
         log_sphere = np.log(2) + m / 2 * np.log(np.pi) - special.gammaln(m / 2)
         log_density = (
-            stats.halfnorm.logpdf(radius, scale=self.scale) - log_sphere - (m - 1) * np.log(radius)
+            scipy.stats.halfnorm.logpdf(radius, scale=self.scale)
+            - log_sphere
+            - (m - 1) * np.log(radius)
         )
         reason = "the density at a corner of the cube falls only exponentially with the width"
         return Assumption(True, reason, float(np.min(log_density / m)))

@@ -40,6 +40,9 @@ class ScaledGaussian(Prior):
     def _assumption(self, kappa: float) -> Assumption:
         return BY_HYPERPRIOR
 
+    def normal_coordinates(self, network: Network) -> int:
+        return network.size
+
     def size(self, network: Network) -> int:
         return network.size + self.hyper_size(network)
 

@@ -54,6 +54,9 @@ class SpikeAndSlab(Sparse):
     def log_prob(self, network: Network, position: Array) -> Array:
         return standard_normal(position)
 
+    def normal_coordinates(self, network: Network) -> int:
+        return network.size
+
     def locate(self, network: Network, flat: Array) -> Array:
         if self.nonzero is None:
             return locate_in_slab(flat, self.slab_weight, self.bound, 0.02 * min(self.bound, 1))
@@ -68,6 +71,9 @@ class SpikeAndSlab(Sparse):
 
     def inclusion(self, flat: Floats) -> Floats:
         return (flat != 0).astype(float)
+
+    def unit_coordinates(self, network: Network) -> list[tuple[int, int]]:
+        return [] if self.nonzero is None else self._refuse_sampled_width()
 
     def _assumption(self, kappa: float) -> Assumption:
         return NO_DENSITY

@@ -64,6 +64,7 @@ def write_report(path: PathLike, model: Any, inputs: pd.DataFrame, y: Any, level
             partial(plots.chains, model),
             "One line for each chain. They should wander, and need not coincide.",
         ),
+        width=_width(model),
         diagnostics=str(model.diagnostics_),
     )
     with replacing(path) as file:
@@ -81,6 +82,13 @@ def _picture(draw: Callable[..., Any], caption: str) -> Picture:
     return Picture(
         f"data:image/svg+xml;base64,{base64.b64encode(content.getvalue()).decode()}", caption
     )
+
+
+def _width(model: Any) -> Picture | None:
+    if (mixing := model.diagnostics_.width) is None:
+        return None
+    caption = mixing.caveat() or "How wide a network the data ask for."
+    return _picture(partial(plots.width_posterior, model), caption)
 
 
 def _accuracy(review: Review, target: int) -> list[Picture]:

@@ -63,6 +63,11 @@ class Adjusted(Sampler):
         )
         return jax.tree.map(jnp.asarray, state)
 
+    def moved_to(self, target: Target, state: State, position: Array) -> State:
+        from blackjax import hmc
+
+        return state._replace(point=hmc.init(position, target.log_density))
+
     def step(
         self, target: Target, state: State, key: Array, progress: Array
     ) -> tuple[State, Array]:
@@ -102,8 +107,8 @@ class NUTS(Adjusted):
         super().__post_init__()
         checks.whole("max_depth", self.max_depth)
 
-    def transitions(self, steps: int) -> int:
-        return max(1, steps // 10 if steps > 100 else steps // 40)
+    def thinning(self, steps: int) -> int:
+        return max(1, steps // 40)
 
     def _move(self, target: Target, state: State, step_size: Array, key: Array) -> tuple[Any, Any]:
         from blackjax import nuts
@@ -128,8 +133,8 @@ class MAMS(Adjusted):
         super().__post_init__()
         checks.whole("max_steps", self.max_steps)
 
-    def transitions(self, steps: int) -> int:
-        return max(1, steps // 10 if steps > 100 else steps // 20)
+    def thinning(self, steps: int) -> int:
+        return max(1, steps // 20)
 
     def _move(self, target: Target, state: State, step_size: Array, key: Array) -> tuple[Any, Any]:
         from blackjax.mcmc import adjusted_mclmc

@@ -18,13 +18,17 @@ class Target(NamedTuple):
     """The distribution to sample, and the number of rows that inform it.
 
     `batches(key, number, size)` picks minibatches, and `estimate(position, batch)` is an unbiased
-    estimate of the log density from one.
+    estimate of the log density from one. `bend(position, batch, direction)` gives that estimate's
+    gradient, and its Hessian times the direction.
     """
 
     log_density: Callable[[Array], Array]
     rows: Array
     batches: Callable[[Array, int, int], Array]
     estimate: Callable[[Array, Array], Array]
+    bend: Callable[[Array, Array, Array], tuple[Array, Array]]
+    # Given the position, evens out a figure for each coordinate among those that may swap roles.
+    pool: Callable[[Array, Array], Array] = lambda _, values: values
 
 
 @dataclass(frozen=True)
@@ -55,9 +59,17 @@ class Sampler(Spec, ABC):
         `progress` is the share of the tuning that is done. From 1 on, nothing may adapt.
         """
 
+    def moved_to(self, target: Target, state: Any, position: Array) -> Any:
+        """The state at another position, with its tuning kept."""
+        return state._replace(position=position)
+
     def transitions(self, steps: int) -> int:
-        """How many transitions stand for that many of an effort's steps."""
+        """How many transitions of the tuning stand for that many of an effort's steps."""
         return max(1, steps // 10)
+
+    def thinning(self, steps: int) -> int:
+        """The same for the transitions between two draws."""
+        return self.transitions(steps)
 
 
 def choose(condition: Array, if_true: Tree, if_false: Tree) -> Tree:

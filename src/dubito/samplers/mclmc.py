@@ -1,12 +1,12 @@
 """Unadjusted microcanonical Langevin Monte Carlo (Robnik and Seljak), tuned as it runs.
 
-The integrator is BlackJAX's. Its stock kernel and tuner are not used: the kernel draws two noise
-vectors a step, which costs about as much as a small network's gradient, and the tuner cannot be
-run in chunks.
+The tests hold the integrator to BlackJAX's. This one joins the half kicks of neighbouring steps and
+needs two sums a step, which matters when a gradient takes 100 microseconds. BlackJAX's kernel also
+draws two noise vectors a step, and its tuner cannot be run in chunks.
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,16 +21,22 @@ _DECOHERENCE = 2.0  # the momentum's memory, in units of √dimension
 _BLOWN_UP = 100.0  # times the energy-variance target
 
 
+class Point(NamedTuple):
+    position: Array
+    momentum: Array  # of length 1
+    log_density: Array  # NaN until the first step has evaluated it
+    gradient: Array
+
+
 class State(NamedTuple):
-    point: Any  # BlackJAX's IntegratorState
+    point: Point
     step_size: Array
     squared_gradient: Array  # a running mean, for each coordinate
     caution: Array  # below 1 for a few transitions after one has blown up
 
     @property
     def position(self) -> Array:
-        position: Array = self.point.position
-        return position
+        return self.point.position
 
 
 @dataclass(frozen=True)
@@ -38,7 +44,7 @@ class MCLMC(Sampler):
     """Fast, with a small bias that shrinks with the step size.
 
     `energy_variance` is the variance of the energy error, per step and dimension, that the step
-    size is tuned to. By default it is 5e-6 times the smaller of the rows and the dimension, kept
+    size is tuned to. By default it is 3e-6 times the smaller of the rows and the dimension, kept
     between 1e-4 and 7e-3. Only the directions that the data constrain carry energy error, and
     there are no more of those than rows.
     """
@@ -50,11 +56,9 @@ class MCLMC(Sampler):
             checks.positive("energy_variance", self.energy_variance)
 
     def start(self, target: Target, position: Array, key: Array) -> State:
-        from blackjax.mcmc.integrators import IntegratorState
-
         # The first step evaluates the density. Doing so here would compile the gradient twice.
         zero = jnp.zeros_like(position)
-        point = IntegratorState(position, zero, jnp.float32(jnp.nan), zero)
+        point = Point(position, zero, jnp.float32(jnp.nan), zero)
         return State(point, jnp.float32(_FIRST_STEP_SIZE), jnp.ones_like(position), jnp.float32(1))
 
     def step(
@@ -77,6 +81,7 @@ class MCLMC(Sampler):
         rate = jnp.where(progress < 0.8, 0.5, 0.15)
         change = jnp.where(sound, jnp.clip((1 - excess) / 10, -0.6, 0.1), -1.0)
         change = jnp.where(sound & (excess < 1e-3), 0.4, change)
+        squared_gradient = target.pool(point.position, squared_gradient)
         drift = jnp.where(sound, jnp.maximum(squared_gradient, 0.3) - state.squared_gradient, 0)
         tuned = State(
             point,
@@ -89,10 +94,14 @@ class MCLMC(Sampler):
         frozen = state._replace(point=point, caution=jnp.maximum(caution, 1 / 64))
         return choose(progress < 1, tuned, frozen), ~sound
 
+    def moved_to(self, target: Target, state: State, position: Array) -> State:
+        unknown = Point(position, state.point.momentum, jnp.float32(jnp.nan), 0 * position)
+        return state._replace(point=unknown)
+
     def _energy_target(self, rows: Array, dimension: int) -> Array | float:
         if self.energy_variance is not None:
             return self.energy_variance
-        return jnp.clip(5e-6 * jnp.minimum(rows, dimension), 1e-4, 7e-3)
+        return jnp.clip(3e-6 * jnp.minimum(rows, dimension), 1e-4, 7e-3)
 
 
 def preconditioner(state: State) -> Array:
@@ -109,22 +118,47 @@ def _unit(vector: Array) -> Array:
     return vector * jax.lax.rsqrt(jnp.sum(vector**2))
 
 
+def _turn(slope: Array, along: Array, time: Array, dimension: int) -> tuple[Array, Array, Array]:
+    """The exact kick, for a gradient of length `slope` at the cosine `along` to the momentum.
+
+    Return the new momentum's multiples of the gradient and of the old one, and the energy gained.
+    """
+    angle = time * slope / (dimension - 1)
+    rest = -jnp.expm1(-angle)
+    shortfall = (1 - along) * rest * (1 - rest / 2)
+    of_gradient = rest * (1 - (1 - along) * rest / 2) / slope
+    gained = (dimension - 1) * (angle + jnp.log1p(-shortfall))
+    return of_gradient / (1 - shortfall), (1 - rest) / (1 - shortfall), gained
+
+
 def _integrate(
-    target: Target, point: Any, step_size: Array, inverse_mass: Array
-) -> tuple[Any, Array, Array]:
+    target: Target, point: Point, step_size: Array, inverse_mass: Array
+) -> tuple[Point, Array, Array]:
     """Return the end point, each step's energy error and the mean squared gradient."""
-    from blackjax.mcmc.integrators import isokinetic_velocity_verlet
+    scale, dimension = jnp.sqrt(inverse_mass), point.position.size
+    fresh = (jnp.arange(_STEPS) == 0) & jnp.isnan(point.log_density)
+    drifts = jnp.where(fresh, 0, step_size)
+    arriving, leaving = jnp.pad(drifts, (1, 0)) / 2, jnp.pad(drifts, (0, 1)) / 2
 
-    leapfrog = isokinetic_velocity_verlet(target.log_density, inverse_mass)
+    def kick(point: Point, time: Array) -> tuple[Point, Array]:
+        force = scale * point.gradient
+        slope = jnp.sqrt(jnp.sum(force**2)) + 1e-20
+        along = jnp.sum(force * point.momentum) / slope
+        of_force, of_old, _ = _turn(slope, along, time, dimension)
+        kicked = point._replace(momentum=of_force * force + of_old * point.momentum)
+        return kicked, jnp.stack([slope, along, point.log_density])
 
-    def advance(carry: tuple[Any, Array], _: None) -> tuple[tuple[Any, Array], Array]:
+    def advance(carry: tuple[Point, Array], times: Array) -> tuple[tuple[Point, Array], Array]:
         before, total = carry
-        fresh = jnp.isnan(before.logdensity)
-        after, kinetic_change = leapfrog(before, jnp.where(fresh, 0, step_size))
-        error = kinetic_change - (after.logdensity - before.logdensity)
-        error = jnp.where(fresh, 0 * after.logdensity, error)
-        return (after, total + after.logdensity_grad**2), error
+        position = before.position + times[0] * scale * before.momentum
+        log_density, gradient = jax.value_and_grad(target.log_density)(position)
+        after, record = kick(Point(position, before.momentum, log_density, gradient), times[1])
+        return (after, total + gradient**2), record
 
-    first = (point, jnp.zeros_like(point.position))
-    (point, total), errors = jax.lax.scan(advance, first, length=_STEPS)
-    return point, errors, total / _STEPS
+    point, first = kick(point, leaving[0])
+    times = jnp.stack([drifts, (arriving + leaving)[1:]], axis=1)
+    (point, total), records = jax.lax.scan(advance, (point, jnp.zeros(dimension)), times)
+    slope, along, log_density = jnp.vstack([first, records]).T
+    halfway, whole = (_turn(slope, along, t, dimension)[2] for t in (arriving, arriving + leaving))
+    errors = (whole - halfway)[:-1] + halfway[1:] - jnp.diff(log_density)
+    return point, jnp.where(fresh, 0 * log_density[1:], errors), total / _STEPS

@@ -115,11 +115,7 @@ class Stochastic(Sampler):
         batches = target.batches(key, 4, self.batch_size)
 
         def probe(direction: Array, batch: Array) -> tuple[Array, tuple[Array, Array]]:
-            slope, change = jax.jvp(
-                lambda position: jax.grad(target.estimate)(position, batch),
-                (state.position,),
-                (state.scale * direction,),
-            )
+            slope, change = target.bend(state.position, batch, state.scale * direction)
             length = jnp.linalg.norm(state.scale * change) + 1e-12
             turned = direction - state.scale * change / length
             return turned / (jnp.linalg.norm(turned) + 1e-12), (slope, length)
@@ -129,7 +125,7 @@ class Stochastic(Sampler):
         noise = jnp.var(slopes @ (state.scale * stiffest), ddof=1)
         rate = jnp.where(state.curvature == 0, 1, jnp.where(progress < 0.7, 0.2, 0.05))
         squared = state.squared_gradient + 0.3 * rate * (
-            jnp.mean(slopes**2, 0) - state.squared_gradient
+            target.pool(state.position, jnp.mean(slopes**2, 0)) - state.squared_gradient
         )
         scale = jnp.maximum(squared, 0.3) ** (-0.25 * self.preconditioned)
         measured = state._replace(

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
 from jax import Array
 
 from dubito.common import checks
@@ -14,7 +13,12 @@ from dubito.samplers.base import Sampler, Target, choose
 _STEPS = 10
 _LEARNING_RATE = 0.02
 _FIRST_SD = 0.01
-_ADAM = optax.scale_by_adam(b2=0.99)
+
+
+def _adam() -> Any:
+    import optax  # only when fitting: a model file names its method, and must open quickly
+
+    return optax.scale_by_adam(b2=0.99)
 
 
 class Approximation(NamedTuple):
@@ -66,12 +70,15 @@ class VI(Sampler):
         return self.batch_size
 
     def transitions(self, steps: int) -> int:
-        return steps // _STEPS * 2 if steps > 100 else 1
+        return steps // _STEPS * 2
+
+    def thinning(self, steps: int) -> int:
+        return 1
 
     def start(self, target: Target, position: Array, key: Array) -> State:
         factor = 0.1 * jax.random.normal(key, (position.size, self.rank)) / position.size**0.5
         first = Approximation(position, jnp.full_like(position, jnp.log(_FIRST_SD)), factor)
-        return State(position, first, _ADAM.init(first))
+        return State(position, first, _adam().init(first))
 
     def step(
         self, target: Target, state: State, key: Array, progress: Array
@@ -90,7 +97,7 @@ class VI(Sampler):
 
         def improve(state: State, drawn: tuple[Array, Array | None]) -> tuple[State, None]:
             value, gradient = jax.value_and_grad(bound)(state.approximation, *drawn)
-            direction, adam = _ADAM.update(gradient, state.adam)
+            direction, adam = _adam().update(gradient, state.adam)
             moved = jax.tree.map(lambda a, b: a + rate * b, state.approximation, direction)
             sound = jnp.isfinite(value + jnp.sum(gradient.mean**2))
             return choose(sound, State(state.position, moved, adam), state), None

@@ -5,16 +5,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dubito.architectures.lookup import ARCHITECTURES
 from dubito.common.files import PathLike
 from dubito.common.specs import Registry, Spec, to_json, tupled
 from dubito.common.version import VERSION as RELEASE
 from dubito.diagnostics.verdict import Diagnostics
+from dubito.diagnostics.widths import WidthMixing
 from dubito.likelihoods.base import Units
 from dubito.likelihoods.lookup import LIKELIHOODS
 from dubito.methods.lookup import SAMPLERS
 from dubito.model.fitted import Fitted, Targets
 from dubito.model.model import Model
 from dubito.model.posterior import Member, Posterior
+from dubito.model.widths import Widths
 from dubito.network.network import Network
 from dubito.priors.lookup import PRIORS
 from dubito.storage import container, labels
@@ -24,6 +27,7 @@ from dubito.tables.schema import COLUMNS, Schema
 VERSION = 1
 _SUMMARIES = ("relevance", "trace", "conformal_scores")
 _SPEC_ARGUMENTS: dict[str, Registry[Any]] = {
+    "hidden": ARCHITECTURES,
     "prior": PRIORS,
     "likelihood": LIKELIHOODS,
     "method": SAMPLERS,
@@ -57,6 +61,8 @@ def save(path: PathLike, arguments: dict[str, Any], fitted: Fitted) -> None:
     arrays |= {f"units/{name}": value for name, value in posterior.units._asdict().items()}
     arrays |= {f"footprint/{name}": value for name, value in fitted.footprint._asdict().items()}
     arrays |= {name: value for name in _SUMMARIES if (value := getattr(fitted, name)) is not None}
+    if fitted.widths is not None:
+        arrays |= {f"widths/{name}": value for name, value in fitted.widths._asdict().items()}
     container.write(path, "model", VERSION, header, arrays)
 
 
@@ -77,15 +83,20 @@ def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
         for index, record in enumerate(header["models"])
     )
     classes = header["classes"] and labels.from_json(header["classes"])
+    diagnostics, widths = header["diagnostics"], None
+    if diagnostics.get("width"):
+        diagnostics["width"] = WidthMixing(**diagnostics["width"])
+        widths = Widths(*(arrays[f"widths/{name}"] for name in Widths._fields))
     fitted = Fitted(
         Schema(tuple(map(COLUMNS.from_json, header["columns"])), header["named_columns"]),
         Targets(tuple(header["targets"]), header["flat_target"], classes),
         Posterior(members, Units(*(arrays[f"units/{name}"] for name in Units._fields))),
-        Diagnostics(**header["diagnostics"]),
+        Diagnostics(**diagnostics),
         header["rows"],
         header["weight"],
         header["fingerprint"],
         Footprint(*(arrays[f"footprint/{name}"] for name in Footprint._fields)),
+        widths=widths,
         **{name: arrays[name] for name in _SUMMARIES if name in arrays},
     )
     arguments = {

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from scipy.special import ndtr, ndtri
-from scipy.stats import rankdata
 
 from dubito.common.arrays import Floats
 
@@ -22,7 +22,7 @@ class Footprint(NamedTuple):
     def of(cls, x: Floats, weight: Floats) -> "Footprint":
         if len(x) > _MOST_ROWS or np.ptp(weight) > 0:
             x = x[np.random.default_rng(0).choice(len(x), _MOST_ROWS, p=weight / weight.sum())]
-        scores = ndtri(rankdata(x, axis=0) / (len(x) + 1))
+        scores = ndtri(scipy.stats.rankdata(x, axis=0) / (len(x) + 1))
         scores -= scores.mean(axis=0)
         scores /= np.linalg.norm(scores, axis=0) + 1e-12
         _, singular, directions = np.linalg.svd(scores, full_matrices=False)

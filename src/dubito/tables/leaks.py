@@ -1,7 +1,7 @@
 """Notice inputs that give the target away."""
 
 import numpy as np
-from scipy.stats import rankdata
+import scipy
 
 from dubito.common.arrays import Floats
 
@@ -29,7 +29,10 @@ def find_leak(blocks: dict[str, Floats], y: Floats, classes: bool) -> list[str]:
 
 
 def _same_order(x: Floats, y: Floats) -> bool:
-    return bool(np.ptp(x) > 0 and np.corrcoef(rankdata(x), rankdata(y))[0, 1] ** 2 > 1 - 1e-5)
+    return bool(
+        np.ptp(x) > 0
+        and np.corrcoef(scipy.stats.rankdata(x), scipy.stats.rankdata(y))[0, 1] ** 2 > 1 - 1e-5
+    )
 
 
 def _separates(block: Floats, y: Floats) -> bool:

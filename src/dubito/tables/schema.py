@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise, starmap
 from typing import Any
 
@@ -13,13 +13,14 @@ from dubito.common import checks, notes
 from dubito.common.arrays import Floats
 from dubito.common.specs import Registry
 from dubito.tables import limits
-from dubito.tables.cells.interpret import DATE_ORDER, interpret
+from dubito.tables.cells.interpret import DATE_ORDER, interpret, to_numbers
 from dubito.tables.cells.text import Conventions
 from dubito.tables.columns.base import Column, Ignored
 from dubito.tables.columns.category import Category
 from dubito.tables.columns.choice import fit_column
 from dubito.tables.columns.date import Date
 from dubito.tables.columns.number import Number
+from dubito.tables.columns.offsets import find_offsets
 from dubito.tables.frames import as_frame, find_columns
 from dubito.tables.inputs import Gap, Inputs
 
@@ -44,12 +45,13 @@ class Schema:
         """Return the schema, and the training rows' features for each column in use.
 
         `kinds` overrides the guess for columns given by name or position. With `enrich`, a skewed
-        number gets a second, log-like feature.
+        number gets a second, log-like feature, and one whose exact values act as labels gets
+        their effects.
         """
         limits.check_shape(*frame.shape)
         given = [frame.columns[k] if k in range(frame.shape[1]) else str(k) for k in kinds]
         kinds = dict(zip(find_columns(frame.columns, given), kinds.values(), strict=True))
-        columns, features = [], {}
+        columns, features, numbers = [], {}, {}
         for name, raw in frame.items():
             values = interpret(raw, name, Conventions(), kinds.get(name))
             order = values.attrs.get(DATE_ORDER) or frame.attrs.get(DATE_ORDER)
@@ -65,6 +67,15 @@ class Schema:
             columns.append(column)
             if not isinstance(column, Ignored):
                 features[name] = column.encode_training(values, targets)
+            if isinstance(column, Number) and enrich and standardize and targets.shape[1] == 1:
+                numbers[name] = to_numbers(values, name)
+        found = find_offsets(numbers, list(features.values()), targets[:, 0]) if numbers else {}
+        for index, column in enumerate(columns):
+            if isinstance(column, Number) and column.name in found:
+                offsets, own = found[column.name]
+                columns[index] = replace(column, offsets=offsets)
+                place = column.guesses().shape[1]
+                features[column.name] = np.insert(features[column.name], place, own, axis=1)
         return cls(tuple(columns), named), features
 
     @property

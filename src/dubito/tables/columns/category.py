@@ -10,6 +10,7 @@ from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Ints
 from dubito.tables.cells.labels import NEW_LABEL, NO_LABEL, match_labels, to_labels
 from dubito.tables.columns.base import Column, Encoded, guess_levels
+from dubito.tables.columns.effects import held_out_effects, level_effects
 
 _MOST_ONE_HOT = 32
 _ONE_HOT_OF_MANY = 8
@@ -34,7 +35,7 @@ class Category(Column):
         effects: tuple[tuple[float, ...], ...] = ()
         if len(levels) > _MOST_ONE_HOT:
             codes = pd.Index(levels).get_indexer(labels)
-            effects = tuple(map(tuple, _effects(codes, targets, len(levels)).tolist()))
+            effects = tuple(map(tuple, level_effects(codes, targets, len(levels)).tolist()))
         missing = int(labels.isna().sum())
         return cls(name, len(labels), missing, levels, tuple(counts.tolist()), effects)
 
@@ -44,13 +45,10 @@ class Category(Column):
         return Encoded(features, unknown | (codes == NEW_LABEL))
 
     def encode_training(self, values: pd.Series, targets: Floats) -> Floats:
-        """Take each row's level effects from other folds, or they would leak its own target."""
-        features, codes = self.encode(values).features, self._codes(values)
-        folds = np.random.default_rng(0).permutation(len(codes)) % _FOLDS
-        for fold in range(_FOLDS if self.effects else 0):
-            effects = _effects(codes[folds != fold], targets[folds != fold], len(self.levels))
-            rows = (folds == fold) & (codes >= 0)
-            features[rows, : len(effects)] = effects.T[codes[rows]]
+        features = self.encode(values).features
+        if self.effects:
+            held_out = held_out_effects(self._codes(values), targets, len(self.levels), _FOLDS)
+            features[:, : len(self.effects)] = held_out
         return features
 
     def grid(self) -> pd.Series:
@@ -88,17 +86,3 @@ class Category(Column):
         if self.effects:
             return np.hstack([np.array(self.effects).T[np.maximum(codes, 0)], features])
         return np.asarray(features)
-
-
-def _effects(codes: Ints, targets: Floats, levels: int) -> Floats:
-    """(targets, levels): the posterior means of a random effect, its variance set by moments."""
-    known = codes >= 0
-    codes, targets = codes[known], targets[known]
-    counts = np.bincount(codes, minlength=levels)
-    effects = []
-    for y in targets.T:
-        means = np.bincount(codes, y, levels) / np.maximum(counts, 1)
-        within = np.sum((y - means[codes]) ** 2) / max(1, len(y) - np.count_nonzero(counts))
-        between = max(np.mean(y**2) - within, 0.01)
-        effects.append(means * counts / (counts + within / between + 1e-9) / between**0.25)
-    return np.array(effects)

@@ -12,6 +12,7 @@ import pandas as pd
 from dubito.common.arrays import Floats
 from dubito.tables.cells.interpret import to_numbers
 from dubito.tables.columns.base import Column, Encoded, guess_levels, warn_if_far
+from dubito.tables.columns.offsets import Offsets, look_up
 
 _FENCE = 4.0  # spans of the central 90% of the distinct values
 _SKEWED = 1.25
@@ -32,6 +33,7 @@ class Number(Column):
     fences: tuple[float, float] | None = None
     # The second feature, (asinh((z - origin) / width) - mean) / sd, as those four numbers.
     bend: tuple[float, float, float, float] | None = None
+    offsets: Offsets | None = None  # the last feature, where exact values act as labels
 
     @classmethod
     def fit(cls, name: str, values: Floats, standardize: bool, enrich: bool) -> "Number":
@@ -85,10 +87,13 @@ class Number(Column):
             z = inside + np.sign(z - inside) * np.log1p(np.abs(z - inside))
         if self.scale != 1:
             z = np.clip(z, -_LARGEST_FEATURE, _LARGEST_FEATURE)
-        if not self.bend:
-            return z[:, None]
-        origin, width, mean, sd = self.bend
-        return np.column_stack([z, (np.arcsinh((z - origin) / width) - mean) / sd])
+        features = [z]
+        if self.bend:
+            origin, width, mean, sd = self.bend
+            features.append((np.arcsinh((z - origin) / width) - mean) / sd)
+        if self.offsets:
+            features.append(look_up(self.offsets, numbers))
+        return np.column_stack(features)
 
 
 def fences(values: Floats) -> tuple[float, float]:

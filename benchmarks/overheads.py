@@ -1,0 +1,134 @@
+"""What sampling, prediction and the commands cost beyond their bare work, on one core (Linux)."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:1])  # before any library starts threads
+
+import jax
+import numpy as np
+import pandas as pd
+
+from benchmarks.common import hardware, load_splits
+from dubito import BNNRegressor
+from dubito.estimators import training
+from dubito.inference.plan import Run
+from dubito.inference.programs import Span
+from dubito.network.fused import passes
+
+SMALL_TABLES = ["boston", "concrete", "energy", "yacht"]
+
+
+def seconds(*functions: Callable[[], Any], repeats: int = 7) -> np.ndarray:
+    """Medians, taken in turn so that a change in the machine's speed hits all alike."""
+
+    def once(function: Callable[[], Any]) -> float:
+        began = time.perf_counter()
+        jax.block_until_ready(function())
+        return time.perf_counter() - began
+
+    return np.median([list(map(once, functions)) for _ in range(repeats)], axis=0)
+
+
+def per_gradient(x: np.ndarray, y: np.ndarray, steps: int) -> tuple[np.ndarray, float]:
+    """Seconds for a step, a bare gradient and one without the fused code; and its operations."""
+    rows, plan, units = training.set_up(BNNRegressor(random_state=0), x, y, None)
+    data = training.as_data(rows, plan.models[0].likelihood, units, True)
+    data = jax.device_put(jax.tree.map(np.float32, data))
+    chain = Run.begin(plan, False).batches[0]
+    model, programs = chain.model, chain.compiled(data)
+    state = programs.start((chain.state.point, chain.seeds), data)
+
+    def bare(fused: bool) -> Callable[[], Any]:
+        gradient = jax.grad(replace(model, fused=fused).log_density)
+
+        def repeated(start: Any, data: Any) -> Any:
+            return jax.lax.fori_loop(0, steps, lambda _, x: x + 1e-9 * gradient(x, data), start)
+
+        return partial(jax.jit(repeated), state.sampler.position[0], data)
+
+    sample = partial(programs.sample, state, data, Span(*np.int32([0, steps // 10, 400, 5])))
+    sizes = [out * fan_in for out, fan_in in model.network.shapes]
+    times = seconds(sample, bare(passes.serves(model.network)), bare(False)) / steps
+    return times, 2 * len(x) * (3 * sum(sizes) - sizes[0])
+
+
+def gradients(data: Path) -> None:
+    times = [per_gradient(*load_splits(data, t)[0][:2], 500)[0] for t in SMALL_TABLES]
+    step, bare, plain = np.exp(np.log(times).mean(axis=0))
+    print(f"a step: {step * 1e6:.0f} us, {step / bare:.2f} bare gradients")
+    print(f"a gradient without the fused code: {plain / bare:.2f} times as long")
+    rng = np.random.default_rng(0)
+    (_, bare, plain), operations = per_gradient(rng.normal(size=(8000, 8)), rng.random(8000), 50)
+    square = rng.random((1500, 1500), np.float32)
+    peak = 2 * 1500**3 / seconds(lambda: square @ square)[0]
+    print(
+        f"8,000 rows: {operations / bare / peak:.0%} of the {peak / 1e9:.0f} GFLOPS of a matrix "
+        f"product; without the fused code {operations / plain / peak:.0%}"
+    )
+
+
+def intervals(data: Path, rows: int) -> None:
+    x, y, _, _ = load_splits(data, "concrete")[0]
+    model = BNNRegressor(random_state=0).fit(x, y)
+    new = x[np.random.default_rng(0).integers(len(x), size=rows)]
+    forward = partial(model._fitted.posterior.map_rows, lambda out, _: out.values[0])
+    whole, bare = seconds(
+        lambda: model.predict_interval(new), lambda: forward(model._inputs(new), 1), repeats=1
+    )
+    print(f"intervals for {rows:,} rows: {whole:.1f} s, {whole / bare:.2f} times their passes")
+
+
+def commands(data: Path) -> None:
+    folder = Path(tempfile.mkdtemp())
+    environment = os.environ | {"XDG_CACHE_HOME": str(folder)}
+    environment.pop("JAX_COMPILATION_CACHE_DIR", None)
+
+    def python(line: str) -> Callable[[], Any]:
+        command = [sys.executable, *line.replace("DIR", str(folder)).split()]
+        return partial(subprocess.run, command, env=environment, check=True, capture_output=True)
+
+    def fit(table: pd.DataFrame, effort: str) -> float:
+        table.to_csv(folder / "table.csv", index=False)
+        line = (
+            f"-m dubito fit DIR/table.csv --target {table.columns[-1]} -o DIR/m --effort {effort}"
+        )
+        return seconds(python(line), repeats=1)[0]
+
+    for name in SMALL_TABLES:
+        table = pd.read_csv(data / f"{name}.csv").sample(frac=0.9, random_state=0)
+        first, again = fit(table, "quick"), fit(table[:-3], "quick")
+        print(f"fit {name}, quick: {first:.1f} s at a new shape, {again:.1f} s with 3 rows fewer")
+    fit(table, "standard")
+    table[:100].to_csv(folder / "new.csv", index=False)
+    lines = "-c __import__('jax')", "-m dubito --help", "-m dubito predict DIR/m DIR/new.csv"
+    base, helping, predicting = seconds(*map(python, lines), repeats=5)
+    print(
+        f"importing JAX: {base:.2f} s; --help {helping / base:.2f}, predict {predicting / base:.2f}"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of NAME.csv and NAME.splits.json")
+    parser.add_argument("--parts", nargs="+", default=["gradients", "intervals", "commands"])
+    parser.add_argument("--rows", type=int, default=100_000, help="for the intervals")
+    options = parser.parse_args()
+    parts = {"gradients": gradients, "commands": commands}
+    parts["intervals"] = partial(intervals, rows=options.rows)
+    print(hardware())
+    for part in options.parts:
+        parts[part](options.data)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,66 @@
+"""`dubito plan`."""
+
+import math
+import textwrap
+from typing import Annotated, Any
+
+from typer import Option
+
+from dubito.cli.options import AsJson
+from dubito.cli.output import print_json, print_table
+
+
+def plan(
+    rows: Annotated[int, Option(min=2, max=10**15, help="The number of rows, n.")],
+    features: Annotated[int, Option(min=1, max=10**6, help="The number of inputs, d.")],
+    smoothness: Annotated[
+        float, Option(min=0.01, max=100, help="The function's smoothness: 1 allows kinks.")
+    ],
+    prior: Annotated[str | None, Option(help="A prior to hold to the theorems.")] = None,
+    pairs: Annotated[
+        str | None, Option(help="For a composition, each part's smoothness/inputs: 4/3+5/2.")
+    ] = None,
+    p: Annotated[float, Option("--p", help="The Besov class's p; 1 allows jumps.")] = math.inf,
+    json: AsJson = False,
+) -> None:
+    """Show the rate and the network sizes that the theory gives for a table's shape."""
+    from dubito.theory.outlook import outlook
+
+    found = outlook(rows, features, smoothness, prior, pairs, p)
+    if json:
+        print_json(found)
+        return
+    print(f"The error {_falls(found)}")
+    if "compositional" in found:
+        print(f"For the composition, it {_falls(found['compositional'])}")
+    columns = {"depth": "layers", "width": "width", "parameters": "parameters"}
+    columns |= {"nonzero": "nonzero", "bound": "bound", "log_lipschitz": "log Lipschitz"}
+    columns |= {"log_covering_number": "log covering"}
+    lines = [
+        [name, *(_cell(size.get(key)) for key in columns), "" if size["fits"] else "too large"]
+        for name, size in found["sizes"].items()
+    ]
+    print()
+    print_table([["size", *columns.values(), ""], *lines])
+    if prior is not None:
+        print(f"\nKong and Kim's Assumption 1 is {found['prior']['assumption_1']}.")
+    if conditions := found.get("prior", {}).get("shrinkage"):
+        lines = [
+            [c["statement"], "met" if c["holds"] else "not met", c["value"], c["limit"]]
+            for c in conditions
+        ]
+        print_table([["Lee and Lee's Theorem 3, at besov's size", "", "log", "limit"], *lines], 2)
+    print("\n" + textwrap.fill(found["note"], 88))
+
+
+def _falls(rate: dict[str, float]) -> str:
+    return (
+        f"falls as n^-{rate['exponent']:.3g}, which is {rate['rate']:.3g} at this n. "
+        f"Halving it takes {rate['rows_to_halve']:.3g} times the rows."
+    )
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, int) and value < 10**15:
+        return f"{value:,}"
+    return "" if value is None else f"{value:.3g}"

@@ -1,0 +1,1 @@
+"""The papers' experiments, and those that they leave open. `dubito study` runs them."""

@@ -1,0 +1,105 @@
+"""What a study provides, and the loop that runs one and can resume it."""
+
+import io
+import warnings
+import zlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from dubito.common import checks
+from dubito.common.files import replacing
+
+Cell: TypeAlias = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Study(ABC):
+    folder: Path
+    quick: bool = False
+    jobs: int = -1
+
+    @abstractmethod
+    def cells(self) -> Iterator[Cell]:
+        """The settings of each measurement. They are the leading columns of the results."""
+
+    @abstractmethod
+    def measure(self, cell: Cell) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def summary(self, results: pd.DataFrame) -> pd.DataFrame: ...
+
+    @abstractmethod
+    def figures(self, results: pd.DataFrame) -> Iterator[tuple[str, Figure]]: ...
+
+    @property
+    def effort(self) -> str:
+        return "quick" if self.quick else "standard"
+
+
+def generator(*parts: object) -> np.random.Generator:
+    """Seeded by the settings that the data depend on, so that all models get the same rows."""
+    return np.random.default_rng(zlib.crc32(repr(parts).encode()))
+
+
+def run(study: Study, only: Mapping[str, str], say: Callable[[str], None]) -> pd.DataFrame:
+    """Measure the cells that results.csv lacks, saving after each. Return the summary."""
+    every = list(study.cells())
+    for name, value in only.items():
+        checks.one_of("setting", name, every[0])
+        checks.one_of(name, value, dict.fromkeys(str(cell[name]) for cell in every))
+    cells = [cell for cell in every if all(str(cell[k]) == v for k, v in only.items())]
+    if not cells:
+        raise ValueError("No cell has all those settings. Leave one --only out.")
+    study.folder.mkdir(parents=True, exist_ok=True)
+    path, names = study.folder / "results.csv", list(cells[0])
+    done = _read(path, names)
+    missing = [cell for cell in cells if _key(cell, names) not in done]
+    if len(missing) < len(cells):
+        say(f"Resuming: {len(cells) - len(missing)} of {len(cells)} cells are already done.")
+    for number, cell in enumerate(missing, len(cells) - len(missing) + 1):
+        say(f"[{number}/{len(cells)}] " + ", ".join(f"{k} {v}" for k, v in cell.items()))
+        with warnings.catch_warnings(action="ignore"):  # the results hold each fit's verdict
+            done[_key(cell, names)] = cell | study.measure(cell)
+        _write(path, pd.DataFrame(done.values()).to_csv(index=False).encode())
+
+    results = pd.DataFrame([done[_key(cell, names)] | cell for cell in cells])
+    summary = study.summary(results)
+    _write(study.folder / "summary.csv", summary.to_csv(index=False).encode())
+    for name, figure in study.figures(results):
+        content = io.BytesIO()
+        figure.savefig(content, format="png", dpi=100, metadata={"Software": None})
+        _write(study.folder / f"{name}.png", content.getvalue())
+    return summary
+
+
+def panels(rows: int, columns: int, height: float = 2.9) -> tuple[Figure, Any]:
+    figure = Figure((3.5 * columns, height * rows), layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False)
+
+
+def _key(cell: Cell, names: list[str]) -> tuple[str, ...]:
+    return tuple(str(cell[name]) for name in names)
+
+
+def _read(path: Path, names: list[str]) -> dict[tuple[str, ...], Cell]:
+    if not path.exists():
+        return {}
+    try:
+        table = pd.read_csv(path, dtype=dict.fromkeys(names, str), float_precision="round_trip")
+    except ValueError:
+        table = pd.DataFrame()
+    if list(table.columns[: len(names)]) != names:
+        raise ValueError(f"{path} holds something other than this study. Choose another --out.")
+    return {_key(row, names): row for row in table.to_dict("records")}
+
+
+def _write(path: Path, content: bytes) -> None:
+    with replacing(path) as file:
+        file.write(content)

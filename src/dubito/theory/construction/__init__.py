@@ -1,0 +1,1 @@
+"""The network of Kong and Kim's Theorem 1, lemma by lemma. `docs/construction.md` is its guide."""
