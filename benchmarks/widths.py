@@ -55,11 +55,11 @@ def keys(case: str, splits: int) -> Iterator[dict[str, Any]]:
     tables, hiddens, more = {
         "search": (["concrete", "energy", "yacht", *list(CURVES)[1:4]], [*FIXED, "adaptive"], {}),
         "ends": (
-            ["noisy sine", "beta 0.5"],
+            ["noisy sine", "beta 1.5"],
             [f"adaptive:penalty={p},start={s}" for p in (0.04, 0.1) for s in (1, 64)],
-            {"draws": 300},
+            {"draws": 200},
         ),
-        "penalty": (["line", "energy"], [f"adaptive:penalty={p}" for p in (0.02, 0.04, 0.1)], {}),
+        "penalty": (["line", "energy"], [f"adaptive:penalty={p}" for p in (0.02, 0.04, 0.06)], {}),
     }[case]
     for table, split, hidden in product(tables, range(splits), hiddens):
         yield {"case": case, "table": table, "split": split, "hidden": hidden} | more

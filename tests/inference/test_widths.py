@@ -18,6 +18,7 @@ from dubito.cli.app import app
 from dubito.common.notes import Note
 from dubito.inference import width_moves
 from dubito.inference.programs import programs
+from dubito.studies.truths import blocks
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(piled|not mixed)")
 X = np.linspace(-2, 2, 8)[:, None]
@@ -161,15 +162,16 @@ def test_a_jump_without_its_hastings_factor_fails(expected, monkeypatch):
 @pytest.mark.parametrize(
     ("prior", "draw"),
     [
-        (priors.Laplace(0.7), lambda rng, shape, _: rng.laplace(0, 0.7, shape)),
+        (priors.Laplace(), lambda rng, shape, _: rng.laplace(0, 1, shape)),
         (priors.Gaussian(fan_in=True), lambda rng, shape, k: rng.normal(0, k**-0.5, shape)),
     ],
 )
 def test_a_width_for_each_layer(prior, draw):
     rng, pairs = np.random.default_rng(0), np.array(list(np.ndindex(3, 3))) + 1
-    each = [regression(outputs(pair, lambda *a: draw(rng, *a), 10**6)) for pair in pairs]
+    each = [1.2 * regression(outputs(pair, lambda *a: draw(rng, *a), 3 * 10**6)) for pair in pairs]
     joint = posterior_of(width_prior(pairs, 0.35).sum(axis=1), each).reshape(3, 3)
-    model = tiny(Adaptive(2, 3, 0.35, per_layer=True), prior=prior).fit(X, Y)
+    model = tiny(Adaptive(2, 3, 0.35, per_layer=True), prior=prior)
+    model.fit(X, Y, sample_weight=np.full(8, 1.2))
     assert distance(model.layer_width_posterior_[1], joint.sum(axis=1)) < 0.05
     assert distance(model.layer_width_posterior_[2], joint.sum(axis=0)) < 0.05
 
@@ -191,8 +193,9 @@ def test_priors_with_a_scale_for_each_unit(prior):
 def test_classification():
     rng, widths, labels = np.random.default_rng(0), np.arange(1, 6), Y > 0
     logits = [outputs([r], lambda shape, _: rng.normal(0, 2, shape)) for r in widths]
-    each = [special.log_expit(np.where(labels, z, -z)).sum(axis=1) for z in logits]
-    model = BNNClassifier(Adaptive(1, 5, 0.3), prior=priors.Gaussian(2), **SETTINGS).fit(X, labels)
+    each = [3 * special.log_expit(np.where(labels, z, -z)).sum(axis=1) for z in logits]
+    model = BNNClassifier(Adaptive(1, 5, 0.3), prior=priors.Gaussian(2), **SETTINGS)
+    model.fit(X, labels, sample_weight=np.full(8, 3))
     assert distance(model.width_posterior_, posterior_of(width_prior(widths, 0.3), each)) < 0.05
 
 
@@ -217,8 +220,6 @@ def test_a_rough_function_gets_over_twice_the_width_of_a_line():
 
 @slow
 def test_blocks_get_a_finer_resolution_than_a_line():
-    from dubito.studies.truths import blocks
-
     model = BNNRegressor(Besov(), likelihood="gaussian", random_state=0)
     line, steps = (
         mean_of(model.fit(*curve(f, 0.3, 400)).resolution_posterior_)

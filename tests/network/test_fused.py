@@ -1,5 +1,8 @@
 """The fused CPU code against the plain network, which JAX differentiates."""
 
+import subprocess
+import sys
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -74,3 +77,16 @@ def test_a_failure_to_set_it_up_is_a_note(monkeypatch):
     monkeypatch.setattr(library, "install", refuse)
     with pytest.warns(Note, match="no executable memory"):
         assert passes._engine.__wrapped__() is None
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("lanes", [4, 16])
+def test_the_code_for_other_processors_agrees_too(lanes):
+    """A process can register its handlers only once."""
+    code = (
+        "import sys, pytest; from dubito.network.fused import library\n"
+        f"library._lanes = lambda features: {lanes}\n"
+        f"sys.exit(pytest.main([{__file__!r}, '-qk', 'values_and_gradients']))"
+    )
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "4 passed" in result.stdout, result.stdout

@@ -15,6 +15,7 @@ from dubito.priors.base import Prior
 from dubito.priors.mixture import GaussianMixture
 from dubito.priors.spike_and_slab import SpikeAndSlab
 
+_MOST_START_COST = 100.0  # nats of prior, at the widest rung that the warm start may use
 _LEAST_SPIKE = 1e-3  # as in the paper's Appendix D
 _TAIL_CONSTANT = 5.0  # Theorem 3's K, which must exceed 4
 
@@ -98,12 +99,11 @@ class Besov(Architecture):
         resolutions = range(LEAST_RESOLUTION, self.max_resolution + 1)
         sizes = [self._at(resolution, rows, size.inputs) for resolution in resolutions]
         log_prior = self._log_prior(rows)
-        plausible = np.flatnonzero(log_prior > log_prior.max() - 8)
         ladder = ResolutionLadder(
             tuple(each.width for each in sizes),
             tuple(log_prior.tolist()),
             1,
-            tuple(np.quantile(plausible, [0.25, 1, 0.5, 0.75], method="nearest").tolist()),
+            (int(np.flatnonzero(log_prior > -_MOST_START_COST)[-1]),),
             tuple(each.nonzero or 0 for each in sizes),
         )
         return Design(hidden, SpikeAndSlab(bound=size.bound), ladder)

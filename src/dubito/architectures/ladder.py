@@ -34,6 +34,7 @@ class Ladder(ABC):
     """Methods take `climb`, the sampler's coordinate for each of the ladder's heights."""
 
     single_units: ClassVar[bool] = False  # whether each rung adds one unit, and changes no other
+    warm_effort: ClassVar[int] = 3  # times a plain network's
 
     widths: tuple[int, ...]
     log_prior: tuple[float, ...]
@@ -49,6 +50,16 @@ class Ladder(ABC):
         self, prior: Prior, network: Network, rng: np.random.Generator, climbs: Floats
     ) -> Weights:
         """From the prior, one network for each row of `climbs`."""
+
+    @abstractmethod
+    def warm_log_prob(self, prior: Prior, network: Network, flat: Array, progress: Array) -> Array:
+        """What stands for the prior in the warm start. It silences what the data do not need."""
+
+    def locate(
+        self, prior: Prior, network: Network, flat: Array, climb: Array
+    ) -> tuple[Array, Array]:
+        """The prior's position and the climb at which a chain begins, after its warm start."""
+        return prior.locate(network, flat), climb
 
     @property
     def resolutions(self) -> tuple[int, ...]:
@@ -126,3 +137,9 @@ class WidthLadder(Ladder):
     ) -> Weights:
         widest = network.unflatten(prior.draw(network, rng, len(climbs)))
         return jax.vmap(partial(self.gated, prior))(widest, jnp.asarray(climbs))
+
+    def warm_log_prob(self, prior: Prior, network: Network, flat: Array, progress: Array) -> Array:
+        """With a group lasso on each unit's outgoing weights, once the fit has taken shape."""
+        later = network.unflatten(flat / prior.start_scales(network)).matrices[1:]
+        lengths = jnp.sqrt(jnp.stack([jnp.sum(matrix**2, axis=0) for matrix in later]) + 1e-6)
+        return prior.warm_log_prob(network, flat) - (progress > 0.4) * jnp.sum(lengths)

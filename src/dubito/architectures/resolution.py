@@ -12,14 +12,17 @@ from dubito.architectures.ladder import Ladder
 from dubito.common.arrays import Floats
 from dubito.network.network import Network, Weights
 from dubito.priors.base import Prior
-from dubito.priors.spike_and_slab import SpikeAndSlab, slab
+from dubito.priors.spike_and_slab import SpikeAndSlab, locate_in_slab, slab, warm_slab
 
 LEAST_RESOLUTION = 2  # Lemma 6's τ(N) divides by log N
+_LASSO, _KEPT = 0.4, 0.1  # the warm start's pull on a weight, and the size at which one counts
 
 
 @dataclass(frozen=True)
 class ResolutionLadder(Ladder):
     """On each rung, exactly `nonzero` parameters of the narrower network are in the slab."""
+
+    warm_effort = 8
 
     nonzero: tuple[int, ...]
 
@@ -28,10 +31,43 @@ class ResolutionLadder(Ladder):
         lower, share = self.place(climb)
         rungs = jnp.minimum(lower + jnp.arange(2), len(self.widths) - 1)
         z = jnp.where(network.width_needed() <= jnp.array(self.widths)[rungs, None], position, 0)
-        ranked = jax.lax.top_k(jnp.pad(jnp.abs(z), ((0, 0), (0, 1))), self.nonzero[-1] + 1)[0]
-        thresholds = jnp.take_along_axis(ranked, jnp.array(self.nonzero)[rungs, None], axis=1)
+        counts = jnp.array(self.nonzero)[rungs, None]
+        thresholds = jnp.take_along_axis(self._ranked(z), counts, axis=1)
         below, above = slab(z, thresholds, prior.bound)
         return network.unflatten(below + share * (above - below))
+
+    def warm_log_prob(self, prior: Prior, network: Network, flat: Array, progress: Array) -> Array:
+        assert isinstance(prior, SpikeAndSlab)
+        return warm_slab(flat, prior.bound, _LASSO)
+
+    def locate(
+        self, prior: Prior, network: Network, flat: Array, climb: Array
+    ) -> tuple[Array, Array]:
+        """The lowest rung that holds the weights that the warm start kept.
+
+        A chain changes rung too slowly to be left to find the right region from any start.
+        """
+        assert isinstance(prior, SpikeAndSlab)
+        weights = network.unflatten(flat)
+        matrices, biases = list(weights.matrices), list(weights.biases)
+        for layer in range(len(network.hidden)):
+            order = jnp.argsort(-jnp.max(jnp.abs(matrices[layer + 1]), axis=0))
+            matrices[layer], biases[layer] = matrices[layer][order], biases[layer][order]
+            matrices[layer + 1] = matrices[layer + 1][:, order]
+        flat = network.flatten(Weights(tuple(matrices), tuple(biases), weights.linear))
+        needed, kept = network.width_needed(), jnp.abs(flat) > _KEPT
+        widths, counts = jnp.array(self.widths), jnp.array(self.nonzero)
+        too_small = (widths < jnp.max(needed * kept)) | (counts < kept.sum())
+        rung = jnp.minimum(too_small.sum(), len(widths) - 1)
+        within = needed <= widths[rung]
+        flat = jnp.where(within, flat, 0)
+        cut = self._ranked(flat[None])[0, counts[rung]]
+        position = locate_in_slab(flat, counts[rung] / within.sum(), prior.bound, cut)
+        return position, jnp.full_like(climb, rung / self.speed)
+
+    def _ranked(self, values: Array) -> Array:
+        """The largest sizes in each row, in order: one more of them than are ever nonzero."""
+        return jax.lax.top_k(jnp.pad(jnp.abs(values), ((0, 0), (0, 1))), self.nonzero[-1] + 1)[0]
 
     def draw_weights(
         self, prior: Prior, network: Network, rng: np.random.Generator, climbs: Floats

@@ -30,7 +30,7 @@ class WidthMixing:
         varying = trace[..., np.ptp(trace, axis=(0, 1)) > 0].astype(float)
         if draws < convergence.LEAST_DRAWS:
             rhat, ess = np.inf, float(chains)
-        elif not varying.size:  # one width holds all the mass, as far as the chains can tell
+        elif not varying.size:  # chains from different starts all hold to one width
             rhat, ess = 1.0, float(chains * draws)
         else:
             rhat, ess = convergence.rhat(varying).max(), convergence.ess(varying).min()
@@ -62,5 +62,5 @@ class WidthMixing:
     def __str__(self) -> str:
         return (
             f"R-hat {self.rhat:.2f}, ESS {self.ess:.0f}{'' if self.mixed else ' (not mixed)'}; "
-            f"{self.acceptance:.1%} of jumps accepted"
+            f"accepted {self.acceptance:.1%} of jumps, passed in {self.passages:.1%} of transitions"
         )

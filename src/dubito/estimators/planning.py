@@ -119,8 +119,8 @@ def plan_for(estimator: Any, models: Sequence[Model], chains: int, rows: int) ->
                 "'auto'), or a prior such as 'laplace'."
             )
     schedule = EFFORTS[estimator.effort].schedule(sampler, estimator.draws, rows)
-    if models[0].ladder:
-        schedule = for_sampled_width(schedule, rows * models[0].network.size)
+    if ladder := models[0].ladder:
+        schedule = for_sampled_width(schedule, rows * models[0].network.size, ladder.warm_effort)
     return Plan(tuple(models), sampler, schedule, chains, seed_from(estimator.random_state))
 
 

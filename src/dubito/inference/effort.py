@@ -47,14 +47,14 @@ class Effort(NamedTuple):
         )
 
 
-def for_sampled_width(schedule: Schedule, cells: int) -> Schedule:
+def for_sampled_width(schedule: Schedule, cells: int, warm_effort: int) -> Schedule:
     """Such a transition is several of the sampler's. Small problems, by rows times parameters,
     cost so little that they get more.
     """
     warm_steps, tuning, thinning, draws = schedule
     factor = min(8.0, max(1.0, (_FEW_CELLS / cells) ** 0.5))
     return Schedule(
-        3 * warm_steps, max(1, tuning // 2), max(1, round(factor * thinning / 2)), draws
+        warm_effort * warm_steps, max(1, tuning // 2), max(1, round(factor * thinning / 2)), draws
     )
 
 

@@ -24,7 +24,6 @@ _LEARNING_RATE = 0.03
 _BATCH_LEARNING_RATE = 0.015
 _LEAST_BATCH = 1024
 _HELD_OUT_EVERY = 8
-_PRUNING = 1.0
 _ADAM = optax.scale_by_adam(b2=0.99)
 
 
@@ -77,11 +76,8 @@ def advance(
             key = jax.random.fold_in(jax.random.key(state.held_out), index)
             rows = batches.take(batches.pick(key, 1, size)[0])
         gradient = jax.grad(_objective, argnums=1)(
-            model, state.point, state.held_out, data._replace(rows=rows)
+            model, state.point, state.held_out, data._replace(rows=rows), index / total
         )
-        if model.ladder:
-            pruning = _PRUNING * (index > 0.4 * total)
-            gradient -= pruning * jax.grad(_outgoing_lengths, argnums=1)(model, state.point)
         direction, adam = _ADAM.update(jnp.nan_to_num(gradient, posinf=0, neginf=0), state.adam)
         rate = (_BATCH_LEARNING_RATE if in_batches else _LEARNING_RATE) * jnp.minimum(
             1, 2 * (1 - index / total)
@@ -98,13 +94,7 @@ def _split(model: Model, point: Array) -> tuple[Array, Array]:
     return prior.start_center(network) + scaled * prior.start_scales(network), rest
 
 
-def _outgoing_lengths(model: Model, point: Array) -> Array:
-    """A group lasso. Under it a chain of sampled width starts with needless units silent."""
-    later = model.network.unflatten(point).matrices[1:]
-    return jnp.sum(jnp.sqrt(jnp.stack([jnp.sum(matrix**2, axis=0) for matrix in later]) + 1e-6))
-
-
-def _objective(model: Model, point: Array, held_out: Array, data: Data) -> Array:
+def _objective(model: Model, point: Array, held_out: Array, data: Data, progress: Array) -> Array:
     def of_block(parameters: Parameters, block: Rows, units: Units) -> Array:
         values, side, noise = model.outputs(parameters, block.x, units)
 
@@ -126,5 +116,7 @@ def _objective(model: Model, point: Array, held_out: Array, data: Data) -> Array
         climb, depth = jax.lax.stop_gradient(climb), len(model.network.hidden)
         gated = model.ladder.gated(model.prior, parameters.weights, climb)
         parameters = Parameters(gated, noise, 1.0 * model.ladder.in_use(climb, depth))
-    log_prior = model.prior.warm_log_prob(model.network, flat) + model.noise_log_prior(noise)
-    return log_prior + sum_over_blocks(of_block, parameters, data)
+        log_prior = model.ladder.warm_log_prob(model.prior, model.network, flat, progress)
+    else:
+        log_prior = model.prior.warm_log_prob(model.network, flat)
+    return log_prior + model.noise_log_prior(noise) + sum_over_blocks(of_block, parameters, data)

@@ -64,7 +64,11 @@ def transition(
     state = jax.tree.map(lambda part: part[index] if part.shape == index.shape else part, state)
 
     def pool(position: Array, values: Array) -> Array:
-        return units.pooled(values, ladder.in_use(model.climb(position), depth), width)
+        pooled = units.pooled(values, ladder.in_use(model.climb(position), depth), width)
+        # The climb feels nothing on a rung, and between two it is as stiff as any weight.
+        return model.with_climb(
+            pooled, jnp.full(ladder.heights, pooled[: model.network.size].max())
+        )
 
     def is_between(state: Any) -> Array:
         return ~ladder.on_rung(model.climb(state.position))

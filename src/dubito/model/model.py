@@ -82,7 +82,12 @@ class Model:
 
     def locate(self, flat_weights: Array, rest: Array) -> Array:
         """The position of flat weights, followed by the likelihood's and the ladder's part."""
-        position = jnp.concatenate([self.prior.locate(self.network, flat_weights), rest.ravel()])
+        noise, climb = jnp.split(rest, [rest.size - self.heights])
+        if self.ladder is None:
+            own = self.prior.locate(self.network, flat_weights)
+        else:
+            own, climb = self.ladder.locate(self.prior, self.network, flat_weights, climb)
+        position = jnp.concatenate([own, noise, climb])
         return jnp.pad(position, (0, max(0, _LEAST_DIMENSION - position.size)))
 
     def parameters(self, position: Array) -> Parameters:

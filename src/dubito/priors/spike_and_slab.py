@@ -64,7 +64,7 @@ class SpikeAndSlab(Sparse):
         return locate_in_slab(flat, self.nonzero / network.size, self.bound, cut)
 
     def warm_log_prob(self, network: Network, flat: Array) -> Array:
-        return warm_slab(flat, self.bound)
+        return warm_slab(flat, self.bound, 3 / min(self.bound, 2))
 
     def start_scales(self, network: Network) -> Array:
         return jnp.minimum(super().start_scales(network), self.bound / 2)
@@ -104,7 +104,7 @@ def locate_in_slab(
     return jnp.sign(flat) * jnp.where(jnp.abs(flat) > cut, on, off)
 
 
-def warm_slab(flat: Array, bound: float) -> Array:
+def warm_slab(flat: Array, bound: float, pull: float) -> Array:
     """A lasso, which thins the network before it is cut, and a wall at the bound."""
     outside = jnp.maximum(jnp.abs(flat) / bound - 0.9, 0)
-    return -jnp.sum(3 * jnp.abs(flat) / min(bound, 2) + 1e3 * outside**2)
+    return -jnp.sum(pull * jnp.abs(flat) + 1e3 * outside**2)

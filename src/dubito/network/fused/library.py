@@ -26,11 +26,10 @@ def install() -> Any:
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     features = binding.get_host_cpu_features()
-    lanes = 16 if features.get("avx512f") else 8 if features.get("avx") else 4
     module = ir.Module()
     module.triple = binding.get_process_triple()
     for name, (body, *counts) in _HANDLERS.items():
-        _handler(module, name, body, lanes, counts)
+        _handler(module, name, body, _lanes(features), counts)
     machine = binding.Target.from_triple(module.triple).create_target_machine(
         binding.get_host_cpu_name(), features.flatten(), opt=2, jit=True
     )
@@ -40,6 +39,11 @@ def install() -> Any:
         function = ctypes.CFUNCTYPE(ctypes.c_void_p)(engine.get_function_address(name))
         jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(function), platform="cpu")
     return engine
+
+
+def _lanes(features: Any) -> int:
+    """How many floats a vector register holds."""
+    return 16 if features.get("avx512f") else 8 if features.get("avx") else 4
 
 
 def _handler(
