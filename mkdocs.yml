@@ -12,10 +12,13 @@ nav:
   - Reading the uncertainty: diagnostics.md
   - Priors, likelihoods and methods: models.md
   - How to choose: choosing.md
+  - The network's size: sizes.md
   - Input rules and limits: tables.md
   - Large tables and long runs: large.md
   - Reference: reference.md
   - Model files: model-files.md
   - The papers: papers.md
+  - The network of Theorem 1: construction.md
+  - Studies: studies.md
   - Benchmarks: benchmarks.md
   - Architecture: architecture.md

@@ -3,6 +3,7 @@
 rows       the defaults, from 10,000 to 1,000,000 rows
 inputs     quick effort on 30,000 rows, from 10 to 1,000 inputs
 crossover  the full-batch and the minibatch sampler side by side
+spread     the same at 50,000 rows with two chains, for the model's sd
 ngboost    NGBoost's defaults on 100,000 rows, stopped early if it passes --patience seconds
 loop       fifty fits on tables of changing size, with the resident memory along the way (Linux)
 """
@@ -26,16 +27,19 @@ from benchmarks.common import RESULTS, Results, hardware
 CASES = {
     "rows": [(rows, 10, "auto") for rows in (10_000, 100_000, 1_000_000)],
     "inputs": [(30_000, inputs, "annealed", "quick") for inputs in (10, 100, 1000)],
+    "spread": [(50_000, 10, m, "standard", 2) for m in ("mclmc", "annealed")],
     "crossover": [(rows, 10, m) for rows in (10_000, 50_000) for m in ("mclmc", "annealed")],
 }
 
 
-def measure(rows: int, inputs: int, method: str, effort: str = "standard") -> dict[str, Any]:
+def measure(
+    rows: int, inputs: int, method: str, effort: str = "standard", chains: int | None = None
+) -> dict[str, Any]:
     from dubito import BNNRegressor
 
     x, y = make_friedman1(rows, inputs, noise=1, random_state=0)
     began = time.perf_counter()
-    model = BNNRegressor(method=method, effort=effort, random_state=0).fit(x, y)
+    model = BNNRegressor(method=method, effort=effort, chains=chains, random_state=0).fit(x, y)
     seconds = time.perf_counter() - began
     x_test, truth = make_friedman1(10_000, inputs, random_state=1)
     y_test = truth + np.random.default_rng(2).normal(size=len(truth))
@@ -89,7 +93,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=RESULTS / "scale.jsonl")
     options = parser.parse_args()
     if options.what in CASES:
-        results, names = Results(options.out), ("rows", "inputs", "method", "effort")
+        results, names = Results(options.out), ("rows", "inputs", "method", "effort", "chains")
         records = [
             results.get(dict(zip(names, case, strict=False)), partial(apart, *case))
             for case in CASES[options.what]

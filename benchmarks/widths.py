@@ -69,11 +69,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of NAME.csv and NAME.splits.json")
     parser.add_argument("case", choices=["search", "ends", "penalty"])
+    parser.add_argument("--table", help="leave the others out")
     parser.add_argument("--splits", type=int, default=1)
     parser.add_argument("--out", type=Path, default=RESULTS / "widths.jsonl")
     options = parser.parse_args()
     results, run = Results(options.out), partial(measure, options.data, options.case == "penalty")
-    found = [results.get(key, partial(run, key)) for key in keys(options.case, options.splits)]
+    wanted = [k for k in keys(options.case, options.splits) if options.table in (None, k["table"])]
+    found = [results.get(key, partial(run, key)) for key in wanted]
     means = pd.DataFrame(found).groupby(["table", "hidden"], sort=False).mean(numeric_only=True)
     print(means.drop(columns="split").round(3).to_string())
 

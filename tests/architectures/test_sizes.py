@@ -60,6 +60,7 @@ def test_a_size_too_large_is_refused_with_its_count():
     [
         ({"hidden": "adaptiv"}, "Did you mean 'adaptive'"),
         ({"hidden": "adaptive", "method": "vi"}, "several widths"),
+        ({"hidden": "adaptive", "method": "sghmc"}, "several widths"),
         ({"hidden": "adaptive", "prior": "radial"}, "one size of network"),
         ({"hidden": "adaptive", "prior": "spike_and_slab:nonzero=3"}, "one size of network"),
         ({"hidden": Besov(), "prior": "gaussian"}, "its own spike-and-slab"),

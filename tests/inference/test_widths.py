@@ -105,7 +105,18 @@ def test_it_is_saved_shown_and_drawn(fitted, tmp_path):
     np.testing.assert_array_equal(loaded.predict(X), fitted.predict(X))
     shown = json.loads(CliRunner().invoke(app, ["inspect", str(tmp_path / "m"), "--json"]).stdout)
     assert shown["theorems"]["nearest"] == "Kong and Kim, Theorem 5"
+    found = shown["theorems"]["assumptions"]
+    assert {name for name, text in found.items() if text.startswith("met")} == {
+        "network",
+        "prior",
+        "likelihood",
+        "posterior",
+    }
     assert list(shown["width_posterior"].values()) == list(fitted.width_posterior_)
+    pd.DataFrame({"x0": X[:, 0], "y": Y}).to_csv(tmp_path / "rows.csv", index=False)
+    files = [str(tmp_path / name) for name in ("m", "rows.csv", "page.html")]
+    assert CliRunner().invoke(app, ["report", *files[:2], "-o", files[2]]).exit_code == 0
+    assert "How wide a network" in (tmp_path / "page.html").read_text()
     heights = [bar.get_height() for bar in plots.width_posterior(loaded).patches]
     np.testing.assert_allclose(heights, fitted.width_posterior_)
 
@@ -144,7 +155,7 @@ def test_the_resolution_matches_its_evidence():
 
 
 @slow
-@pytest.mark.parametrize("method", ["nuts", "mams", "sghmc"])
+@pytest.mark.parametrize("method", ["nuts", "mams"])
 def test_other_methods(method, expected):
     model = tiny(Adaptive(2, 4, 0.3), method=method).fit(X, Y)
     assert distance(model.width_posterior_, expected) < 0.05
@@ -180,8 +191,8 @@ def test_a_width_for_each_layer(prior, draw):
 @pytest.mark.parametrize("prior", ["auto", "horseshoe"])
 def test_priors_with_a_scale_for_each_unit(prior):
     """The evidence comes from prior draws, which involve none of the moves."""
-    model, widths = tiny(Adaptive(2, 4, 0.3), prior=prior), np.arange(1, 5)
-    draws, _ = model._prior(X, Y, 600_000)
+    model, widths = tiny(Adaptive(2, 4, 0.3), prior=prior, draws=300), np.arange(1, 5)
+    draws, _ = model._prior(X, Y, 1_500_000)
     member, flat = draws.members[0]
     values = member.network(member.unpack(flat[0]).weights, X.T)[0][:, 0]
     expected = np.bincount(flat[0, :, -1].astype(int), special.softmax(regression(values)))
@@ -193,9 +204,9 @@ def test_priors_with_a_scale_for_each_unit(prior):
 def test_classification():
     rng, widths, labels = np.random.default_rng(0), np.arange(1, 6), Y > 0
     logits = [outputs([r], lambda shape, _: rng.normal(0, 2, shape)) for r in widths]
-    each = [3 * special.log_expit(np.where(labels, z, -z)).sum(axis=1) for z in logits]
+    each = [1.5 * special.log_expit(np.where(labels, z, -z)).sum(axis=1) for z in logits]
     model = BNNClassifier(Adaptive(1, 5, 0.3), prior=priors.Gaussian(2), **SETTINGS)
-    model.fit(X, labels, sample_weight=np.full(8, 3))
+    model.fit(X, labels, sample_weight=np.full(8, 1.5))
     assert distance(model.width_posterior_, posterior_of(width_prior(widths, 0.3), each)) < 0.05
 
 

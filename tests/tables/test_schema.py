@@ -101,3 +101,10 @@ def test_the_order_of_day_and_month_carries_over_from_the_file():
 def test_only_booleans_have_interchangeable_spellings():
     assert match_labels(["TRUE", "0"], ["no", "yes"]) == [1, 0]
     assert match_labels(["No", "m"], ["F", "M"]) == [NEW_LABEL, 1]
+
+
+def test_fractions_where_training_had_percentages_are_warned_of():
+    frame = pd.DataFrame({"share": np.linspace(30, 90, 20)})
+    schema, _ = Schema.fit(frame, True, np.zeros((20, 1)), {})
+    with pytest.warns(UserWarning, match="check the column's units"):
+        schema.encode(frame / 100)

@@ -66,6 +66,9 @@ class Settings:
     ] = "auto"
     chains: Annotated[int | None, Option(help="How many chains to run.")] = None
     draws: Annotated[int | None, Option(help="How many draws each chain keeps.")] = None
+    output_bound: Annotated[
+        float | None, Option(help="Clip the output to this size, as the theorems ask.")
+    ] = None
     jobs: Annotated[int, Option(help="How many cores to use; -1 is all.")] = -1
     max_time: Annotated[float | None, Option(help="Seconds that a fit may take.")] = None
     scheduler: Annotated[

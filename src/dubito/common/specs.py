@@ -101,7 +101,7 @@ class Registry(Generic[S]):
         checks.one_of(self.kind, name, self.classes)
         assert match is not None
         cls = self.classes[name]
-        known = [field.name for field in dataclasses.fields(cls) if field.init]
+        known = [field.name for field in dataclasses.fields(cls)]
         arguments = {}
         for item in filter(None, re.split(r",(?![^(]*\))", match[2] or match[3] or "")):
             key, equals, value = item.partition("=")

@@ -101,16 +101,16 @@ def make_plan(estimator: Any, likelihood: Likelihood, shape: tuple[int, ...], ou
 
 def plan_for(estimator: Any, models: Sequence[Model], chains: int, rows: int) -> Plan:
     """Every prior is continuous in its own coordinates, so the default samplers suit them all."""
-    usual = "mclmc" if rows <= MOST_FULL_BATCH_ROWS else "annealed"
+    usual = "mclmc" if rows <= MOST_FULL_BATCH_ROWS or models[0].ladder else "annealed"
     sampler = SAMPLERS.resolve(usual if is_auto(estimator.method) else estimator.method)
     for model in models:
         model.prior.check(model.network)
         if model.ladder:
             model.prior.unit_coordinates(model.network)
-            if sampler.approximates:
+            if not sampler.moves_widths:
                 raise ValueError(
-                    f"The method {sampler.label()!r} fits a Gaussian, which cannot hold several "
-                    "widths. Use the method 'mclmc' (or 'auto'), or give widths in hidden."
+                    f"The method {sampler.label()!r} cannot weigh several widths against each "
+                    "other. Use 'mclmc' (or 'auto'), 'mams' or 'nuts', or give widths in hidden."
                 )
         if sampler.approximates and isinstance(model.prior, Sparse):
             raise ValueError(

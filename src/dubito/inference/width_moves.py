@@ -24,6 +24,7 @@ from dubito.samplers.base import Sampler, Target, choose
 _JUMPS = 8
 _HARMLESS = (0.004, 0.2)  # the range of sizes below which a jump treats all units alike
 _STAYS = 4  # arrivals on a rung in each transition
+SAMPLER_STEPS = 7  # about what a transition costs, passages and jumps included
 _MOST_GRADIENTS = 4000  # between two rungs; a longer passage is undone
 
 

@@ -34,6 +34,7 @@ class State(NamedTuple):
 @dataclass(frozen=True)
 class Adjusted(Sampler):
     counts_divergences = True
+    moves_widths = True
 
     target_acceptance: float = 0.8
 

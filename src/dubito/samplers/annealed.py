@@ -6,15 +6,14 @@ half of a cycle takes steps as long as the curvature allows. The other half remo
 control variate, from one full gradient at the halfway point, while the steps shrink.
 """
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from dubito.samplers.base import Target
-from dubito.samplers.stochastic import SGHMC, State, Steps, glide
+from dubito.samplers.stochastic import CYCLE_STEPS, SGHMC, State, Steps, Stochastic, glide
 
 _HOT = 0.8  # over the curvature
 _HEAT = 0.02  # the most that the hot step may inflate a variance, for each row
@@ -22,16 +21,17 @@ _COOLING, _COOL_FRICTION = 30.0, 0.25
 
 
 @dataclass(frozen=True)
-class Annealed(SGHMC):
+class Annealed(Stochastic):
     """Preconditioned and cyclical SGHMC with control variates. `step_size` fixes the hot step."""
 
+    friction = SGHMC.friction
     preconditioned = True
 
     batch_size: int = 1024
-    cyclical: bool = field(default=True, init=False, repr=False)
 
-    def arguments(self) -> dict[str, Any]:
-        return {"batch_size": self.batch_size, "step_size": self.step_size}
+    @property
+    def steps(self) -> int:
+        return CYCLE_STEPS
 
     def _sizes(self, state: State, rows: Array) -> Array:
         stable = _HOT / jnp.maximum(state.curvature, 1)

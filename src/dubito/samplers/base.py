@@ -37,6 +37,8 @@ class Sampler(Spec, ABC):
 
     counts_divergences: ClassVar[bool] = False  # whether that is what it rejects
     approximates: ClassVar[bool] = False  # whether it fits a Gaussian instead of sampling
+    # Whether it has `moved_to`. Minibatch steps are too coarse where units fade in and out.
+    moves_widths: ClassVar[bool] = False
 
     @property
     def steps(self) -> int:
@@ -61,7 +63,7 @@ class Sampler(Spec, ABC):
 
     def moved_to(self, target: Target, state: Any, position: Array) -> Any:
         """The state at another position, with its tuning kept."""
-        return state._replace(position=position)
+        raise NotImplementedError
 
     def transitions(self, steps: int) -> int:
         """How many transitions of the tuning stand for that many of an effort's steps."""

@@ -49,6 +49,8 @@ class MCLMC(Sampler):
     there are no more of those than rows.
     """
 
+    moves_widths = True
+
     energy_variance: float | None = None
 
     def __post_init__(self) -> None:

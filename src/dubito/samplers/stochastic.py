@@ -9,6 +9,7 @@ Along a direction of curvature λ and gradient noise V, the step inflates the va
 which a power iteration tracks during the tuning.
 """
 
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
@@ -20,7 +21,7 @@ from jax import Array
 from dubito.common import checks
 from dubito.samplers.base import Sampler, Target, choose
 
-_STEPS, _CYCLE_STEPS = 20, 160
+_STEPS, CYCLE_STEPS = 20, 160
 _WORK = 4  # a minibatch step is cheap, so an effort buys more of them
 _INFLATION = 0.4
 
@@ -44,24 +45,18 @@ class Steps(NamedTuple):
 
 @dataclass(frozen=True)
 class Stochastic(Sampler):
-    """`step_size` fixes h. With `cyclical`, h falls from twice its value to zero between draws."""
+    """`step_size` fixes h."""
 
     friction: ClassVar[float] = 1.0
     preconditioned: ClassVar[bool] = False
 
     batch_size: int = 256
     step_size: float | None = None
-    cyclical: bool = False
 
     def __post_init__(self) -> None:
         checks.whole("batch_size", self.batch_size)
-        checks.flag("cyclical", self.cyclical)
         if self.step_size is not None:
             checks.positive("step_size", self.step_size)
-
-    @property
-    def steps(self) -> int:
-        return _CYCLE_STEPS if self.cyclical else _STEPS
 
     @property
     def minibatch(self) -> int:
@@ -101,15 +96,9 @@ class Stochastic(Sampler):
     ) -> tuple[Array, Array, Array]:
         return glide(jax.grad(target.estimate), state, steps, self.friction)
 
-    def _safe_size(self, state: State) -> Array | float:
-        stiffness = state.curvature / (4 - 2 * self.friction) + state.gradient_noise / (
-            2 * self.friction
-        )
-        return self.step_size or _INFLATION / 2 / jnp.maximum(stiffness, 1)
-
+    @abstractmethod
     def _sizes(self, state: State, rows: Array) -> Array:
-        phase = (jnp.arange(self.steps) + 0.5) / self.steps
-        return self._safe_size(state) * (1 + self.cyclical * jnp.cos(jnp.pi * phase))
+        """h for each step of a transition."""
 
     def _measure(self, target: Target, state: State, key: Array, progress: Array) -> State:
         batches = target.batches(key, 4, self.batch_size)
@@ -125,7 +114,7 @@ class Stochastic(Sampler):
         noise = jnp.var(slopes @ (state.scale * stiffest), ddof=1)
         rate = jnp.where(state.curvature == 0, 1, jnp.where(progress < 0.7, 0.2, 0.05))
         squared = state.squared_gradient + 0.3 * rate * (
-            target.pool(state.position, jnp.mean(slopes**2, 0)) - state.squared_gradient
+            jnp.mean(slopes**2, 0) - state.squared_gradient
         )
         scale = jnp.maximum(squared, 0.3) ** (-0.25 * self.preconditioned)
         measured = state._replace(
@@ -158,19 +147,44 @@ def glide(
 
 
 @dataclass(frozen=True)
-class SGLD(Stochastic):
+class Steady(Stochastic):
+    """With `cyclical`, h falls from twice its value to zero between draws."""
+
+    cyclical: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.flag("cyclical", self.cyclical)
+
+    @property
+    def steps(self) -> int:
+        return CYCLE_STEPS if self.cyclical else _STEPS
+
+    def _safe_size(self, state: State) -> Array | float:
+        stiffness = state.curvature / (4 - 2 * self.friction) + state.gradient_noise / (
+            2 * self.friction
+        )
+        return self.step_size or _INFLATION / 2 / jnp.maximum(stiffness, 1)
+
+    def _sizes(self, state: State, rows: Array) -> Array:
+        phase = (jnp.arange(self.steps) + 0.5) / self.steps
+        return self._safe_size(state) * (1 + self.cyclical * jnp.cos(jnp.pi * phase))
+
+
+@dataclass(frozen=True)
+class SGLD(Steady):
     """Stochastic gradient Langevin dynamics (Welling and Teh, 2011)."""
 
 
 @dataclass(frozen=True)
-class PSGLD(Stochastic):
+class PSGLD(Steady):
     """SGLD with an RMSProp preconditioner (Li et al., 2016), frozen before draws are kept."""
 
     preconditioned = True
 
 
 @dataclass(frozen=True)
-class SGHMC(Stochastic):
+class SGHMC(Steady):
     """Stochastic gradient Hamiltonian Monte Carlo (Chen et al., 2014), with friction 0.1."""
 
     friction = 0.1

@@ -23,7 +23,7 @@ _CASES = {  # from (dimension, smoothness) to resolutions
     (3, 1.5): (2, 3, 4),
 }
 _SHOWN = {"error": "largest error", "width": "width", "depth": "depth"}
-_SHOWN |= {"largest_parameter": "largest parameter (dashed: not rescaled)"}
+_SHOWN |= {"largest_parameter": "largest parameter"}
 
 
 def probes(dim: int, smoothness: float, resolution: int, count: int) -> Floats:
@@ -85,5 +85,6 @@ class Approximation(Study):
                     form = "o-" if rescaled else "--"
                     (line,) = ax.plot(part["M"], part[name], form, color=colour, markersize=4)
                 lines[f"d = {dim}, β = {beta}"] = line
-        style.legend(grid[0, 0], lines.values(), lines)
+        style.legend(grid[0, 1], lines.values(), lines)
+        grid[1, 1].set_title("dashed: without rescaling", fontsize="medium")
         yield "approximation", figure

@@ -43,12 +43,16 @@ _CASES = {
     "logistic": Case(1.5, Holder(1.5), logistic=True),
     "composition": Case(4, Compositional([(4, 3), (4, 2), (5, 3)]), dim=8, hardest_dim=3),  # type: ignore[arg-type]
 }
-_PANELS = {
-    "smoothness": ["beta 0.5", "beta 1.5", "beta 2.5"],
-    "priors, at β = 1.5": ["beta 1.5", "laplace", "hierarchical"],
-    "width, at β = 1.5": ["beta 1.5", "adaptive"],
-    "logistic, at β = 1.5": ["logistic"],
-    "8 inputs (dotted: their rate)": ["composition"],
+_PANELS = {  # each maps its cases to their names in the legend
+    "smoothness": {f"beta {beta}": f"β = {beta}" for beta in (0.5, 1.5, 2.5)},
+    "priors, at β = 1.5": {
+        "beta 1.5": "gaussian",
+        "laplace": "laplace",
+        "hierarchical": "hierarchical",
+    },
+    "width, at β = 1.5": {"beta 1.5": "from theory", "adaptive": "adaptive"},
+    "logistic, at β = 1.5": {"logistic": "probability"},
+    "8 inputs (dotted: their rate)": {"composition": "composition"},
 }
 _SIZES, _QUICK_SIZES = (64, 200, 640, 2000, 6400), (32, 3200)
 _QUICK_CASES = ("beta 0.5", "beta 1.5", "logistic", "composition")
@@ -109,7 +113,7 @@ class Contraction(Study):
     def figures(self, results: pd.DataFrame) -> Iterator[tuple[str, Figure]]:
         shown = [(title, names, "error") for title, names in _PANELS.items()]
         shown.append(("noise variance", _PANELS["smoothness"], "variance_error"))
-        shown = [each for each in shown if results["case"].isin(each[1]).any()]
+        shown = [each for each in shown if results["case"].isin(list(each[1])).any()]
         figure, grid = panels(-(-len(shown) // 3), min(3, len(shown)))
         for ax, (title, names, score) in zip(grid.flat, shown, strict=False):
             style.axes(ax, "rows", score.replace("_", " ")).set(xscale="log", yscale="log")
@@ -117,7 +121,7 @@ class Contraction(Study):
             lines = {}
             for name, colour in zip(names, style.PALETTE, strict=False):
                 if len(own := results[results["case"] == name]):
-                    lines[name] = _draw(ax, own, score, _CASES[name], colour)
+                    lines[names[name]] = _draw(ax, own, score, _CASES[name], colour)
             style.legend(ax, lines.values(), lines)
         for ax in grid.flat[len(shown) :]:
             ax.set_visible(False)
