@@ -9,6 +9,7 @@ from dubito.diagnostics import convergence
 
 _MOST_RHAT = 1.2
 _MOST_AT_LIMIT = 0.1
+_CERTAIN = 0.95
 
 
 @dataclass(frozen=True)
@@ -24,14 +25,16 @@ class WidthMixing:
     highest: float
 
     @classmethod
-    def of(cls, trace: Ints, shares: Floats, acceptance: float, passages: float) -> "WidthMixing":
+    def of(
+        cls, trace: Ints, shares: Floats, prior: Floats, acceptance: float, passages: float
+    ) -> "WidthMixing":
         """`trace` is (chains, draws, heights) and `shares` (chains, heights, rungs)."""
         chains, draws, _ = trace.shape
         varying = trace[..., np.ptp(trace, axis=(0, 1)) > 0].astype(float)
-        if draws < convergence.LEAST_DRAWS:
-            rhat, ess = np.inf, float(chains)
-        elif not varying.size:  # chains from different starts all hold to one width
+        if not varying.size and (shares @ prior).min() > _CERTAIN:  # the prior leaves no choice
             rhat, ess = 1.0, float(chains * draws)
+        elif not varying.size or draws < convergence.LEAST_DRAWS:
+            rhat, ess = np.inf, float(chains)
         else:
             rhat, ess = convergence.rhat(varying).max(), convergence.ess(varying).min()
         top = shares.mean(axis=0)[:, -max(1, shares.shape[-1] // 16) :].sum(axis=-1).max()

@@ -40,5 +40,5 @@ def settle(member: Member, tallies: list[Tally]) -> tuple[Member, Widths, WidthM
     )
     plain = replace(model, network=narrower, ladder=None)
     moves = np.sum([tally.accepted, tally.passages], axis=1) / visits[:, 0].sum()
-    mixing = WidthMixing.of(trace, widths.shares, *moves)
+    mixing = WidthMixing.of(trace, widths.shares, widths.prior, *moves)
     return Member(plain, np.concatenate(kept, axis=-1)), widths, mixing
