@@ -66,7 +66,7 @@ class Table:
         if schema.named:
             names = self.find(column.name for column in schema.used)
         else:
-            positions = cells.columns.drop(fitted.targets.names, errors="ignore")
+            positions = cells.columns.drop(list(fitted.targets.names), errors="ignore")
             names = list(schema.select(pd.DataFrame([positions])).iloc[0])
         pairs = list(zip(names, schema.used, strict=True))
         options = replace(self.options, column_kinds={name: column.kind for name, column in pairs})
