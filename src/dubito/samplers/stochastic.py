@@ -150,6 +150,8 @@ def glide(
 class Steady(Stochastic):
     """With `cyclical`, h falls from twice its value to zero between draws."""
 
+    share: ClassVar[float] = 1.0  # of the step that the tuning's curvature allows
+
     cyclical: bool = False
 
     def __post_init__(self) -> None:
@@ -164,7 +166,7 @@ class Steady(Stochastic):
         stiffness = state.curvature / (4 - 2 * self.friction) + state.gradient_noise / (
             2 * self.friction
         )
-        return self.step_size or _INFLATION / 2 / jnp.maximum(stiffness, 1)
+        return self.step_size or self.share * _INFLATION / 2 / jnp.maximum(stiffness, 1)
 
     def _sizes(self, state: State, rows: Array) -> Array:
         phase = (jnp.arange(self.steps) + 0.5) / self.steps
@@ -188,3 +190,4 @@ class SGHMC(Steady):
     """Stochastic gradient Hamiltonian Monte Carlo (Chen et al., 2014), with friction 0.1."""
 
     friction = 0.1
+    share = 0.3  # with little friction, a sharper region than the tuning met heats it for long
