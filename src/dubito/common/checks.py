@@ -25,6 +25,11 @@ def whole(name: str, value: object, least: int = 1) -> None:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
 
 
+def slope(value: object) -> None:
+    if not (is_number(value) and 0 <= float(value) < 1):  # type: ignore[arg-type]
+        raise ValueError(f"negative_slope must be at least 0 and below 1, not {value!r}.")
+
+
 def flag(name: str, value: object) -> None:
     if value not in (True, False):
         raise ValueError(f"{name} must be True or False, not {value!r}.")

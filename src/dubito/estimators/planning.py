@@ -43,9 +43,7 @@ def check_arguments(estimator: Any) -> None:
     checks.one_of("activation", estimator.activation, ["auto", *ACTIVATIONS])
     checks.flag("standardize", estimator.standardize)
     check_kinds(estimator.column_kinds or {})
-    slope = estimator.negative_slope
-    if not (checks.is_number(slope) and 0 <= slope < 1):
-        raise ValueError(f"negative_slope must be at least 0 and below 1, not {slope!r}.")
+    checks.slope(estimator.negative_slope)
     for name in ("chains", "draws"):
         if getattr(estimator, name) is not None:
             checks.whole(name, getattr(estimator, name))

@@ -27,9 +27,8 @@ def outlook(
         "besov": besov,
         "besov, literal": Besov(smoothness, p, literal=True),
     }
-    result = {"rows": rows, "features": features, "smoothness": smoothness}
-    result |= _rate(rows, features, smoothness)
-    found: dict[str, Any] = dict(result)
+    found: dict[str, Any] = {"rows": rows, "features": features, "smoothness": smoothness}
+    found |= _rate(rows, features, smoothness)
     if pairs is not None:
         architectures["compositional"] = Compositional(pairs)  # type: ignore[arg-type]
         hardest, dimension = rates.hardest_pair(pairs)  # type: ignore[arg-type]

@@ -14,8 +14,7 @@ def check_request(dim: int, smoothness: float, resolution: int, slope: float, de
     checks.whole("dim", dim)
     checks.positive("smoothness", smoothness)
     checks.whole("resolution", resolution, least=2)
-    if not (checks.is_number(slope) and 0 <= slope < 1):
-        raise ValueError(f"negative_slope must be at least 0 and below 1, not {slope!r}.")
+    checks.slope(slope)
     if dim > 3:
         raise ValueError(
             f"The construction is offered for 1 to 3 inputs, not {dim}: its width grows as "
@@ -37,12 +36,12 @@ def _check_rounding(dim: int, smoothness: float, resolution: int, slope: float) 
     The leaks move the strips, which are 1/R wide.
     """
     log_m = math.log(resolution)
-    log_noise = _LOG_EPSILON + (2 * smoothness + 2) * log_m
+    log_noise = log_rounding = _LOG_EPSILON + (2 * smoothness + 2) * log_m
     log_allowed = -2 * smoothness * log_m
     if slope:
         log_noise += dim * log_m + math.log(slope / (1 - slope) ** 2)
         log_allowed -= 2 * log_m
-    if max(log_noise, _LOG_EPSILON + (2 * smoothness + 2) * log_m) > log_allowed:
+    if max(log_noise, log_rounding) > log_allowed:
         raise ValueError(
             f"float64 cannot resolve this network: at resolution {resolution} and smoothness "
             f"{smoothness:g}, its gates would amplify rounding errors past the error of M^(-2β) "
