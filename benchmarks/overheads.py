@@ -2,9 +2,6 @@
 
 import argparse
 import os
-import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -18,6 +15,7 @@ import jax
 import numpy as np
 import pandas as pd
 
+from benchmarks.commands import Shell
 from benchmarks.common import hardware, load_splits
 from dubito import BNNRegressor
 from dubito.estimators import training
@@ -48,7 +46,7 @@ def per_gradient(x: np.ndarray, y: np.ndarray, steps: int) -> tuple[np.ndarray, 
     model, programs = chain.model, chain.compiled(data)
     state = programs.start((chain.state.point, chain.seeds), data)
 
-    def bare(fused: bool) -> Callable[[], Any]:
+    def bare(fused: Any) -> Callable[[], Any]:
         gradient = jax.grad(replace(model, fused=fused).log_density)
 
         def repeated(start: Any, data: Any) -> Any:
@@ -58,7 +56,7 @@ def per_gradient(x: np.ndarray, y: np.ndarray, steps: int) -> tuple[np.ndarray, 
 
     sample = partial(programs.sample, state, data, Span(*np.int32([0, steps // 10, 400, 5])))
     sizes = [out * fan_in for out, fan_in in model.network.shapes]
-    times = seconds(sample, bare(passes.serves(model.network)), bare(False)) / steps
+    times = seconds(sample, bare(passes.code_of(model.network)), bare(None)) / steps
     return times, 2 * len(x) * (3 * sum(sizes) - sizes[0])
 
 
@@ -89,29 +87,11 @@ def intervals(data: Path, rows: int) -> None:
 
 
 def commands(data: Path) -> None:
-    folder = Path(tempfile.mkdtemp())
-    environment = os.environ | {"XDG_CACHE_HOME": str(folder)}
-    environment.pop("JAX_COMPILATION_CACHE_DIR", None)
-
-    def python(line: str) -> Callable[[], Any]:
-        command = [sys.executable, *line.replace("DIR", str(folder)).split()]
-        return partial(subprocess.run, command, env=environment, check=True, capture_output=True)
-
-    def fit(table: pd.DataFrame, effort: str) -> float:
-        table.to_csv(folder / "table.csv", index=False)
-        line = (
-            f"-m dubito fit DIR/table.csv --target {table.columns[-1]} -o DIR/m --effort {effort}"
-        )
-        return seconds(python(line), repeats=1)[0]
-
-    for name in SMALL_TABLES:
-        table = pd.read_csv(data / f"{name}.csv").sample(frac=0.9, random_state=0)
-        first, again = fit(table, "quick"), fit(table[:-3], "quick")
-        print(f"fit {name}, quick: {first:.1f} s at a new shape, {again:.1f} s with 3 rows fewer")
-    fit(table, "standard")
-    table[:100].to_csv(folder / "new.csv", index=False)
-    lines = "-c __import__('jax')", "-m dubito --help", "-m dubito predict DIR/m DIR/new.csv"
-    base, helping, predicting = seconds(*map(python, lines), repeats=5)
+    shell, (x, y, _, _) = Shell(), load_splits(data, "concrete")[0]
+    shell.fit(x, y, "standard")
+    pd.read_csv(shell.folder / "table.csv")[:100].to_csv(shell.folder / "new.csv", index=False)
+    lines = "-c __import__('jax')", "-m dubito --help", "-m dubito predict table.dubito new.csv"
+    base, helping, predicting = seconds(*(partial(shell.python, line) for line in lines), repeats=5)
     print(
         f"importing JAX: {base:.2f} s; --help {helping / base:.2f}, predict {predicting / base:.2f}"
     )

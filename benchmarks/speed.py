@@ -19,6 +19,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from benchmarks.commands import time_quick_fit
 from benchmarks.common import RESULTS, Results, Split, hardware, load_splits, seconds_compiling
 from benchmarks.peers import PEERS
 
@@ -63,6 +64,8 @@ def measure_here(data: Path, table: str, split: int, tool: str, cores: int) -> d
     rows = load_splits(data, table)[split]
     if tool in PEERS:
         result = PEERS[tool](rows, split)
+    elif tool == "command":
+        result = time_quick_fit(rows)
     elif tool == "numpyro":
         result = time_reference(rows, split, cores)
     else:
@@ -73,17 +76,19 @@ def measure_here(data: Path, table: str, split: int, tool: str, cores: int) -> d
 def measure_apart(python: str, data: Path, key: dict[str, Any]) -> dict[str, Any]:
     print("measuring", key, file=sys.stderr)
     command = [python, "-m", "benchmarks.speed", str(data), "--one", json.dumps(key)]
+    began = time.perf_counter()
     printed = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
-    return json.loads(printed.splitlines()[-1])
+    return {"process": time.perf_counter() - began} | json.loads(printed.splitlines()[-1])
 
 
 def report(records: pd.DataFrame) -> None:
     print(hardware())
-    columns = ["nll", "rmse", "seconds", "first fit", "peak MiB"]
-    means = records.groupby(["tool", "table"], sort=False)[columns].mean()
-    print(means.round(2).to_string())
+    columns = ["nll", "rmse", "seconds", "first fit", "process", "again", "peak MiB"]
+    means = records.groupby(["tool", "table"], sort=False)[records.columns.intersection(columns)]
+    print((means := means.mean()).round(2).to_string())
     if "numpyro" in means.index:
-        ratios = means["seconds"].rdiv(means["seconds"]["numpyro"], level="table")
+        times = means[["seconds", "process"]]
+        ratios = times.rdiv(times.loc["numpyro"], level="table")
         print("Times as fast as numpyro, as a geometric mean:")
         print(np.exp(np.log(ratios).groupby("tool").mean()).round(2).to_string())
 
@@ -98,7 +103,7 @@ def plot(records: pd.DataFrame, path: Path) -> None:
     figure, points = Figure((2.6 * len(tables) + 1.2, 2.9), layout="constrained"), {}
     for ax, table in zip(figure.subplots(1, len(tables), squeeze=False)[0], tables, strict=True):
         style.axes(ax, "seconds", "test NLL").set(title=table, xscale="log")
-        for tool, colour in zip(records["tool"].unique(), style.PALETTE, strict=False):
+        for tool, colour in zip(means.index.unique("tool"), style.PALETTE, strict=False):
             if (table, tool) in means.index:
                 is_ours = tool not in (*PEERS, "numpyro")
                 name, form = (f"dubito, {tool}", "o") if is_ours else (tool, "s")
@@ -114,8 +119,8 @@ def main() -> None:
     parser.add_argument(
         "--tools",
         nargs="+",
-        default=["standard", "quick", "numpyro", "ngboost", "gp"],
-        help="efforts and peers; NAME=PYTHON runs one in another environment",
+        default=["standard", "quick", "command", "numpyro", "ngboost", "gp"],
+        help="efforts, command and peers; NAME=PYTHON runs one in another environment",
     )
     parser.add_argument("--splits", type=int, default=4)
     parser.add_argument("--cores", type=int, default=1)

@@ -47,7 +47,7 @@ def test_fit_predict_evaluate_for_a_class(dubito):
     [
         ("fit houses.csv --target prise", "Did you mean 'price'"),
         ("fit nothing.csv --target price", "nothing.csv"),
-        ("fit houses.csv --target price --hidden wide", "--hidden takes widths"),
+        ("fit houses.csv --target price --hidden wide", "or give widths"),
         ("fit houses.csv --target price --task guess", "Choose from 'regression'"),
         ("fit houses.csv --target price -o no/where", "does not exist"),
         ("fit houses.csv --target price -o houses.csv", "overwrite an input"),

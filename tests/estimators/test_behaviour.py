@@ -109,3 +109,11 @@ def test_the_classifier_learns_labels(classifier):
 def test_bad_arguments_are_named(houses, arguments, message):
     with pytest.raises(ValueError, match=message):
         BNNRegressor(**arguments).fit(*houses)
+
+
+def test_fine_structure_is_not_taken_for_noise():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, (400, 1))
+    truth = np.sin(20 * x[:, 0])
+    model = BNNRegressor(random_state=0).fit(x, truth + 0.1 * rng.normal(size=400))
+    assert np.sqrt(np.mean((model.predict(x) - truth) ** 2)) < 0.08

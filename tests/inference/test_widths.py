@@ -17,7 +17,7 @@ from dubito.architectures import Adaptive, Besov
 from dubito.cli.app import app
 from dubito.common.notes import Note
 from dubito.inference import width_moves
-from dubito.inference.programs import programs
+from dubito.inference.programs import _recent
 from dubito.studies.truths import blocks
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(piled|not mixed)")
@@ -164,7 +164,7 @@ def test_other_methods(method, expected):
 @slow
 def test_a_jump_without_its_hastings_factor_fails(expected, monkeypatch):
     monkeypatch.setattr(width_moves, "_log_subsets", lambda narrow, width: 0.0)
-    programs.cache_clear()
+    _recent.cache_clear()
     model = tiny(Adaptive(2, 4, 0.3, start=2)).fit(X, Y)
     assert distance(model.width_posterior_, expected) > 0.1
 

@@ -10,6 +10,7 @@ CONTINUOUS = [
     likelihoods.Gaussian(),
     likelihoods.Gaussian(0.7),
     likelihoods.Heteroscedastic(),
+    likelihoods.NormalMixture(),
     likelihoods.StudentT(),
     likelihoods.LogNormal(),
 ]
@@ -17,7 +18,8 @@ CONTINUOUS = [
 
 def some_outputs(likelihood, draws=3, rows=4):
     rng = np.random.default_rng(0)
-    values, side = rng.normal(0, 0.5, size=(2, draws, 1, rows))
+    values = rng.normal(0, 0.5, size=(draws, 1, rows))
+    side = rng.normal(0, 3, size=(draws, likelihood.side_outputs or 1, rows))
     return Outputs(values, side, rng.normal(0, 0.3, size=(draws, 1, likelihood.parameter_count)))
 
 

@@ -62,3 +62,33 @@ def test_counts_match_scipy(likelihood, log_mean):
 def test_a_target_outside_the_support_is_refused_by_row(name, value):
     with pytest.raises(ValueError, match=f"{value} in row 3"):
         BNNRegressor(likelihood=name).fit([[1], [2], [3], [4]], [1, 2, value, 4])
+
+
+def test_a_mixture_finds_two_humps():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-2, 2, (2000, 1))
+    upper = 1 / (1 + np.exp(-x[:, 0]))
+    humps = stats.norm(np.sin(x[:, 0]), 0.2), stats.norm(3 + 0.5 * x[:, 0], 0.5)
+    y = np.where(rng.random(2000) < upper, *(hump.rvs(random_state=rng) for hump in humps[::-1]))
+    best = np.log((1 - upper) * humps[0].pdf(y) + upper * humps[1].pdf(y))[1000:].mean()
+    model = BNNRegressor(likelihood="normal_mixture", effort="quick", random_state=0)
+    found = model.fit(x[:1000], y[:1000]).predict_distribution(x[1000:])
+    assert found.log_density(y[1000:]).mean() > best - 0.08
+    mean = (1 - upper) * humps[0].mean() + upper * humps[1].mean()
+    assert np.sqrt(np.mean((found.mean - mean[1000:]) ** 2)) < 0.2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "rows", "mixed"),
+    [
+        ({"effort": "thorough"}, 2000, True),
+        ({"effort": "thorough"}, 500, False),
+        ({"effort": "thorough", "hidden": (8,)}, 2000, False),
+        ({}, 2000, False),
+    ],
+)
+def test_a_thorough_fit_of_many_rows_takes_the_mixture(arguments, rows, mixed):
+    x = np.random.default_rng(0).normal(size=(rows, 3))
+    prior = BNNRegressor(**arguments).prior_predictive(x[:, :1], x[:, 1:], draws=2)
+    assert isinstance(prior._posterior.likelihood, likelihoods.NormalMixture) == mixed
+    assert prior.quantile(0.5).shape == (rows, 2)

@@ -32,7 +32,9 @@ def both(network, flat, x, widths=None, mask=1.0):
         return jax.jit(jax.grad(total, has_aux=True))
 
     assert passes.serves(network)
-    fused = summed(lambda weights: passes.evaluate(network, weights, x, widths))(flat)
+    fused = summed(
+        lambda weights: passes.evaluate(network, passes.code_of(network), weights, x, widths)
+    )(flat)
     return fused, summed(lambda weights: network(weights, x))(flat * mask)
 
 
@@ -57,7 +59,9 @@ def test_its_tanh_is_exact_to_float32_and_keeps_nan():
     network, x = Network(1, (1,), activation="tanh"), np.float32([np.sinh(np.linspace(-6, 6, 999))])
     x[0, 0] = np.nan
     assert passes.serves(network)
-    found, _ = passes.evaluate(network, network.unflatten(np.float32([1, 0, 1, 0])), x)
+    found, _ = passes.evaluate(
+        network, passes.code_of(network), network.unflatten(np.float32([1, 0, 1, 0])), x
+    )
     np.testing.assert_allclose(found, np.tanh(x.astype(float)), atol=4e-7, equal_nan=True)
 
 

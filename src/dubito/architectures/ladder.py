@@ -21,11 +21,11 @@ from scipy.special import softmax
 
 from dubito.common.arrays import Floats
 from dubito.network.network import Network, Weights
-from dubito.priors.base import Prior
+from dubito.priors.base import FREE_START, Prior
 
 _PLATEAUS = 0.7  # their share of all heights
 _SPEED = 2.0  # rungs for each unit of the sampler's coordinate
-_FREE_START, _PRUNING = 0.02, 0.7
+_PRUNING = 0.7
 _WALL = 30.0
 _NEGLIGIBLE = 30.0  # nats
 
@@ -35,7 +35,7 @@ class Ladder(ABC):
     """Methods take `climb`, the sampler's coordinate for each of the ladder's heights."""
 
     single_units: ClassVar[bool] = False  # whether each rung adds one unit, and changes no other
-    warm_effort: ClassVar[int] = 5  # times a plain network's
+    warm_effort: ClassVar[int] = 2  # times a plain network's
 
     widths: tuple[int, ...]
     log_prior: tuple[float, ...]
@@ -140,12 +140,10 @@ class WidthLadder(Ladder):
         return jax.vmap(partial(self.gated, prior))(widest, jnp.asarray(climbs))
 
     def warm_log_prob(self, prior: Prior, network: Network, flat: Array, progress: Array) -> Array:
-        """First nearly no prior, or fine structure is taken for noise and its units are lost.
-
-        Then the prior, with a concave price on each unit's outgoing weights, which gathers the fit
-        into few units.
+        """First nearly no prior. Then the prior, with a concave price on each unit's outgoing
+        weights, which gathers the fit into few units.
         """
         later = network.unflatten(flat / prior.start_scales(network)).matrices[1:]
         lengths = jnp.sqrt(jnp.stack([jnp.sum(matrix**2, axis=0) for matrix in later]) + 1e-6)
         log_prior, price = prior.warm_log_prob(network, flat), jnp.sum(jnp.log1p(10 * lengths))
-        return jnp.where(progress < 0.5, _FREE_START * log_prior, log_prior - _PRUNING * price)
+        return jnp.where(progress < 0.5, FREE_START * log_prior, log_prior - _PRUNING * price)

@@ -22,7 +22,7 @@ _LASSO, _KEPT = 0.4, 0.1  # the warm start's pull on a weight, and the size at w
 class ResolutionLadder(Ladder):
     """On each rung, exactly `nonzero` parameters of the narrower network are in the slab."""
 
-    warm_effort = 8
+    warm_effort = 4
 
     nonzero: tuple[int, ...]
 

@@ -1,5 +1,6 @@
 """The command's entry point."""
 
+import gc
 import io
 import sys
 from typing import Annotated
@@ -53,4 +54,10 @@ def main() -> None:
     keep_compiled_code()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks a letter
-    app(prog_name="dubito")
+    # Importing the libraries makes a great many objects that live for good. Searching them for
+    # cycles, as they are made and again at exit, would cost a second.
+    gc.set_threshold(100_000)
+    try:
+        app(prog_name="dubito")
+    finally:
+        gc.freeze()

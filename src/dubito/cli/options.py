@@ -85,7 +85,7 @@ class Settings:
 def _widths(text: str) -> str | tuple[int, ...]:
     if text in ("", "none"):
         return ()
-    if text.lower().startswith(("auto", "adaptive", "holder", "compositional", "besov")):
+    if text[0].isalpha():
         return text
     try:
         return tuple(int(width) for width in text.split(","))

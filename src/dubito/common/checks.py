@@ -35,12 +35,12 @@ def flag(name: str, value: object) -> None:
         raise ValueError(f"{name} must be True or False, not {value!r}.")
 
 
-def one_of(name: str, value: object, choices: Iterable[str]) -> None:
+def one_of(name: str, value: object, choices: Iterable[str], besides: str = "") -> None:
     choices = list(choices)
     if not isinstance(value, str) or value not in choices:
         raise ValueError(
             f"Unknown {name} {value!r}.{did_you_mean(value, choices)} "
-            f"Choose from {listing(choices, most=30)}."
+            f"Choose from {listing(choices, most=30)}{besides and f', or give {besides}'}."
         )
 
 

@@ -63,13 +63,18 @@ def exported(module: ModuleType, kind: Any) -> list[Any]:
 class Registry(Generic[S]):
     """The one place where a kind of spec is looked up by name.
 
-    `parts` holds the specs that may appear as arguments, such as a prior on a scale.
+    `parts` holds the specs that may appear as arguments, such as a prior on a scale. `besides`
+    tells a user what else may stand in place of a name.
     """
 
     def __init__(
-        self, kind: str, classes: Iterable[type[S]], parts: "Registry[Any] | None" = None
+        self,
+        kind: str,
+        classes: Iterable[type[S]],
+        parts: "Registry[Any] | None" = None,
+        besides: str = "",
     ) -> None:
-        self.kind = kind
+        self.kind, self.besides = kind, besides
         self.classes = {cls.label(): cls for cls in classes}
         self.parts = parts
 
@@ -98,7 +103,7 @@ class Registry(Generic[S]):
         """Read `name`, `name:a=1,b=2` or `name(a=1,b=2)`; the last form nests."""
         match = re.fullmatch(r"([^:(]*)(?::(.*)|\((.*)\))?", text.replace(" ", ""))
         name = (match[1] if match else text).lower().replace("-", "_")
-        checks.one_of(self.kind, name, self.classes)
+        checks.one_of(self.kind, name, self.classes, self.besides)
         assert match is not None
         cls = self.classes[name]
         known = [field.name for field in dataclasses.fields(cls)]

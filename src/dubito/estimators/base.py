@@ -147,7 +147,7 @@ class BaseBNN(BaseEstimator, ABC):  # type: ignore[misc]
         members = (
             Member(m, m.draw_from_prior(rng, len(own))[None]) for m, own in shares if len(own)
         )
-        return Posterior(tuple(members), units), rows
+        return Posterior(tuple(members), units).after(rows.whitening), rows
 
     def relevance(self, level: float = 0.9) -> pd.DataFrame:
         """How much each input column moves the function, as a share of the target's sd.

@@ -48,7 +48,7 @@ def observe(model: Any, X: Any, y: Any) -> Observed:
         raise ValueError("The table has classes that the model has never seen. Remove those rows.")
     rows = np.flatnonzero(targets.rows_that_count(values))
     mark = targets.fingerprint(inputs.values, values)
-    in_training, seen = mark == fitted.fingerprint, mark in fitted.fingerprint.split()
+    in_training, seen = mark == fitted.fingerprint, mark in fitted.tables
     return Observed(rows, inputs[rows], values[:, rows], in_training, seen)
 
 

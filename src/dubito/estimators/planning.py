@@ -27,6 +27,7 @@ from dubito.tables.options import check_kinds
 
 # Smooth functions favour tanh and kinked ones leaky ReLU. Pooling keeps most of both gains.
 _ENSEMBLE = ("tanh", "leaky_relu")
+_LEAST_MIXTURE_ROWS = 2000
 
 
 def is_auto(value: object) -> bool:
@@ -36,6 +37,13 @@ def is_auto(value: object) -> bool:
 def uses_ensemble(estimator: Any) -> bool:
     """An explicit `hidden`, `activation` or `prior` asks for the plain network of the papers."""
     return all(map(is_auto, (estimator.hidden, estimator.activation, estimator.prior)))
+
+
+def usual_noise(estimator: Any, rows: int) -> str:
+    """A mixture's shape takes many rows to learn, and its mean cannot be clipped."""
+    affordable = estimator.effort == "thorough" and rows >= _LEAST_MIXTURE_ROWS
+    mixed = affordable and uses_ensemble(estimator) and estimator.output_bound is None
+    return "normal_mixture" if mixed else "heteroscedastic"
 
 
 def check_arguments(estimator: Any) -> None:
@@ -102,14 +110,12 @@ def plan_for(estimator: Any, models: Sequence[Model], chains: int, rows: int) ->
     usual = "mclmc" if rows <= MOST_FULL_BATCH_ROWS or models[0].ladder else "annealed"
     sampler = SAMPLERS.resolve(usual if is_auto(estimator.method) else estimator.method)
     for model in models:
-        model.prior.check(model.network)
-        if model.ladder:
-            model.prior.unit_coordinates(model.network)
-            if not sampler.moves_widths:
-                raise ValueError(
-                    f"The method {sampler.label()!r} cannot weigh several widths against each "
-                    "other. Use 'mclmc' (or 'auto'), 'mams' or 'nuts', or give widths in hidden."
-                )
+        model.check()
+        if model.ladder and not sampler.moves_widths:
+            raise ValueError(
+                f"The method {sampler.label()!r} cannot weigh several widths against each "
+                "other. Use 'mclmc' (or 'auto'), 'mams' or 'nuts', or give widths in hidden."
+            )
         if sampler.approximates and isinstance(model.prior, Sparse):
             raise ValueError(
                 f"The method {sampler.label()!r} fits a Gaussian, which cannot switch the weights "

@@ -11,7 +11,7 @@ from dubito.common.arrays import Floats
 from dubito.common.workers import worker_count
 from dubito.estimators.base import PARAMETERS, BaseBNN
 from dubito.estimators.held_out import observe
-from dubito.estimators.planning import is_auto
+from dubito.estimators.planning import is_auto, usual_noise
 from dubito.estimators.targets import Observed, numeric_targets
 from dubito.likelihoods.base import ForNumbers
 from dubito.likelihoods.lookup import LIKELIHOODS
@@ -80,8 +80,8 @@ class BNNRegressor(RegressorMixin, BaseBNN):  # type: ignore[misc]
         return numeric_targets(y)
 
     def _likelihood(self, observed: Observed | None) -> ForNumbers:
-        chosen = "heteroscedastic" if is_auto(self.likelihood) else self.likelihood
-        likelihood = LIKELIHOODS.resolve(chosen)
+        usual = usual_noise(self, observed.values.shape[1] if observed else 0)
+        likelihood = LIKELIHOODS.resolve(usual if is_auto(self.likelihood) else self.likelihood)
         if not isinstance(likelihood, ForNumbers):
             raise ValueError(
                 f"The {likelihood.label()!r} likelihood is for classes. "

@@ -22,6 +22,7 @@ from dubito.tables.footprint import Footprint
 from dubito.tables.frames import as_frame
 from dubito.tables.leaks import find_leak
 from dubito.tables.schema import Schema, join
+from dubito.tables.whitening import find_whitening
 
 _MOST_SUMMARY_CLASSES = 5
 
@@ -35,6 +36,7 @@ class Training(NamedTuple):
     y: Floats  # (targets, rows), in the targets' units
     weight: Floats  # (targets, rows)
     fingerprint: str
+    whitening: Floats | None = None  # the network is sampled on x @ whitening
 
 
 def fit(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Fitted:
@@ -69,13 +71,10 @@ def prepare(estimator: Any, X: Any, observed: targets.Observed, sample_weight: A
         kept &= weight.any(axis=0)
     frame = whole if kept.all() else whole[kept].reset_index(drop=True)
     y, weight = y[:, kept], weight[:, kept]
+    summary = _summary_targets(y, observed.targets)
+    enrich = planning.uses_ensemble(estimator) and estimator.standardize
     schema, features = Schema.fit(
-        frame,
-        named,
-        _summary_targets(y, observed.targets),
-        estimator.column_kinds or {},
-        estimator.standardize,
-        enrich=planning.uses_ensemble(estimator),
+        frame, named, summary, estimator.column_kinds or {}, estimator.standardize, enrich
     )
     schema.report_set_aside()
     _warn_of_leaks(features, y, observed.targets)
@@ -84,17 +83,21 @@ def prepare(estimator: Any, X: Any, observed: targets.Observed, sample_weight: A
     with warnings.catch_warnings(action="ignore"):  # the fit has said all that there is to say
         as_predicted = schema.encode(whole[labelled]).values
     fingerprint = targets.fingerprint(as_predicted, observed.values[:, labelled])
-    return Training(schema, observed.targets, x, y, weight, fingerprint)
+    whitening = find_whitening(snap(x), schema.number_features, summary) if enrich else None
+    return Training(schema, observed.targets, x, y, weight, fingerprint, whitening)
 
 
 def as_data(rows: Training, likelihood: Likelihood, units: Units, standardized: bool) -> Data:
     y = likelihood.encode(rows.y, units) if isinstance(likelihood, ForNumbers) else rows.y
     x, y = (snap(rows.x), snap(y)) if standardized else (rows.x, y)
+    if rows.whitening is not None:
+        x = snap(x @ rows.whitening)
     return Data(pack(x, y, rows.weight), units)
 
 
 def conclude(sampled: run.Sampled, plan: Plan, rows: Training) -> Fitted:
-    posterior = sampled.posterior
+    posterior = sampled.posterior.after(rows.whitening)
+    sampled = sampled._replace(posterior=posterior)
     if not all(np.isfinite(member.draws).all() for member in posterior.members):
         raise ValueError(
             "Sampling overflowed: the data's scale is far from the prior's. "

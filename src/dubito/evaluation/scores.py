@@ -41,7 +41,7 @@ def score(
         return {"rows": int(chosen.any(axis=1).sum()), **means, "rmse": means["rmse"] ** 0.5}
 
     scores = over(known)
-    if len(names := model._fitted.targets.names) > 1:
+    if len(names := fitted.targets.names) > 1:
         masks = {name: known & (np.arange(len(names)) == i) for i, name in enumerate(names)}
         scores["targets"] = {name: over(mask) for name, mask in masks.items() if mask.any()}
     return scores
@@ -49,7 +49,7 @@ def score(
 
 def is_training_table(model: BNNRegressor | BNNClassifier, X: Any, y: Any) -> bool:
     values = targets.values_for(model._fitted.targets, y)
-    return targets.fingerprint(model._inputs(X).values, values) in model._fitted.fingerprint.split()
+    return targets.fingerprint(model._inputs(X).values, values) in model._fitted.tables
 
 
 def class_scores(probabilities: Floats, described: Targets, y: Any) -> dict[str, Any]:

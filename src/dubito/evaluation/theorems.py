@@ -38,7 +38,7 @@ def theorems(estimator: BaseBNN) -> dict[str, Any]:
             "constant Gaussian noise" + ("" if is_sparse else ", or two classes"),
         ),
         "output": _either(model.output_bound is not None, "an output clipped by output_bound"),
-        "posterior": _either(" " not in fitted.fingerprint, "one fit to all rows, with no update"),
+        "posterior": _either(len(fitted.tables) == 1, "one fit to all rows, with no update"),
     }
     if isinstance(model.likelihood, Gaussian):
         assumptions["noise"] = _noise(model.likelihood, is_sparse)

@@ -71,9 +71,7 @@ class Checkpoint:
             like = batch.state
             if not batch.warming:
                 with jax.enable_x64(False):
-                    like = jax.eval_shape(
-                        batch.compiled(self.data).start, (like.point, batch.seeds), self.data
-                    )
+                    like = batch.compiled(self.data).start((like.point, batch.seeds), self.data)
             tree: Any = jax.tree.structure(like)
             state = tree.unflatten(arrays[f"{index}/{k}"] for k in range(tree.num_leaves))
             run.batches[index] = replace(batch, state=state)

@@ -7,7 +7,7 @@ from dubito.samplers.base import Sampler
 MOST_FULL_BATCH_ROWS = 20_000  # docs/benchmarks.md has the measurements
 _MANY_ROWS = 8192
 _FEW_CELLS = 1e6
-_MINIBATCH_WARM_FACTOR = 24
+_MINIBATCH_WARM_FACTOR = 10
 
 
 class Schedule(NamedTuple):
@@ -59,7 +59,7 @@ def for_sampled_width(schedule: Schedule, cells: int, warm_effort: int) -> Sched
 
 
 EFFORTS = {
-    "quick": Effort(16, 2, 50, warm_steps=300, tuning_steps=1000, steps_per_draw=20),
-    "standard": Effort(32, 4, 100, warm_steps=500, tuning_steps=4000, steps_per_draw=50),
-    "thorough": Effort(32, 8, 200, warm_steps=1000, tuning_steps=10000, steps_per_draw=80),
+    "quick": Effort(16, 2, 50, warm_steps=600, tuning_steps=1400, steps_per_draw=30),
+    "standard": Effort(32, 4, 100, warm_steps=1200, tuning_steps=4000, steps_per_draw=50),
+    "thorough": Effort(32, 8, 200, warm_steps=2400, tuning_steps=10000, steps_per_draw=80),
 }

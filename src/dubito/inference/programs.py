@@ -45,43 +45,66 @@ class Span(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Programs:
-    """Each takes and returns states with a leading axis of chains."""
-
+class _Compiled:
     warm: Callable[..., Any]
     start: Callable[..., Any]
     sample: Callable[..., Any]
 
 
-_IN_USE: WeakValueDictionary[Any, Programs] = WeakValueDictionary()
+class Programs(NamedTuple):
+    """Each takes and returns states with a leading axis of chains."""
+
+    compiled: _Compiled
+    code: Tensor  # as in `Model.fused`
+
+    def warm(self, state: Any, data: Data, *steps: Tensor) -> Any:
+        return self.compiled.warm(self.code, state, data, *steps)
+
+    def start(self, origin: tuple[Tensor, Tensor], data: Data) -> Any:
+        return self.compiled.start(self.code, origin, data)
+
+    def sample(self, state: Any, data: Data, span: Span) -> Any:
+        return self.compiled.sample(self.code, state, data, span)
+
+
+_IN_USE: WeakValueDictionary[Any, _Compiled] = WeakValueDictionary()
+
+
+def programs(model: Model, sampler: Sampler, chains: int, shape: tuple[int, ...]) -> Programs:
+    """The fused code reads its activation as it runs, so the ensemble's models compile as one.
+
+    A minibatch sampler takes second derivatives without that code, and cannot share.
+    """
+    code = passes.code_of(model.network) if passes.serves(model.network) else None
+    if code is not None and sampler.minibatch is None and model.network.activation == "tanh":
+        model = replace(model, network=replace(model.network, activation="leaky_relu"))
+    return Programs(_recent(model, sampler, chains, shape), code)
 
 
 @lru_cache(maxsize=8)
-def programs(model: Model, sampler: Sampler, chains: int, shape: tuple[int, ...]) -> Programs:
+def _recent(model: Model, sampler: Sampler, chains: int, shape: tuple[int, ...]) -> _Compiled:
     """Kept while recent, or while a run holds them. The data's `shape` lets old tables' code go."""
-    key = (model, sampler, chains, shape)
-    return _IN_USE.get(key) or _IN_USE.setdefault(key, _programs(model, sampler, chains))
+    return _IN_USE.setdefault((model, sampler, chains, shape), _compile(model, sampler, chains))
 
 
-def _programs(model: Model, sampler: Sampler, chains: int) -> Programs:
-    model = replace(model, fused=passes.serves(model.network))
-
+def _compile(model: Model, sampler: Sampler, chains: int) -> _Compiled:
     def over_chains(function: Callable[..., Any]) -> Callable[..., Any]:
-        def batched(states: Any, *shared: Any) -> Any:
+        def batched(code: Tensor, states: Any, *shared: Any) -> Any:
+            one = partial(function, replace(model, fused=code), sampler)
             # Without this, a GPU multiplies in TF32, whose error would swamp the energy error.
             with jax.default_matmul_precision("highest"):
                 if chains > 1:
-                    return jax.vmap(lambda state: function(state, *shared))(states)
-                result = function(jax.tree.map(lambda part: part[0], states), *shared)
+                    return jax.vmap(lambda state: one(state, *shared))(states)
+                result = one(jax.tree.map(lambda part: part[0], states), *shared)
                 return jax.tree.map(lambda part: part[None], result)
 
         return jax.jit(batched, compiler_options=compiler_options())
 
-    return Programs(
-        over_chains(partial(warm_start.advance, model, sampler.minibatch)),
-        over_chains(partial(_start, model, sampler)),
-        over_chains(partial(_sample, model, sampler)),
-    )
+    return _Compiled(over_chains(_warm), over_chains(_start), over_chains(_sample))
+
+
+def _warm(model: Model, sampler: Sampler, *arguments: Any) -> warm_start.WarmState:
+    return warm_start.advance(model, sampler.minibatch, *arguments)
 
 
 def _target(model: Model, data: Data) -> Target:
@@ -91,7 +114,7 @@ def _target(model: Model, data: Data) -> Target:
         return model.log_density(position, data._replace(rows=batches.take(batch)))
 
     def bend(position: Array, batch: Array, direction: Array) -> tuple[Array, Array]:
-        gradient = jax.grad(partial(estimate, replace(model, fused=False), batch=batch))
+        gradient = jax.grad(partial(estimate, replace(model, fused=None), batch=batch))
         return jax.jvp(gradient, (position,), (direction,))
 
     whole = partial(model.log_density, data=data)

@@ -118,5 +118,6 @@ def _objective(model: Model, point: Array, held_out: Array, data: Data, progress
         parameters = Parameters(gated, noise, 1.0 * model.ladder.in_use(climb, depth))
         log_prior = model.ladder.warm_log_prob(model.prior, model.network, flat, progress)
     else:
-        log_prior = model.prior.warm_log_prob(model.network, flat)
+        weight = jnp.where(progress < 0.5, model.prior.early_weight, 1)
+        log_prior = weight * model.prior.warm_log_prob(model.network, flat)
     return log_prior + model.noise_log_prior(noise) + sum_over_blocks(of_block, parameters, data)

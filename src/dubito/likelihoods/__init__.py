@@ -5,6 +5,7 @@ from dubito.likelihoods.counts import NegativeBinomial, Poisson
 from dubito.likelihoods.gaussian import Gaussian
 from dubito.likelihoods.heteroscedastic import Heteroscedastic
 from dubito.likelihoods.log_normal import LogNormal
+from dubito.likelihoods.normal_mixture import NormalMixture
 from dubito.likelihoods.student_t import StudentT
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "Heteroscedastic",
     "LogNormal",
     "NegativeBinomial",
+    "NormalMixture",
     "Poisson",
     "StudentT",
 ]

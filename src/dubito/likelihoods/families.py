@@ -4,7 +4,7 @@ Parameters have shape (draws, targets, rows), or broadcast to it.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
@@ -92,38 +92,43 @@ class Normal(Family):
 
 
 @dataclass(frozen=True)
-class NormalScaleMixture(Family):
-    """Three normals of one mean. The first has the share that the others leave."""
+class Normals(Family):
+    """A mixture of normals, each after its share. `location` is the mixture's mean."""
 
     location: Floats
-    sd: Floats
-    middle_sd: Floats
-    wide_sd: Floats
-    middle_share: Floats
-    wide_share: Floats
-
-    def _parts(self) -> Iterator[tuple[Floats, Normal]]:
-        yield 1 - self.middle_share - self.wide_share, Normal(self.location, self.sd)
-        yield self.middle_share, Normal(self.location, self.middle_sd)
-        yield self.wide_share, Normal(self.location, self.wide_sd)
+    parts: tuple[tuple[Floats, Normal], ...]
 
     def mean(self) -> Floats:
         return self.location
 
     def variance(self) -> Floats:
-        return reduce(add, (share * part.variance() for share, part in self._parts()))
+        return self._weighted(lambda part: part.variance() + (part.location - self.location) ** 2)
 
     def cdf(self, y: Floats) -> Floats:
-        return reduce(add, (share * part.cdf(y) for share, part in self._parts()))
+        return self._weighted(lambda part: part.cdf(y))
 
     def density(self, y: Floats) -> Floats:
-        return reduce(add, (share * part.density(y) for share, part in self._parts()))
+        return self._weighted(lambda part: part.density(y))
 
     def log_density(self, y: Floats) -> Floats:
-        logs = (np.log(share) + part.log_density(y) for share, part in self._parts())
+        logs = (np.log(share) + part.log_density(y) for share, part in self.parts)
         return reduce(np.logaddexp, logs)
 
     def sample(self, rng: np.random.Generator) -> Floats:
-        u = rng.random(self.location.shape)
-        sd = np.where(u < self.wide_share + self.middle_share, self.middle_sd, self.sd)
-        return rng.normal(self.location, np.where(u < self.wide_share, self.wide_sd, sd))
+        left, chosen = rng.random(self.location.shape), self.parts[0][1]
+        for share, part in self.parts[1:]:
+            own, left = (left >= 0) & (left < share), left - share
+            chosen = Normal(
+                np.where(own, part.location, chosen.location), np.where(own, part.sd, chosen.sd)
+            )
+        return chosen.sample(rng)
+
+    def take(self, *index: object) -> Family:
+        def pick(values: Floats) -> Floats:
+            return np.asarray(np.broadcast_to(values, self.location.shape)[index])  # type: ignore[index]
+
+        parts = ((pick(share), Normal(pick(n.location), pick(n.sd))) for share, n in self.parts)
+        return Normals(pick(self.location), tuple(parts))
+
+    def _weighted(self, of_part: Callable[[Normal], Floats]) -> Floats:
+        return reduce(add, (share * of_part(part) for share, part in self.parts))

@@ -36,6 +36,11 @@ class Fitted:
     conformal_scores: Floats | None = None  # (rows, targets), once calibrated
     widths: Widths | None = None  # if the width was sampled
 
+    @property
+    def tables(self) -> list[str]:
+        """The hashes of the tables that the model has learned from, in order."""
+        return self.fingerprint.split()
+
     def interval(self, distribution: Predictive, level: float) -> Floats:
         """Central intervals for new observations; split-conformal ones, once calibrated."""
         if self.conformal_scores is None:

@@ -50,7 +50,14 @@ class Model:
     # A mean and sd for each of the likelihood's parameters, in place of their own prior.
     noise_prior: tuple[tuple[float, float], ...] = ()
     ladder: Ladder | None = None  # if the width is sampled
-    fused: bool = False  # only while a chain's code is compiled: it has first derivatives alone
+    # The activation's code, if the fused layers stand in. They have first derivatives alone.
+    fused: Tensor = None
+
+    def check(self) -> None:
+        """Refuse a prior that cannot serve this network, or cannot follow its sampled width."""
+        self.prior.check(self.network)
+        if self.ladder:
+            self.prior.unit_coordinates(self.network)
 
     @property
     def noise_shape(self) -> tuple[int, int]:
@@ -109,10 +116,11 @@ class Model:
         return Parameters(self.network.unflatten(draws), noise)
 
     def outputs(self, parameters: Parameters, x: Tensor, units: Units) -> Outputs:
-        if self.fused:
-            values, side = passes.evaluate(self.network, parameters.weights, x, parameters.in_use)
+        weights, _, in_use = parameters
+        if self.fused is None:
+            values, side = self.network(weights, x)
         else:
-            values, side = self.network(parameters.weights, x)
+            values, side = passes.evaluate(self.network, self.fused, weights, x, in_use)
         if self.output_bound is not None:
             values = self.likelihood.clip(values, self.output_bound, units)
         return Outputs(values, side, parameters.noise)

@@ -49,6 +49,17 @@ class Posterior:
             tuple(Member(m, draws[:, ::step]) for m, draws in self.members), self.units
         )
 
+    def after(self, matrix: Floats | None) -> "Posterior":
+        """The posterior that gives at x what this one gives at x @ matrix."""
+        if matrix is None:
+            return self
+        members = tuple(Member(model, draws.copy()) for model, draws in self.members)
+        for model, draws in members:
+            weights = model.network.unflatten(draws)
+            for first in (weights.matrices[0], weights.linear)[: 1 + model.network.linear_path]:
+                first[...] = first @ matrix.T
+        return Posterior(members, self.units)
+
     def outputs(self, inputs: Inputs) -> Outputs:
         """Every draw's outputs. Callers keep the rows few; `map_rows` does that for them."""
         return Outputs(*map(np.concatenate, zip(*self._outputs(inputs), strict=True)))

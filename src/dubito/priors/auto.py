@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from dubito.network.network import Network, Weights
-from dubito.priors.base import standard_normal
+from dubito.priors.base import FREE_START, standard_normal
 from dubito.priors.scaled import ScaledGaussian
 from dubito.priors.scales import LogNormal
 
@@ -34,6 +34,8 @@ class Auto(ScaledGaussian):
     since the likelihood learns their gain. For `logits` the outputs' scales are wider: log odds
     have no spread to standardise by, and are large where classes hardly overlap.
     """
+
+    early_weight = FREE_START
 
     logits: bool = False
 

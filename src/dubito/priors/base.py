@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import NamedTuple, NoReturn
+from typing import ClassVar, NamedTuple, NoReturn
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,9 @@ from dubito.common.arrays import Floats
 from dubito.common.specs import Spec
 from dubito.network.network import Network, Weights
 from dubito.priors.assumptions import Assumption
+
+# Under a prior's full weight, an optimiser takes fine structure for noise before it has found it.
+FREE_START = 0.02
 
 
 class LogMarginal(NamedTuple):
@@ -28,6 +31,8 @@ class Prior(Spec, ABC):
     Its `position` is an unconstrained vector, of about unit scale under the prior, that holds the
     weights in non-centred form and then any hyperparameters.
     """
+
+    early_weight: ClassVar[float] = 1.0  # in the first half of the warm start
 
     def size(self, network: Network) -> int:
         """The length of a position."""

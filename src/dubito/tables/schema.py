@@ -67,7 +67,7 @@ class Schema:
             columns.append(column)
             if not isinstance(column, Ignored):
                 features[name] = column.encode_training(values, targets)
-            if isinstance(column, Number) and enrich and standardize and targets.shape[1] == 1:
+            if isinstance(column, Number) and enrich and targets.shape[1] == 1:
                 numbers[name] = to_numbers(values, name)
         found = find_offsets(numbers, list(features.values()), targets[:, 0]) if numbers else {}
         for index, column in enumerate(columns):
@@ -87,6 +87,12 @@ class Schema:
         """Where the features of each column in use lie."""
         widths = (column.guesses().shape[1] + bool(column.missing) for column in self.used)
         return list(starmap(slice, pairwise(accumulate(widths, initial=0))))
+
+    @property
+    def number_features(self) -> list[int]:
+        """Where the first feature of each number lies."""
+        pairs = zip(self.used, self.slices, strict=True)
+        return [own.start for column, own in pairs if isinstance(column, Number)]
 
     @property
     def feature_names(self) -> list[str]:

@@ -4,7 +4,7 @@ import os
 import threading
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,10 +12,18 @@ import numpy as np
 from jax import Array
 
 from dubito.common import notes
+from dubito.common.arrays import Tensor
 from dubito.network.network import Network, Weights
 
 _SLACK = 16  # floats at the end of each unit's row, so that units do not share cache sets
 _LOCK = threading.Lock()
+
+
+class Hidden(NamedTuple):
+    """What the fused code learns of the hidden layers only as it runs."""
+
+    code: Tensor = None
+    widths: Tensor = None
 
 
 def serves(network: Network) -> bool:
@@ -39,35 +47,43 @@ def _engine() -> Any:
         return None
 
 
+def code_of(network: Network) -> Tensor:
+    """The fused code's number for the network's activation."""
+    from dubito.network.fused.layer import LEAKY_RELU, TANH
+
+    return np.int32(TANH if network.activation == "tanh" else LEAKY_RELU)
+
+
 def evaluate(
-    network: Network, weights: Weights, x: Array, widths: Array | None = None
+    network: Network, code: Tensor, weights: Weights, x: Array, widths: Array | None = None
 ) -> tuple[Array, Array]:
-    """As `network(weights, x)`. With `widths`, only so many units of each hidden layer are used."""
+    """As `network(weights, x)`, with the activation of that `code`.
+
+    With `widths`, only so many units of each hidden layer are used.
+    """
     from dubito.network.fused.layer import TILE
 
     rows = x.shape[-1]
     padded = jnp.pad(x, ((0, 0), (0, -rows % TILE))) if rows % TILE else x
-    last = _layers(network, weights.matrices, weights.biases, padded, widths)
+    last = _layers(network, weights.matrices, weights.biases, padded, Hidden(code, widths))
     outputs, side = last[: network.outputs, :rows], last[network.outputs :, :rows]
     if network.linear_path:
         line, no_bias = replace(network, hidden=()), np.zeros(network.outputs, np.float32)
-        outputs += _layers(line, (weights.linear,), (no_bias,), padded, None)[:, :rows]
+        outputs += _layers(line, (weights.linear,), (no_bias,), padded, Hidden())[:, :rows]
     return outputs, side
 
 
 def _settings(
-    network: Network, matrices: Any, rows: int, widths: Array | None, layer: int, activated: bool
+    network: Network, matrices: Any, rows: int, hidden: Hidden, layer: int, activated: bool
 ) -> tuple[Any, Any]:
-    from dubito.network.fused.layer import IDENTITY, LEAKY_RELU, TANH
+    from dubito.network.fused.layer import IDENTITY
 
-    hidden = network.hidden if widths is None else widths.astype(np.int32)
-    used = [network.inputs, *hidden, len(matrices[-1])]
-    code = IDENTITY if not activated else TANH if network.activation == "tanh" else LEAKY_RELU
+    widths = network.hidden if hidden.widths is None else hidden.widths.astype(np.int32)
+    used = [network.inputs, *widths, len(matrices[-1])]
+    counts = [rows, used[layer], used[layer + 1], hidden.code if activated else IDENTITY]
+    xp: Any = jnp if any(isinstance(count, Array) for count in counts) else np
     slope = network.negative_slope * (network.activation == "leaky_relu")
-    xp: Any = np if widths is None else jnp
-    return xp.array([rows, used[layer], used[layer + 1], code], np.int32), np.full(
-        1, slope, np.float32
-    )
+    return xp.array(counts, np.int32), np.full(1, slope, np.float32)
 
 
 def _call(name: str, shapes: list[tuple[int, ...]], *arguments: Any) -> Any:
@@ -75,22 +91,22 @@ def _call(name: str, shapes: list[tuple[int, ...]], *arguments: Any) -> Any:
     return jax.ffi.ffi_call(name, results, vmap_method="sequential")(*arguments)
 
 
-def _forward(network: Network, matrices: Any, biases: Any, x: Array, widths: Any) -> Any:
+def _forward(network: Network, matrices: Any, biases: Any, x: Array, hidden: Hidden) -> Any:
     values, rows = [x], x.shape[-1]
     for layer, (matrix, bias) in enumerate(zip(matrices, biases, strict=True)):
         is_hidden = layer < len(network.hidden)
-        settings = _settings(network, matrices, rows, widths, layer, is_hidden)
+        settings = _settings(network, matrices, rows, hidden, layer, is_hidden)
         shape = (len(matrix), rows + _SLACK * is_hidden)
         values += _call("dubito_forward", [shape], matrix, bias, values[-1], *settings)
-    return values[-1], (matrices, values[:-1], widths)
+    return values[-1], (matrices, values[:-1], hidden)
 
 
 def _backward(network: Network, saved: Any, delta: Array) -> Any:
-    (matrices, values, widths), rows = saved, delta.shape[-1]
+    (matrices, values, hidden), rows = saved, delta.shape[-1]
     gradients = []
     for layer in reversed(range(len(matrices))):
         matrix, before = matrices[layer], values[layer]
-        settings = _settings(network, matrices, rows, widths, layer, layer > 0)
+        settings = _settings(network, matrices, rows, hidden, layer, layer > 0)
         shapes = [matrix.shape, matrix.shape[:1], before.shape if layer else (1, 1)]
         *own, delta = _call("dubito_backward", shapes, matrix, before, delta, *settings)
         gradients.append(own)
@@ -98,8 +114,8 @@ def _backward(network: Network, saved: Any, delta: Array) -> Any:
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _layers(network: Network, matrices: Any, biases: Any, x: Array, widths: Any) -> Array:
-    return _forward(network, matrices, biases, x, widths)[0]
+def _layers(network: Network, matrices: Any, biases: Any, x: Array, hidden: Hidden) -> Array:
+    return _forward(network, matrices, biases, x, hidden)[0]
 
 
 _layers.defvjp(_forward, _backward)

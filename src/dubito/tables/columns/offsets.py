@@ -12,10 +12,10 @@ import numpy as np
 
 from dubito.common.arrays import Floats, Ints
 from dubito.tables.columns.effects import held_out_effects, level_effects
+from dubito.tables.smooth_fit import can_judge, left_over
 
-_LEAST_ROWS, _MOST_ROWS = 2000, 50_000  # with fewer, the smooth fit leaves too much over
+_MOST_ROWS = 50_000
 _LEAST_VALUES, _MOST_VALUES, _LEAST_REPEATS = 64, 4000, 4
-_MOST_FEATURES, _RANDOM_FEATURES = 200, 300
 _BINS, _FOLDS = 32, 10
 _LEAST_GAIN = 0.1  # of the variance left over, beyond what bins of neighbouring values explain
 _LEAST_LEFT_OVER = 0.01  # of the target's variance
@@ -37,7 +37,7 @@ def find_offsets(
     numbers: Mapping[str, Floats], features: list[Floats], y: Floats
 ) -> dict[str, tuple[Offsets, Floats]]:
     """The columns that earn the feature, with its training values, each from other folds."""
-    if len(y) < _LEAST_ROWS or sum(part.shape[1] for part in features) > _MOST_FEATURES:
+    if not can_judge(len(y), sum(part.shape[1] for part in features)):
         return {}
     rows = np.random.default_rng(0).permutation(len(y))[:_MOST_ROWS]
     candidates = {}
@@ -47,10 +47,10 @@ def find_offsets(
             candidates[name] = values
     if not candidates:
         return {}
-    left = _left_over(np.hstack([part[rows] for part in features]), y[rows])
+    left = left_over(np.hstack([part[rows] for part in features]), y[rows, None])
     if left.var() < _LEAST_LEFT_OVER:
         return {}
-    left, found = (left / left.std())[:, None], {}
+    left, found = left / left.std(), {}
     for name, values in candidates.items():
         column = numbers[name][rows]
         codes = np.where(np.isnan(column), -1, np.searchsorted(values, column))
@@ -71,13 +71,3 @@ def _binned(codes: Ints, levels: int) -> Ints:
 
 def _explained(feature: Floats, left: Floats) -> float:
     return float(max(0.0, float(feature @ left)) ** 2 / (feature @ feature + 1e-12) / len(left))
-
-
-def _left_over(x: Floats, y: Floats) -> Floats:
-    """The residuals of a ridge regression on the features and on random tanh units."""
-    rng = np.random.default_rng(0)
-    directions = rng.normal(size=(x.shape[1], _RANDOM_FEATURES)) * 1.5 / x.shape[1] ** 0.5
-    design = np.hstack([x, np.tanh(x @ directions + rng.normal(size=_RANDOM_FEATURES))])
-    design -= design.mean(axis=0)
-    gram = design.T @ design + 0.1 * np.eye(design.shape[1])
-    return y - y.mean() - design @ np.linalg.solve(gram, design.T @ y)
