@@ -45,7 +45,7 @@ def cv(
     estimator, inputs, y = pose(table, problem, settings, hidden=[group] if group else [])
     known = y.notna()
     if not known.all():
-        notes.note(f"Left {checks.counted(int((~known).sum()), 'row')} with no target out.")
+        notes.note(f"Left out {checks.counted(int((~known).sum()), 'row')} with no target.")
     inputs, y = inputs[known], y[known]
     if group:
         splits = cross_validation.group_folds(table.column(group)[known], folds, settings.seed)

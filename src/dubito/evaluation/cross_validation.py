@@ -81,6 +81,8 @@ def _score_fold(
     """Warnings are returned, since a worker's own would not reach the user."""
     split = inputs.iloc[train], y.iloc[train], inputs.iloc[test], y.iloc[test]
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as said:
+        # Cutting the table into folds makes these, and the user can do nothing about them.
+        warnings.filterwarnings("ignore", "Column .* has categories not seen in training")
         scores = {
             "dubito": score(clone(estimator).fit(*split[:2]), *split[2:], level),
             "linear": linear_scores(estimator, *split, level=level),
