@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from dubito import BNNRegressor
+from dubito import BNNRegressor, load
+from dubito.tables.collinear import Collinear
 from dubito.tables.inputs import Inputs
 from dubito.tables.smooth_fit import left_over
 from dubito.tables.whitening import find_whitening
@@ -42,8 +43,27 @@ def test_the_matrix_folds_into_the_weights(regressor):
     np.testing.assert_allclose(found.values, expected.values, atol=1e-4)
 
 
-def test_a_fit_follows_a_small_difference():
+def test_made_up_cells_follow_the_conditional_gaussian():
+    x = twin_sensors(40_000)[0] + [1, 2, 3]
+    collinear, covariance = Collinear.of(x, [0, 1, 2]), np.cov(x.T)
+    filled = np.random.default_rng(1).permuted(x, axis=0)
+    filled[:, 2] = x[:, 2]
+    collinear.reconcile(filled.T, np.broadcast_to([[True], [True], [False]], x.T.shape))
+    np.testing.assert_array_equal(filled[:, 2], x[:, 2])
+    np.testing.assert_allclose(filled.mean(axis=0), x.mean(axis=0), atol=0.002)
+    np.testing.assert_allclose(*map(np.linalg.eigvalsh, (np.cov(filled.T), covariance)), rtol=0.04)
+
+
+def test_a_fit_follows_a_small_difference_and_survives_a_gap(tmp_path):
     x, difference, noise = twin_sensors()
     truth = np.sin(2 * difference)
-    model = BNNRegressor(effort="quick", random_state=0).fit(x[:2100], (truth + noise)[:2100])
+    fitted = BNNRegressor(effort="quick", random_state=0).fit(x[:2100], (truth + noise)[:2100])
+    fitted.save(tmp_path / "model")
+    model = load(tmp_path / "model")
     assert np.sqrt(np.mean((model.predict(x[2100:]) - truth[2100:]) ** 2)) < 0.07
+    np.testing.assert_allclose(model.relevance()["mean"], [1, 1, 0], atol=0.15)
+    mean, sd = model.predict([[1, np.nan, 1], [1.02, 1, np.nan]], return_std=True)
+    np.testing.assert_allclose(mean, [0, np.sin(4 / 3)], atol=0.25)
+    np.testing.assert_allclose(sd, [0.7, 0.1], atol=0.12)
+    with pytest.warns(UserWarning, match="move together"):
+        model.partial_dependence(x[:5], 0)

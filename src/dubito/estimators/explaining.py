@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dubito.common import checks
+from dubito.common import checks, notes
 from dubito.common.arrays import Floats
 from dubito.model.fitted import Fitted
 from dubito.model.pointwise import function_of
@@ -40,6 +40,11 @@ def partial_dependence(fitted: Fitted, inputs: Inputs, column: Any, level: float
     if name not in (used := [each.name for each in schema.used]):
         raise ValueError(f"The model does not use {name!r}. Choose from {checks.listing(used)}.")
     chosen, features = schema.used[used.index(name)], schema.slices[used.index(name)]
+    if schema.collinear and features.start in schema.collinear.features:
+        notes.note(
+            f"This table's numbers move together, so varying {name!r} alone can leave the data "
+            "far behind. Where the band is wide, the curve says nothing."
+        )
     grid = chosen.grid()
     rows = inputs[np.random.default_rng(0).permutation(len(inputs))[:_ROWS]]
     gaps = tuple(gap for gap in rows.gaps if gap.features.start != features.start)
@@ -47,7 +52,8 @@ def partial_dependence(fitted: Fitted, inputs: Inputs, column: Any, level: float
     for encoded in chosen.encode(grid).features:
         values = rows.values.copy()
         values[:, features] = encoded
-        curves.append(function_of(posterior, posterior.outputs(Inputs(values, gaps))).mean(axis=-1))
+        outputs = posterior.outputs(Inputs(values, gaps, rows.collinear))
+        curves.append(function_of(posterior, outputs).mean(axis=-1))
     draws, outcomes = np.stack(curves, axis=-1), outcome_names(fitted)
     table = pd.DataFrame({key: part.ravel() for key, part in bands(draws, level).items()})
     table.insert(0, "value", np.tile(grid.to_numpy(), len(outcomes)))

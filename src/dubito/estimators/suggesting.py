@@ -17,7 +17,8 @@ def suggest(posterior: Posterior, inputs: Inputs, n: int, goal: str, workers: in
     checks.one_of("goal", goal, ["maximize", "minimize", "learn"])
     if n > len(inputs):
         raise ValueError(f"n is {n}, but there are only {len(inputs)} candidates. Lower n.")
-    inputs = Inputs(inputs.values)  # a gap's doubt is not one that a measurement would remove
+    # A gap's doubt is not one that a measurement would remove.
+    inputs = Inputs(inputs.guessed() if inputs.collinear else inputs.values)
     targets = len(posterior.units.center)
 
     def draws_of(outputs: Outputs, _: slice) -> Floats:

@@ -1,6 +1,7 @@
 """The path from a table and its targets to a fitted model."""
 
 import warnings
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from dubito.likelihoods.base import ForClasses, ForNumbers, Likelihood, Units
 from dubito.model.fitted import Fitted, Targets
 from dubito.model.model import Data
 from dubito.model.rows import pack, snap
+from dubito.tables.collinear import Collinear
 from dubito.tables.footprint import Footprint
 from dubito.tables.frames import as_frame
 from dubito.tables.leaks import find_leak
@@ -84,6 +86,8 @@ def prepare(estimator: Any, X: Any, observed: targets.Observed, sample_weight: A
         as_predicted = schema.encode(whole[labelled]).values
     fingerprint = targets.fingerprint(as_predicted, observed.values[:, labelled])
     whitening = find_whitening(snap(x), schema.number_features, summary) if enrich else None
+    if whitening is not None:
+        schema = replace(schema, collinear=Collinear.of(x, schema.number_features))
     return Training(schema, observed.targets, x, y, weight, fingerprint, whitening)
 
 
@@ -123,7 +127,7 @@ def conclude(sampled: run.Sampled, plan: Plan, rows: Training) -> Fitted:
         float(weight.sum()),
         rows.fingerprint,
         Footprint.of(rows.x, weight),
-        relevance_draws(posterior, rows.x, rows.y, rows.schema.slices),
+        relevance_draws(posterior, rows.x, rows.y, rows.schema),
         traces.log_likelihood,
         widths=sampled.widths,
     )

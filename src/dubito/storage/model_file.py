@@ -21,6 +21,7 @@ from dubito.model.widths import Widths
 from dubito.network.network import Network
 from dubito.priors.lookup import PRIORS
 from dubito.storage import container, labels
+from dubito.tables.collinear import Collinear
 from dubito.tables.footprint import Footprint
 from dubito.tables.schema import COLUMNS, Schema
 
@@ -63,6 +64,8 @@ def save(path: PathLike, arguments: dict[str, Any], fitted: Fitted) -> None:
     arrays |= {name: value for name in _SUMMARIES if (value := getattr(fitted, name)) is not None}
     if fitted.widths is not None:
         arrays |= {f"widths/{name}": value for name, value in fitted.widths._asdict().items()}
+    if collinear := fitted.schema.collinear:
+        arrays |= {f"collinear/{name}": value for name, value in collinear._asdict().items()}
     container.write(path, "model", VERSION, header, arrays)
 
 
@@ -87,8 +90,13 @@ def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
     if diagnostics.get("width"):
         diagnostics["width"] = WidthMixing(**diagnostics["width"])
         widths = Widths(*(arrays[f"widths/{name}"] for name in Widths._fields))
+    collinear = None
+    if "collinear/features" in arrays:
+        collinear = Collinear(*(arrays[f"collinear/{name}"] for name in Collinear._fields))
     fitted = Fitted(
-        Schema(tuple(map(COLUMNS.from_json, header["columns"])), header["named_columns"]),
+        Schema(
+            tuple(map(COLUMNS.from_json, header["columns"])), header["named_columns"], collinear
+        ),
         Targets(tuple(header["targets"]), header["flat_target"], classes),
         Posterior(members, Units(*(arrays[f"units/{name}"] for name in Units._fields))),
         Diagnostics(**diagnostics),

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dubito.common.arrays import Floats, Ints, Mask
+from dubito.tables.collinear import Collinear
 
 
 class Gap(NamedTuple):
@@ -22,20 +23,23 @@ class Inputs:
 
     values: Floats  # (rows, features)
     gaps: tuple[Gap, ...] = ()
+    collinear: Collinear | None = None
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, rows: slice | Ints) -> "Inputs":
         gaps = (gap._replace(rows=gap.rows[rows]) for gap in self.gaps)
-        return Inputs(self.values[rows], tuple(gap for gap in gaps if gap.rows.any()))
+        return Inputs(
+            self.values[rows], tuple(gap for gap in gaps if gap.rows.any()), self.collinear
+        )
 
     def guessed(self) -> Floats:
         """The values, with the gaps taking the guesses in turn."""
         values = self.values.copy()
         for rows, features, guesses in self.gaps:
             values[rows, features] = guesses[np.arange(rows.sum()) % len(guesses)]
-        return values
+        return self._reconciled(values.T).T
 
     def for_draws(self, draws: Ints) -> Floats:
         """(features, rows), or (draws, features, rows) if there are gaps."""
@@ -44,4 +48,12 @@ class Inputs:
         x = np.repeat(self.values.T[None], len(draws), axis=0)
         for rows, features, guesses in self.gaps:
             x[:, features, rows] = guesses[draws % len(guesses), :, None]
+        return self._reconciled(x)
+
+    def _reconciled(self, x: Floats) -> Floats:
+        if self.collinear:
+            made_up = np.zeros(x.shape[-2:], bool)
+            for rows, features, _ in self.gaps:
+                made_up[features] = rows
+            self.collinear.reconcile(x, made_up)
         return x

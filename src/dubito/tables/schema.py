@@ -15,6 +15,7 @@ from dubito.common.specs import Registry
 from dubito.tables import limits
 from dubito.tables.cells.interpret import DATE_ORDER, interpret, to_numbers
 from dubito.tables.cells.text import Conventions
+from dubito.tables.collinear import Collinear
 from dubito.tables.columns.base import Column, Ignored
 from dubito.tables.columns.category import Category
 from dubito.tables.columns.choice import fit_column
@@ -31,6 +32,7 @@ COLUMNS: Registry[Column] = Registry("column", [Number, Category, Date, Ignored]
 class Schema:
     columns: tuple[Column, ...]
     named: bool  # whether the training table had column names
+    collinear: Collinear | None = None  # if the fit decorrelated the numbers
 
     @classmethod
     def fit(
@@ -107,7 +109,7 @@ class Schema:
         """The same encoding, with training ranges that take these rows in."""
         frame = self.select(table)
         columns = (c.widened(frame[c.name]) if c.name in frame else c for c in self.columns)
-        return Schema(tuple(columns), self.named)
+        return replace(self, columns=tuple(columns))
 
     def report_set_aside(self) -> None:
         by_reason = defaultdict(list)
@@ -145,7 +147,7 @@ class Schema:
                 gaps.append(Gap(unknown, slice(at, at + guesses.shape[1]), guesses))
             features.append(encoded)
             at += encoded.shape[1]
-        return Inputs(join(features, len(frame)), tuple(gaps))
+        return Inputs(join(features, len(frame)), tuple(gaps), self.collinear)
 
 
 def join(features: list[Floats], rows: int) -> Floats:

@@ -1,0 +1,41 @@
+"""The joint spread of numbers that move together.
+
+A model that follows their small differences is lost on a row that breaks their usual relation. So a
+made-up value of one of them has to agree with the others.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dubito.common.arrays import Floats, Ints, Mask
+
+_JITTER = 1e-8
+
+
+class Collinear(NamedTuple):
+    features: Ints
+    mean: Floats
+    covariance: Floats
+
+    @classmethod
+    def of(cls, x: Floats, features: list[int]) -> "Collinear":
+        return cls(np.array(features), x[:, features].mean(axis=0), np.cov(x[:, features].T))
+
+    def reconcile(self, x: Floats, made_up: Mask) -> None:
+        """Turn the made-up cells, each a draw of its own column, into draws given their row.
+
+        `x` is (..., features, rows), and is changed in place. `made_up` is (features, rows).
+        """
+        made_up, size = made_up[self.features], len(self.features)
+        precision = np.linalg.inv(self.covariance + _JITTER * np.eye(size))
+        sd = np.sqrt(np.diag(self.covariance) + _JITTER)
+        for pattern in np.unique(made_up[:, made_up.any(axis=0)].T, axis=0):
+            rows = np.flatnonzero(np.all(pattern == made_up.T, axis=1))
+            centred = x[..., self.features[:, None], rows] - self.mean[:, None]
+            spread = np.linalg.inv(precision[np.ix_(pattern, pattern)])
+            expected = -spread @ precision[np.ix_(pattern, ~pattern)] @ centred[..., ~pattern, :]
+            scatter = np.linalg.cholesky(spread) / sd[pattern] @ centred[..., pattern, :]
+            x[..., self.features[pattern, None], rows] = (
+                self.mean[pattern, None] + expected + scatter
+            )
