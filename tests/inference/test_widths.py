@@ -192,12 +192,16 @@ def test_a_width_for_each_layer(prior, draw):
 def test_priors_with_a_scale_for_each_unit(prior):
     """The evidence comes from prior draws, which involve none of the moves."""
     model, widths = tiny(Adaptive(2, 4, 0.3), prior=prior, draws=300), np.arange(1, 5)
-    draws, _ = model._prior(X, Y, 1_500_000)
-    member, flat = draws.members[0]
-    values = member.network(member.unpack(flat[0]).weights, X.T)[0][:, 0]
-    expected = np.bincount(flat[0, :, -1].astype(int), special.softmax(regression(values)))
+    expected = np.zeros(len(widths))
+    for seed in range(10):  # one batch is worth only some 150 independent draws
+        draws, _ = clone(model).set_params(random_state=seed)._prior(X, Y, 1_500_000)
+        member, flat = draws.members[0]
+        values = member.network(member.unpack(flat[0]).weights, X.T)[0][:, 0]
+        expected += np.bincount(flat[0, :, -1].astype(int), np.exp(1.3 * regression(values)))
+    expected /= expected.sum()
     assert distance(expected, special.softmax(width_prior(widths, 0.3))) > 0.1
-    assert distance(model.fit(X, Y).width_posterior_, expected) < 0.05
+    model.fit(X, Y, sample_weight=np.full(8, 1.3))
+    assert distance(model.width_posterior_, expected) < 0.05
 
 
 @slow
