@@ -55,7 +55,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks a letter
     # Importing the libraries makes a great many objects that live for good. Searching them for
-    # cycles, as they are made and again at exit, would cost a second.
+    # cycles, as they are made and again at exit, is wasted time.
     gc.set_threshold(100_000)
     try:
         app(prog_name="dubito")
