@@ -1,0 +1,49 @@
+"""Files of every released format version open, and answer as they did when they were saved."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from saved_models import FILES, answers
+
+import dubito
+from dubito.storage.model_file import VERSION
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def assert_holds(found, recorded, where=""):
+    """A later release may say more, but nothing else."""
+    if isinstance(recorded, dict):
+        for key, value in recorded.items():
+            assert_holds(found[key], value, f"{where}/{key}")
+    elif np.asarray(recorded).dtype.kind == "f":
+        np.testing.assert_allclose(found, recorded, rtol=1e-6, atol=1e-12, err_msg=where)
+    else:
+        assert found == recorded, where
+
+
+def test_every_version_has_files():
+    assert all(list(FILES.glob(f"v{version}-*.answers")) for version in range(1, VERSION + 1))
+
+
+@pytest.mark.parametrize("path", sorted(FILES.glob("*.answers")), ids=lambda path: path.stem)
+def test_a_saved_file_answers_as_it_did_and_survives_another_save(path, tmp_path):
+    recorded = json.loads(path.read_text())
+    X, y = pd.DataFrame(recorded.pop("X")), pd.DataFrame(recorded.pop("y")).squeeze("columns")
+    assert_holds(answers(path.with_suffix(".dubito"), X, y, tmp_path), recorded)
+    dubito.load(path.with_suffix(".dubito")).save(tmp_path / "again")
+    assert_holds(answers(tmp_path / "again", X, y, tmp_path), recorded)
+
+
+@pytest.mark.parametrize("path", sorted(FILES.glob("*.json")), ids=lambda path: path.stem)
+def test_a_saved_file_reads_awkward_rows_as_it_did(path):
+    """They have gaps, dates, wild values and categories that are new."""
+    model, expected = dubito.load(path.with_suffix(".dubito")), json.loads(path.read_text())
+    rows = pd.DataFrame(expected["rows"])
+    for method, values in expected["results"].items():
+        np.testing.assert_allclose(getattr(model, method)(rows), values, rtol=1e-6)
+    np.testing.assert_allclose(model.relevance()["mean"], expected["relevance"])
+    assert model.diagnostics_.warnings == expected["warnings"]
+    assert list(getattr(model, "width_posterior_", [])) == expected["widths"]

@@ -1,0 +1,152 @@
+"""Small model files of each kind, and the answers that they gave when they were saved.
+
+`python tests/saved_models.py KIND...` writes those of the present format version.
+"""
+
+import io
+import json
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from typer.testing import CliRunner
+
+import dubito
+from dubito import BNNClassifier, BNNRegressor
+from dubito.cli.app import app
+
+FILES = Path(__file__).parent / "promises" / "files"
+SMALL = {"effort": "quick", "draws": 10, "random_state": 0}
+
+
+def table(rows=40, seed=0):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame({"a": rng.normal(size=rows), "b": rng.lognormal(size=rows)}).round(3)
+    frame["kind"] = rng.choice(["p", "q", "r"], rows)
+    signal = np.sin(frame["a"]) + 0.5 * (frame["kind"] == "q")
+    frame.loc[::9, "b"] = np.nan
+    return frame, signal.rename("y"), rng
+
+
+def numbers(seed=0):
+    frame, signal, rng = table(seed=seed)
+    return frame, (10 + 3 * signal + rng.normal(size=len(frame))).round(3)
+
+
+def classes(cuts):
+    frame, y = numbers()
+    return frame, pd.Series(np.array(list("uvw"))[np.digitize(y, cuts)], name="y")
+
+
+def counts():
+    frame, signal, rng = table()
+    return frame, pd.Series(rng.poisson(np.exp(1 + signal)), name="y")
+
+
+def targets():
+    frame, y = numbers()
+    return frame, pd.DataFrame({"y": y, "z": 1e6 - 50 * numbers(1)[1]})
+
+
+def repeated_values():
+    rng = np.random.default_rng(0)
+    batch = rng.integers(70, size=2000)
+    frame = pd.DataFrame({"reading": 20 + batch / 10, "a": rng.normal(size=2000).round(3)})
+    y = frame["a"] + rng.normal(size=70)[batch] + 0.3 * rng.normal(size=2000)
+    return frame, y.round(3).rename("y")
+
+
+def twin_sensors():
+    rng = np.random.default_rng(0)
+    x = (rng.normal(size=(2000, 1)) + 0.03 * rng.normal(size=(2000, 3))).round(4)
+    y = np.sin((x[:, 0] - x[:, 1]) / 0.015) + 0.1 * rng.normal(size=2000)
+    frame = pd.DataFrame(x, columns=list("abc"))
+    return frame, pd.Series(y.round(3), name="y")
+
+
+def plain(likelihood, **more):
+    return BNNRegressor((3,), likelihood=likelihood, **more)
+
+
+KINDS = {
+    "default": (BNNRegressor(), numbers),
+    "two-classes": (BNNClassifier((3,), output_bound=3), lambda: classes([11])),
+    "three-classes": (BNNClassifier(), lambda: classes([9, 12])),
+    "poisson": (plain("poisson", output_bound=8), counts),
+    "negative-binomial": (plain("negative_binomial"), counts),
+    "log-normal": (plain("log_normal"), numbers),
+    "student-t": (plain("student_t:scale=half_normal", prior="hierarchical"), numbers),
+    "fixed-noise": (plain("gaussian:scale=1.5", standardize=False, output_bound=12), numbers),
+    "targets": (plain("auto"), targets),
+    "targets-mixture": (plain("normal_mixture"), targets),
+    "calibrated": (plain("auto"), numbers),
+    "calibrated-counts": (plain("poisson"), counts),
+    "updated": (plain("auto"), numbers),
+    "width": (BNNRegressor("adaptive:max_width=4,per_layer=true"), numbers),
+    "resolution": (BNNRegressor("besov:max_resolution=3"), numbers),
+    "sparse": (plain("gaussian", prior="spike_and_slab"), numbers),
+    "offsets": (BNNRegressor(), repeated_values),
+    "whitening": (BNNRegressor(), twin_sensors),
+}
+
+
+def answers(path, X, y, folder):
+    """What a model file says of a table, from Python and from the command."""
+    model, rows = dubito.load(path), X[:5]
+    found = model.predict_distribution(rows)
+    said = {
+        "predict": model.predict(rows),
+        "relevance": model.relevance(),
+        "partial dependence": model.partial_dependence(rows, 0)["mean"][::7],
+        "knows its rows": model.leave_one_out(X, y)["pareto_k"].any(),
+        "warnings": model.diagnostics_.warnings,
+        "arguments": {name: repr(value) for name, value in model.get_params().items()},
+    }
+    said |= {name: value for name, value in vars(model).items() if name.endswith("_")}
+    said["diagnostics_"] = [model.diagnostics_.rhat, model.diagnostics_.instability]
+    if isinstance(model, BNNClassifier):
+        said |= {name: getattr(found, name) for name in ("probabilities", "model_entropy")}
+    else:
+        said |= {name: getattr(found, name) for name in ("std", "model_std", "noise_std")}
+        said |= {name: getattr(found, name)(y[:5]) for name in ("cdf", "log_density", "crps")}
+        said |= {of: model.predict_interval(rows, 0.8, of) for of in ("observation", "mean")}
+    pd.concat([rows, y[:5]], axis=1).to_csv(folder / "rows.csv", index=False)
+    predicted, scores = (
+        CliRunner().invoke(app, [command, str(path), str(folder / "rows.csv"), flag]).stdout
+        for command, flag in (("predict", "--only-predictions"), ("evaluate", "--json"))
+    )
+    said["dubito predict"] = pd.read_csv(io.StringIO(predicted)).to_dict("list")
+    said["dubito evaluate"] = json.loads(scores)
+    return json.loads(json.dumps(said, default=lambda value: np.asarray(value).tolist()))
+
+
+def record(kind, folder):
+    model, make = KINDS[kind]
+    X, y = make()
+    model.set_params(**SMALL).fit(X, y)
+    if kind.startswith("calibrated"):
+        model.calibrate(X[::-1], y)
+    if kind == "updated":
+        model.update(*numbers(1))
+    if len(X) > 100:  # too many to keep, so gaps and new values are tried instead
+        X, y = X[:5].copy(), y[:5]
+        X.iloc[1, 1], X.iloc[2, 0] = np.nan, X.iloc[2, 0] + 0.01
+    model.save(folder / "model")
+    with open(folder / "model", "rb") as file:
+        version = json.loads(file.read(int.from_bytes(file.read(8), "little")))["__metadata__"]
+    path = FILES / f"v{version['version']}-{kind}.dubito"
+    path.write_bytes((folder / "model").read_bytes())
+    entries = {"X": X.to_dict("list"), "y": pd.DataFrame(y).to_dict("list")}
+    entries |= answers(path, X, y, folder)
+    lines = ",\n".join(f" {json.dumps(key)}: {json.dumps(value)}" for key, value in entries.items())
+    path.with_suffix(".answers").write_text(f"{{\n{lines}\n}}\n")
+
+
+if __name__ == "__main__":
+    import tempfile
+
+    with warnings.catch_warnings(action="ignore"), tempfile.TemporaryDirectory() as scratch:
+        for name in sys.argv[1:] or KINDS:
+            record(name, Path(scratch))
