@@ -13,7 +13,8 @@ import pandas as pd
 
 from benchmarks.common import RESULTS, Results, Split, hardware, load_splits
 from dubito import BNNRegressor
-from dubito.evaluation.scores import score
+from dubito.estimators.base import fitted_of
+from dubito.report.scores import score
 
 SMALL_TABLES = ["boston", "concrete", "energy", "yacht", "wine-quality-red"]
 
@@ -23,7 +24,7 @@ def measure(split: Split, seed: int, arguments: dict[str, Any]) -> dict[str, Any
     with warnings.catch_warnings(action="ignore"):
         model = BNNRegressor(random_state=seed, **arguments).fit(split.x_train, split.y_train)
         seconds = time.perf_counter() - began
-        scores = score(model, split.x_test, split.y_test)
+        scores = score(fitted_of(model), split.x_test, split.y_test)
     checks = model.diagnostics_
     return scores | {"seconds": seconds, "warned": not checks.ok, "instability": checks.instability}
 

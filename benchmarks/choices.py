@@ -18,7 +18,8 @@ from sklearn.model_selection import train_test_split
 
 from benchmarks.common import RESULTS, Results, Split, hardware, load_splits
 from dubito import BNNClassifier, BNNRegressor
-from dubito.evaluation.scores import score
+from dubito.estimators.base import fitted_of
+from dubito.report.scores import score
 
 PRIORS = [
     *("auto", "gaussian", "laplace", "student_t", "cauchy", "uniform", "radial", "hierarchical"),
@@ -45,7 +46,10 @@ def measure(split: Split, arguments: dict[str, Any]) -> dict[str, Any]:
     with warnings.catch_warnings(action="ignore"):
         model.fit(split.x_train, split.y_train)
         seconds = time.perf_counter() - began
-        scores, found = score(model, *split[2:]), model.predict_distribution(split.x_test)
+        scores, found = (
+            score(fitted_of(model), *split[2:]),
+            model.predict_distribution(split.x_test),
+        )
     draws = found.probability_draws()[..., 0] if classify else found.function_draws()
     return {
         "nll": scores["log_loss" if classify else "nll"],

@@ -18,10 +18,13 @@ import pandas as pd
 from benchmarks.commands import Shell
 from benchmarks.common import hardware, load_splits
 from dubito import BNNRegressor
-from dubito.estimators import training
+from dubito.encoding.targets import Targets
+from dubito.estimators import fitting
+from dubito.estimators.base import fitted_of
+from dubito.estimators.recipe import Recipe
 from dubito.inference.plan import Run
 from dubito.inference.programs import Span
-from dubito.network.fused import passes
+from dubito.model.fused import passes
 
 SMALL_TABLES = ["boston", "concrete", "energy", "yacht"]
 
@@ -39,8 +42,10 @@ def seconds(*functions: Callable[[], Any], repeats: int = 7) -> np.ndarray:
 
 def per_gradient(x: np.ndarray, y: np.ndarray, steps: int) -> tuple[np.ndarray, float]:
     """Seconds for a step, a bare gradient and one without the fused code; and its operations."""
-    rows, plan, units = training.set_up(BNNRegressor(random_state=0), x, y, None)
-    data = training.as_data(rows, plan.models[0].likelihood, units, True)
+    recipe = Recipe.of(BNNRegressor(random_state=0), classifies=False)
+    rows = fitting.encode(recipe, x, *Targets.of(y), None)
+    plan, units = fitting.set_up(recipe, rows)
+    data = fitting.as_data(rows, plan.models[0].likelihood, units, True)
     data = jax.device_put(jax.tree.map(np.float32, data))
     chain = Run.begin(plan, False).batches[0]
     model, programs = chain.model, chain.compiled(data)
@@ -79,9 +84,9 @@ def intervals(data: Path, rows: int) -> None:
     x, y, _, _ = load_splits(data, "concrete")[0]
     model = BNNRegressor(random_state=0).fit(x, y)
     new = x[np.random.default_rng(0).integers(len(x), size=rows)]
-    forward = partial(model._fitted.posterior.map_rows, lambda out, _: out.values[0])
+    forward = partial(fitted_of(model).posterior.map_rows, lambda each, _: each.mean()[0])
     whole, bare = seconds(
-        lambda: model.predict_interval(new), lambda: forward(model._inputs(new), 1), repeats=1
+        lambda: model.predict_interval(new), lambda: forward(model._inputs(new)), repeats=1
     )
     print(f"intervals for {rows:,} rows: {whole:.1f} s, {whole / bare:.2f} times their passes")
 

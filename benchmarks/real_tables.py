@@ -22,7 +22,7 @@ from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 
 import dubito
 from benchmarks.common import RESULTS, Results
-from dubito.estimators.training import prepare
+from dubito.report.baselines import plainly_encoded
 
 CLASSES = {"titanic": "Survived", "ionosphere": "class", "glass": "type", "penguins": "species"}
 NUMBERS = {"diamonds": "price", "bike-hour": "cnt"}
@@ -37,8 +37,7 @@ CLASSIFIERS = {
 
 
 def encoded(kind: Any, x: Any, y: Any, x_test: Any) -> tuple[np.ndarray, np.ndarray]:
-    plain = kind(hidden=())
-    rows = prepare(plain, x, plain._observe(y), None)
+    rows = plainly_encoded(kind(), x, y)
     return rows.x, rows.schema.encode(x_test).values
 
 

@@ -16,8 +16,9 @@ from sklearn.model_selection import train_test_split
 
 from benchmarks.common import RESULTS, Results
 from dubito import BNNClassifier, BNNRegressor
-from dubito.evaluation.baselines import linear_scores, tree_scores
-from dubito.evaluation.scores import score
+from dubito.estimators.base import fitted_of
+from dubito.report.baselines import linear_scores, tree_scores
+from dubito.report.scores import score
 
 
 def synthetic(kind: str, rng: np.random.Generator, rows: int = 1200) -> tuple[Any, Any]:
@@ -49,7 +50,7 @@ def measure(table: str, seed: int) -> dict[str, Any]:
     classify = len(np.unique(y)) <= 3
     model = (BNNClassifier if classify else BNNRegressor)(random_state=seed)
     with warnings.catch_warnings(action="ignore"):
-        scores = {"dubito": score(model.fit(x_train, y_train), x_test, y_test)}
+        scores = {"dubito": score(fitted_of(model.fit(x_train, y_train)), x_test, y_test)}
     for name, baseline in (("linear", linear_scores), ("trees", tree_scores)):
         scores[name] = baseline(model, x_train, y_train, x_test, y_test, level=0.9)
     result = {name: each["log_loss" if classify else "rmse"] for name, each in scores.items()}

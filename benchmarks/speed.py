@@ -26,14 +26,15 @@ from benchmarks.peers import PEERS
 
 def time_dubito(split: Split, seed: int, effort: str) -> dict[str, Any]:
     from dubito import BNNRegressor
-    from dubito.evaluation.scores import score
+    from dubito.estimators.base import fitted_of
+    from dubito.report.scores import score
 
     model, seconds = BNNRegressor(effort=effort, random_state=seed), []
     for _ in range(2):
         began = time.perf_counter()
         model.fit(split.x_train, split.y_train)
         seconds.append(time.perf_counter() - began)
-    scores = score(model, split.x_test, split.y_test)
+    scores = score(fitted_of(model), split.x_test, split.y_test)
     draws = model.predict_distribution(split.x_test).function_draws()
     return {
         "nll": scores["nll"],
@@ -96,7 +97,7 @@ def report(records: pd.DataFrame) -> None:
 def plot(records: pd.DataFrame, path: Path) -> None:
     from matplotlib.figure import Figure
 
-    from dubito.plots import style
+    from dubito.report.plots import style
 
     means = records.dropna(subset="nll").groupby(["table", "tool"])[["seconds", "nll"]].mean()
     tables = means.index.unique("table")

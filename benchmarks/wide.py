@@ -17,7 +17,7 @@ from numpyro.infer import MCMC, NUTS, init_to_uniform
 
 from benchmarks.common import hardware, seconds_compiling
 from dubito import BNNRegressor, priors
-from dubito.studies.truths import cantor
+from dubito.research.studies.truths import cantor
 
 HIDDEN = (200,) * 5
 

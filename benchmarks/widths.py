@@ -14,7 +14,7 @@ import pandas as pd
 
 from benchmarks.common import RESULTS, Results, Split, load_splits
 from dubito import BNNRegressor
-from dubito.studies.truths import weierstrass
+from dubito.research.studies.truths import weierstrass
 
 FIXED = (4, 8, 16, 32, 64)
 CURVES = {  # the function, and the noise

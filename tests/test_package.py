@@ -35,6 +35,6 @@ def test_every_exported_name_exists_and_others_do_not():
 
 
 def test_predicting_from_a_file_imports_nothing_that_only_fitting_needs():
-    modules = "dubito.storage.model_file, dubito.evaluation.predictions, dubito.cli.reading"
+    modules = "dubito.fitted.model_file, dubito.fitted.predictions, dubito.cli.reading"
     result = run_python(f"import sys, {modules}; print(*sys.modules)")
     assert not {"sklearn", "scipy.stats", "optax", "llvmlite"} & set(result.stdout.split())

@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from dubito.estimators.classifier import BNNClassifier
     from dubito.estimators.loading import load
     from dubito.estimators.regressor import BNNRegressor
-    from dubito.evaluation.comparison import compare
-    from dubito.tables.reader import read_table
+    from dubito.io.reader import read_table
+    from dubito.report.comparison import compare
 
 __version__ = _VERSION
 __all__ = [
@@ -32,9 +32,9 @@ __all__ = [
 _HOMES = {
     "BNNClassifier": "estimators.classifier",
     "BNNRegressor": "estimators.regressor",
-    "compare": "evaluation.comparison",
+    "compare": "report.comparison",
     "load": "estimators.loading",
-    "read_table": "tables.reader",
+    "read_table": "io.reader",
 }
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dubito.tables.files import pieces
+from dubito.io.files import pieces
 
 
 def read(result):

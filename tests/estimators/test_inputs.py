@@ -6,7 +6,7 @@ import pytest
 from sklearn.base import clone
 
 from dubito import BNNClassifier, BNNRegressor
-from dubito.estimators.targets import class_targets
+from dubito.encoding.targets import ClassTarget
 
 QUICK = {"effort": "quick", "random_state": 0}
 
@@ -137,6 +137,6 @@ def test_infinities_and_one_class_name_the_column(regressor, houses):
 
 
 def test_labels_that_differ_in_spaces_are_one_class():
-    described, values = class_targets(["no", "yes", "yes ", ""])
+    described, values = ClassTarget.of(["no", "yes", "yes ", ""])
     assert described.classes.tolist() == ["no", "yes"]
     np.testing.assert_array_equal(values, [[0, 1, 1, np.nan]])

@@ -17,10 +17,10 @@ from dubito import likelihoods, methods, priors
 from dubito.inference import run
 from dubito.inference.effort import Schedule
 from dubito.inference.plan import Plan
-from dubito.likelihoods.base import Units
 from dubito.model.model import Data, Model
+from dubito.model.network import Network
 from dubito.model.rows import pack
-from dubito.network.network import Network
+from dubito.model.units import Units
 
 pytestmark = pytest.mark.slow
 
@@ -49,7 +49,7 @@ def least_p_value(prior, oracle, replicates=500):
         y = tiny_network(truth[None], TINY_X) + TINY_NOISE * rng.normal(size=6)
         plan = Plan((model,), methods.MCLMC(), Schedule(100, 200, 15, 39), 1, seed)
         data = Data(pack(TINY_X, y, np.ones_like(y)), Units.identity(1))
-        weights = np.vstack([truth, run.sample(plan, data, run.Options())[0].members[0].draws[0]])
+        weights = np.vstack([truth, run.sample(plan, data, run.Options()).members[0].draws[0]])
         fitted = tiny_network(weights, TINY_X)
         values = [
             np.log(np.abs(weights) + 1e-3).sum(axis=1),

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from dubito import BNNRegressor, likelihoods, priors
-from dubito.likelihoods.base import Units
 from dubito.model.batches import Batches
 from dubito.model.model import Data, Model
+from dubito.model.network import Network
 from dubito.model.rows import pack
-from dubito.network.network import Network
+from dubito.model.units import Units
 
 
 @pytest.mark.parametrize(("rows", "number", "tolerance"), [(300, 4000, 0.01), (9000, 8, 1e-5)])
@@ -27,7 +27,7 @@ def test_a_sum_over_a_million_rows_is_accurate_in_float32():
     model = Model(Network(2, ()), priors.Gaussian(), likelihoods.Gaussian(1.0))
     data = Data(pack(x, y, np.ones_like(y)), Units.identity(1))
     value, gradient = jax.jit(jax.value_and_grad(model.log_density))(np.zeros(3, np.float32), data)
-    assert float(value) == pytest.approx(-0.5 * np.sum(y**2), rel=5e-7)
+    assert float(value) == pytest.approx(-0.5 * np.sum(y**2 + np.log(2 * np.pi)), rel=5e-7)
     assert float(gradient[2]) == pytest.approx(y.sum(), rel=3e-6)
 
 

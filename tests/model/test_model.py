@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from dubito import likelihoods, priors
-from dubito.likelihoods.base import Units
 from dubito.model.model import Data, Model
+from dubito.model.network import Network
+from dubito.model.priors.auto import Auto
 from dubito.model.rows import pack, padded_size
-from dubito.network.network import Network
-from dubito.priors.auto import Auto
+from dubito.model.units import Units
 
 LINEAR = Model(Network(2, ()), priors.Gaussian(2.0), likelihoods.Gaussian(0.5))
 

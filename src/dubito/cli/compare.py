@@ -18,14 +18,13 @@ def compare(
 ) -> None:
     """Rank models of one table by their leave-one-out score."""
     from dubito.cli.reading import Table
-    from dubito.estimators.held_out import observe
-    from dubito.estimators.loading import load
-    from dubito.evaluation.comparison import rank
+    from dubito.fitted.model_file import load
+    from dubito.report.comparison import rank
 
-    table, loaded = Table(data, reading), {str(path): load(path) for path in models}
-    if len({tuple(table.find(m._fitted.targets.names)) for m in loaded.values()}) > 1:
+    table, loaded = Table(data, reading), {str(path): load(path).fitted for path in models}
+    if len({tuple(table.find(m.targets.names)) for m in loaded.values()}) > 1:
         raise ValueError("The models predict different columns. Compare models of one target.")
-    rows = {name: observe(model, *table.rows_for(model._fitted)) for name, model in loaded.items()}
+    rows = {name: fitted.observe(*table.rows_for(fitted)) for name, fitted in loaded.items()}
     ranking = rank(loaded, rows).reset_index()
     if json:
         print_json(ranking.to_dict("records"))

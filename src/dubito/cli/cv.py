@@ -33,7 +33,7 @@ def cv(
 
     from dubito.cli.problem import pose
     from dubito.cli.reading import Table
-    from dubito.evaluation import cross_validation
+    from dubito.report import cross_validation
 
     checks.fraction("--level", level)
     if group and time:

@@ -19,12 +19,13 @@ def demo(
     from sklearn.datasets import load_diabetes
     from sklearn.model_selection import train_test_split
 
+    from dubito.estimators.base import fitted_of
     from dubito.estimators.regressor import BNNRegressor
-    from dubito.evaluation.baselines import linear_scores
-    from dubito.evaluation.predictions import beside, prediction_table
-    from dubito.evaluation.scores import score
+    from dubito.fitted.predictions import beside, prediction_table
+    from dubito.io.files.writer import write_table
+    from dubito.report.baselines import linear_scores
     from dubito.report.page import write_report
-    from dubito.tables.files.writer import write_table
+    from dubito.report.scores import score
 
     out.mkdir(parents=True, exist_ok=True)
     inputs, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
@@ -37,13 +38,13 @@ def demo(
     say(f"Fitted in {time.perf_counter() - began:.1f} s.")
     print(model.diagnostics_, end="\n\n")
 
-    predictions = prediction_table(model._fitted, x_test, 0.9)
+    predictions = prediction_table(fitted_of(model), x_test, 0.9)
     print("Five held-out patients, with 90% intervals:")
     shown = predictions.iloc[:5, [0, 3, 4]].assign(observed=y_test.to_numpy()[:5]).round()
     print_table([["predicted", "lower", "upper", "observed"], *shown.to_numpy(int).tolist()], 0)
     print("\nHeld-out scores:")
     baseline = linear_scores(model, x_train, y_train, x_test, y_test, level=0.9)
-    print_scores({"dubito": score(model, x_test, y_test), "linear model": baseline}, 0.9)
+    print_scores({"dubito": score(fitted_of(model), x_test, y_test), "linear model": baseline}, 0.9)
     model.set_params(verbose=False).save(out / "diabetes.dubito")
     write_table(beside(x_test.join(y_test), predictions), out / "predictions.csv")
     write_report(out / "report.html", model, x_test, y_test, 0.9)

@@ -2,7 +2,7 @@
 
 from dubito.cli.options import AsJson, DataFile, Level, ModelFile, Reading
 from dubito.cli.output import print_json, print_scores
-from dubito.common import checks, notes
+from dubito.common import checks
 
 
 def evaluate(
@@ -10,15 +10,13 @@ def evaluate(
 ) -> None:
     """Score a model on a table whose targets are known."""
     from dubito.cli.reading import Table
-    from dubito.estimators.loading import load
-    from dubito.evaluation.scores import is_training_table, score
+    from dubito.fitted.model_file import load
+    from dubito.report.scores import score
 
     checks.fraction("--level", level)
-    estimator, table = load(model), Table(data, reading)
-    inputs, y = table.rows_for(estimator._fitted)
-    scores = score(estimator, inputs, y, level)
-    if is_training_table(estimator, inputs, y):
-        notes.note("The model was fitted on these rows, so expect worse scores on new ones.")
+    fitted = load(model).fitted
+    inputs, y = Table(data, reading).rows_for(fitted)
+    scores = score(fitted, inputs, y, level)
     if json:
         print_json(scores)
     else:

@@ -19,17 +19,20 @@ def inspect(
     json: AsJson = False,
 ) -> None:
     """Show how a table is read, or what a model holds."""
-    from dubito.storage.container import is_container
+    from dubito.common.container import is_container
 
     if is_container(path):
-        from dubito.estimators.loading import load
-        from dubito.evaluation.description import describe_model
+        from dubito.cli.description import describe_model
+        from dubito.fitted.model_file import load
 
-        model = load(path)
-        description, closing = describe_model(model), f"\n{model.diagnostics_}"
+        arguments, fitted = load(path)
+        description, closing = (
+            describe_model(fitted, arguments["hidden"]),
+            f"\n{fitted.diagnostics}",
+        )
     else:
         from dubito.cli.reading import Table
-        from dubito.tables.description import describe_table
+        from dubito.encoding.description import describe_table
 
         table = Table(path, reading)
         description, closing = describe_table(table.guessed(), table.kinds), ""

@@ -24,7 +24,7 @@ def plan(
     json: AsJson = False,
 ) -> None:
     """Show the rate and the network sizes that the theory gives for a table's shape."""
-    from dubito.theory.outlook import outlook
+    from dubito.research.theory.outlook import outlook
 
     found = outlook(rows, features, smoothness, prior, pairs, p)
     if json:

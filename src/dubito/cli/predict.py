@@ -25,9 +25,9 @@ def predict(
 ) -> None:
     """Predict each row of a table, with its uncertainty."""
     from dubito.cli.reading import Table
-    from dubito.evaluation.predictions import beside, prediction_table
-    from dubito.storage.model_file import load
-    from dubito.tables.files.writer import write_pieces
+    from dubito.fitted.model_file import load
+    from dubito.fitted.predictions import beside, prediction_table
+    from dubito.io.files.writer import write_pieces
 
     checks.fraction("--level", level)
     if output:

@@ -12,8 +12,8 @@ from dubito.cli.running import say
 from dubito.common import checks, notes
 from dubito.estimators.classifier import BNNClassifier
 from dubito.estimators.regressor import BNNRegressor
-from dubito.likelihoods.base import ForClasses
-from dubito.likelihoods.lookup import LIKELIHOODS
+from dubito.model.likelihoods.classes import ForClasses
+from dubito.registries import LIKELIHOODS
 
 _FEW_VALUES = 10
 

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from dubito.cli.options import Reading
-from dubito.tables.columns.date import Date
-from dubito.tables.files.formats import read_raw
-from dubito.tables.files.pieces import read_pieces
-from dubito.tables.files.raw import RawTable
-from dubito.tables.frames import find_columns
-from dubito.tables.options import KINDS, ReadOptions
-from dubito.tables.reader import as_written, typed
+from dubito.encoding.columns.date import Date
+from dubito.io.files.formats import read_raw
+from dubito.io.files.pieces import read_pieces
+from dubito.io.files.raw import RawTable
+from dubito.io.frames import find_columns
+from dubito.io.options import KINDS, ReadOptions
+from dubito.io.reader import as_written, typed
 
 if TYPE_CHECKING:  # reading a table should not wait for JAX
-    from dubito.model.fitted import Fitted
+    from dubito.fitted.fitted import Fitted
 
 
 def _options(reading: Reading) -> ReadOptions:
@@ -77,10 +77,8 @@ class Table:
 
     def targets_for(self, fitted: "Fitted") -> pd.Series | pd.DataFrame:
         names = self.find(fitted.targets.names)
-        kind = "number" if fitted.targets.classes is None else "category"
-        frame = typed(
-            self.raw, replace(self.options, column_kinds=dict.fromkeys(names, kind)), names
-        )
+        kinds = dict.fromkeys(names, fitted.targets.kind)
+        frame = typed(self.raw, replace(self.options, column_kinds=kinds), names)
         return frame[names[0]] if len(names) == 1 else frame
 
     def rows_for(self, fitted: "Fitted") -> tuple[pd.DataFrame, pd.Series | pd.DataFrame]:

@@ -22,11 +22,12 @@ def report(
 ) -> None:
     """Write one HTML page that shows and explains how a model does on a table."""
     from dubito.cli.reading import Table
+    from dubito.estimators.base import fitted_of
     from dubito.estimators.loading import load
     from dubito.report.page import write_report
 
     output = output or model.with_suffix(".html")
     check_output(output, data, model)
     estimator, table = load(model), Table(data, reading)
-    write_report(output, estimator, *table.rows_for(estimator._fitted), level)
+    write_report(output, estimator, *table.rows_for(fitted_of(estimator)), level)
     print(f"Wrote {output}.")

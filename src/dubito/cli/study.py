@@ -29,9 +29,9 @@ def study(
     import pandas as pd
 
     from dubito.common.workers import worker_count
-    from dubito.studies.base import run
-    from dubito.studies.besov import Besov
-    from dubito.studies.lookup import STUDIES
+    from dubito.research.studies.base import run
+    from dubito.research.studies.besov import Besov
+    from dubito.research.studies.lookup import STUDIES
 
     checks.one_of("study", name, STUDIES)
     chosen = STUDIES[name](out, quick, worker_count(jobs))

@@ -23,15 +23,16 @@ def suggest(
 ) -> None:
     """Pick a varied batch of rows to measure next, and print them with their predictions."""
     from dubito.cli.reading import Table
-    from dubito.estimators.loading import load
-    from dubito.evaluation.predictions import beside, prediction_table
-    from dubito.tables.files.writer import write_table
+    from dubito.fitted.model_file import load
+    from dubito.fitted.predictions import beside, prediction_table
+    from dubito.fitted.suggesting import suggest
+    from dubito.io.files.writer import write_table
 
     if output:
         check_output(output, candidates, model)
-    estimator, table = load(model), Table(candidates, reading)
-    inputs = table.inputs_for(estimator._fitted)
-    rows = estimator.suggest(inputs, n, goal)
-    predictions = prediction_table(estimator._fitted, inputs.iloc[rows], level)
+    fitted, table = load(model).fitted, Table(candidates, reading)
+    inputs = table.inputs_for(fitted)
+    rows = suggest(fitted, fitted.schema.encode(inputs), n, goal)
+    predictions = prediction_table(fitted, inputs.iloc[rows], level)
     predictions = predictions.assign(row=rows + 1)
     write_table(beside(table.echo().iloc[rows], predictions), output)

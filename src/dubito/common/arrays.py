@@ -11,12 +11,13 @@ Mask: TypeAlias = NDArray[np.bool_]
 # An array of either library, in formulas that serve both sampling and prediction.
 Tensor: TypeAlias = Any
 
-
-def namespace(array: Tensor) -> Any:
-    """Return `numpy` or `jax.numpy`, whichever `array` belongs to."""
-    return array.__array_namespace__()
+_GRID = 2.0**-20
 
 
-def sigmoid(x: Tensor) -> Tensor:
-    """The logistic function, free of overflow."""
-    return 0.5 + 0.5 * namespace(x).tanh(0.5 * x)
+def snap(values: Tensor) -> Floats:
+    """Round standardised values to a fixed grid.
+
+    A chain is chaotic, so a last-bit difference would give other draws. Snapping removes the
+    differences that a change of units leaves behind.
+    """
+    return np.asarray(np.round(values / _GRID) * _GRID + 0.0)

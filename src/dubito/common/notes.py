@@ -12,6 +12,18 @@ class Note(UserWarning):
     """A choice made for the user, which needs no action if it was the right one."""
 
 
+class UnseenCategory(Note):
+    """A row to predict has a level that training lacked."""
+
+
+class Extrapolation(UserWarning):
+    """A row to predict lies where training had none."""
+
+
+class FlatteringScore(UserWarning):
+    """A score that stands for new rows is likely to be too good."""
+
+
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Issue a warning that points at the caller's line, outside this package."""
     frame: FrameType | None = sys._getframe()

@@ -1,1 +1,1 @@
-"""The scikit-learn face: arguments in, a fitted posterior out."""
+"""The scikit-learn face: arguments in, a Recipe out, and calls handed to a Fitted."""

@@ -1,35 +1,32 @@
 """What the regressor and the classifier share."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from dubito.architectures.base import Architecture
-from dubito.common import checks
 from dubito.common.arrays import Ints
 from dubito.common.files import PathLike
-from dubito.common.workers import worker_count
-from dubito.diagnostics.verdict import Diagnostics
-from dubito.estimators import explaining, held_out, planning, training, updating
-from dubito.estimators.exporting import to_arviz
-from dubito.estimators.inclusion import inclusion_probabilities
-from dubito.estimators.suggesting import suggest
-from dubito.estimators.targets import Observed
-from dubito.estimators.widths import width_attributes
-from dubito.likelihoods.base import Likelihood
-from dubito.model.fitted import Fitted
-from dubito.model.posterior import Member, Posterior
-from dubito.priors.base import Prior
-from dubito.samplers.base import Sampler
-from dubito.storage import model_file
-from dubito.tables.inputs import Inputs
+from dubito.encoding.inputs import Inputs
+from dubito.encoding.targets import Targets
+from dubito.estimators import fitting, updating
+from dubito.estimators.recipe import Recipe
+from dubito.fitted import explaining, held_out, model_file, structure
+from dubito.fitted.exporting import to_arviz
+from dubito.fitted.fitted import Fitted, predictive
+from dubito.fitted.suggesting import suggest
+from dubito.inference.samplers.base import Sampler
+from dubito.inference.verdict import Diagnostics
+from dubito.model.architectures.base import Architecture
+from dubito.model.likelihoods.base import Likelihood
+from dubito.model.priors.base import Prior
 
+_WIDTHS = ("width_posterior_", "layer_width_posterior_", "resolution_posterior_")
 PARAMETERS = """
     Parameters
     ----------
@@ -79,7 +76,8 @@ PARAMETERS = """
 """
 
 
-class BaseBNN(BaseEstimator, ABC):  # type: ignore[misc]
+class BaseBNN(BaseEstimator):  # type: ignore[misc]
+    _targets: ClassVar[type[Targets]]
     _fitted: Fitted
 
     def __init__(
@@ -121,67 +119,54 @@ class BaseBNN(BaseEstimator, ABC):  # type: ignore[misc]
         self.random_state = random_state
         self.verbose = verbose
 
-    @abstractmethod
-    def _observe(self, y: Any) -> Observed:
-        """Read the targets."""
-
-    @abstractmethod
-    def _likelihood(self, observed: Observed) -> Likelihood:
-        """Resolve the `likelihood` argument, and check that it suits these targets."""
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Sample the posterior. A row of weight 2 counts as two such rows."""
-        return self._adopt(training.fit(self, X, y, sample_weight))
+        recipe = self._recipe()
+        table = fitting.encode(recipe, X, *self._targets.of(y), sample_weight)
+        return self._adopt(fitting.fit(recipe, table))
 
     def update(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from new rows, without the old ones. This approximates a refit on all of them."""
-        check_is_fitted(self)
-        return self._adopt(updating.update(self, X, y, sample_weight))
-
-    def _prior(self, X: Any, y: Any, draws: int) -> tuple[Posterior, training.Training]:
-        checks.whole("draws", draws)
-        planning.check_arguments(self)
-        rows, plan, units = training.set_up(self, X, y, None)
-        rng = np.random.default_rng(plan.seed)
-        shares = zip(plan.models, np.array_split(np.arange(draws), len(plan.models)), strict=True)
-        members = (
-            Member(m, m.draw_from_prior(rng, len(own))[None]) for m, own in shares if len(own)
-        )
-        return Posterior(tuple(members), units).after(rows.whitening), rows
+        return self._adopt(updating.update(self._recipe(), fitted_of(self), X, y, sample_weight))
 
     def relevance(self, level: float = 0.9) -> pd.DataFrame:
         """How much each input column moves the function, as a share of the target's sd.
 
         The columns are `mean`, `lower` and `upper`. It was measured on the training rows.
         """
-        check_is_fitted(self)
-        return explaining.relevance(self._fitted, level)
+        return explaining.relevance(fitted_of(self), level)
 
     def partial_dependence(self, X: Any, column: str | int, level: float = 0.9) -> pd.DataFrame:
         """The mean prediction over X's rows as one column varies, with a credible band."""
-        inputs = self._inputs(X)
-        return explaining.partial_dependence(self._fitted, inputs, column, level)
+        return explaining.partial_dependence(fitted_of(self), self._inputs(X), column, level)
 
     def leave_one_out(self, X: Any, y: Any) -> pd.DataFrame:
         """How each training row would be predicted without it, by Pareto-smoothed weights.
 
         The index holds the positions of the rows that have a target.
         """
-        return held_out.table(self, X, y)
+        return held_out.table(fitted_of(self), self._fitted.observe(X, y))
 
     def suggest(self, candidates: Any, n: int = 5, goal: str = "maximize") -> Ints:
         """Positions of `n` varied rows to measure next: to "maximize", "minimize" or "learn"."""
-        inputs = self._inputs(candidates)
-        return suggest(self._fitted.posterior, inputs, n, goal, worker_count(self.n_jobs))
+        return suggest(fitted_of(self), self._inputs(candidates), n, goal)
 
     def to_arviz(self, X: Any, y: Any) -> Any:
         """The function's draws at these rows and their log likelihood, for `arviz.loo`."""
-        return to_arviz(self, X, y)
+        return to_arviz(fitted_of(self), self._fitted.observe(X, y))
 
     def save(self, path: PathLike) -> None:
         """Write a model file, which `dubito.load` opens. It holds no training rows."""
-        check_is_fitted(self)
-        model_file.save(path, self.get_params(deep=False) | {"checkpoint": None}, self._fitted)
+        model_file.save(path, self.get_params(deep=False) | {"checkpoint": None}, fitted_of(self))
+
+    def _recipe(self) -> Recipe:
+        return Recipe.of(self, is_classifier(self))
+
+    def _prior_predictive(self, X: Any, y: Any, draws: int) -> Any:
+        recipe = self._recipe()
+        table = fitting.encode(recipe, X, *self._targets.of(y), None)
+        prior = fitting.draw_from_prior(recipe, table, draws)
+        return predictive(prior, table.targets, table.schema.encode(X))
 
     def _adopt(self, fitted: Fitted) -> Self:
         self._fitted = fitted
@@ -191,8 +176,8 @@ class BaseBNN(BaseEstimator, ABC):  # type: ignore[misc]
         optional = {
             "feature_names_in_": np.array(names, dtype=object) if fitted.schema.named else None,
             "classes_": fitted.targets.classes,
-            "inclusion_probabilities_": inclusion_probabilities(fitted),
-            **width_attributes(fitted.widths),
+            "inclusion_probabilities_": structure.inclusion_probabilities(fitted),
+            **dict(zip(_WIDTHS, structure.width_posteriors(fitted), strict=True)),
         }
         for name, value in optional.items():
             self.__dict__.pop(name, None)
@@ -201,11 +186,16 @@ class BaseBNN(BaseEstimator, ABC):  # type: ignore[misc]
         return self
 
     def _inputs(self, X: Any) -> Inputs:
-        check_is_fitted(self)
-        return self._fitted.schema.encode(X, type(self).__name__)
+        return fitted_of(self).schema.encode(X, type(self).__name__)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         tags.input_tags.string = True
         return tags
+
+
+def fitted_of(model: BaseBNN) -> Fitted:
+    """The one way to an estimator's fit. It predicts on the estimator's `n_jobs`."""
+    check_is_fitted(model)
+    return replace(model._fitted, posterior=replace(model._fitted.posterior, n_jobs=model.n_jobs))

@@ -6,13 +6,9 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from dubito.common.arrays import Floats
-from dubito.common.workers import worker_count
-from dubito.estimators.base import PARAMETERS, BaseBNN
-from dubito.estimators.planning import is_auto
-from dubito.estimators.targets import Observed, class_targets
-from dubito.likelihoods.base import ForClasses, Likelihood
-from dubito.likelihoods.lookup import LIKELIHOODS
-from dubito.model.class_predictive import ClassPredictive
+from dubito.encoding.targets import ClassTarget
+from dubito.estimators.base import PARAMETERS, BaseBNN, fitted_of
+from dubito.fitted.class_predictive import ClassPredictive
 
 
 class BNNClassifier(ClassifierMixin, BaseBNN):  # type: ignore[misc]
@@ -22,6 +18,8 @@ class BNNClassifier(ClassifierMixin, BaseBNN):  # type: ignore[misc]
     {PARAMETERS}    classes_
         The labels, in the order of `predict_proba`'s columns.
     """
+
+    _targets = ClassTarget
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class."""
@@ -34,24 +32,8 @@ class BNNClassifier(ClassifierMixin, BaseBNN):  # type: ignore[misc]
 
     def predict_distribution(self, X: Any) -> ClassPredictive:
         """The probabilities, their draws, and how much of the uncertainty is the model's."""
-        inputs = self._inputs(X)
-        return ClassPredictive(self._fitted.posterior, inputs, worker_count(self.n_jobs))
+        return fitted_of(self).predictive(self._inputs(X))
 
     def prior_predictive(self, X: Any, y: Any, draws: int = 100) -> ClassPredictive:
         """What the model believes of these rows before fitting. `y` gives only the classes."""
-        prior, rows = self._prior(X, y, draws)
-        return ClassPredictive(prior, rows.schema.encode(X), worker_count(self.n_jobs))
-
-    def _observe(self, y: Any) -> Observed:
-        return class_targets(y)
-
-    def _likelihood(self, observed: Observed) -> Likelihood:
-        assert observed.targets.classes is not None
-        usual = "bernoulli" if len(observed.targets.classes) == 2 else "categorical"
-        likelihood = LIKELIHOODS.resolve(usual if is_auto(self.likelihood) else self.likelihood)
-        if not isinstance(likelihood, ForClasses):
-            raise ValueError(
-                f"The {likelihood.label()!r} likelihood is for numbers. "
-                "Use BNNRegressor (--task regression), or leave the likelihood at 'auto'."
-            )
-        return likelihood
+        return self._prior_predictive(X, y, draws)

@@ -3,7 +3,7 @@
 from dubito.common.files import PathLike
 from dubito.estimators.classifier import BNNClassifier
 from dubito.estimators.regressor import BNNRegressor
-from dubito.storage import model_file
+from dubito.fitted import model_file
 
 
 def load(path: PathLike) -> BNNRegressor | BNNClassifier:

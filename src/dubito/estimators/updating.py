@@ -13,37 +13,34 @@ from typing import Any
 import numpy as np
 
 from dubito.common.arrays import Floats
-from dubito.estimators import planning, targets, training
+from dubito.encoding import weights
+from dubito.encoding.inputs import Inputs
+from dubito.encoding.training import Training, fingerprint
+from dubito.estimators import fitting
+from dubito.estimators.recipe import Recipe
+from dubito.fitted.fitted import Fitted
 from dubito.inference import run
-from dubito.likelihoods.base import ForClasses, ForNumbers
-from dubito.model.fitted import Fitted
-from dubito.model.model import Model
-from dubito.model.posterior import Member, Posterior
-from dubito.priors.base import Sparse
-from dubito.priors.multivariate import MultivariateGaussian
-from dubito.tables.inputs import Inputs
+from dubito.model.distributions.base import Distribution
+from dubito.model.model import Member, Model
+from dubito.model.priors.base import Sparse
+from dubito.model.priors.multivariate import MultivariateGaussian
 
 _LEAST_STAND_INS, _MOST_SPARE_STAND_INS = 512, 4000
 
 
-def update(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Fitted:
-    options = planning.run_options(estimator)._replace(checkpoint=None)  # that is the fit's
-    old: Fitted = estimator._fitted
-    values = targets.values_for(old.targets, y)
-    if old.targets.classes is not None and np.any(values < 0):
-        raise ValueError("An update cannot add a class. Fit anew on the old and new rows together.")
+def update(recipe: Recipe, old: Fitted, X: Any, y: Any, sample_weight: Any) -> Fitted:
+    values, likelihood = old.targets.read(y), old.posterior.likelihood
+    likelihood.check(old.targets.names, values)
     schema = old.schema.widened(X)
     inputs = schema.encode(X)
-    targets.check_length(len(inputs), values)
-    targets.check_support(old.posterior.likelihood, old.targets, values)
-    weight = targets.cell_weights(sample_weight, values)
-    seen = targets.fingerprint(inputs.values, values)
-    kept = targets.rows_that_count(values, weight)
+    weights.check_length(len(inputs), values)
+    weight = weights.cell_weights(sample_weight, values)
+    seen = fingerprint(inputs.values, values)
+    kept = weights.rows_that_count(values, weight)
     x, values, weight = inputs.guessed()[kept], values[:, kept], weight[:, kept]
-    new = training.Training(schema, old.targets, x, values, weight, f"{old.fingerprint} {seen}")
+    new = Training(schema, old.targets, x, values, weight, f"{old.fingerprint} {seen}")
 
-    rng = np.random.default_rng(planning.seed_from(estimator.random_state))
-    old_x, old_y = _stand_ins(old, rng)
+    old_x, old_y = _stand_ins(old, np.random.default_rng(recipe.seed))
     both = new._replace(
         x=np.vstack([x, old_x]),
         y=np.hstack([values, old_y]),
@@ -55,17 +52,15 @@ def update(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Fitted:
     models = [
         _with_prior_from(model, chain, is_linear) for model, draws in members for chain in draws
     ]
-    plan = planning.plan_for(estimator, models, len(models), len(rows.x))
-    data = training.as_data(rows, old.posterior.likelihood, old.posterior.units, False)
-    sampled = run.sample(plan, data, options)
+    plan = recipe.plan(models, len(models), len(rows.x))
+    data = fitting.as_data(rows, likelihood, old.posterior.units, False)
+    sampled = run.sample(plan, data, recipe.options._replace(checkpoint=None))  # that is the fit's
 
-    draws = iter(member.draws for member in sampled.posterior.members)
+    draws = iter(member.draws for member in sampled.members)
     merged = tuple(
         Member(_recorded(m.model), np.concatenate([next(draws) for _ in m.draws])) for m in members
     )
-    fitted = training.conclude(
-        sampled._replace(posterior=Posterior(merged, data.units)), plan, both
-    )
+    fitted = fitting.conclude(sampled._replace(members=merged), plan, both, old.posterior.units)
     return replace(fitted, rows=old.rows + len(x))
 
 
@@ -95,18 +90,11 @@ def _stand_ins(old: Fitted, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """More of them than there were old rows, so that their own noise is not fitted."""
     count = max(_LEAST_STAND_INS, old.rows + min(old.rows, _MOST_SPARE_STAND_INS))
     x = old.footprint.draw(count, rng)
-    posterior, likelihood = old.posterior.thinned(100), old.posterior.likelihood
+    seed = rng.integers(2**63)
 
-    def label(outputs: Any, _: slice) -> Floats:
-        rows = np.arange(outputs.values.shape[-1])
-        draws = rng.integers(posterior.size, size=len(rows))
-        if isinstance(likelihood, ForClasses):
-            chances = np.exp(likelihood.log_probabilities(outputs.values)).mean(axis=0)
-            return (
-                np.sum(rng.random(len(rows)) > np.cumsum(chances, axis=0)[:-1], axis=0)[None] * 1.0
-            )
-        assert isinstance(likelihood, ForNumbers)
-        family = likelihood.observations(outputs, posterior.units)
-        return family.take(draws, slice(None), rows).sample(rng).T
+    def label(each: Distribution, rows: slice) -> Floats:
+        own = np.random.default_rng([seed, rows.start])
+        drawn = each.sample(own)
+        return np.take_along_axis(drawn, own.integers(len(drawn), size=drawn[:1].shape), 0)[0]
 
-    return x, posterior.map_rows(label, Inputs(x), workers=1)
+    return x, old.posterior.thinned(100).map_rows(label, Inputs(x))

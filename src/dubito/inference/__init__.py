@@ -1,1 +1,1 @@
-"""From a model and data to draws: warm start, tuning, and the chunked loop over chains."""
+"""From a log density to draws: warm start, tuning, the chunked loop, and the verdict."""

@@ -12,9 +12,8 @@ from dubito.common.arrays import Floats
 from dubito.inference import warm_start
 from dubito.inference.effort import Schedule
 from dubito.inference.programs import DRAWS_PER_CHUNK, Programs, Span, programs
-from dubito.inference.width_moves import SAMPLER_STEPS
+from dubito.inference.samplers.base import Sampler
 from dubito.model.model import Data, Model
-from dubito.samplers.base import Sampler
 
 
 @dataclass(frozen=True)
@@ -62,18 +61,13 @@ class Chains:
         return self.transitions >= self.schedule.transitions
 
     @property
-    def _steps(self) -> int:
-        """About how many gradients a transition takes."""
-        return self.sampler.steps * (SAMPLER_STEPS if self.model.ladder else 1)
-
-    @property
     def done(self) -> float:
         """The work so far, in transitions."""
-        return self.warmed / self._steps + self.transitions
+        return self.warmed / self.sampler.steps + self.transitions
 
     @property
     def total(self) -> float:
-        return self.schedule.warm_steps / self._steps + self.schedule.transitions
+        return self.schedule.warm_steps / self.sampler.steps + self.schedule.transitions
 
     @property
     def stage(self) -> str:
@@ -123,7 +117,7 @@ class Chains:
 
     def _warm(self, state: Any, data: Data) -> tuple["Chains", list[Floats]]:
         total = self.schedule.warm_steps
-        last = min(total, self.warmed + self.pace * self._steps)
+        last = min(total, self.warmed + self.pace * self.sampler.steps)
         span = map(np.int32, (self.warmed, last, total))
         state = self.compiled(data).warm(state, data, *span)
         if last == total:

@@ -10,13 +10,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from dubito.common import notes
+from dubito.common import container, notes
 from dubito.common.files import PathLike, check_writable
 from dubito.common.specs import to_json
 from dubito.common.version import VERSION as RELEASE
 from dubito.inference.plan import Plan, Run
 from dubito.model.model import Data
-from dubito.storage import container
 
 _VERSION = 1
 _LEAST_SECONDS = 2.0
@@ -34,16 +33,10 @@ class Checkpoint:
         for part in jax.tree.leaves(data):
             digest.update(part.tobytes())
         models = [
-            [
-                asdict(m.network),
-                m.prior.identity(),
-                m.likelihood,
-                m.output_bound,
-                m.ladder and asdict(m.ladder),
-            ]
+            [asdict(m.network), m.prior.identity(), m.likelihood, m.output_bound]
             for m in plan.models
         ]
-        settings = to_json([models, plan.sampler, plan.schedule[:-1], plan.chains])
+        settings = to_json([models, plan.sampler.identity(), plan.schedule[:-1], plan.chains])
         self.identity = {
             "data": digest.hexdigest(),
             "settings": hashlib.sha256(json.dumps(settings).encode()).hexdigest(),

@@ -2,11 +2,10 @@
 
 from typing import NamedTuple
 
-from dubito.samplers.base import Sampler
+from dubito.inference.samplers.base import Sampler
 
 MOST_FULL_BATCH_ROWS = 20_000  # docs/benchmarks.md has the measurements
 _MANY_ROWS = 8192
-_FEW_CELLS = 1e6
 _MINIBATCH_WARM_FACTOR = 10
 
 
@@ -37,25 +36,14 @@ class Effort(NamedTuple):
         """Half as wide again for a large table, which needs it and, by minibatches, affords it."""
         return self.width * 3 // 2 if rows > MOST_FULL_BATCH_ROWS else self.width
 
-    def schedule(self, sampler: Sampler, draws: int | None, rows: int) -> Schedule:
+    def schedule(self, sampler: Sampler, rows: int) -> Schedule:
         cheap = sampler.minibatch is not None and rows > _MANY_ROWS
         return Schedule(
             self.warm_steps * (_MINIBATCH_WARM_FACTOR if cheap else 1),
             sampler.transitions(self.tuning_steps),
             sampler.thinning(self.steps_per_draw),
-            int(draws or self.draws),
+            self.draws,
         )
-
-
-def for_sampled_width(schedule: Schedule, cells: int, warm_effort: int) -> Schedule:
-    """Such a transition is several of the sampler's. Small problems, by rows times parameters,
-    cost so little that they get more.
-    """
-    warm_steps, tuning, thinning, draws = schedule
-    factor = min(8.0, max(1.0, (_FEW_CELLS / cells) ** 0.5))
-    return Schedule(
-        warm_effort * warm_steps, max(1, tuning // 2), max(1, round(factor * thinning / 2)), draws
-    )
 
 
 EFFORTS = {

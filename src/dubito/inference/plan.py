@@ -8,8 +8,8 @@ import numpy as np
 from dubito.common.arrays import Floats
 from dubito.inference.chains import Chains
 from dubito.inference.effort import Schedule
+from dubito.inference.samplers.base import Sampler
 from dubito.model.model import Model
-from dubito.samplers.base import Sampler
 
 
 @dataclass(frozen=True)

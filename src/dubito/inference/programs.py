@@ -15,13 +15,12 @@ import jax.numpy as jnp
 from jax import Array
 
 from dubito.common.arrays import Tensor
-from dubito.inference import warm_start, width_moves
+from dubito.inference import warm_start
 from dubito.inference.compiling import compiler_options
-from dubito.inference.width_moves import Tally
+from dubito.inference.samplers.base import Sampler, Target
 from dubito.model.batches import Batches
+from dubito.model.fused import passes
 from dubito.model.model import Data, Model
-from dubito.network.fused import passes
-from dubito.samplers.base import Sampler, Target
 
 DRAWS_PER_CHUNK = 32
 
@@ -32,7 +31,6 @@ class ChainState(NamedTuple):
     sampler: Any
     key: Tensor
     rejected: Tensor  # transitions undone since the tuning ended
-    tally: Tally | None  # of the widths, likewise
 
 
 class Span(NamedTuple):
@@ -128,7 +126,7 @@ def _key(seed: Array, index: Array | int) -> Array:
 def _start(model: Model, sampler: Sampler, origin: tuple[Array, Array], data: Data) -> ChainState:
     point, seed = origin
     state = sampler.start(_target(model, data), warm_start.position(model, point), _key(seed, 0))
-    return ChainState(state, seed, jnp.int32(0), Tally.empty(model))
+    return ChainState(state, seed, jnp.int32(0))
 
 
 def _sample(
@@ -139,16 +137,11 @@ def _sample(
 
     def transition(index: Array, carry: tuple[ChainState, Array]) -> tuple[ChainState, Array]:
         state, draws = carry
-        arguments = target, state.sampler, _key(state.key, index + 1), index / span.tuning
-        tuned, tally = index >= span.tuning, None
-        if model.ladder is None:
-            moved, undone = sampler.step(*arguments)
-        else:
-            moved, undone, seen = width_moves.transition(model, sampler, *arguments)
-            tally = jax.tree.map(lambda total, more: total + tuned * more, state.tally, seen)
+        key = _key(state.key, index + 1)
+        moved, undone = sampler.step(target, state.sampler, key, index / span.tuning)
         # Every transition writes; the last one before a row is read is the one that is kept.
         row = (index - span.tuning) // span.thinning % DRAWS_PER_CHUNK
-        after = ChainState(moved, state.key, state.rejected + (undone & tuned), tally)
+        after = ChainState(moved, state.key, state.rejected + (undone & (index >= span.tuning)))
         return after, draws.at[row].set(model.draw(moved.position))
 
     draws = jnp.zeros((DRAWS_PER_CHUNK, model.draw_size))

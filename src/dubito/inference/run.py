@@ -1,27 +1,23 @@
-"""Run all chains to their end, a chunk at a time, and gather the posterior."""
+"""Run all chains to their end, a chunk at a time, and gather their draws."""
 
 import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from dubito.common.arrays import Floats
 from dubito.common.files import PathLike
-from dubito.diagnostics.widths import WidthMixing
 from dubito.inference import memory
 from dubito.inference.chains import Chains
 from dubito.inference.checkpoint import Checkpoint
 from dubito.inference.places import Place, choose_place
 from dubito.inference.plan import Plan, Run
 from dubito.inference.progress import progress_bar
-from dubito.inference.widths import settle
-from dubito.model.model import Data
-from dubito.model.posterior import Member, Posterior
-from dubito.model.widths import Widths
+from dubito.model.model import Data, Member
 
 _PATIENCE = 0.6  # of the time limit, for which a checkpointed run keeps its full schedule
 _MOST_LOST_CHUNKS = 50
@@ -38,12 +34,11 @@ class Options(NamedTuple):
 
 
 class Sampled(NamedTuple):
-    posterior: Posterior
+    members: tuple[Member, ...]
     rejected: Floats  # each chain's share of transitions
     transitions: float  # each chain's, after tuning, on average
     share: float  # of the planned work that the time allowed
-    widths: Widths | None  # if the width was sampled
-    width_mixing: WidthMixing | None
+    states: list[Any]  # the sampler's last, for each batch of chains
 
 
 def sample(plan: Plan, data: Data, options: Options) -> Sampled:
@@ -72,16 +67,12 @@ def sample(plan: Plan, data: Data, options: Options) -> Sampled:
             Member(model, np.concatenate([np.stack(run.draws[i][:count], 1) for i in own]))
         )
         rejected += [run.batches[index].rejected for index in own]
-    widths = mixing = None
-    if members[0].model.ladder:
-        members[0], widths, mixing = settle(members[0], [b.state.tally for b in run.batches])
     return Sampled(
-        Posterior(tuple(members), data.units),
+        tuple(members),
         np.concatenate(rejected),
         float(np.mean([batch.transitions - batch.schedule.tuning for batch in run.batches])),
         min(1.0, sum(batch.total for batch in run.batches) / planned),
-        widths,
-        mixing,
+        [batch.state.sampler for batch in run.batches],
     )
 
 

@@ -15,10 +15,11 @@ import optax
 from jax import Array
 
 from dubito.common.arrays import Tensor
-from dubito.likelihoods.base import Outputs, Units
 from dubito.model.batches import Batches
-from dubito.model.model import Data, Model, Parameters, sum_over_blocks
-from dubito.model.rows import Rows
+from dubito.model.model import Data, Model, Parameters
+from dubito.model.rows import Rows, sum_over_blocks
+from dubito.model.shapes import Position, Scalar
+from dubito.model.units import Units
 
 _LEARNING_RATE = 0.03
 _BATCH_LEARNING_RATE = 0.015
@@ -28,7 +29,7 @@ _ADAM = optax.scale_by_adam(b2=0.99)
 
 
 class WarmState(NamedTuple):
-    point: Tensor  # the weights in units of the prior's start scales, then as in a position
+    point: Tensor  # the weights in units of the prior's start scales, then as in a draw
     adam: Any
     held_out: Tensor  # which of every eight rows
 
@@ -42,13 +43,12 @@ def begin(model: Model, rng: np.random.Generator, chain: int) -> WarmState:
     if network.hidden:
         last = weights.matrices[-1][: network.outputs]
         last[...] = 0.5 * rng.normal(size=last.shape)
-    if model.ladder:
-        point[-model.heights :] = model.ladder.start(chain)
+    point[network.size :][: model.prior.extras] = model.prior.start_extras(chain)
     adam = optax.ScaleByAdamState(np.int32(0), np.zeros_like(point), np.zeros_like(point))
     return WarmState(point, adam, rng.integers(_HELD_OUT_EVERY, dtype=np.int32))
 
 
-def position(model: Model, point: Array) -> Array:
+def position(model: Model, point: Array) -> Position:
     """The sampler's position at a point of the optimiser."""
     return model.locate(*_split(model, point))
 
@@ -89,35 +89,28 @@ def advance(
 
 
 def _split(model: Model, point: Array) -> tuple[Array, Array]:
-    scaled, rest = jnp.split(point, [model.network.size])
+    """The prior's flat form, and the likelihood's parameters."""
     prior, network = model.prior, model.network
-    return prior.start_center(network) + scaled * prior.start_scales(network), rest
+    scaled, extras, noise = jnp.split(point, [network.size, network.size + prior.extras])
+    weights = prior.start_center(network) + scaled * prior.start_scales(network)
+    return jnp.concatenate([weights, extras]), noise.reshape(model.noise_shape)
 
 
-def _objective(model: Model, point: Array, held_out: Array, data: Data, progress: Array) -> Array:
-    def of_block(parameters: Parameters, block: Rows, units: Units) -> Array:
-        values, side, noise = model.outputs(parameters, block.x, units)
+def _objective(model: Model, point: Array, held_out: Array, data: Data, progress: Scalar) -> Scalar:
+    def of_block(parameters: Parameters, block: Rows, units: Units) -> Scalar:
+        outputs = model.outputs(parameters, block.x, block.fields, units)
 
-        def total(values: Array, noise: Array, rows: Array | float) -> Array:
-            log_prob = model.likelihood.warm_log_prob(Outputs(values, side, noise), block.y, units)
-            return jnp.sum(rows * block.weight * log_prob)
+        def total(rows: Array | float, **fixed: Any) -> Scalar:
+            given = outputs._replace(**jax.lax.stop_gradient(fixed))
+            log_density = model.likelihood.warm_distribution(given, units).log_density(block.y)
+            return jnp.sum(rows * block.weight * log_density)
 
-        if not noise.size:
-            return total(values, noise, 1.0)
+        if not parameters.noise.size:
+            return total(1.0)
         held = jnp.arange(block.y.shape[-1]) % _HELD_OUT_EVERY == held_out
-        fixed = jax.lax.stop_gradient
-        return total(values, fixed(noise), ~held) + total(fixed(values), noise, held)
+        return total(~held, parameters=parameters.noise) + total(held, values=outputs.values)
 
-    flat, rest = _split(model, point)
-    noise, climb = jnp.split(rest, [rest.size - model.heights])
-    noise = noise.reshape(model.noise_shape)
-    parameters = Parameters(model.network.unflatten(flat), noise)
-    if model.ladder:  # it stays on the rung that it starts on
-        climb, depth = jax.lax.stop_gradient(climb), len(model.network.hidden)
-        gated = model.ladder.gated(model.prior, parameters.weights, climb)
-        parameters = Parameters(gated, noise, 1.0 * model.ladder.in_use(climb, depth))
-        log_prior = model.ladder.warm_log_prob(model.prior, model.network, flat, progress)
-    else:
-        weight = jnp.where(progress < 0.5, model.prior.early_weight, 1)
-        log_prior = weight * model.prior.warm_log_prob(model.network, flat)
-    return log_prior + model.noise_log_prior(noise) + sum_over_blocks(of_block, parameters, data)
+    flat, noise = _split(model, point)
+    weights, log_prior = model.prior.warm(model.network, flat, progress)
+    log_likelihood = sum_over_blocks(of_block, Parameters(weights, noise), *data)
+    return log_prior + model.noise_log_prior(noise) + log_likelihood

@@ -1,1 +1,1 @@
-"""Network, prior and likelihood as one log density; the posterior; the predictive."""
+"""A network, a prior and a likelihood make a log density."""

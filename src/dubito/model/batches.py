@@ -44,11 +44,13 @@ class Batches:
         if not batch.size:
             return self.rows
         block, column = jnp.divmod(batch, self.block_rows)
-        if length := self._run_length(batch.size):
-            x, y, weight = (
-                jax.lax.dynamic_slice(part, (block[0], 0, column[0]), (1, part.shape[1], length))
-                for part in self.rows
-            )
-            return Rows(x, y, weight * -(-self.count // length))
-        x, y, weight = (part[block, :, column].T[None] for part in self.rows)
-        return Rows(x, y, weight * (self.count / batch.size))
+        length = self._run_length(batch.size)
+
+        def pick(part: Array) -> Array:
+            if not length:
+                return part[block, :, column].T[None]
+            return jax.lax.dynamic_slice(part, (block[0], 0, column[0]), (1, part.shape[1], length))
+
+        rows: Rows = jax.tree.map(pick, self.rows)
+        times = -(-self.count // length) if length else self.count / batch.size
+        return rows._replace(weight=rows.weight * times)

@@ -1,24 +1,28 @@
 """Training rows as compiled code takes them: weighted, padded and cut into blocks."""
 
-from typing import NamedTuple
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Float
 
 from dubito.common.arrays import Floats, Tensor
+from dubito.model.shapes import PerRow, Scalar
+from dubito.model.units import Units
 
 _LARGEST_BLOCK = 2048  # rows whose activations still fit a core's cache
-_GRID = 2.0**-20
 
 
 class Rows(NamedTuple):
-    """Each field has shape (blocks, count, rows in a block), or lacks the first axis in a block.
+    """Padding, and a missing target, have weight zero."""
 
-    Padding, and a missing target, have weight zero.
-    """
-
-    x: Tensor
-    y: Tensor
-    weight: Tensor
+    x: Float[Tensor, "*blocks features rows"]
+    y: Float[Tensor, "*blocks targets rows"]
+    weight: Float[Tensor, "*blocks targets rows"]
+    fields: dict[str, Float[Tensor, "*blocks 1 rows"]]
 
 
 def padded_size(rows: int) -> int:
@@ -27,8 +31,8 @@ def padded_size(rows: int) -> int:
     return max(step, -(-rows // step) * step)
 
 
-def pack(x: Floats, y: Floats, weight: Floats) -> Rows:
-    """Arrange inputs (rows, features), and targets and weights (targets, rows)."""
+def pack(x: Floats, y: PerRow, weight: PerRow, fields: Mapping[str, Floats] = {}) -> Rows:
+    """`x` is (rows, features). Weightless cells copy real ones, so every density stays finite."""
     size = padded_size(len(x))
     blocks = 1
     while size // blocks > _LARGEST_BLOCK:
@@ -37,18 +41,40 @@ def pack(x: Floats, y: Floats, weight: Floats) -> Rows:
     # Shuffled, any run of a large table's rows is a fair minibatch.
     order = np.random.default_rng(0).permutation(len(x)) if blocks > 1 else slice(None)
 
-    def arrange(values: Floats) -> Floats:
-        padded = np.zeros((len(values), size), np.float32)
-        padded[:, : len(x)] = values.astype(np.float32)[:, order]
+    def arrange(values: Floats, mode: Any = "edge") -> Floats:
+        padded = np.pad(values.astype(np.float32)[:, order], ((0, 0), (0, size - len(x))), mode)
         return np.ascontiguousarray(padded.reshape(len(values), blocks, -1).swapaxes(0, 1))
 
-    return Rows(arrange(x.T), arrange(np.where(weight > 0, y, 0)), arrange(weight))
+    y = np.where(weight > 0, y, np.take_along_axis(y, weight.argmax(axis=1)[:, None], axis=1))
+    own = {name: arrange(values[None]) for name, values in fields.items()}
+    return Rows(arrange(x.T), arrange(y), arrange(weight, "constant"), own)
 
 
-def snap(values: Tensor) -> Floats:
-    """Round standardised values to a fixed grid.
+def sum_over_blocks(
+    of_block: Callable[[Any, Rows, Units], Scalar], parameters: Any, rows: Rows, units: Units
+) -> Scalar:
+    """Sum a function over the blocks of rows.
 
-    A chain is chaotic, so a last-bit difference would give other draws. Snapping removes the
-    differences that a change of units leaves behind.
+    Its gradient is taken block by block, so memory does not grow with the rows. The blocks'
+    values are summed at the end, not in a running total, to stay accurate in float32.
     """
-    return np.asarray(np.round(values / _GRID) * _GRID + 0.0)
+    if len(rows.x) == 1:
+        return of_block(parameters, jax.tree.map(lambda part: part[0], rows), units)
+
+    @jax.custom_vjp
+    def total(parameters: Any, rows: Rows, units: Units) -> Scalar:
+        return jnp.sum(jax.lax.map(lambda block: of_block(parameters, block, units), rows))
+
+    def forward(parameters: Any, rows: Rows, units: Units) -> tuple[Scalar, Any]:
+        def add(gradient: Any, block: Rows) -> tuple[Any, Scalar]:
+            value, more = jax.value_and_grad(of_block)(parameters, block, units)
+            return jax.tree.map(operator.add, gradient, more), value
+
+        gradient, values = jax.lax.scan(add, jax.tree.map(jnp.zeros_like, parameters), rows)
+        return jnp.sum(values), gradient
+
+    def backward(gradient: Any, cotangent: Scalar) -> tuple[Any, None, None]:
+        return jax.tree.map(lambda part: cotangent * part, gradient), None, None
+
+    total.defvjp(forward, backward)
+    return total(parameters, rows, units)

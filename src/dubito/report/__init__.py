@@ -1,1 +1,1 @@
-"""The HTML report."""
+"""What people look at: scores, figures and the HTML page."""

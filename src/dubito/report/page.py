@@ -13,10 +13,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from dubito import plots
 from dubito.common.files import PathLike, replacing
-from dubito.evaluation.review import Review
-from dubito.plots import accuracy, style
+from dubito.common.notes import FlatteringScore
+from dubito.estimators.base import fitted_of
+from dubito.report.plots import accuracy, effects, sampling, style
+from dubito.report.review import Review
 from dubito.report.verdicts import number, provenance, verdicts
 
 _MOST_EFFECTS, _SHOWN_INPUTS = 6, 3
@@ -28,17 +29,21 @@ class Picture(NamedTuple):
 
 
 def write_report(path: PathLike, model: Any, inputs: pd.DataFrame, y: Any, level: float) -> None:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Leave-one-out")  # the page says it, in its own words
-        review = Review(model, inputs, y, level)
+    with warnings.catch_warnings(action="ignore", category=FlatteringScore):  # the page says it
+        review = Review(fitted_of(model), inputs, y, level)
     relevance = model.relevance()["mean"].sort_values(ascending=False, kind="stable")
     important = list(relevance.index[relevance > 0.05 * relevance.max()][:_MOST_EFFECTS])
     targets = np.flatnonzero(~np.isnan(review.y).all(axis=1)).tolist()
     sample = inputs.sample(min(len(inputs), 100), random_state=0)
-    effects = [
+    curves = [
         _picture(
             partial(
-                plots.partial_dependence, model, sample, name, level=level, target=review.targets[t]
+                effects.partial_dependence,
+                model,
+                sample,
+                name,
+                level=level,
+                target=review.targets[t],
             ),
             f"The mean prediction as {name} varies, with a {level * 100:g}% band.",
         )
@@ -54,14 +59,14 @@ def write_report(path: PathLike, model: Any, inputs: pd.DataFrame, y: Any, level
         provenance=" ".join([provenance(review), *review.caveats]),
         accuracy=[picture for t in targets for picture in _accuracy(review, t)],
         relevance=_picture(
-            partial(plots.relevance, model, level=level),
+            partial(effects.relevance, model, level=level),
             "How far the prediction moves when one input is swapped for another row's. "
             "Correlated inputs share their effect.",
         ),
-        effects=effects,
+        effects=curves,
         surprises=[_surprises(review, t, inputs, important[:_SHOWN_INPUTS]) for t in targets],
         chains=_picture(
-            partial(plots.chains, model),
+            partial(sampling.chains, model),
             "One line for each chain. They should wander, and need not coincide.",
         ),
         width=_width(model),
@@ -88,7 +93,7 @@ def _width(model: Any) -> Picture | None:
     if (mixing := model.diagnostics_.width) is None:
         return None
     caption = mixing.caveat() or "How wide a network the data ask for."
-    return _picture(partial(plots.width_posterior, model), caption)
+    return _picture(partial(sampling.width_posterior, model), caption)
 
 
 def _accuracy(review: Review, target: int) -> list[Picture]:

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dubito.diagnostics.psis import RELIABLE_K
-from dubito.evaluation.review import Review
+from dubito.fitted.psis import RELIABLE_K
+from dubito.report.review import Review
 
 _FEW_ROWS = 20
 
@@ -22,7 +22,7 @@ def verdicts(review: Review) -> list[Verdict]:
     else:
         targets = np.flatnonzero(~np.isnan(review.y).all(axis=1))
         found = [check(review, int(t)) for t in targets for check in (_accuracy, _intervals)]
-    diagnostics = review.model.diagnostics_
+    diagnostics = review.fitted.diagnostics
     if diagnostics.ok:
         return [
             *found,

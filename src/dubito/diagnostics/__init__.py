@@ -1,1 +1,0 @@
-"""Whether sampling worked, judged on predictions, since weights are not identified."""

@@ -1,0 +1,1 @@
+"""A DataFrame to the arrays that a network takes, with the schema."""

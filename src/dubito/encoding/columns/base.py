@@ -1,0 +1,95 @@
+"""What a fitted column provides. It keeps summaries, never rows."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from dubito.common import checks, notes
+from dubito.common.arrays import Floats, Mask
+from dubito.common.specs import Spec
+
+GUESSES = 25
+# With fewer missing values than this in training, the network cannot learn what one implies.
+ENOUGH_MISSING = 10
+
+
+class Encoded(NamedTuple):
+    features: Floats  # (rows, features)
+    unknown: Mask  # rows whose leading features are to be guessed
+
+
+@dataclass(frozen=True)
+class Column(Spec, ABC):
+    kind: ClassVar[str]
+
+    name: str
+    rows: int
+    missing: int
+
+    @abstractmethod
+    def encode(self, values: pd.Series) -> Encoded:
+        """The features of these values. It warns of values that the model has not met."""
+
+    @abstractmethod
+    def guesses(self) -> Floats:
+        """Leading features of `GUESSES` values that stand for the training distribution."""
+
+    def cross_fitted(self, features: Floats, values: pd.Series, targets: Floats) -> Floats:
+        """The training rows' features, with nothing in them from a row's own target."""
+        return features
+
+    def grid(self) -> pd.Series:
+        """Values at which to show the column's effect."""
+        return pd.Series([], dtype=float)
+
+    def widened(self, values: pd.Series) -> "Column":
+        return self
+
+    def describe(self) -> dict[str, Any]:
+        return {"name": self.name, "kind": self.kind, "missing": self.missing}
+
+    def _with_indicator(self, features: Floats, absent: Mask) -> Encoded:
+        """Give absent rows the mean, and add a feature that marks them if training had any."""
+        features = np.where(absent[:, None], 0.0, features)
+        if self.missing:
+            features = np.column_stack([features, 2 * (absent - self.missing / self.rows)])
+        return Encoded(features, absent & (self.missing < ENOUGH_MISSING))
+
+
+@dataclass(frozen=True)
+class Ignored(Column):
+    """A column that was set aside."""
+
+    kind = "ignored"
+
+    reason: str
+
+    def encode(self, values: pd.Series) -> Encoded:
+        return Encoded(np.empty((len(values), 0)), np.zeros(len(values), bool))
+
+    def guesses(self) -> Floats:
+        return np.empty((GUESSES, 0))
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"reason": self.reason}
+
+
+def warn_if_far(name: str, values: Floats, low: float, high: float) -> None:
+    """Far is more than the training range's own length beyond it."""
+    far = (values < 2 * low - high) | (values > 2 * high - low)
+    if len(values) > 1 and high > 1 and low > 0 and np.all((values > 0) & (values * 20 < low)):
+        far = np.ones(len(values), bool)  # fractions, say, where training had percentages
+    if far.any():
+        notes.warn(
+            f"Column {name!r} lies far outside the training data in "
+            f"{checks.counted(int(far.sum()), 'row')}, starting with row {far.argmax() + 1}. "
+            "Those predictions are extrapolations: check the column's units.",
+            notes.Extrapolation,
+        )
+
+
+def guess_levels() -> Floats:
+    return (np.arange(GUESSES) + 0.5) / GUESSES

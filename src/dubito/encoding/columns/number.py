@@ -1,0 +1,132 @@
+"""Numbers: standardised, with wild values pulled in and a second view of a skewed column.
+
+Every step commutes with a change of units.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dubito.common.arrays import Floats
+from dubito.encoding.columns.base import Column, Encoded, guess_levels, warn_if_far
+from dubito.encoding.columns.offsets import Offsets, look_up
+from dubito.io.cells.interpret import to_numbers
+
+_FENCE = 4.0  # spans of the central 90% of the distinct values
+_SKEWED = 1.25
+_LARGEST_FEATURE = 1e6
+
+
+@dataclass(frozen=True)
+class Number(Column):
+    kind = "number"
+
+    center: float
+    scale: float
+    mean: float
+    low: float
+    high: float
+    quantiles: tuple[float, ...]
+    # In standardised units: where compression starts on each side, if training had wild values.
+    fences: tuple[float, float] | None = None
+    # The second feature, (asinh((z - origin) / width) - mean) / sd, as those four numbers.
+    bend: tuple[float, float, float, float] | None = None
+    offsets: Offsets | None = None  # the last feature, where exact values act as labels
+
+    @classmethod
+    def fit(cls, name: str, values: Floats, standardize: bool, enrich: bool) -> "Number":
+        seen = values[~np.isnan(values)]
+        low, high = fences(seen) if standardize else (-np.inf, np.inf)
+        tame = seen[(seen >= low) & (seen <= high)]
+        center, scale = _center_and_scale(tame) if standardize else (0.0, 1.0)
+        column = cls(
+            name,
+            len(values),
+            len(values) - len(seen),
+            center,
+            scale,
+            float(seen.mean()),
+            float(seen.min()),
+            float(seen.max()),
+            tuple(np.quantile(seen, guess_levels(), method="inverted_cdf").tolist()),
+        )
+        if len(tame) < len(seen):
+            column = replace(column, fences=((low - center) / scale, (high - center) / scale))
+        if enrich:
+            column = replace(column, bend=_bend(column._features(seen)[:, 0]))
+        return column
+
+    def encode(self, values: pd.Series) -> Encoded:
+        numbers = to_numbers(values, self.name)
+        warn_if_far(self.name, numbers, self.low, self.high)
+        return self._with_indicator(self._features(numbers), np.isnan(numbers))
+
+    def grid(self) -> pd.Series:
+        levels = np.unique(self.quantiles)
+        if len(levels) <= 12 and np.all(levels % 1 == 0):
+            return pd.Series(levels)
+        ends = (levels[0], levels[-1]) if len(levels) > 1 else (self.low, self.high)
+        return pd.Series(np.unique(np.linspace(ends[0], ends[1], 30)))
+
+    def widened(self, values: pd.Series) -> Column:
+        known = np.append(to_numbers(values, self.name), [self.low, self.high])
+        return replace(self, low=float(np.nanmin(known)), high=float(np.nanmax(known)))
+
+    def guesses(self) -> Floats:
+        return self._features(np.array(self.quantiles))
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"mean": self.mean, "min": self.low, "max": self.high}
+
+    def _features(self, numbers: Floats) -> Floats:
+        z = (numbers - self.center) / self.scale
+        if self.fences:
+            inside = np.clip(z, *self.fences)
+            z = inside + np.sign(z - inside) * np.log1p(np.abs(z - inside))
+        if self.scale != 1:
+            z = np.clip(z, -_LARGEST_FEATURE, _LARGEST_FEATURE)
+        features = [z]
+        if self.bend:
+            origin, width, mean, sd = self.bend
+            features.append((np.arcsinh((z - origin) / width) - mean) / sd)
+        if self.offsets:
+            features.append(look_up(self.offsets, numbers))
+        return np.column_stack(features)
+
+
+def fences(values: Floats) -> tuple[float, float]:
+    """Bounds beyond which a value is wild. Repeats count once, so a code like -999 is caught."""
+    levels = np.unique(values)
+    if len(levels) < 10:
+        return -np.inf, np.inf
+    trimmed = max(1, len(levels) // 20)
+    low, high = float(levels[trimmed]), float(levels[-1 - trimmed])
+    return low - _FENCE * (high - low), high + _FENCE * (high - low)
+
+
+def _center_and_scale(values: Floats) -> tuple[float, float]:
+    # A power of two, which divides exactly, keeps the squares of extreme units in range.
+    size = float(np.ldexp(1.0, np.frexp(np.abs(values).max())[1] - 1))
+    return float(np.mean(values / size)) * size, float(np.std(values / size)) * size or size
+
+
+def _skewness(values: Floats) -> float:
+    return float(np.mean(((values - values.mean()) / values.std()) ** 3))
+
+
+def _bend(z: Floats) -> tuple[float, float, float, float] | None:
+    """The mildest log-like transform that makes a skewed column about symmetric."""
+    if len(np.unique(z)) < 5 or abs(skewness := _skewness(z)) < _SKEWED:
+        return None
+    origin = float(np.quantile(z, 0.01 if skewness > 0 else 0.99))
+    sample = np.sort(z)[:: 1 + len(z) // 5000]
+
+    def cost(width: float) -> float:
+        bent = np.arcsinh((sample - origin) / width)
+        return (abs(_skewness(bent)) if np.ptp(bent) else 0.0) - 0.1 * float(np.log(width))
+
+    width = min((2.0**power for power in range(-6, 2)), key=cost)
+    bent = np.arcsinh((z - origin) / width)
+    return origin, width, float(bent.mean()), float(bent.std())

@@ -1,0 +1,173 @@
+"""An estimator's arguments, checked and resolved in one place."""
+
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from dubito import likelihoods, methods
+from dubito.common import checks
+from dubito.common.workers import worker_count
+from dubito.encoding.targets import Targets
+from dubito.encoding.training import Encoding
+from dubito.inference.effort import EFFORTS, MOST_FULL_BATCH_ROWS, Effort
+from dubito.inference.plan import Plan
+from dubito.inference.run import Options
+from dubito.inference.samplers.base import Sampler
+from dubito.inference.widths.moves import WidthMoves
+from dubito.io.options import check_kinds
+from dubito.model.architectures.base import Architecture, design
+from dubito.model.likelihoods.base import Likelihood
+from dubito.model.likelihoods.classes import ForClasses
+from dubito.model.model import Model
+from dubito.model.network import ACTIVATIONS, Network
+from dubito.model.priors.auto import Auto
+from dubito.model.priors.base import Prior, Sparse
+from dubito.model.priors.ladder import Ladder
+from dubito.registries import LIKELIHOODS, PRIORS, SAMPLERS, architecture_of, is_auto
+
+# Smooth functions favour tanh and kinked ones leaky ReLU. Pooling keeps most of both gains.
+_ENSEMBLE = ("tanh", "leaky_relu")
+_LEAST_MIXTURE_ROWS = 2000  # a mixture's shape takes many rows to learn
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All the settings of a fit. One that is None follows from the table."""
+
+    hidden: tuple[int, ...] | Architecture | None
+    activations: tuple[str, ...]  # one for each model
+    negative_slope: float
+    linear_path: bool
+    prior: Prior | None
+    likelihood: Likelihood | None
+    may_mix: bool  # whether enough rows get the noise of several humps
+    output_bound: float | None
+    sampler: Sampler | None
+    effort: Effort
+    encoding: Encoding
+    seed: int
+    options: Options
+
+    @classmethod
+    def of(cls, given: Any, classifies: bool) -> "Recipe":
+        """From an estimator's arguments. This starts the clock of `max_time`."""
+        _check(given)
+        # An explicit `hidden`, `activation` or `prior` asks for the plain network of the papers.
+        ensemble = all(map(is_auto, (given.hidden, given.activation, given.prior)))
+        single = "leaky_relu" if is_auto(given.activation) else given.activation
+        counts = {name: int(n) for name in ("chains", "draws") if (n := getattr(given, name))}
+        effort = EFFORTS[given.effort]._replace(**counts)
+        likelihood = None if is_auto(given.likelihood) else LIKELIHOODS.resolve(given.likelihood)
+        if likelihood and isinstance(likelihood, ForClasses) != classifies:
+            raise ValueError(
+                f"The {likelihood.label()!r} likelihood is for "
+                + ("numbers. Use BNNRegressor" if classifies else "classes. Use BNNClassifier")
+                + f" (--task {'regression' if classifies else 'classification'}), or another one."
+            )
+        return cls(
+            _hidden(given.hidden),
+            _ENSEMBLE[: effort.chains] if ensemble else (single,),
+            float(given.negative_slope),
+            ensemble,
+            None if is_auto(given.prior) else PRIORS.resolve(given.prior),
+            likelihood,
+            ensemble and given.effort == "thorough" and given.output_bound is None,
+            given.output_bound and float(given.output_bound),
+            None if is_auto(given.method) else SAMPLERS.resolve(given.method),
+            effort,
+            Encoding(
+                given.column_kinds or {},
+                given.standardize,
+                enrich=ensemble and given.standardize,
+                drop_wild=not (classifies or likelihood),
+            ),
+            _seed(given.random_state),
+            Options(
+                worker_count(given.n_jobs),
+                bool(given.verbose),
+                given.max_time and time.monotonic() + given.max_time,
+                given.checkpoint,
+                any_seed=given.random_state is None,
+            ),
+        )
+
+    def likelihood_for(self, targets: Targets, rows: int) -> Likelihood:
+        if self.likelihood:
+            return self.likelihood
+        if targets.classes is not None:
+            return (
+                likelihoods.Categorical if len(targets.classes) > 2 else likelihoods.Bernoulli
+            )()
+        mixed = self.may_mix and rows >= _LEAST_MIXTURE_ROWS
+        return likelihoods.NormalMixture() if mixed else likelihoods.Heteroscedastic()
+
+    def models(self, likelihood: Likelihood, rows: int, inputs: int, outcomes: int) -> list[Model]:
+        if isinstance(self.hidden, Architecture):
+            hidden, prior = design(self.hidden, rows, inputs, self.prior)
+        else:
+            hidden = (self.effort.width_for(rows),) * 2 if self.hidden is None else self.hidden
+            prior = self.prior or Auto()
+        if isinstance(likelihood, ForClasses):
+            prior = prior.for_logits()
+        outputs = likelihood.outputs(outcomes)
+        network = Network(inputs, hidden, outputs, outputs * likelihood.side_outputs)
+        network = replace(network, negative_slope=self.negative_slope, linear_path=self.linear_path)
+        return [
+            Model(replace(network, activation=activation), prior, likelihood, self.output_bound)
+            for activation in self.activations
+        ]
+
+    def plan(self, models: Sequence[Model], chains: int, rows: int) -> Plan:
+        """Every prior is continuous in its own coordinates, so the default samplers suit all."""
+        network, prior = models[0].network, models[0].prior
+        in_batches = rows > MOST_FULL_BATCH_ROWS and not isinstance(prior, Ladder)
+        sampler = self.sampler or (methods.Annealed() if in_batches else methods.MCLMC())
+        schedule = self.effort.schedule(sampler, rows)
+        prior.check(network)
+        if isinstance(prior, Ladder):
+            sampler = WidthMoves(sampler, prior, network)
+            schedule = sampler.schedule(schedule, rows)
+        if sampler.approximates and isinstance(prior, Sparse):
+            raise ValueError(
+                f"The method {sampler.label()!r} fits a Gaussian, which cannot switch the weights "
+                f"of the prior {prior.label()!r} on and off. Use the method 'mclmc' (or 'auto'), "
+                "or a prior such as 'laplace'."
+            )
+        return Plan(tuple(models), sampler, schedule, chains, self.seed)
+
+
+def _check(given: Any) -> None:
+    checks.one_of("effort", given.effort, EFFORTS)
+    checks.one_of("activation", given.activation, ["auto", *ACTIVATIONS])
+    checks.flag("standardize", given.standardize)
+    check_kinds(given.column_kinds or {})
+    checks.slope(given.negative_slope)
+    for name in ("chains", "draws", "output_bound", "max_time"):
+        if (value := getattr(given, name)) is not None:
+            (checks.whole if name in ("chains", "draws") else checks.positive)(name, value)
+    if not isinstance(given.checkpoint, str | os.PathLike | None):
+        raise ValueError(f"checkpoint must be a path, not {given.checkpoint!r}.")
+
+
+def _hidden(hidden: Any) -> tuple[int, ...] | Architecture | None:
+    if (architecture := architecture_of(hidden)) or is_auto(hidden):
+        return architecture
+    if not isinstance(hidden, tuple | list):
+        raise ValueError(
+            "hidden must be 'auto', 'adaptive', a tuple of widths such as (32, 32), or an object "
+            f"from dubito.architectures, not {hidden!r}."
+        )
+    for each in hidden:
+        checks.whole("Each width in hidden", each)
+    return tuple(map(int, hidden))
+
+
+def _seed(random_state: Any) -> int:
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31))
+    return int(check_random_state(random_state).randint(2**31 - 1))

@@ -1,1 +1,0 @@
-"""Scores of fitted models, and the baselines that they are set beside."""

@@ -1,0 +1,1 @@
+"""All that works without the training rows: draws, predictions, explanations, model files."""

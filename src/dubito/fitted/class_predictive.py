@@ -1,0 +1,52 @@
+"""The posterior predictive distribution of a class on given rows."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+from scipy.special import entr
+
+from dubito.common.arrays import Floats
+from dubito.encoding.inputs import Inputs
+from dubito.fitted.posterior import Posterior
+
+
+class ClassPredictive:
+    """Class probabilities, in the order of the classifier's `classes_`, and the doubt in them."""
+
+    def __init__(self, posterior: Posterior, inputs: Inputs) -> None:
+        self._posterior, self._inputs = posterior, inputs
+
+    def __len__(self) -> int:
+        return len(self._inputs)
+
+    def __repr__(self) -> str:
+        return f"<class distribution of {len(self):,} rows, {self._posterior.size:,} draws>"
+
+    @property
+    def probabilities(self) -> Floats:
+        """(rows, classes): the mean over the draws."""
+        return np.array(self._summary[:, :-1])
+
+    @property
+    def entropy(self) -> Floats:
+        """All of the uncertainty about each row's class, in nats."""
+        return np.asarray(entr(self.probabilities).sum(axis=-1))
+
+    @property
+    def model_entropy(self) -> Floats:
+        """The part of `entropy` that more data would remove: the draws' mutual information."""
+        return np.asarray(np.maximum(self.entropy - self._summary[:, -1], 0))
+
+    def probability_draws(self) -> Floats:
+        """(draws, rows, classes). Entry k is one network on all rows."""
+        return self._map(lambda draws: draws)
+
+    @cached_property
+    def _summary(self) -> Floats:
+        """The mean probabilities, and in the last column the draws' mean entropy."""
+        return self._map(lambda p: np.vstack([p.mean(axis=0), entr(p).sum(axis=1).mean(axis=0)]))
+
+    def _map(self, function: Callable[[Floats], Floats]) -> Floats:
+        joined = self._posterior.map_rows(lambda each, _: function(each.mean()), self._inputs)
+        return joined.swapaxes(-1, -2)

@@ -1,0 +1,55 @@
+"""Which inputs matter, and how."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dubito.common import checks, notes
+from dubito.common.arrays import Floats
+from dubito.encoding.inputs import Inputs
+from dubito.fitted.fitted import Fitted
+from dubito.io.frames import find_columns
+
+_ROWS, _DRAWS = 100, 100
+
+
+def bands(draws: Floats, level: float) -> dict[str, Floats]:
+    checks.fraction("level", level)
+    lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
+    return {"mean": draws.mean(axis=0), "lower": lower, "upper": upper}
+
+
+def relevance(fitted: Fitted, level: float) -> pd.DataFrame:
+    used = pd.DataFrame(bands(fitted.relevance, level), [c.name for c in fitted.schema.used])
+    names = pd.Index([column.name for column in fitted.schema.columns], name="column")
+    return used.reindex(names, fill_value=0.0)
+
+
+def partial_dependence(fitted: Fitted, inputs: Inputs, column: Any, level: float) -> pd.DataFrame:
+    schema = fitted.schema
+    names = [each.name for each in schema.columns]
+    name = names[column] if column in range(len(names)) else find_columns(names, [str(column)])[0]
+    if name not in (used := [each.name for each in schema.used]):
+        raise ValueError(f"The model does not use {name!r}. Choose from {checks.listing(used)}.")
+    chosen, features = schema.used[used.index(name)], schema.slices[used.index(name)]
+    if schema.collinear and features.start in schema.collinear.features:
+        notes.note(
+            f"This table's numbers move together, so varying {name!r} alone can leave the data "
+            "far behind. Where the band is wide, the curve says nothing."
+        )
+    grid = chosen.grid()
+    rows = inputs[np.random.default_rng(0).permutation(len(inputs))[:_ROWS]]
+    gaps = tuple(gap for gap in rows.gaps if gap.features.start != features.start)
+    posterior, curves = fitted.posterior.thinned(_DRAWS), []
+    for encoded in chosen.encode(grid).features:
+        values = rows.values.copy()
+        values[:, features] = encoded
+        each = posterior.distribution(replace(rows, values=values, gaps=gaps))
+        curves.append(each.mean().mean(axis=-1))
+    draws, outcomes = np.stack(curves, axis=-1), fitted.targets.outcomes
+    table = pd.DataFrame({key: part.ravel() for key, part in bands(draws, level).items()})
+    table.insert(0, "value", np.tile(grid.to_numpy(), len(outcomes)))
+    table.insert(0, "outcome", np.repeat(outcomes, len(grid)))
+    return table.rename_axis(columns=name)

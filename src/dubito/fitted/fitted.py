@@ -1,0 +1,87 @@
+"""All that a fit leaves behind. It holds no training rows, since people share models."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dubito.common.arrays import Floats, Ints
+from dubito.encoding import weights
+from dubito.encoding.footprint import Footprint
+from dubito.encoding.inputs import Inputs
+from dubito.encoding.schema import Schema
+from dubito.encoding.targets import Targets
+from dubito.encoding.training import fingerprint
+from dubito.fitted import conformal
+from dubito.fitted.class_predictive import ClassPredictive
+from dubito.fitted.posterior import Posterior
+from dubito.fitted.predictive import Predictive
+from dubito.inference.verdict import Diagnostics
+from dubito.inference.widths.record import Widths
+
+
+class Observed(NamedTuple):
+    """The rows of a table that have a target."""
+
+    positions: Ints
+    inputs: Inputs
+    y: Floats  # (targets, rows)
+    in_training: bool  # whether they are all of the training rows
+    seen: bool  # whether they are that, or the table of the first fit or of an update
+
+
+@dataclass(frozen=True)
+class Fitted:
+    schema: Schema
+    targets: Targets
+    posterior: Posterior
+    diagnostics: Diagnostics
+    rows: int
+    weight: float  # the rows' total
+    fingerprint: str  # a hash of the training table, and of each update's after a space
+    footprint: Footprint
+    relevance: Floats  # (draws, columns in use)
+    trace: Floats  # (chains, draws): the log likelihood per row
+    conformal_scores: Floats | None = None  # (rows, targets), once calibrated
+    widths: Widths | None = None  # if the width was sampled
+
+    @property
+    def tables(self) -> list[str]:
+        """The hashes of the tables that the model has learned from, in order."""
+        return self.fingerprint.split()
+
+    def predictive(self, inputs: Inputs) -> Any:
+        return predictive(self.posterior, self.targets, inputs)
+
+    def interval(self, distribution: Predictive, level: float) -> Floats:
+        """Central intervals for new observations; split-conformal ones, once calibrated."""
+        if self.conformal_scores is None:
+            return distribution.quantile([(1 - level) / 2, (1 + level) / 2])
+        discrete = self.posterior.likelihood.discrete
+        return conformal.interval(distribution, self.conformal_scores, level, discrete)
+
+    def observe(self, X: Any, y: Any, new_classes: bool = False) -> Observed:
+        inputs, values = self.schema.encode(X), self.targets.read(y)
+        weights.check_length(len(inputs), values)
+        if not new_classes or self.targets.classes is None:
+            self.posterior.likelihood.check(self.targets.names, values)
+        rows = np.flatnonzero(weights.rows_that_count(values))
+        mark = fingerprint(inputs.values, values)
+        in_training, seen = mark == self.fingerprint, mark in self.tables
+        return Observed(rows, inputs[rows], values[:, rows], in_training, seen)
+
+    def calibrated(self, observed: Observed) -> "Fitted":
+        if observed.seen:
+            raise ValueError(
+                "The model was fitted on these rows, so they would give no guarantee. "
+                "Calibrate on rows that were held out."
+            )
+        discrete = self.posterior.likelihood.discrete
+        scores = conformal.scores(self.predictive(observed.inputs), observed.y, discrete)
+        return replace(self, conformal_scores=scores)
+
+
+def predictive(posterior: Posterior, targets: Targets, inputs: Inputs) -> Any:
+    if targets.classes is None:
+        return Predictive(posterior, inputs, targets.flat)
+    return ClassPredictive(posterior, inputs)

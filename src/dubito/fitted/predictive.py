@@ -1,0 +1,116 @@
+"""The posterior predictive distribution of a numeric target on given rows."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from dubito.common import checks
+from dubito.common.arrays import Floats
+from dubito.encoding.inputs import Inputs
+from dubito.fitted.count_pool import CountPool
+from dubito.fitted.pool import Pool
+from dubito.fitted.posterior import Posterior
+
+
+class Predictive:
+    """A mixture over the posterior's draws, in the target's units.
+
+    Results have one entry per row. With several targets, an axis of targets follows the row axis.
+    Each is computed on demand, a block of rows at a time.
+    """
+
+    def __init__(self, posterior: Posterior, inputs: Inputs, flat: bool) -> None:
+        self._posterior, self._inputs, self._flat = posterior, inputs, flat
+
+    def __len__(self) -> int:
+        return len(self._inputs)
+
+    def __repr__(self) -> str:
+        return f"<predictive distribution of {len(self):,} rows, {self._posterior.size:,} draws>"
+
+    @property
+    def mean(self) -> Floats:
+        return np.array(self._moments[0])
+
+    @property
+    def std(self) -> Floats:
+        """The standard deviation of a new observation."""
+        return np.asarray(np.sqrt(self._moments[1] + self._moments[2]))
+
+    @property
+    def model_std(self) -> Floats:
+        """The part of `std` that more data would remove."""
+        return np.asarray(np.sqrt(self._moments[1]))
+
+    @property
+    def noise_std(self) -> Floats:
+        """The part of `std` that more data would leave."""
+        return np.asarray(np.sqrt(self._moments[2]))
+
+    def quantile(self, q: ArrayLike) -> Floats:
+        """Quantiles of the mixture itself. A list of levels adds a last axis."""
+        levels = np.asarray(q, float)
+        if levels.ndim > 1 or not levels.size or not np.all((levels > 0) & (levels < 1)):
+            raise ValueError(f"q must be a number or a list, strictly between 0 and 1, not {q!r}.")
+        both = self._map(
+            lambda pool, _: np.stack([*pool.moments, *map(pool.quantile, levels.flat)])
+        )
+        self.__dict__["_moments"] = both[:3]  # they came free, and are usually wanted next
+        return np.moveaxis(both[3:], 0, -1) if levels.ndim else both[3]
+
+    def cdf(self, y: ArrayLike) -> Floats:
+        return self._at(lambda pool, at: pool.cdf(at), y)
+
+    def log_density(self, y: ArrayLike) -> Floats:
+        return self._at(lambda pool, at: pool.log_density(at), y)
+
+    def crps(self, y: ArrayLike) -> Floats:
+        """The continuous ranked probability score, in the target's units. Lower is better."""
+        return self._at(lambda pool, at: pool.crps(at), y)
+
+    def sample(self, size: int = 1, random_state: Any = None) -> Floats:
+        """New observations. Each of the `size` sets comes from one network on all rows."""
+        checks.whole("size", size)
+        rng = np.random.default_rng(random_state)
+        draws, seed = rng.integers(self._posterior.size, size=size), rng.integers(2**63)
+        return self._map(
+            lambda pool, rows: pool.each.of_draws(draws).sample(
+                np.random.default_rng([seed, rows.start])
+            )
+        )
+
+    def function_draws(self) -> Floats:
+        """The regression function E[y | x]. Row k is one network on all rows."""
+        return self._map(lambda pool, _: pool.each.mean())
+
+    def _function_quantile(self, levels: list[float]) -> Floats:
+        quantiles = self._map(lambda pool, _: np.quantile(pool.each.mean(), levels, axis=0))
+        return np.moveaxis(quantiles, 0, -1)
+
+    @cached_property
+    def _moments(self) -> Floats:
+        return self._map(lambda pool, _: pool.moments)
+
+    def _map(self, function: Callable[[Pool, slice], Floats]) -> Floats:
+        joined = self._posterior.map_rows(
+            lambda each, rows: function((CountPool if each.support.whole else Pool)(each), rows),
+            self._inputs,
+        )
+        return joined[..., 0, :] if self._flat else joined.swapaxes(-1, -2)
+
+    def _at(self, function: Callable[[Pool, Floats], Floats], y: ArrayLike) -> Floats:
+        values = np.asarray(y, float)
+        targets = len(self._posterior.units.center)
+        if targets == 1 and values.ndim == 1:
+            values = values[:, None]
+        try:
+            values = np.broadcast_to(values, (len(self), targets)).T
+        except ValueError:
+            expected = (len(self),) if self._flat else (len(self), targets)
+            raise ValueError(f"y must have shape {expected}, not {np.shape(y)}.") from None
+        if np.isnan(values).any():
+            raise ValueError("y has missing values. Leave those rows out: they cannot be scored.")
+        return self._map(lambda pool, rows: function(pool, values[:, rows]))

@@ -1,0 +1,67 @@
+"""The sampler for large tables: SGHMC in cycles that run hot, and cool before a draw is kept.
+
+A step that is safe against gradient noise shrinks with the batch's share of the rows, and would
+hardly move. But the noise heats only the stiff directions, and those are the quickest to cool. So
+half of a cycle takes steps as long as the curvature allows. The other half removes the noise with a
+control variate, from one full gradient at the halfway point, while the steps shrink.
+"""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from dubito.inference.samplers.base import Target
+from dubito.inference.samplers.stochastic import CYCLE_STEPS, SGHMC, State, Steps, Stochastic, glide
+
+_HOT = 0.8  # over the curvature
+_HEAT = 0.02  # the most that the hot step may inflate a variance, for each row
+_COOLING, _COOL_FRICTION = 30.0, 0.25
+
+
+@dataclass(frozen=True)
+class Annealed(Stochastic):
+    """Preconditioned and cyclical SGHMC with control variates. `step_size` fixes the hot step."""
+
+    friction = SGHMC.friction
+    preconditioned = True
+
+    batch_size: int = 1024
+
+    @property
+    def steps(self) -> int:
+        return CYCLE_STEPS
+
+    def _sizes(self, state: State, rows: Array) -> Array:
+        stable = _HOT / jnp.maximum(state.curvature, 1)
+        tolerable = 2 * self.friction * _HEAT * rows / jnp.maximum(state.gradient_noise, 1)
+        hot = self.step_size or jnp.minimum(stable, tolerable)
+        return hot * _COOLING ** -jnp.maximum(jnp.linspace(-1, 1, self.steps), 0)
+
+    def _travel(
+        self, target: Target, state: State, steps: Steps, progress: Array
+    ) -> tuple[Array, Array, Array]:
+        hot, cool = (
+            Steps(*half) for half in zip(*(jnp.split(part, 2) for part in steps), strict=True)
+        )
+        gradient = jax.grad(target.estimate)
+        anchor, velocity, slopes = glide(gradient, state, hot, self.friction)
+
+        def cooled() -> tuple[Array, Array, Array]:
+            exact = jax.grad(target.log_density)(anchor)
+
+            def corrected(position: Array, batch: Array) -> Array:
+                here, there = jax.lax.map(
+                    lambda at: gradient(at, batch), jnp.stack([position, anchor])
+                )
+                return exact + here - there
+
+            halfway = state._replace(position=anchor, velocity=velocity)
+            return glide(corrected, halfway, cool, _COOL_FRICTION)
+
+        # No draw is kept during the tuning, so it stays hot.
+        position, velocity, later = jax.lax.cond(
+            progress < 1, lambda: (anchor, velocity, slopes), cooled
+        )
+        return position, velocity, jnp.concatenate([slopes, later])

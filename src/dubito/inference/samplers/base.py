@@ -1,0 +1,84 @@
+"""What a sampler provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from dubito.common.specs import Spec
+from dubito.model.shapes import Position, Scalar
+
+Tree = TypeVar("Tree")
+
+
+class Target(NamedTuple):
+    """The distribution to sample, and the number of rows that inform it.
+
+    `batches(key, number, size)` picks minibatches, and `estimate(position, batch)` is an unbiased
+    estimate of the log density from one. `bend(position, batch, direction)` gives that estimate's
+    gradient, and its Hessian times the direction.
+    """
+
+    log_density: Callable[[Position], Scalar]
+    rows: Array
+    batches: Callable[[Array, int, int], Array]
+    estimate: Callable[[Position, Array], Scalar]
+    bend: Callable[[Array, Array, Array], tuple[Array, Array]]
+    # Given the position, evens out a figure for each coordinate among those that may swap roles.
+    pool: Callable[[Array, Array], Array] = lambda _, values: values
+
+
+@dataclass(frozen=True)
+class Sampler(Spec, ABC):
+    """Pure functions over a state, which is a tree of arrays with a `position` attribute."""
+
+    counts_divergences: ClassVar[bool] = False  # whether that is what it rejects
+    approximates: ClassVar[bool] = False  # whether it fits a Gaussian instead of sampling
+    # Whether it has `moved_to`. Minibatch steps are too coarse where units fade in and out.
+    moves_widths: ClassVar[bool] = False
+
+    @property
+    def steps(self) -> int:
+        """About how many gradients a transition takes."""
+        return 10
+
+    @property
+    def minibatch(self) -> int | None:
+        """How many rows a gradient takes, if not all."""
+        return None
+
+    @abstractmethod
+    def start(self, target: Target, position: Position, key: Array) -> Any:
+        """The state at a position."""
+
+    @abstractmethod
+    def step(self, target: Target, state: Any, key: Array, progress: Scalar) -> tuple[Any, Array]:
+        """One transition, and whether it had to be undone.
+
+        `progress` is the share of the tuning that is done. From 1 on, nothing may adapt.
+        """
+
+    def moved_to(self, target: Target, state: Any, position: Position) -> Any:
+        """The state at another position, with its tuning kept."""
+        raise NotImplementedError
+
+    def identity(self) -> object:
+        """What tells this sampler from any other, in a form that JSON can hold."""
+        return self
+
+    def transitions(self, steps: int) -> int:
+        """How many transitions of the tuning stand for that many of an effort's steps."""
+        return max(1, steps // 10)
+
+    def thinning(self, steps: int) -> int:
+        """The same for the transitions between two draws."""
+        return self.transitions(steps)
+
+
+def choose(condition: Array, if_true: Tree, if_false: Tree) -> Tree:
+    chosen: Tree = jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
+    return chosen

@@ -1,0 +1,92 @@
+"""The default sampler: a tuner around the isokinetic kernel.
+
+BlackJAX's own tuner cannot be run in chunks.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from dubito.common import checks
+from dubito.inference.samplers.base import Sampler, Target, choose
+from dubito.inference.samplers.isokinetic import Info, Point, transition
+from dubito.model.shapes import Position, Scalar
+
+_FIRST_STEP_SIZE = 0.02
+
+
+class State(NamedTuple):
+    point: Point
+    step_size: Scalar
+    squared_gradient: Position  # a running mean
+    caution: Scalar  # below 1 for a few transitions after one has blown up
+
+    @property
+    def position(self) -> Position:
+        return self.point.position
+
+
+@dataclass(frozen=True)
+class MCLMC(Sampler):
+    """Unadjusted microcanonical Langevin Monte Carlo. Its small bias shrinks with the step size.
+
+    `energy_variance` is the variance of the energy error, per step and dimension, that the step
+    size is tuned to. By default it is 3e-6 times the smaller of the rows and the dimension, kept
+    between 1e-4 and 7e-3. Only the directions that the data constrain carry energy error, and
+    there are no more of those than rows.
+    """
+
+    moves_widths = True
+
+    energy_variance: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.energy_variance is not None:
+            checks.positive("energy_variance", self.energy_variance)
+
+    def start(self, target: Target, position: Position, key: Array) -> State:
+        point = Point.at(position, jnp.zeros_like(position))
+        return State(point, jnp.float32(_FIRST_STEP_SIZE), jnp.ones_like(position), jnp.float32(1))
+
+    def step(
+        self, target: Target, state: State, key: Array, progress: Scalar
+    ) -> tuple[State, Array]:
+        usual = jnp.clip(3e-6 * jnp.minimum(target.rows, state.position.size), 1e-4, 7e-3)
+        settings = state.step_size * state.caution, _inverse_mass(state)
+        point, info = transition(
+            target.log_density, state.point, key, *settings, self.energy_variance or usual
+        )
+        state = state._replace(point=point)
+        # A fixed step can meet a sharper region than it was tuned in, and would then never move.
+        caution = jnp.where(info.sound, jnp.minimum(1, 1.2 * state.caution), state.caution / 2)
+        frozen = state._replace(caution=jnp.maximum(caution, 1 / 64))
+        return choose(progress < 1, _tuned(target, state, info, progress), frozen), ~info.sound
+
+    def moved_to(self, target: Target, state: State, position: Position) -> State:
+        return state._replace(point=Point.at(position, state.point.momentum))
+
+
+def _tuned(target: Target, state: State, info: Info, progress: Scalar) -> State:
+    """A Robbins-Monro step towards a mean excess of 1, smaller near the end of the tuning."""
+    rate = jnp.where(progress < 0.8, 0.5, 0.15)
+    change = jnp.where(info.excess < 1e-3, 0.4, jnp.clip((1 - info.excess) / 10, -0.6, 0.1))
+    step_size = state.step_size * jnp.exp(rate * jnp.where(info.sound, change, -1.0))
+    seen = jnp.maximum(target.pool(state.position, info.squared_gradient), 0.3)
+    drift = jnp.where(info.sound, seen - state.squared_gradient, 0)
+    return state._replace(
+        step_size=jnp.minimum(step_size, state.position.size**0.5),
+        squared_gradient=state.squared_gradient + 0.1 * rate * drift,
+    )
+
+
+def _inverse_mass(state: State) -> Position:
+    """The inverse mass of each coordinate: its mean squared gradient to the power -1/2.
+
+    That is half of the correction a Gaussian would call for. A network's stiff directions do not
+    lie along the axes, and the full correction slows its flat directions too much.
+    """
+    inverse_mass = jax.lax.rsqrt(state.squared_gradient)
+    return inverse_mass / jnp.mean(inverse_mass)

@@ -1,0 +1,111 @@
+"""Gaussian variational inference. Its tuning is the optimisation, and its draws are independent."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from dubito.common import checks
+from dubito.inference.samplers.base import Sampler, Target, choose
+
+_STEPS = 10
+_LEARNING_RATE = 0.02
+_FIRST_SD = 0.01
+
+
+def _adam() -> Any:
+    import optax  # only when fitting: a model file names its method, and must open quickly
+
+    return optax.scale_by_adam(b2=0.99)
+
+
+class Approximation(NamedTuple):
+    """mean + exp(log_sd) · (ε + factor η), with ε and η standard normal."""
+
+    mean: Array
+    log_sd: Array
+    factor: Array
+
+    def offset(self, noise: Array) -> Array:
+        own, shared = jnp.split(noise, [self.mean.size])
+        return jnp.exp(self.log_sd) * (own + self.factor @ shared)
+
+    def entropy(self) -> Array:
+        """Up to a constant, by the matrix determinant lemma."""
+        rank = self.factor.shape[1]
+        if not rank:
+            return jnp.sum(self.log_sd)
+        root = jnp.linalg.cholesky(jnp.eye(rank) + self.factor.T @ self.factor)
+        return jnp.sum(self.log_sd) + jnp.sum(jnp.log(jnp.diag(root)))
+
+
+class State(NamedTuple):
+    position: Array
+    approximation: Approximation
+    adam: Any
+
+
+@dataclass(frozen=True)
+class VI(Sampler):
+    """A Gaussian with a diagonal plus `rank` covariance; rank 0 is mean-field.
+
+    `batch_size` estimates the likelihood from that many rows, scaled up to all of them, so it
+    changes the cost and not the optimum. Each chain fits a Gaussian of its own.
+    """
+
+    approximates = True
+
+    rank: int = 8
+    batch_size: int | None = None
+
+    def __post_init__(self) -> None:
+        checks.whole("rank", self.rank, least=0)
+        if self.batch_size is not None:
+            checks.whole("batch_size", self.batch_size)
+
+    @property
+    def minibatch(self) -> int | None:
+        return self.batch_size
+
+    def transitions(self, steps: int) -> int:
+        return steps // _STEPS * 2
+
+    def thinning(self, steps: int) -> int:
+        return 1
+
+    def start(self, target: Target, position: Array, key: Array) -> State:
+        factor = 0.1 * jax.random.normal(key, (position.size, self.rank)) / position.size**0.5
+        first = Approximation(position, jnp.full_like(position, jnp.log(_FIRST_SD)), factor)
+        return State(position, first, _adam().init(first))
+
+    def step(
+        self, target: Target, state: State, key: Array, progress: Array
+    ) -> tuple[State, Array]:
+        noise_key, batch_key = jax.random.split(key)
+        noise = jax.random.normal(noise_key, (_STEPS + 1, state.position.size + self.rank))
+        size = self.batch_size
+        batches = None if size is None else target.batches(batch_key, _STEPS, size)
+        rate = _LEARNING_RATE * jnp.maximum(1 - progress, 0) ** 2
+
+        def bound(approximation: Approximation, noise: Array, batch: Array | None) -> Array:
+            # Opposite draws cancel most of the noise in the mean's gradient.
+            pair = approximation.mean + jnp.array([[1], [-1]]) * approximation.offset(noise)
+            density = target.log_density if batch is None else lambda at: target.estimate(at, batch)
+            return jnp.mean(jax.lax.map(density, pair)) + approximation.entropy()
+
+        def improve(state: State, drawn: tuple[Array, Array | None]) -> tuple[State, None]:
+            value, gradient = jax.value_and_grad(bound)(state.approximation, *drawn)
+            direction, adam = _adam().update(gradient, state.adam)
+            moved = jax.tree.map(lambda a, b: a + rate * b, state.approximation, direction)
+            sound = jnp.isfinite(value + jnp.sum(gradient.mean**2))
+            return choose(sound, State(state.position, moved, adam), state), None
+
+        state = jax.lax.cond(
+            progress < 1,
+            lambda: jax.lax.scan(improve, state, (noise[1:], batches))[0],
+            lambda: state,
+        )
+        position = state.approximation.mean + state.approximation.offset(noise[0])
+        return state._replace(position=position), jnp.bool_(False)

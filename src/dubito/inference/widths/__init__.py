@@ -1,0 +1,1 @@
+"""Sampling a network's width."""

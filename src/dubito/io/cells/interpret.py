@@ -1,0 +1,145 @@
+"""Decide what a column holds, and convert it. Files and DataFrames both come through here."""
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from dubito.common import notes
+from dubito.common.arrays import Floats, Mask
+from dubito.io.cells import dates, labels, numbers
+from dubito.io.cells.text import MISSING, Conventions, Distinct, name_rows
+
+DATE_ORDER = "dubito_date_order"  # the key in a date column's attrs
+_MOST_STRAYS = 0.2
+
+
+def interpret(
+    values: pd.Series, name: str, conventions: Conventions, kind: str | None = None
+) -> pd.Series:
+    """Return numbers, dates, booleans or categories. A `kind` overrides the guess."""
+    if kind == "category":
+        return labels.as_categories(name, Distinct(values), conventions, verbatim=True)
+    if isinstance(values.dtype, pd.CategoricalDtype) and kind is None:
+        return values.reset_index(drop=True)
+    typed = _already_typed(values, name, kind)
+    if typed is None:
+        typed = _plain_text(values, conventions, kind)
+    if typed is None:
+        typed = _from_text(Distinct(values), name, conventions, kind)
+    if kind == "date" and not types.is_datetime64_any_dtype(typed):
+        return pd.Series(dates.from_numbers(name, typed.to_numpy(float, na_value=np.nan)))
+    return typed.reset_index(drop=True)
+
+
+def to_numbers(values: pd.Series, name: str) -> Floats:
+    """Finite numbers, and NaN for missing ones."""
+    typed = interpret(values, name, Conventions(), "number")
+    if types.is_datetime64_any_dtype(typed):
+        raise ValueError(f"Column {name!r} must hold numbers, and holds dates. Convert it.")
+    found = typed.to_numpy(float, na_value=np.nan)
+    if np.isinf(found).any():
+        raise ValueError(
+            f"Column {name!r} holds infinity: {name_rows(np.isinf(found), None, found)}. "
+            "Replace it with a number, or leave the cell empty."
+        )
+    return found
+
+
+def _already_typed(values: pd.Series, name: str, kind: str | None) -> pd.Series | None:
+    content = types.infer_dtype(values, skipna=True)
+    if content == "complex":
+        raise ValueError(f"Complex data not supported. Split column {name!r} into two real ones.")
+    if content in ("datetime64", "datetime", "date", "period"):
+        return pd.Series(dates.from_stamps(values))
+    if content in ("timedelta64", "timedelta"):
+        return pd.to_timedelta(values).dt.total_seconds()
+    if content == "boolean":
+        return values.astype("boolean")
+    if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iuf":
+        return values
+    if content in ("integer", "floating", "mixed-integer-float", "integer-na", "decimal", "empty"):
+        return _narrowest(values.astype(object).where(values.notna(), np.nan).to_numpy(float))
+    return None
+
+
+def _plain_text(values: pd.Series, conventions: Conventions, kind: str | None) -> pd.Series | None:
+    if (found := numbers.plain_numbers(values)) is None:
+        return None
+    if any(np.any(part > np.floor(part)) for part in (found[:100], found)):
+        settled = (conventions.decimal or conventions.likely_decimal) == "."
+        return pd.Series(found, copy=False) if settled else None
+    texts = values.astype("string[pyarrow]")
+    if kind is None and numbers.are_codes(texts):
+        return None
+    if (conventions.decimal or conventions.likely_decimal) != "." and texts.str.contains(
+        ".", regex=False
+    ).any():
+        return None
+    return _narrowest(found)
+
+
+def _from_text(cells: Distinct, name: str, conventions: Conventions, kind: str | None) -> pd.Series:
+    filled = cells.count(~cells.among(MISSING))
+    if not filled and (kind or len(set(cells.texts) - {""}) < 2):
+        return pd.Series(np.full(len(cells.codes), np.nan))
+    if labels.are_booleans(cells) or (kind and _all_among(cells, labels.TRUE | labels.FALSE)):
+        if kind is None:
+            return labels.as_booleans(cells)
+        return pd.Series(
+            np.where(cells.among(MISSING), np.nan, cells.among(labels.TRUE))[cells.codes]
+        )
+
+    dated = cells.count(dates.looks_like(cells))
+    if dated and (kind == "date" or _few(filled - dated, filled)):
+        found = dates.parse(name, cells, conventions)
+        if kind or cells.count(found.strays) < filled / 2:
+            _report_strays(name, cells, found.strays, "dates")
+            typed = pd.Series(found.values)
+            typed.attrs[DATE_ORDER] = found.order
+            return typed
+    if (hours := dates.hours_of_day(cells)) is not None:
+        return pd.Series(hours)
+
+    has_digits = cells.count(cells.texts.str.contains("[0-9０-９∞]|(?i:inf)").to_numpy(bool))
+    if kind or (
+        has_digits and _few(filled - has_digits, filled) and not numbers.are_codes(cells.texts)
+    ):
+        reading = numbers.parse(cells, conventions)
+        if kind and cells.count(reading.strays) == filled:
+            raise ValueError(
+                f"Column {name!r} must hold {kind}s, and has {cells.where(reading.strays)}. "
+                "Check that it is the right column."
+            )
+        if kind or _are_numbers(cells, reading, filled):
+            _report_strays(name, cells, reading.strays, "numbers")
+            return _narrowest(numbers.accept(name, cells, reading, conventions))
+    return labels.as_categories(name, cells, conventions, verbatim=False)
+
+
+def _all_among(cells: Distinct, words: frozenset[str]) -> bool:
+    return bool(np.all(cells.among(words | MISSING)))
+
+
+def _few(strays: int, filled: int) -> bool:
+    return strays <= _MOST_STRAYS * filled or (strays <= 2 and filled > 2 * strays)
+
+
+def _are_numbers(cells: Distinct, reading: numbers.Numbers, filled: int) -> bool:
+    """A short scale with an open end (0, 1, 2, 3+) is a category, not numbers with strays."""
+    strays = cells.texts[reading.strays]
+    open_ended = len(cells.texts) <= 12 and len(strays) == 1 and strays.str.match(r"\d").all()
+    repeated = cells.count(reading.strays) > 2
+    return _few(cells.count(reading.strays), filled) and not (open_ended and repeated)
+
+
+def _report_strays(name: str, cells: Distinct, strays: Mask, kind: str) -> None:
+    if strays.any():
+        notes.warn(
+            f"Column {name!r} holds {kind}, but also {cells.where(strays)}. Those cells count as "
+            "missing. Correct them, name the text with --missing, or use --category."
+        )
+
+
+def _narrowest(found: Floats) -> pd.Series:
+    whole = np.all(found == np.floor(found)) and np.all(np.abs(found) < 2**53)
+    return pd.Series(found.astype(np.int64) if whole else found)

@@ -1,0 +1,151 @@
+"""Numbers as people write them: 1.234,5 and $1,234.50, 12% and (40), <0.05."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dubito.common import checks, notes
+from dubito.common.arrays import Floats, Mask
+from dubito.io.cells.text import MISSING, Conventions, Distinct
+
+_CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪₫฿]|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR)"
+_PARTS = (
+    rf"^(?P<limit>[<>]=?|[≤≥])? ?(?P<open>\()?(?P<sign>[-+])? ?(?P<currency>{_CURRENCY})? ?"
+    r"(?P<inner>[-+(])?(?P<digits>[.,]?\d(?:[\d.,' ]*[\d.])?(?:[eE][-+]?\d+)?)(?P<after>-)?\)? ?"
+    rf"(?P<unit>%|{_CURRENCY}|[°μa-zA-Zł][a-zA-Zčł/]{{0,4}})?\)?$"
+)
+# Enough to tell a header from a row of data.
+NUMBER_LIKE = re.compile(
+    rf"[-+−(<>≤≥ ]*{_CURRENCY}?[-+( ]*[.,]?\d[\d.,'’ ]*(?:[eE][-+]?\d+)?[-)% €$£]*"
+)
+_INFINITY = frozenset(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞"))
+_LONGEST_WHOLE = 15  # digits that a float holds exactly
+
+
+class Numbers(NamedTuple):
+    """A reading of a column's distinct texts."""
+
+    values: Floats
+    strays: Mask
+    ambiguous: Mask  # such as 1,234, whose value hangs on the decimal mark
+    limits: Mask
+    decimal: str | None  # the mark that the column itself shows
+    currencies: list[str]
+
+
+def plain_numbers(values: pd.Series) -> Floats | None:
+    """The fast path, for text that is nothing but plain numbers and blanks."""
+    try:
+        array = pa.array(values, pa.large_string(), from_pandas=True)
+        array[:50].filter(pc.not_equal(array[:50], "")).cast(pa.float64())  # most text fails here
+        try:
+            found = array.cast(pa.float64())
+        except pa.ArrowInvalid:
+            found = pc.if_else(pc.equal(array, ""), None, array).cast(pa.float64())
+        return found.to_numpy(zero_copy_only=False)
+    except (pa.ArrowInvalid, pa.ArrowTypeError):
+        return None
+
+
+def are_codes(texts: pd.Series) -> bool:
+    """Whole numbers that would lose something as numbers: leading zeros, or their last digits."""
+    texts = pd.Series(texts.unique())
+    pattern = rf"0\d+|\d{{{_LONGEST_WHOLE + 1},}}"
+    return bool(texts.str.fullmatch(pattern).any()) and not texts.str.contains(r"\d[.,]\d").any()
+
+
+def evident_mark(text: str) -> str | None:
+    """The decimal mark, if this number alone shows it."""
+    match = re.search(
+        r"(?:\d{4}|(?<![\d.,])0?|\d[.,]\d{3})([.,])\d+\D*$|([.,])(?:\d\d?|\d{4,})\D*$", text
+    )
+    mark = match and (match[1] or match[2])
+    return mark if mark and text.count(mark) == 1 else None
+
+
+def parse(cells: Distinct, conventions: Conventions) -> Numbers:
+    texts = cells.texts.str.normalize("NFKC").str.replace("[−–]", "-", regex=True)
+    found = pc.extract_regex(pa.array(texts.str.replace("’", "'")), _PARTS)
+    parts = {
+        name: pc.struct_field(found, name).fill_null("").to_pandas().astype("string[pyarrow]")
+        for name in re.findall(r"\?P<(\w+)>", _PARTS)
+    }
+    digits, unit = parts["digits"], parts["unit"]
+    by_mark = {mark: _with_mark(digits, mark) for mark in ".,"}
+    valid = {mark: ~np.isnan(values) for mark, values in by_mark.items()}
+    points, commas = cells.count(valid["."] & ~valid[","]), cells.count(valid[","] & ~valid["."])
+    shown = None if points == commas == 0 else "." if points >= commas else ","
+    values = by_mark[conventions.decimal or shown or conventions.likely_decimal or "."]
+    ambiguous = valid["."] & valid[","] & (by_mark["."] != by_mark[","])
+
+    # Letters are a unit only if most cells have the same ones: 12 kg, but not 3rd or 12b.
+    letters = _mask(unit.str.contains("[a-zA-Z]") & ~unit.str.fullmatch(_CURRENCY))
+    usual = pd.Series(cells.counts[digits != ""]).groupby(unit[digits != ""].to_numpy()).sum()
+    values[letters & _mask(unit != (usual.idxmax() if len(usual) else ""))] = np.nan
+
+    signs = parts["open"] + parts["sign"] + parts["inner"] + parts["after"]
+    values = np.where(_mask(signs.str.contains("[-(]")), -values, values)
+    below = _mask(parts["limit"].str.contains("[<≤]")) & (values > 0)
+    values = np.where(below, values / 2, values)
+    infinite = cells.among(_INFINITY)
+    values[infinite] = np.where(_mask(texts.str.startswith("-")), -np.inf, np.inf)[infinite]
+    symbols = pd.concat([parts["currency"], unit[unit.str.fullmatch(_CURRENCY)]])
+    return Numbers(
+        values,
+        np.isnan(values) & ~cells.among(MISSING),
+        ambiguous & (shown is None and conventions.decimal is None),
+        _mask(parts["limit"] != "") & ~np.isnan(values),
+        shown,
+        sorted(set(symbols.unique()) - {""}),
+    )
+
+
+def accept(name: str, cells: Distinct, numbers: Numbers, conventions: Conventions) -> Floats:
+    """Say what was assumed, and give each row's value."""
+    if numbers.ambiguous.any():
+        example = cells.texts[numbers.ambiguous].iloc[0]
+        if conventions.likely_decimal is None:
+            raise ValueError(
+                f"Column {name!r} has {cells.where(numbers.ambiguous)}, and nothing shows whether "
+                "that mark is a decimal one or separates thousands. Settle it with --decimal . "
+                "or --decimal , (decimal= in read_table)."
+            )
+        if conventions.likely_decimal not in example:
+            notes.note(
+                f"Column {name!r}: read {example!r} as {numbers.values[numbers.ambiguous][0]:.10g}."
+                " If that mark is a decimal one, set --decimal."
+            )
+    percent = _mask(cells.texts.str.contains("%", regex=False))
+    if percent.any() and (~percent & (np.abs(numbers.values) > 0)).any():
+        notes.warn(
+            f"Column {name!r} has percent signs in some cells only. Each was read as it stands, "
+            "12% as 12, so check that the others are not fractions."
+        )
+    if numbers.limits.any():
+        notes.warn(
+            f"Column {name!r} has detection limits: {cells.where(numbers.limits)}. A value below "
+            "a limit was taken as half the limit, and one above a limit as the limit itself."
+        )
+    if len(numbers.currencies) > 1:
+        notes.warn(
+            f"Column {name!r} mixes the currencies {checks.listing(numbers.currencies)}. "
+            "The amounts were read as they stand, so convert them to one first."
+        )
+    return numbers.values[cells.codes]
+
+
+def _mask(flags: pd.Series) -> Mask:
+    return flags.to_numpy(bool)
+
+
+def _with_mark(digits: pd.Series, mark: str) -> Floats:
+    """The values if `mark` is the decimal one, and NaN where it cannot be."""
+    group = "[,' ]" if mark == "." else "[.' ]"
+    grouped = rf"[1-9]\d{{0,2}}(?:{group}\d{{3}})+" + r"|[1-9]\d?(?:,\d\d)+,\d{3}" * (mark == ".")
+    fits = digits.str.fullmatch(rf"(?:(?:{grouped}|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE].*)?")
+    plain = digits.where(fits).str.replace(group, "", regex=True).str.replace(mark, ".")
+    return np.array(pa.array(plain).cast(pa.float64()).to_numpy(zero_copy_only=False))

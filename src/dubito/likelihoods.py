@@ -1,0 +1,16 @@
+"""How an observation scatters around the network's output.
+
+A line here gives a likelihood its name in Python, in text and in model files.
+"""
+
+from dubito.model.likelihoods.classes import Bernoulli as Bernoulli
+from dubito.model.likelihoods.classes import Categorical as Categorical
+from dubito.model.likelihoods.counts import NegativeBinomial as NegativeBinomial
+from dubito.model.likelihoods.counts import Poisson as Poisson
+from dubito.model.likelihoods.gaussian import Gaussian as Gaussian
+from dubito.model.likelihoods.heteroscedastic import Heteroscedastic as Heteroscedastic
+from dubito.model.likelihoods.log_normal import LogNormal as LogNormal
+from dubito.model.likelihoods.normal_mixture import NormalMixture as NormalMixture
+from dubito.model.likelihoods.student_t import StudentT as StudentT
+
+__all__ = [name for name in dir() if name[0].isupper()]

@@ -1,0 +1,1 @@
+"""Sizes from theory. `dubito.architectures` exports them."""

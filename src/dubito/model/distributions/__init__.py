@@ -1,0 +1,1 @@
+"""The distribution of an observation, given one draw of the network."""

@@ -1,0 +1,79 @@
+"""Constant Gaussian noise: the model of Kong and Kim's Theorem 2."""
+
+from dataclasses import dataclass
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from dubito.common import checks
+from dubito.common.arrays import Floats
+from dubito.model.distributions.base import Numeric
+from dubito.model.distributions.normal import Normal
+from dubito.model.likelihoods.base import ForNumbers, Outputs
+from dubito.model.priors.scales import LogNormal, ScalePrior
+from dubito.model.shapes import Cells, Scalar
+from dubito.model.special import namespace, rsqrt
+from dubito.model.units import Units
+
+# Both are in standard deviations of the target. Below the least noise, float32 rounding in the
+# network's output would dominate the log density.
+_DEFAULT_NOISE = LogNormal(0.37, 2.0)
+_LEAST_NOISE = 1e-4
+
+
+def learned_variance(u: Cells, units: Units, log_factor: Cells = 0.0) -> Cells:
+    """The noise variance under the default prior, times exp(2 · log_factor)."""
+    sd = _DEFAULT_NOISE.value(u) * namespace(u).exp(log_factor)
+    return units.spread**2 * (sd**2 + _LEAST_NOISE**2)
+
+
+def normal(location: Cells, variance: Cells, units: Units) -> Normal:
+    """From a location and a variance in the network's units."""
+    return Normal(units.center + units.scale * location, rsqrt(variance) * (1 / units.scale))
+
+
+@dataclass(frozen=True)
+class ConstantNoise(ForNumbers):
+    """Noise of one scale σ for all rows. If it is learned, it is the first parameter.
+
+    A number as `scale` fixes σ, in the target's units. A prior object is the prior of σ in the
+    network's units. By default σ is log-normal around 0.37 standard deviations of the target,
+    with a log-scale sd of 2.
+    """
+
+    scale: float | ScalePrior | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.scale is None or isinstance(self.scale, ScalePrior)):
+            checks.positive("The noise scale", self.scale)
+
+    @property
+    def parameter_count(self) -> int:
+        return int(self.scale is None or isinstance(self.scale, ScalePrior))
+
+    def log_prior(self, parameters: Array) -> Scalar:
+        if not isinstance(self.scale, ScalePrior):
+            return super().log_prior(parameters)
+        return jnp.sum(self.scale.log_prob(parameters[:, 0])) + super().log_prior(parameters[:, 1:])
+
+    def draw_parameters(self, rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
+        parameters = super().draw_parameters(rng, shape)
+        if isinstance(self.scale, ScalePrior):
+            parameters[..., 0] = self.scale.draw(rng, shape)
+        return parameters
+
+    def _variance(self, outputs: Outputs, units: Units) -> Cells:
+        if self.scale is None:
+            return learned_variance(outputs.parameter(0), units)
+        if isinstance(self.scale, ScalePrior):
+            return self.scale.value(outputs.parameter(0)) ** 2
+        return (self.scale * units.unit / units.scale) ** 2
+
+
+@dataclass(frozen=True)
+class Gaussian(ConstantNoise):
+    """y ~ N(f(x), σ²). `scale` is a fixed σ in the target's units, or a prior on σ."""
+
+    def distribution(self, outputs: Outputs, units: Units) -> Numeric:
+        return normal(outputs.values, self._variance(outputs, units), units)

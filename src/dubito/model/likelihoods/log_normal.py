@@ -1,0 +1,50 @@
+"""A positive target whose noise is in proportion to it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dubito.model.distributions.base import Numeric, Support
+from dubito.model.distributions.normal import Normal
+from dubito.model.likelihoods.base import ForPositives, Outputs
+from dubito.model.likelihoods.gaussian import ConstantNoise
+from dubito.model.shapes import Cells, PerRow
+from dubito.model.special import log_of_positive, namespace, rsqrt
+from dubito.model.units import Units
+
+_MOST_SD = 10.0  # keeps the variance finite
+
+
+@dataclass(frozen=True)
+class LogNormal(ForPositives, ConstantNoise):
+    """log y ~ N(f(x), σ²). A fixed `scale` is that of log y; `output_bound` caps the median."""
+
+    def distribution(self, outputs: Outputs, units: Units) -> Numeric:
+        variance = units.scale**2 * self._variance(outputs, units._replace(unit=1.0))
+        sharpness = rsqrt(namespace(variance).minimum(variance, _MOST_SD**2))
+        return _LogNormal(Normal(self.log_level(outputs, units), sharpness))
+
+
+@dataclass(frozen=True)
+class _LogNormal(Numeric):
+    log: Normal
+
+    @property
+    def support(self) -> Support:
+        return Support(0.0)
+
+    def mean(self) -> Cells:
+        return np.exp(self.log.mean() + self.log.variance() / 2)
+
+    def variance(self) -> Cells:
+        return np.expm1(self.log.variance()) * self.mean() ** 2
+
+    def log_density(self, y: PerRow) -> Cells:
+        inside = self.log.log_density(log_of_positive(y)) - log_of_positive(y)
+        return namespace(inside).where(y > 0, inside, -np.inf)
+
+    def cdf(self, y: PerRow) -> Cells:
+        return (y > 0) * self.log.cdf(log_of_positive(y))
+
+    def sample(self, rng: np.random.Generator) -> Cells:
+        return np.exp(self.log.sample(rng))

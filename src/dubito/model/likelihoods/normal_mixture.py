@@ -1,0 +1,44 @@
+"""Noise whose shape depends on the inputs: skewed, or with several humps."""
+
+from dataclasses import dataclass
+
+from dubito.model.distributions.base import Numeric
+from dubito.model.distributions.normal import Normal, Normals
+from dubito.model.likelihoods.base import Outputs
+from dubito.model.likelihoods.gaussian import normal
+from dubito.model.likelihoods.heteroscedastic import SHOULDER, Heteroscedastic
+from dubito.model.priors.scales import LogNormal
+from dubito.model.special import namespace
+from dubito.model.units import Units
+
+_SHOULDERS = 2
+_GAIN = LogNormal(0.5, 0.5)
+_MOST_LOG_ODDS, _MOST_LOG_WIDTH = 10.0, 3.0
+
+
+@dataclass(frozen=True)
+class NormalMixture(Heteroscedastic):
+    """`Heteroscedastic` with two shoulders, whose shares, widths and offsets follow the inputs.
+
+    Three more learned gains can shrink those to constants. The network's main output places the
+    core, not the mean: tied to the mean, a narrow core would move whenever a share did.
+    """
+
+    side_outputs = 1 + 3 * _SHOULDERS
+    parameter_count = 8
+
+    def distribution(self, outputs: Outputs, units: Units) -> Numeric:
+        xp = namespace(outputs.side)
+        first, *others = xp.split(outputs.side, self.side_outputs, axis=-2)
+        variances = self._variances(outputs._replace(side=first), units)
+        core, wide = (normal(outputs.values, variance, units) for variance in variances)
+        shoulder_odds, wide_odds = self._odds(outputs)
+        of_share, of_width, of_offset = (_GAIN.value(outputs.parameter(k)) for k in (5, 6, 7))
+        odds, parts = [1.0, wide_odds], [core, wide]
+        for share, width, offset in zip(others[::3], others[1::3], others[2::3], strict=True):
+            log_odds = xp.clip(2 * of_share * share, -_MOST_LOG_ODDS, _MOST_LOG_ODDS)
+            log_width = xp.clip(of_width * width / 2, -_MOST_LOG_WIDTH, _MOST_LOG_WIDTH)
+            sharpness = core.sharpness / SHOULDER * xp.exp(-log_width)
+            odds.append(shoulder_odds / _SHOULDERS * xp.exp(log_odds))
+            parts.append(Normal(core.location + of_offset * offset / sharpness, sharpness))
+        return Normals.by_odds(odds, parts)

@@ -1,0 +1,56 @@
+"""Heavy-tailed noise."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtr
+
+from dubito.model.distributions.base import Numeric
+from dubito.model.likelihoods.base import Outputs
+from dubito.model.likelihoods.gaussian import ConstantNoise
+from dubito.model.shapes import Cells, PerRow
+from dubito.model.special import namespace, sigmoid, special
+from dubito.model.units import Units
+
+_LEAST_DF, _MOST_DF = 2.1, 50.0  # above 2, so that a prediction has a standard deviation
+
+
+@dataclass(frozen=True)
+class StudentT(ConstantNoise):
+    """y = f(x) + σ t, with t's degrees of freedom learned between 2.1 and 50.
+
+    `scale` sets σ or its prior, as for `Gaussian`.
+    """
+
+    @property
+    def parameter_count(self) -> int:
+        return super().parameter_count + 1
+
+    def distribution(self, outputs: Outputs, units: Units) -> Numeric:
+        df = _LEAST_DF * (_MOST_DF / _LEAST_DF) ** sigmoid(1.5 * outputs.parameter(-1) - 0.5)
+        scale = units.scale * self._variance(outputs, units) ** 0.5
+        return _Student(units.center + units.scale * outputs.values, scale, df)
+
+
+@dataclass(frozen=True)
+class _Student(Numeric):
+    location: Cells
+    scale: Cells
+    df: Cells
+
+    def mean(self) -> Cells:
+        return self.location
+
+    def variance(self) -> Cells:
+        return self.scale**2 * self.df / (self.df - 2)
+
+    def log_density(self, y: PerRow) -> Cells:
+        xp, gammaln, df = namespace(self.df), special(self.df).gammaln, self.df
+        peak = gammaln((df + 1) / 2) - gammaln(df / 2) - xp.log(self.scale * (np.pi * df) ** 0.5)
+        return peak - (df + 1) / 2 * xp.log1p(((y - self.location) / self.scale) ** 2 / df)
+
+    def cdf(self, y: PerRow) -> Cells:
+        return stdtr(self.df, (y - self.location) / self.scale)
+
+    def sample(self, rng: np.random.Generator) -> Cells:
+        return self.location + self.scale * rng.standard_t(self.df, self.location.shape)

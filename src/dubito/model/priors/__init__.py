@@ -1,0 +1,1 @@
+"""One file for each family of priors. `dubito.priors` exports them."""

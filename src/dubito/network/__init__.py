@@ -1,1 +1,0 @@
-"""Fully connected networks: shapes, weights and the forward pass."""

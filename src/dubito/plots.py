@@ -1,0 +1,22 @@
+"""Figures. Each function takes an optional Matplotlib `ax`, and returns the axes it drew on.
+
+With several targets, `target` names the one to show; the first is the default.
+"""
+
+from dubito.report.plots.accuracy import calibration, confusion, predicted_vs_observed, surprises
+from dubito.report.plots.curves import fit, prior_draws
+from dubito.report.plots.effects import partial_dependence, relevance
+from dubito.report.plots.sampling import chains, width_posterior
+
+__all__ = [
+    "calibration",
+    "chains",
+    "confusion",
+    "fit",
+    "partial_dependence",
+    "predicted_vs_observed",
+    "prior_draws",
+    "relevance",
+    "surprises",
+    "width_posterior",
+]

@@ -1,0 +1,31 @@
+"""Architectures, priors, likelihoods and methods by name: those that the public modules export."""
+
+from dubito import architectures, likelihoods, methods, priors
+from dubito.common.specs import Registry, exported
+from dubito.inference.samplers.base import Sampler
+from dubito.model.architectures.base import Architecture
+from dubito.model.likelihoods.base import Likelihood
+from dubito.model.priors.auto import Auto, AutoUnits
+from dubito.model.priors.base import Prior
+from dubito.model.priors.scales import SCALE_PRIORS
+
+ARCHITECTURES: Registry[Architecture] = Registry(
+    "hidden", exported(architectures, Architecture), besides="widths, such as 32,32"
+)
+PRIORS: Registry[Prior] = Registry(
+    "prior", [Auto, AutoUnits, *exported(priors, Prior)], parts=SCALE_PRIORS
+)
+LIKELIHOODS: Registry[Likelihood] = Registry(
+    "likelihood", exported(likelihoods, Likelihood), parts=SCALE_PRIORS
+)
+SAMPLERS: Registry[Sampler] = Registry("method", exported(methods, Sampler))
+
+
+def is_auto(value: object) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def architecture_of(hidden: object) -> Architecture | None:
+    """None if `hidden` gives widths, or leaves them to the default."""
+    named = isinstance(hidden, str) and hidden[:1].isalpha() and not is_auto(hidden)
+    return ARCHITECTURES.resolve(hidden) if named or isinstance(hidden, Architecture) else None

@@ -1,0 +1,94 @@
+"""A linear model and boosted trees from scikit-learn, scored as dubito is.
+
+Both get dubito's own encoding of the columns. Their intervals are normal, of a width that does not
+use the test rows. `like` is the estimator whose task and column kinds they take.
+"""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.stats import norm
+from sklearn import ensemble, linear_model
+from sklearn.base import is_classifier
+from sklearn.metrics import log_loss
+from sklearn.model_selection import KFold, cross_val_predict
+
+from dubito.common.arrays import Floats
+from dubito.encoding.training import Encoding, Training
+from dubito.estimators.base import BaseBNN
+from dubito.report.scores import class_scores
+
+_Regress = Callable[[Floats, Floats, Floats], tuple[Floats, Floats]]
+
+
+def linear_scores(like: BaseBNN, *split: Any, level: float) -> dict[str, Any]:
+    """Bayesian ridge or logistic regression, on (x_train, y_train, x_test, y_test)."""
+    choices = [linear_model.LogisticRegression(C=c, max_iter=500) for c in (0.01, 0.1, 1, 10)]
+    return _scores(_ridge, choices, split, like, level)
+
+
+def tree_scores(like: BaseBNN, *split: Any, level: float) -> dict[str, Any]:
+    """Histogram gradient boosting, on (x_train, y_train, x_test, y_test)."""
+    choices = [
+        ensemble.HistGradientBoostingClassifier(max_iter=rounds, max_depth=depth, random_state=0)
+        for rounds, depth in ((40, 3), (100, 6))
+    ]
+    return _scores(_boosting, choices, split, like, level)
+
+
+def plainly_encoded(like: BaseBNN, X: Any, y: Any) -> Training:
+    how = Encoding(like.column_kinds or {}, drop_wild=not is_classifier(like))
+    return Training.of(X, *like._targets.of(y), None, how)
+
+
+def _ridge(x: Floats, y: Floats, x_test: Floats) -> tuple[Floats, Floats]:
+    return linear_model.BayesianRidge().fit(x, y).predict(x_test, return_std=True)
+
+
+def _boosting(x: Floats, y: Floats, x_test: Floats) -> tuple[Floats, Floats]:
+    model = ensemble.HistGradientBoostingRegressor(
+        min_samples_leaf=int(np.clip(len(y) // 20, 2, 20)), random_state=0
+    )
+    residuals = y - cross_val_predict(model, x, y, cv=_folds(y))
+    return model.fit(x, y).predict(x_test), np.sqrt(np.mean(residuals**2))
+
+
+def _folds(y: Floats) -> KFold:
+    return KFold(min(3, len(y)), shuffle=True, random_state=0)
+
+
+def _scores(
+    regress: _Regress, classifiers: list[Any], split: tuple[Any, ...], like: BaseBNN, level: float
+) -> dict[str, Any]:
+    with warnings.catch_warnings(action="ignore"):
+        rows = plainly_encoded(like, *split[:2])
+        x_test, y = rows.schema.encode(split[2]).values, rows.y[0]
+        truth = rows.targets.read(split[3])[0]
+        x_test, truth = x_test[~np.isnan(truth)], truth[~np.isnan(truth)]
+        if rows.targets.classes is not None:
+            best = min(classifiers, key=lambda model: _held_out_loss(model, rows.x, y))
+            return class_scores(best.fit(rows.x, y).predict_proba(x_test), truth)
+        center, scale = y.mean(), y.std() or 1.0
+        mean, sd = regress(rows.x, (y - center) / scale, x_test)
+    return _normal_scores(truth, center + scale * mean, scale * np.maximum(sd, 1e-9), level)
+
+
+def _held_out_loss(model: Any, x: Floats, y: Floats) -> float:
+    try:
+        return log_loss(y, cross_val_predict(model, x, y, cv=_folds(y), method="predict_proba"))
+    except ValueError:  # a fold with one class: too few rows to choose by
+        return np.inf
+
+
+def _normal_scores(y: Floats, mean: Floats, sd: Floats, level: float) -> dict[str, Any]:
+    z = (y - mean) / sd
+    crps = sd * (z * (2 * norm.cdf(z) - 1) + 2 * norm.pdf(z) - np.pi**-0.5)
+    return {
+        "rows": len(y),
+        "nll": float(-np.mean(norm.logpdf(y, mean, sd))),
+        "rmse": float(np.sqrt(np.mean((y - mean) ** 2))),
+        "crps": float(np.mean(crps)),
+        "coverage": float(np.mean(np.abs(z) <= norm.ppf((1 + level) / 2))),
+    }

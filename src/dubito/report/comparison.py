@@ -1,0 +1,66 @@
+"""Rank models of one table."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dubito.common import notes
+from dubito.estimators.base import BaseBNN, fitted_of
+from dubito.fitted.fitted import Fitted, Observed
+from dubito.fitted.held_out import held_out
+from dubito.fitted.psis import RELIABLE_K
+
+
+def compare(models: Mapping[str, BaseBNN], X: Any, y: Any) -> pd.DataFrame:
+    """Rank fitted models by their leave-one-out score on the table they were fitted to.
+
+    On any other table, the score is the plain held-out log density. The result has a row for each
+    model, best first, and these columns:
+
+    - `elpd`, `se`: the summed log predictive density (higher is better) and its standard error;
+    - `elpd_diff`, `se_diff`: the shortfall from the best model, and its paired standard error;
+    - `nll`: the negative score per row;
+    - `unreliable_rows`: those with a Pareto k above 0.7;
+    - `method`: "leave-one-out" or "held-out".
+    """
+    if not isinstance(models, Mapping) or not all(isinstance(m, BaseBNN) for m in models.values()):
+        raise ValueError("Give the models as a dict from a name to a fitted dubito estimator.")
+    fits = {name: fitted_of(model) for name, model in models.items()}
+    return rank(fits, {name: fitted.observe(X, y) for name, fitted in fits.items()})
+
+
+def rank(models: Mapping[str, Fitted], rows: Mapping[str, Observed]) -> pd.DataFrame:
+    if len(models) < 2:
+        raise ValueError("A comparison needs two or more different models.")
+    described = [model.targets for model in models.values()]
+    if len({(t.classes is None, len(t.names)) for t in described}) > 1:
+        raise ValueError("The models do not predict the same thing. Compare models of one target.")
+    if len({model.posterior.likelihood.discrete for model in models.values()}) > 1:
+        notes.warn(
+            "Some models give counts a probability, and others a density. The two compare only "
+            "where the predictive spread is well above 1."
+        )
+    if not all(each.in_training for each in rows.values()):
+        notes.note(
+            "Models that were not fitted on exactly this table are scored as on new rows. "
+            "That flatters one that has seen some of them."
+        )
+    scores = {name: held_out(model, rows[name], repr(name)) for name, model in models.items()}
+    order = sorted(scores, key=lambda name: -scores[name].log_density.sum())
+
+    def summary(name: str) -> dict[str, Any]:
+        own = scores[name].log_density
+        gap = own - scores[order[0]].log_density
+        return {
+            "elpd": own.sum(),
+            "se": np.sqrt(len(own) * own.var()),
+            "elpd_diff": gap.sum(),
+            "se_diff": np.sqrt(len(own) * gap.var()),
+            "nll": -own.mean(),
+            "unreliable_rows": int(np.sum(scores[name].pareto_k > RELIABLE_K)),
+            "method": "leave-one-out" if rows[name].in_training else "held-out",
+        }
+
+    return pd.DataFrame(map(summary, order), pd.Index(order, name="model"))

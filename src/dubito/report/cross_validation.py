@@ -1,0 +1,117 @@
+"""Cross-validated scores, beside those of a linear model and boosted trees."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from pandas.api import types
+from sklearn import model_selection
+from sklearn.base import clone
+
+from dubito.common import checks, notes
+from dubito.common.arrays import Ints
+from dubito.estimators.base import BaseBNN, fitted_of
+from dubito.inference.places import dask_client
+from dubito.report.baselines import linear_scores, tree_scores
+from dubito.report.scores import score
+
+Folds = list[tuple[Ints, Ints]]  # each fold's rows to fit and rows to score
+
+
+def random_folds(y: pd.Series, count: int, stratify: bool, seed: int) -> Folds:
+    """Rows are dealt to the folds in turn; class by class, if stratified."""
+    _check_enough(len(y) // 2, count, "pairs of rows")
+    order = np.random.default_rng(seed).permutation(len(y))
+    if stratify:
+        order = order[np.argsort(pd.factorize(y)[0][order], kind="stable")]
+    fold = np.argsort(order) % count
+    return list(model_selection.PredefinedSplit(fold).split())
+
+
+def group_folds(groups: pd.Series, count: int, seed: int) -> Folds:
+    """Each group lies in one fold."""
+    _check_complete(groups)
+    codes, names = pd.factorize(groups)
+    _check_enough(len(names), count, f"groups in {groups.name!r}")
+    splitter = model_selection.GroupKFold(count, shuffle=True, random_state=seed)
+    return list(splitter.split(codes, groups=codes))
+
+
+def time_folds(times: pd.Series, count: int) -> Folds:
+    """Each fold is fitted on strictly earlier rows. The earliest period is never scored."""
+    if not (types.is_numeric_dtype(times) or types.is_datetime64_any_dtype(times)):
+        raise ValueError(f"The time column {times.name!r} must hold dates or numbers.")
+    _check_complete(times)
+    ranks, moments = pd.factorize(times, sort=True)
+    _check_enough(len(moments) - 1, count, f"later times in {times.name!r}")
+    return [
+        (np.flatnonzero(ranks <= past[-1]), np.flatnonzero(np.isin(ranks, future)))
+        for past, future in model_selection.TimeSeriesSplit(count).split(np.arange(len(moments)))
+    ]
+
+
+def cross_validate(
+    estimator: BaseBNN,
+    inputs: pd.DataFrame,
+    y: pd.Series,
+    folds: Folds,
+    level: float,
+    announce: Callable[[int], None],
+) -> dict[str, dict[str, Any]]:
+    """Each model's scores, pooled over all scored rows."""
+    on_cluster = dask_client() is not None
+    estimator = clone(estimator).set_params(n_jobs=1) if on_cluster else estimator
+    tasks = (delayed(_score_fold)(estimator, inputs, y, *fold, level) for fold in folds)
+    results = []
+    for scores, said in Parallel(-1 if on_cluster else 1, return_as="generator")(tasks):
+        results.append(scores)
+        for message, category in said:
+            notes.warn(message, category)
+        announce(len(results))
+    return {name: _pooled([result[name] for result in results]) for name in results[0]}
+
+
+def _score_fold(
+    estimator: Any, inputs: pd.DataFrame, y: pd.Series, train: Ints, test: Ints, level: float
+) -> tuple[dict[str, dict[str, Any]], list[tuple[str, type[Warning]]]]:
+    """Warnings are returned, since a worker's own would not reach the user."""
+    split = inputs.iloc[train], y.iloc[train], inputs.iloc[test], y.iloc[test]
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as said:
+        # Cutting the table into folds makes these, and the user can do nothing about them.
+        warnings.filterwarnings("ignore", category=notes.UnseenCategory)
+        scores = {
+            "dubito": score(fitted_of(clone(estimator).fit(*split[:2])), *split[2:], level),
+            "linear": linear_scores(estimator, *split, level=level),
+            "trees": tree_scores(estimator, *split, level=level),
+        }
+    return scores, [(str(each.message), each.category) for each in said]
+
+
+def _pooled(folds: list[dict[str, Any]]) -> dict[str, Any]:
+    rows = [fold["rows"] for fold in folds]
+    pooled: dict[str, Any] = {}
+    for name in folds[0]:
+        power = 2 if name == "rmse" else 1
+        pooled[name] = float(np.average([f[name] ** power for f in folds], weights=rows)) ** (
+            1 / power
+        )
+    return pooled | {"rows": sum(rows)}
+
+
+def _check_enough(found: int, folds: int, what: str) -> None:
+    checks.whole("--folds", folds, least=2)
+    if found < folds:
+        raise ValueError(
+            f"There are only {found} {what}, too few for {folds} folds. Lower --folds."
+        )
+
+
+def _check_complete(values: pd.Series) -> None:
+    if missing := int(values.isna().sum()):
+        raise ValueError(
+            f"Column {values.name!r} is empty in {checks.counted(missing, 'row')}, which then fit "
+            "no fold. Fill those cells, or remove the rows."
+        )

@@ -1,0 +1,1 @@
+"""The figures. `dubito.plots` exports them."""

@@ -1,0 +1,74 @@
+"""Which inputs matter, and how."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from pandas.api import types
+
+from dubito.estimators.base import fitted_of
+from dubito.report.plots import style
+
+_MOST_COLUMNS = 15
+
+
+def relevance(model: Any, *, level: float = 0.9, ax: Axes | None = None) -> Axes:
+    """The most relevant inputs, each with its credible interval."""
+    table = model.relevance(level).sort_values("mean", kind="stable").tail(_MOST_COLUMNS)
+    table = table[table["upper"] > 0]  # not the columns that were set aside
+    ax = style.axes(ax, "effect, as a share of the target's sd", "")
+    at = np.arange(len(table))
+    ax.barh(at, table["mean"], color=style.BLUE, alpha=0.55, height=0.65)
+    ax.hlines(at, table["lower"], table["upper"], color="black", linewidth=1.2)
+    style.name_ticks(ax, "y", table.index)
+    return ax
+
+
+def partial_dependence(
+    model: Any,
+    X: Any,
+    column: str | int,
+    *,
+    level: float = 0.9,
+    target: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The mean prediction as one input varies and the others stay as in X, with its band."""
+    table, described = model.partial_dependence(X, column, level), fitted_of(model).targets
+    outcomes = list(table["outcome"].unique())
+    if described.classes is None:
+        outcomes = [label := outcomes[style.pick(outcomes, target)]]
+    elif len(outcomes) == 2:
+        outcomes, label = outcomes[1:], f"P({described.names[0]} = {outcomes[1]})"
+    else:
+        label = f"probability of each {described.names[0]}"
+    ax = style.axes(ax, table.columns.name, label)
+    continuous = types.is_numeric_dtype(table["value"]) or types.is_datetime64_any_dtype(
+        table["value"]
+    )
+    lines = []
+    for index, (outcome, colour) in enumerate(zip(outcomes, style.PALETTE, strict=False)):
+        _, value, mean, lower, upper = (c for _, c in table[table["outcome"] == outcome].items())
+        if continuous:
+            ax.fill_between(
+                value,
+                lower,
+                upper,
+                color=colour,
+                alpha=0.2 if len(outcomes) < 3 else 0.09,
+                linewidth=0,
+            )
+            lines += ax.plot(
+                value, mean, color=colour, marker="o" if len(value) < 13 else "", markersize=4
+            )
+        else:
+            at = np.arange(len(value)) + 0.08 * (index - (min(len(outcomes), 7) - 1) / 2)
+            ax.vlines(at, lower, upper, color=colour, linewidth=2, alpha=0.6)
+            lines += ax.plot(at, mean, "o", color=colour)
+            style.name_ticks(ax, "x", value)
+            ax.set_xlim(-0.5, len(value) - 0.5)
+    if types.is_datetime64_any_dtype(table["value"]):
+        ax.tick_params("x", labelrotation=30)
+    if len(lines) > 1:
+        style.legend(ax, lines, outcomes[: len(lines)])
+    return ax

@@ -1,0 +1,61 @@
+"""A model set against a table: what the figures and the report are drawn from."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from dubito.common import checks
+from dubito.common.arrays import Floats, Ints
+from dubito.fitted.fitted import Fitted
+from dubito.fitted.held_out import caveats, held_out
+
+_MOST_ROWS = 5000
+_SURPRISES = 10
+
+
+class Review:
+    """Arrays have rows last. A table of more than 5,000 rows is sampled."""
+
+    def __init__(self, fitted: Fitted, X: Any, y: Any, level: float = 0.9) -> None:
+        checks.fraction("level", level)
+        whole = fitted.observe(X, y)
+        rows = np.sort(np.random.default_rng(0).permutation(len(whole.positions))[:_MOST_ROWS])
+        self._observed = whole._replace(
+            positions=whole.positions[rows], inputs=whole.inputs[rows], y=whole.y[:, rows]
+        )
+        self.positions, _, self.y, self.in_training, _ = self._observed
+        self.caveats = caveats(fitted, whole)
+        self.fitted, self.level, self.table_rows = fitted, level, len(whole.positions)
+        self.targets = list(fitted.targets.names)
+        self.classes = [] if fitted.targets.classes is None else fitted.targets.outcomes
+        self.held_out = held_out(fitted, self._observed)
+
+    @cached_property
+    def _distribution(self) -> Any:
+        return self.fitted.predictive(self._observed.inputs)
+
+    @cached_property
+    def interval(self) -> Floats:
+        """(2, targets, rows), as `predict_interval` gives them."""
+        return self.fitted.interval(self._distribution, self.level).reshape(*self.y.T.shape, 2).T
+
+    @property
+    def fitted_mean(self) -> Floats:
+        return self._distribution.mean.reshape(self.y.T.shape).T
+
+    def coverage(self, target: int) -> float:
+        y = self.y[target]
+        if self.in_training and self.fitted.conformal_scores is None:
+            inside = np.abs(self.held_out.pit[target] - 0.5) <= self.level / 2
+        else:
+            inside = (self.interval[0, target] <= y) & (y <= self.interval[1, target])
+        return float(inside[~np.isnan(y)].mean())
+
+    def surprising(self, target: int) -> Ints:
+        """The rows farthest into their predictive tails, or with the least probable classes."""
+        if self.classes:
+            return np.argsort(self.held_out.log_density)[:_SURPRISES]
+        known, pit = np.flatnonzero(~np.isnan(self.y[target])), self.held_out.pit[target]
+        order = np.lexsort((self.held_out.log_density[known], np.minimum(pit, 1 - pit)[known]))
+        return known[order[:_SURPRISES]]

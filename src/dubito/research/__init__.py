@@ -1,0 +1,1 @@
+"""The papers: rates, the construction, the studies."""

@@ -1,0 +1,133 @@
+"""Lee and Lee's Appendix D: four Besov functions under a mixture and a Gaussian prior.
+
+The errors of their Tables 1 and 2 are those of each sampled function, and appear to include
+observation noise. So noise is added to each draw here, and the error without it is kept too.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from dubito import methods, priors
+from dubito.common.arrays import Floats
+from dubito.common.files import replacing
+from dubito.estimators.regressor import BNNRegressor
+from dubito.report.plots import style
+from dubito.research.studies import truths
+from dubito.research.studies.base import Cell, Study, generator, panels
+
+_FUNCTIONS = {
+    "f1": (truths.cantor, 0.01),
+    "f2": (truths.inverse_log, 0.01),
+    "f3": (truths.blocks, 0.1),
+    "f4": (truths.heavisine, 0.1),
+}
+_REPLICATES = {100: 5, 1000: 3, 10_000: 3}
+_MODELS = ("mixture", "gaussian", "default")
+# The better entry of the paper's Table 2, for each n above.
+_PUBLISHED = {
+    "f1": (0.01921, 0.01327, 0.01201),
+    "f2": (0.01363, 0.01151, 0.01155),
+    "f3": (1.041, 0.3699, 0.2478),
+    "f4": (0.4493, 0.1666, 0.1128),
+}
+_GRID = np.arange(1, 1001) / 1000
+# Lemma 6's S / T at the paper's size, and the floor that it puts on the spike. The supplement does
+# not give the slab's sd; these keep the activations of each network in scale.
+_SLAB_WEIGHT, _SPIKE, _SLABS = 0.25, 0.001, {"2x32 mclmc": 2.0, "5x200 nuts": 0.2}
+
+
+@dataclass(frozen=True)
+class Besov(Study):
+    paper_setting: bool = False
+
+    def cells(self) -> Iterator[Cell]:
+        sizes = list(_REPLICATES)[: 2 if self.quick else None]
+        for n, model, function in product(sizes, _MODELS, _FUNCTIONS):
+            is_default = model == "default"
+            setting = "auto" if is_default else list(_SLABS)[self.paper_setting]
+            is_comparable = is_default and function in ("f1", "f2")
+            is_dear = setting == "5x200 nuts" or (n == max(_REPLICATES) and not is_comparable)
+            for replicate in range(1 if self.quick or is_dear else _REPLICATES[n]):
+                cell = {"function": function, "n": n, "model": model, "setting": setting}
+                yield cell | {"effort": self.effort, "replicate": replicate}
+
+    def _estimator(self, cell: Cell) -> BNNRegressor:
+        model = BNNRegressor(effort=self.effort, n_jobs=self.jobs, random_state=cell["replicate"])
+        if cell["model"] == "default":
+            return model
+        slab = _SLABS[cell["setting"]]
+        mixture = priors.GaussianMixture(_SLAB_WEIGHT, _SPIKE, slab)
+        prior = mixture if cell["model"] == "mixture" else priors.Gaussian(slab)
+        model.set_params(prior=prior, activation="relu", likelihood="gaussian", chains=2)
+        if self.paper_setting:
+            nuts = methods.NUTS(max_depth=8 if self.quick else 10)
+            return model.set_params(hidden=(200,) * 5, method=nuts)
+        return model.set_params(hidden=(32, 32))
+
+    def measure(self, cell: Cell) -> dict[str, Any]:
+        f, sd = _FUNCTIONS[cell["function"]]
+        rng = generator(cell["function"], cell["n"], cell["replicate"])
+        x = rng.random(int(cell["n"]))
+        y = f(x) + sd * rng.normal(size=len(x))
+        model, truth = self._estimator(cell).fit(x[:, None], y), f(_GRID)
+        seen, new = (model.predict_distribution(at[:, None]) for at in (x[:1000], _GRID))
+        lower, upper = new.quantile([0.05, 0.95]).T
+        fresh = truth + sd * rng.normal(size=(20, len(_GRID)))
+        if not cell["replicate"]:
+            self._curves(cell).parent.mkdir(exist_ok=True)
+            with replacing(self._curves(cell)) as file:
+                np.savez(file, x=x[:1000], y=y[:1000], mean=new.mean, lower=lower, upper=upper)
+        train, test = _errors(seen.sample(400, rng), y[:1000]), _errors(new.sample(400, rng), truth)
+        return {
+            "train_error": train.mean(),
+            "train_error_sd": train.std(),
+            "test_error": test.mean(),
+            "test_error_sd": test.std(),
+            "noise_free_error": _errors(new.function_draws(), truth).mean(),
+            "coverage": np.mean((lower <= fresh) & (fresh <= upper)),
+            "ok": model.diagnostics_.ok,
+        }
+
+    def _curves(self, cell: Cell) -> Path:
+        name = "-".join(str(cell[key]) for key in ("function", "n", "model", "setting", "effort"))
+        return self.folder / "curves" / f"{name.replace(' ', '-')}.npz"
+
+    def summary(self, results: pd.DataFrame) -> pd.DataFrame:
+        scores = ["train_error", "test_error", "noise_free_error", "coverage"]
+        groups = results.groupby(["function", "n", "model"])
+        table = groups[scores].median().assign(ok=groups["ok"].mean()).reset_index()
+        cells = zip(table["function"], table["n"], strict=True)
+        table.insert(5, "published", [_PUBLISHED[f][list(_REPLICATES).index(n)] for f, n in cells])
+        return table
+
+    def figures(self, results: pd.DataFrame) -> Iterator[tuple[str, Figure]]:
+        for model, own in results[results["replicate"] == 0].groupby("model"):
+            functions, sizes = sorted(set(own["function"])), sorted(set(own["n"]))
+            figure, grid = panels(len(functions), len(sizes), 2.2)
+            for cell in own.to_dict("records"):
+                ax = grid[functions.index(cell["function"]), sizes.index(cell["n"])]
+                style.axes(ax, "x", f"{cell['function']}, n = {cell['n']:,}")
+                ax.plot(_GRID, _FUNCTIONS[cell["function"]][0](_GRID), "k", linewidth=0.7)
+                if self._curves(cell).exists():
+                    with np.load(self._curves(cell)) as curves:
+                        _draw_fit(ax, curves)
+            figure.suptitle(f"{model}: the truth (black), the mean (blue) and 90% intervals")
+            yield f"besov-{model}", figure
+
+
+def _draw_fit(ax: Any, curves: Any) -> None:
+    ax.plot(curves["x"], curves["y"], ".", color=style.GREY, markersize=1.5, alpha=0.4, zorder=1)
+    band = curves["lower"], curves["upper"]
+    ax.fill_between(_GRID, *band, color=style.PALETTE[4], alpha=0.55, linewidth=0)
+    ax.plot(_GRID, curves["mean"], color=style.BLUE, linewidth=1)
+
+
+def _errors(draws: Floats, wanted: Floats) -> Floats:
+    return np.sqrt(np.mean((draws - wanted) ** 2, axis=1))

@@ -1,0 +1,1 @@
+"""Rates, bounds and the construction. `dubito.theory` exports them."""

@@ -1,0 +1,129 @@
+"""Theorem 1, and Lemma B.8's composition of such networks."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from dubito.common import checks
+from dubito.research.theory.construction import taylor
+from dubito.research.theory.construction.cells import Cells
+from dubito.research.theory.construction.circuit import Circuit, Signal, carried, total
+from dubito.research.theory.construction.explicit import ExplicitNetwork, log_gains, rescaled
+from dubito.research.theory.construction.gates import clip
+from dubito.research.theory.construction.grid import Grid
+from dubito.research.theory.construction.limits import check_request
+
+_RANGE_POINTS, _RANGE_MARGIN = 21, 1.25
+_USUAL_WEIGHT = 4.0
+
+
+def approximate(
+    f: Callable[..., Any],
+    dim: int,
+    smoothness: float,
+    resolution: int,
+    negative_slope: float = 0.1,
+    half_width: float = 1.0,
+    *,
+    rescale: bool = True,
+) -> ExplicitNetwork:
+    """Kong and Kim's Theorem 1: a network within c M^(-2β) of a β-Hölder f on [-a, a]^dim.
+
+    `f` maps a vector of length `dim` to a number, and is written in `jax.numpy`. It is evaluated
+    inside the box only. `resolution` is M and `half_width` is a. The width grows as M^dim and the
+    depth as log M. The parameters stay bounded, unless `rescale` is false.
+    """
+    check_request(dim, smoothness, resolution, negative_slope, dense=True)
+    checks.positive("half_width", half_width)
+    circuit = Circuit(dim, float(negative_slope))
+    output = _sum_over_grids(f, circuit.inputs, smoothness, resolution, half_width)
+    network = _padded(output, int(12 + 6 * smoothness * math.log2(resolution)))
+    network = rescaled(network) if rescale else network
+    return replace(network, weights=[matrix.toarray() for matrix in network.weights])
+
+
+@dataclass(frozen=True)
+class Part:
+    """One function g of a composition (Definition 2), with 1 to 3 inputs.
+
+    Each input is the position of a coordinate of x, or another part. Calling a part evaluates it.
+    """
+
+    function: Callable[..., Any]
+    inputs: Sequence["int | Part"]
+    smoothness: float
+
+    def __call__(self, x: Any) -> Any:
+        values = [each(x) if isinstance(each, Part) else x[each] for each in self.inputs]
+        return self.function(jnp.stack(values))
+
+
+def approximate_composition(
+    part: Part, dim: int, n: float, negative_slope: float = 0.1, half_width: float = 1.0
+) -> ExplicitNetwork:
+    """Lemma B.8: a network within c · max n^(-β / (2β + d)) of a composition on [-a, a]^dim.
+
+    Each part gets Theorem 1's network at M = n^(1 / (2 (2β + d))), rounded up to at least 2. The
+    weights are SciPy's sparse arrays, since dense ones would take many gigabytes.
+    """
+    checks.whole("dim", dim)
+    checks.positive("n", n)
+    checks.positive("half_width", half_width)
+    for each in _parts(part, dim):
+        check_request(
+            len(each.inputs), each.smoothness, _resolution(each, n), negative_slope, False
+        )
+    circuit = Circuit(dim, float(negative_slope))
+
+    def build(part: "int | Part") -> tuple[Signal, float]:
+        """The signal, and a bound on it. An inner output is clipped, so that the bound is sure."""
+        if not isinstance(part, Part):
+            return circuit.inputs[part], half_width
+        signals, bounds = zip(*map(build, part.inputs), strict=True)
+        x = [carried(signal, max(each.layer for each in signals)) for signal in signals]
+        axes = np.meshgrid(*(np.linspace(-b, b, _RANGE_POINTS) for b in bounds))
+        values = taylor.values_of(part.function, np.stack(axes, -1).reshape(-1, len(x)))
+        reach = _RANGE_MARGIN * float(np.abs(values).max()) or 1.0
+        output = _sum_over_grids(
+            part.function, x, part.smoothness, _resolution(part, n), max(bounds)
+        )
+        return clip(output, -reach, reach), reach
+
+    output = build(part)[0]
+    return rescaled(_padded(output, 2 * output.layer))
+
+
+def _padded(output: Signal, most_layers: int) -> ExplicitNetwork:
+    """Identity layers, as in Lemma A.6, give the rescaling room to spread the large gains over."""
+    network = output.circuit.network(output)
+    wanted = math.ceil(log_gains(network).sum() / math.log(_USUAL_WEIGHT)) - 1
+    depth = min(wanted, most_layers)
+    return output.circuit.network(carried(output, depth)) if depth > output.layer else network
+
+
+def _sum_over_grids(
+    f: Callable[..., Any], x: Sequence[Signal], smoothness: float, resolution: int, a: float
+) -> Signal:
+    grids = Grid.shifted(len(x), int(resolution), float(smoothness), float(a))
+    tables = taylor.coefficients(f, grids)
+    return total(Cells(x, *each).weighted() for each in zip(grids, tables, strict=True))
+
+
+def _resolution(part: Part, n: float) -> int:
+    checks.positive("smoothness", part.smoothness)
+    return max(2, math.ceil(n ** (0.5 / (2 * part.smoothness + len(part.inputs))) - 1e-9))
+
+
+def _parts(part: Part, dim: int) -> Iterator[Part]:
+    if not isinstance(part, Part):
+        raise ValueError(f"A composition is a theory.Part, not {part!r}.")
+    yield part
+    for each in part.inputs:
+        if isinstance(each, Part):
+            yield from _parts(each, dim)
+        elif each not in range(dim):
+            raise ValueError(f"An input must be a Part or a position below {dim}, not {each!r}.")

@@ -1,0 +1,45 @@
+"""Contraction rates. They are asymptotic, and leave out a constant and a power of log n."""
+
+import math
+from collections.abc import Iterable
+
+from dubito.common import checks
+from dubito.model.architectures.besov import check_embedding
+from dubito.model.architectures.holder import as_pairs
+
+
+def exponent(dim: int, smoothness: float) -> float:
+    checks.whole("dim", dim)
+    checks.positive("smoothness", smoothness)
+    return smoothness / (2 * smoothness + dim)
+
+
+def rate(n: float, dim: int, smoothness: float) -> float:
+    """n^(-β / (2β + d)), for a β-Hölder function (Kong and Kim, Theorems 2 and 3)."""
+    checks.positive("n", n)
+    return float(n ** -exponent(dim, smoothness))
+
+
+def hardest_pair(pairs: Iterable[tuple[float, int]]) -> tuple[float, int]:
+    return min(as_pairs(pairs), key=lambda pair: pair[0] / pair[1])
+
+
+def compositional_rate(n: float, pairs: Iterable[tuple[float, int]]) -> float:
+    """The slowest rate among a composition's (smoothness, dimension) pairs (Theorem 4)."""
+    smoothness, dim = hardest_pair(pairs)
+    return rate(n, dim, smoothness)
+
+
+def besov_rate(n: float, dim: int, s: float, p: float = math.inf) -> float:
+    """n^(-s / (2s + d)) on B^s_{p,q} with s > d (1/p - 1/2) (Lee and Lee, Theorem 1)."""
+    found = rate(n, dim, s)
+    if p != math.inf:
+        checks.positive("p", p)
+    check_embedding(s, p, dim)
+    return found
+
+
+def rows_to_halve(dim: int, smoothness: float) -> float:
+    """How many times more rows halve the error: 2^((2β + d) / β). Past a float's range, inf."""
+    doublings = 1 / exponent(dim, smoothness)
+    return float(2**doublings) if doublings < 1024 else math.inf

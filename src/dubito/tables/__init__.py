@@ -1,1 +1,0 @@
-"""From files and frames to the numbers a network takes."""

@@ -1,0 +1,27 @@
+"""The two papers' rates and bounds, and the network that Kong and Kim's proof constructs.
+
+Rates are asymptotic, with unknown constants. They promise nothing for a given table.
+"""
+
+from dubito.research.theory.bounds import log_covering_number, log_lipschitz, parameter_count
+from dubito.research.theory.construction.approximation import (
+    Part,
+    approximate,
+    approximate_composition,
+)
+from dubito.research.theory.rates import besov_rate, compositional_rate, rate, rows_to_halve
+from dubito.research.theory.shrinkage import check_shrinkage
+
+__all__ = [
+    "Part",
+    "approximate",
+    "approximate_composition",
+    "besov_rate",
+    "check_shrinkage",
+    "compositional_rate",
+    "log_covering_number",
+    "log_lipschitz",
+    "parameter_count",
+    "rate",
+    "rows_to_halve",
+]
