@@ -7,6 +7,7 @@ from dubito.model.likelihoods.classes import Bernoulli as Bernoulli
 from dubito.model.likelihoods.classes import Categorical as Categorical
 from dubito.model.likelihoods.counts import NegativeBinomial as NegativeBinomial
 from dubito.model.likelihoods.counts import Poisson as Poisson
+from dubito.model.likelihoods.gamma import Gamma as Gamma
 from dubito.model.likelihoods.gaussian import Gaussian as Gaussian
 from dubito.model.likelihoods.heteroscedastic import Heteroscedastic as Heteroscedastic
 from dubito.model.likelihoods.log_normal import LogNormal as LogNormal

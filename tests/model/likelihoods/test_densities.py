@@ -16,6 +16,7 @@ CONTINUOUS = [
     likelihoods.NormalMixture(),
     likelihoods.StudentT(),
     likelihoods.LogNormal(),
+    likelihoods.Gamma(),
 ]
 
 
@@ -59,6 +60,16 @@ def test_moments_cdf_and_samples_follow_from_the_density(likelihood):
     )
     samples = family.of_draws(np.zeros(20_000, int)).sample(np.random.default_rng(0)).ravel()
     assert stats.kstest(samples, lambda x: np.interp(x, y, cdf)).pvalue > 0.001
+
+
+@pytest.mark.parametrize("u", [-3.0, 0.0, 1.2])
+def test_gamma_matches_scipy(u):
+    outputs = Outputs(np.full((1, 1, 1), 0.4), None, np.full((1, 1, 1), u))
+    shape = 1 / (0.5**2 * ((0.37 * np.exp(2 * u)) ** 2 + 1e-8))
+    expected = stats.gamma(shape, scale=np.exp(1.2) / shape)
+    y, found = expected.ppf([1e-9, 0.3, 1 - 1e-9]), likelihoods.Gamma().distribution(outputs, UNITS)
+    np.testing.assert_allclose(found.log_density(y).ravel(), expected.logpdf(y), 1e-7)
+    np.testing.assert_allclose(found.cdf(y).ravel(), expected.cdf(y))
 
 
 def test_class_densities_match_scipy():

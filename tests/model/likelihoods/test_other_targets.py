@@ -14,13 +14,14 @@ from dubito.report.scores import score
 TRUTHS = {
     "student_t": lambda f: stats.t(3, f, 0.3),
     "log_normal": lambda f: stats.lognorm(0.4, scale=np.exp(f)),
+    "gamma": lambda f: stats.gamma(2, scale=np.exp(f)),
     "poisson": lambda f: stats.poisson(np.exp(1 + f)),
     "negative_binomial": lambda f: stats.nbinom(4, 4 / (4 + np.exp(2 + f))),
 }
 
 
 @pytest.mark.parametrize(
-    "name", [n if n == "poisson" else pytest.param(n, marks=pytest.mark.slow) for n in TRUTHS]
+    "name", [n if n in ("poisson", "gamma") else pytest.param(n, marks=pytest.mark.slow) for n in TRUTHS]
 )
 def test_it_comes_close_to_the_true_model(name):
     rng = np.random.default_rng(0)
