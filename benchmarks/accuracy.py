@@ -10,10 +10,13 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from sklearn.metrics import root_mean_squared_error
+from sklearn.model_selection import train_test_split
 
 from benchmarks.common import RESULTS, Results, Split, hardware, load_splits
 from dubito import BNNRegressor
 from dubito.estimators.base import fitted_of
+from dubito.report.baselines import normal_scores
 from dubito.report.scores import score
 
 SMALL_TABLES = ["boston", "concrete", "energy", "yacht", "wine-quality-red"]
@@ -29,9 +32,27 @@ def measure(split: Split, seed: int, arguments: dict[str, Any]) -> dict[str, Any
     return scores | {"seconds": seconds, "warned": not checks.ok, "instability": checks.instability}
 
 
+def catboost(split: Split, seed: int) -> dict[str, Any]:
+    """RMSE from its defaults; the rest from its normal model, stopped on a fifth of the rows."""
+    from catboost import CatBoostRegressor
+
+    x, y, x_test, y_test = split
+    y, center, scale = (y - y.mean()) / y.std(), y.mean(), y.std()
+    settings = {"random_seed": seed, "verbose": False, "allow_writing_files": False}
+    began = time.perf_counter()
+    point = center + scale * CatBoostRegressor(**settings).fit(x, y).predict(x_test)
+    seconds = time.perf_counter() - began
+    x, x_held, y, y_held = train_test_split(x, y, test_size=0.2, random_state=seed)
+    model = CatBoostRegressor(loss_function="RMSEWithUncertainty", **settings)
+    mean, variance = model.fit(x, y, eval_set=(x_held, y_held)).predict(x_test).T
+    scores = normal_scores(y_test, center + scale * mean, scale * variance**0.5, 0.9)
+    rmse = root_mean_squared_error(y_test, point)
+    return scores | {"rmse": rmse, "seconds": seconds, "warned": False}
+
+
 def summarise(records: pd.DataFrame) -> dict[str, Any]:
     def with_error(name: str) -> str:
-        return f"{records[name].mean():.3f} ± {records[name].sem():.3f}"
+        return f"{records[name].mean():.4g} ± {records[name].sem():.2g}"
 
     return {
         "table": records["table"].iloc[0],
@@ -49,6 +70,7 @@ def main() -> None:
     parser.add_argument("--tables", nargs="+", default=SMALL_TABLES)
     parser.add_argument("--splits", type=int, help="use only the first so many")
     parser.add_argument("--arguments", type=json.loads, default={}, help="the estimator's, as JSON")
+    parser.add_argument("--catboost", action="store_true", help="measure that peer instead")
     parser.add_argument("--validation", action="store_true", help="leave the test rows unused")
     parser.add_argument("--out", type=Path, default=RESULTS / "accuracy.jsonl")
     options = parser.parse_args()
@@ -60,6 +82,8 @@ def main() -> None:
         for index, split in enumerate(splits):
             key = {"table": table, "split": index, "validation": options.validation}
             run = partial(measure, split, index, options.arguments)
+            if options.catboost:
+                key, run = key | {"tool": "catboost"}, partial(catboost, split, index)
             records.append(results.get(key | options.arguments, run))
             print(f"{table} {index}: NLL {records[-1]['nll']:.3f}", file=sys.stderr)
         summaries.append(summarise(pd.DataFrame(records)))

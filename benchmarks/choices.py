@@ -41,7 +41,7 @@ def tables(data: Path, count: int) -> dict[str, list[Split]]:
 def measure(split: Split, arguments: dict[str, Any]) -> dict[str, Any]:
     classify = split.y_train.dtype.kind == "U"
     model = (BNNClassifier if classify else BNNRegressor)((16, 16), chains=2, random_state=0)
-    model.set_params(**arguments)
+    model.set_params(likelihood="auto" if classify else "heteroscedastic", **arguments)
     began = time.perf_counter()
     with warnings.catch_warnings(action="ignore"):
         model.fit(split.x_train, split.y_train)

@@ -4,31 +4,21 @@ A prior means what it says, on every weight and bias of the network, with no hid
 The network sees standardised data unless the estimator has `standardize=False`.
 """
 
-from dubito.model.priors.custom import Independent
-from dubito.model.priors.hierarchical import Hierarchical
-from dubito.model.priors.horseshoe import Horseshoe
-from dubito.model.priors.independent import Cauchy, Gaussian, Laplace, StudentT, Uniform
-from dubito.model.priors.mixture import GaussianMixture
-from dubito.model.priors.multivariate import MultivariateGaussian
-from dubito.model.priors.radial import Radial
-from dubito.model.priors.scales import HalfNormal, InverseGamma, LogNormal, UniformVariance
-from dubito.model.priors.spike_and_slab import SpikeAndSlab
+from dubito.model.priors.custom import Independent as Independent
+from dubito.model.priors.hierarchical import Hierarchical as Hierarchical
+from dubito.model.priors.horseshoe import Horseshoe as Horseshoe
+from dubito.model.priors.independent import Cauchy as Cauchy
+from dubito.model.priors.independent import Gaussian as Gaussian
+from dubito.model.priors.independent import Laplace as Laplace
+from dubito.model.priors.independent import StudentT as StudentT
+from dubito.model.priors.independent import Uniform as Uniform
+from dubito.model.priors.mixture import GaussianMixture as GaussianMixture
+from dubito.model.priors.multivariate import MultivariateGaussian as MultivariateGaussian
+from dubito.model.priors.radial import Radial as Radial
+from dubito.model.priors.scales import HalfNormal as HalfNormal
+from dubito.model.priors.scales import InverseGamma as InverseGamma
+from dubito.model.priors.scales import LogNormal as LogNormal
+from dubito.model.priors.scales import UniformVariance as UniformVariance
+from dubito.model.priors.spike_and_slab import SpikeAndSlab as SpikeAndSlab
 
-__all__ = [
-    "Cauchy",
-    "Gaussian",
-    "GaussianMixture",
-    "HalfNormal",
-    "Hierarchical",
-    "Horseshoe",
-    "Independent",
-    "InverseGamma",
-    "Laplace",
-    "LogNormal",
-    "MultivariateGaussian",
-    "Radial",
-    "SpikeAndSlab",
-    "StudentT",
-    "Uniform",
-    "UniformVariance",
-]
+__all__ = [name for name in dir() if name[0].isupper()]

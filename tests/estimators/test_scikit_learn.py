@@ -10,6 +10,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from dubito import BNNClassifier, BNNRegressor
 from dubito.common.workers import worker_count
+from dubito.inference.effort import EFFORTS, Effort
 
 EXPECTED_FAILURES = {
     "check_sample_weight_equivalence_on_dense_data": (
@@ -20,17 +21,12 @@ EXPECTED_FAILURES = {
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
-@pytest.mark.parametrize(
-    "estimator",
-    [
-        BNNRegressor((), likelihood="gaussian", effort="quick", chains=1),
-        BNNClassifier((), effort="quick", chains=1),
-        pytest.param(BNNRegressor(), marks=pytest.mark.slow),
-        pytest.param(BNNClassifier(), marks=pytest.mark.slow),
-    ],
-    ids=repr,
-)
-def test_check_estimator(estimator):
+@pytest.mark.parametrize("short", [True, pytest.param(False, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("estimator", [BNNRegressor(), BNNClassifier()], ids=repr)
+def test_check_estimator(estimator, short, monkeypatch):
+    """The quick form keeps the default arguments, but gives them a small network and short chains."""
+    if short:
+        monkeypatch.setitem(EFFORTS, "standard", Effort(8, 2, 20, 200, 200, 10))
     results = check_estimator(estimator, expected_failed_checks=EXPECTED_FAILURES, on_fail=None)
     assert len(results) > 40
     assert not [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"]

@@ -22,8 +22,6 @@ from dubito.model.network import Network
 from dubito.model.rows import pack
 from dubito.model.units import Units
 
-pytestmark = pytest.mark.slow
-
 
 @dataclass(frozen=True)
 class WithoutJacobian(priors.Hierarchical):
@@ -41,14 +39,14 @@ class EagerToSwitchOn(priors.SpikeAndSlab):
         return -0.5 * jnp.sum((position / 1.5) ** 2)
 
 
-def least_p_value(prior, oracle, replicates=500):
+def least_p_value(prior, oracle, replicates=500, weight=1.0):
     rng = np.random.default_rng(0)
     model = Model(Network(1, (2,)), prior, likelihoods.Gaussian(TINY_NOISE))
     ranks = []
     for seed, truth in enumerate(oracle(rng, replicates)):
         y = tiny_network(truth[None], TINY_X) + TINY_NOISE * rng.normal(size=6)
         plan = Plan((model,), methods.MCLMC(), Schedule(100, 200, 15, 39), 1, seed)
-        data = Data(pack(TINY_X, y, np.ones_like(y)), Units.identity(1))
+        data = Data(pack(TINY_X, y, np.full_like(y, weight)), Units.identity(1))
         weights = np.vstack([truth, run.sample(plan, data, run.Options()).members[0].draws[0]])
         fitted = tiny_network(weights, TINY_X)
         values = [
@@ -63,11 +61,18 @@ def least_p_value(prior, oracle, replicates=500):
     return stats.kstest(uniform, "uniform").pvalue.min()
 
 
+def test_ranks_are_uniform_in_a_quick_form_that_sees_a_wrong_noise():
+    assert least_p_value(*PRIORS["hierarchical"], replicates=150) > 0.002
+    assert least_p_value(*PRIORS["hierarchical"], replicates=150, weight=2.5) < 0.002
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["hierarchical", "spike_and_slab", "fixed_count"])
 def test_ranks_are_uniform(name):
     assert least_p_value(*PRIORS[name]) > 0.002
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("broken", "name"),
     [

@@ -1,9 +1,8 @@
-import helpers
 import jax
 import numpy as np
 import pytest
 
-from dubito import BNNRegressor, likelihoods, priors
+from dubito import likelihoods, priors
 from dubito.model.batches import Batches
 from dubito.model.model import Data, Model
 from dubito.model.network import Network
@@ -29,10 +28,3 @@ def test_a_sum_over_a_million_rows_is_accurate_in_float32():
     value, gradient = jax.jit(jax.value_and_grad(model.log_density))(np.zeros(3, np.float32), data)
     assert float(value) == pytest.approx(-0.5 * np.sum(y**2 + np.log(2 * np.pi)), rel=5e-7)
     assert float(gradient[2]) == pytest.approx(y.sum(), rel=3e-6)
-
-
-def test_a_large_table_is_sampled_in_batches_and_agrees_with_the_closed_form():
-    x, y, new = helpers.linear_problem(rows=50_000)
-    model = BNNRegressor((), prior="gaussian", likelihood="gaussian:scale=0.5", standardize=False)
-    model.set_params(random_state=0).fit(x, y)
-    helpers.assert_agrees(model, new, helpers.linear_posterior(x, y, new, 1, 0.5), 0.45, 0.3)

@@ -1,5 +1,6 @@
 import io
 
+import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
@@ -26,11 +27,17 @@ def test_a_regressors_figures_use_the_column_names(regressor, houses):
 
 
 def test_a_classifiers_figures(classifier, houses):
-    labels = classifier.predict(houses[0])
-    counts = [
-        int(text.get_text()) for text in drawn(plots.confusion, classifier, houses[0], labels).texts
-    ]
-    assert sum(counts[::4]) == sum(counts) == 160
+    predicted = classifier.predict(houses[0])
+    labels = np.where(np.arange(160) < 40, "fair", predicted)  # so the matrix is lopsided
+    ax = drawn(plots.confusion, classifier, houses[0], labels)
+    across, down = (
+        [t.get_text() for t in own()] for own in (ax.get_xticklabels, ax.get_yticklabels)
+    )
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("predicted band", "observed band")
+    assert len(ax.texts) == 9
+    for text in ax.texts:
+        column, row = text.get_position()
+        assert int(text.get_text()) == np.sum((predicted == across[column]) & (labels == down[row]))
     drawn(plots.calibration, classifier, houses[0], labels)
     drawn(plots.surprises, classifier, houses[0], labels)
     assert len(drawn(plots.partial_dependence, classifier, houses[0], "area").lines) == 3

@@ -6,8 +6,8 @@ from typer.testing import CliRunner
 from dubito.cli.app import app
 from dubito.research.studies import truths
 from dubito.research.studies.approximation import Approximation
+from dubito.research.studies.base import fitted_slope
 from dubito.research.studies.coverage import simultaneous_band
-from dubito.research.studies.slopes import fitted_slope
 
 
 def study(name, folder, *more, code=0):

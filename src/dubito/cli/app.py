@@ -7,19 +7,13 @@ from typing import Annotated
 
 import typer
 
-from dubito.cli.compare import compare
-from dubito.cli.cv import cv
+from dubito.cli.answering import predict, suggest
 from dubito.cli.demo import demo
-from dubito.cli.evaluate import evaluate
-from dubito.cli.fit import fit
 from dubito.cli.inspect import inspect
-from dubito.cli.plan import plan
-from dubito.cli.predict import predict
-from dubito.cli.report import report
+from dubito.cli.judging import compare, cv, evaluate, report
+from dubito.cli.learning import fit, update
+from dubito.cli.papers import plan, study
 from dubito.cli.running import command, keep_compiled_code
-from dubito.cli.study import study
-from dubito.cli.suggest import suggest
-from dubito.cli.update import update
 from dubito.common.version import VERSION
 
 app = typer.Typer(

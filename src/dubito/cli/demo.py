@@ -12,7 +12,7 @@ from dubito.cli.running import say
 
 def demo(
     out: Annotated[
-        Path, Option(metavar="DIR", help="Where to write the model and its report.")
+        Path, Option(metavar="DIR", help="Where to write the tables, the model and its report.")
     ] = Path("dubito-demo"),
 ) -> None:
     """Fit scikit-learn's diabetes table, and score it beside a linear model."""
@@ -46,6 +46,8 @@ def demo(
     baseline = linear_scores(model, x_train, y_train, x_test, y_test, level=0.9)
     print_scores({"dubito": score(fitted_of(model), x_test, y_test), "linear model": baseline}, 0.9)
     model.set_params(verbose=False).save(out / "diabetes.dubito")
+    write_table(x_train.join(y_train), out / "patients.csv")
+    write_table(x_test.join(y_test), out / "new.csv")
     write_table(beside(x_test.join(y_test), predictions), out / "predictions.csv")
     write_report(out / "report.html", model, x_test, y_test, 0.9)
     print(f"\nOpen {out / 'report.html'} to see the fit.")

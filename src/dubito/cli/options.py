@@ -12,6 +12,10 @@ Level = Annotated[float, Option(help="The share of outcomes that an interval sho
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
+def written(text: str) -> Any:
+    return Option("--output", "-o", help=f"The file to write. {text}")
+
+
 @dataclass(frozen=True)
 class Problem:
     """What to predict, and from what."""

@@ -1,5 +1,6 @@
 """The input columns as they were at fit, and the encoding of any later table by them."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -159,3 +160,13 @@ class Schema:
 def join(features: list[Floats], rows: int) -> Floats:
     """A network needs an input, so a table with nothing usable gets a column of zeros."""
     return np.hstack(features) if features else np.zeros((rows, 1))
+
+
+def describe_table(frame: pd.DataFrame, kinds: Mapping[str, str]) -> dict[str, Any]:
+    """Infinities, which the reader has reported, count as missing here."""
+    frame = frame.copy()
+    for name in frame.select_dtypes("floating"):
+        frame[name] = frame[name].where(np.isfinite(frame[name]))
+    with warnings.catch_warnings(action="ignore"):
+        schema = Schema.fit(frame, True, np.zeros((len(frame), 1)), kinds)[0]
+    return {"rows": len(frame), "columns": [column.describe() for column in schema.columns]}

@@ -7,21 +7,11 @@ import numpy as np
 from scipy.special import entr
 
 from dubito.common.arrays import Floats
-from dubito.encoding.inputs import Inputs
-from dubito.fitted.posterior import Posterior
+from dubito.fitted.posterior import OnRows
 
 
-class ClassPredictive:
+class ClassPredictive(OnRows):
     """Class probabilities, in the order of the classifier's `classes_`, and the doubt in them."""
-
-    def __init__(self, posterior: Posterior, inputs: Inputs) -> None:
-        self._posterior, self._inputs = posterior, inputs
-
-    def __len__(self) -> int:
-        return len(self._inputs)
-
-    def __repr__(self) -> str:
-        return f"<class distribution of {len(self):,} rows, {self._posterior.size:,} draws>"
 
     @property
     def probabilities(self) -> Floats:

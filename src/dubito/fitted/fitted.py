@@ -82,6 +82,5 @@ class Fitted:
 
 
 def predictive(posterior: Posterior, targets: Targets, inputs: Inputs) -> Any:
-    if targets.classes is None:
-        return Predictive(posterior, inputs, targets.flat)
-    return ClassPredictive(posterior, inputs)
+    kind = Predictive if targets.classes is None else ClassPredictive
+    return kind(posterior, inputs, targets.flat)

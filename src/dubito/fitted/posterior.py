@@ -91,6 +91,19 @@ class Posterior:
         return joined
 
 
+class OnRows:
+    """A posterior, and the rows to put it to."""
+
+    def __init__(self, posterior: Posterior, inputs: Inputs, flat: bool) -> None:
+        self._posterior, self._inputs, self._flat = posterior, inputs, flat
+
+    def __len__(self) -> int:
+        return len(self._inputs)
+
+    def __repr__(self) -> str:
+        return f"<predictive distribution of {len(self):,} rows, {self._posterior.size:,} draws>"
+
+
 def log_likelihoods(each: Distribution, y: PerRow) -> Cells:
     """0 where the target is missing."""
     return np.where(np.isnan(y), 0, each.log_density(np.nan_to_num(y)))

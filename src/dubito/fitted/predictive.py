@@ -9,27 +9,16 @@ from numpy.typing import ArrayLike
 
 from dubito.common import checks
 from dubito.common.arrays import Floats
-from dubito.encoding.inputs import Inputs
-from dubito.fitted.count_pool import CountPool
-from dubito.fitted.pool import Pool
-from dubito.fitted.posterior import Posterior
+from dubito.fitted.pool import CountPool, Pool
+from dubito.fitted.posterior import OnRows
 
 
-class Predictive:
+class Predictive(OnRows):
     """A mixture over the posterior's draws, in the target's units.
 
     Results have one entry per row. With several targets, an axis of targets follows the row axis.
     Each is computed on demand, a block of rows at a time.
     """
-
-    def __init__(self, posterior: Posterior, inputs: Inputs, flat: bool) -> None:
-        self._posterior, self._inputs, self._flat = posterior, inputs, flat
-
-    def __len__(self) -> int:
-        return len(self._inputs)
-
-    def __repr__(self) -> str:
-        return f"<predictive distribution of {len(self):,} rows, {self._posterior.size:,} draws>"
 
     @property
     def mean(self) -> Floats:

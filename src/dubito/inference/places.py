@@ -1,8 +1,10 @@
-"""Where chunks run: on this machine's cores, on its accelerators, or on a Dask cluster."""
+"""Where chunks run: on this machine's cores, on its accelerators, or on a Dask cluster.
+
+A place runs `slots` chunks at a time. `open` sends the data once, and says where it went.
+"""
 
 import math
 import sys
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
@@ -20,23 +22,7 @@ _CHUNK_SECONDS = 0.15  # short enough that an interrupt is felt at once
 _REMOTE_CHUNK_SECONDS = 1.0
 
 
-class Place(ABC):
-    slots: int  # how many chunks run at a time
-    batched: bool
-
-    @abstractmethod
-    def open(self, batches: Sequence[Chains], data: Data) -> str:
-        """Send the data, once. Return where the chains will run, in words."""
-
-    @abstractmethod
-    def submit(self, index: int, batch: Chains) -> Future:
-        """Start one chunk of the batch at that index."""
-
-    @abstractmethod
-    def close(self) -> None: ...
-
-
-def choose_place(workers: int) -> Place:
+def choose_place(workers: int) -> "Local | Cluster":
     client = dask_client()
     return Local(workers) if client is None else Cluster(client)
 
@@ -53,7 +39,7 @@ def dask_client() -> Any:
     return None
 
 
-class Local(Place):
+class Local:
     """Compiled code releases the interpreter lock, so threads use the cores.
 
     On one CPU, batching chains gains nothing. With several devices, each batch's chains are
@@ -93,7 +79,7 @@ class Local(Place):
         self.pool.shutdown(wait=False, cancel_futures=True)
 
 
-class Cluster(Place):
+class Cluster:
     """Each chunk is a Dask task. It is pure, so Dask can rerun one whose worker died."""
 
     batched = False

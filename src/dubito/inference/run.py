@@ -14,7 +14,7 @@ from dubito.common.files import PathLike
 from dubito.inference import memory
 from dubito.inference.chains import Chains
 from dubito.inference.checkpoint import Checkpoint
-from dubito.inference.places import Place, choose_place
+from dubito.inference.places import Cluster, Local, choose_place
 from dubito.inference.plan import Plan, Run
 from dubito.inference.progress import progress_bar
 from dubito.model.model import Data, Member
@@ -80,7 +80,11 @@ class _Driver:
     """Hands out chunks in turn, so that all chains advance together."""
 
     def __init__(
-        self, run: Run, place: Place, checkpoint: Checkpoint | None, deadline: float | None
+        self,
+        run: Run,
+        place: Local | Cluster,
+        checkpoint: Checkpoint | None,
+        deadline: float | None,
     ) -> None:
         self.run, self.place, self.checkpoint, self.deadline = run, place, checkpoint, deadline
         self.began, self.lost = time.monotonic(), 0

@@ -10,7 +10,6 @@ import scipy.special
 from dubito.common.arrays import Tensor
 
 LOG_ROOT_TWO_PI = float(0.5 * np.log(2 * np.pi))
-TINY = 1e-37  # near the least number of float32
 
 
 def namespace(*arrays: Tensor) -> Any:

@@ -72,7 +72,7 @@ def _scores(
             return class_scores(best.fit(rows.x, y).predict_proba(x_test), truth)
         center, scale = y.mean(), y.std() or 1.0
         mean, sd = regress(rows.x, (y - center) / scale, x_test)
-    return _normal_scores(truth, center + scale * mean, scale * np.maximum(sd, 1e-9), level)
+    return normal_scores(truth, center + scale * mean, scale * np.maximum(sd, 1e-9), level)
 
 
 def _held_out_loss(model: Any, x: Floats, y: Floats) -> float:
@@ -82,7 +82,7 @@ def _held_out_loss(model: Any, x: Floats, y: Floats) -> float:
         return np.inf
 
 
-def _normal_scores(y: Floats, mean: Floats, sd: Floats, level: float) -> dict[str, Any]:
+def normal_scores(y: Floats, mean: Floats, sd: Floats, level: float) -> dict[str, Any]:
     z = (y - mean) / sd
     crps = sd * (z * (2 * norm.cdf(z) - 1) + 2 * norm.pdf(z) - np.pi**-0.5)
     return {

@@ -34,8 +34,8 @@ def test_lemma_6_by_hand():
 
 def test_the_sparse_priors_follow_from_the_sizes():
     size = Besov(1).size(1000, 1)
-    assert design(Besov(1), 1000, 1, None).prior == priors.SpikeAndSlab(bound=4, nonzero=139)
-    mixture = design(Besov(1, shrinkage="gaussian_mixture"), 1000, 1, None).prior
+    assert design(Besov(1), 1000, 1, None)[1] == priors.SpikeAndSlab(bound=4, nonzero=139)
+    mixture = design(Besov(1, shrinkage="gaussian_mixture"), 1000, 1, None)[1]
     assert (mixture.slab_weight, mixture.spike_scale) == (139 / size.parameters, 0.001)
     assert Besov(1, sparsity_constant=99).size(1000, 1).nonzero == size.parameters
 
@@ -44,7 +44,7 @@ def test_the_prior_on_the_resolution_is_that_of_the_rounded_poisson():
     z = stats.poisson(9).rvs(400_000, random_state=0)
     resolution = np.maximum(2, np.ceil(z[z > 0] / math.log(50) ** 0.7)).astype(int)
     expected = np.bincount(resolution)[2:7]
-    ladder = design(Besov(rate=9, log_power=0.7, max_resolution=6), 50, 1, None).prior
+    ladder = design(Besov(rate=9, log_power=0.7, max_resolution=6), 50, 1, None)[1]
     found = np.exp(ladder.log_prior)
     np.testing.assert_allclose(found / found.sum(), expected / expected.sum(), atol=0.003)
 

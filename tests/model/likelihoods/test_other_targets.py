@@ -6,7 +6,7 @@ from scipy import stats
 
 from dubito import BNNRegressor, likelihoods
 from dubito.estimators.base import fitted_of
-from dubito.fitted.count_pool import CountPool
+from dubito.fitted.pool import CountPool
 from dubito.model.likelihoods.base import Outputs
 from dubito.model.units import Units
 from dubito.report.scores import score
@@ -21,7 +21,8 @@ TRUTHS = {
 
 
 @pytest.mark.parametrize(
-    "name", [n if n in ("poisson", "gamma") else pytest.param(n, marks=pytest.mark.slow) for n in TRUTHS]
+    "name",
+    [n if n in ("poisson", "gamma") else pytest.param(n, marks=pytest.mark.slow) for n in TRUTHS],
 )
 def test_it_comes_close_to_the_true_model(name):
     rng = np.random.default_rng(0)

@@ -6,7 +6,7 @@ from dubito.io.files.delimited import read_delimited
 from dubito.io.files.encoding import to_utf8
 from dubito.io.files.raw import RawTable
 from dubito.io.files.records import read_json, read_parquet
-from dubito.io.files.source import Source, read_bytes
+from dubito.io.files.source import Source, blocks, opened
 from dubito.io.files.workbook import read_workbook
 from dubito.io.options import ReadOptions
 
@@ -26,7 +26,8 @@ def is_json(text: bytes) -> bool:
 
 
 def read_raw(source: Source, options: ReadOptions) -> RawTable:
-    return read_content(read_bytes(source), options)
+    with opened(source) as file:
+        return read_content(b"".join(blocks(file, 1 << 24, streaming=False)), options)
 
 
 def read_content(data: bytes, options: ReadOptions) -> RawTable:

@@ -1,22 +1,16 @@
 """Read a file of any size a piece at a time."""
 
 import codecs
-import gzip
-import io
-import sys
-import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any
 
 from dubito.io import limits
 from dubito.io.files import delimited, records
 from dubito.io.files.encoding import to_utf8
 from dubito.io.files.formats import is_json, is_parquet, is_workbook, read_content
 from dubito.io.files.raw import RawTable
-from dubito.io.files.source import GZIP, checked, damaged_gzip
+from dubito.io.files.source import blocks, opened
 from dubito.io.options import ReadOptions
 
 PIECE_BYTES = 16_000_000
@@ -25,33 +19,16 @@ _PARQUET_CELLS = 2_000_000
 
 def read_pieces(path: Path, options: ReadOptions) -> Iterator[RawTable]:
     """A small file, a workbook or one JSON list is a single piece. All have the first's columns."""
-    with ExitStack() as stack:
-        file: Any = (
-            sys.stdin.buffer if str(path) == "-" else stack.enter_context(checked(path).open("rb"))
-        )
-        file = file if hasattr(file, "peek") else io.BufferedReader(file)
-        packed = file.peek(2).startswith(GZIP)
-        stream: Any = gzip.GzipFile(fileobj=file) if packed else file
-        blocks = _blocks(stream, path, packed)
-        first, second = next(blocks, b""), next(blocks, b"")
-        if second and is_parquet(first) and file.seekable() and not packed:
+    with opened(path) as file:
+        in_place = is_parquet(file.peek(5)) and file.seekable()
+        rest = blocks(file, PIECE_BYTES, streaming=True)
+        first, second = next(rest, b""), next(rest, b"")
+        if second and in_place:
             yield from records.parquet_pieces(file, _PARQUET_CELLS)
         elif not second or is_workbook(first) or is_parquet(first) or first.lstrip()[:1] == b"[":
-            yield read_content(b"".join([first, second, *blocks]), options)
+            yield read_content(b"".join([first, second, *rest]), options)
         else:
-            yield from _text_pieces(first, chain([second], blocks), options)
-
-
-def _blocks(file: IO[bytes], path: Path, packed: bool) -> Iterator[bytes]:
-    total = 0
-    try:
-        while block := file.read(PIECE_BYTES):
-            total += len(block)
-            if packed and path.is_file():  # only the ratio matters when nothing is held
-                limits.check_unpacked(total, path.stat().st_size, streaming=True)
-            yield block
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise damaged_gzip(error) from None
+            yield from _text_pieces(first, chain([second], rest), options)
 
 
 def _text_pieces(first: bytes, rest: Iterator[bytes], options: ReadOptions) -> Iterator[RawTable]:

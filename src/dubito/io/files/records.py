@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import IO, Any
 
 import pandas as pd
@@ -12,34 +13,29 @@ from dubito.io.files.raw import RawTable, column_names
 
 
 def read_parquet(data: bytes) -> RawTable:
-    import pyarrow.parquet
-
-    try:
-        file = pyarrow.parquet.ParquetFile(pa.py_buffer(data))
+    with _parquet(pa.py_buffer(data)) as file:
         about = file.metadata
         limits.check_shape(about.num_rows, about.num_columns)
         groups = map(about.row_group, range(about.num_row_groups))
         limits.check_unpacked(sum(group.total_byte_size for group in groups), len(data))
-        frame = file.read().to_pandas()
-    except (pa.ArrowException, OSError) as error:
-        raise _damaged_parquet(error) from None
-    return _named(frame)
+        return _named(file.read().to_pandas())
 
 
-def parquet_pieces(file: IO[bytes], cells: int) -> Iterator[RawTable]:
+def parquet_pieces(source: IO[bytes], cells: int) -> Iterator[RawTable]:
+    with _parquet(source) as file:
+        limits.check_shape(1, file.metadata.num_columns)
+        for batch in file.iter_batches(1 + cells // file.metadata.num_columns):
+            yield _named(batch.to_pandas())
+
+
+@contextmanager
+def _parquet(source: Any) -> Iterator[Any]:
     import pyarrow.parquet
 
     try:
-        table = pyarrow.parquet.ParquetFile(file)
-        limits.check_shape(1, table.metadata.num_columns)
-        for batch in table.iter_batches(1 + cells // table.metadata.num_columns):
-            yield _named(batch.to_pandas())
+        yield pyarrow.parquet.ParquetFile(source)
     except (pa.ArrowException, OSError) as error:
-        raise _damaged_parquet(error) from None
-
-
-def _damaged_parquet(error: Exception) -> ValueError:
-    return ValueError(f"The Parquet file is damaged ({error}). Write it again.")
+        raise ValueError(f"The Parquet file is damaged ({error}). Write it again.") from None
 
 
 def read_json(text: str) -> RawTable:

@@ -56,4 +56,4 @@ class Adaptive(Architecture):
             size.depth if self.per_layer else 1,
             (int(self.start) - 1,) if self.start else tuple(starts.tolist()),
         )
-        return Design((size.width,) * size.depth, ladder)
+        return (size.width,) * size.depth, ladder

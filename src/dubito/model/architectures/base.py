@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TypeAlias
 
 from dubito.common import checks
 from dubito.common.specs import Spec
@@ -38,9 +38,7 @@ class Size:
         return f"{text}, {self.nonzero:,} of them nonzero and within ±{self.bound:.3g}"
 
 
-class Design(NamedTuple):
-    hidden: tuple[int, ...]
-    prior: Prior
+Design: TypeAlias = tuple[tuple[int, ...], Prior]  # the hidden widths, and the prior
 
 
 @dataclass(frozen=True)

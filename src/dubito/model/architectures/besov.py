@@ -90,7 +90,7 @@ class Besov(Architecture):
         if self.s is not None:
             if prior is None and self.shrinkage == "gaussian_mixture":
                 prior = mixture_for(size, rows, self.s, self.literal)
-            return Design(hidden, prior or sparse)
+            return hidden, prior or sparse
         if prior is not None:
             raise ValueError(
                 "Besov() with no smoothness brings its own spike-and-slab prior. Leave prior at "
@@ -107,7 +107,7 @@ class Besov(Architecture):
             (int(np.flatnonzero(log_prior > -_MOST_START_COST)[-1]),),
             tuple(each.nonzero or 0 for each in sizes),
         )
-        return Design(hidden, ladder)
+        return hidden, ladder
 
     def _log_prior(self, rows: int) -> np.ndarray:
         divisor = max(1.0, math.log(rows)) ** self.log_power

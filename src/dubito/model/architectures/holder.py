@@ -35,7 +35,7 @@ class Dense(Architecture):
         return Size(inputs, depth, whole_above(self.width_constant * rows**exponent))
 
     def _design(self, size: Size, rows: int, prior: Prior | None) -> Design:
-        return Design((size.width,) * size.depth, prior or Auto())
+        return (size.width,) * size.depth, prior or Auto()
 
 
 @dataclass(frozen=True)

@@ -66,19 +66,22 @@ class Elementwise(Prior):
 
 
 @dataclass(frozen=True)
-class Gaussian(Elementwise):
-    """N(0, scale²)."""
-
+class Scaled(Elementwise):
     scale: float = 1.0
-
-    def _distribution(self) -> Any:
-        return scipy.stats.norm(scale=self.scale)
 
     def _weight(self, z: Array) -> Array:
         return self.scale * z
 
     def _coordinate(self, weight: Array) -> Array:
         return weight / self.scale
+
+
+@dataclass(frozen=True)
+class Gaussian(Scaled):
+    """N(0, scale²)."""
+
+    def _distribution(self) -> Any:
+        return scipy.stats.norm(scale=self.scale)
 
     def log_prob(self, network: Network, position: Array) -> Array:
         return standard_normal(position)
@@ -88,19 +91,11 @@ class Gaussian(Elementwise):
 
 
 @dataclass(frozen=True)
-class Laplace(Elementwise):
+class Laplace(Scaled):
     """Density exp(-|w| / scale) / (2 scale)."""
-
-    scale: float = 1.0
 
     def _distribution(self) -> Any:
         return scipy.stats.laplace(scale=self.scale)
-
-    def _weight(self, z: Array) -> Array:
-        return self.scale * z
-
-    def _coordinate(self, weight: Array) -> Array:
-        return weight / self.scale
 
     def log_prob(self, network: Network, position: Array) -> Array:
         return -jnp.sum(jnp.abs(position))

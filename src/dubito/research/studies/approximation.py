@@ -9,8 +9,7 @@ from matplotlib.figure import Figure
 
 from dubito.common.arrays import Floats
 from dubito.report.plots import style
-from dubito.research.studies.base import Cell, Study, generator, panels
-from dubito.research.studies.slopes import fitted_slope
+from dubito.research.studies.base import Cell, Study, fitted_slope, generator, panels
 from dubito.research.studies.truths import weierstrass
 from dubito.research.theory.construction.approximation import approximate
 

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from scipy import stats
 
 from dubito.common import checks
 from dubito.common.files import replacing
@@ -82,6 +83,14 @@ def run(study: Study, only: Mapping[str, str], say: Callable[[str], None]) -> pd
 def panels(rows: int, columns: int, height: float = 2.9) -> tuple[Figure, Any]:
     figure = Figure((3.5 * columns, height * rows), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False)
+
+
+def fitted_slope(x: pd.Series, y: pd.Series) -> tuple[float, float]:
+    """By least squares, with the half-width of its 95% interval. NaN where too few points tell."""
+    if x.nunique() < 2:
+        return np.nan, np.nan
+    line = stats.linregress(np.log(x.to_numpy(float)), np.log(y.to_numpy(float)))
+    return line.slope, line.stderr * stats.t.ppf(0.975, len(x) - 2) if len(x) > 2 else np.nan
 
 
 def _key(cell: Cell, names: list[str]) -> tuple[str, ...]:

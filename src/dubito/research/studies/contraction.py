@@ -20,8 +20,7 @@ from dubito.estimators.classifier import BNNClassifier
 from dubito.estimators.regressor import BNNRegressor
 from dubito.report.plots import style
 from dubito.research.studies import truths
-from dubito.research.studies.base import Cell, Study, generator, panels
-from dubito.research.studies.slopes import fitted_slope
+from dubito.research.studies.base import Cell, Study, fitted_slope, generator, panels
 from dubito.research.theory.rates import exponent
 
 

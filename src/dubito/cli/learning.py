@@ -1,4 +1,4 @@
-"""`dubito fit`."""
+"""The commands that write a model."""
 
 import time
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from dubito.cli.options import DataFile, Problem, Reading, Settings
+from dubito.cli.options import DataFile, ModelFile, Problem, Reading, Settings, written
 from dubito.cli.output import check_output
 from dubito.cli.running import on_cluster, say
 from dubito.common import checks
@@ -15,10 +15,7 @@ from dubito.common import checks
 def fit(
     data: DataFile,
     problem: Problem,
-    output: Annotated[
-        Path | None,
-        Option("--output", "-o", help="The model file. By default DATA's name, ending .dubito."),
-    ] = None,
+    output: Annotated[Path | None, written("By default DATA's name, ending .dubito.")] = None,
     checkpoint: Annotated[
         Path | None, Option(help="Save the run here as it goes, and resume from it.")
     ] = None,
@@ -46,3 +43,24 @@ def fit(
     model.set_params(verbose=False).save(output)
     print(model.diagnostics_)
     print(f"Saved {output} after {time.perf_counter() - began:.1f} s.")
+
+
+def update(
+    model: ModelFile,
+    data: DataFile,
+    output: Annotated[Path | None, written("By default MODEL-updated.dubito.")] = None,
+    *,
+    reading: Reading,
+) -> None:
+    """Learn from new rows, without the old ones. This approximates a refit on all of them."""
+    from dubito.cli.reading import Table
+    from dubito.estimators.base import fitted_of
+    from dubito.estimators.loading import load
+
+    output = output or model.with_name(f"{model.stem}-updated.dubito")
+    check_output(output, data)
+    estimator, table = load(model), Table(data, reading)
+    rows = table.rows_for(fitted_of(estimator))
+    estimator.set_params(verbose=True).update(*rows).set_params(verbose=False).save(output)
+    print(estimator.diagnostics_)
+    print(f"Saved {output}, which has now seen {fitted_of(estimator).rows:,} rows.")

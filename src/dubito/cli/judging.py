@@ -1,0 +1,137 @@
+"""The commands that say how good a model is."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from dubito.cli.options import (
+    AsJson,
+    DataFile,
+    Level,
+    ModelFile,
+    Problem,
+    Reading,
+    Settings,
+    written,
+)
+from dubito.cli.output import check_output, print_json, print_scores, print_table
+from dubito.cli.running import on_cluster, say
+from dubito.common import checks, notes
+
+_TITLES = {"dubito": "dubito", "linear": "linear model", "trees": "boosted trees"}
+
+
+def evaluate(
+    model: ModelFile, data: DataFile, *, level: Level = 0.9, json: AsJson = False, reading: Reading
+) -> None:
+    """Score a model on a table whose targets are known."""
+    from dubito.cli.reading import Table
+    from dubito.fitted.model_file import load
+    from dubito.report.scores import score
+
+    checks.fraction("--level", level)
+    fitted = load(model).fitted
+    inputs, y = Table(data, reading).rows_for(fitted)
+    scores = score(fitted, inputs, y, level)
+    if json:
+        print_json(scores)
+    else:
+        print_scores(scores.get("targets", {y.name if y.ndim == 1 else "": scores}), level)
+
+
+def report(
+    model: ModelFile,
+    data: DataFile,
+    output: Annotated[Path | None, written("By default MODEL's name, ending .html.")] = None,
+    level: Level = 0.9,
+    *,
+    reading: Reading,
+) -> None:
+    """Write one HTML page that shows and explains how a model does on a table."""
+    from dubito.cli.reading import Table
+    from dubito.estimators.base import fitted_of
+    from dubito.estimators.loading import load
+    from dubito.report.page import write_report
+
+    output = output or model.with_suffix(".html")
+    check_output(output, data, model)
+    estimator, table = load(model), Table(data, reading)
+    write_report(output, estimator, *table.rows_for(fitted_of(estimator)), level)
+    print(f"Wrote {output}.")
+
+
+def cv(
+    data: DataFile,
+    problem: Problem,
+    folds: Annotated[int, Option(help="How many times to fit.")] = 5,
+    group: Annotated[
+        str | None, Option(metavar="COL", help="Keep rows with the same value in one fold.")
+    ] = None,
+    time: Annotated[
+        str | None, Option(metavar="COL", help="Always predict later rows from earlier ones.")
+    ] = None,
+    level: Level = 0.9,
+    json: AsJson = False,
+    *,
+    settings: Settings,
+    reading: Reading,
+) -> None:
+    """Cross-validate on a table, beside a linear model and boosted trees."""
+    from sklearn.base import is_classifier
+
+    from dubito.cli.problem import pose
+    from dubito.cli.reading import Table
+    from dubito.report import cross_validation
+
+    checks.fraction("--level", level)
+    if group and time:
+        raise ValueError("Give --group or --time, not both.")
+    if len(problem.target) > 1:
+        raise ValueError("Cross-validation takes one --target. Run it for each.")
+    table = Table(data, reading)
+    # A group's name says nothing about a group that the model has never seen.
+    estimator, inputs, y = pose(table, problem, settings, hidden=[group] if group else [])
+    known = y.notna()
+    if not known.all():
+        notes.note(f"Left out {checks.counted(int((~known).sum()), 'row')} with no target.")
+    inputs, y = inputs[known], y[known]
+    if group:
+        splits = cross_validation.group_folds(table.column(group)[known], folds, settings.seed)
+    elif time:
+        splits = cross_validation.time_folds(table.column(time)[known], folds)
+    else:
+        splits = cross_validation.random_folds(y, folds, is_classifier(estimator), settings.seed)
+    say(f"Fitting {folds} folds.")
+    with on_cluster(settings.scheduler):
+        scores = cross_validation.cross_validate(
+            estimator, inputs, y, splits, level, lambda done: say(f"{done} of {folds} done.")
+        )
+    if json:
+        print_json({"rows": scores["dubito"]["rows"], "folds": folds, **scores})
+    else:
+        print_scores({_TITLES[name]: each for name, each in scores.items()}, level)
+
+
+def compare(
+    data: DataFile,
+    models: Annotated[list[Path], Argument(metavar="MODEL...", help="Two or more model files.")],
+    json: AsJson = False,
+    *,
+    reading: Reading,
+) -> None:
+    """Rank models of one table by their leave-one-out score."""
+    from dubito.cli.reading import Table
+    from dubito.fitted.model_file import load
+    from dubito.report.comparison import rank
+
+    table, loaded = Table(data, reading), {str(path): load(path).fitted for path in models}
+    if len({tuple(table.find(m.targets.names)) for m in loaded.values()}) > 1:
+        raise ValueError("The models predict different columns. Compare models of one target.")
+    rows = {name: fitted.observe(*table.rows_for(fitted)) for name, fitted in loaded.items()}
+    ranking = rank(loaded, rows).reset_index()
+    if json:
+        print_json(ranking.to_dict("records"))
+        return
+    print_table([list(ranking), *ranking.to_numpy().tolist()])
+    print("\nHigher elpd is better. A difference within two se_diff may be chance.")

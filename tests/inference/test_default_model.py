@@ -1,0 +1,101 @@
+"""The default prior and likelihood on a tiny network, against an oracle written from the manual."""
+
+import numpy as np
+import pytest
+from helpers import TINY_NEW, TINY_X, TINY_Y
+from scipy import special, stats
+
+from dubito import BNNClassifier, BNNRegressor
+from dubito.inference.effort import EFFORTS
+
+DRAWS, WIDTH = 400_000, 2
+ACTIVATIONS = np.tanh, lambda h: np.maximum(h, 0.1 * h)
+X = np.vstack([TINY_X, TINY_NEW])
+Z = ((X - TINY_X.mean()) / TINY_X.std()).T
+Y = np.append(TINY_Y + [0.5, -0.4, 0.6, -0.5, 0.3, -0.6], [1.5, 0.0, 0.3, 1.0, -0.5])
+SEEN = slice(6)
+
+
+@pytest.fixture(autouse=True)
+def tiny(monkeypatch):
+    monkeypatch.setitem(EFFORTS, "standard", EFFORTS["standard"]._replace(width=WIDTH, draws=1500))
+
+
+def network(rng, activation, output=(1, 1), line=(0.2, 1)):
+    """(draws, rows) of the output, and of the side output."""
+
+    def scale(median, sd, units=1):
+        return rng.lognormal(np.log(median), sd, (DRAWS, units, 1))
+
+    def layer(h, units, gain, bias_sd):
+        matrix = gain * rng.normal(size=(DRAWS, units, h.shape[-2])) / h.shape[-2] ** 0.5
+        return matrix @ h + rng.normal(0, bias_sd, (DRAWS, units, 1))
+
+    of_input = scale(1, 0.7)
+    h = activation(layer(Z, WIDTH, scale(2, 0.5) * scale(1, 0.5, WIDTH) * of_input, 1.2))
+    h = activation(layer(h, WIDTH, scale(2, 0.5), 1.2))
+    main = layer(h, 1, scale(*output), 1.5) + layer(Z, 1, scale(*line) * of_input, 0)
+    return main[:, 0], layer(h, 1, 1, 1.5)[:, 0]
+
+
+def regression(rng, activation):
+    """Each prior draw's mean, and its density at each row's target."""
+    mean, side = network(rng, activation)
+    sd, gain, floor, wide_odds, shoulder_odds = (
+        rng.lognormal(np.log(median), spread, (DRAWS, 1))
+        for median, spread in [(0.37, 2), (0.2, 0.4), (0.47, 0.5), (0.0005, 1), (0.05, 1.2)]
+    )
+    center, unit = Y[SEEN].mean(), Y[SEEN].std()
+    mean, core = center + unit * mean, unit * sd * np.exp(np.clip(gain * side, -15, 15))
+    density = (
+        stats.norm.pdf(Y, mean, core)
+        + shoulder_odds * stats.norm.pdf(Y, mean, 2.5 * core)
+        + wide_odds * stats.norm.pdf(Y, mean, np.hypot(3 * core, unit * floor))
+    )
+    return mean, density / (1 + shoulder_odds + wide_odds)
+
+
+def classification(rng, activation):
+    chance = special.expit(network(rng, activation, (2, 1.5), (1, 2))[0])
+    return chance, np.where(Y > 0.3, chance, 1 - chance)
+
+
+def pooled(model):
+    """The two members' draws, and weights under which each posterior counts for a half."""
+    rng = np.random.default_rng(0)
+    means, densities = zip(*(model(rng, each) for each in ACTIVATIONS), strict=True)
+    weights = [own[:, SEEN].prod(axis=1) / own[:, SEEN].prod(axis=1).sum() for own in densities]
+    assert all(np.sum(own**2) < 1 / 1000 for own in weights)
+    return np.vstack(means), np.vstack(densities), np.concatenate(weights) / 2
+
+
+def quartiles(values, weights=None):
+    levels = [0.1, 0.25, 0.5, 0.75, 0.9]
+    return np.quantile(values, levels, axis=0, weights=weights, method="inverted_cdf")
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_default_regression():
+    means, densities, weights = pooled(regression)
+    model = BNNRegressor(likelihood="heteroscedastic", random_state=0)
+    prior = model.prior_predictive(TINY_X, Y[SEEN], 40_000)
+    assert stats.ks_2samp(prior.function_draws(), means[::10, SEEN]).statistic.max() < 0.015
+    np.testing.assert_allclose(
+        prior.log_density(Y[SEEN]), np.log(densities[:, SEEN].mean(0)), atol=0.1
+    )
+
+    found = model.fit(TINY_X, Y[SEEN]).predict_distribution(X)
+    expected = quartiles(means, weights)
+    gaps = (quartiles(found.function_draws()) - expected) / (expected[-1] - expected[0])
+    assert np.abs(gaps).max() < 0.06
+    np.testing.assert_allclose(found.log_density(Y), np.log(weights @ densities), atol=0.08)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_default_classification():
+    chances, _, weights = pooled(classification)
+    model = BNNClassifier(random_state=0)
+    prior = model.prior_predictive(TINY_X, Y[SEEN] > 0.3, 40_000).probability_draws()[..., 1]
+    assert stats.ks_2samp(prior.round(6), chances[::10, SEEN].round(6)).statistic.max() < 0.015
+    found = model.fit(TINY_X, Y[SEEN] > 0.3).predict_proba(X)[:, 1]
+    np.testing.assert_allclose(found, weights @ chances, atol=0.02)
