@@ -1,7 +1,9 @@
-"""The code in the README, the manual and the examples runs."""
+"""The code in the README, the manual and the examples runs, and prints what the page shows."""
 
 import re
 import runpy
+import shlex
+import shutil
 from pathlib import Path
 
 import matplotlib
@@ -9,36 +11,76 @@ import pytest
 from typer.testing import CliRunner
 
 from dubito.cli.app import app
+from dubito.inference.effort import EFFORTS, Effort
 
 ROOT = Path(__file__).parent.parent
+BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.M | re.S)
+NUMBER = r"-?\d+\.?\d*"
 PAGES = [
     page
     for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
-    if "```python" in page.read_text("utf-8")
+    if BLOCK.search(page.read_text("utf-8"))
 ]
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    run(f"dubito demo --out {folder}")
+    return folder
+
+
 @pytest.fixture(autouse=True)
-def elsewhere(tmp_path, monkeypatch):
+def elsewhere(demo, tmp_path, monkeypatch):
+    """The reader has run the demo."""
     matplotlib.use("agg")
     monkeypatch.chdir(tmp_path)
+    shutil.copytree(demo, "dubito-demo")
+
+
+def run(line):
+    program, *arguments = shlex.split(line, comments=True)
+    if program == "make":
+        assert f"\n{arguments[0]}:" in (ROOT / "Makefile").read_text(), line
+        return ""
+    assert program == "dubito", line
+    result = CliRunner().invoke(app, arguments)
+    assert result.exit_code == 0, f"{line}\n{result.output}"
+    return result.output
+
+
+def is_shown(line, printed):
+    """The words are the same. The numbers may differ as those of two seeds do."""
+    pattern = f"({NUMBER})".join(
+        r"\s*".join(map(re.escape, p.split())) for p in re.split(NUMBER, line)
+    )
+    pattern = pattern.replace(f"({NUMBER})", rf"\s*({NUMBER})\s*")
+    shown = [float(number) for number in re.findall(NUMBER, line)]
+    return any(
+        [float(number) for number in found.groups()] == pytest.approx(shown, rel=0.2, abs=0.05)
+        for found in re.finditer(pattern, printed)
+    )
+
+
+def test_the_check_of_output_sees_other_words_and_numbers():
+    assert is_shown("rows  111  NLL 5.4", "so\nrows 111 NLL   5.42\n")
+    assert not is_shown("rows  111  NLL 5.4", "rows 111 NLL 7.0")
+    assert not is_shown("rows  111  NLL 5.4", "rows 111 CRPS 5.4")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_pages_code_runs(page, capsys):
-    """Commands run once the page's Python has made the files for them."""
+def test_a_pages_code_runs(page, capsys, monkeypatch):
+    monkeypatch.setitem(EFFORTS, "thorough", Effort(8, 2, 20, 200, 200, 10))
     names = {}
-    for language, code in re.findall(
-        r"^```(python|sh)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S
-    ):
+    for language, code, shown in BLOCK.findall(page.read_text("utf-8")):
         if language == "python":
             exec(code, names)
-        elif any(Path().glob("*.csv")):
-            for line in code.splitlines():
-                result = CliRunner().invoke(app, line.removeprefix("dubito "))
-                assert result.exit_code == 0, result.output
-    assert capsys.readouterr().out
+            printed = capsys.readouterr().out
+        else:
+            printed = "".join(map(run, code.splitlines()))
+        for line in shown.splitlines():
+            assert is_shown(line, printed), f"{line}\nis not in\n{printed}"
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)

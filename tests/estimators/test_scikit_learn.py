@@ -24,7 +24,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("short", [True, pytest.param(False, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("estimator", [BNNRegressor(), BNNClassifier()], ids=repr)
 def test_check_estimator(estimator, short, monkeypatch):
-    """The quick form keeps the default arguments, but gives them a small network and short chains."""
+    """The quick form keeps the default arguments, with a small network and short chains."""
     if short:
         monkeypatch.setitem(EFFORTS, "standard", Effort(8, 2, 20, 200, 200, 10))
     results = check_estimator(estimator, expected_failed_checks=EXPECTED_FAILURES, on_fail=None)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import TINY_NEW, TINY_X, TINY_Y
+from helpers import TINY_NEW, TINY_X
 from scipy import special, stats
 
 from dubito import BNNClassifier, BNNRegressor
@@ -12,7 +12,7 @@ DRAWS, WIDTH = 400_000, 2
 ACTIVATIONS = np.tanh, lambda h: np.maximum(h, 0.1 * h)
 X = np.vstack([TINY_X, TINY_NEW])
 Z = ((X - TINY_X.mean()) / TINY_X.std()).T
-Y = np.append(TINY_Y + [0.5, -0.4, 0.6, -0.5, 0.3, -0.6], [1.5, 0.0, 0.3, 1.0, -0.5])
+Y = np.array([1.4, -0.2, 0.3, -0.6, 0.8, 0.5, 1.5, 0.0, 0.3, 1.0, -0.5])
 SEEN = slice(6)
 
 

@@ -1,4 +1,4 @@
-"""The sampler for large tables against the closed form, where its batches are a fiftieth of the rows."""
+"""The sampler for large tables against the closed form."""
 
 import helpers
 import numpy as np
