@@ -10,6 +10,7 @@ nav:
   - Home: index.md
   - Ten-minute tutorial: tutorial.md
   - Reading the uncertainty: diagnostics.md
+  - The target's shape: targets.md
   - Priors, likelihoods and methods: models.md
   - How to choose: choosing.md
   - The network's size: sizes.md

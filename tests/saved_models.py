@@ -66,6 +66,17 @@ def twin_sensors():
     return frame, pd.Series(y.round(3), name="y")
 
 
+def shaped(column):
+    frame, y = numbers()
+    frame["rest"] = 1 - frame["a"]
+    columns = {
+        "amounts": np.exp(y / 4).round(2) * (y > 9),
+        "shares": ((y - 8) / 5).clip(0, 1).round(3),
+        "ratings": (y - 7).round().clip(1, 5),
+    }
+    return frame, pd.DataFrame(columns).loc[:, column]
+
+
 def plain(likelihood, **more):
     return BNNRegressor((3,), likelihood=likelihood, **more)
 
@@ -89,6 +100,10 @@ KINDS = {
     "sparse": (plain("gaussian", prior="spike_and_slab"), numbers),
     "offsets": (BNNRegressor(), repeated_values),
     "whitening": (BNNRegressor(), twin_sensors),
+    "amounts": (plain("inflated", target_range=(0, 90)), lambda: shaped("amounts")),
+    "shares": (plain("inflated(family=beta,at=0/1)"), lambda: shaped("shares")),
+    "ratings": (plain("rounded(low=1,high=5)"), lambda: shaped("ratings")),
+    "guessed": (plain("auto", target_range={"shares": (0, 1)}), lambda: shaped(slice(None))),
 }
 
 

@@ -3,15 +3,20 @@
 A line here gives a likelihood its name in Python, in text and in model files.
 """
 
+from dubito.model.likelihoods.beta import Beta as Beta
 from dubito.model.likelihoods.classes import Bernoulli as Bernoulli
 from dubito.model.likelihoods.classes import Categorical as Categorical
 from dubito.model.likelihoods.counts import NegativeBinomial as NegativeBinomial
 from dubito.model.likelihoods.counts import Poisson as Poisson
 from dubito.model.likelihoods.gamma import Gamma as Gamma
 from dubito.model.likelihoods.gaussian import Gaussian as Gaussian
+from dubito.model.likelihoods.generalized_gamma import GeneralizedGamma as GeneralizedGamma
 from dubito.model.likelihoods.heteroscedastic import Heteroscedastic as Heteroscedastic
 from dubito.model.likelihoods.log_normal import LogNormal as LogNormal
 from dubito.model.likelihoods.normal_mixture import NormalMixture as NormalMixture
 from dubito.model.likelihoods.student_t import StudentT as StudentT
+from dubito.model.likelihoods.wrappers import Clipped as Clipped
+from dubito.model.likelihoods.wrappers import Inflated as Inflated
+from dubito.model.likelihoods.wrappers import Rounded as Rounded
 
 __all__ = [name for name in dir() if name[0].isupper()]

@@ -5,6 +5,8 @@ from dubito.common.specs import Registry, exported
 from dubito.inference.samplers.base import Sampler
 from dubito.model.architectures.base import Architecture
 from dubito.model.likelihoods.base import Likelihood
+from dubito.model.likelihoods.each import Each
+from dubito.model.likelihoods.guessed import Guessed
 from dubito.model.priors.auto import Auto, AutoUnits
 from dubito.model.priors.base import Prior
 from dubito.model.priors.scales import SCALE_PRIORS
@@ -16,7 +18,7 @@ PRIORS: Registry[Prior] = Registry(
     "prior", [Auto, AutoUnits, *exported(priors, Prior)], parts=SCALE_PRIORS
 )
 LIKELIHOODS: Registry[Likelihood] = Registry(
-    "likelihood", exported(likelihoods, Likelihood), parts=SCALE_PRIORS
+    "likelihood", exported(likelihoods, Likelihood), SCALE_PRIORS, in_files=[Guessed, Each]
 )
 SAMPLERS: Registry[Sampler] = Registry("method", exported(methods, Sampler))
 

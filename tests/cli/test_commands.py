@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from dubito import load
 from dubito.io.files import pieces
 
 
@@ -111,3 +112,12 @@ def test_a_stopped_command_resumes(dubito, stop):
         read(dubito(f"predict {name}.dubito houses.csv")) for name in ("houses", "price")
     )
     pd.testing.assert_frame_equal(resumed, unbroken)
+
+
+def test_a_range_is_a_wall_and_the_fit_says_what_it_chose(dubito):
+    fit = "fit houses.csv --target price --drop band --effort quick"
+    assert "stated range runs up to 100" in dubito(f"{fit} --range ,100", 2).output
+    assert "--range takes LOW,HIGH" in dubito(f"{fit} --range 0-100", 2).output
+    said = dubito(f"{fit} --range -50, -o walled.dubito")
+    assert "'price' is a number with symmetric noise, from -50 up: clipped" in said.output
+    assert load("walled.dubito").target_range_ == (-50, np.inf)

@@ -10,10 +10,10 @@ def fitted(strength, rows=3000):
     batch, effects = rng.integers(200, size=rows), rng.normal(size=200)
     frame = pd.DataFrame({"reading": 20 + batch / 10, "other": rng.normal(size=rows)})
     y = np.sin(batch / 20) + frame["other"] ** 2 + strength * effects[batch] + rng.normal(size=rows)
-    schema, features, _ = Schema.fit(
+    schema, _, x = Schema.fit(
         frame, True, ((y - y.mean()) / y.std()).to_numpy()[:, None], {}, enrich=True
     )
-    return schema, features["reading"], effects, batch
+    return schema, x[:, schema.slices[0]], effects, batch
 
 
 def test_values_that_act_as_labels_get_their_effects():

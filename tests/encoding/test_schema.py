@@ -17,7 +17,8 @@ def rng():
 
 def fit(frame, y=None, kinds=None):
     targets = np.zeros((len(frame), 1)) if y is None else y[:, None]
-    return Schema.fit(frame, True, targets, kinds or {}, enrich=True)[:2]
+    schema, encoded, x = Schema.fit(frame, True, targets, kinds or {}, enrich=True)
+    return schema, {name: x[:, own] for name, own in zip(encoded, schema.slices, strict=True)}
 
 
 def test_later_tables_are_matched_by_name(houses):

@@ -1,4 +1,5 @@
 import copy
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -51,7 +52,7 @@ def test_calibration_repairs_coverage_and_keeps_widths_adaptive(regressor, tmp_p
         lower, upper = model.predict_interval(inputs[2000:], level).T
         assert price[2000:].between(lower, upper).mean() == pytest.approx(level, abs=0.03)
     before = np.diff(regressor.predict_interval(inputs[2000:])).ravel()
-    assert np.corrcoef(upper - lower, before)[0, 1] > 0.999
+    assert np.corrcoef((upper - lower)[lower > 0], before[lower > 0])[0, 1] > 0.999
 
 
 def test_the_conformal_rank_is_exact_and_too_few_rows_are_an_error(regressor, houses):
@@ -83,3 +84,14 @@ def test_suggestions_follow_the_goal_and_vary(regressor, classifier):
         classifier.suggest(inputs)
     with pytest.raises(ValueError, match="only 2 candidates"):
         regressor.suggest(inputs[:2])
+
+
+def test_leave_one_out_is_not_flattered_by_what_the_encoding_learned():
+    rng = np.random.default_rng(0)
+    shops = rng.integers(300, size=1200)
+    y = rng.normal(size=300)[shops] + rng.normal(size=1200)
+    x = pd.DataFrame({"shop": [f"s{shop}" for shop in shops], "other": rng.normal(size=1200)})
+    model = dubito.BNNRegressor(effort="quick", random_state=0).fit(x[:600], y[:600])
+    with warnings.catch_warnings(action="ignore"):
+        new = model.predict_distribution(x[600:]).log_density(y[600:]).mean()
+        assert model.leave_one_out(x[:600], y[:600])["log_density"].mean() < new + 0.05

@@ -61,6 +61,7 @@ def test_a_tiny_network(method):
     assert_agrees(model.fit(TINY_X, TINY_Y), TINY_NEW, oracle, *CLOSE)
 
 
+@pytest.mark.filterwarnings("ignore:The model does not suit")
 def test_a_variational_collapse_is_reported():
     x = np.linspace(-2, 2, 30)[:, None]
     model = BNNRegressor((64, 64), prior="gaussian", likelihood="gaussian", method="vi:rank=0")

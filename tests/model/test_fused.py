@@ -33,8 +33,8 @@ def both(network, flat, x, widths=None, mask=1.0):
 
     assert passes.serves(network)
     fused = summed(
-        lambda weights: passes.evaluate(
-            network, passes.code_of(network), weights._replace(in_use=widths), x
+        lambda weights: network.join(
+            passes.evaluate(network, passes.code_of(network), weights._replace(in_use=widths), x)
         )
     )(flat)
     return fused, summed(lambda weights: network(weights, x))(flat * mask)
@@ -61,7 +61,7 @@ def test_its_tanh_is_exact_to_float32_and_keeps_nan():
     network, x = Network(1, (1,), activation="tanh"), np.float32([np.sinh(np.linspace(-6, 6, 999))])
     x[0, 0] = np.nan
     assert passes.serves(network)
-    found, _ = passes.evaluate(
+    (found,) = passes.evaluate(
         network, passes.code_of(network), network.unflatten(np.float32([1, 0, 1, 0])), x
     )
     np.testing.assert_allclose(found, np.tanh(x.astype(float)), atol=4e-7, equal_nan=True)
@@ -90,7 +90,7 @@ def test_a_failure_to_set_it_up_is_a_note(monkeypatch):
 def test_the_code_for_other_processors_agrees_too(lanes):
     """A process can register its handlers only once."""
     code = (
-        "import sys, pytest; from dubito.network.fused import library\n"
+        "import sys, pytest; from dubito.model.fused import library\n"
         f"library._lanes = lambda features: {lanes}\n"
         f"sys.exit(pytest.main([{__file__!r}, '-qk', 'values_and_gradients']))"
     )

@@ -19,6 +19,7 @@ def test_smoothing_matches_arviz():
     np.testing.assert_allclose(weights, expected_weights.T, atol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:The model does not suit")
 def test_the_score_is_exact_leave_one_out_and_the_best_comes_first():
     x, y, _ = helpers.linear_problem(rows=30)
     settings = {"likelihood": "gaussian:scale=0.5", "standardize": False, "random_state": 0}

@@ -11,6 +11,7 @@ from dubito.research.theorems import theorems
 def describe_model(fitted: Fitted, hidden: object) -> dict[str, Any]:
     members, classes = fitted.posterior.members, fitted.targets.classes
     first = members[0].model
+    each = first.likelihood.by_target(len(fitted.targets.names))
     return {
         "task": fitted.targets.task,
         "targets": list(fitted.targets.names),
@@ -20,7 +21,7 @@ def describe_model(fitted: Fitted, hidden: object) -> dict[str, Any]:
         "parameters": [member.model.network.size for member in members],
         "prior": first.prior.text(),
         "assumption_1": str(first.prior.assumption()),
-        "likelihood": first.likelihood.text(),
+        "likelihood": " and ".join(dict.fromkeys(own.text() for own in each)),
         **_sparsity(fitted),
         **_width(fitted),
         "theorems": theorems(fitted, hidden),

@@ -32,7 +32,7 @@ def inspect(
         )
     else:
         from dubito.cli.reading import Table
-        from dubito.encoding.schema import describe_table
+        from dubito.encoding.description import describe_table
 
         table = Table(path, reading)
         description, closing = describe_table(table.guessed(), table.kinds), ""

@@ -37,7 +37,11 @@ def evaluate(
     if json:
         print_json(scores)
     else:
-        print_scores(scores.get("targets", {y.name if y.ndim == 1 else "": scores}), level)
+        print_scores(
+            scores.get("targets", {y.name if y.ndim == 1 else "": scores}),
+            level,
+            scores.get("nll_of"),
+        )
 
 
 def report(
@@ -128,8 +132,7 @@ def compare(
     table, loaded = Table(data, reading), {str(path): load(path).fitted for path in models}
     if len({tuple(table.find(m.targets.names)) for m in loaded.values()}) > 1:
         raise ValueError("The models predict different columns. Compare models of one target.")
-    rows = {name: fitted.observe(*table.rows_for(fitted)) for name, fitted in loaded.items()}
-    ranking = rank(loaded, rows).reset_index()
+    ranking = rank(loaded, table.rows_for).reset_index()
     if json:
         print_json(ranking.to_dict("records"))
         return

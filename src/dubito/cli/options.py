@@ -29,6 +29,10 @@ class Problem:
     task: Annotated[
         str | None, Option(help="regression or classification. By default the target decides.")
     ] = None
+    range: Annotated[
+        list[str] | None,
+        Option(metavar="LOW,HIGH", help="The target's range, as 0,100 or 0, or none."),
+    ] = None
 
 
 def _columns(kind: str) -> Any:

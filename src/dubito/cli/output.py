@@ -41,13 +41,19 @@ def print_table(rows: Sequence[Sequence[object]], text_columns: int = 1) -> None
         print("  ".join(padded).rstrip())
 
 
-def print_scores(scores: Mapping[str, Mapping[str, Any]], level: float) -> None:
+def print_scores(
+    scores: Mapping[str, Mapping[str, Any]], level: float, nll_of: str | None = None
+) -> None:
     """One line for each named set of scores, and a key."""
-    names = [name for name in next(iter(scores.values())) if name != "targets"]
+    names = [name for name in next(iter(scores.values())) if name not in ("targets", "nll_of")]
     lines = [[title, *(each[name] for name in names)] for title, each in scores.items()]
     print_table([["", *(_SCORE_NAMES.get(name, name) for name in names)], *lines])
     if "coverage" in names:
         print(f"\nLower is better. Coverage should be near the intervals' level, {level:g}.")
+        if nll_of := nll_of or next(iter(scores.values())).get("nll_of"):
+            print(
+                f"dubito's NLL here is of {nll_of}, so it need not compare with one of densities."
+            )
     else:
         print("\nLower log loss and Brier score are better.")
 

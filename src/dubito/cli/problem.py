@@ -32,7 +32,31 @@ def pose(
     say(f"Task: {'classification' if classify else 'regression'}, {reason}.")
     kinds = {name: kind for name, kind in table.kinds.items() if name in inputs}
     estimator = (BNNClassifier if classify else BNNRegressor)(**settings.arguments())
+    if problem.range:
+        if classify:
+            raise ValueError("--range is for a numeric target. Leave it out, or change --task.")
+        estimator.set_params(target_range=_ranges(problem.range, table))
     return estimator.set_params(column_kinds=kinds or None), inputs, y
+
+
+def _ranges(texts: list[str], table: Table) -> Any:
+    """Each is LOW,HIGH or none; with several targets, after the column's name and =."""
+    found: dict[str, Any] = {}
+    for text in texts:
+        name, _, ends = text.rpartition("=")
+        try:
+            given = [
+                float(end) if end.strip() else None for end in ends.split(",") if ends != "none"
+            ]
+        except ValueError:
+            given = [None]
+        if len(given) not in (0, 2) or (len(texts) > 1 and not name):
+            raise ValueError(
+                f"--range takes LOW,HIGH such as 0,100 or 0, (no top), or none; not {text!r}. "
+                "For several targets, repeat it as COL=LOW,HIGH."
+            )
+        found[table.find([name])[0] if name else ""] = tuple(given) or None
+    return found.get("", found)
 
 
 def _task(y: Any, problem: Problem, settings: Settings) -> tuple[bool, str]:
@@ -43,6 +67,8 @@ def _task(y: Any, problem: Problem, settings: Settings) -> tuple[bool, str]:
     if settings.likelihood != "auto":
         classify = isinstance(LIKELIHOODS.resolve(settings.likelihood), ForClasses)
         return classify, "as the likelihood implies"
+    if problem.range:
+        return False, "since the target has a range"
     if y.ndim > 1:
         return False, "since there are several targets"
     if pd.api.types.is_datetime64_any_dtype(y):

@@ -4,6 +4,7 @@ import difflib
 import math
 from collections.abc import Iterable
 from numbers import Integral, Real
+from typing import Any
 
 
 def is_number(value: object) -> bool:
@@ -23,6 +24,16 @@ def fraction(name: str, value: object) -> None:
 def whole(name: str, value: object, least: int = 1) -> None:
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def ends(owner: str, low: Any, high: Any, finite: bool = False) -> None:
+    """None is an open end, unless they must be `finite`."""
+    given = [end for end in (low, high) if finite or end is not None]
+    if not all(map(is_number, given)) or (len(given) == 2 and low >= high):
+        raise ValueError(
+            f"{owner} ends must be numbers{' or None' * (not finite)}, the lower one first, "
+            f"not {low!r} and {high!r}."
+        )
 
 
 def slope(value: object) -> None:

@@ -7,6 +7,7 @@ A spec is hashable, so it can key compiled code. It has a text form for the comm
 import dataclasses
 import re
 from collections.abc import Iterable, Mapping
+from itertools import accumulate, pairwise
 from types import ModuleType
 from typing import Any, Generic, TypeVar
 
@@ -28,12 +29,20 @@ class Spec:
     def text(self) -> str:
         """The text form, which leaves out arguments at their defaults."""
         changed = {
-            field.name: value.text() if isinstance(value, Spec) else value
+            field.name: _text(value)
             for field in dataclasses.fields(self)
             if (value := getattr(self, field.name)) != field.default
         }
-        listed = ",".join(f"{name}={str(value)[:60]}" for name, value in changed.items())
+        listed = ",".join(f"{name}={value}" for name, value in changed.items())
         return f"{self.label()}({listed})" if listed else self.label()
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, Spec):
+        return value.text()
+    if isinstance(value, tuple) and all(isinstance(item, float | Spec) for item in value):
+        return "/".join(map(_text, value))
+    return repr(value).removesuffix(".0") if type(value) is float else str(value)[:60]
 
 
 def to_json(value: Any) -> Any:
@@ -63,8 +72,9 @@ def exported(module: ModuleType, kind: Any) -> list[Any]:
 class Registry(Generic[S]):
     """The one place where a kind of spec is looked up by name.
 
-    `parts` holds the specs that may appear as arguments, such as a prior on a scale. `besides`
-    tells a user what else may stand in place of a name.
+    `parts` holds the specs that may appear as arguments, such as a prior on a scale; an argument
+    called `family` is a spec of this same kind. `besides` tells a user what else may stand in place
+    of a name. Those `in_files` have no name for users.
     """
 
     def __init__(
@@ -73,31 +83,37 @@ class Registry(Generic[S]):
         classes: Iterable[type[S]],
         parts: "Registry[Any] | None" = None,
         besides: str = "",
+        in_files: Iterable[type[S]] = (),
     ) -> None:
         self.kind, self.besides = kind, besides
         self.classes = {cls.label(): cls for cls in classes}
-        self.parts = parts
+        self.parts, self.in_files = parts, {cls.label(): cls for cls in in_files}
 
     def resolve(self, value: object) -> S:
         """Accept a spec of this kind, or its text form."""
         if isinstance(value, str):
             return self._parse(value)
-        for cls in self.classes.values():
-            if isinstance(value, cls):
+        for cls in (self.classes | self.in_files).values():
+            if isinstance(value, cls) and isinstance(family := getattr(value, "family", ()), tuple):
                 return value
+            if isinstance(value, cls):
+                return dataclasses.replace(value, family=self.resolve(family))  # type: ignore[call-arg]
         raise ValueError(
             f"{value!r} is not a {self.kind}. Give an object of that kind or one of the names "
             f"{checks.listing(self.classes, most=30)}."
         )
 
     def from_json(self, record: Mapping[str, Any]) -> S:
-        arguments = {
-            key: self.parts.from_json(item)
-            if self.parts and isinstance(item, dict)
-            else tupled(item)
-            for key, item in record["arguments"].items()
-        }
-        return self.classes[record["name"]](**arguments)
+        def read(key: str, item: Any) -> Any:
+            if isinstance(item, list):
+                return tuple(read(key, part) for part in item)
+            return (self._parts(key) or self).from_json(item) if isinstance(item, dict) else item
+
+        arguments = {key: read(key, item) for key, item in record["arguments"].items()}
+        return (self.classes | self.in_files)[record["name"]](**arguments)
+
+    def _parts(self, key: str) -> "Registry[Any] | None":
+        return self if key == "family" else self.parts if key.startswith("scale") else None
 
     def _parse(self, text: str) -> S:
         """Read `name`, `name:a=1,b=2` or `name(a=1,b=2)`; the last form nests."""
@@ -108,20 +124,20 @@ class Registry(Generic[S]):
         cls = self.classes[name]
         known = [field.name for field in dataclasses.fields(cls)]
         arguments = {}
-        for item in filter(None, re.split(r",(?![^(]*\))", match[2] or match[3] or "")):
+        for item in filter(None, _split(match[2] or match[3] or "")):
             key, equals, value = item.partition("=")
             if not equals or key not in known:
                 raise ValueError(
                     f"The {self.kind} {name!r} does not understand {item!r}. It takes "
                     + (f"{checks.listing(known)}, each as name=value." if known else "nothing.")
                 )
-            arguments[key] = self._parse_value(value)
+            arguments[key] = self._parse_value(key, value)
         try:
             return cls(**arguments)
         except TypeError as error:
             raise ValueError(f"The {self.kind} {name!r} is incomplete: {error}.") from None
 
-    def _parse_value(self, text: str) -> Any:
+    def _parse_value(self, key: str, text: str) -> Any:
         words = {"true": True, "false": False, "none": None}
         if text.lower() in words:
             return words[text.lower()]
@@ -130,4 +146,11 @@ class Registry(Generic[S]):
                 return number(text)
             except ValueError:
                 continue
-        return self.parts.resolve(text) if self.parts else text
+        return parts.resolve(text) if (parts := self._parts(key)) else text
+
+
+def _split(text: str) -> list[str]:
+    """At the commas outside any brackets."""
+    depths = accumulate((letter == "(") - (letter == ")") for letter in text)
+    commas = [at for at, depth in enumerate(depths) if text[at] == "," and not depth]
+    return [text[start + 1 : end] for start, end in pairwise([-1, *commas, len(text)])]

@@ -5,15 +5,23 @@ import scipy
 
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats
+from dubito.encoding.columns.base import Encoded
 from dubito.encoding.targets import Targets
 
-_LEAST_ROWS = 30
+_LEAST_ROWS, _LEAST_SHARE = 30, 0.1
+_MOST_TRIES = 12
 _MOST_ROWS = 3000
 _MOST_COLUMNS = 4
 _UNEXPLAINED = 2e-4  # share of the target's variance
 
 
-def warn_of_leaks(blocks: dict[str, Floats], targets: Targets, y: Floats) -> None:
+def warn_of_leaks(columns: dict[str, Encoded], targets: Targets, y: Floats) -> None:
+    blocks = {
+        name: np.where(own.absent[:, None], np.nan, own.features)
+        if own.absent.any()
+        else own.features
+        for name, own in columns.items()
+    }
     for name, values in zip(targets.names, y, strict=True):
         if sources := find_leak(blocks, values, classes=targets.classes is not None):
             notes.warn(
@@ -26,7 +34,8 @@ def warn_of_leaks(blocks: dict[str, Floats], targets: Targets, y: Floats) -> Non
 def find_leak(blocks: dict[str, Floats], y: Floats, classes: bool) -> list[str]:
     """The few columns, if any, from which `y` follows almost exactly.
 
-    `blocks` holds each column's features. A lone input is the model's subject, and no leak.
+    `blocks` holds each column's features, NaN in its gaps. A lone input is the model's subject,
+    and no leak.
     """
     rows = np.flatnonzero(~np.isnan(y))
     rows = np.random.default_rng(0).permutation(rows)[:_MOST_ROWS]
@@ -34,10 +43,24 @@ def find_leak(blocks: dict[str, Floats], y: Floats, classes: bool) -> list[str]:
     if len(rows) < _LEAST_ROWS or len(blocks) < 2 or np.ptp(y) == 0:
         return []
     blocks = {name: block[rows] for name, block in blocks.items()}
-    for name, block in blocks.items():
-        if _separates(block, y) if classes else _same_order(block[:, 0], y):
-            return [name]
-    return [] if classes else _linear_sources(blocks, (y - y.mean()) / y.std())
+    known = {name: ~np.isnan(block[:, 0]) for name, block in blocks.items()}
+    for name, own in known.items():
+        if own.sum() >= max(_LEAST_ROWS, _LEAST_SHARE * len(y)) and np.ptp(y[own]) > 0:
+            block = blocks[name][own]
+            if _separates(block, y[own]) if classes else _same_order(block[:, 0], y[own]):
+                return [name]
+    if classes:
+        return []
+    # Few rows may have every column, so the whole ones are also tried with each of the others.
+    whole = [name for name, own in known.items() if own.all()]
+    others = [[name] for name in known if name not in whole][:_MOST_TRIES]
+    for names in dict.fromkeys(map(tuple, [blocks, whole, *(whole + one for one in others)])):
+        own = np.all([np.ones(len(y), bool), *(known[name] for name in names)], axis=0)
+        if len(names) > 1 and own.sum() >= _LEAST_ROWS and np.ptp(y[own]) > 0:
+            parts = {name: blocks[name][own] for name in names}
+            if sources := _linear_sources(parts, (y[own] - y[own].mean()) / y[own].std()):
+                return sources
+    return []
 
 
 def _same_order(x: Floats, y: Floats) -> bool:

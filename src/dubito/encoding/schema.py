@@ -14,13 +14,14 @@ from dubito.common import checks, notes
 from dubito.common.arrays import Floats
 from dubito.common.specs import Registry
 from dubito.encoding.collinear import Collinear
-from dubito.encoding.columns.base import Column, Ignored
+from dubito.encoding.columns.base import Column, Encoded, Ignored
 from dubito.encoding.columns.category import Category
 from dubito.encoding.columns.choice import fit_column
 from dubito.encoding.columns.date import Date
 from dubito.encoding.columns.number import Number
-from dubito.encoding.columns.offsets import find_offsets, look_up
+from dubito.encoding.columns.offsets import find_offsets, held_out_offsets
 from dubito.encoding.inputs import Gap, Inputs
+from dubito.encoding.relations import Relations
 from dubito.io import limits
 from dubito.io.cells.interpret import DATE_ORDER, interpret, to_numbers
 from dubito.io.cells.text import Conventions
@@ -34,6 +35,7 @@ class Schema:
     columns: tuple[Column, ...]
     named: bool  # whether the training table had column names
     collinear: Collinear | None = None  # if the fit decorrelated the numbers
+    relations: Relations | None = None
 
     @classmethod
     def fit(
@@ -44,8 +46,9 @@ class Schema:
         kinds: Mapping[Any, str],
         standardize: bool = True,
         enrich: bool = False,
-    ) -> tuple["Schema", dict[str, Floats], Floats]:
-        """Return the schema, each used column's training features, and all as `encode` gives them.
+        weight: Floats | None = None,
+    ) -> tuple["Schema", dict[str, Encoded], Floats]:
+        """Return the schema, each used column as `encode` gives it, and the training features.
 
         The two differ where a feature is learned from the targets: training takes it cross-fitted.
         `kinds` overrides the guess for columns given by name or position. With `enrich`, a skewed
@@ -55,37 +58,58 @@ class Schema:
         limits.check_shape(*frame.shape)
         given = [frame.columns[k] if k in range(frame.shape[1]) else str(k) for k in kinds]
         kinds = dict(zip(find_columns(frame.columns, given), kinds.values(), strict=True))
-        columns, features, plain, numbers = [], {}, {}, {}
+        columns, typed, encoded = {}, {}, {}
         for name, raw in frame.items():
-            values = interpret(raw, name, Conventions(), kinds.get(name))
+            typed[name] = values = interpret(raw, name, Conventions(), kinds.get(name))
             order = values.attrs.get(DATE_ORDER) or frame.attrs.get(DATE_ORDER)
-            column = fit_column(
+            columns[name] = column = fit_column(
                 name,
                 values,
+                np.ones(len(frame)) if weight is None else weight,
                 targets,
                 screen=name not in kinds and frame.shape[1] > 1,
                 standardize=standardize,
                 enrich=enrich,
                 date_order=order.get(name) if isinstance(order, dict) else order,
             )
-            columns.append(column)
             if not isinstance(column, Ignored):
-                plain[name] = column.encode(values).features
-                features[name] = column.cross_fitted(plain[name], values, targets)
-            if isinstance(column, Number) and enrich and targets.shape[1] == 1:
-                numbers[name] = to_numbers(values, name)
-        found = find_offsets(numbers, list(features.values()), targets[:, 0]) if numbers else {}
-        for index, column in enumerate(columns):
-            if isinstance(column, Number) and column.name in found:
-                offsets, own = found[column.name]
-                columns[index] = replace(column, offsets=offsets)
-                place = column.guesses().shape[1]
-                for part, more in (
-                    (features, own),
-                    (plain, look_up(offsets, numbers[column.name])),
-                ):
-                    part[column.name] = np.insert(part[column.name], place, more, axis=1)
-        return cls(tuple(columns), named), features, join(list(plain.values()), len(frame))
+                encoded[name] = column.encode(values)
+        schema = cls(tuple(columns.values()), named, relations=Relations.of(_numbers(encoded)))
+        if enrich and targets.shape[1] == 1:
+            features = list(schema._cross_fitted(typed, encoded, targets).values())
+            for name, offsets in find_offsets(_numbers(encoded), features, targets[:, 0]).items():
+                columns[name] = replace(columns[name], offsets=offsets)  # type: ignore[call-arg]
+                encoded[name] = columns[name].encode(typed[name])
+            schema = replace(schema, columns=tuple(columns.values()))
+        features = list(schema._cross_fitted(typed, encoded, targets).values())
+        return schema, encoded, join(features, len(frame))
+
+    @property
+    def learns_from_targets(self) -> bool:
+        return any(getattr(c, "effects", None) or getattr(c, "offsets", None) for c in self.used)
+
+    def as_in_training(self, frame: pd.DataFrame, targets: Floats) -> Floats:
+        """The training features of the selected training rows."""
+        with warnings.catch_warnings(action="ignore"):
+            encoded = {column.name: column.encode(frame[column.name]) for column in self.used}
+            return join(list(self._cross_fitted(frame, encoded, targets).values()), len(frame))
+
+    def _cross_fitted(
+        self, values: Any, encoded: dict[str, Encoded], targets: Floats
+    ) -> dict[str, Floats]:
+        features = {
+            c.name: c.cross_fitted(encoded[c.name].features, values[c.name], targets)
+            for c in self.used
+        }
+        labelled = [(c, c.offsets) for c in self.used if isinstance(c, Number) and c.offsets]
+        if labelled:
+            places = {c.name: c.guesses().shape[1] - 1 for c, _ in labelled}
+            features |= {name: np.delete(features[name], at, axis=1) for name, at in places.items()}
+            own = [(offsets, _numbers(encoded)[c.name]) for c, offsets in labelled]
+            found = list(held_out_offsets(own, list(features.values()), targets[:, 0]))
+            for (name, at), feature in zip(places.items(), found, strict=True):
+                features[name] = np.insert(features[name], at, feature, axis=1)
+        return features
 
     @property
     def used(self) -> list[Column]:
@@ -116,7 +140,11 @@ class Schema:
         """The same encoding, with training ranges that take these rows in."""
         frame = self.select(table)
         columns = (c.widened(frame[c.name]) if c.name in frame else c for c in self.columns)
-        return replace(self, columns=tuple(columns))
+        numbers = {
+            c.name: to_numbers(frame[c.name], c.name) for c in self.used if c.kind == "number"
+        }
+        relations = self.relations and self.relations.widened(numbers)
+        return replace(self, columns=tuple(columns), relations=relations)
 
     def report_set_aside(self) -> None:
         by_reason = defaultdict(list)
@@ -146,27 +174,23 @@ class Schema:
 
     def encode(self, table: Any, owner: str = "the model") -> Inputs:
         frame = self.select(table, owner)
-        features, gaps, at = [], [], 0
+        encoded, gaps, at = {}, [], 0
         for index, column in enumerate(self.used):
-            encoded, unknown = column.encode(frame[column.name])
-            if unknown.any():
+            encoded[column.name] = own = column.encode(frame[column.name])
+            if own.unknown.any():
                 guesses = np.random.default_rng(index).permutation(column.guesses())
-                gaps.append(Gap(unknown, slice(at, at + guesses.shape[1]), guesses))
-            features.append(encoded)
-            at += encoded.shape[1]
+                gaps.append(Gap(own.unknown, slice(at, at + guesses.shape[1]), guesses))
+            at += own.features.shape[1]
+        if self.relations:
+            self.relations.warn_if_broken(_numbers(encoded))
+        features = [own.features for own in encoded.values()]
         return Inputs(join(features, len(frame)), tuple(gaps), self.collinear)
+
+
+def _numbers(encoded: dict[str, Encoded]) -> dict[str, Floats]:
+    return {name: own.numbers for name, own in encoded.items() if own.numbers is not None}
 
 
 def join(features: list[Floats], rows: int) -> Floats:
     """A network needs an input, so a table with nothing usable gets a column of zeros."""
     return np.hstack(features) if features else np.zeros((rows, 1))
-
-
-def describe_table(frame: pd.DataFrame, kinds: Mapping[str, str]) -> dict[str, Any]:
-    """Infinities, which the reader has reported, count as missing here."""
-    frame = frame.copy()
-    for name in frame.select_dtypes("floating"):
-        frame[name] = frame[name].where(np.isfinite(frame[name]))
-    with warnings.catch_warnings(action="ignore"):
-        schema = Schema.fit(frame, True, np.zeros((len(frame), 1)), kinds)[0]
-    return {"rows": len(frame), "columns": [column.describe() for column in schema.columns]}

@@ -55,15 +55,16 @@ class Training(NamedTuple):
         frame = whole if kept.all() else whole[kept].reset_index(drop=True)
         y, weight = y[:, kept], weight[:, kept]
         summary = targets.summary(y)
-        schema, features, as_predicted = Schema.fit(frame, named, summary, *how[:3])
+        weights.warn_of_scale(weight.max(axis=0))
+        schema, encoded, x = Schema.fit(frame, named, summary, *how[:3], weight.max(axis=0))
         schema.report_set_aside()
-        warn_of_leaks(features, targets, y)
+        warn_of_leaks(encoded, targets, y)
 
+        as_predicted = join([own.features for own in encoded.values()], len(frame))
         hashes = [_row_hashes(as_predicted, given[:, kept])]
         if (others := ~kept & ~np.isnan(given).all(axis=0)).any():
             with warnings.catch_warnings(action="ignore"):  # they take no part in the fit
                 hashes.append(_row_hashes(schema.encode(whole[others]).values, given[:, others]))
-        x = join(list(features.values()), len(frame))
         whitening = find_whitening(x, schema.number_features, summary) if how.enrich else None
         if whitening is not None:
             schema = replace(schema, collinear=Collinear.of(x, schema.number_features))

@@ -9,6 +9,7 @@ from dubito.common.arrays import Floats, Mask
 from dubito.encoding.columns.number import fences
 from dubito.io.cells.text import name_rows
 
+_MOST_MEAN, _MOST_MEAN_REPEATS = 2.0, 10.0
 _WILD_GAP = 5.0  # ranges of the other values
 
 
@@ -41,6 +42,18 @@ def cell_weights(sample_weight: Any, values: Floats) -> Floats:
     if not np.any(weight):
         raise ValueError("sample_weight is zero for every row. Give some row a positive weight.")
     return np.where(np.isnan(values), 0.0, weight)
+
+
+def warn_of_scale(weight: Floats) -> None:
+    """Small whole weights are taken to be counts of repeats; others should average about 1."""
+    mean = weight.mean()
+    if not 1 / _MOST_MEAN <= mean <= (_MOST_MEAN if np.any(weight % 1) else _MOST_MEAN_REPEATS):
+        notes.warn(
+            f"The weights sum to {weight.sum():,.6g} over {checks.counted(len(weight), 'row')}. A "
+            "weight counts as that many repeats of its row, so the fit will be far too "
+            f"{'sure' if mean > 1 else 'unsure'} unless that is meant. If they only give the rows' "
+            "relative importance, as in a survey, divide them by their mean."
+        )
 
 
 def without_wild_values(names: tuple[str, ...], values: Floats, weight: Floats) -> Floats:

@@ -18,7 +18,7 @@ from dubito.estimators import fitting, updating
 from dubito.estimators.recipe import Recipe
 from dubito.fitted import explaining, held_out, model_file, structure
 from dubito.fitted.exporting import to_arviz
-from dubito.fitted.fitted import Fitted, predictive
+from dubito.fitted.fitted import Fitted, Observed, predictive
 from dubito.fitted.suggesting import suggest
 from dubito.inference.samplers.base import Sampler
 from dubito.inference.verdict import Diagnostics
@@ -40,6 +40,9 @@ PARAMETERS = """
         The slope of "leaky_relu" below zero.
     prior, likelihood, method : "auto", a name or an object
         See `dubito.priors`, `dubito.likelihoods` and `dubito.methods`.
+    target_range : "auto", (low, high), None or a mapping by target
+        For the regressor. A stated range is a wall, and None leaves an end or both open. "auto"
+        guesses one if the likelihood is "auto" too.
     effort : "quick", "standard" or "thorough"
         Sets the network's width and the number and length of the chains.
     chains, draws : int or None
@@ -64,7 +67,8 @@ PARAMETERS = """
     Attributes
     ----------
     diagnostics_
-        Whether sampling worked: `.ok`, `.rhat`, `.ess` and `.warnings`. It prints well.
+        Whether sampling worked and the model suits the data: `.ok`, `.rhat`, `.ess` and
+        `.warnings`. Printed, it also says what shape each target was taken to have.
     inclusion_probabilities_
         Under a sparse prior: how often each weight is on, by layer, unit and source.
     width_posterior_
@@ -145,7 +149,7 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
 
         The index holds the positions of the rows that have a target.
         """
-        return held_out.table(fitted_of(self), self._fitted.observe(X, y))
+        return held_out.table(fitted_of(self), self._left_out(X, y))
 
     def suggest(self, candidates: Any, n: int = 5, goal: str = "maximize") -> Ints:
         """Positions of `n` varied rows to measure next: to "maximize", "minimize" or "learn"."""
@@ -153,11 +157,14 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
 
     def to_arviz(self, X: Any, y: Any) -> Any:
         """The function's draws at these rows and their log likelihood, for `arviz.loo`."""
-        return to_arviz(fitted_of(self), self._fitted.observe(X, y))
+        return to_arviz(fitted_of(self), self._left_out(X, y))
 
     def save(self, path: PathLike) -> None:
         """Write a model file, which `dubito.load` opens. It holds no training rows."""
         model_file.save(path, self.get_params(deep=False) | {"checkpoint": None}, fitted_of(self))
+
+    def _left_out(self, X: Any, y: Any) -> Observed:
+        return self._fitted.left_out(X, self._fitted.observe(X, y))
 
     def _recipe(self) -> Recipe:
         return Recipe.of(self, is_classifier(self))

@@ -1,5 +1,6 @@
 """The way from a recipe and a table to a fitted model."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,12 @@ from dubito.encoding.training import Training
 from dubito.estimators.recipe import Recipe
 from dubito.fitted.assess import trace_chains
 from dubito.fitted.fitted import Fitted
+from dubito.fitted.misfit import misfits
 from dubito.fitted.posterior import Posterior
 from dubito.fitted.relevance import relevance_draws
 from dubito.inference import run
 from dubito.inference.plan import Plan
+from dubito.inference.shapes.choice import describe_shapes
 from dubito.inference.verdict import judge
 from dubito.inference.widths.record import settle
 from dubito.model.likelihoods.base import Likelihood
@@ -26,15 +29,17 @@ from dubito.model.units import Units
 
 
 def encode(recipe: Recipe, X: Any, targets: Targets, y: Floats, sample_weight: Any) -> Training:
-    if recipe.likelihood:
-        recipe.likelihood.check(targets.names, y)
+    recipe.check(targets, y)
     return Training.of(X, targets, y, sample_weight, recipe.encoding)
 
 
 def fit(recipe: Recipe, table: Training) -> Fitted:
     plan, units = set_up(recipe, table)
     data = as_data(table, plan.models[0].likelihood, units, recipe.encoding.standardize)
-    return conclude(run.sample(plan, data, recipe.options), plan, table, units)
+    shapes = describe_shapes(plan.models[0].likelihood, table.targets, recipe.ranges(table.targets))
+    return conclude(
+        run.sample(plan, data, recipe.options), plan, table, units, shapes, recipe.chooses
+    )
 
 
 def draw_from_prior(recipe: Recipe, table: Training, draws: int) -> Posterior:
@@ -48,9 +53,9 @@ def draw_from_prior(recipe: Recipe, table: Training, draws: int) -> Posterior:
 def set_up(recipe: Recipe, table: Training) -> tuple[Plan, Units]:
     """The last that can refuse a request, before anything compiles."""
     rows, inputs = table.x.shape
-    likelihood = recipe.likelihood_for(table.targets, rows)
-    models = recipe.models(likelihood, rows, inputs, len(table.targets.outcomes))
-    units = likelihood.units(table.y, table.weight, recipe.encoding.standardize)
+    choice = recipe.choice_for(table)
+    models = recipe.models(choice.likelihood, rows, inputs, len(table.targets.outcomes))
+    units = choice.units(table.y, table.weight, recipe.encoding.standardize)
     return recipe.plan(models, recipe.effort.chains, rows), units
 
 
@@ -62,7 +67,9 @@ def as_data(table: Training, likelihood: Likelihood, units: Units, standardized:
     return Data(pack(x, y, table.weight), units)
 
 
-def conclude(sampled: run.Sampled, plan: Plan, table: Training, units: Units) -> Fitted:
+def conclude(
+    sampled: run.Sampled, plan: Plan, table: Training, units: Units, shapes: list[str], chosen: bool
+) -> Fitted:
     if not all(np.isfinite(member.draws).all() for member in sampled.members):
         raise ValueError(
             "Sampling overflowed: the data's scale is far from the prior's. "
@@ -76,6 +83,11 @@ def conclude(sampled: run.Sampled, plan: Plan, table: Training, units: Units) ->
     posterior = Posterior((first, *sampled.members[1:]), units).after(table.whitening)
     traces = trace_chains(posterior, sampled, plan.sampler, table)._replace(width=mixing)
     diagnostics = judge(traces)
+    # Where the model was chosen to suit and sampling failed, that is the cause of any misfit.
+    found = [] if chosen and not diagnostics.ok else list(misfits(posterior, table, chosen))
+    diagnostics = replace(
+        diagnostics, warnings=diagnostics.warnings + found, shapes=shapes, misfits=found
+    )
     for problem in diagnostics.warnings:
         notes.warn(problem, ConvergenceWarning)
     if mixing and (caveat := mixing.caveat()):

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,18 +11,23 @@ from sklearn.utils import check_random_state
 
 from dubito import likelihoods, methods
 from dubito.common import checks
+from dubito.common.arrays import Floats
 from dubito.common.workers import worker_count
 from dubito.encoding.targets import Targets
-from dubito.encoding.training import Encoding
+from dubito.encoding.training import Encoding, Training
 from dubito.inference.effort import EFFORTS, MOST_FULL_BATCH_ROWS, Effort
 from dubito.inference.plan import Plan
 from dubito.inference.run import Options
 from dubito.inference.samplers.base import Sampler
+from dubito.inference.shapes.choice import Choice, choose, together
+from dubito.inference.shapes.survey import OPEN, Range
 from dubito.inference.widths.moves import WidthMoves
+from dubito.io.cells.text import name_rows
 from dubito.io.options import check_kinds
 from dubito.model.architectures.base import Architecture, design
-from dubito.model.likelihoods.base import Likelihood
+from dubito.model.likelihoods.base import Likelihood, in_words
 from dubito.model.likelihoods.classes import ForClasses
+from dubito.model.likelihoods.wrappers import within
 from dubito.model.model import Model
 from dubito.model.network import ACTIVATIONS, Network
 from dubito.model.priors.auto import Auto
@@ -45,7 +50,8 @@ class Recipe:
     linear_path: bool
     prior: Prior | None
     likelihood: Likelihood | None
-    may_mix: bool  # whether enough rows get the noise of several humps
+    target_range: Any  # None to guess it, a pair of ends, or a mapping from names to either
+    may_mix: bool  # whether enough rows get the noise of several humps in any case
     output_bound: float | None
     sampler: Sampler | None
     effort: Effort
@@ -76,6 +82,7 @@ class Recipe:
             ensemble,
             None if is_auto(given.prior) else PRIORS.resolve(given.prior),
             likelihood,
+            _target_range(getattr(given, "target_range", "auto")),
             ensemble and given.effort == "thorough" and given.output_bound is None,
             given.output_bound and float(given.output_bound),
             None if is_auto(given.method) else SAMPLERS.resolve(given.method),
@@ -96,15 +103,45 @@ class Recipe:
             ),
         )
 
-    def likelihood_for(self, targets: Targets, rows: int) -> Likelihood:
+    def ranges(self, targets: Targets) -> list[Range | None]:
+        """Each target's stated range."""
+        if not isinstance(self.target_range, dict):
+            return [self.target_range] * len(targets.names)
+        for name in self.target_range:
+            checks.one_of("target in target_range", name, targets.names)
+        return [self.target_range.get(name) for name in targets.names]
+
+    def check(self, targets: Targets, y: Floats) -> None:
+        """Refuse, by row, a target that the settings rule out."""
+        for name, stated, values in zip(targets.names, self.ranges(targets), y, strict=True):
+            if stated and (outside := (values < stated[0]) | (values > stated[1])).any():
+                raise ValueError(
+                    f"The target {name!r} is {name_rows(outside, None, values)}, but its stated "
+                    f"range runs{in_words(*stated)}. Correct those rows, or widen the range."
+                )
         if self.likelihood:
-            return self.likelihood
-        if targets.classes is not None:
-            return (
-                likelihoods.Categorical if len(targets.classes) > 2 else likelihoods.Bernoulli
-            )()
-        mixed = self.may_mix and rows >= _LEAST_MIXTURE_ROWS
-        return likelihoods.NormalMixture() if mixed else likelihoods.Heteroscedastic()
+            self.likelihood.check(targets.names, y)
+
+    def choice_for(self, table: Training) -> Choice:
+        if (classes := table.targets.classes) is not None:
+            usual = likelihoods.Categorical if len(classes) > 2 else likelihoods.Bernoulli
+            return Choice(self.likelihood or usual())
+        mixed = self.may_mix and len(table.x) >= _LEAST_MIXTURE_ROWS
+        noise = likelihoods.NormalMixture() if mixed else likelihoods.Heteroscedastic()
+        ranges = self.ranges(table.targets)
+        if self.chooses:
+            return choose(table.x, table.y, table.weight, ranges, noise)
+        walls = (stated or OPEN for stated in ranges)
+        each = [
+            within(self.likelihood or noise, low, high, (low in y, high in y))
+            for (low, high), y in zip(walls, table.y, strict=True)
+        ]
+        return Choice(together(each))
+
+    @property
+    def chooses(self) -> bool:
+        """An output bound is in the target's units, so it keeps to the plain link."""
+        return self.likelihood is None and self.output_bound is None
 
     def models(self, likelihood: Likelihood, rows: int, inputs: int, outcomes: int) -> list[Model]:
         if isinstance(self.hidden, Architecture):
@@ -115,7 +152,7 @@ class Recipe:
         if isinstance(likelihood, ForClasses):
             prior = prior.for_logits()
         outputs = likelihood.outputs(outcomes)
-        network = Network(inputs, hidden, outputs, outputs * likelihood.side_outputs)
+        network = Network(inputs, hidden, outputs, outcomes * likelihood.side_outputs)
         network = replace(network, negative_slope=self.negative_slope, linear_path=self.linear_path)
         return [
             Model(replace(network, activation=activation), prior, likelihood, self.output_bound)
@@ -165,6 +202,21 @@ def _hidden(hidden: Any) -> tuple[int, ...] | Architecture | None:
     for each in hidden:
         checks.whole("Each width in hidden", each)
     return tuple(map(int, hidden))
+
+
+def _target_range(given: Any) -> Any:
+    if isinstance(given, Mapping):
+        return {str(name): _target_range(own) for name, own in given.items()}
+    if given is None or is_auto(given):
+        return None if given else OPEN
+    if not isinstance(given, tuple | list | np.ndarray) or len(given) != 2:
+        raise ValueError(
+            "target_range must be 'auto', None or (low, high) with None for an open end, or a "
+            f"mapping from targets to those, not {given!r}."
+        )
+    low, high = (None if end == side else end for end, side in zip(given, OPEN, strict=True))
+    checks.ends("target_range's", low, high)
+    return OPEN[0] if low is None else float(low), OPEN[1] if high is None else float(high)
 
 
 def _seed(random_state: Any) -> int:

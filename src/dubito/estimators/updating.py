@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from dubito.common import notes
 from dubito.common.arrays import Floats
 from dubito.encoding import weights
 from dubito.encoding.inputs import Inputs
@@ -20,7 +21,9 @@ from dubito.estimators import fitting
 from dubito.estimators.recipe import Recipe
 from dubito.fitted.fitted import Fitted
 from dubito.inference import run
+from dubito.io.cells.text import name_rows
 from dubito.model.distributions.base import Distribution
+from dubito.model.likelihoods.guessed import Guessed
 from dubito.model.model import Member, Model
 from dubito.model.priors.base import Sparse
 from dubito.model.priors.multivariate import MultivariateGaussian
@@ -31,6 +34,7 @@ _LEAST_STAND_INS, _MOST_SPARE_STAND_INS = 512, 4000
 def update(recipe: Recipe, old: Fitted, X: Any, y: Any, sample_weight: Any) -> Fitted:
     values, likelihood = old.targets.read(y), old.posterior.likelihood
     likelihood.check(old.targets.names, values)
+    _warn_of_strays(old, values)
     schema = old.schema.widened(X)
     inputs = schema.encode(X)
     weights.check_length(len(inputs), values)
@@ -38,6 +42,7 @@ def update(recipe: Recipe, old: Fitted, X: Any, y: Any, sample_weight: Any) -> F
     seen = fingerprint(inputs.values, values)
     kept = weights.rows_that_count(values, weight)
     x, values, weight = inputs.guessed()[kept], values[:, kept], weight[:, kept]
+    weights.warn_of_scale(weight.max(axis=0))
     new = Training(schema, old.targets, x, values, weight, f"{old.fingerprint} {seen}")
 
     old_x, old_y = _stand_ins(old, np.random.default_rng(recipe.seed))
@@ -60,8 +65,25 @@ def update(recipe: Recipe, old: Fitted, X: Any, y: Any, sample_weight: Any) -> F
     merged = tuple(
         Member(_recorded(m.model), np.concatenate([next(draws) for _ in m.draws])) for m in members
     )
-    fitted = fitting.conclude(sampled._replace(members=merged), plan, both, old.posterior.units)
+    fitted = fitting.conclude(
+        sampled._replace(members=merged),
+        plan,
+        both,
+        old.posterior.units,
+        old.diagnostics.shapes,
+        recipe.chooses,
+    )
     return replace(fitted, rows=old.rows + len(x))
+
+
+def _warn_of_strays(old: Fitted, values: Floats) -> None:
+    each = old.posterior.likelihood.by_target(len(values))
+    for name, own, y in zip(old.targets.names, each, values, strict=True):
+        if isinstance(own, Guessed) and (outside := ~own.family.supports(y) & ~np.isnan(y)).any():
+            notes.warn(
+                f"The target {name!r} is {name_rows(outside, None, y)}, which the shape guessed at "
+                "the first fit rules out, so the update learns nothing there. Fit anew on all rows."
+            )
 
 
 def _recorded(model: Model) -> Model:

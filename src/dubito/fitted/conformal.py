@@ -11,21 +11,30 @@ import numpy as np
 
 from dubito.common.arrays import Floats
 from dubito.fitted.predictive import Predictive
+from dubito.model.distributions.base import Support
 
 
-def _spreads(distribution: Predictive, discrete: bool) -> tuple[Floats, Floats, Floats]:
+def _spreads(distribution: Predictive, supports: list[Support]) -> tuple[Floats, Floats, Floats]:
+    """Where a point mass holds the median and a side's quantile, the sd stands in for that side."""
     lower, median, upper = np.moveaxis(distribution.quantile([0.05, 0.5, 0.95]), -1, 0)
-    least = 0.5 if discrete else np.finfo(float).tiny
-    return median, np.maximum(median - lower, least), np.maximum(upper - median, least)
+    whole, bounded = np.transpose([(own.whole, own != Support()) for own in supports])
+    least = np.where(whole, 0.5, np.finfo(float).tiny)
+    stand_in = np.maximum(distribution.std * (bounded & ~whole), least)
+    below, above = (
+        np.where(d > 0, np.maximum(d, least), stand_in) for d in (median - lower, upper - median)
+    )
+    return median, below, above
 
 
-def scores(distribution: Predictive, y: Floats, discrete: bool) -> Floats:
+def scores(distribution: Predictive, y: Floats, supports: list[Support]) -> Floats:
     """(rows, targets), sorted down each column, with missing ones last. `y` is (targets, rows)."""
-    median, below, above = (part.reshape(y.T.shape) for part in _spreads(distribution, discrete))
+    median, below, above = (part.reshape(y.T.shape) for part in _spreads(distribution, supports))
     return np.sort(np.maximum((median - y.T) / below, (y.T - median) / above), axis=0)
 
 
-def interval(distribution: Predictive, known: Floats, level: float, discrete: bool) -> Floats:
+def interval(
+    distribution: Predictive, known: Floats, level: float, supports: list[Support]
+) -> Floats:
     counts = np.sum(~np.isnan(known), axis=0)
     needed = math.ceil(level / (1 - level) - 1e-9)
     if counts.min() < needed:
@@ -35,8 +44,11 @@ def interval(distribution: Predictive, known: Floats, level: float, discrete: bo
         )
     ranks = np.ceil((counts + 1) * level - 1e-9).astype(int)
     factor = known[ranks - 1, np.arange(len(ranks))]
-    median, below, above = _spreads(distribution, discrete)
+    median, below, above = _spreads(distribution, supports)
     lower, upper = median - factor * below, median + factor * above
-    if discrete:
-        lower, upper = np.maximum(np.ceil(lower - 1e-9), 0), np.floor(upper + 1e-9)
-    return np.stack([lower, upper], axis=-1)
+    low, high, whole = np.transpose([own[:3] for own in supports])
+    ends = (
+        np.where(whole, np.ceil(lower - 1e-9), lower),
+        np.where(whole, np.floor(upper + 1e-9), upper),
+    )
+    return np.stack([np.clip(end, low, high) for end in ends], axis=-1)

@@ -29,6 +29,11 @@ class Observed(NamedTuple):
     in_training: bool  # whether they are all of the training rows
     seen: bool  # whether they are that, or the table of the first fit or of an update
 
+    def take(self, rows: Ints) -> "Observed":
+        return self._replace(
+            positions=self.positions[rows], inputs=self.inputs[rows], y=self.y[:, rows]
+        )
+
 
 @dataclass(frozen=True)
 class Fitted:
@@ -57,8 +62,9 @@ class Fitted:
         """Central intervals for new observations; split-conformal ones, once calibrated."""
         if self.conformal_scores is None:
             return distribution.quantile([(1 - level) / 2, (1 + level) / 2])
-        discrete = self.posterior.likelihood.discrete
-        return conformal.interval(distribution, self.conformal_scores, level, discrete)
+        return conformal.interval(
+            distribution, self.conformal_scores, level, self.posterior.supports
+        )
 
     def observe(self, X: Any, y: Any, new_classes: bool = False) -> Observed:
         inputs, values = self.schema.encode(X), self.targets.read(y)
@@ -70,14 +76,23 @@ class Fitted:
         in_training, seen = mark == self.fingerprint, mark in self.tables
         return Observed(rows, inputs[rows], values[:, rows], in_training, seen)
 
+    def left_out(self, X: Any, observed: Observed) -> Observed:
+        """The same rows; but if they were trained on, no feature knows its own row's target."""
+        if not (observed.in_training and self.schema.learns_from_targets):
+            return observed
+        frame = self.schema.select(X).iloc[observed.positions].reset_index(drop=True)
+        values = self.schema.as_in_training(frame, self.targets.summary(observed.y))
+        return observed._replace(inputs=replace(observed.inputs, values=values))
+
     def calibrated(self, observed: Observed) -> "Fitted":
         if observed.seen:
             raise ValueError(
                 "The model was fitted on these rows, so they would give no guarantee. "
                 "Calibrate on rows that were held out."
             )
-        discrete = self.posterior.likelihood.discrete
-        scores = conformal.scores(self.predictive(observed.inputs), observed.y, discrete)
+        scores = conformal.scores(
+            self.predictive(observed.inputs), observed.y, self.posterior.supports
+        )
         return replace(self, conformal_scores=scores)
 
 

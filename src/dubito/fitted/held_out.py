@@ -10,61 +10,63 @@ import pandas as pd
 from scipy.special import logsumexp
 
 from dubito.common import checks, notes
-from dubito.common.arrays import Floats
-from dubito.encoding.columns.category import Category
+from dubito.common.arrays import Floats, Mask
 from dubito.fitted.fitted import Fitted, Observed
 from dubito.fitted.posterior import log_likelihoods
-from dubito.fitted.psis import RELIABLE_K, smoothed_log_weights
+from dubito.fitted.psis import reliable_k, smoothed_log_weights
+from dubito.inference.convergence import LEAST_DRAWS, ess
+
+_SEED = 902_718_281  # unlike any that made a simulated table, whose rows the PIT would then follow
 
 
 class HeldOut(NamedTuple):
     log_density: Floats  # (rows,)
     pareto_k: Floats  # (rows,); 0 for rows that were not in training
+    unreliable: Mask
     mean: Floats  # (targets or classes, rows)
-    pit: Floats  # (targets, rows): the predictive CDF at the observation; empty for classes
+    limits: Floats  # (2, targets, rows): the predictive P(Y < y) and P(Y ≤ y); empty for classes
+    pit: Floats  # (targets, rows): drawn between those limits
 
 
 def caveats(fitted: Fitted, observed: Observed) -> list[str]:
     """Why the scores of these rows may be too kind, Pareto k aside."""
     if not observed.in_training:
         return ["An updated model has seen these rows, so its scores flatter it."] * observed.seen
-    encoded = [c.name for c in fitted.schema.used if isinstance(c, Category) and c.effects]
-    found = [
-        f"The many categories of {checks.listing(encoded)} are encoded with each row's own target, "
-        "so leave-one-out flatters the model. Use held-out rows or `dubito cv`."
-    ] * bool(encoded)
-    if not np.isclose(fitted.weight, fitted.rows):
-        found.append("Leave-one-out takes each row's weight as 1, and the fit had other weights.")
-    return found
+    weighted = not np.isclose(fitted.weight, fitted.rows)
+    return ["Leave-one-out takes each row's weight as 1, and the fit had other weights."] * weighted
 
 
 def held_out(fitted: Fitted, observed: Observed, name: str = "the model") -> HeldOut:
-    posterior = fitted.posterior
+    posterior, draws = fitted.posterior, fitted.diagnostics.draws
     for caveat in caveats(fitted, observed):
         notes.warn(caveat, notes.FlatteringScore)
 
     def of_block(each: Any, rows: slice) -> Floats:
         y = observed.y[:, rows]
         log_likelihood = log_likelihoods(each, y).sum(axis=1)
+        log_weights = np.full(log_likelihood.shape, -np.log(posterior.size))
+        k: Floats = np.zeros(y.shape[1])
         if observed.in_training:
-            log_weights, k = smoothed_log_weights(-log_likelihood)
-        else:
-            log_weights = np.full(log_likelihood.shape, -np.log(posterior.size))
-            k = np.zeros(y.shape[1])
-        parts = each.mean(), each.mid_cdf(np.nan_to_num(y))
+            by_chain = log_likelihood.reshape(-1, draws, y.shape[1])
+            efficiency = ess(by_chain) / posterior.size if draws >= LEAST_DRAWS else 1.0
+            log_weights, k = smoothed_log_weights(-log_likelihood, efficiency)
+        parts = each.mean(), *each.cdf_limits(np.nan_to_num(y))
         means = [np.sum(np.exp(log_weights)[:, None] * part, axis=0) for part in parts]
         return np.vstack([logsumexp(log_weights + log_likelihood, axis=0), k, *means])
 
-    joined = posterior.map_rows(of_block, observed.inputs)
-    split = 2 + len(fitted.targets.outcomes)
-    if unreliable := int(np.sum(joined[1] > RELIABLE_K)):
+    log_density, k, *rest = posterior.map_rows(of_block, observed.inputs)
+    mean, limits = np.split(np.array(rest), [len(fitted.targets.outcomes)])
+    before, after = limits = limits.reshape(2, -1, len(k))
+    pit = before + (after - before) * np.random.default_rng(_SEED).random(before.shape)
+    most = reliable_k(posterior.size)
+    if (unreliable := observed.in_training & (k > most)).any():
         notes.warn(
-            f"Leave-one-out is unreliable for {checks.counted(unreliable, 'row')} of "
-            f"{joined.shape[1]:,} in {name} (Pareto k above {RELIABLE_K}), and flatters it there. "
+            f"Leave-one-out is unreliable for {checks.counted(int(unreliable.sum()), 'row')} of "
+            f"{len(k):,} in {name} (Pareto k above {most:.2f}), and flatters it there. "
             "If they are many, use held-out rows or `dubito cv`.",
             notes.FlatteringScore,
         )
-    return HeldOut(joined[0], joined[1], joined[2:split], joined[split:])
+    return HeldOut(log_density, k, unreliable, mean, limits, pit)
 
 
 def table(fitted: Fitted, observed: Observed) -> pd.DataFrame:

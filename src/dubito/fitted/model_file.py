@@ -11,6 +11,7 @@ from dubito.common.specs import Registry, Spec, to_json, tupled
 from dubito.common.version import VERSION as RELEASE
 from dubito.encoding.collinear import Collinear
 from dubito.encoding.footprint import Footprint
+from dubito.encoding.relations import Relations
 from dubito.encoding.schema import COLUMNS, Schema
 from dubito.encoding.targets import ClassTarget, Targets
 from dubito.fitted import labels
@@ -24,7 +25,7 @@ from dubito.model.network import Network
 from dubito.model.units import Units
 from dubito.registries import ARCHITECTURES, LIKELIHOODS, PRIORS, SAMPLERS
 
-VERSION = 1
+VERSION = 2
 _SUMMARIES = ("relevance", "trace", "conformal_scores")
 _SPEC_ARGUMENTS: dict[str, Registry[Any]] = {
     "hidden": ARCHITECTURES,
@@ -59,7 +60,14 @@ def save(path: PathLike, arguments: dict[str, Any], fitted: Fitted) -> None:
     }
     arrays = {f"draws/{index}": member.draws for index, member in enumerate(posterior.members)}
     arrays |= {name: value for name in _SUMMARIES if (value := getattr(fitted, name)) is not None}
-    groups: Any = posterior.units, fitted.footprint, fitted.widths, fitted.schema.collinear
+    schema = fitted.schema
+    groups: Any = (
+        posterior.units,
+        fitted.footprint,
+        fitted.widths,
+        schema.collinear,
+        schema.relations,
+    )
     for group in filter(None, groups):
         own = {name: value for name, value in group._asdict().items() if np.ndim(value)}
         arrays |= {f"{type(group).__name__.lower()}/{name}": own[name] for name in own}
@@ -94,7 +102,7 @@ def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
         diagnostics["width"] = WidthMixing(**diagnostics["width"])
     columns = tuple(map(COLUMNS.from_json, header["columns"]))
     fitted = Fitted(
-        Schema(columns, header["named_columns"], group(Collinear)),
+        Schema(columns, header["named_columns"], group(Collinear), group(Relations)),
         (Targets if classes is None else ClassTarget)(names, header["flat_target"], classes),
         Posterior(members, group(Units)),
         Diagnostics(**diagnostics),
@@ -113,6 +121,8 @@ def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
     }
     if kinds := arguments.get("column_kinds"):
         arguments["column_kinds"] = dict(kinds)
+    if isinstance(ranges := arguments.get("target_range"), dict):
+        arguments["target_range"] = {name: tupled(own) for name, own in ranges.items()}
     return Saved(arguments, fitted)
 
 

@@ -1,5 +1,6 @@
 """The equal mixture of the draws' distributions: its moments, quantiles and scores."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -36,6 +37,9 @@ class Pool:
     def cdf(self, y: Floats) -> Floats:
         return np.asarray(self.each.cdf(y).mean(axis=0))
 
+    def cdf_limits(self, y: Floats) -> Floats:
+        return np.stack([limit.mean(axis=0) for limit in self.each.cdf_limits(y)])
+
     def log_density(self, y: Floats) -> Floats:
         logs = self.each.log_density(y)
         return np.asarray(logsumexp(logs, axis=0) - np.log(len(logs)))
@@ -44,15 +48,29 @@ class Pool:
         """Bounds on a quantile, by Cantelli's inequality."""
         mean, sd = self.moments[0], self.sd
         low = np.maximum(mean - sd * np.sqrt((1 - q) / q), self.each.support.low)
-        return low, mean + sd * np.sqrt(q / (1 - q))
+        return low, np.minimum(mean + sd * np.sqrt(q / (1 - q)), self.each.support.high)
+
+    def _guess(self, q: float, low: Floats, high: Floats) -> Floats:
+        """A normal's quantile; near a lower end, a log-normal's."""
+        mean, end = self.moments[0], self.each.support.low
+        guess = mean + self.sd * ndtri(q)
+        if np.isfinite(end):
+            above = np.maximum(mean - end, 1e-300)
+            log_variance = 2 * np.log(np.hypot(above, self.sd) / above)
+            guess = end + above * np.exp(log_variance**0.5 * ndtri(q) - log_variance / 2)
+        return np.where((low < guess) & (guess < high), guess, (low + high) / 2)
 
     def quantile(self, q: float) -> Floats:
         """Solve CDF = q by Newton's method on the probit scale, inside a shrinking bracket."""
         low, high = self._bracket(q)
-        x = np.clip(self.moments[0] + self.sd * ndtri(q), low, high)
+        x = self._guess(q, low, high)
         each = self.each
         active = np.arange(x.shape[-1])
         settled = np.zeros(x.shape, bool)
+        for atom in each.support.atoms:
+            before, after = self.cdf_limits(np.full((1, 1), atom))
+            on_it = (before < q) & (q <= after)
+            x, settled = np.where(on_it, atom, x), settled | on_it
         for iteration in range(_MOST_ITERATIONS):
             at = x[:, active]
             cdf, density = each.cdf(at).mean(axis=0), each.density(at).mean(axis=0)
@@ -79,14 +97,19 @@ class Pool:
 
         The closed form for normal mixtures costs the square of the draws. The substitution
         x = median + s · sinh(t) resolves the peak and the tails alike, and the panels end at the
-        jump.
+        jumps.
         """
         lower, upper = self.quantile(0.25), self.quantile(0.75)
         center, s = (lower + upper) / 2, np.where(upper > lower, upper - lower, self.sd)
         reach = np.arcsinh(np.clip(40 * self.sd / s, 10, 1e9))
         jump = np.arcsinh((y - center) / s)
         inside = np.clip(jump, -reach, reach)
-        edges = np.sort([-reach, -np.ones_like(s), inside, np.ones_like(s), reach], axis=0)
+        low, high, _, atoms = self.each.support
+        kinks = {*atoms, *filter(np.isfinite, (low, high))}
+        kinks_at = (np.clip(np.arcsinh((kink - center) / s), -reach, reach) for kink in kinks)
+        edges = np.sort(
+            [-reach, -np.ones_like(s), inside, np.ones_like(s), reach, *kinks_at], axis=0
+        )
         total = s * np.abs(np.sinh(jump) - np.sinh(inside))
         for start, end in pairwise(edges):
             half = (end - start) / 2
@@ -102,34 +125,56 @@ class CountPool(Pool):
     """On the whole numbers."""
 
     def quantile(self, q: float) -> Floats:
-        """The least count whose CDF reaches q, by bisection."""
+        """The least whole number whose CDF reaches q, by Newton's method inside a bracket."""
         low, high = self._bracket(q)
-        low, high = np.floor(low) - 1, np.ceil(high)
-        while True:
-            middle = np.floor((low + high) / 2)
-            open_ended = (low < middle) & (middle < high)
-            if not open_ended.any():
-                return high
-            reached = self.cdf(middle) >= q
-            low = np.where(open_ended & ~reached, middle, low)
-            high = np.where(open_ended & reached, middle, high)
+        low, high, x = np.floor(low) - 1, np.ceil(high), np.round(self._guess(q, low, high))
+        each, active = self.each, np.arange(x.shape[-1])
+        for iteration in range(_MOST_ITERATIONS):
+            before, after = Pool(each).cdf_limits(at := x[:, active])
+            above = np.where(before >= q, at - 1, np.where(after >= q, at, high[:, active]))
+            below = np.where(after < q, at, np.where(before < q, at - 1, low[:, active]))
+            below = np.minimum(below, above - 1)
+            low[:, active], high[:, active] = below, above
+            with np.errstate(all="ignore"):
+                newton = at + np.ceil((ndtri(q) - ndtri(after)) / (ndtri(after) - ndtri(before)))
+            inside = (below < newton) & (newton <= above) & (newton != at) & (iteration % 4 != 3)
+            x[:, active] = np.where(inside, newton, np.ceil((below + above) / 2))
+            unsettled = np.asarray(np.any((above - below > 1) & (x[:, active] != at), axis=0))
+            if not unsettled.any():
+                break
+            active, each = active[unsettled], each.of_rows(unsettled)
+        return high + 0.0
 
     def crps(self, y: Floats) -> Floats:
         """Summed count by count where there are few; a wide distribution is nearly continuous."""
-        reach = np.max(self.moments[0] + 15 * self.sd + 10, axis=0)
-        few = reach < _MOST_TERMS
-        scores = np.empty(y.shape)
+        (low, high, _, _), reach = self.each.support, 15 * self.sd + 10
+        first = np.full(y.shape, low) if np.isfinite(low) else np.floor(self.moments[0] - reach)
+        terms = np.max(np.minimum(self.moments[0] + reach, high + 1) - first, axis=0)
+        few, scores = terms < _MOST_TERMS, np.empty(y.shape)
         if not few.all():
             scores[:, ~few] = Pool.crps(CountPool(self.each.of_rows(~few)), y[:, ~few])
         if few.any():
-            scores[:, few] = _summed_crps(self.each.of_rows(few), y[:, few], int(reach[few].max()))
+            masses = self.each.of_rows(few).masses(first[:, few])
+            scores[:, few] = _summed_crps(masses, (y - first)[:, few], int(terms[few].max()))
         return scores
 
 
-def _summed_crps(each: Numeric, y: Floats, terms: int) -> Floats:
+def _summed_crps(masses: Iterator[Floats], y: Floats, terms: int) -> Floats:
+    """With the masses, and y, counted from 0."""
     cdf, total = np.zeros(y.shape), np.maximum(y - terms, 0) + np.maximum(-y, 0)
-    for count in range(terms):
-        cdf += each.density(np.full((1, 1), count)).mean(axis=0)
-        below = np.clip(y - count, 0, 1)  # how much of [count, count + 1) lies below y
+    for value, mass in zip(range(terms), masses, strict=False):
+        cdf += mass.mean(axis=0)
+        below = np.clip(y - value, 0, 1)  # how much of [value, value + 1) lies below y
         total += below * cdf**2 + (1 - below) * (1 - cdf) ** 2
     return total
+
+
+def share_below(before: Floats, after: Floats, level: Floats | float) -> Floats:
+    """The chance that a randomised PIT, uniform between the CDF's limits, is below the level."""
+    return np.clip((level - before) / np.maximum(after - before, 1e-300), 0, 1)
+
+
+def share_inside(limits: Floats, level: float) -> Floats:
+    """The same for a central interval. A row on a point mass may count in part."""
+    before, after = limits
+    return share_below(before, after, (1 + level) / 2) - share_below(before, after, (1 - level) / 2)

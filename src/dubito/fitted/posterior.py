@@ -14,7 +14,7 @@ import numpy as np
 from dubito.common.arrays import Floats
 from dubito.common.workers import worker_count
 from dubito.encoding.inputs import Inputs
-from dubito.model.distributions.base import Distribution
+from dubito.model.distributions.base import Distribution, Support
 from dubito.model.likelihoods.base import Likelihood, Outputs
 from dubito.model.model import Member
 from dubito.model.shapes import Cells, PerRow
@@ -35,6 +35,11 @@ class Posterior:
     @property
     def likelihood(self) -> Likelihood:
         return self.members[0].model.likelihood
+
+    @property
+    def supports(self) -> list[Support]:
+        """Of each target."""
+        return [own.support for own in self.likelihood.by_target(len(self.units.center))]
 
     @property
     def size(self) -> int:
@@ -71,7 +76,8 @@ class Posterior:
             for first in range(0, len(flat), step):
                 some = flat[first : first + step].astype(float)
                 x = inputs.for_draws(np.arange(done, done + len(some)))
-                yield model.outputs(model.unpack(some), x, {}, self.units)[:3]
+                weights, noise = model.unpack(some)
+                yield model.outputs(model.network.paths(weights, x), noise, {}, self.units)[:3]
                 done += len(some)
 
     def map_rows(self, function: Callable[[Any, slice], Floats], inputs: Inputs) -> Floats:

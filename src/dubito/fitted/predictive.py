@@ -11,6 +11,7 @@ from dubito.common import checks
 from dubito.common.arrays import Floats
 from dubito.fitted.pool import CountPool, Pool
 from dubito.fitted.posterior import OnRows
+from dubito.model.distributions.base import Numeric
 
 
 class Predictive(OnRows):
@@ -64,10 +65,10 @@ class Predictive(OnRows):
         """New observations. Each of the `size` sets comes from one network on all rows."""
         checks.whole("size", size)
         rng = np.random.default_rng(random_state)
-        draws, seed = rng.integers(self._posterior.size, size=size), rng.integers(2**63)
+        draws, seed = rng.integers(self._posterior.size, size=size), int(rng.integers(2**63))
         return self._map(
-            lambda pool, rows: pool.each.of_draws(draws).sample(
-                np.random.default_rng([seed, rows.start])
+            lambda pool, at: pool.each.of_draws(draws).sample(
+                np.random.default_rng([seed, at[1].start, at[0].start or 0])
             )
         )
 
@@ -83,11 +84,20 @@ class Predictive(OnRows):
     def _moments(self) -> Floats:
         return self._map(lambda pool, _: pool.moments)
 
-    def _map(self, function: Callable[[Pool, slice], Floats]) -> Floats:
-        joined = self._posterior.map_rows(
-            lambda each, rows: function((CountPool if each.support.whole else Pool)(each), rows),
-            self._inputs,
-        )
+    def _cdf_limits(self, y: ArrayLike) -> Floats:
+        return self._at(Pool.cdf_limits, y)
+
+    def _map(self, function: Callable[[Pool, tuple[slice, slice]], Floats]) -> Floats:
+        """The function also gets the targets and the rows that its pool is for."""
+
+        def of_block(each: Numeric, rows: slice) -> Floats:
+            parts = [
+                function((CountPool if part.support.whole else Pool)(part), (targets, rows))
+                for part, targets in each.by_target()
+            ]
+            return np.concatenate(parts, axis=-2)
+
+        joined = self._posterior.map_rows(of_block, self._inputs)
         return joined[..., 0, :] if self._flat else joined.swapaxes(-1, -2)
 
     def _at(self, function: Callable[[Pool, Floats], Floats], y: ArrayLike) -> Floats:
@@ -102,4 +112,4 @@ class Predictive(OnRows):
             raise ValueError(f"y must have shape {expected}, not {np.shape(y)}.") from None
         if np.isnan(values).any():
             raise ValueError("y has missing values. Leave those rows out: they cannot be scored.")
-        return self._map(lambda pool, rows: function(pool, values[:, rows]))
+        return self._map(lambda pool, at: function(pool, values[at]))

@@ -8,13 +8,30 @@ from scipy.special import log_softmax, softmax
 
 from dubito.common.arrays import Floats
 
-RELIABLE_K = 0.7
+
+def reliable_k(draws: int) -> float:
+    """The largest Pareto k at which so many draws still give a sound estimate."""
+    return float(min(1 - 1 / np.log10(max(draws, 2)), 0.7))
 
 
-def smoothed_log_weights(log_ratios: Floats) -> tuple[Floats, Floats]:
-    """From (draws, rows), return normalised log weights and each row's Pareto shape k."""
-    draws = len(log_ratios)
-    tail = int(np.ceil(min(draws / 5, 3 * draws**0.5)))
+def smoothed_log_weights(
+    log_ratios: Floats, efficiency: Floats | float = 1.0
+) -> tuple[Floats, Floats]:
+    """From (draws, rows), return normalised log weights and each row's Pareto shape k.
+
+    `efficiency` is each row's effective sample size over the draws. Less takes a longer tail.
+    """
+    draws, rows = log_ratios.shape
+    tails = np.broadcast_to(np.ceil(np.minimum(draws / 5, 3 * np.sqrt(draws / efficiency))), rows)
+    weights, k = np.empty((draws, rows)), np.empty(rows)
+    for tail in np.unique(tails):
+        weights[:, tails == tail], k[tails == tail] = _smoothed(
+            log_ratios[:, tails == tail], int(tail)
+        )
+    return weights, k
+
+
+def _smoothed(log_ratios: Floats, tail: int) -> tuple[Floats, Floats]:
     shifted = log_ratios - log_ratios.max(axis=0)
     if tail < 5:
         return log_softmax(shifted, axis=0), np.full(shifted.shape[1], np.inf)

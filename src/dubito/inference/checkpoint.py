@@ -38,8 +38,8 @@ class Checkpoint:
         ]
         settings = to_json([models, plan.sampler.identity(), plan.schedule[:-1], plan.chains])
         self.identity = {
-            "data": digest.hexdigest(),
             "settings": hashlib.sha256(json.dumps(settings).encode()).hexdigest(),
+            "data": digest.hexdigest(),
             "devices": batched,
             "code": RELEASE,
         }
@@ -55,8 +55,8 @@ class Checkpoint:
         if differing or header["seed"] != self.plan.seed:
             raise ValueError(
                 f"The checkpoint {self.path} belongs to a run with other "
-                f"{(differing or ['settings (its seed)'])[0]}. Repeat that run's call exactly, or "
-                "remove the file, or name another."
+                f"{' and other '.join(differing or ['settings (its seed)'])}. Repeat that run's "
+                "call exactly, or remove the file, or name another."
             )
         run = Run.begin(self.plan, self.batched)
         for index, (warmed, transitions) in enumerate(header["progress"]):

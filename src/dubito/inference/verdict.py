@@ -6,7 +6,7 @@ rests instead on whether the pooled predictions would change on another run.
 
 import textwrap
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -41,7 +41,7 @@ class Traces(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Diagnostics:
-    """How sampling went. `docs/diagnostics.md` explains each figure."""
+    """How sampling went, and whether the model suits the data. See `docs/diagnostics.md`."""
 
     warnings: list[str]
     rhat: float
@@ -55,6 +55,8 @@ class Diagnostics:
     networks: list[str]
     draws: int
     width: WidthMixing | None = None  # if the width was sampled
+    shapes: list[str] = field(default_factory=list)  # what each numeric target was taken to be
+    misfits: list[str] = field(default_factory=list)  # the warnings that are about the model
 
     @property
     def ok(self) -> bool:
@@ -85,7 +87,8 @@ class Diagnostics:
             textwrap.fill(text, 88, initial_indent="  - ", subsequent_indent="    ")
             for text in self.warnings
         ]
-        return "\n".join([verdict, *problems, *(f"  {k:<16}{v}" for k, v in rows.items())])
+        lines = [*(("target", shape) for shape in self.shapes), *rows.items()]
+        return "\n".join([verdict, *problems, *(f"  {name:<16}{text}" for name, text in lines)])
 
 
 def judge(traces: Traces) -> Diagnostics:

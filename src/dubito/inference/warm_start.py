@@ -16,9 +16,10 @@ from jax import Array
 
 from dubito.common.arrays import Tensor
 from dubito.model.batches import Batches
+from dubito.model.likelihoods.base import Likelihood, Outputs
 from dubito.model.model import Data, Model, Parameters
-from dubito.model.rows import Rows, sum_over_blocks
-from dubito.model.shapes import Position, Scalar
+from dubito.model.rows import Rows
+from dubito.model.shapes import Cells, Position, Scalar
 from dubito.model.units import Units
 
 _LEARNING_RATE = 0.03
@@ -97,20 +98,26 @@ def _split(model: Model, point: Array) -> tuple[Array, Array]:
 
 
 def _objective(model: Model, point: Array, held_out: Array, data: Data, progress: Scalar) -> Scalar:
-    def of_block(parameters: Parameters, block: Rows, units: Units) -> Scalar:
-        outputs = model.outputs(parameters, block.x, block.fields, units)
-
-        def total(rows: Array | float, **fixed: Any) -> Scalar:
-            given = outputs._replace(**jax.lax.stop_gradient(fixed))
-            log_density = model.likelihood.warm_distribution(given, units).log_density(block.y)
-            return jnp.sum(rows * block.weight * log_density)
-
-        if not parameters.noise.size:
-            return total(1.0)
-        held = jnp.arange(block.y.shape[-1]) % _HELD_OUT_EVERY == held_out
-        return total(~held, parameters=parameters.noise) + total(held, values=outputs.values)
-
     flat, noise = _split(model, point)
     weights, log_prior = model.prior.warm(model.network, flat, progress)
-    log_likelihood = sum_over_blocks(of_block, Parameters(weights, noise), *data)
-    return log_prior + model.noise_log_prior(noise) + log_likelihood
+    rows = data.rows
+    held = jnp.arange(rows.x.shape[-1]) % _HELD_OUT_EVERY == held_out
+    rows = rows._replace(
+        fields=rows.fields | {"held": 1.0 * jnp.broadcast_to(held, rows.x[:, :1].shape)}
+    )
+    fit = model.total(_fit_of_rows, Parameters(weights, noise), data._replace(rows=rows))
+    return log_prior + model.noise_log_prior(noise) + fit
+
+
+def _fit_of_rows(likelihood: Likelihood, outputs: Outputs, block: Rows, units: Units) -> Cells:
+    def log_density(**fixed: Any) -> Cells:
+        given = outputs._replace(**jax.lax.stop_gradient(fixed))
+        return block.weight * likelihood.warm_distribution(given, units).log_density(block.y)
+
+    if not outputs.parameters.size:
+        return log_density()
+    of_weights, of_noise = (
+        log_density(parameters=outputs.parameters),
+        log_density(values=outputs.values),
+    )
+    return jnp.where(block.fields["held"] > 0, of_noise, of_weights)

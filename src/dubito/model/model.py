@@ -1,10 +1,10 @@
 """A network, a prior and a likelihood make a log density."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
@@ -17,7 +17,7 @@ from dubito.model.likelihoods.base import Likelihood, Outputs
 from dubito.model.network import Network, Weights
 from dubito.model.priors.base import Prior
 from dubito.model.rows import Rows, sum_over_blocks
-from dubito.model.shapes import Draws, Features, Position, Scalar
+from dubito.model.shapes import Cells, Draws, Position, Scalar
 from dubito.model.units import Units
 
 # Isokinetic dynamics needs three dimensions, so smaller models get idle N(0, 1) coordinates.
@@ -56,7 +56,7 @@ class Model:
 
     @property
     def noise_shape(self) -> tuple[int, int]:
-        return self.network.outputs, self.likelihood.parameter_count
+        return self.network.outputs // self.likelihood.main_outputs, self.likelihood.parameter_count
 
     @property
     def draw_size(self) -> int:
@@ -77,7 +77,7 @@ class Model:
         return jnp.concatenate([self.prior.flat(self.network, own), noise.ravel()])
 
     def draw_from_prior(self, rng: np.random.Generator, size: int) -> Floats:
-        noise = self.likelihood.draw_parameters(rng, (size, self.network.outputs))
+        noise = self.likelihood.draw_parameters(rng, (size, self.noise_shape[0]))
         return np.hstack([self.prior.draw(self.network, rng, size), noise.reshape(size, -1)])
 
     def unpack(self, draws: Tensor) -> Parameters:
@@ -86,15 +86,32 @@ class Model:
         return Parameters(self.network.unflatten(draws), noise)
 
     def outputs(
-        self, parameters: Parameters, x: Features, fields: Mapping[str, Tensor], units: Units
+        self, paths: tuple[Cells, ...], noise: Tensor, fields: Mapping[str, Tensor], units: Units
     ) -> Outputs:
-        if self.fused is None:
-            values, side = self.network(parameters.weights, x)
-        else:
-            values, side = passes.evaluate(self.network, self.fused, parameters.weights, x)
+        values, side = self.network.join(paths)
         if self.output_bound is not None:
             values = self.likelihood.clip(values, self.output_bound, units)
-        return Outputs(values, side, parameters.noise, fields)
+        return Outputs(values, side, noise, fields)
+
+    def total(self, of_rows: "OfRows", parameters: Parameters, data: Data) -> Scalar:
+        """The sum over all rows of a function, such as `log_likelihood`."""
+
+        def summed(given: Any) -> Scalar:
+            paths, noise, block, units = given
+            outputs = self.outputs(paths, noise, block.fields, units)
+            return jnp.sum(of_rows(self.likelihood, outputs, block, units))
+
+        def of_block(parameters: Parameters, block: Rows, units: Units) -> Scalar:
+            rest = parameters.noise, block._replace(x=None), units
+            if self.fused is None:
+                return summed((self.network.paths(parameters.weights, block.x), *rest))
+            from dubito.model.fused import rowwise
+
+            paths = passes.evaluate(self.network, self.fused, parameters.weights, block.x)
+            key = of_rows, self.likelihood, self.output_bound, self.network.outputs
+            return rowwise.summed(summed, key, rowwise.Operands(paths, *rest))
+
+        return sum_over_blocks(of_block, parameters, *data)
 
     def noise_log_prior(self, noise: Array) -> Scalar:
         if not self.noise_prior:
@@ -104,16 +121,17 @@ class Model:
 
     def log_density(self, position: Position, data: Data) -> Scalar:
         """The unnormalised log posterior."""
-
-        def of_block(parameters: Parameters, block: Rows, units: Units) -> Scalar:
-            outputs = self.outputs(parameters, block.x, block.fields, units)
-            distribution = self.likelihood.distribution(outputs, units)
-            return jnp.sum(block.weight * distribution.log_density(block.y))
-
         own, noise, idle = self._split(position)
         parameters = Parameters(self.prior.weights(self.network, own), noise)
         log_prior = self.prior.log_prob(self.network, own) + self.noise_log_prior(noise)
-        return log_prior - 0.5 * jnp.sum(idle**2) + sum_over_blocks(of_block, parameters, *data)
+        return log_prior - 0.5 * jnp.sum(idle**2) + self.total(log_likelihood, parameters, data)
+
+
+OfRows: TypeAlias = Callable[[Likelihood, Outputs, Rows, Units], Cells]
+
+
+def log_likelihood(likelihood: Likelihood, outputs: Outputs, block: Rows, units: Units) -> Cells:
+    return block.weight * likelihood.distribution(outputs, units).log_density(block.y)
 
 
 class Member(NamedTuple):

@@ -107,13 +107,20 @@ class Network:
 
     def __call__(self, weights: Weights, x: Features) -> tuple[Cells, Cells]:
         """The outputs and the side outputs."""
+        return self.join(self.paths(weights, x))
+
+    def join(self, paths: tuple[Cells, ...]) -> tuple[Cells, Cells]:
+        last, *line = paths
+        return sum(line, last[..., : self.outputs, :]), last[..., self.outputs :, :]
+
+    def paths(self, weights: Weights, x: Features) -> tuple[Cells, ...]:
+        """What the last layer gives, and the linear path if there is one."""
         activate = ACTIVATIONS[self.activation]
         h = x
         for matrix, bias in zip(weights.matrices[:-1], weights.biases[:-1], strict=True):
             h = activate(matrix @ h + bias[..., None], self.negative_slope)
         last = weights.matrices[-1] @ h + weights.biases[-1][..., None]
-        outputs, side = last[..., : self.outputs, :], last[..., self.outputs :, :]
-        return (outputs + weights.linear @ x if self.linear_path else outputs), side
+        return (last, weights.linear @ x) if self.linear_path else (last,)
 
     def describe(self) -> str:
         if not self.hidden:

@@ -1,7 +1,9 @@
 """How the network's outputs relate to the targets."""
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from dubito.common.arrays import Floats
@@ -16,7 +18,7 @@ class Units(NamedTuple):
 
     `spread` is the standard deviation of that, and `rounding` that of its rounding error, both in
     the network's units. Sampling shifts and scales the targets to suit float32; a value v in the
-    user's units is then zero + unit · v.
+    user's units is then zero + unit · v, and `marks` holds those that must match a target exactly.
     """
 
     center: PerTarget
@@ -25,6 +27,27 @@ class Units(NamedTuple):
     rounding: PerTarget
     zero: PerTarget = 0.0
     unit: PerTarget = 1.0
+    marks: Mapping[float, PerTarget] = {}
+    # For a guessed shape: the target's mean and sd, and the output at which a log link ends.
+    middle: PerTarget = 0.0
+    width: PerTarget = 1.0
+    ceiling: PerTarget = np.inf
+
+    def at(self, value: float) -> PerTarget:
+        """One of a likelihood's `marks`, in these units."""
+        return self.marks.get(value, value)
+
+    def of_target(self, index: int) -> "Units":
+        return jax.tree.map(lambda part: part[index, None] if np.ndim(part) else part, self)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Units"]) -> "Units":
+        def stacked(*values: PerTarget) -> PerTarget:
+            return np.vstack([np.broadcast_to(value, (1, 1)) for value in values])
+
+        marks = {value for part in parts for value in part.marks}
+        alike = (part._replace(marks={value: part.at(value) for value in marks}) for part in parts)
+        return jax.tree.map(stacked, *alike)
 
     @classmethod
     def identity(cls, targets: int) -> "Units":
@@ -51,13 +74,13 @@ def _summarise(y: Floats, weight: Floats, standardize: bool) -> tuple[float, flo
     return center, scale, sd / scale, rounding / scale
 
 
-def _rounding_error(y: Floats, sd: float) -> float:
-    """h/√12 if the values repeat and lie a coarse step h or more apart, and otherwise 0.
-
-    A fine grid is passed over: it is as likely to be the design of an exact experiment.
-    """
+def grid_step(y: Floats) -> float:
+    """How far apart the values lie, if they repeat; otherwise 0."""
     levels = np.unique(y)
-    if len(levels) < 2 or len(levels) > len(y) / 2:
-        return 0.0
-    step = float(np.quantile(np.diff(levels), 0.25))
+    return float(np.quantile(np.diff(levels), 0.25)) if 2 <= len(levels) <= len(y) / 2 else 0.0
+
+
+def _rounding_error(y: Floats, sd: float) -> float:
+    """h/√12 on a coarse grid of step h. A fine one may be the design of an exact experiment."""
+    step = grid_step(y)
     return min(step / 12**0.5, sd / 2) if step > _COARSE_GRID * sd else 0.0

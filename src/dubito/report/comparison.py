@@ -1,6 +1,6 @@
 """Rank models of one table."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,9 +8,8 @@ import pandas as pd
 
 from dubito.common import notes
 from dubito.estimators.base import BaseBNN, fitted_of
-from dubito.fitted.fitted import Fitted, Observed
+from dubito.fitted.fitted import Fitted
 from dubito.fitted.held_out import held_out
-from dubito.fitted.psis import RELIABLE_K
 
 
 def compare(models: Mapping[str, BaseBNN], X: Any, y: Any) -> pd.DataFrame:
@@ -22,26 +21,32 @@ def compare(models: Mapping[str, BaseBNN], X: Any, y: Any) -> pd.DataFrame:
     - `elpd`, `se`: the summed log predictive density (higher is better) and its standard error;
     - `elpd_diff`, `se_diff`: the shortfall from the best model, and its paired standard error;
     - `nll`: the negative score per row;
-    - `unreliable_rows`: those with a Pareto k above 0.7;
+    - `unreliable_rows`: those with a Pareto k above min(1 - 1 / log10 draws, 0.7);
     - `method`: "leave-one-out" or "held-out".
     """
     if not isinstance(models, Mapping) or not all(isinstance(m, BaseBNN) for m in models.values()):
         raise ValueError("Give the models as a dict from a name to a fitted dubito estimator.")
-    fits = {name: fitted_of(model) for name, model in models.items()}
-    return rank(fits, {name: fitted.observe(X, y) for name, fitted in fits.items()})
+    return rank({name: fitted_of(model) for name, model in models.items()}, lambda _: (X, y))
 
 
-def rank(models: Mapping[str, Fitted], rows: Mapping[str, Observed]) -> pd.DataFrame:
+def rank(
+    models: Mapping[str, Fitted], table_for: Callable[[Fitted], tuple[Any, Any]]
+) -> pd.DataFrame:
     if len(models) < 2:
         raise ValueError("A comparison needs two or more different models.")
     described = [model.targets for model in models.values()]
     if len({(t.classes is None, len(t.names)) for t in described}) > 1:
         raise ValueError("The models do not predict the same thing. Compare models of one target.")
-    if len({model.posterior.likelihood.discrete for model in models.values()}) > 1:
+    if len({tuple(own[2:] for own in m.posterior.supports) for m in models.values()}) > 1:
         notes.warn(
-            "Some models give counts a probability, and others a density. The two compare only "
-            "where the predictive spread is well above 1."
+            "Some models give a value a probability where others give it a density. For whole "
+            "numbers the two compare where the predictive spread is well above 1, and at a point "
+            "mass they do not compare at all."
         )
+    rows = {}
+    for name, fitted in models.items():
+        X, y = table_for(fitted)
+        rows[name] = fitted.left_out(X, fitted.observe(X, y))
     if not all(each.in_training for each in rows.values()):
         notes.note(
             "Models that were not fitted on exactly this table are scored as on new rows. "
@@ -59,7 +64,7 @@ def rank(models: Mapping[str, Fitted], rows: Mapping[str, Observed]) -> pd.DataF
             "elpd_diff": gap.sum(),
             "se_diff": np.sqrt(len(own) * gap.var()),
             "nll": -own.mean(),
-            "unreliable_rows": int(np.sum(scores[name].pareto_k > RELIABLE_K)),
+            "unreliable_rows": int(scores[name].unreliable.sum()),
             "method": "leave-one-out" if rows[name].in_training else "held-out",
         }
 

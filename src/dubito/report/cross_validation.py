@@ -93,11 +93,13 @@ def _score_fold(
 def _pooled(folds: list[dict[str, Any]]) -> dict[str, Any]:
     rows = [fold["rows"] for fold in folds]
     pooled: dict[str, Any] = {}
-    for name in folds[0]:
+    for name in [name for name in folds[0] if name != "nll_of"]:
         power = 2 if name == "rmse" else 1
         pooled[name] = float(np.average([f[name] ** power for f in folds], weights=rows)) ** (
             1 / power
         )
+    if any(kinds := {fold.get("nll_of") for fold in folds}):
+        pooled["nll_of"] = "masses" if kinds == {"masses"} else "masses and densities"
     return pooled | {"rows": sum(rows)}
 
 

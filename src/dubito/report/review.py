@@ -9,6 +9,7 @@ from dubito.common import checks
 from dubito.common.arrays import Floats, Ints
 from dubito.fitted.fitted import Fitted
 from dubito.fitted.held_out import caveats, held_out
+from dubito.fitted.pool import share_inside
 
 _MOST_ROWS = 5000
 _SURPRISES = 10
@@ -21,15 +22,13 @@ class Review:
         checks.fraction("level", level)
         whole = fitted.observe(X, y)
         rows = np.sort(np.random.default_rng(0).permutation(len(whole.positions))[:_MOST_ROWS])
-        self._observed = whole._replace(
-            positions=whole.positions[rows], inputs=whole.inputs[rows], y=whole.y[:, rows]
-        )
+        self._observed = whole.take(rows)
         self.positions, _, self.y, self.in_training, _ = self._observed
         self.caveats = caveats(fitted, whole)
         self.fitted, self.level, self.table_rows = fitted, level, len(whole.positions)
         self.targets = list(fitted.targets.names)
         self.classes = [] if fitted.targets.classes is None else fitted.targets.outcomes
-        self.held_out = held_out(fitted, self._observed)
+        self.held_out = held_out(fitted, fitted.left_out(X, whole).take(rows))
 
     @cached_property
     def _distribution(self) -> Any:
@@ -46,16 +45,21 @@ class Review:
 
     def coverage(self, target: int) -> float:
         y = self.y[target]
-        if self.in_training and self.fitted.conformal_scores is None:
-            inside = np.abs(self.held_out.pit[target] - 0.5) <= self.level / 2
-        else:
-            inside = (self.interval[0, target] <= y) & (y <= self.interval[1, target])
+        if self.fitted.conformal_scores is None:
+            return float(self.covered(target, self.level))
+        inside = (self.interval[0, target] <= y) & (y <= self.interval[1, target])
         return float(inside[~np.isnan(y)].mean())
+
+    def covered(self, target: int, level: float) -> Floats:
+        """The share of the rows inside the model's own intervals, by the randomised PIT."""
+        limits = self.held_out.limits[:, target, ~np.isnan(self.y[target])]
+        return share_inside(limits, level).mean()
 
     def surprising(self, target: int) -> Ints:
         """The rows farthest into their predictive tails, or with the least probable classes."""
         if self.classes:
             return np.argsort(self.held_out.log_density)[:_SURPRISES]
-        known, pit = np.flatnonzero(~np.isnan(self.y[target])), self.held_out.pit[target]
-        order = np.lexsort((self.held_out.log_density[known], np.minimum(pit, 1 - pit)[known]))
+        known = np.flatnonzero(~np.isnan(self.y[target]))
+        before, after = self.held_out.limits[:, target]
+        order = np.lexsort((self.held_out.log_density[known], np.minimum(after, 1 - before)[known]))
         return known[order[:_SURPRISES]]

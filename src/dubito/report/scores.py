@@ -7,6 +7,7 @@ import numpy as np
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Mask
 from dubito.fitted.fitted import Fitted
+from dubito.fitted.pool import share_inside
 
 _LEAST_PROBABILITY = 1e-15
 
@@ -22,19 +23,27 @@ def score(fitted: Fitted, X: Any, y: Any, level: float = 0.9) -> dict[str, Any]:
         return class_scores(distribution.probabilities, observed.y[0])
 
     known, values = ~np.isnan(observed.y.T), np.nan_to_num(observed.y.T, nan=1.0)
-    ends = fitted.interval(distribution, level).reshape(*values.shape, 2)
+    if fitted.conformal_scores is None:
+        inside: Floats = share_inside(distribution._cdf_limits(values), level).reshape(values.shape)
+    else:
+        ends = fitted.interval(distribution, level).reshape(*values.shape, 2)
+        inside = np.where((ends[..., 0] <= values) & (values <= ends[..., 1]), 1.0, 0.0)
     cells: dict[str, Any] = {
         "nll": -distribution.log_density(values).reshape(values.shape),
         "rmse": (distribution.mean.reshape(values.shape) - values) ** 2,
         "crps": distribution.crps(values).reshape(values.shape),
-        "coverage": (ends[..., 0] <= values) & (values <= ends[..., 1]),
+        "coverage": inside,
     }
 
     def over(chosen: Mask) -> dict[str, Any]:
         means = {name: float(np.mean(cell[chosen])) for name, cell in cells.items()}
         return {"rows": int(chosen.any(axis=1).sum()), **means, "rmse": means["rmse"] ** 0.5}
 
-    scores = over(known)
+    scores, supports = over(known), fitted.posterior.supports
+    if any(own.has_masses for own in supports):
+        scores["nll_of"] = (
+            "masses" if all(own.whole for own in supports) else "masses and densities"
+        )
     if len(names := fitted.targets.names) > 1:
         masks = {name: known & (np.arange(len(names)) == i) for i, name in enumerate(names)}
         scores["targets"] = {name: over(mask) for name, mask in masks.items() if mask.any()}

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dubito.fitted.psis import RELIABLE_K
 from dubito.report.review import Review
 
 _FEW_ROWS = 20
@@ -23,12 +22,16 @@ def verdicts(review: Review) -> list[Verdict]:
         targets = np.flatnonzero(~np.isnan(review.y).all(axis=1))
         found = [check(review, int(t)) for t in targets for check in (_accuracy, _intervals)]
     diagnostics = review.fitted.diagnostics
-    if diagnostics.ok:
-        return [
-            *found,
-            Verdict(True, "Sampling worked.", "Another run would give about the same predictions."),
-        ]
-    return [*found, Verdict(False, "Sampling did not work.", " ".join(diagnostics.warnings))]
+    if diagnostics.misfits:
+        found.append(
+            Verdict(False, "The model does not suit the data.", " ".join(diagnostics.misfits))
+        )
+    if failures := [text for text in diagnostics.warnings if text not in diagnostics.misfits]:
+        return [*found, Verdict(False, "Sampling did not work.", " ".join(failures))]
+    return [
+        *found,
+        Verdict(True, "Sampling worked.", "Another run would give about the same predictions."),
+    ]
 
 
 def provenance(review: Review) -> str:
@@ -44,7 +47,7 @@ def provenance(review: Review) -> str:
         " These rows were used in training, so the verdict and the calibration are leave-one-out "
         "estimates of how the model would do without each row."
     )
-    if (share := np.mean(review.held_out.pareto_k > RELIABLE_K)) > 0.05:
+    if (share := review.held_out.unreliable.mean()) > 0.05:
         text += (
             f" That estimate is unreliable for {share:.0%} of the rows, and then too kind: "
             "confirm it on new rows, or with dubito cv."

@@ -89,7 +89,8 @@ def test_without_the_likelihood_it_is_the_prior_and_nothing_compiles(fitted):
 
     jax.monitoring.register_event_duration_secs_listener(listen)
     try:
-        model = clone(fitted).fit(X, Y, sample_weight=np.full(8, 1e-30))
+        with pytest.warns(UserWarning, match="weights sum to"):
+            model = clone(fitted).fit(X, Y, sample_weight=np.full(8, 1e-30))
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)
     assert not [event for event in events if "compile" in event]

@@ -19,6 +19,8 @@ ENOUGH_MISSING = 10
 class Encoded(NamedTuple):
     features: Floats  # (rows, features)
     unknown: Mask  # rows whose leading features are to be guessed
+    absent: Mask  # rows with no value
+    numbers: Floats | None = None  # the values themselves, for a number
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class Column(Spec, ABC):
         features = np.where(absent[:, None], 0.0, features)
         if self.missing:
             features = np.column_stack([features, 2 * (absent - self.missing / self.rows)])
-        return Encoded(features, absent & (self.missing < ENOUGH_MISSING))
+        return Encoded(features, absent & (self.missing < ENOUGH_MISSING), absent)
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,7 @@ class Ignored(Column):
     reason: str
 
     def encode(self, values: pd.Series) -> Encoded:
-        return Encoded(np.empty((len(values), 0)), np.zeros(len(values), bool))
+        return Encoded(np.empty((len(values), 0)), *np.zeros((2, len(values)), bool))
 
     def guesses(self) -> Floats:
         return np.empty((GUESSES, 0))
@@ -77,16 +79,18 @@ class Ignored(Column):
         return super().describe() | {"reason": self.reason}
 
 
-def warn_if_far(name: str, values: Floats, low: float, high: float) -> None:
-    """Far is more than the training range's own length beyond it."""
-    far = (values < 2 * low - high) | (values > 2 * high - low)
+def warn_if_far(name: str, values: Floats, low: float, high: float, margins: Floats) -> None:
+    """Far is beyond the training range by more than that side's margin, or the range's length."""
+    below, above = np.minimum(margins, high - low)
+    far = (values < low - below) | (values > high + above)
     if len(values) > 1 and high > 1 and low > 0 and np.all((values > 0) & (values * 20 < low)):
         far = np.ones(len(values), bool)  # fractions, say, where training had percentages
     if far.any():
         notes.warn(
             f"Column {name!r} lies far outside the training data in "
             f"{checks.counted(int(far.sum()), 'row')}, starting with row {far.argmax() + 1}. "
-            "Those predictions are extrapolations: check the column's units.",
+            "Those predictions are extrapolations, and their intervals may not hold. "
+            "If that is a surprise, check the column's units.",
             notes.Extrapolation,
         )
 

@@ -22,15 +22,14 @@ class Category(Column):
     kind = "category"
 
     levels: tuple[str, ...]  # the most frequent first
-    counts: tuple[int, ...]
+    counts: tuple[float, ...]  # by weight
     # With many levels: for each target, each level's shrunken mean of it, standardised.
     effects: tuple[tuple[float, ...], ...] = ()
 
     @classmethod
-    def fit(cls, name: str, labels: pd.Series, targets: Floats) -> "Category":
+    def fit(cls, name: str, labels: pd.Series, weight: Floats, targets: Floats) -> "Category":
         """`targets` is (rows, targets), standardised."""
-        counts = labels.value_counts().sort_index().sort_values(ascending=False, kind="stable")
-        counts = counts[counts > 0]
+        counts = pd.Series(weight).groupby(labels).sum().sort_values(ascending=False, kind="stable")
         levels = tuple(counts.index)
         effects: tuple[tuple[float, ...], ...] = ()
         if len(levels) > _MOST_ONE_HOT:
@@ -41,8 +40,8 @@ class Category(Column):
 
     def encode(self, values: pd.Series) -> Encoded:
         codes = self._codes(values)
-        features, unknown = self._with_indicator(self._features(codes), codes == NO_LABEL)
-        return Encoded(features, unknown | (codes == NEW_LABEL))
+        encoded = self._with_indicator(self._features(codes), codes == NO_LABEL)
+        return encoded._replace(unknown=encoded.unknown | (codes == NEW_LABEL))
 
     def cross_fitted(self, features: Floats, values: pd.Series, targets: Floats) -> Floats:
         if not self.effects:

@@ -28,6 +28,7 @@ _QUANTITY = re.compile(
 def fit_column(
     name: str,
     values: pd.Series,
+    weight: Floats,
     targets: Floats,
     *,
     screen: bool,
@@ -54,11 +55,11 @@ def fit_column(
     if reason:
         return Ignored(name, len(values), missing, reason)
     if is_number:
-        return Number.fit(name, values.to_numpy(), standardize, enrich)
+        return Number.fit(name, values.to_numpy(), weight, standardize, enrich)
     if values.dtype != object:
         return Date.fit(name, values, date_order)
     limits.check(f"Too many categories in {name!r}", values.nunique(), limits.LEVELS, "Drop it.")
-    return Category.fit(name, values, targets)
+    return Category.fit(name, values, weight, targets)
 
 
 def _numbering(name: str, numbers: Floats) -> str | None:

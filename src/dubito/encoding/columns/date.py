@@ -49,7 +49,7 @@ class Date(Column):
 
     def encode(self, values: pd.Series) -> Encoded:
         days = self._read(values)
-        warn_if_far(self.name, days, self.low, self.high)
+        warn_if_far(self.name, days, self.low, self.high, np.full(2, self.scale))
         return self._with_indicator(self._features(days), np.isnan(days))
 
     def grid(self) -> pd.Series:

@@ -36,11 +36,13 @@ class Number(Column):
     offsets: Offsets | None = None  # the last feature, where exact values act as labels
 
     @classmethod
-    def fit(cls, name: str, values: Floats, standardize: bool, enrich: bool) -> "Number":
-        seen = values[~np.isnan(values)]
+    def fit(
+        cls, name: str, values: Floats, weight: Floats, standardize: bool, enrich: bool
+    ) -> "Number":
+        seen, weight = values[~np.isnan(values)], weight[~np.isnan(values)]
         low, high = fences(seen) if standardize else (-np.inf, np.inf)
-        tame = seen[(seen >= low) & (seen <= high)]
-        center, scale = _center_and_scale(tame) if standardize else (0.0, 1.0)
+        tame = (seen >= low) & (seen <= high)
+        center, scale = _center_and_scale(seen[tame], weight[tame]) if standardize else (0.0, 1.0)
         column = cls(
             name,
             len(values),
@@ -52,7 +54,7 @@ class Number(Column):
             float(seen.max()),
             tuple(np.quantile(seen, guess_levels(), method="inverted_cdf").tolist()),
         )
-        if len(tame) < len(seen):
+        if not tame.all():
             column = replace(column, fences=((low - center) / scale, (high - center) / scale))
         if enrich:
             column = replace(column, bend=_bend(column._features(seen)[:, 0]))
@@ -60,8 +62,15 @@ class Number(Column):
 
     def encode(self, values: pd.Series) -> Encoded:
         numbers = to_numbers(values, self.name)
-        warn_if_far(self.name, numbers, self.low, self.high)
-        return self._with_indicator(self._features(numbers), np.isnan(numbers))
+        warn_if_far(self.name, numbers, self.low, self.high, self._margins())
+        encoded = self._with_indicator(self._features(numbers), np.isnan(numbers))
+        return encoded._replace(numbers=numbers)
+
+    def _margins(self) -> Floats:
+        """From 1 sd at a sharp end to 3 at a long tail, where new rows pass the old ones often."""
+        sd = self.scale if (self.center, self.scale) != (0, 1) else np.std(self.quantiles) or 1
+        tails = np.array([self.quantiles[2] - self.low, self.high - self.quantiles[-3]])
+        return np.clip(1.5 * tails, sd, 3 * sd)
 
     def grid(self) -> pd.Series:
         levels = np.unique(self.quantiles)
@@ -106,10 +115,12 @@ def fences(values: Floats) -> tuple[float, float]:
     return low - _FENCE * (high - low), high + _FENCE * (high - low)
 
 
-def _center_and_scale(values: Floats) -> tuple[float, float]:
+def _center_and_scale(values: Floats, weight: Floats) -> tuple[float, float]:
     # A power of two, which divides exactly, keeps the squares of extreme units in range.
     size = float(np.ldexp(1.0, np.frexp(np.abs(values).max())[1] - 1))
-    return float(np.mean(values / size)) * size, float(np.std(values / size)) * size or size
+    mean = np.average(values / size, weights=weight)
+    variance = np.average((values / size - mean) ** 2, weights=weight)
+    return float(mean) * size, float(np.sqrt(variance)) * size or size
 
 
 def _skewness(values: Floats) -> float:

@@ -5,7 +5,7 @@ no smooth function follows. Such a column gets one more feature: each value's sh
 a smooth fit to all columns leaves over.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -35,11 +35,11 @@ def look_up(offsets: Offsets, numbers: Floats) -> Floats:
 
 def find_offsets(
     numbers: Mapping[str, Floats], features: list[Floats], y: Floats
-) -> dict[str, tuple[Offsets, Floats]]:
-    """The columns that earn the feature, with its training values, each from other folds."""
+) -> dict[str, Offsets]:
+    """The columns that earn the feature."""
     if not can_judge(len(y), sum(part.shape[1] for part in features)):
         return {}
-    rows = np.random.default_rng(0).permutation(len(y))[:_MOST_ROWS]
+    rows = _sample(len(y))
     candidates = {}
     for name, column in numbers.items():
         values = np.unique(column[rows][~np.isnan(column[rows])])
@@ -47,22 +47,43 @@ def find_offsets(
             candidates[name] = values
     if not candidates:
         return {}
-    left = left_over(np.hstack([part[rows] for part in features]), y[rows, None])
+    left, found = _left_over(features, y), {}
     if left.var() < _LEAST_LEFT_OVER:
         return {}
-    left, found = left / left.std(), {}
+    left = left / left.std()
     for name, values in candidates.items():
-        column = numbers[name][rows]
-        codes = np.where(np.isnan(column), -1, np.searchsorted(values, column))
+        codes = _codes(values, numbers[name][rows])
         own = held_out_effects(codes, left, len(values), _FOLDS)[:, 0]
         binned = held_out_effects(_binned(codes, len(values)), left, _BINS, _FOLDS)[:, 0]
         if _explained(own, left[:, 0]) - _explained(binned, left[:, 0]) >= _LEAST_GAIN:
             effects = level_effects(codes, left, len(values))[0]
-            offsets = Offsets(tuple(values.tolist()), tuple(effects.tolist()))
-            training = look_up(offsets, numbers[name])
-            training[rows] = own
-            found[name] = offsets, training
+            found[name] = Offsets(tuple(values.tolist()), tuple(effects.tolist()))
     return found
+
+
+def held_out_offsets(
+    columns: list[tuple[Offsets, Floats]], features: list[Floats], y: Floats
+) -> Iterator[Floats]:
+    """For each column's numbers, the feature as training takes it: each row's from other folds."""
+    rows, left = _sample(len(y)), _left_over(features, y)
+    for offsets, numbers in columns:
+        own, values = look_up(offsets, numbers), np.array(offsets[0])
+        codes = _codes(values, numbers[rows])
+        own[rows] = held_out_effects(codes, left / left.std(), len(values), _FOLDS)[:, 0]
+        yield own
+
+
+def _sample(rows: int) -> Ints:
+    return np.random.default_rng(0).permutation(rows)[:_MOST_ROWS]
+
+
+def _left_over(features: list[Floats], y: Floats) -> Floats:
+    rows = _sample(len(y))
+    return left_over(np.hstack([part[rows] for part in features]), y[rows, None])
+
+
+def _codes(values: Floats, numbers: Floats) -> Ints:
+    return np.where(np.isin(numbers, values), np.searchsorted(values, numbers), -1)
 
 
 def _binned(codes: Ints, levels: int) -> Ints:

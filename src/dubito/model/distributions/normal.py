@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import reduce
 from operator import add
 
-import jax
 import numpy as np
 from scipy.special import ndtr
 
 from dubito.model.distributions.base import Numeric
 from dubito.model.shapes import Cells, PerRow
-from dubito.model.special import LOG_ROOT_TWO_PI, namespace
+from dubito.model.special import LOG_ROOT_TWO_PI, constant, namespace
+from dubito.model.tails import Tails, mixed_tails, normal_tails
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Normal(Numeric):
         return self.location
 
     def variance(self) -> Cells:
-        return self.sharpness**-2.0
+        return 1 / self.sharpness**2
 
     def exponent(self, y: PerRow) -> Cells:
         return -0.5 * ((y - self.location) * self.sharpness) ** 2
@@ -36,6 +36,14 @@ class Normal(Numeric):
 
     def cdf(self, y: PerRow) -> Cells:
         return ndtr((y - self.location) * self.sharpness)
+
+    def tails(self, y: PerRow) -> Tails:
+        return normal_tails((y - self.location) * self.sharpness)
+
+    def shortfall(self, y: PerRow | float) -> tuple[Cells, Cells]:
+        gap, chance = y - self.location, self.cdf(y)
+        first = gap * chance + self.variance() * self.density(y)
+        return first, gap * first + self.variance() * chance
 
     def sample(self, rng: np.random.Generator) -> Cells:
         return rng.normal(self.location, 1 / self.sharpness)
@@ -68,8 +76,7 @@ class Normals(Numeric):
         exponents = [part.exponent(y) for _, part in self.parts]
         xp, largest = namespace(*exponents), exponents[-1]
         if not self._concentric:
-            largest = reduce(xp.maximum, exponents)
-            largest = largest if xp is np else jax.lax.stop_gradient(largest)
+            largest = constant(reduce(xp.maximum, exponents))
         terms = (
             share * part.sharpness * (1 if own is largest else xp.exp(own - largest))
             for (share, part), own in zip(self.parts, exponents, strict=True)
@@ -81,6 +88,13 @@ class Normals(Numeric):
 
     def cdf(self, y: PerRow) -> Cells:
         return self._weighted(lambda part: part.cdf(y))
+
+    def tails(self, y: PerRow) -> Tails:
+        return mixed_tails([(share, part.tails(y)) for share, part in self.parts])
+
+    def shortfall(self, y: PerRow | float) -> tuple[Cells, Cells]:
+        first, second = self._weighted(lambda part: np.stack(part.shortfall(y)))
+        return first, second
 
     def sample(self, rng: np.random.Generator) -> Cells:
         location, sharpness = vars(self.parts[0][1]).values()

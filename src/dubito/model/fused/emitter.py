@@ -65,6 +65,9 @@ class Emitter(ir.IRBuilder):  # type: ignore[misc]
     def multiply_add(self, a: Value, b: Value, c: Value) -> Value:
         return self._intrinsic("fmuladd", a.type, [a, b, c])
 
+    def unary(self, name: str, vector: Value) -> Value:
+        return self._intrinsic(name, vector.type, [vector])
+
     def total(self, vector: Value) -> Value:
         return self._intrinsic("vector.reduce.fadd", FLOAT, [FLOAT(-0.0), vector], ("reassoc",))
 

@@ -1,4 +1,4 @@
-"""Compile the layer for this processor, and hand it to XLA.
+"""Compile code for this processor, and hand it to XLA.
 
 The handlers follow version 0.3 of XLA's foreign function interface, a stable C ABI. The offsets are
 those of `xla/ffi/api/c_api.h` on a 64-bit machine.
@@ -18,24 +18,27 @@ _EXTENSION, _ARGUMENTS, _RESULTS = 8, 72, 112  # in XLA_FFI_CallFrame
 _EXTENSION_TYPE, _METADATA, _IS_METADATA = 8, 24, 1  # in XLA_FFI_Metadata_Extension
 _ANSWER = {24: 0, 28: 3, 32: 0}  # in XLA_FFI_Metadata: the major and minor version, and the traits
 _DATA, _DIMENSIONS = 24, 40  # in XLA_FFI_Buffer
-_HANDLERS = {"dubito_forward": (layer.forward, 5, 1), "dubito_backward": (layer.backward, 5, 3)}
+_LAYER = {"dubito_forward": (layer.forward, 5, 1), "dubito_backward": (layer.backward, 5, 3)}
 
 
-def install() -> Any:
-    """Register the handlers. The result owns their code, and must be kept for good."""
+def install(handlers: dict[str, Any] = _LAYER) -> Any:
+    """Register handlers: by name, its body and its counts of arguments and results.
+
+    The result owns their code, and must be kept for good.
+    """
     binding.initialize_native_target()
     binding.initialize_native_asmprinter()
     features = binding.get_host_cpu_features()
     module = ir.Module()
     module.triple = binding.get_process_triple()
-    for name, (body, *counts) in _HANDLERS.items():
+    for name, (body, *counts) in handlers.items():
         _handler(module, name, body, _lanes(features), counts)
     machine = binding.Target.from_triple(module.triple).create_target_machine(
         binding.get_host_cpu_name(), features.flatten(), opt=2, jit=True
     )
     engine = binding.create_mcjit_compiler(binding.parse_assembly(str(module)), machine)
     engine.finalize_object()
-    for name in _HANDLERS:
+    for name in handlers:
         function = ctypes.CFUNCTYPE(ctypes.c_void_p)(engine.get_function_address(name))
         jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(function), platform="cpu")
     return engine

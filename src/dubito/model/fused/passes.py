@@ -54,18 +54,17 @@ def code_of(network: Network) -> Tensor:
     return np.int32(TANH if network.activation == "tanh" else LEAKY_RELU)
 
 
-def evaluate(network: Network, code: Tensor, weights: Weights, x: Array) -> tuple[Array, Array]:
-    """As `network(weights, x)`, with the activation of that `code`. It skips units not in use."""
+def evaluate(network: Network, code: Tensor, weights: Weights, x: Array) -> tuple[Array, ...]:
+    """As `network.paths(weights, x)`, with the activation of that `code`. It skips idle units."""
     from dubito.model.fused.layer import TILE
 
     rows = x.shape[-1]
     padded = jnp.pad(x, ((0, 0), (0, -rows % TILE))) if rows % TILE else x
     last = _layers(network, weights.matrices, weights.biases, padded, Hidden(code, weights.in_use))
-    outputs, side = last[: network.outputs, :rows], last[network.outputs :, :rows]
-    if network.linear_path:
-        line, no_bias = replace(network, hidden=()), np.zeros(network.outputs, np.float32)
-        outputs += _layers(line, (weights.linear,), (no_bias,), padded, Hidden())[:, :rows]
-    return outputs, side
+    if not network.linear_path:
+        return (last[:, :rows],)
+    line, no_bias = replace(network, hidden=()), np.zeros(network.outputs, np.float32)
+    return last[:, :rows], _layers(line, (weights.linear,), (no_bias,), padded, Hidden())[:, :rows]
 
 
 def _settings(

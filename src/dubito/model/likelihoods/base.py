@@ -1,7 +1,7 @@
 """What a likelihood provides: above all, the distribution that a draw's outputs stand for."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -13,8 +13,8 @@ from jaxtyping import Float
 from dubito.common.arrays import Floats, Mask, Tensor, snap
 from dubito.common.specs import Spec
 from dubito.io.cells.text import name_rows
-from dubito.model.distributions.base import Distribution, Numeric
-from dubito.model.shapes import Cells, PerRow, Scalar
+from dubito.model.distributions.base import Distribution, Numeric, Support
+from dubito.model.shapes import Cells, PerRow, PerTarget, Scalar
 from dubito.model.special import namespace
 from dubito.model.units import Units
 
@@ -34,14 +34,30 @@ class Outputs(NamedTuple):
 
 @dataclass(frozen=True)
 class Likelihood(Spec, ABC):
-    side_outputs: ClassVar[int] = 0  # for each target
-    support: ClassVar[str] = "a number"
-    discrete: ClassVar[bool] = False
+    """Its counts of outputs and parameters are for each target."""
+
+    @property
+    def main_outputs(self) -> int:
+        """Those with a linear path and a learned scale. The targets take turns in them."""
+        return 1
+
+    @property
+    def side_outputs(self) -> int:
+        return 0
 
     @property
     def parameter_count(self) -> int:
-        """How many parameters of its own the likelihood has for each target."""
         return 0
+
+    @property
+    def words(self) -> str:
+        """The shape of target that it is for."""
+        return "a number"
+
+    @property
+    def support(self) -> Support:
+        """In the user's units. Its atoms are the points whose mass it fits."""
+        return Support()
 
     @abstractmethod
     def distribution(self, outputs: Outputs, units: Units) -> Distribution:
@@ -58,9 +74,16 @@ class Likelihood(Spec, ABC):
         """From their prior, for (draws, outputs)."""
         return rng.normal(size=(*shape, self.parameter_count))
 
+    def split_start(self) -> tuple[Floats, Floats]:
+        """Side outputs, and a change of the parameters, that set apart any humps that it has.
+
+        An optimiser needs them, since parts of a mixture that start alike would stay so.
+        """
+        return np.zeros(self.side_outputs), np.zeros(self.parameter_count)
+
     def outputs(self, outcomes: int) -> int:
         """How many the network gives, for so many targets or classes."""
-        return outcomes
+        return outcomes * self.main_outputs
 
     def unit_targets(self, rows: int) -> Floats:
         """Stand-in targets, under which the network's units are the target's own."""
@@ -68,17 +91,25 @@ class Likelihood(Spec, ABC):
         return (values - values.mean()) / (values.std() or 1)
 
     def supports(self, y: Floats) -> Mask:
-        return np.isfinite(y)
+        low, high, whole, _ = self.support
+        return (low <= y) & (y <= high) & ((y == np.floor(y)) | (not whole))
+
+    def by_target(self, count: int) -> Sequence["Likelihood"]:
+        return [self] * count
 
     def check(self, names: tuple[str, ...], values: PerRow) -> None:
         """Refuse targets that it cannot give."""
-        for name, y in zip(names, values, strict=True):
-            if (outside := ~self.supports(y) & ~np.isnan(y)).any():
+        for name, own, y in zip(names, self.by_target(len(names)), values, strict=True):
+            if (outside := ~own.supports(y) & ~np.isnan(y)).any():
                 raise ValueError(
-                    f"Under the likelihood {self.label()!r} the target must be {self.support}, "
-                    f"but {name!r} is {name_rows(outside, None, y)}. "
-                    "Correct those rows, or choose another likelihood."
+                    f"The target {name!r} is {name_rows(outside, None, y)}, but {own.rule}. "
+                    "Correct those rows, or choose another likelihood or range."
                 )
+
+    @property
+    def rule(self) -> str:
+        kind = "a whole number" if self.support.whole else "a number"
+        return f"under {self.text()} it must be {kind}{in_words(*self.support[:2])}"
 
     def units(self, y: PerRow, weight: PerRow, standardize: bool) -> Units:
         return Units.identity(len(y))
@@ -104,22 +135,51 @@ class ForNumbers(Likelihood):
         return Units.of(y, weight, standardize)
 
     def for_sampling(self, y: PerRow, units: Units) -> tuple[PerRow, Units]:
-        center, scale = units.center, units.scale
-        standard = (y - center) / scale
-        return np.where(center == 0, standard, snap(standard)), units._replace(
-            center=0 * center, scale=scale / scale, zero=-center / scale, unit=1 / scale
+        if self.support.whole:
+            return y, units
+        shift, factor, units = self.frame(units)
+
+        def moved(values: PerRow | float) -> PerRow:
+            values = (values - shift) / factor
+            return np.where(shift == 0, values, snap(values))
+
+        ends = [end for end in (*self.support[:2], *self.support.atoms) if np.isfinite(end)]
+        marks, single = {float(v): np.float32(moved(v)) for v in (*ends, *self.marks)}, moved(y)
+        for value, mark in marks.items():  # float32 must not round a value onto a mark
+            beside = mark + np.sign(y - value) * np.maximum(np.abs(np.spacing(mark)), 1e-36)
+            single = np.where(np.abs(np.float32(single) - mark) < 1e-36, beside, single)
+        return single, units._replace(
+            zero=-shift / factor,
+            unit=1 / factor,
+            marks=marks,
+            middle=moved(units.middle),
+            width=units.width / factor,
         )
+
+    def frame(self, units: Units) -> tuple[PerTarget, PerTarget, Units]:
+        """The shift and the divisor that bring the targets near 1, and the link's units after."""
+        center, scale = units.center, units.scale
+        return center, scale, units._replace(center=0 * center, scale=scale / scale)
+
+    @property
+    def marks(self) -> tuple[float, ...]:
+        """Values that it compares targets with, beside the ends and atoms of its support."""
+        return ()
 
 
 @dataclass(frozen=True)
 class ForPositives(ForNumbers):
     """The network works on the scale of log y, and `output_bound` caps exp f(x)."""
 
-    support = "positive"
+    support = Support(0.0)
     largest_log: ClassVar[float] = 150.0  # keeps a wild extrapolation's variance finite
 
     def supports(self, y: Floats) -> Mask:
         return y > 0
+
+    @property
+    def rule(self) -> str:
+        return super().rule if self.support.whole else f"under {self.text()} it must be positive"
 
     def unit_targets(self, rows: int) -> Floats:
         return np.exp(super().unit_targets(rows))
@@ -127,14 +187,24 @@ class ForPositives(ForNumbers):
     def units(self, y: PerRow, weight: PerRow, standardize: bool) -> Units:
         return Units.of(np.log(y), weight, standardize)
 
-    def for_sampling(self, y: PerRow, units: Units) -> tuple[PerRow, Units]:
-        unit = np.exp(-units.center)
-        return unit * y, units._replace(center=0 * units.center, unit=unit)
+    def frame(self, units: Units) -> tuple[PerTarget, PerTarget, Units]:
+        return 0 * units.center, np.exp(units.center), units._replace(center=0 * units.center)
 
     def clip(self, values: Cells, bound: float, units: Units) -> Cells:
         xp = namespace(values)
         return xp.minimum(values, (xp.log(units.unit * bound) - units.center) / units.scale)
 
     def log_level(self, outputs: Outputs, units: Units) -> Cells:
-        level = units.center + units.scale * outputs.values
-        return namespace(level).clip(level, -self.largest_log, self.largest_log)
+        """Above the ceiling, the level grows as a line, where an exponential would run away."""
+        xp, values = namespace(outputs.values), outputs.values
+        capped = xp.minimum(values, units.ceiling)
+        level = units.center + units.scale * capped + xp.log1p(units.scale * (values - capped))
+        return xp.clip(level, -self.largest_log, self.largest_log)
+
+
+def in_words(low: float, high: float) -> str:
+    if np.isfinite(low) and np.isfinite(high):
+        return f" from {low:.10g} to {high:.10g}"
+    return f" from {low:.10g} up" * bool(low > -np.inf) + f" up to {high:.10g}" * bool(
+        high < np.inf
+    )

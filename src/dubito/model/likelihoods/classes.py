@@ -67,8 +67,8 @@ class _Classes(Distribution):
         steps = np.cumsum(self.mean(), axis=-2)[..., :-1, :]
         return 1.0 * np.sum(rng.random(steps[..., :1, :].shape) > steps, axis=-2, keepdims=True)
 
-    def mid_cdf(self, y: PerRow) -> Cells:
-        return self.logits[..., :0, :]
+    def cdf_limits(self, y: PerRow) -> tuple[Cells, Cells]:
+        return self.logits[..., :0, :], self.logits[..., :0, :]
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,19 @@
 """Counts. The network gives the log of the mean."""
 
+import itertools
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
 from dubito.common.arrays import Floats, Mask
-from dubito.model.distributions.base import Numeric, Support
+from dubito.model.distributions.base import Numeric, Positive, Support
 from dubito.model.likelihoods.base import ForPositives, Outputs
 from dubito.model.shapes import Cells, PerRow
 from dubito.model.special import LOG_ROOT_TWO_PI, namespace, sigmoid, stirling_error
+from dubito.model.tails import Tails, beta_tails, gamma_tails
 from dubito.model.units import Units
 
 _LEAST_SIZE, _MOST_SIZE = 0.02, 2000.0
@@ -24,8 +27,7 @@ def is_count(y: PerRow) -> Mask:
 class ForCounts(ForPositives):
     """Standardising centres the output on the log mean count. `output_bound` caps the mean."""
 
-    discrete = True
-    support = "a whole number that is not negative"
+    support = Support(0.0, whole=True)
     largest_log = 30.0
 
     def supports(self, y: Floats) -> Mask:
@@ -39,13 +41,12 @@ class ForCounts(ForPositives):
         center = np.log((total + 0.5) / weight.sum(axis=1, keepdims=True))
         return Units.identity(len(y))._replace(center=center * standardize)
 
-    def for_sampling(self, y: PerRow, units: Units) -> tuple[PerRow, Units]:
-        return y, units
-
 
 @dataclass(frozen=True)
 class Poisson(ForCounts):
     """y ~ Poisson(exp f(x))."""
+
+    words = "a count"
 
     def distribution(self, outputs: Outputs, units: Units) -> Numeric:
         return _Poisson(self.log_level(outputs, units))
@@ -55,6 +56,7 @@ class Poisson(ForCounts):
 class NegativeBinomial(ForCounts):
     """Counts with mean m = exp f(x) and variance m + m²/r; r is learned between 0.02 and 2,000."""
 
+    words = "a count"
     parameter_count = 1
 
     def distribution(self, outputs: Outputs, units: Units) -> Numeric:
@@ -63,7 +65,7 @@ class NegativeBinomial(ForCounts):
 
 
 @dataclass(frozen=True)
-class Counts(Numeric):
+class Counts(Positive):
     log_mean: Cells
 
     @property
@@ -76,8 +78,36 @@ class Counts(Numeric):
     def log_density(self, y: PerRow) -> Cells:
         return namespace(self.log_mean).where(is_count(y), self._log_mass(abs(y)), -np.inf)
 
+    def tails(self, y: PerRow) -> Tails:
+        xp = namespace(self.log_mean)
+        return self._tails(xp.floor(xp.maximum(y, 0))).within(y < 0)
+
+    def moment_share(self, y: PerRow | float, power: int) -> Cells:
+        """Weighting by Y, or by Y (Y - 1), gives the same family moved up by 1 or 2."""
+        if power < 2:
+            return np.where(y >= power, self._cdf(np.floor(np.abs(y - power)), power), 0)
+        falling = np.where(y >= 2, self._cdf(np.floor(np.abs(y - 2)), 2), 0)
+        of_mean = self.mean() / (self.variance() + self.mean() ** 2)
+        return of_mean * self.moment_share(y, 1) + (1 - of_mean) * falling
+
+    def masses(self, first: PerRow) -> Iterator[Cells]:
+        mass = self.density(first)
+        for step in itertools.count():
+            yield mass
+            mass = mass * self._next_ratio(first + step)
+
     @abstractmethod
     def _log_mass(self, count: PerRow) -> Cells: ...
+
+    @abstractmethod
+    def _tails(self, count: PerRow) -> Tails: ...
+
+    @abstractmethod
+    def _cdf(self, count: PerRow, moved: int) -> Cells: ...
+
+    @abstractmethod
+    def _next_ratio(self, count: PerRow) -> Cells:
+        """P(count + 1) / P(count)."""
 
 
 @dataclass(frozen=True)
@@ -92,8 +122,15 @@ class _Poisson(Counts):
         at_best = -0.5 * xp.log(some) - LOG_ROOT_TWO_PI - stirling_error(some)
         return xp.where(count > 0, count * (gap - xp.expm1(gap)) + at_best, -xp.exp(self.log_mean))
 
-    def cdf(self, y: PerRow) -> Cells:
-        return np.where(y >= 0, special.pdtr(np.floor(np.abs(y)), self.mean()), 0)
+    def _tails(self, count: PerRow) -> Tails:
+        log_ratio = self.log_mean - namespace(self.log_mean).log1p(count)
+        return gamma_tails(log_ratio, count + 1).mirrored()
+
+    def _cdf(self, count: PerRow, moved: int) -> Cells:
+        return special.pdtr(count, self.mean())
+
+    def _next_ratio(self, count: PerRow) -> Cells:
+        return self.mean() / (count + 1)
 
     def sample(self, rng: np.random.Generator) -> Cells:
         return 1.0 * rng.poisson(self.mean())
@@ -114,9 +151,14 @@ class _NegativeBinomial(Counts):
         ways += 1 - LOG_ROOT_TWO_PI - 0.5 * xp.log(size)  # now log Γ(a) - log Γ(b) - log Γ(size)
         return ways - count * xp.logaddexp(0, -log_odds) - size * xp.logaddexp(0, log_odds)
 
-    def cdf(self, y: PerRow) -> Cells:
-        success = self.size / (self.size + self.mean())
-        return np.where(y >= 0, special.betainc(self.size, np.floor(np.abs(y)) + 1, success), 0)
+    def _tails(self, count: PerRow) -> Tails:
+        return beta_tails(namespace(self.size).log(self.size) - self.log_mean, self.size, count + 1)
+
+    def _cdf(self, count: PerRow, moved: int) -> Cells:
+        return special.betainc(self.size + moved, count + 1, self.size / (self.size + self.mean()))
+
+    def _next_ratio(self, count: PerRow) -> Cells:
+        return (count + self.size) / (count + 1) / (1 + self.size / self.mean())
 
     def sample(self, rng: np.random.Generator) -> Cells:
         return 1.0 * rng.poisson(rng.gamma(self.size, self.mean() / self.size))

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammainc
 
-from dubito.model.distributions.base import Numeric, Support
+from dubito.model.distributions.base import Numeric, Positive
 from dubito.model.likelihoods.base import ForPositives, Outputs
 from dubito.model.likelihoods.gaussian import learned_variance
 from dubito.model.shapes import Cells, PerRow
-from dubito.model.special import LOG_ROOT_TWO_PI, log_of_positive, namespace, stirling_error
+from dubito.model.special import LOG_ROOT_TWO_PI, bowl, log_of_positive, namespace, stirling_error
+from dubito.model.tails import Tails, gamma_tails
 from dubito.model.units import Units
 
 
@@ -25,13 +26,9 @@ class Gamma(ForPositives):
 
 
 @dataclass(frozen=True)
-class _Gamma(Numeric):
+class _Gamma(Positive):
     log_mean: Cells
     shape: Cells
-
-    @property
-    def support(self) -> Support:
-        return Support(0.0)
 
     def mean(self) -> Cells:
         return np.exp(self.log_mean)
@@ -43,10 +40,13 @@ class _Gamma(Numeric):
         xp, log_y = namespace(self.shape), log_of_positive(y)
         gap = log_y - self.log_mean
         peak = 0.5 * xp.log(self.shape) - LOG_ROOT_TWO_PI - stirling_error(self.shape)
-        return xp.where(y > 0, self.shape * (gap - xp.expm1(gap)) + peak - log_y, -np.inf)
+        return xp.where(y > 0, peak - log_y - self.shape * gap**2 * bowl(gap), -np.inf)
 
-    def cdf(self, y: PerRow) -> Cells:
-        return gammainc(self.shape, self.shape * np.maximum(y, 0) / self.mean())
+    def tails(self, y: PerRow) -> Tails:
+        return gamma_tails(log_of_positive(y) - self.log_mean, self.shape).within(y <= 0)
+
+    def moment_share(self, y: PerRow | float, power: int) -> Cells:
+        return gammainc(self.shape + power, self.shape * y / self.mean())
 
     def sample(self, rng: np.random.Generator) -> Cells:
         return rng.gamma(self.shape, self.mean() / self.shape)

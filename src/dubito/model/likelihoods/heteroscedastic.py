@@ -1,4 +1,4 @@
-"""Noise whose size depends on the inputs: the default for regression."""
+"""Noise whose size depends on the inputs."""
 
 from dataclasses import dataclass
 
@@ -19,6 +19,12 @@ _WIDE_FACTOR = 9.0
 _MOST_LOG_FACTOR = 15.0
 
 
+def log_noise_factor(outputs: Outputs) -> Cells:
+    """γ g(x), from the side output and the second parameter."""
+    log_factor = _GAIN.value(outputs.parameter(1)) * outputs.side
+    return namespace(log_factor).clip(log_factor, -_MOST_LOG_FACTOR, _MOST_LOG_FACTOR)
+
+
 @dataclass(frozen=True)
 class Heteroscedastic(ForNumbers):
     """y - f(x) is N(0, v(x)), with v(x) = r² + σ² exp(2 γ g(x)), but for two wider components.
@@ -30,14 +36,14 @@ class Heteroscedastic(ForNumbers):
     shoulder, 2.5 times as wide as the core and of a learned share, takes up mildly heavy tails.
     """
 
+    words = "a number with symmetric noise"
     side_outputs = 1
     parameter_count = 5
 
     def _variances(self, outputs: Outputs, units: Units) -> tuple[Cells, Cells]:
         """The usual and the wide one."""
-        log_factor = _GAIN.value(outputs.parameter(1)) * outputs.side
-        log_factor = namespace(log_factor).clip(log_factor, -_MOST_LOG_FACTOR, _MOST_LOG_FACTOR)
-        usual = learned_variance(outputs.parameter(0), units, log_factor) + units.rounding**2
+        usual = learned_variance(outputs.parameter(0), units, log_noise_factor(outputs))
+        usual += units.rounding**2
         floor = (units.spread * _WIDE_SD.value(outputs.parameter(2))) ** 2
         return usual, _WIDE_FACTOR * usual + floor
 

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dubito.model.distributions.base import Numeric, Support
+from dubito.model.distributions.base import Numeric, Positive
 from dubito.model.distributions.normal import Normal
 from dubito.model.likelihoods.base import ForPositives, Outputs
 from dubito.model.likelihoods.gaussian import ConstantNoise
 from dubito.model.shapes import Cells, PerRow
 from dubito.model.special import log_of_positive, namespace, rsqrt
+from dubito.model.tails import Tails
 from dubito.model.units import Units
 
 _MOST_SD = 10.0  # keeps the variance finite
@@ -26,12 +27,8 @@ class LogNormal(ForPositives, ConstantNoise):
 
 
 @dataclass(frozen=True)
-class _LogNormal(Numeric):
+class _LogNormal(Positive):
     log: Normal
-
-    @property
-    def support(self) -> Support:
-        return Support(0.0)
 
     def mean(self) -> Cells:
         return np.exp(self.log.mean() + self.log.variance() / 2)
@@ -43,8 +40,11 @@ class _LogNormal(Numeric):
         inside = self.log.log_density(log_of_positive(y)) - log_of_positive(y)
         return namespace(inside).where(y > 0, inside, -np.inf)
 
-    def cdf(self, y: PerRow) -> Cells:
-        return (y > 0) * self.log.cdf(log_of_positive(y))
+    def tails(self, y: PerRow) -> Tails:
+        return self.log.tails(log_of_positive(y)).within(y <= 0)
+
+    def moment_share(self, y: PerRow | float, power: int) -> Cells:
+        return (y > 0) * self.log.cdf(log_of_positive(y) - power * self.log.variance())
 
     def sample(self, rng: np.random.Generator) -> Cells:
         return np.exp(self.log.sample(rng))

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
+from dubito.common.arrays import Floats
 from dubito.model.distributions.base import Numeric
 from dubito.model.distributions.normal import Normal, Normals
 from dubito.model.likelihoods.base import Outputs
@@ -24,8 +27,13 @@ class NormalMixture(Heteroscedastic):
     core, not the mean: tied to the mean, a narrow core would move whenever a share did.
     """
 
+    words = "a number whose noise is skewed or has several humps"
     side_outputs = 1 + 3 * _SHOULDERS
     parameter_count = 8
+
+    def split_start(self) -> tuple[Floats, Floats]:
+        """Three equal humps, each of two fifths of the width, side by side."""
+        return np.array([0, 3.7, -3.7, -5, 3.7, -3.7, 5]), -0.45 * np.eye(self.parameter_count)[0]
 
     def distribution(self, outputs: Outputs, units: Units) -> Numeric:
         xp = namespace(outputs.side)

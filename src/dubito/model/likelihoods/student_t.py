@@ -9,7 +9,8 @@ from dubito.model.distributions.base import Numeric
 from dubito.model.likelihoods.base import Outputs
 from dubito.model.likelihoods.gaussian import ConstantNoise
 from dubito.model.shapes import Cells, PerRow
-from dubito.model.special import namespace, sigmoid, special
+from dubito.model.special import LOG_ROOT_TWO_PI, namespace, sigmoid, stirling_error
+from dubito.model.tails import Tails, beta_tails
 from dubito.model.units import Units
 
 _LEAST_DF, _MOST_DF = 2.1, 50.0  # above 2, so that a prediction has a standard deviation
@@ -45,12 +46,23 @@ class _Student(Numeric):
         return self.scale**2 * self.df / (self.df - 2)
 
     def log_density(self, y: PerRow) -> Cells:
-        xp, gammaln, df = namespace(self.df), special(self.df).gammaln, self.df
-        peak = gammaln((df + 1) / 2) - gammaln(df / 2) - xp.log(self.scale * (np.pi * df) ** 0.5)
+        xp, df = namespace(self.df), self.df
+        peak = df / 2 * xp.log1p(1 / df) - 0.5 - LOG_ROOT_TWO_PI - xp.log(self.scale)
+        peak += stirling_error((df + 1) / 2) - stirling_error(df / 2)
         return peak - (df + 1) / 2 * xp.log1p(((y - self.location) / self.scale) ** 2 / df)
 
     def cdf(self, y: PerRow) -> Cells:
         return stdtr(self.df, (y - self.location) / self.scale)
+
+    def tails(self, y: PerRow) -> Tails:
+        xp, t = namespace(self.df), (y - self.location) / self.scale
+        both = beta_tails(xp.log(self.df / (t**2 + 1e-20)), self.df / 2, 0.5).lower
+        return Tails.of(both - np.log(2), t > 0)
+
+    def shortfall(self, y: PerRow | float) -> tuple[Cells, Cells]:
+        gap, chance, df = y - self.location, self.cdf(y), self.df
+        first = gap * chance + (df * self.scale**2 + gap**2) / (df - 1) * self.density(y)
+        return first, ((df - 3) * gap * first + (df * self.scale**2 + gap**2) * chance) / (df - 2)
 
     def sample(self, rng: np.random.Generator) -> Cells:
         return self.location + self.scale * rng.standard_t(self.df, self.location.shape)

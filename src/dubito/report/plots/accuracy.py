@@ -80,10 +80,9 @@ def draw_calibration(review: Review, target: int, ax: Axes | None) -> Axes:
         error = 2 * np.sqrt(stated * (1 - stated) / np.sum(groups, axis=1))
     else:
         ax = style.axes(ax, "level of the interval", f"share of {review.targets[target]} inside")
-        pit = review.held_out.pit[target][~np.isnan(review.y[target])]
         stated = np.linspace(0.05, 0.95, 19)
-        found = np.mean(np.abs(pit - 0.5) <= stated[:, None] / 2, axis=1)
-        error = 2 * np.sqrt(stated * (1 - stated) / len(pit))
+        found = np.array([review.covered(target, level) for level in stated])
+        error = 2 * np.sqrt(stated * (1 - stated) / np.sum(~np.isnan(review.y[target])))
     low, high = np.clip([stated - error, stated + error], 0, 1)
     band = ax.fill_between(stated, low, high, color=style.GREY, alpha=0.18, linewidth=0)
     ax.plot([0, 1], [0, 1], color=style.GREY, linestyle="--", linewidth=1)

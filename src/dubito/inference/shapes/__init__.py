@@ -1,0 +1,1 @@
+"""Choose each target's likelihood and range, before anything compiles."""

@@ -1,0 +1,193 @@
+"""The likelihoods that a target's values allow, and the one among them that scores best."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dubito.common.arrays import Floats, snap
+from dubito.encoding.smooth_fit import Smoother
+from dubito.encoding.targets import Targets
+from dubito.inference.shapes import contest
+from dubito.inference.shapes.survey import OPEN, Range, Survey
+from dubito.model.likelihoods.base import ForNumbers, Likelihood, in_words
+from dubito.model.likelihoods.beta import Beta
+from dubito.model.likelihoods.counts import NegativeBinomial
+from dubito.model.likelihoods.each import Each
+from dubito.model.likelihoods.generalized_gamma import GeneralizedGamma
+from dubito.model.likelihoods.guessed import Guessed
+from dubito.model.likelihoods.heteroscedastic import Heteroscedastic
+from dubito.model.likelihoods.normal_mixture import NormalMixture
+from dubito.model.likelihoods.wrappers import Inflated, Rounded, Wrapper, within
+from dubito.model.shapes import PerTarget
+from dubito.model.units import Units
+
+_MOST_ROWS, _LEAST_ROWS, _LEAST_MIXTURE_ROWS = 2000, 12, 100
+_MOST_TYPICAL_COUNT = 1000
+_TOP_ROWS, _TOP_PART = 3, 50
+_TIE = 0.02  # nats per row, within which the earlier candidate wins
+_MIXTURE_PRICE = 0.01  # nats per row; it is slower, and the pilot's own misfit flatters it
+
+
+class Choice(NamedTuple):
+    likelihood: Likelihood
+    # The highest mean that the table shows, as a share of each target's largest value.
+    reach: PerTarget = 1.0
+
+    def units(self, y: Floats, weight: Floats, standardize: bool) -> Units:
+        """A log link turns straight from there on."""
+        units = self.likelihood.units(y, weight, standardize)
+        if np.isinf(units.ceiling).all():
+            return units
+        return units._replace(ceiling=units.ceiling + np.log(self.reach) / units.scale)
+
+
+def choose(
+    x: Floats, y: Floats, weight: Floats, ranges: Sequence[Range | None], noise: ForNumbers
+) -> Choice:
+    """For targets (targets, rows), each with its stated range. `noise` is the unbounded default."""
+
+    @cache
+    def smoother(rows: bytes) -> Smoother:  # targets with the same gaps share one
+        return Smoother(snap(x[np.frombuffer(rows, int)]))
+
+    chosen, reach = [], np.ones((len(y), 1))
+    for index, (values, own, stated) in enumerate(zip(y, weight, ranges, strict=True)):
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(own))
+        known, rows = values[rows], rows[:_MOST_ROWS]
+        if np.ptp(known) == 0:
+            chosen.append(within(noise, *stated or OPEN))
+            continue
+        survey = Survey.of(known, stated)
+        field = list(_candidates(survey, known, noise, stated))
+        if len(rows) >= _LEAST_ROWS and np.ptp(values[rows]) > 0:
+            held = _Contest(survey, smoother(rows.tobytes()), values[rows], own[rows])
+            winner = held.run(field)
+            if known.min() >= 0:
+                reach[index] = held.highest_mean() / known.max()
+        else:
+            winner = field[0]
+        chosen.append(_guessed(winner, stated or OPEN))
+    return Choice(together(chosen), reach)
+
+
+def together(likelihoods: Sequence[ForNumbers]) -> ForNumbers:
+    return likelihoods[0] if len(set(likelihoods)) == 1 else Each(tuple(likelihoods))
+
+
+def describe_shapes(
+    likelihood: Likelihood, targets: Targets, ranges: Sequence[Range | None]
+) -> list[str]:
+    """One line for each numeric target. It ends with the text that names its likelihood."""
+    lines = []
+    each = likelihood.by_target(len(ranges)) if targets.classes is None else []
+    for name, own, stated in zip(targets.names, each, ranges, strict=False):
+        is_guess = isinstance(own, Guessed) and not stated
+        ends = in_words(*own.support[:2])
+        ends = f",{ends}{' (a guess)' * is_guess}" if ends else ""
+        lines.append(f"{name!r} is {own.words}{ends}: {own.text()}")
+    return lines
+
+
+def _guessed(family: ForNumbers, stated: Range) -> ForNumbers:
+    if isinstance(family, Heteroscedastic):  # it has a wide part of its own, and no end
+        return family
+    return Guessed(family, *(end if np.isfinite(end) else None for end in stated))
+
+
+def _candidates(
+    survey: Survey, y: Floats, noise: ForNumbers, stated: Range | None
+) -> Iterator[ForNumbers]:
+    """The simplest first."""
+    (low, high), piled = survey.ends, survey.piled
+    piles = [end for end, is_piled in zip(survey.ends, piled, strict=True) if is_piled]
+    on_ends = [end for end, own in zip(survey.ends, survey.touched, strict=True) if own]
+    may_start_at_zero = y.min() >= 0 and (stated is None or low >= 0)
+
+    def inflated(family: ForNumbers, points: Sequence[float]) -> ForNumbers:
+        points = [*points, *survey.spikes]
+        return Inflated(family, points) if points else family
+
+    by_value = survey.coarse and survey.ends != OPEN
+    if not by_value:
+        yield inflated(within(noise, low, high, piled), [])
+        if piles:
+            yield inflated(within(noise, low, high, piled), piles)
+    if survey.whole and may_start_at_zero and np.median(y) <= _MOST_TYPICAL_COUNT:
+        counts = within(NegativeBinomial(), low, high)
+        yield inflated(counts, [])
+        if piles:
+            yield inflated(counts, piles)
+    if by_value:
+        rounded = within(Rounded(noise), low, high)
+        yield rounded
+        if piles:
+            yield inflated(rounded, piles)
+    if survey.coarse:
+        return
+    if may_start_at_zero:
+        amounts = within(GeneralizedGamma(), low, high, piled)
+        yield inflated(amounts, [0.0] * bool(y.min() == 0))
+    if survey.may_be_percent:
+        low, high, on_ends = max(low, 0.0), 100.0, on_ends + [100.0] * bool(y.max() == 100)
+    if np.isfinite(high - low):
+        yield inflated(Beta(low, high), on_ends)
+
+
+class _Contest:
+    def __init__(self, survey: Survey, smoother: Smoother, y: Floats, weight: Floats) -> None:
+        self.survey, self.y, self.weight = survey, y, weight
+        piles = [end for end, is_piled in zip(survey.ends, survey.piled, strict=True) if is_piled]
+        self.basis = contest.features(smoother, y, [*piles, *survey.spikes])
+        # Some candidates give a rare value on an end a mass, and some a density.
+        rare = {*survey.ends, *[100.0] * survey.may_be_percent} - set(piles)
+        self.counts = weight * (survey.coarse | ~np.isin(y, list(rare)))
+        self.pilots: dict[ForNumbers, contest.Pilot] = {}
+
+    def run(self, field: list[ForNumbers]) -> ForNumbers:
+        scores = {family: self._scores(family) for family in field}
+        mixed = {family: self._mixed(family) for family in field}
+        plain = [family for family in field if mixed[family] != family]
+        if plain and len(self.y) >= _LEAST_MIXTURE_ROWS:
+            family = mixed[self._best({family: scores[family] for family in plain})]
+            scores[family] = self._scores(family) - _MIXTURE_PRICE
+        return self._with_evident_end(self._best(scores))
+
+    def highest_mean(self) -> float:
+        """Of the positive targets in the rows whose pilot levels are highest."""
+        ranked = self.y[np.argsort(self.basis[:, 1])]
+        return float(ranked[ranked > 0][-max(_TOP_ROWS, len(ranked) // _TOP_PART) :].mean())
+
+    def _scores(self, family: ForNumbers) -> Floats:
+        self.pilots[family] = contest.Pilot(Guessed(family), self.basis, self.y, self.weight)
+        return self.pilots[family].held_out("log_density", self.y)
+
+    def _best(self, scores: dict[ForNumbers, Floats]) -> ForNumbers:
+        """The first that is within a tie, or a standard error, of the best."""
+        shares = self.counts / self.counts.sum()
+        best = max(scores.values(), key=lambda own: own @ shares)
+
+        def is_as_good(own: Floats) -> bool:
+            gap = (best - own) @ shares
+            return bool(gap <= max(_TIE, np.linalg.norm((best - own - gap) * shares)))
+
+        return next(family for family, own in scores.items() if is_as_good(own))
+
+    def _mixed(self, family: Any) -> Any:
+        """The same, with the mixture in place of symmetric noise."""
+        if isinstance(family, Wrapper):
+            return replace(family, family=self._mixed(family.family))
+        if type(family) is not Heteroscedastic:
+            return family
+        # On a coarse grid, a mixture's density would grow a spike on each value.
+        is_bare = self.survey.coarse and self.survey.ends == OPEN
+        return Rounded(NormalMixture()) if is_bare else NormalMixture()
+
+    def _with_evident_end(self, family: ForNumbers) -> ForNumbers:
+        """Where the pilot expects rows above 100 and there are none, these are percentages."""
+        if not self.survey.may_be_percent:
+            return family
+        beyond = np.sum(1 - self.pilots[family].held_out("cdf", np.full(1, 100.0)))
+        return within(family, -np.inf, 100.0) if beyond >= 1 else family

@@ -1,0 +1,118 @@
+"""Score a likelihood on held-out rows, in a small fraction of the time of a fit.
+
+The network's place is taken by a few features: smooth fits of the target, of its spread and of its
+piles, each made without the row's fold. A likelihood's outputs are linear in those. It is
+cross-validated, and fitted by the method of Berndt, Hall, Hall and Hausman (1974). Finite
+differences give its gradients, so nothing compiles.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import scipy
+from scipy.special import ndtri
+
+from dubito.common.arrays import Floats
+from dubito.encoding.smooth_fit import Smoother
+from dubito.model.likelihoods.base import Likelihood, Outputs
+
+_WARM_ROUNDS, _MOST_ROUNDS = 6, 25
+_STEP_SIZES = np.array([3.0, 1.0, 0.3, 0.05])
+_SETTLED = 5e-4  # nats per row
+_NUDGE = 1e-5
+_FEW_ROWS = 500  # up to which there are five folds, and not two
+# The sd of the prior on each weight: of a main output, and of a side output, which meets a gain.
+_MAIN_SDS, _SIDE_SDS = (1.0, 1.0, 0.3), (3.0, 0.8, 0.4)  # the constant, the level, the others
+
+
+def features(smoother: Smoother, y: Floats, piles: Sequence[float]) -> Floats:
+    """(rows, count): a constant, the level, and then the others."""
+    score = ndtri(scipy.stats.rankdata(y) / (len(y) + 1))
+    tame = np.clip(y, *np.quantile(y, [0.005, 0.995]))
+    level, plain, *chances = smoother.held_out(np.array([score, tame, *(y == p for p in piles)]))
+    (spread,) = smoother.held_out(np.abs(score - level)[None])
+    level, *others = (np.clip(_standard(own), -4, 4) for own in (level, plain, spread, *chances))
+    bends = (_standard(np.logaddexp(0, 3 * sign * level - 2)) for sign in (-1, 1))
+    return np.column_stack([np.ones(len(y)), level, *bends, *others])
+
+
+def _standard(values: Floats) -> Floats:
+    return (values - values.mean()) / (values.std() + 1e-12 * np.abs(values).max() or 1)
+
+
+class Pilot:
+    """A likelihood fitted without each fold of the rows. Arrays lead with the folds."""
+
+    def __init__(self, likelihood: Likelihood, basis: Floats, y: Floats, weight: Floats) -> None:
+        self.likelihood, self.units = likelihood, likelihood.units(y[None], weight[None], True)
+        folds = 5 if len(y) <= _FEW_ROWS else 2
+        fold_of = np.arange(len(y)) % folds
+        # The folds are made as long as the longest, with rows of no weight.
+        rows = np.argsort(fold_of == np.arange(folds)[:, None], kind="stable")
+        rows = rows[:, : len(y) - len(y) // folds]
+        self.basis, self.y = basis[rows].swapaxes(1, 2), y[rows]
+        self.weight = (weight / weight.mean())[rows] * (fold_of[rows] != np.arange(folds)[:, None])
+        main, side = likelihood.main_outputs, likelihood.side_outputs
+        sds = np.array([_MAIN_SDS] * main + [_SIDE_SDS] * side)
+        self.sds = sds[:, np.minimum(np.arange(basis.shape[1]), 2)]
+        self.point = np.zeros((folds, self.sds.size + likelihood.parameter_count))
+        with np.errstate(all="ignore"):
+            self._climb(likelihood.warm_distribution, _WARM_ROUNDS)
+            sides, parameters = likelihood.split_start()
+            self.point[:, : self.sds.size : basis.shape[1]][:, main:] += sides / _SIDE_SDS[0]
+            self.point[:, self.sds.size :] += parameters
+            self._climb(likelihood.distribution, _MOST_ROUNDS)
+        outputs, parameters = self._inputs(self.point, basis.T)
+        self._held_out = self._distribution(likelihood.distribution, outputs, parameters)
+        self._own = fold_of, 0, np.arange(len(y))
+
+    def held_out(self, method: str, y: Floats) -> Floats:
+        """What that method of its distribution gives for each row, from the fit without it."""
+        with np.errstate(all="ignore"):
+            return getattr(self._held_out, method)(y[None])[self._own]
+
+    def _inputs(self, point: Floats, basis: Floats) -> tuple[Floats, Floats]:
+        """The outputs (..., folds, outputs, rows), and the parameters."""
+        weights, parameters = np.split(point, [self.sds.size], axis=-1)
+        return weights.reshape(*point.shape[:-1], *self.sds.shape) * self.sds @ basis, parameters
+
+    def _distribution(self, kind: Callable, outputs: Floats, parameters: Floats) -> Any:
+        values, side = np.split(outputs, [self.likelihood.main_outputs], axis=-2)
+        return kind(Outputs(values, side, parameters[..., None, :]), self.units)
+
+    def _log_densities(self, kind: Callable, outputs: Floats, parameters: Floats) -> Floats:
+        found = self._distribution(kind, outputs, parameters).log_density(self.y[:, None])
+        return np.where(found == -np.inf, 0, found)[..., 0, :]  # such a row is lost at any point
+
+    def _objective(self, kind: Callable, point: Floats) -> Floats:
+        found = self._log_densities(kind, *self._inputs(point, self.basis))
+        total = np.sum(self.weight * found, axis=-1) - 0.5 * np.sum(point**2, axis=-1)
+        return np.nan_to_num(total, nan=-np.inf)
+
+    def _slopes(self, kind: Callable) -> Floats:
+        """(folds, coordinates, rows): each row's gradient."""
+        (outputs, parameters), count = self._inputs(self.point, self.basis), len(self.sds)
+        nudges = _NUDGE * np.eye(1 + count + parameters.shape[-1])[:, None, 1:]
+        nudged = outputs + nudges[..., :count, None], parameters + nudges[..., count:]
+        found = self._log_densities(kind, *nudged)
+        slopes = np.nan_to_num((found[1:] - found[0]) / _NUDGE).swapaxes(0, 1)
+        by_weight = slopes[:, :count, None] * self.sds[..., None] * self.basis[:, None]
+        return np.hstack([by_weight.reshape(len(slopes), self.sds.size, -1), slopes[:, count:]])
+
+    def _climb(self, kind: Callable, rounds: int) -> None:
+        best, folds = self._objective(kind, self.point), np.arange(len(self.point))
+        for _ in range(rounds):
+            slopes = self._slopes(kind)
+            weighted = slopes * self.weight[:, None]
+            curvature = weighted @ slopes.swapaxes(1, 2)
+            curvature += (1 + 1e-9 * curvature.max()) * np.eye(slopes.shape[1])
+            step = np.linalg.solve(curvature, (weighted.sum(axis=-1) - self.point)[..., None])
+            tried = self.point + _STEP_SIZES[:, None, None] * step[..., 0]
+            found = self._objective(kind, tried)
+            pick = found.argmax(axis=0)
+            gain = found[pick, folds] - best
+            self.point = np.where(gain[:, None] > 0, tried[pick, folds], self.point)
+            best = np.maximum(best, found[pick, folds])
+            if not np.mean(np.maximum(gain, 0)) > _SETTLED * self.y.shape[1]:
+                return

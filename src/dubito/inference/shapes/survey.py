@@ -1,0 +1,57 @@
+"""What a target's values alone show: whole numbers, ends, and points at which rows pile up."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dubito.common.arrays import Floats
+
+Range = tuple[float, float]
+OPEN: Range = (-np.inf, np.inf)
+
+_LEAST_PILE, _LEAST_PILE_AT_ZERO = 0.05, 0.01  # shares of the rows
+_LEAST_PILED_ROWS = 3
+_LEAST_ON_LAST = 0.02, 8  # the share and the rows on the last whole number that show an end
+_PILE_HEIGHT = 5  # times the values next to it
+_FINE = 20  # the sd above which whole numbers are as good as continuous
+
+
+class Survey(NamedTuple):
+    whole: bool
+    coarse: bool  # whole, with so little spread that each value has a mass to speak of
+    ends: Range  # stated, or guessed
+    touched: tuple[bool, bool]  # whether any row lies on each end
+    piled: tuple[bool, bool]  # whether enough do for a point mass
+    spikes: tuple[float, ...]  # piles between the ends
+    may_be_percent: bool
+
+    @classmethod
+    def of(cls, y: Floats, stated: Range | None) -> "Survey":
+        """With no range stated, an end is guessed where rows pile up, or come near 0 or 1."""
+        values, counts = np.unique(y, return_counts=True)
+        sd, whole = float(y.std()), bool(np.all(values == np.floor(values)))
+        coarse = whole and sd <= _FINE
+
+        def is_pile(index: int) -> bool:
+            least = len(y) * (_LEAST_PILE_AT_ZERO if values[index] == 0 else _LEAST_PILE)
+            if coarse and values[index] != 0:
+                least = max(_LEAST_ON_LAST[0] * len(y), _LEAST_ON_LAST[1])
+            beside = np.delete(counts[max(0, index - 3) : index + 4], min(index, 3))
+            stands_out = coarse or counts[index] >= _PILE_HEIGHT * np.median(beside)
+            return bool(counts[index] >= max(_LEAST_PILED_ROWS, least) and stands_out)
+
+        first, last, top = float(values[0]), float(values[-1]), int(counts.argmax())
+        piled = is_pile(0), is_pile(len(values) - 1)
+        if stated is None:
+            is_share = first >= 0 and last <= 1 and min(first, 1 - last) < sd
+            low = 0.0 if is_share or 0 <= first < sd else -np.inf
+            high = 0.0 if -sd < last <= 0 else 1.0 if is_share and 1 - last < sd else np.inf
+            ends = first if piled[0] else low, last if piled[1] else high
+        else:
+            ends = stated
+        touched = first == ends[0], last == ends[1]
+        piled = touched if stated else (piled[0] and touched[0], piled[1] and touched[1])
+        inner = not coarse and values[top] not in ends and is_pile(top) and stated != OPEN
+        is_percent = stated is None and ends[1] == np.inf and first >= 0 and 0 <= 100 - last < sd
+        spikes = (float(values[top]),) * inner
+        return cls(whole, coarse, ends, touched, piled, spikes, is_percent)

@@ -1,0 +1,108 @@
+"""Positive amounts of any skew: the log-normal, the gamma and the Weibull in one family."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import gammainc, gammaincc
+
+from dubito.model.distributions.base import Numeric, Positive
+from dubito.model.likelihoods.base import ForPositives, Outputs
+from dubito.model.likelihoods.gaussian import learned_variance
+from dubito.model.likelihoods.heteroscedastic import log_noise_factor
+from dubito.model.shapes import Cells, PerRow
+from dubito.model.special import log_of_positive, namespace, stirling_error
+from dubito.model.tails import Tails, log_gamma_density, log_gamma_tails
+from dubito.model.units import Units, grid_step
+
+_SKEW_MEAN, _SKEW_SD = 0.3, 0.6
+_LEAST_SKEW = 1e-3  # in size; the family is log-normal to all purposes there
+_HEAVIEST = 0.4  # the least σq is minus this, so the tail is no heavier than y^-2.5
+_MOST_SD = 6.0
+
+
+@dataclass(frozen=True)
+class GeneralizedGamma(ForPositives):
+    """y has the mean exp f(x), and log y = μ(x) + σ(x) w, in Prentice's (1974) form.
+
+    w is the log of a gamma variable with a learned skew q: 0 gives the log-normal, q = σ the gamma
+    and 1 the Weibull, while below 0 the upper tail is a power law. σ follows the inputs as in
+    `Heteroscedastic`. The network gives the mean itself, so an uncertain σ cannot inflate it.
+    """
+
+    words = "a skewed amount"
+    side_outputs = 1
+    parameter_count = 3
+
+    def units(self, y: PerRow, weight: PerRow, standardize: bool) -> Units:
+        """Its `rounding` is in units of exp(center)."""
+        units = super().units(y, weight, standardize)
+        steps = [[grid_step(values[own > 0])] for values, own in zip(y, weight, strict=True)]
+        return units._replace(rounding=np.array(steps) / 12**0.5 / np.exp(units.center))
+
+    def distribution(self, outputs: Outputs, units: Units) -> Numeric:
+        skew = _SKEW_MEAN + _SKEW_SD * outputs.parameter(2)
+        return self._given(outputs, units, log_noise_factor(outputs), skew)
+
+    def warm_distribution(self, outputs: Outputs, units: Units) -> Numeric:
+        # The log-normal's gradients are bounded in both tails, however poor the fit still is.
+        return self._given(outputs, units, 0.0, 0.0)
+
+    def _given(self, outputs: Outputs, units: Units, log_factor: Cells, skew: Cells) -> Numeric:
+        xp, log_mean = namespace(outputs.values), self.log_level(outputs, units)
+        variance = units.scale**2 * learned_variance(outputs.parameter(0), units, log_factor)
+        coarse = (units.rounding * xp.exp(xp.minimum(units.center - log_mean, 20.0))) ** 2
+        sd = xp.sqrt(xp.minimum(variance + coarse / (1 + 4 * coarse), _MOST_SD**2))
+        skew = xp.maximum(skew, -_HEAVIEST / sd)
+        return _GeneralizedGamma(log_mean, sd, xp.where(abs(skew) < _LEAST_SKEW, _LEAST_SKEW, skew))
+
+
+@dataclass(frozen=True)
+class _GeneralizedGamma(Positive):
+    log_mean: Cells
+    sd: Cells
+    skew: Cells
+
+    def _log_moment(self, power: int) -> Cells:
+        """log E exp(power · σ w)."""
+        xp, sd = namespace(self.sd), power * self.sd
+        t, shape = sd * self.skew, 1 / self.skew**2
+        is_near = abs(t) < 0.02
+        far = xp.where(is_near, 1, t)
+        series = 1 / 2 - t * (1 / 6 - t * (1 / 12 - t * (1 / 20 - t / 30)))
+        ratio = xp.where(is_near, series, ((1 + far) * xp.log1p(far) - far) / far**2)
+        errors = stirling_error(shape * (1 + t)) - stirling_error(shape)
+        return sd**2 * ratio - 0.5 * xp.log1p(t) + errors
+
+    def _standard(self, y: PerRow | float) -> Cells:
+        return (log_of_positive(y) - self.log_mean + self._log_moment(1)) / self.sd
+
+    def mean(self) -> Cells:
+        return np.exp(self.log_mean)
+
+    def variance(self) -> Cells:
+        return self.mean() ** 2 * np.expm1(self._log_moment(2) - 2 * self._log_moment(1))
+
+    def log_density(self, y: PerRow) -> Cells:
+        xp = namespace(self.sd)
+        of_log = log_gamma_density(self._standard(y), self.skew) - xp.log(self.sd)
+        return xp.where(y > 0, of_log - log_of_positive(y), -np.inf)
+
+    def tails(self, y: PerRow) -> Tails:
+        return log_gamma_tails(self._standard(y), self.skew).within(y <= 0)
+
+    def moment_share(self, y: PerRow | float, power: int) -> Cells:
+        shape = 1 / self.skew**2
+        at = shape * np.exp(np.minimum(self.skew * self._standard(y), 500))
+        shape, rises, at = np.broadcast_arrays(
+            shape + power * self.sd / self.skew, self.skew > 0, at
+        )
+        share = np.empty(at.shape)  # SciPy's own `where` argument corrupts memory
+        for function, own in ((gammainc, rises), (gammaincc, ~rises)):
+            share[own] = function(shape[own], at[own])
+        return (y > 0) * share
+
+    def sample(self, rng: np.random.Generator) -> Cells:
+        shape = np.broadcast_to(1 / self.skew**2, self.log_mean.shape)
+        # A gamma variable of small shape would underflow, so its logarithm is drawn.
+        log = np.log(rng.gamma(shape + 1) / shape) - rng.exponential(1 / shape)
+        return np.exp(self.log_mean - self._log_moment(1) + self.sd * log / self.skew)

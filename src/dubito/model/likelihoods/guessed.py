@@ -1,0 +1,83 @@
+"""What "auto" adds to the likelihood that it chose, since a guess at a shape can be wrong."""
+
+from dataclasses import dataclass
+from functools import reduce
+from operator import or_
+
+import numpy as np
+
+from dubito.common.arrays import Floats, Mask
+from dubito.model.distributions.base import Numeric, Support
+from dubito.model.distributions.floored import Floored
+from dubito.model.likelihoods.base import ForPositives, Outputs, in_words
+from dubito.model.likelihoods.wrappers import Wrapper
+from dubito.model.shapes import PerRow
+from dubito.model.special import namespace
+from dubito.model.units import Units
+
+_STRAY = 1e-4  # the chance of a value that owes nothing to the model
+
+
+@dataclass(frozen=True)
+class Guessed(Wrapper):
+    """No value from `low` to `high`, the range that the user stated, is impossible.
+
+    The log density never falls below that of a rare Cauchy stray, with the target's own mean and
+    sd. So a wild value cannot bend the fit, and a later value beyond a guessed end, or a fraction
+    after whole numbers, gets a finite score. Strays have no part in moments, quantiles or samples.
+    """
+
+    low: float | None = None
+    high: float | None = None
+
+    @property
+    def support(self) -> Support:
+        return self.family.support
+
+    @property
+    def words(self) -> str:
+        return self.family.words
+
+    def text(self) -> str:
+        return self.family.text()
+
+    @property
+    def walls(self) -> tuple[float, float]:
+        return -np.inf if self.low is None else self.low, np.inf if self.high is None else self.high
+
+    @property
+    def marks(self) -> tuple[float, ...]:
+        return (*super().marks, *filter(np.isfinite, self.walls))
+
+    def supports(self, y: Floats) -> Mask:
+        return (self.walls[0] <= y) & (y <= self.walls[1])
+
+    @property
+    def rule(self) -> str:
+        return f"its stated range runs{in_words(*self.walls)}"
+
+    def units(self, y: PerRow, weight: PerRow, standardize: bool) -> Units:
+        units, plain = super().units(y, weight, standardize), Units.of(y, weight, True)
+        units = units._replace(middle=plain.center, width=plain.scale)
+        family = self.family
+        while isinstance(family, Wrapper):
+            family = family.family
+        if not isinstance(family, ForPositives):
+            return units
+        largest = np.max(y, axis=1, keepdims=True, where=weight > 0, initial=np.finfo(float).tiny)
+        return units._replace(ceiling=(np.log(largest) - units.center) / units.scale)
+
+    def warm_distribution(self, outputs: Outputs, units: Units) -> Numeric:
+        # Under the floor, a row that the fit has not yet reached would pull on nothing.
+        return self.family.warm_distribution(outputs, units)
+
+    def _wrap(self, inner: Numeric, outputs: Outputs, units: Units) -> Numeric:
+        def floor(y: PerRow) -> PerRow:
+            xp, (low, high) = namespace(y, units.width), map(units.at, self.walls)
+            width = xp.maximum(units.width, 1.0 * self.support.whole)
+            is_mass = reduce(or_, (y == units.at(atom) for atom in self.support.atoms), False)
+            stray = xp.log(_STRAY / np.pi / xp.where(is_mass, 1, width))
+            stray = stray - 2 * xp.log(xp.hypot(1, (y - units.middle) / width))
+            return xp.where((low <= y) & (y <= high), stray, -np.inf)
+
+        return Floored(inner, floor)

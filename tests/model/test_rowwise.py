@@ -1,0 +1,104 @@
+"""The likelihoods' machine code against JAX, and its elementary functions against NumPy."""
+
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from dubito import likelihoods as lk
+from dubito import priors
+from dubito.model.fused import passes, rowwise
+from dubito.model.likelihoods.each import Each
+from dubito.model.likelihoods.guessed import Guessed
+from dubito.model.model import Data, Model
+from dubito.model.network import Network
+from dubito.model.rows import pack
+from dubito.registries import LIKELIHOODS
+
+pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="it serves CPUs alone")
+WIDE = np.sinh(np.linspace(-5, 5, 1024))
+FAMILIES = [
+    *("gaussian", "heteroscedastic", "normal_mixture", "log_normal", "gamma", "poisson"),
+    *("inflated", "inflated(family=negative_binomial)", "inflated(family=beta,at=0/1)"),
+    *("clipped(high=1)", "rounded(low=0,high=2)"),
+]
+SLOW = [
+    "clipped(family=generalized_gamma,low=None,high=2)",
+    "clipped(family=negative_binomial,low=None,high=2)",
+]
+
+
+def slope(function, x):
+    """The function's values are the gradient of Σ w f(x) in w."""
+
+    def total(operands):
+        return jnp.sum(operands.learned_by_row * function(operands.by_row))
+
+    def fused(w, x):
+        return rowwise.summed(total, function, rowwise.Operands(w, (), x, ()))
+
+    passes.serves(Network(1, ()))
+    given = np.ones((1, len(x)), np.float32), np.float32([x])
+    assert "dubito_rows" in str(jax.make_jaxpr(fused)(*given))
+    return jax.jit(jax.grad(fused))(*given)[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "x"),
+    [
+        ("exp", np.append(WIDE[4:], [-np.inf, np.inf, np.nan, 100])),
+        ("expm1", WIDE**3 / 5e3),
+        ("tanh", WIDE**3 / 5e3),
+        ("log", np.append(np.exp(WIDE[4:]), [0, -1, np.inf, np.nan])),
+        ("log1p", np.expm1(np.maximum(WIDE**3 / 5e3, -10))),
+    ],
+)
+def test_elementary_functions_are_exact_to_float32(name, x):
+    with np.errstate(all="ignore"):
+        expected = np.float32(getattr(np, name)(np.float64(np.float32(x))))
+    np.testing.assert_allclose(slope(getattr(jnp, name), x), expected, rtol=5e-7)
+
+
+def check(likelihood, y, outcomes, bound=None):
+    rng, weight = np.random.default_rng(0), np.random.default_rng(1).uniform(0.5, 2, y.shape)
+    y, units = likelihood.for_sampling(y, likelihood.units(y, weight, True))
+    data = Data(pack(rng.normal(size=(y.shape[1], 2)), y, weight), jax.tree.map(np.float32, units))
+    sizes = likelihood.outputs(outcomes), outcomes * likelihood.side_outputs
+    model = Model(Network(2, (3,), *sizes, linear_path=True), priors.Gaussian(), likelihood, bound)
+    assert passes.serves(model.network)
+    fused = replace(model, fused=passes.code_of(model.network))
+    position = np.float32(rng.normal(0, 0.4, model.draw_size))
+    assert "dubito_rows" in str(jax.make_jaxpr(fused.log_density)(position, data))
+    found, expected = (
+        jax.jit(jax.value_and_grad(own.log_density))(position, data) for own in (fused, model)
+    )
+    for own, other in zip(found, expected, strict=True):
+        np.testing.assert_allclose(own, other, atol=1e-4 * np.abs(other).max(), equal_nan=False)
+
+
+def targets(likelihood):
+    y = np.random.default_rng(2).uniform(0.05, 0.95, 50)
+    y = np.round(2 * y) if likelihood.support.whole else y
+    y[: len(likelihood.support.atoms)] = likelihood.support.atoms
+    return y
+
+
+@pytest.mark.parametrize("name", FAMILIES + [pytest.param(n, marks=pytest.mark.slow) for n in SLOW])
+def test_what_auto_can_choose_is_served_and_agrees(name):
+    likelihood = Guessed(LIKELIHOODS.resolve(name))
+    check(likelihood, targets(likelihood)[None], 1)
+
+
+def test_several_targets_classes_and_a_bound_agree():
+    pair = lk.Poisson(), lk.Heteroscedastic()
+    check(Each(pair), np.array([targets(own) for own in pair]), 2, bound=1.0)
+    check(lk.Bernoulli(), np.arange(50.0)[None] % 2, 2, bound=1.0)
+    check(lk.Categorical(), np.arange(50.0)[None] % 4, 4)
+
+
+def test_an_operation_that_it_lacks_is_left_to_xla():
+    operands = rowwise.Operands(np.float32([WIDE]), (), (), ())
+    found = rowwise.summed(lambda given: jnp.sum(jnp.cos(given[0])), "cos", operands)
+    assert found == pytest.approx(np.cos(WIDE).sum(), rel=1e-4)
