@@ -22,9 +22,10 @@ from dubito.encoding.targets import Targets
 from dubito.estimators import fitting
 from dubito.estimators.base import fitted_of
 from dubito.estimators.recipe import Recipe
+from dubito.estimators.setup import SetUp
 from dubito.inference.plan import Run
 from dubito.inference.programs import Span
-from dubito.model.fused import passes
+from dubito.inference.warm_start import position as position_at
 
 SMALL_TABLES = ["boston", "concrete", "energy", "yacht"]
 
@@ -44,24 +45,25 @@ def per_gradient(x: np.ndarray, y: np.ndarray, steps: int) -> tuple[np.ndarray, 
     """Seconds for a step, a bare gradient and one without the fused code; and its operations."""
     recipe = Recipe.of(BNNRegressor(random_state=0), classifies=False)
     rows = fitting.encode(recipe, x, *Targets.of(y), None)
-    plan, units = fitting.set_up(recipe, rows)
-    data = fitting.as_data(rows, plan.models[0].likelihood, units, True)
-    data = jax.device_put(jax.tree.map(np.float32, data))
-    chain = Run.begin(plan, False).batches[0]
+    setup = SetUp.of(recipe, rows)
+    data = jax.tree.map(np.float32, setup.data(rows, True))
+    chain = Run.begin(setup.plan, False).batches[0]
     model, programs = chain.model, chain.compiled(data)
-    state = programs.start((chain.state.point, chain.seeds), data)
+    data, programs.data = jax.device_put((data, programs.data))
+    state = programs.start(chain.state.point, chain.seeds)
+    position = position_at(model, chain.state.point[0])
 
-    def bare(fused: Any) -> Callable[[], Any]:
+    def bare(fused: bool) -> Callable[[], Any]:
         gradient = jax.grad(replace(model, fused=fused).log_density)
 
         def repeated(start: Any, data: Any) -> Any:
             return jax.lax.fori_loop(0, steps, lambda _, x: x + 1e-9 * gradient(x, data), start)
 
-        return partial(jax.jit(repeated), state.sampler.position[0], data)
+        return partial(jax.jit(repeated), position, data)
 
-    sample = partial(programs.sample, state, data, Span(*np.int32([0, steps // 10, 400, 5])))
+    sample = partial(programs.sample, state, Span(*np.int32([0, steps // 10, 400, 5])))
     sizes = [out * fan_in for out, fan_in in model.network.shapes]
-    times = seconds(sample, bare(passes.code_of(model.network)), bare(None)) / steps
+    times = seconds(sample, bare(True), bare(False)) / steps
     return times, 2 * len(x) * (3 * sum(sizes) - sizes[0])
 
 

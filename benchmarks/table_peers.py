@@ -86,9 +86,22 @@ def _ngboost(split: tuple[Any, ...], classify: bool) -> dict[str, Any]:
     return _with_normal(found, y_test, mean, sd)
 
 
+def _realmlp(split: tuple[Any, ...], classify: bool) -> dict[str, Any]:
+    """RealMLP with its tuned defaults (Holzmüller et al., 2024). It needs pytabkit and PyTorch."""
+    from pytabkit import RealMLP_TD_Classifier, RealMLP_TD_Regressor
+
+    settings = {"n_threads": 1, "random_state": 0, "device": "cpu"}
+    if classify:
+        model = RealMLP_TD_Classifier(val_metric_name="cross_entropy", use_ls=False, **settings)
+    else:
+        model = RealMLP_TD_Regressor(**settings)
+    return _scored(model, _encoded(split, classify), classify)
+
+
 PEERS: dict[str, Callable[[tuple[Any, ...], bool], dict[str, Any]]] = {
     "catboost": _catboost,
     "linear": _linear,
+    "realmlp": _realmlp,
     "tweedie": _tweedie,
     "ngboost": _ngboost,
 }

@@ -57,3 +57,11 @@ def assert_agrees(model, x_new, oracle, mean_within=0.2, sd_within=0.15):
     found = model.predict_distribution(x_new)
     assert np.max(np.abs(found.mean - mean) / sd) < mean_within
     assert np.max(np.abs(found.model_std / sd - 1)) < sd_within
+
+
+def hats(place, size):
+    """(size, rows): a line, and then each dyadic interval's hat."""
+    t, found = place / size, []
+    for count in 2 ** np.arange(int(np.log2(size))):
+        found += [np.maximum(0, 1 - abs(2 * (t * count - k) - 1)) for k in range(count)]
+    return np.array([2 * t - 1, *found])

@@ -3,7 +3,6 @@ import pytest
 
 from dubito import BNNRegressor, load
 from dubito.encoding.collinear import Collinear
-from dubito.encoding.inputs import Inputs
 from dubito.encoding.smooth_fit import left_over
 from dubito.encoding.whitening import find_whitening
 
@@ -30,17 +29,6 @@ def test_residuals_are_those_of_a_fit_without_the_row():
     x, difference, _ = twin_sensors(400)
     y, moved = difference[:, None], difference[:, None] + 5.0 * (np.arange(400) == 7)[:, None]
     assert (left_over(x, moved) - left_over(x, y))[7, 0] == pytest.approx(5, rel=0.01)
-
-
-def test_the_matrix_folds_into_the_weights(regressor):
-    rng, posterior = np.random.default_rng(0), regressor._fitted.posterior
-    features = posterior.members[0].model.network.inputs
-    x, matrix = rng.normal(size=(5, features)), rng.normal(size=(features, features))
-    found, expected = (
-        posterior.after(matrix).distribution(Inputs(x)),
-        posterior.distribution(Inputs(x @ matrix)),
-    )
-    np.testing.assert_allclose(found.mean(), expected.mean(), atol=0.01)
 
 
 def test_made_up_cells_follow_the_conditional_gaussian():

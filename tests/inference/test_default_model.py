@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from helpers import TINY_NEW, TINY_X
+from helpers import TINY_NEW, TINY_X, hats
 from scipy import special, stats
 
 from dubito import BNNClassifier, BNNRegressor
+from dubito.estimators.recipe import Recipe
 from dubito.inference.effort import EFFORTS
 
 DRAWS, WIDTH = 400_000, 2
@@ -19,9 +20,19 @@ SEEN = slice(6)
 @pytest.fixture(autouse=True)
 def tiny(monkeypatch):
     monkeypatch.setitem(EFFORTS, "standard", EFFORTS["standard"]._replace(width=WIDTH, draws=1500))
+    monkeypatch.setattr(Recipe, "trial", lambda *_: None)
 
 
-def network(rng, activation, output=(1, 1), line=(0.2, 1)):
+def curve(rng, median):
+    """(draws, 1, rows). Six values give eight intervals, all of them coarse."""
+    knots = np.quantile(Z[0, SEEN], np.linspace(0, 1, 9))
+    hat = hats(np.interp(Z[0], knots, np.arange(9)), 8)
+    z, levels = rng.normal(size=(DRAWS, 1, 8)), np.array([0, 0, 1, 1, 2, 2, 2, 2])
+    scale = rng.lognormal(np.log(median), np.hypot(1.5, 0.6), (DRAWS, 1, 1))
+    return scale * 2 ** (-0.1 * levels) * z * (1 + 0.15 * z**4) @ hat
+
+
+def network(rng, activation, output=(1, 1), line=(0.2, 1), added=0.025):
     """(draws, rows) of the output, and of the side output."""
 
     def scale(median, sd, units=1):
@@ -32,9 +43,15 @@ def network(rng, activation, output=(1, 1), line=(0.2, 1)):
         return matrix @ h + rng.normal(0, bias_sd, (DRAWS, units, 1))
 
     of_input = scale(1, 0.7)
-    h = activation(layer(Z, WIDTH, scale(2, 0.5) * scale(1, 0.5, WIDTH) * of_input, 1.2))
+    h = activation(
+        layer(Z + curve(rng, 0.04), WIDTH, scale(2, 0.5) * scale(1, 0.5, WIDTH) * of_input, 1.2)
+    )
     h = activation(layer(h, WIDTH, scale(2, 0.5), 1.2))
-    main = layer(h, 1, scale(*output), 1.5) + layer(Z, 1, scale(*line) * of_input, 0)
+    main = (
+        layer(h, 1, scale(*output), 1.5)
+        + layer(Z, 1, scale(*line) * of_input, 0)
+        + curve(rng, added)
+    )
     return main[:, 0], layer(h, 1, 1, 1.5)[:, 0]
 
 
@@ -56,7 +73,7 @@ def regression(rng, activation):
 
 
 def classification(rng, activation):
-    chance = special.expit(network(rng, activation, (2, 1.5), (1, 2))[0])
+    chance = special.expit(network(rng, activation, (2, 1.5), (1, 2), 0.05)[0])
     return chance, np.where(Y > 0.3, chance, 1 - chance)
 
 

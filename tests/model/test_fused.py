@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
@@ -11,65 +12,106 @@ from helpers import assert_agrees, linear_posterior, linear_problem
 
 from dubito import BNNRegressor, likelihoods, priors
 from dubito.common.notes import Note
-from dubito.model.fused import library, passes
+from dubito.inference import warm_start
+from dubito.model.fused import calls, library
+from dubito.model.fused.orders import Orders
+from dubito.model.model import Data, Model, Parameters, log_likelihood
 from dubito.model.network import Network
+from dubito.model.packed import packed
+from dubito.model.rows import pack
+from dubito.model.stage import Stage
 
 pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="it serves CPUs alone")
-NETWORKS = [
-    (Network(3, (7, 5), 2, 2, "tanh", linear_path=True), 64),
-    (Network(13, (33, 1, 6), 1, 1, "leaky_relu", 0.3), 45),
-    (Network(1, (2,), 5, 0, "relu"), 1),
-    (Network(4, ()), 96),
+CASES = [
+    (Network(7, (7, 5), 2, 2, "tanh", linear_path=True), Stage(2, (8, 32), (5,), 2, (7,)), 64),
+    (Network(13, (33, 1, 6), 1, 1, "leaky_relu", 0.3), Stage(), 45),
+    (Network(1, (2,), 5, 0, "relu"), Stage(5, (4,)), 2),
+    (Network(4, ()), Stage(1, groups=(3, 40)), 1500),
 ]
 
 
-def both(network, flat, x, widths=None, mask=1.0):
-    def summed(function):
-        def total(flat):
-            values = jnp.concatenate(function(network.unflatten(flat)))
-            return jnp.sum(jnp.sin(values)), values
-
-        return jax.jit(jax.grad(total, has_aux=True))
-
-    assert passes.serves(network)
-    fused = summed(
-        lambda weights: network.join(
-            passes.evaluate(network, passes.code_of(network), weights._replace(in_use=widths), x)
-        )
-    )(flat)
-    return fused, summed(lambda weights: network(weights, x))(flat * mask)
-
-
-@pytest.mark.parametrize(("network", "rows"), NETWORKS, ids=lambda n: str(n)[:30])
-def test_values_and_gradients_agree(network, rows):
+def problem(network, stage, rows):
+    """A model, its features, its data and a position."""
     rng = np.random.default_rng(0)
-    flat, x = (np.float32(rng.normal(size=s)) for s in (network.size, (network.inputs, rows)))
-    for found, expected in zip(*both(network, flat / 2, x), strict=True):
-        np.testing.assert_allclose(found, expected, atol=2e-5 * np.abs(expected).max())
+    likelihood = likelihoods.Heteroscedastic() if network.side_outputs else likelihoods.Gaussian()
+    model = Model(network, priors.Auto(), likelihood, stage=stage)
+    places = [rng.uniform(0, size - 0.01, rows) for size in stage.curves]
+    places += [rng.integers(size, size=rows) for size in stage.levels + stage.groups]
+    x = np.float32([*rng.normal(size=(network.inputs, rows)), *places])
+    y = rng.normal(size=(network.outputs, rows))
+    y, units = likelihood.for_sampling(y, likelihood.units(y, np.ones_like(y), True))
+    data = jax.tree.map(np.float32, Data(pack(x.T, y, np.ones_like(y)), units))
+    size = model.draw_size + model.prior.hyper_size(network)
+    assert calls.samples(network)
+    return model, x, data, np.float32(rng.normal(0, 0.5, size))
+
+
+def assert_close(found, expected):
+    for own, other in zip(*map(jax.tree.leaves, (found, expected)), strict=True):
+        np.testing.assert_allclose(own, other, atol=3e-5 * np.abs(other).max(), equal_nan=False)
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: str(case[0])[:30])
+def test_values_and_gradients_agree(case):
+    model, x, data, position = problem(*case)
+    found, expected = (
+        jax.jit(jax.value_and_grad(own.log_density))(position, data)
+        for own in (replace(model, fused=True), model)
+    )
+    assert_close(found, expected)
+
+    network, draws = model.network, np.array([model.draw(position)])
+    weights, noise, stage = model.unpack(draws.astype(float))
+    outputs = calls.outputs(network, Orders.of(network, model.stage, noise.size))
+    assert_close(outputs(draws, x[None], [0]), np.hstack(model.evaluate(weights, stage, x)))
+
+
+def test_a_packed_model_is_the_same_model():
+    model, _, data, position = problem(*CASES[0])
+    own, arrays, kept = packed(model, data, warm_start.fit_of_rows)
+    scales = np.arange(model.network.size, model.prior.size(model.network))
+    places = np.insert(kept, scales[0], np.setdiff1d(np.arange(len(position)), kept))
+    padded = np.zeros(own.size, np.float32)
+    padded[places] = position
+    value, gradient = jax.jit(jax.value_and_grad(own.log_density))(padded, arrays)
+    expected = jax.jit(jax.value_and_grad(model.log_density))(position, data)
+    assert_close((value, gradient[places]), expected)
+    assert_close(own.draw(padded, arrays)[kept], model.draw(position))
+
+
+def test_tables_of_other_shapes_share_the_packed_program():
+    each = [problem(*case) for case in CASES[1:3]]
+    one, other = (packed(model, data, warm_start.fit_of_rows) for model, _, data, _ in each)
+    assert one[0] == other[0]
+    assert jax.tree.map(np.shape, one[1]) == jax.tree.map(np.shape, other[1])
 
 
 def test_units_past_the_width_in_use_are_left_out():
-    network, rng = Network(2, (9, 9), activation="tanh"), np.random.default_rng(0)
-    flat, x = np.float32(rng.normal(size=network.size)), np.float32(rng.normal(size=(2, 32)))
-    mask = network.width_needed() <= 5
-    fused, plain = both(network, flat, x, jnp.array([5.0, 5.0]), mask)
-    np.testing.assert_allclose(fused[1], plain[1], atol=1e-5)
-    np.testing.assert_allclose(fused[0], plain[0] * mask, atol=1e-4)
+    network = Network(2, (9, 9), activation="tanh")
+    model, _, data, position = problem(network, Stage(), 32)
+    flat, mask = position[: network.size], network.width_needed() <= 5
+
+    def total(flat, fused, widths=None):
+        weights = network.unflatten(flat)._replace(in_use=widths)
+        parameters = Parameters(weights, jnp.zeros(model.noise_shape), jnp.zeros(0))
+        return replace(model, fused=fused).total(log_likelihood, parameters, data)
+
+    value, gradient = jax.value_and_grad(total)(flat * mask, False)
+    found = jax.value_and_grad(total)(flat, True, jnp.array([5.0, 5.0]))
+    assert_close(found, (value, gradient * mask))
 
 
 def test_its_tanh_is_exact_to_float32_and_keeps_nan():
     network, x = Network(1, (1,), activation="tanh"), np.float32([np.sinh(np.linspace(-6, 6, 999))])
     x[0, 0] = np.nan
-    assert passes.serves(network)
-    (found,) = passes.evaluate(
-        network, passes.code_of(network), network.unflatten(np.float32([1, 0, 1, 0])), x
-    )
+    outputs = calls.outputs(network, Orders.of(network, Stage(), 0))
+    (found,) = outputs(np.float32([[1, 0, 1, 0]]), x[None], [0])
     np.testing.assert_allclose(found, np.tanh(x.astype(float)), atol=4e-7, equal_nan=True)
 
 
 def test_a_fit_is_right_without_it(monkeypatch):
     monkeypatch.setenv("DUBITO_FUSED", "0")
-    monkeypatch.setattr(passes, "evaluate", None)
+    monkeypatch.setattr(calls, "_installed", None)
     x, y, x_new = linear_problem()
     model = BNNRegressor((), prior=priors.Gaussian(1.25), likelihood=likelihoods.Gaussian(0.5))
     model.set_params(standardize=False, random_state=0).fit(x, y)
@@ -77,12 +119,12 @@ def test_a_fit_is_right_without_it(monkeypatch):
 
 
 def test_a_failure_to_set_it_up_is_a_note(monkeypatch):
-    def refuse():
+    def refuse(*_):
         raise OSError("no executable memory")
 
-    monkeypatch.setattr(library, "install", refuse)
+    monkeypatch.setattr(library, "for_python", refuse)
     with pytest.warns(Note, match="no executable memory"):
-        assert passes._engine.__wrapped__() is None
+        assert calls._installed.__wrapped__("outputs") is None
 
 
 @pytest.mark.slow

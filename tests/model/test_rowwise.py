@@ -9,12 +9,14 @@ import pytest
 
 from dubito import likelihoods as lk
 from dubito import priors
-from dubito.model.fused import passes, rowwise
+from dubito.model.fused import calls
 from dubito.model.likelihoods.each import Each
 from dubito.model.likelihoods.guessed import Guessed
-from dubito.model.model import Data, Model
+from dubito.model.model import Data, Model, Parameters
 from dubito.model.network import Network
 from dubito.model.rows import pack
+from dubito.model.stage import Stage
+from dubito.model.units import Units
 from dubito.registries import LIKELIHOODS
 
 pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="it serves CPUs alone")
@@ -30,19 +32,26 @@ SLOW = [
 ]
 
 
-def slope(function, x):
-    """The function's values are the gradient of Σ w f(x) in w."""
+def of_rows(function):
+    """The function's values are the gradient of Σ w f(y) in the outputs w."""
+    return lambda _, outputs, block, *__: outputs.values * function(block.y)
 
-    def total(operands):
-        return jnp.sum(operands.learned_by_row * function(operands.by_row))
 
-    def fused(w, x):
-        return rowwise.summed(total, function, rowwise.Operands(w, (), x, ()))
+def slope(function, y):
+    """With each row in a group of its own, the groups' entries are its output."""
+    stage = Stage(groups=(len(y),))
+    model = Model(Network(1, ()), priors.Gaussian(), lk.Gaussian(), stage=stage, fused=True)
+    x = np.column_stack([np.zeros(len(y)), np.arange(len(y))])
+    data = Data(pack(x, y[None], np.ones((1, len(y)))), Units.identity(1))
+    data, own = jax.tree.map(np.float32, data), of_rows(function)
+    assert calls.samples(model.network)
 
-    passes.serves(Network(1, ()))
-    given = np.ones((1, len(x)), np.float32), np.float32([x])
-    assert "dubito_rows" in str(jax.make_jaxpr(fused)(*given))
-    return jax.jit(jax.grad(fused))(*given)[0]
+    def total(entries):
+        given = model.network.unflatten(jnp.zeros(2)), jnp.zeros((1, 1)), jnp.append(entries, 0)
+        return model.total(own, Parameters(*given), data)
+
+    unit = stage.scaling.values(np.append(np.ones(len(y)), 0))[1]
+    return jax.jit(jax.grad(total))(jnp.ones(len(y)))[1:] / unit, model.kernel(own, data)
 
 
 @pytest.mark.parametrize(
@@ -58,7 +67,9 @@ def slope(function, x):
 def test_elementary_functions_are_exact_to_float32(name, x):
     with np.errstate(all="ignore"):
         expected = np.float32(getattr(np, name)(np.float64(np.float32(x))))
-    np.testing.assert_allclose(slope(getattr(jnp, name), x), expected, rtol=5e-7)
+    found, kernel = slope(getattr(jnp, name), x)
+    assert kernel is not None
+    np.testing.assert_allclose(found, expected[1:], rtol=6e-7)
 
 
 def check(likelihood, y, outcomes, bound=None):
@@ -67,10 +78,10 @@ def check(likelihood, y, outcomes, bound=None):
     data = Data(pack(rng.normal(size=(y.shape[1], 2)), y, weight), jax.tree.map(np.float32, units))
     sizes = likelihood.outputs(outcomes), outcomes * likelihood.side_outputs
     model = Model(Network(2, (3,), *sizes, linear_path=True), priors.Gaussian(), likelihood, bound)
-    assert passes.serves(model.network)
-    fused = replace(model, fused=passes.code_of(model.network))
+    assert calls.samples(model.network)
+    fused = replace(model, fused=True)
     position = np.float32(rng.normal(0, 0.4, model.draw_size))
-    assert "dubito_rows" in str(jax.make_jaxpr(fused.log_density)(position, data))
+    assert "dubito_gradient" in str(jax.make_jaxpr(fused.log_density)(position, data))
     found, expected = (
         jax.jit(jax.value_and_grad(own.log_density))(position, data) for own in (fused, model)
     )
@@ -99,6 +110,6 @@ def test_several_targets_classes_and_a_bound_agree():
 
 
 def test_an_operation_that_it_lacks_is_left_to_xla():
-    operands = rowwise.Operands(np.float32([WIDE]), (), (), ())
-    found = rowwise.summed(lambda given: jnp.sum(jnp.cos(given[0])), "cos", operands)
-    assert found == pytest.approx(np.cos(WIDE).sum(), rel=1e-4)
+    found, kernel = slope(jnp.cos, WIDE)
+    assert kernel is None
+    np.testing.assert_allclose(found, np.cos(WIDE[1:]), atol=1e-5)

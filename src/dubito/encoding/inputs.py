@@ -41,13 +41,13 @@ class Inputs:
             values[rows, features] = guesses[np.arange(rows.sum()) % len(guesses)]
         return self._reconciled(values.T).T
 
-    def for_draws(self, draws: Ints) -> Floats:
-        """(features, rows), or (draws, features, rows) if there are gaps."""
+    def versions(self) -> Floats:
+        """(versions, features, rows): one for each guess, which the draws take in turn."""
         if not self.gaps:
-            return self.values.T
-        x = np.repeat(self.values.T[None], len(draws), axis=0)
+            return self.values.T[None]
+        x = np.repeat(self.values.T[None], len(self.gaps[0].guesses), axis=0)
         for rows, features, guesses in self.gaps:
-            x[:, features, rows] = guesses[draws % len(guesses), :, None]
+            x[:, features, rows] = guesses[..., None]
         return self._reconciled(x)
 
     def _reconciled(self, x: Floats) -> Floats:

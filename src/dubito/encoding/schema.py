@@ -19,7 +19,6 @@ from dubito.encoding.columns.category import Category
 from dubito.encoding.columns.choice import fit_column
 from dubito.encoding.columns.date import Date
 from dubito.encoding.columns.number import Number
-from dubito.encoding.columns.offsets import find_offsets, held_out_offsets
 from dubito.encoding.inputs import Gap, Inputs
 from dubito.encoding.relations import Relations
 from dubito.io import limits
@@ -52,8 +51,7 @@ class Schema:
 
         The two differ where a feature is learned from the targets: training takes it cross-fitted.
         `kinds` overrides the guess for columns given by name or position. With `enrich`, a skewed
-        number gets a second, log-like feature, and one whose exact values act as labels gets
-        their effects.
+        number gets a second, log-like feature, and a category of many levels is left to the model.
         """
         limits.check_shape(*frame.shape)
         given = [frame.columns[k] if k in range(frame.shape[1]) else str(k) for k in kinds]
@@ -75,18 +73,12 @@ class Schema:
             if not isinstance(column, Ignored):
                 encoded[name] = column.encode(values)
         schema = cls(tuple(columns.values()), named, relations=Relations.of(_numbers(encoded)))
-        if enrich and targets.shape[1] == 1:
-            features = list(schema._cross_fitted(typed, encoded, targets).values())
-            for name, offsets in find_offsets(_numbers(encoded), features, targets[:, 0]).items():
-                columns[name] = replace(columns[name], offsets=offsets)  # type: ignore[call-arg]
-                encoded[name] = columns[name].encode(typed[name])
-            schema = replace(schema, columns=tuple(columns.values()))
         features = list(schema._cross_fitted(typed, encoded, targets).values())
         return schema, encoded, join(features, len(frame))
 
     @property
     def learns_from_targets(self) -> bool:
-        return any(getattr(c, "effects", None) or getattr(c, "offsets", None) for c in self.used)
+        return any(getattr(c, "effects", None) for c in self.used)
 
     def as_in_training(self, frame: pd.DataFrame, targets: Floats) -> Floats:
         """The training features of the selected training rows."""
@@ -97,19 +89,10 @@ class Schema:
     def _cross_fitted(
         self, values: Any, encoded: dict[str, Encoded], targets: Floats
     ) -> dict[str, Floats]:
-        features = {
+        return {
             c.name: c.cross_fitted(encoded[c.name].features, values[c.name], targets)
             for c in self.used
         }
-        labelled = [(c, c.offsets) for c in self.used if isinstance(c, Number) and c.offsets]
-        if labelled:
-            places = {c.name: c.guesses().shape[1] - 1 for c, _ in labelled}
-            features |= {name: np.delete(features[name], at, axis=1) for name, at in places.items()}
-            own = [(offsets, _numbers(encoded)[c.name]) for c, offsets in labelled]
-            found = list(held_out_offsets(own, list(features.values()), targets[:, 0]))
-            for (name, at), feature in zip(places.items(), found, strict=True):
-                features[name] = np.insert(features[name], at, feature, axis=1)
-        return features
 
     @property
     def used(self) -> list[Column]:
@@ -126,6 +109,19 @@ class Schema:
         """Where the first feature of each number lies."""
         pairs = zip(self.used, self.slices, strict=True)
         return [own.start for column, own in pairs if isinstance(column, Number)]
+
+    @property
+    def ordered_features(self) -> list[int]:
+        """The same for each number and date."""
+        pairs = zip(self.used, self.slices, strict=True)
+        return [own.start for column, own in pairs if isinstance(column, Number | Date)]
+
+    @property
+    def coded_features(self) -> tuple[dict[int, int], dict[int, int]]:
+        """Where the entries' numbers lie, and how many there are: of categories, and of groups."""
+        pairs = zip(self.used, self.slices, strict=True)
+        coded = [(own.start, c) for c, own in pairs if isinstance(c, Category) and c.coded]
+        return {at: column.entries for at, column in coded}, {}
 
     @property
     def feature_names(self) -> list[str]:

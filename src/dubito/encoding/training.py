@@ -12,6 +12,7 @@ import pandas as pd
 from dubito.common.arrays import Floats
 from dubito.encoding import weights
 from dubito.encoding.collinear import Collinear
+from dubito.encoding.columns.effects import held_out_effects
 from dubito.encoding.leaks import warn_of_leaks
 from dubito.encoding.schema import Schema, join
 from dubito.encoding.targets import Targets
@@ -39,6 +40,10 @@ class Training(NamedTuple):
     fingerprint: str
     whitening: Floats | None = None  # the network is to be sampled on x @ whitening
 
+    def uncoded(self) -> Floats:
+        """The features, for a stand-in that has no input stage: a level's effect for its entry."""
+        return _uncoded(self.x, self.schema, self.targets.summary(self.y))
+
     @classmethod
     def of(
         cls, X: Any, targets: Targets, given: Floats, sample_weight: Any, how: Encoding
@@ -65,10 +70,24 @@ class Training(NamedTuple):
         if (others := ~kept & ~np.isnan(given).all(axis=0)).any():
             with warnings.catch_warnings(action="ignore"):  # they take no part in the fit
                 hashes.append(_row_hashes(schema.encode(whole[others]).values, given[:, others]))
-        whitening = find_whitening(x, schema.number_features, summary) if how.enrich else None
+        whitening = None
+        if how.enrich:
+            whitening = find_whitening(
+                _uncoded(x, schema, summary), schema.number_features, summary
+            )
         if whitening is not None:
             schema = replace(schema, collinear=Collinear.of(x, schema.number_features))
         return cls(schema, targets, x, y, weight, _digest(np.concatenate(hashes)), whitening)
+
+
+def _uncoded(x: Floats, schema: Schema, summary: Floats) -> Floats:
+    levels, groups = schema.coded_features
+    x = x.copy() if levels or groups else x
+    for feature, entries in (levels | groups).items():
+        x[:, feature] = held_out_effects(x[:, feature].astype(int), summary[:, :1], entries, 10)[
+            :, 0
+        ]
+    return x
 
 
 def fingerprint(x: Floats, y: Floats) -> str:

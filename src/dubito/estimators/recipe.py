@@ -55,6 +55,7 @@ class Recipe:
     output_bound: float | None
     sampler: Sampler | None
     effort: Effort
+    first_effort: Effort | None  # to try before that
     encoding: Encoding
     seed: int
     options: Options
@@ -87,6 +88,9 @@ class Recipe:
             given.output_bound and float(given.output_bound),
             None if is_auto(given.method) else SAMPLERS.resolve(given.method),
             effort,
+            EFFORTS["quick"]._replace(**counts)
+            if ensemble and given.effort == "standard"
+            else None,
             Encoding(
                 given.column_kinds or {},
                 given.standardize,
@@ -102,6 +106,13 @@ class Recipe:
                 any_seed=given.random_state is None,
             ),
         )
+
+    def trial(self, rows: int) -> "Recipe | None":
+        """The recipe to try first. It takes two chains to tell whether that is enough."""
+        first = self.first_effort
+        if first is None or first.chains < 2 or self.sampler or rows > MOST_FULL_BATCH_ROWS:
+            return None
+        return replace(self, effort=first)
 
     def ranges(self, targets: Targets) -> list[Range | None]:
         """Each target's stated range."""
@@ -130,7 +141,7 @@ class Recipe:
         noise = likelihoods.NormalMixture() if mixed else likelihoods.Heteroscedastic()
         ranges = self.ranges(table.targets)
         if self.chooses:
-            return choose(table.x, table.y, table.weight, ranges, noise)
+            return choose(table.uncoded(), table.y, table.weight, ranges, noise)
         walls = (stated or OPEN for stated in ranges)
         each = [
             within(self.likelihood or noise, low, high, (low in y, high in y))

@@ -15,10 +15,12 @@ import numpy as np
 from dubito.common import notes
 from dubito.common.arrays import Floats
 from dubito.encoding import weights
+from dubito.encoding.columns.category import Category
 from dubito.encoding.inputs import Inputs
 from dubito.encoding.training import Training, fingerprint
 from dubito.estimators import fitting
 from dubito.estimators.recipe import Recipe
+from dubito.estimators.setup import SetUp
 from dubito.fitted.fitted import Fitted
 from dubito.inference import run
 from dubito.io.cells.text import name_rows
@@ -52,13 +54,14 @@ def update(recipe: Recipe, old: Fitted, X: Any, y: Any, sample_weight: Any) -> F
         weight=np.hstack([weight, np.full(old_y.shape, old.weight / len(old_x))]),
     )
     members = old.posterior.members
-    is_linear = not members[0].model.network.hidden
+    is_linear = not (members[0].model.network.hidden or members[0].model.stage.lookups)
     rows = new if is_linear else both
     models = [
         _with_prior_from(model, chain, is_linear) for model, draws in members for chain in draws
     ]
     plan = recipe.plan(models, len(models), len(rows.x))
-    data = fitting.as_data(rows, likelihood, old.posterior.units, False)
+    setup = SetUp(plan, old.posterior.units, old.posterior.layout)
+    data = setup.data(rows, False)
     sampled = run.sample(plan, data, recipe.options._replace(checkpoint=None))  # that is the fit's
 
     draws = iter(member.draws for member in sampled.members)
@@ -67,9 +70,8 @@ def update(recipe: Recipe, old: Fitted, X: Any, y: Any, sample_weight: Any) -> F
     )
     fitted = fitting.conclude(
         sampled._replace(members=merged),
-        plan,
+        setup,
         both,
-        old.posterior.units,
         old.diagnostics.shapes,
         recipe.chooses,
     )
@@ -112,6 +114,9 @@ def _stand_ins(old: Fitted, rng: np.random.Generator) -> tuple[Floats, Floats]:
     """More of them than there were old rows, so that their own noise is not fitted."""
     count = max(_LEAST_STAND_INS, old.rows + min(old.rows, _MOST_SPARE_STAND_INS))
     x = old.footprint.draw(count, rng)
+    for column, own in zip(old.schema.used, old.schema.slices, strict=True):
+        if isinstance(column, Category) and column.coded:  # too many for the footprint's quantiles
+            x[:, own.start] = column.draw(x[:, own.start], rng)
     seed = rng.integers(2**63)
 
     def label(each: Distribution, rows: slice) -> Floats:

@@ -20,8 +20,10 @@ from dubito.fitted.posterior import Posterior
 from dubito.inference.verdict import Diagnostics
 from dubito.inference.widths.mixing import WidthMixing
 from dubito.inference.widths.record import Widths
+from dubito.model.layout import Layout
 from dubito.model.model import Member, Model
 from dubito.model.network import Network
+from dubito.model.stage import Stage
 from dubito.model.units import Units
 from dubito.registries import ARCHITECTURES, LIKELIHOODS, PRIORS, SAMPLERS
 
@@ -63,6 +65,7 @@ def save(path: PathLike, arguments: dict[str, Any], fitted: Fitted) -> None:
     schema = fitted.schema
     groups: Any = (
         posterior.units,
+        posterior.layout,
         fitted.footprint,
         fitted.widths,
         schema.collinear,
@@ -104,7 +107,7 @@ def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
     fitted = Fitted(
         Schema(columns, header["named_columns"], group(Collinear), group(Relations)),
         (Targets if classes is None else ClassTarget)(names, header["flat_target"], classes),
-        Posterior(members, group(Units)),
+        Posterior(members, group(Units), layout=group(Layout)),
         Diagnostics(**diagnostics),
         header["rows"],
         header["weight"],
@@ -134,7 +137,7 @@ def _argument_to_json(value: Any) -> Any:
 
 def _model_to_json(model: Model) -> Any:
     parts = {name: getattr(model, name) for name in ("prior", "likelihood", "output_bound")}
-    return to_json(parts | {"network": asdict(model.network)})
+    return to_json(parts | {"network": asdict(model.network), "stage": asdict(model.stage)})
 
 
 def _model_from_json(record: dict[str, Any]) -> Model:
@@ -143,4 +146,5 @@ def _model_from_json(record: dict[str, Any]) -> Model:
         PRIORS.from_json(record["prior"]),
         LIKELIHOODS.from_json(record["likelihood"]),
         record["output_bound"],
+        stage=Stage(**{name: tupled(value) for name, value in record.get("stage", {}).items()}),
     )

@@ -1,22 +1,26 @@
 """The draws of a fit, and their distributions on new rows.
 
-Prediction runs on NumPy in float64. It compiles nothing, needs no accelerator, and gives a row the
-same result whatever rows come with it.
+Prediction needs neither XLA nor an accelerator, and gives a row the same result whatever rows come
+with it. The network runs as fused code in float32, and the distributions on NumPy in float64.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from dubito.common.arrays import Floats
+from dubito.common.arrays import Floats, Ints
 from dubito.common.workers import worker_count
 from dubito.encoding.inputs import Inputs
 from dubito.model.distributions.base import Distribution, Support
+from dubito.model.fused import calls
+from dubito.model.fused.orders import Orders
+from dubito.model.layout import Layout
 from dubito.model.likelihoods.base import Likelihood, Outputs
-from dubito.model.model import Member
+from dubito.model.model import Member, Model
 from dubito.model.shapes import Cells, PerRow
 from dubito.model.units import Units
 
@@ -31,6 +35,7 @@ class Posterior:
     members: tuple[Member, ...]
     units: Units
     n_jobs: int | None = -1
+    layout: Layout | None = None  # if the model does not take the features as they are
 
     @property
     def likelihood(self) -> Likelihood:
@@ -50,35 +55,34 @@ class Posterior:
         step = max(1, self.size // size)
         return replace(self, members=tuple(Member(m, own[:, ::step]) for m, own in self.members))
 
-    def after(self, matrix: Floats | None) -> "Posterior":
-        """The posterior that gives at x what this one gives at x @ matrix."""
-        if matrix is None:
-            return self
-        members = tuple(Member(model, draws.copy()) for model, draws in self.members)
-        for model, draws in members:
-            weights = model.network.unflatten(draws)
-            for first in (weights.matrices[0], weights.linear)[: 1 + model.network.linear_path]:
-                first[...] = first @ matrix.T
-        return replace(self, members=members)
-
     def distribution(self, inputs: Inputs) -> Any:
         """That of each draw and row. Callers keep the rows few; `map_rows` does that for them."""
-        values, side, parameters = map(np.concatenate, zip(*self._outputs(inputs), strict=True))
-        fields = {name: own[None] for name, own in inputs.fields.items()}
-        return self.likelihood.distribution(Outputs(values, side, parameters, fields), self.units)
+        model, x = self.members[0].model, inputs.versions()
+        x = x if self.layout is None else self.layout.arrange(model.stage, x)
+        versions, found = np.arange(self.size) % len(x), []
+        for evaluate, draws in zip(self._evaluators, self._flat, strict=True):
+            found.append(evaluate(draws, x, versions[: len(draws)]))
+            versions = versions[len(draws) :]
+        values, side = model.network.split(np.concatenate(found, dtype=float))
+        given = {name: np.atleast_2d(own) for name, own in inputs.fields.items()}
+        outputs = Outputs(model.bounded(values, self.units), side, self._noise, given)
+        return self.likelihood.distribution(outputs, self.units)
 
-    def _outputs(self, inputs: Inputs) -> Iterator[tuple[Floats, ...]]:
-        done = 0
-        for model, draws in self.members:
-            flat = draws.reshape(-1, model.draw_size)
-            widest = max(max(shape) for shape in model.network.shapes)
-            step = max(1, _ACTIVATION_CELLS // (widest * max(1, len(inputs))))
-            for first in range(0, len(flat), step):
-                some = flat[first : first + step].astype(float)
-                x = inputs.for_draws(np.arange(done, done + len(some)))
-                weights, noise = model.unpack(some)
-                yield model.outputs(model.network.paths(weights, x), noise, {}, self.units)[:3]
-                done += len(some)
+    @cached_property
+    def _flat(self) -> list[Floats]:
+        return [draws.reshape(-1, model.draw_size) for model, draws in self.members]
+
+    @cached_property
+    def _noise(self) -> Floats:
+        each = zip(self.members, self._flat, strict=True)
+        return np.concatenate([own.model.unpack(flat).noise for own, flat in each], dtype=float)
+
+    @cached_property
+    def _evaluators(self) -> list[Callable[[Floats, Floats, Ints], Floats]]:
+        return [_evaluator(model) for model, _ in self.members]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {own.name: getattr(self, own.name) for own in fields(self)}
 
     def map_rows(self, function: Callable[[Any, slice], Floats], inputs: Inputs) -> Floats:
         """Apply `function` to a block's distribution, and join the results on their last axis."""
@@ -95,6 +99,24 @@ class Posterior:
             for rows, result in zip(blocks[1:], pool.map(of_block, blocks[1:]), strict=True):
                 joined[..., rows] = result
         return joined
+
+
+def _evaluator(model: Model) -> Callable[[Floats, Floats, Ints], Floats]:
+    """From draws, versions of the features and each draw's version, to the last layer."""
+    network = model.network
+    if calls.predicts(network):
+        before_stage = model.draw_size - model.stage.size - network.size
+        return calls.outputs(network, Orders.of(network, model.stage, before_stage))
+
+    def evaluate(draws: Floats, x: Floats, versions: Ints) -> Floats:
+        step, found = max(1, _ACTIVATION_CELLS // (np.max(network.shapes) * x.shape[-1])), []
+        for own in (slice(first, first + step) for first in range(0, len(draws), step)):
+            weights, _, stage = model.unpack(draws[own].astype(float))
+            given = x[versions[own]] if len(x) > 1 else x[0]
+            found.append(np.concatenate(model.evaluate(weights, stage, given), axis=-2))
+        return np.concatenate(found)
+
+    return evaluate
 
 
 class OnRows:

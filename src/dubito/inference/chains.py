@@ -11,7 +11,7 @@ import numpy as np
 from dubito.common.arrays import Floats
 from dubito.inference import warm_start
 from dubito.inference.effort import Schedule
-from dubito.inference.programs import DRAWS_PER_CHUNK, Programs, Span, programs
+from dubito.inference.programs import DRAWS_PER_CHUNK, Programs, Span
 from dubito.inference.samplers.base import Sampler
 from dubito.model.model import Data, Model
 
@@ -82,7 +82,7 @@ class Chains:
         return np.asarray(self.state.rejected, float) / sampled
 
     def compiled(self, data: Data) -> Programs:
-        return programs(self.model, self.sampler, len(self.seeds), data.rows.x.shape)
+        return Programs(self.model, self.sampler, len(self.seeds), data)
 
     def shortened(self, share: float) -> "Chains":
         """Cut what is left of each stage to that share. Thinning goes before draws do."""
@@ -99,13 +99,13 @@ class Chains:
         return replace(self, schedule=Schedule(warm, tuning, thinning, draws))
 
     def advance(
-        self, data: Data, seconds: float, sharding: Any = None
+        self, programs: Programs, seconds: float, sharding: Any = None
     ) -> tuple["Chains", list[Floats]]:
         """Run one chunk of about that length. Also return its draws, each (chains, draw_size)."""
         began = time.perf_counter()
         state = self.state if sharding is None else jax.device_put(self.state, sharding)
         with jax.enable_x64(False):
-            after, draws = self._warm(state, data) if self.warming else self._sample(state, data)
+            after, draws = (self._warm if self.warming else self._sample)(state, programs)
         cost = (time.perf_counter() - began) / (after.done - self.done)
         compiled = (
             self.done == 0
@@ -115,22 +115,22 @@ class Chains:
         pace = 1 if compiled else int(np.clip(seconds / cost, 1, 8 * self.pace))
         return replace(after, pace=pace, cost=0.0 if compiled else cost), draws
 
-    def _warm(self, state: Any, data: Data) -> tuple["Chains", list[Floats]]:
+    def _warm(self, state: Any, programs: Programs) -> tuple["Chains", list[Floats]]:
         total = self.schedule.warm_steps
         last = min(total, self.warmed + self.pace * self.sampler.steps)
         span = map(np.int32, (self.warmed, last, total))
-        state = self.compiled(data).warm(state, data, *span)
+        state = programs.warm(state, *span)
         if last == total:
-            state = self.compiled(data).start((state.point, self.seeds), data)
+            state = programs.start(state.point, self.seeds)
         return replace(self, state=jax.device_get(state), warmed=last), []
 
-    def _sample(self, state: Any, data: Data) -> tuple["Chains", list[Floats]]:
+    def _sample(self, state: Any, programs: Programs) -> tuple["Chains", list[Floats]]:
         _, tuning, thinning, draws = self.schedule
         last = min(
             self.transitions + self.pace,
             tuning + thinning * min(draws, self.kept + DRAWS_PER_CHUNK),
         )
         span = Span(*map(np.int32, (self.transitions, last, tuning, thinning)))
-        state, buffer = jax.device_get(self.compiled(data).sample(state, data, span))
+        state, buffer = jax.device_get(programs.sample(state, span))
         after = replace(self, state=state, transitions=last)
         return after, [buffer[:, k % DRAWS_PER_CHUNK].copy() for k in range(self.kept, after.kept)]

@@ -32,17 +32,19 @@ class Checkpoint:
         digest = hashlib.sha256()
         for part in jax.tree.leaves(data):
             digest.update(part.tobytes())
-        models = [
-            [asdict(m.network), m.prior.identity(), m.likelihood, m.output_bound]
-            for m in plan.models
-        ]
-        settings = to_json([models, plan.sampler.identity(), plan.schedule[:-1], plan.chains])
         self.identity = {
-            "settings": hashlib.sha256(json.dumps(settings).encode()).hexdigest(),
+            "settings": _settings(plan),
             "data": digest.hexdigest(),
             "devices": batched,
             "code": RELEASE,
         }
+
+    @staticmethod
+    def holds(path: PathLike, plan: Plan) -> bool:
+        """Whether there is one, of a run with those settings."""
+        if not Path(path).is_file():
+            return False
+        return bool(container.read(path, "checkpoint", _VERSION)[0]["settings"] == _settings(plan))
 
     def resume(self, any_seed: bool) -> Run:
         """With `any_seed`, the caller set no seed, and the checkpoint's own is taken."""
@@ -64,7 +66,7 @@ class Checkpoint:
             like = batch.state
             if not batch.warming:
                 with jax.enable_x64(False):
-                    like = batch.compiled(self.data).start((like.point, batch.seeds), self.data)
+                    like = batch.compiled(self.data).start(like.point, batch.seeds)
             tree: Any = jax.tree.structure(like)
             state = tree.unflatten(arrays[f"{index}/{k}"] for k in range(tree.num_leaves))
             run.batches[index] = replace(batch, state=state)
@@ -89,3 +91,12 @@ class Checkpoint:
                 notes.warn(f"The checkpoint could not be saved ({error}). Free some space for it.")
             self.failed = True
         self.due = time.monotonic() + max(_LEAST_SECONDS, (time.monotonic() - began) / _MOST_SHARE)
+
+
+def _settings(plan: Plan) -> str:
+    models = [
+        [asdict(m.network), m.prior.identity(), m.likelihood, m.output_bound, asdict(m.stage)]
+        for m in plan.models
+    ]
+    settings = to_json([models, plan.sampler.identity(), plan.schedule[:-1], plan.chains])
+    return hashlib.sha256(json.dumps(settings).encode()).hexdigest()

@@ -52,27 +52,28 @@ class Local:
         self.pool = ThreadPoolExecutor(workers, thread_name_prefix="dubito")
 
     def open(self, batches: Sequence[Chains], data: Data) -> str:
-        self.held = [batch.compiled(data) for batch in batches]  # one copy, for the whole run
-        self.placed, copies, first = [], {}, 0
+        self.placed, by_model, copies, first = [], {}, {}, 0
         for batch in batches:
             count = math.gcd(len(batch.seeds), len(self.devices))
             own = tuple(self.devices[(first + k) % len(self.devices)] for k in range(count))
             first += count
             mesh = Mesh(np.array(own), ("chains",))
-            if own not in copies:
-                copies[own] = jax.device_put(
-                    data, NamedSharding(mesh, PartitionSpec()) if self.batched else None
-                )
+            if batch.model not in by_model:
+                by_model[batch.model] = programs = batch.compiled(data)
+                if (key := (id(programs.data), own)) not in copies:
+                    where = NamedSharding(mesh, PartitionSpec()) if self.batched else None
+                    copies[key] = programs.data, jax.device_put(programs.data, where)
+                programs.data = copies[key][1]
             sharding = NamedSharding(mesh, PartitionSpec("chains")) if self.batched else None
-            self.placed.append((copies[own], sharding))
+            self.placed.append((by_model[batch.model], sharding))
         if not self.batched:
             return f"the CPU ({checks.counted(min(self.slots, len(batches)), 'core')})"
-        used = {device for own in copies for device in own}
+        used = {device for _, own in copies for device in own}
         return f"{self.devices[0].device_kind} ({checks.counted(len(used), 'device')})"
 
     def submit(self, index: int, batch: Chains) -> Future:
-        data, sharding = self.placed[index]
-        return self.pool.submit(batch.advance, data, _CHUNK_SECONDS, sharding)
+        programs, sharding = self.placed[index]
+        return self.pool.submit(batch.advance, programs, _CHUNK_SECONDS, sharding)
 
     def close(self) -> None:
         # After Ctrl-C, a chunk or a compilation in flight ends on its own.
@@ -113,4 +114,4 @@ class _Parcel:
 
 
 def _advance(batch: _Parcel, data: _Parcel) -> Any:
-    return batch.content.advance(jax.device_put(data.content), _REMOTE_CHUNK_SECONDS)
+    return batch.content.advance(batch.content.compiled(data.content), _REMOTE_CHUNK_SECONDS)

@@ -12,15 +12,17 @@ from weakref import WeakValueDictionary
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from dubito.common.arrays import Tensor
+from dubito.common.arrays import Floats, Tensor
 from dubito.inference import warm_start
 from dubito.inference.compiling import compiler_options
 from dubito.inference.samplers.base import Sampler, Target
 from dubito.model.batches import Batches
-from dubito.model.fused import passes
+from dubito.model.fused import calls
 from dubito.model.model import Data, Model
+from dubito.model.packed import Packed, packed
 
 DRAWS_PER_CHUNK = 32
 
@@ -49,46 +51,52 @@ class _Compiled:
     sample: Callable[..., Any]
 
 
-class Programs(NamedTuple):
-    """Each takes and returns states with a leading axis of chains."""
+class Programs:
+    """A model's compiled code, bound to its data. States have a leading axis of chains."""
 
-    compiled: _Compiled
-    code: Tensor  # as in `Model.fused`
+    def __init__(self, model: Model, sampler: Sampler, chains: int, data: Data) -> None:
+        fused = replace(model, fused=calls.samples(model.network))
+        found: Any = fused.fused and sampler.pads and packed(fused, data, warm_start.fit_of_rows)
+        own, self.data, self._kept = found or (fused, data, slice(None))
+        self._size = own.size if isinstance(own, Packed) else model.draw_size
+        shapes = tuple(map(np.shape, jax.tree.leaves(self.data)))
+        self._compiled = _recent(own, sampler, chains, shapes)
 
-    def warm(self, state: Any, data: Data, *steps: Tensor) -> Any:
-        return self.compiled.warm(self.code, state, data, *steps)
+    def warm(self, state: warm_start.WarmState, *steps: Tensor) -> warm_start.WarmState:
+        after = self._compiled.warm(jax.tree.map(self._padded, state), self.data, *steps)
+        return jax.tree.map(self._trimmed, after)
 
-    def start(self, origin: tuple[Tensor, Tensor], data: Data) -> Any:
-        return self.compiled.start(self.code, origin, data)
+    def start(self, point: Tensor, seeds: Tensor) -> ChainState:
+        return self._compiled.start((self._padded(point), seeds), self.data)
 
-    def sample(self, state: Any, data: Data, span: Span) -> Any:
-        return self.compiled.sample(self.code, state, data, span)
+    def sample(self, state: ChainState, span: Span) -> tuple[ChainState, Floats]:
+        after, draws = self._compiled.sample(state, self.data, span)
+        return after, self._trimmed(draws)
+
+    def _padded(self, part: Tensor) -> Tensor:
+        if part.ndim < 2 or part.shape[-1] == self._size:
+            return part
+        padded = np.zeros((len(part), self._size), np.float32)
+        padded[:, self._kept] = part
+        return padded
+
+    def _trimmed(self, part: Tensor) -> Tensor:
+        return np.asarray(part)[..., self._kept] if part.ndim > 1 else part
 
 
 _IN_USE: WeakValueDictionary[Any, _Compiled] = WeakValueDictionary()
 
 
-def programs(model: Model, sampler: Sampler, chains: int, shape: tuple[int, ...]) -> Programs:
-    """The fused code reads its activation as it runs, so the ensemble's models compile as one.
-
-    A minibatch sampler takes second derivatives without that code, and cannot share.
-    """
-    code = passes.code_of(model.network) if passes.serves(model.network) else None
-    if code is not None and sampler.minibatch is None and model.network.activation == "tanh":
-        model = replace(model, network=replace(model.network, activation="leaky_relu"))
-    return Programs(_recent(model, sampler, chains, shape), code)
+@lru_cache(maxsize=12)
+def _recent(model: Model | Packed, sampler: Sampler, chains: int, shapes: Any) -> _Compiled:
+    """Kept while recent, or while a run holds them. The data's `shapes` let old tables' code go."""
+    return _IN_USE.setdefault((model, sampler, chains, shapes), _compile(model, sampler, chains))
 
 
-@lru_cache(maxsize=8)
-def _recent(model: Model, sampler: Sampler, chains: int, shape: tuple[int, ...]) -> _Compiled:
-    """Kept while recent, or while a run holds them. The data's `shape` lets old tables' code go."""
-    return _IN_USE.setdefault((model, sampler, chains, shape), _compile(model, sampler, chains))
-
-
-def _compile(model: Model, sampler: Sampler, chains: int) -> _Compiled:
+def _compile(model: Model | Packed, sampler: Sampler, chains: int) -> _Compiled:
     def over_chains(function: Callable[..., Any]) -> Callable[..., Any]:
-        def batched(code: Tensor, states: Any, *shared: Any) -> Any:
-            one = partial(function, replace(model, fused=code), sampler)
+        def batched(states: Any, *shared: Any) -> Any:
+            one = partial(function, model, sampler)
             # Without this, a GPU multiplies in TF32, whose error would swamp the energy error.
             with jax.default_matmul_precision("highest"):
                 if chains > 1:
@@ -101,21 +109,23 @@ def _compile(model: Model, sampler: Sampler, chains: int) -> _Compiled:
     return _Compiled(over_chains(_warm), over_chains(_start), over_chains(_sample))
 
 
-def _warm(model: Model, sampler: Sampler, *arguments: Any) -> warm_start.WarmState:
+def _warm(model: Model | Packed, sampler: Sampler, *arguments: Any) -> warm_start.WarmState:
     return warm_start.advance(model, sampler.minibatch, *arguments)
 
 
-def _target(model: Model, data: Data) -> Target:
+def _target(model: Model | Packed, data: Any) -> Target:
+    whole = partial(model.log_density, data=data)
+    if isinstance(model, Packed):
+        return Target(whole, data.rows, dimension=data.dimension)
     batches = Batches(data.rows)
 
     def estimate(model: Model, position: Array, batch: Array) -> Array:
         return model.log_density(position, data._replace(rows=batches.take(batch)))
 
     def bend(position: Array, batch: Array, direction: Array) -> tuple[Array, Array]:
-        gradient = jax.grad(partial(estimate, replace(model, fused=None), batch=batch))
+        gradient = jax.grad(partial(estimate, replace(model, fused=False), batch=batch))
         return jax.jvp(gradient, (position,), (direction,))
 
-    whole = partial(model.log_density, data=data)
     return Target(whole, batches.count, batches.pick, partial(estimate, model), bend)
 
 
@@ -123,14 +133,16 @@ def _key(seed: Array, index: Array | int) -> Array:
     return jax.random.fold_in(jax.random.wrap_key_data(seed, impl="threefry2x32"), index)
 
 
-def _start(model: Model, sampler: Sampler, origin: tuple[Array, Array], data: Data) -> ChainState:
+def _start(
+    model: Model | Packed, sampler: Sampler, origin: tuple[Array, Array], data: Any
+) -> ChainState:
     point, seed = origin
     state = sampler.start(_target(model, data), warm_start.position(model, point), _key(seed, 0))
     return ChainState(state, seed, jnp.int32(0))
 
 
 def _sample(
-    model: Model, sampler: Sampler, state: ChainState, data: Data, span: Span
+    model: Model | Packed, sampler: Sampler, state: ChainState, data: Any, span: Span
 ) -> tuple[ChainState, Array]:
     """Advance the chain. Draw k lands in row k % DRAWS_PER_CHUNK of the second result."""
     target = _target(model, data)
@@ -142,9 +154,11 @@ def _sample(
         # Every transition writes; the last one before a row is read is the one that is kept.
         row = (index - span.tuning) // span.thinning % DRAWS_PER_CHUNK
         after = ChainState(moved, state.key, state.rejected + (undone & (index >= span.tuning)))
-        return after, draws.at[row].set(model.draw(moved.position))
+        return after, draws.at[row].set(model.draw(moved.position, data))
 
-    draws = jnp.zeros((DRAWS_PER_CHUNK, model.draw_size))
+    draws = jnp.zeros(
+        (DRAWS_PER_CHUNK, model.size if isinstance(model, Packed) else model.draw_size)
+    )
     result: tuple[ChainState, Array] = jax.lax.fori_loop(
         span.first, span.last, transition, (state, draws)
     )

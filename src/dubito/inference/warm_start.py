@@ -1,8 +1,8 @@
 """Adam brings each chain near a mode before sampling starts.
 
 A network with more weights than rows can interpolate them, and the most probable noise is then
-zero: a trap that a sampler leaves only slowly. So every eighth row is held out, and the noise is
-fitted to those rows alone. As the network overfits, the noise and with it the pull of the prior
+zero: a trap that a sampler leaves only slowly. So an eighth of the rows is held out, and the noise
+is fitted to those rows alone. As the network overfits, the noise and with it the pull of the prior
 grow. The hyperparameters and the side outputs stay fixed. Sampling then uses all rows.
 """
 
@@ -18,21 +18,22 @@ from dubito.common.arrays import Tensor
 from dubito.model.batches import Batches
 from dubito.model.likelihoods.base import Likelihood, Outputs
 from dubito.model.model import Data, Model, Parameters
-from dubito.model.rows import Rows
+from dubito.model.packed import Packed
+from dubito.model.priors.base import standard_normal
+from dubito.model.rows import FOLDS, Rows
 from dubito.model.shapes import Cells, Position, Scalar
 from dubito.model.units import Units
 
 _LEARNING_RATE = 0.03
 _BATCH_LEARNING_RATE = 0.015
 _LEAST_BATCH = 1024
-_HELD_OUT_EVERY = 8
 _ADAM = optax.scale_by_adam(b2=0.99)
 
 
 class WarmState(NamedTuple):
     point: Tensor  # the weights in units of the prior's start scales, then as in a draw
     adam: Any
-    held_out: Tensor  # which of every eight rows
+    held_out: Tensor  # the fold
 
 
 def begin(model: Model, rng: np.random.Generator, chain: int) -> WarmState:
@@ -46,19 +47,19 @@ def begin(model: Model, rng: np.random.Generator, chain: int) -> WarmState:
         last[...] = 0.5 * rng.normal(size=last.shape)
     point[network.size :][: model.prior.extras] = model.prior.start_extras(chain)
     adam = optax.ScaleByAdamState(np.int32(0), np.zeros_like(point), np.zeros_like(point))
-    return WarmState(point, adam, rng.integers(_HELD_OUT_EVERY, dtype=np.int32))
+    return WarmState(point, adam, rng.integers(FOLDS, dtype=np.int32))
 
 
-def position(model: Model, point: Array) -> Position:
+def position(model: Model | Packed, point: Array) -> Position:
     """The sampler's position at a point of the optimiser."""
-    return model.locate(*_split(model, point))
+    return point if isinstance(model, Packed) else model.locate(*_split(model, point))
 
 
 def advance(
-    model: Model,
+    model: Model | Packed,
     batch_size: int | None,
     state: WarmState,
-    data: Data,
+    data: Any,
     first: Array,
     last: Array,
     total: Array,
@@ -67,18 +68,21 @@ def advance(
 
     With a `batch_size`, a large table is taken in minibatches.
     """
-    batches = Batches(data.rows)
     size = max(batch_size or 0, _LEAST_BATCH)
-    in_batches = batch_size is not None and batches.blocks * batches.block_rows > 8 * size
+    in_batches = batch_size is not None and data.rows.x[:, 0].size > 8 * size
+
+    batches = Batches(data.rows) if in_batches else None
 
     def step(index: Array, state: WarmState) -> WarmState:
-        rows = data.rows
-        if in_batches:
+        own = data
+        if batches:
             key = jax.random.fold_in(jax.random.key(state.held_out), index)
-            rows = batches.take(batches.pick(key, 1, size)[0])
-        gradient = jax.grad(_objective, argnums=1)(
-            model, state.point, state.held_out, data._replace(rows=rows), index / total
-        )
+            own = own._replace(rows=batches.take(batches.pick(key, 1, size)[0]))
+        given = state.point, own, state.held_out, index / total
+        if isinstance(model, Packed):
+            gradient = model.warm_gradient(*given)
+        else:
+            gradient = jax.grad(_objective, argnums=1)(model, *given)
         direction, adam = _ADAM.update(jnp.nan_to_num(gradient, posinf=0, neginf=0), state.adam)
         rate = (_BATCH_LEARNING_RATE if in_batches else _LEARNING_RATE) * jnp.minimum(
             1, 2 * (1 - index / total)
@@ -89,35 +93,33 @@ def advance(
     return advanced
 
 
-def _split(model: Model, point: Array) -> tuple[Array, Array]:
-    """The prior's flat form, and the likelihood's parameters."""
+def _split(model: Model, point: Array) -> tuple[Array, Array, Array]:
+    """The prior's flat form, the likelihood's parameters, and the stage's coordinates."""
     prior, network = model.prior, model.network
-    scaled, extras, noise = jnp.split(point, [network.size, network.size + prior.extras])
+    cuts = [network.size, network.size + prior.extras, point.size - model.stage.size]
+    scaled, extras, noise, stage = jnp.split(point, cuts)
     weights = prior.start_center(network) + scaled * prior.start_scales(network)
-    return jnp.concatenate([weights, extras]), noise.reshape(model.noise_shape)
+    return jnp.concatenate([weights, extras]), noise.reshape(model.noise_shape), stage
 
 
-def _objective(model: Model, point: Array, held_out: Array, data: Data, progress: Scalar) -> Scalar:
-    flat, noise = _split(model, point)
+def _objective(model: Model, point: Array, data: Data, fold: Array, progress: Scalar) -> Scalar:
+    flat, noise, stage = _split(model, point)
     weights, log_prior = model.prior.warm(model.network, flat, progress)
-    rows = data.rows
-    held = jnp.arange(rows.x.shape[-1]) % _HELD_OUT_EVERY == held_out
-    rows = rows._replace(
-        fields=rows.fields | {"held": 1.0 * jnp.broadcast_to(held, rows.x[:, :1].shape)}
-    )
-    fit = model.total(_fit_of_rows, Parameters(weights, noise), data._replace(rows=rows))
+    entries, scales = jnp.split(stage, model.stage.starts[-1:])
+    stage = jnp.append(entries, jax.lax.stop_gradient(scales))
+    log_prior += standard_normal(entries)
+    fit = model.total(fit_of_rows, Parameters(weights, noise, stage), data, fold)
     return log_prior + model.noise_log_prior(noise) + fit
 
 
-def _fit_of_rows(likelihood: Likelihood, outputs: Outputs, block: Rows, units: Units) -> Cells:
+def fit_of_rows(
+    likelihood: Likelihood, outputs: Outputs, block: Rows, units: Units, fold: Scalar
+) -> Cells:
     def log_density(**fixed: Any) -> Cells:
         given = outputs._replace(**jax.lax.stop_gradient(fixed))
         return block.weight * likelihood.warm_distribution(given, units).log_density(block.y)
 
     if not outputs.parameters.size:
         return log_density()
-    of_weights, of_noise = (
-        log_density(parameters=outputs.parameters),
-        log_density(values=outputs.values),
-    )
-    return jnp.where(block.fields["held"] > 0, of_noise, of_weights)
+    of_weights = log_density(parameters=outputs.parameters)
+    return jnp.where(block.fields["fold"] == fold, log_density(values=outputs.values), of_weights)

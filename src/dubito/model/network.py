@@ -105,22 +105,17 @@ class Network:
             parts.biases[layer][:] = parts.matrices[layer + 1][:] = counts
         return needed
 
-    def __call__(self, weights: Weights, x: Features) -> tuple[Cells, Cells]:
-        """The outputs and the side outputs."""
-        return self.join(self.paths(weights, x))
-
-    def join(self, paths: tuple[Cells, ...]) -> tuple[Cells, Cells]:
-        last, *line = paths
-        return sum(line, last[..., : self.outputs, :]), last[..., self.outputs :, :]
-
-    def paths(self, weights: Weights, x: Features) -> tuple[Cells, ...]:
-        """What the last layer gives, and the linear path if there is one."""
+    def __call__(self, weights: Weights, x: Features, fed: Features = None) -> tuple[Cells, Cells]:
+        """The outputs and the side outputs. The layers take `fed`, if given, in place of `x`."""
         activate = ACTIVATIONS[self.activation]
-        h = x
+        h = x if fed is None else fed
         for matrix, bias in zip(weights.matrices[:-1], weights.biases[:-1], strict=True):
             h = activate(matrix @ h + bias[..., None], self.negative_slope)
-        last = weights.matrices[-1] @ h + weights.biases[-1][..., None]
-        return (last, weights.linear @ x) if self.linear_path else (last,)
+        last, side = self.split(weights.matrices[-1] @ h + weights.biases[-1][..., None])
+        return last + weights.linear @ x if self.linear_path else last, side
+
+    def split(self, last: Cells) -> tuple[Cells, Cells]:
+        return last[..., : self.outputs, :], last[..., self.outputs :, :]
 
     def describe(self) -> str:
         if not self.hidden:

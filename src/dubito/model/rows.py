@@ -11,8 +11,8 @@ from jaxtyping import Float
 
 from dubito.common.arrays import Floats, Tensor
 from dubito.model.shapes import PerRow, Scalar
-from dubito.model.units import Units
 
+FOLDS = 8  # the warm start holds one out
 _LARGEST_BLOCK = 2048  # rows whose activations still fit a core's cache
 
 
@@ -46,12 +46,13 @@ def pack(x: Floats, y: PerRow, weight: PerRow, fields: Mapping[str, Floats] = {}
         return np.ascontiguousarray(padded.reshape(len(values), blocks, -1).swapaxes(0, 1))
 
     y = np.where(weight > 0, y, np.take_along_axis(y, weight.argmax(axis=1)[:, None], axis=1))
-    own = {name: arrange(values[None]) for name, values in fields.items()}
+    fields = {"fold": np.arange(float(len(x))) % FOLDS, **fields}
+    own = {name: arrange(np.atleast_2d(values)) for name, values in fields.items()}
     return Rows(arrange(x.T), arrange(y), arrange(weight, "constant"), own)
 
 
 def sum_over_blocks(
-    of_block: Callable[[Any, Rows, Units], Scalar], parameters: Any, rows: Rows, units: Units
+    of_block: Callable[[Any, Rows, Any], Scalar], parameters: Any, rows: Rows, shared: Any
 ) -> Scalar:
     """Sum a function over the blocks of rows.
 
@@ -59,15 +60,15 @@ def sum_over_blocks(
     values are summed at the end, not in a running total, to stay accurate in float32.
     """
     if len(rows.x) == 1:
-        return of_block(parameters, jax.tree.map(lambda part: part[0], rows), units)
+        return of_block(parameters, jax.tree.map(lambda part: part[0], rows), shared)
 
     @jax.custom_vjp
-    def total(parameters: Any, rows: Rows, units: Units) -> Scalar:
-        return jnp.sum(jax.lax.map(lambda block: of_block(parameters, block, units), rows))
+    def total(parameters: Any, rows: Rows, shared: Any) -> Scalar:
+        return jnp.sum(jax.lax.map(lambda block: of_block(parameters, block, shared), rows))
 
-    def forward(parameters: Any, rows: Rows, units: Units) -> tuple[Scalar, Any]:
+    def forward(parameters: Any, rows: Rows, shared: Any) -> tuple[Scalar, Any]:
         def add(gradient: Any, block: Rows) -> tuple[Any, Scalar]:
-            value, more = jax.value_and_grad(of_block)(parameters, block, units)
+            value, more = jax.value_and_grad(of_block)(parameters, block, shared)
             return jax.tree.map(operator.add, gradient, more), value
 
         gradient, values = jax.lax.scan(add, jax.tree.map(jnp.zeros_like, parameters), rows)
@@ -77,4 +78,4 @@ def sum_over_blocks(
         return jax.tree.map(lambda part: cotangent * part, gradient), None, None
 
     total.defvjp(forward, backward)
-    return total(parameters, rows, units)
+    return total(parameters, rows, shared)

@@ -1,4 +1,7 @@
-"""Categories: one feature for each common level, and the target's mean for a long tail."""
+"""Categories: an indicator for each of a few levels.
+
+Many levels are left to the model's input stage or, where it has none, get the target's mean.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -15,6 +18,7 @@ from dubito.io.cells.labels import NEW_LABEL, NO_LABEL, match_labels, to_labels
 _MOST_ONE_HOT = 32
 _ONE_HOT_OF_MANY = 8
 _FOLDS = 5
+_MOST_UNCODED, _MOST_ENTRIES = 8, 10_000
 
 
 @dataclass(frozen=True)
@@ -25,18 +29,34 @@ class Category(Column):
     counts: tuple[float, ...]  # by weight
     # With many levels: for each target, each level's shrunken mean of it, standardised.
     effects: tuple[tuple[float, ...], ...] = ()
+    coded: bool = False  # whether its feature is an entry's number, for the model's input stage
 
     @classmethod
-    def fit(cls, name: str, labels: pd.Series, weight: Floats, targets: Floats) -> "Category":
+    def fit(
+        cls, name: str, labels: pd.Series, weight: Floats, targets: Floats, may_code: bool
+    ) -> "Category":
         """`targets` is (rows, targets), standardised."""
         counts = pd.Series(weight).groupby(labels).sum().sort_values(ascending=False, kind="stable")
         levels = tuple(counts.index)
         effects: tuple[tuple[float, ...], ...] = ()
-        if len(levels) > _MOST_ONE_HOT:
+        coded = may_code and len(levels) > _MOST_UNCODED
+        if len(levels) > _MOST_ONE_HOT and not coded:
             codes = pd.Index(levels).get_indexer(labels)
             effects = tuple(map(tuple, level_effects(codes, targets, len(levels)).tolist()))
         missing = int(labels.isna().sum())
-        return cls(name, len(labels), missing, levels, tuple(counts.tolist()), effects)
+        return cls(name, len(labels), missing, levels, tuple(counts.tolist()), effects, coded)
+
+    @property
+    def entries(self) -> int:
+        """Entry 0 is for a gap, and for the rarest of very many levels."""
+        return 1 + min(len(self.levels), _MOST_ENTRIES)
+
+    def draw(self, like: Floats, rng: np.random.Generator) -> Floats:
+        """Features as often as training had them, in the same order of size as `like`."""
+        chances = np.array(self.counts) / sum(self.counts)
+        codes = np.searchsorted(np.cumsum(chances), (np.arange(len(like)) + 0.5) / len(like))
+        ranks = np.lexsort((rng.random(len(like)), like)).argsort()
+        return self._features(codes[ranks])[:, 0]
 
     def encode(self, values: pd.Series) -> Encoded:
         codes = self._codes(values)
@@ -77,6 +97,8 @@ class Category(Column):
 
     def _features(self, codes: Ints) -> Floats:
         """Indicators are centred, but not scaled up for rare levels, which shrinks those."""
+        if self.coded:
+            return (codes[:, None] + 1.0) * ((codes >= 0) & (codes + 1 < self.entries))[:, None]
         shares = np.array(self.counts) / sum(self.counts)
         if len(shares) <= 2:
             return np.asarray(2 * ((codes[:, None] == 0) - shares[0]))

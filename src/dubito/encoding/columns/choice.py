@@ -59,7 +59,7 @@ def fit_column(
     if values.dtype != object:
         return Date.fit(name, values, date_order)
     limits.check(f"Too many categories in {name!r}", values.nunique(), limits.LEVELS, "Drop it.")
-    return Category.fit(name, values, weight, targets)
+    return Category.fit(name, values, weight, targets, enrich)
 
 
 def _numbering(name: str, numbers: Floats) -> str | None:

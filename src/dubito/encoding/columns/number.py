@@ -33,7 +33,7 @@ class Number(Column):
     fences: tuple[float, float] | None = None
     # The second feature, (asinh((z - origin) / width) - mean) / sd, as those four numbers.
     bend: tuple[float, float, float, float] | None = None
-    offsets: Offsets | None = None  # the last feature, where exact values act as labels
+    offsets: Offsets | None = None  # the last feature, in some files of format 1
 
     @classmethod
     def fit(

@@ -25,11 +25,12 @@ class Target(NamedTuple):
 
     log_density: Callable[[Position], Scalar]
     rows: Array
-    batches: Callable[[Array, int, int], Array]
-    estimate: Callable[[Position, Array], Scalar]
-    bend: Callable[[Array, Array, Array], tuple[Array, Array]]
+    batches: Any = None
+    estimate: Any = None
+    bend: Any = None
     # Given the position, evens out a figure for each coordinate among those that may swap roles.
     pool: Callable[[Array, Array], Array] = lambda _, values: values
+    dimension: Array | None = None  # if the position is padded with idle coordinates
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Sampler(Spec, ABC):
     approximates: ClassVar[bool] = False  # whether it fits a Gaussian instead of sampling
     # Whether it has `moved_to`. Minibatch steps are too coarse where units fade in and out.
     moves_widths: ClassVar[bool] = False
+    pads: ClassVar[bool] = False  # whether it needs no batches, and allows for a padded position
 
     @property
     def steps(self) -> int:

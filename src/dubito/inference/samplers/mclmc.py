@@ -39,7 +39,7 @@ class MCLMC(Sampler):
     there are no more of those than rows.
     """
 
-    moves_widths = True
+    moves_widths = pads = True
 
     energy_variance: float | None = None
 
@@ -54,11 +54,11 @@ class MCLMC(Sampler):
     def step(
         self, target: Target, state: State, key: Array, progress: Scalar
     ) -> tuple[State, Array]:
-        usual = jnp.clip(3e-6 * jnp.minimum(target.rows, state.position.size), 1e-4, 7e-3)
+        dimension = state.position.size if target.dimension is None else target.dimension
+        usual = jnp.clip(3e-6 * jnp.minimum(target.rows, dimension), 1e-4, 7e-3)
+        variance = (self.energy_variance or usual) * dimension / state.position.size
         settings = state.step_size * state.caution, _inverse_mass(state)
-        point, info = transition(
-            target.log_density, state.point, key, *settings, self.energy_variance or usual
-        )
+        point, info = transition(target.log_density, state.point, key, *settings, variance)
         state = state._replace(point=point)
         # A fixed step can meet a sharper region than it was tuned in, and would then never move.
         caution = jnp.where(info.sound, jnp.minimum(1, 1.2 * state.caution), state.caution / 2)

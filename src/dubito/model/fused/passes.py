@@ -1,115 +1,129 @@
-"""The fused network as a JAX function with a gradient. It agrees with `Network.__call__`."""
+"""The two pieces of machine code that follow orders: a gradient, and the outputs of many draws."""
 
-import os
-import threading
-from dataclasses import replace
-from functools import cache, partial
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
-import jax
-import jax.numpy as jnp
-import numpy as np
-from jax import Array
+from llvmlite import ir
 
-from dubito.common import notes
-from dubito.common.arrays import Tensor
-from dubito.model.network import Network, Weights
+from dubito.model.fused import layer, lookups, rowwise, spans
+from dubito.model.fused.emitter import FLOAT, Buffer, Emitter, Index, Lines, Value
+from dubito.model.fused.orders import SLACK, TILE, Header, Pair, Span, Step
 
-_SLACK = 16  # floats at the end of each unit's row, so that units do not share cache sets
-_LOCK = threading.Lock()
+_DOUBLE = ir.DoubleType()
 
 
-class Hidden(NamedTuple):
-    """What the fused code learns of the hidden layers only as it runs."""
+class _Reader:
+    """The orders, and the scratch space that they describe."""
 
-    code: Tensor = None
-    widths: Tensor = None
+    def __init__(self, e: Emitter, orders: Value, scratch: Value, slope: Value) -> None:
+        self.e, self.orders, self.slope = e, orders, e.read(slope, 0)
+        self.header = h = self._record(Header, 0)
+        self.counts = {Step: h.steps, Pair: h.pairs, Span: h.runs}
+        self.lines = Lines(e, scratch, h.chunk + SLACK)
+        self.deltas = self.lines.from_line(h.lines)
+        self.tables = self.deltas.line(h.lines)
+        self.table_deltas = e.address(self.tables, h.tables)
 
+    def _record(self, kind: Any, at: Index | int) -> Any:
+        return kind(*(self.e.integer(self.orders, at + k) for k in range(len(kind._fields))))
 
-def serves(network: Network) -> bool:
-    """On one CPU device, for every activation but SiLU. DUBITO_FUSED=0 turns it off."""
-    if network.activation == "silu" or os.environ.get("DUBITO_FUSED") == "0":
-        return False
-    if jax.default_backend() != "cpu" or jax.local_device_count() > 1:
-        return False
-    with _LOCK:
-        return _engine() is not None
+    @contextmanager
+    def each(self, kind: Any, backwards: bool = False) -> Iterator[Any]:
+        start: Any = len(Header._fields)
+        for earlier in list(self.counts)[: list(self.counts).index(kind)]:
+            start += self.counts[earlier] * len(earlier._fields)  # type: ignore[attr-defined]
+        with self.e.each(self.counts[kind]) as k:
+            number = self.counts[kind] - 1 - k if backwards else k
+            yield self._record(kind, start + number * len(kind._fields))
 
+    def _source(self, step: Step, x: Lines) -> Lines:
+        e, is_given = self.e, step.source < 0
+        data = e.select(is_given, x.data, self.lines.line(step.source))
+        return Lines(e, data, e.choose(is_given, x.stride, self.lines.stride))
 
-@cache
-def _engine() -> Any:
-    try:
-        from dubito.model.fused.library import install
+    def build(self, values: Value) -> None:
+        with self.each(Pair) as pair:
+            lookups.build(self.e, pair, values, self.tables)
 
-        return install()
-    except (ImportError, OSError, RuntimeError) as error:
-        notes.note(f"The fused CPU code could not be set up ({error}), so fits are slower.")
-        return None
+    def forward(self, values: Value, x: Lines, rows: Index) -> Lines:
+        e, h, lines = self.e, self.header, self.lines
+        _copy(e, x, lines, h.copied, rows)
+        e.clear(lines.line(h.last), (h.outputs + 1) * lines.stride)
+        with self.each(Pair) as pair:
+            lookups.gather(e, pair, self.tables, x, lines, rows)
+        with self.each(Step) as step:
+            ends = self._source(step, x), lines.from_line(step.target)
+            layer.forward(e, step, values, self.slope, *ends, rows)
+        return lines.from_line(h.last)
 
-
-def code_of(network: Network) -> Tensor:
-    """The fused code's number for the network's activation."""
-    from dubito.model.fused.layer import LEAKY_RELU, TANH
-
-    return np.int32(TANH if network.activation == "tanh" else LEAKY_RELU)
-
-
-def evaluate(network: Network, code: Tensor, weights: Weights, x: Array) -> tuple[Array, ...]:
-    """As `network.paths(weights, x)`, with the activation of that `code`. It skips idle units."""
-    from dubito.model.fused.layer import TILE
-
-    rows = x.shape[-1]
-    padded = jnp.pad(x, ((0, 0), (0, -rows % TILE))) if rows % TILE else x
-    last = _layers(network, weights.matrices, weights.biases, padded, Hidden(code, weights.in_use))
-    if not network.linear_path:
-        return (last[:, :rows],)
-    line, no_bias = replace(network, hidden=()), np.zeros(network.outputs, np.float32)
-    return last[:, :rows], _layers(line, (weights.linear,), (no_bias,), padded, Hidden())[:, :rows]
-
-
-def _settings(
-    network: Network, matrices: Any, rows: int, hidden: Hidden, layer: int, activated: bool
-) -> tuple[Any, Any]:
-    from dubito.model.fused.layer import IDENTITY
-
-    widths = network.hidden if hidden.widths is None else hidden.widths.astype(np.int32)
-    used = [network.inputs, *widths, len(matrices[-1])]
-    counts = [rows, used[layer], used[layer + 1], hidden.code if activated else IDENTITY]
-    xp: Any = jnp if any(isinstance(count, Array) for count in counts) else np
-    slope = network.negative_slope * (network.activation == "leaky_relu")
-    return xp.array(counts, np.int32), np.full(1, slope, np.float32)
+    def backward(self, values: Value, gradient: Value, x: Lines, rows: Index) -> None:
+        with self.each(Step, backwards=True) as step:
+            later, earlier = map(self.deltas.from_line, (step.target, step.source))
+            lines = self._source(step, x), later, earlier
+            layer.backward(self.e, step, (values, gradient), self.slope, lines, rows)
+        with self.each(Pair) as pair:
+            lookups.scatter(self.e, pair, self.table_deltas, x, self.deltas, rows)
 
 
-def _call(name: str, shapes: list[tuple[int, ...]], *arguments: Any) -> Any:
-    results = [jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes]
-    return jax.ffi.ffi_call(name, results, vmap_method="sequential")(*arguments)
+def _copy(e: Emitter, source: Lines, target: Lines, count: Index, rows: Index) -> None:
+    with e.each(count) as line, e.loop(rows, TILE) as row:
+        e.write(e.read(source.line(line), row, TILE), target.line(line), row)
 
 
-def _forward(network: Network, matrices: Any, biases: Any, x: Array, hidden: Hidden) -> Any:
-    values, rows = [x], x.shape[-1]
-    for layer, (matrix, bias) in enumerate(zip(matrices, biases, strict=True)):
-        is_hidden = layer < len(network.hidden)
-        settings = _settings(network, matrices, rows, hidden, layer, is_hidden)
-        shape = (len(matrix), rows + _SLACK * is_hidden)
-        values += _call("dubito_forward", [shape], matrix, bias, values[-1], *settings)
-    return values[-1], (matrices, values[:-1], hidden)
+def gradient(e: Emitter, arguments: list[Buffer], results: list[Buffer]) -> None:
+    """The sum of a kernel over the rows, its gradient in a position, and the position's values.
+
+    `fixed` is the leaky slope, and then what the kernel reads.
+    """
+    orders, constants, x, rest, fixed, knob, position = (own.data for own in arguments)
+    total, slopes, values, scratch = (own.data for own in results)
+    size, reader = e.extent(arguments[-1], 0), _Reader(e, orders, scratch, fixed)
+    h, running = reader.header, e.alloca(_DOUBLE)
+    vectors = spans.Vectors(position, constants, e.address(constants, size), values, slopes)
+    e.store(_DOUBLE(0), running)
+    for start, count in ((slopes, size), (values, size), (reader.table_deltas, h.tables)):
+        e.clear(start, count)
+    e.clear(reader.deltas.line(h.lines - 1), reader.deltas.stride)
+    spans.scales(e, h, vectors)
+    with reader.each(Span) as span:
+        spans.forward(e, span, vectors)
+
+    with e.if_then(h.blocks > 0):
+        reader.build(values)
+        with e.loop(h.blocks) as block, e.loop(h.block_rows, h.chunk) as start:
+            rows, stride = e.least(h.chunk, h.block_rows - start), h.block_rows
+            own = Lines(e, e.address(x, block * h.x_lines * stride + start), stride)
+            outputs = reader.forward(values, own, rows)
+            given = e.address(rest, h.rest_start + block * h.rest_lines * stride + start)
+            noise, of_noise = e.address(values, h.noise), e.address(slopes, h.noise)
+            leaves = outputs.data, noise, given, e.address(fixed, 1), knob
+            sizes = outputs.stride, stride, rows
+            found = rowwise.call(e, h.kernel, *leaves, reader.deltas.line(h.last), of_noise, *sizes)
+            e.store(e.fadd(e.load(running), e.fpext(found, _DOUBLE)), running)
+            reader.backward(values, slopes, own, rows)
+        with reader.each(Pair) as pair:
+            lookups.unbuild(e, pair, slopes, reader.table_deltas)
+        with reader.each(Span) as span:
+            spans.backward(e, span, vectors)
+        spans.unscale(e, h, vectors)
+    e.write(e.fptrunc(e.load(running), FLOAT), total, 0)
 
 
-def _backward(network: Network, saved: Any, delta: Array) -> Any:
-    (matrices, values, hidden), rows = saved, delta.shape[-1]
-    gradients = []
-    for layer in reversed(range(len(matrices))):
-        matrix, before = matrices[layer], values[layer]
-        settings = _settings(network, matrices, rows, hidden, layer, layer > 0)
-        shapes = [matrix.shape, matrix.shape[:1], before.shape if layer else (1, 1)]
-        *own, delta = _call("dubito_backward", shapes, matrix, before, delta, *settings)
-        gradients.append(own)
-    return *zip(*gradients[::-1], strict=True), None, None
+def outputs(e: Emitter, *pointers: Value) -> None:
+    """Each draw's outputs, as (draws, outputs, rows). The orders' blocks are the draws.
 
-
-@partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _layers(network: Network, matrices: Any, biases: Any, x: Array, hidden: Hidden) -> Array:
-    return _forward(network, matrices, biases, x, hidden)[0]
-
-
-_layers.defvjp(_forward, _backward)
+    `sizes` is that of a draw, and then which version of the features each draw takes.
+    """
+    orders, sizes, draws, x, slope, result, scratch = pointers
+    reader = _Reader(e, orders, scratch, slope)
+    h, stride = reader.header, reader.header.block_rows
+    with e.loop(h.blocks) as draw:
+        values = e.address(draws, draw * e.integer(sizes, 0))
+        features = e.address(x, e.integer(sizes, draw + 1) * h.x_lines * stride)
+        reader.build(values)
+        with e.loop(stride, h.chunk) as start:
+            rows = e.least(h.chunk, stride - start)
+            found = reader.forward(values, Lines(e, e.address(features, start), stride), rows)
+            target = Lines(e, e.address(result, draw * h.outputs * stride + start), stride)
+            _copy(e, found, target, h.outputs, rows)

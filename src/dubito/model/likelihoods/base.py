@@ -70,6 +70,11 @@ class Likelihood(Spec, ABC):
     def log_prior(self, parameters: Float[Array, "outputs parameter_count"]) -> Scalar:
         return -0.5 * jnp.sum(parameters**2)
 
+    @property
+    def has_normal_parameters(self) -> bool:
+        """Whether their prior is this class's."""
+        return True
+
     def draw_parameters(self, rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
         """From their prior, for (draws, outputs)."""
         return rng.normal(size=(*shape, self.parameter_count))

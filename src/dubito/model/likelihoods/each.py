@@ -45,6 +45,10 @@ class Each(ForNumbers):
             total += own.log_prior(row[:, :count]) + super().log_prior(row[:, count:])
         return total
 
+    @property
+    def has_normal_parameters(self) -> bool:
+        return all(own.has_normal_parameters for own in self.family)
+
     def draw_parameters(self, rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
         drawn = super().draw_parameters(rng, shape)
         for index, own in enumerate(self.family):

@@ -57,6 +57,10 @@ class ConstantNoise(ForNumbers):
             return super().log_prior(parameters)
         return jnp.sum(self.scale.log_prob(parameters[:, 0])) + super().log_prior(parameters[:, 1:])
 
+    @property
+    def has_normal_parameters(self) -> bool:
+        return not isinstance(self.scale, ScalePrior)
+
     def draw_parameters(self, rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
         parameters = super().draw_parameters(rng, shape)
         if isinstance(self.scale, ScalePrior):

@@ -67,6 +67,10 @@ class Wrapper(ForNumbers):
     def log_prior(self, parameters: Array) -> Scalar:
         return self.family.log_prior(parameters)
 
+    @property
+    def has_normal_parameters(self) -> bool:
+        return self.family.has_normal_parameters
+
     def draw_parameters(self, rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
         return self.family.draw_parameters(rng, shape)
 

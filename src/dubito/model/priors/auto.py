@@ -1,15 +1,19 @@
 """The default prior: Gaussian weights with learned scales per layer, unit, input and output."""
 
 from dataclasses import dataclass, replace
-from itertools import accumulate
+from itertools import accumulate, zip_longest
+from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from dubito.common.arrays import Ints
 from dubito.model.network import Network, Weights
 from dubito.model.priors.base import FREE_START, standard_normal
 from dubito.model.priors.scaled import ScaledGaussian
 from dubito.model.priors.scales import LogNormal
+from dubito.model.scaling import NONE, Run, Scaling
 
 # Chosen on rows held out of the training parts of the benchmark tables, and on synthetic tables.
 _LAYER = LogNormal(2.0, 0.5)
@@ -23,6 +27,19 @@ _HIDDEN_BIAS = 1.2
 _OUTPUT_BIAS = 1.5
 _USUAL_FAN_IN = 16
 _GAIN = LogNormal(0.7, 1.5)
+
+
+class _Term(NamedTuple):
+    """A matrix's scales, by number: two for each unit, and the first of its sources' own."""
+
+    fan_in: int
+    first: Ints
+    second: Ints
+    each: int
+
+
+def _biases(network: Network) -> tuple[float, ...]:
+    return (*[_HIDDEN_BIAS] * len(network.hidden), _OUTPUT_BIAS)
 
 
 @dataclass(frozen=True)
@@ -42,30 +59,48 @@ class Auto(ScaledGaussian):
     def for_logits(self) -> "Auto":
         return replace(self, logits=True)
 
-    def _groups(self, network: Network) -> list[int]:
-        first_width = network.hidden[0] if network.hidden else 0
-        linear = network.outputs * network.linear_path
-        return [len(network.hidden), first_width, network.inputs, network.outputs, linear]
+    def _terms(self, network: Network) -> tuple[Scaling, list[_Term]]:
+        """The scales; and which of them each layer has, and then any linear path."""
+        scaling, hidden = Scaling(), network.hidden
+        output, line = (_LOGIT, _LINEAR_LOGIT) if self.logits else (_OUTPUT, _LINEAR_PATH)
+        layers, units = scaling.add(_LAYER, len(hidden)), scaling.add(_UNIT, sum(hidden[:1]))
+        inputs = int(scaling.add(_INPUT, network.inputs)[0])
+        outputs = np.append(scaling.add(output, network.outputs), [NONE] * network.side_outputs)
+        gains = [*map(np.full, hidden, layers), outputs.astype(int)]
+        terms = [
+            _Term(fan_in, gain, np.full(len(gain), NONE), NONE)
+            for gain, (_, fan_in) in zip(gains, network.shapes, strict=True)
+        ]
+        terms[0] = terms[0]._replace(second=units if hidden else terms[0].second, each=inputs)
+        if network.linear_path:
+            gain = scaling.add(line, network.outputs)
+            terms.append(_Term(network.inputs, gain, np.full(len(gain), NONE), inputs))
+        return scaling, terms
 
     def hyper_size(self, network: Network) -> int:
-        return sum(self._groups(network))
+        return len(self._terms(network)[0].scales)
 
     def scales(self, network: Network, hyper: Array) -> Weights:
-        cuts = list(accumulate(self._groups(network)))[:-1]
-        layers, units, inputs, outputs, linear = jnp.split(hyper, cuts)
-        output, linear_path = (_LOGIT, _LINEAR_LOGIT) if self.logits else (_OUTPUT, _LINEAR_PATH)
-        last = jnp.concatenate([output.value(outputs), jnp.ones(network.side_outputs)])
-        gains = [*_LAYER.value(layers), last[:, None]]
-        matrices = [g / fan_in**0.5 for g, (_, fan_in) in zip(gains, network.shapes, strict=True)]
-        per_input = _INPUT.value(inputs)
-        matrices[0] = matrices[0] * per_input
-        if network.hidden:
-            matrices[0] = matrices[0] * _UNIT.value(units)[:, None]
-        path = jnp.ones(())
-        if network.linear_path:
-            path = linear_path.value(linear)[:, None] * per_input / network.inputs**0.5
-        biases = (*[_HIDDEN_BIAS] * len(network.hidden), _OUTPUT_BIAS)
-        return Weights(tuple(matrices), biases, path)
+        scaling, terms = self._terms(network)
+        median, sd = scaling.constants()
+        gains = jnp.append(median * jnp.exp(sd * hyper), 1)
+        matrices = [
+            (gains[first] * gains[second])[:, None]
+            * (1 if each == NONE else gains[each : each + fan_in])
+            / fan_in**0.5
+            for fan_in, first, second, each in terms
+        ]
+        path = matrices.pop() if network.linear_path else jnp.ones(())
+        return Weights(tuple(matrices), _biases(network), path)
+
+    def scaling(self, network: Network) -> Scaling:
+        """The same prior, as the fused code takes it."""
+        scaling, terms = self._terms(network)
+        for (fan_in, first, second, each), bias in zip_longest(terms, _biases(network)):
+            factors = np.full(fan_in, fan_in**-0.5)
+            scaling.runs += [Run(factors, a, b, each) for a, b in zip(first, second, strict=True)]
+            scaling.runs += [Run(np.full(len(first), bias))] if bias else []
+        return scaling
 
     def unit_coordinates(self, network: Network) -> list[tuple[int, int]]:
         return [(0, network.size + len(network.hidden))]

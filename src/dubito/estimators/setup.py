@@ -1,0 +1,52 @@
+"""What a recipe asks of the sampler, for one table."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from dubito.common.arrays import snap
+from dubito.encoding.training import Training
+from dubito.estimators.recipe import Recipe
+from dubito.inference.plan import Plan
+from dubito.model.layout import Layout, lay_out
+from dubito.model.likelihoods.base import Likelihood
+from dubito.model.model import Data
+from dubito.model.rows import pack
+from dubito.model.stage import Stage
+from dubito.model.units import Units
+
+
+class SetUp(NamedTuple):
+    plan: Plan
+    units: Units
+    layout: Layout | None
+
+    @classmethod
+    def of(cls, recipe: Recipe, table: Training) -> "SetUp":
+        """The last that can refuse a request, before anything compiles."""
+        choice, logits = recipe.choice_for(table), table.targets.classes is not None
+        outputs = choice.likelihood.outputs(len(table.targets.outcomes))
+        layout, stage = lay_out(table, outputs, logits, recipe.encoding.enrich)
+        plan = _plan(recipe, table, choice.likelihood, layout.inputs(stage), stage)
+        return cls(plan, choice.units(table.y, table.weight, recipe.encoding.standardize), layout)
+
+    def under(self, recipe: Recipe, table: Training) -> "SetUp":
+        """With that recipe's networks and effort."""
+        model = self.plan.models[0]
+        return self._replace(
+            plan=_plan(recipe, table, model.likelihood, model.network.inputs, model.stage)
+        )
+
+    def data(self, table: Training, standardized: bool) -> Data:
+        model, x = self.plan.models[0], snap(table.x) if standardized else table.x
+        if self.layout is not None:
+            x = self.layout.arrange(model.stage, x.T).T
+        y, units = model.likelihood.for_sampling(table.y, self.units)
+        return Data(pack(x, y, table.weight), units)
+
+
+def _plan(
+    recipe: Recipe, table: Training, likelihood: Likelihood, inputs: int, stage: Stage
+) -> Plan:
+    rows, outcomes = len(table.x), len(table.targets.outcomes)
+    models = [replace(m, stage=stage) for m in recipe.models(likelihood, rows, inputs, outcomes)]
+    return recipe.plan(models, recipe.effort.chains, rows)

@@ -1,0 +1,26 @@
+import numpy as np
+import pytest
+
+from dubito import BNNRegressor
+from dubito.common.notes import Note
+from dubito.inference.effort import EFFORTS, Effort
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+RNG = np.random.default_rng(0)
+X, NOISE = RNG.uniform(-1, 1, (400, 3)), RNG.normal(size=400)
+TABLES = {
+    "noisy": (X[:, 0] + NOISE, 2),
+    "exact": (np.sin(5 * X[:, 0] * X[:, 1]) * np.cos(4 * X[:, 2]) + 1e-3 * NOISE, 4),
+}
+
+
+@pytest.mark.parametrize(("y", "chains"), TABLES.values(), ids=TABLES)
+def test_effort_follows_the_table_on_any_cores_and_after_a_resume(y, chains, tmp_path, monkeypatch):
+    monkeypatch.setitem(EFFORTS, "standard", Effort(12, 4, 20, 200, 200, 10))
+    model = BNNRegressor(likelihood="heteroscedastic", random_state=0, n_jobs=1)
+    expected = model.fit(X, y).predict(X)
+    assert len(model.diagnostics_.networks) == chains
+    model.set_params(n_jobs=2, checkpoint=tmp_path / "run")
+    np.testing.assert_array_equal(model.fit(X, y).predict(X), expected)
+    with pytest.warns(Note, match="[Rr]esum"):
+        np.testing.assert_array_equal(model.fit(X, y).predict(X), expected)
