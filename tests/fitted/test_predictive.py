@@ -52,7 +52,7 @@ def test_memory_does_not_grow_with_draws_times_rows(regressor):
         finally:
             tracemalloc.stop()
 
-    assert peak(20_000) - peak(2_000) < 18_000 * 100  # one copy of the draws is 800 bytes a row
+    assert peak(48_000) - peak(30_000) < 18_000 * 100  # one copy of the draws is 800 bytes a row
 
 
 def test_bad_arguments_are_named(found):

@@ -13,13 +13,19 @@ from dubito.fitted.model_file import VERSION
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
+def assert_rounds_alike(found, recorded, where):
+    """The network runs in float32, so a value near 0 carries the rounding of its neighbours."""
+    largest = np.abs(recorded).max(initial=1e-6, where=np.isfinite(recorded))
+    np.testing.assert_allclose(found, recorded, rtol=2e-5, atol=3e-6 * largest, err_msg=where)
+
+
 def assert_holds(found, recorded, where=""):
     """A later release may say more, but nothing else."""
     if isinstance(recorded, dict):
         for key, value in recorded.items():
             assert_holds(found[key], value, f"{where}/{key}")
     elif np.asarray(recorded).dtype.kind == "f":
-        np.testing.assert_allclose(found, recorded, rtol=1e-6, atol=1e-12, err_msg=where)
+        assert_rounds_alike(found, recorded, where)
     else:
         assert found == recorded, where
 
@@ -43,7 +49,7 @@ def test_a_saved_file_reads_awkward_rows_as_it_did(path):
     model, expected = dubito.load(path.with_suffix(".dubito")), json.loads(path.read_text())
     rows = pd.DataFrame(expected["rows"])
     for method, values in expected["results"].items():
-        np.testing.assert_allclose(getattr(model, method)(rows), values, rtol=1e-6)
+        assert_rounds_alike(getattr(model, method)(rows), values, method)
     np.testing.assert_allclose(model.relevance()["mean"], expected["relevance"])
     assert model.diagnostics_.warnings == expected["warnings"]
     assert list(getattr(model, "width_posterior_", [])) == expected["widths"]

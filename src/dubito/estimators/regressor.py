@@ -64,7 +64,8 @@ class BNNRegressor(RegressorMixin, BaseBNN):  # type: ignore[misc]
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The predictive mean and, if asked, the standard deviation of a new observation."""
         distribution = self.predict_distribution(X)
-        return (distribution.mean, distribution.std) if return_std else distribution.mean
+        std = distribution.std if return_std else None  # first, since it brings the mean along
+        return (distribution.mean, std) if return_std else distribution.mean
 
     def predict_interval(self, X: Any, level: float = 0.9, of: str = "observation") -> Floats:
         """Central intervals, (rows, 2), for a new "observation" or for the "mean" function."""

@@ -1,12 +1,12 @@
 """The posterior predictive distribution of a class on given rows."""
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 from scipy.special import entr
 
 from dubito.common.arrays import Floats
+from dubito.common.caching import cached
 from dubito.fitted.posterior import OnRows
 
 
@@ -32,7 +32,7 @@ class ClassPredictive(OnRows):
         """(draws, rows, classes). Entry k is one network on all rows."""
         return self._map(lambda draws: draws)
 
-    @cached_property
+    @cached
     def _summary(self) -> Floats:
         """The mean probabilities, and in the last column the draws' mean entropy."""
         return self._map(lambda p: np.vstack([p.mean(axis=0), entr(p).sum(axis=1).mean(axis=0)]))

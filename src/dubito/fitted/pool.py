@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 from scipy.special import logsumexp, ndtri
 
 from dubito.common.arrays import Floats
+from dubito.common.caching import cached
 from dubito.model.distributions.base import Numeric
+from dubito.model.distributions.clipped import Clipped
+from dubito.model.distributions.floored import Floored
+from dubito.model.distributions.fused_normals import FusedNormals, fused
+from dubito.model.distributions.rounded import Rounded
 
 _MOST_ITERATIONS = 1000
 _MOST_TERMS = 600
@@ -23,12 +27,50 @@ class Pool:
 
     each: Numeric
 
-    @cached_property
+    @staticmethod
+    def of(each: Numeric) -> "Pool":
+        return (CountPool if each.support.whole else Pool)(each)
+
+    @cached
+    def _bare(self) -> Numeric:
+        """It serves moments, quantiles and the CRPS, in which a floor has no part."""
+        return fused(self.each.inner if isinstance(self.each, Floored) else self.each)
+
+    @cached
+    def _source(self) -> "Pool | None":
+        """That of which this is a clipped or rounded copy."""
+        return Pool.of(self._bare.inner) if isinstance(self._bare, Clipped | Rounded) else None
+
+    @property
+    def solves_by_moments(self) -> bool:
+        """Whether finding a quantile leaves them known."""
+        return self._source is None
+
+    @property
+    def mean(self) -> Floats:
+        each, source = self._bare, self._source
+        if not (isinstance(each, Clipped) and source and isinstance(each.inner, FusedNormals)):
+            return np.asarray(each.mean().mean(axis=0))
+        # The shortfall's mean over the draws suffices, which spares each draw's own moments.
+        center = mean = source.mean
+        if each.high is not None:
+            gap, short = each.high - center, each.inner.pooled("shortfall", each.high)[0]
+            # Far above all of the mass, the two differ by rounding alone.
+            mean = center + np.where(np.abs(gap - short) > 1e-13 * gap, gap - short, 0)
+        if each.low is not None:
+            mean = mean + each.inner.pooled("shortfall", each.low)[0]
+        return np.asarray(np.clip(mean, *each.support[:2]))
+
+    @cached
     def moments(self) -> Floats:
         """The mean, and the variance's two parts: between draws (model) and within (noise)."""
-        means = self.each.mean()
-        noise = np.broadcast_to(self.each.variance(), means.shape)
-        return np.stack([means.mean(axis=0), means.var(axis=0), noise.mean(axis=0)])
+        each, means = self._bare, self._bare.mean()
+        if isinstance(each, FusedNormals) and each.concentric:
+            noise = each.pooled("variance", 0.0)[0]
+        else:
+            noise = np.broadcast_to(each.variance(), means.shape).mean(axis=0)
+        gaps = means - (mean := means.mean(axis=0))
+        return np.stack([mean, np.einsum("d...,d...->...", gaps, gaps) / len(gaps), noise])
 
     @property
     def sd(self) -> Floats:
@@ -43,6 +85,23 @@ class Pool:
     def log_density(self, y: Floats) -> Floats:
         logs = self.each.log_density(y)
         return np.asarray(logsumexp(logs, axis=0) - np.log(len(logs)))
+
+    def _single_cdf(self, y: Floats) -> Floats:
+        """The CDF to the precision of float32, where that is faster."""
+        if isinstance(self._bare, FusedNormals):
+            return np.asarray(self._bare.pooled("cdf", y)[0])
+        if self._source is None:
+            return np.asarray(self._bare.cdf(y).mean(axis=0))
+        low, high, whole, _ = self.each.support
+        inside = self._source._single_cdf(np.floor(y) + 0.5 if whole else y)
+        return np.where(y < low, 0, np.where(y >= high, 1, inside))
+
+    def _near(self, y: Floats) -> Floats:
+        """The CDF, the density, and the density's slope where that comes cheap, or else NaN."""
+        if isinstance(self._bare, FusedNormals):
+            return self._bare.pooled("near", y)
+        density = self._bare.density(y).mean(axis=0)
+        return np.stack([self._single_cdf(y), density, np.full(y.shape, np.nan)])
 
     def _bracket(self, q: float) -> tuple[Floats, Floats]:
         """Bounds on a quantile, by Cantelli's inequality."""
@@ -61,24 +120,28 @@ class Pool:
         return np.where((low < guess) & (guess < high), guess, (low + high) / 2)
 
     def quantile(self, q: float) -> Floats:
-        """Solve CDF = q by Newton's method on the probit scale, inside a shrinking bracket."""
+        """Clipping and rounding keep the order of values, so they carry quantiles along."""
+        if self._source is None:
+            return self._solve(q)
+        (low, high, whole, _), x = self.each.support, self._source.quantile(q)
+        return np.asarray(np.clip(np.ceil(x - 0.5) if whole else x, low, high) + 0.0)
+
+    def _solve(self, q: float) -> Floats:
+        """Solve CDF = q by steps on the probit scale, inside a shrinking bracket."""
         low, high = self._bracket(q)
         x = self._guess(q, low, high)
-        each = self.each
-        active = np.arange(x.shape[-1])
+        pool, active = self, np.arange(x.shape[-1])
         settled = np.zeros(x.shape, bool)
-        for atom in each.support.atoms:
+        for atom in self.each.support.atoms:
             before, after = self.cdf_limits(np.full((1, 1), atom))
             on_it = (before < q) & (q <= after)
             x, settled = np.where(on_it, atom, x), settled | on_it
         for iteration in range(_MOST_ITERATIONS):
             at = x[:, active]
-            cdf, density = each.cdf(at).mean(axis=0), each.density(at).mean(axis=0)
+            cdf, density, slope = pool._near(at)
             below = np.where(cdf < q, at, low[:, active])
             above = np.where(cdf < q, high[:, active], at)
-            with np.errstate(all="ignore"):
-                z = ndtri(cdf)
-                newton = at - (z - ndtri(q)) * np.exp(-0.5 * z**2) / np.sqrt(2 * np.pi) / density
+            newton = at - _step(q, cdf, density, slope)
             close = np.abs(cdf - q) < _TOLERANCE * min(q, 1 - q)
             inside = (below < newton) & (newton < above) & (close | (iteration % 6 != 5))
             moved = np.where(inside, newton, np.where(close, at, (below + above) / 2))
@@ -89,7 +152,7 @@ class Pool:
             if not unsettled.any():
                 break
             if unsettled.mean() < 0.5:
-                active, each = active[unsettled], each.of_rows(unsettled)
+                active, pool = active[unsettled], Pool(pool.each.of_rows(unsettled))
         return x
 
     def crps(self, y: Floats) -> Floats:
@@ -115,7 +178,7 @@ class Pool:
             half = (end - start) / 2
             for node, weight in zip(_NODES, _NODE_WEIGHTS, strict=True):
                 t = start + half * (1 + node)
-                gap = self.cdf(center + s * np.sinh(t)) - (t >= inside)
+                gap = self._single_cdf(center + s * np.sinh(t)) - (t >= inside)
                 total = total + weight * half * s * np.cosh(t) * gap**2
         return np.asarray(total)
 
@@ -124,7 +187,7 @@ class Pool:
 class CountPool(Pool):
     """On the whole numbers."""
 
-    def quantile(self, q: float) -> Floats:
+    def _solve(self, q: float) -> Floats:
         """The least whole number whose CDF reaches q, by Newton's method inside a bracket."""
         low, high = self._bracket(q)
         low, high, x = np.floor(low) - 1, np.ceil(high), np.round(self._guess(q, low, high))
@@ -157,6 +220,16 @@ class CountPool(Pool):
             masses = self.each.of_rows(few).masses(first[:, few])
             scores[:, few] = _summed_crps(masses, (y - first)[:, few], int(terms[few].max()))
         return scores
+
+
+def _step(q: float, cdf: Floats, density: Floats, slope: Floats) -> Floats:
+    """Halley's, where the slope is known and changes the step mildly; otherwise Newton's."""
+    with np.errstate(all="ignore"):
+        z = ndtri(cdf)
+        rise = density * np.sqrt(2 * np.pi) * np.exp(0.5 * z**2)
+        newton = (z - ndtri(q)) / rise
+        bend = newton * (slope / density + z * rise) / 2
+        return np.where(np.abs(bend) < 0.5, newton / (1 - bend), newton)
 
 
 def _summed_crps(masses: Iterator[Floats], y: Floats, terms: int) -> Floats:

@@ -7,24 +7,29 @@ with it. The network runs as fused code in float32, and the distributions on Num
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from dubito.common.arrays import Floats, Ints
+from dubito.common.caching import cached
 from dubito.common.workers import worker_count
 from dubito.encoding.inputs import Inputs
 from dubito.model.distributions.base import Distribution, Support
 from dubito.model.fused import calls
-from dubito.model.fused.orders import Orders
+from dubito.model.fused.orders import TILE, Orders
 from dubito.model.layout import Layout
 from dubito.model.likelihoods.base import Likelihood, Outputs
 from dubito.model.model import Member, Model
+from dubito.model.network import Network
 from dubito.model.shapes import Cells, PerRow
+from dubito.model.stage import Stage
 from dubito.model.units import Units
 
-_BLOCK_CELLS = 100_000  # draws x outputs x rows that one worker holds at a time
+# In draws x outputs x rows. A worker runs the network on a slab, which repays each draw's set-up,
+# and then goes through its distributions in blocks, whose float64 arrays are many.
+_BLOCK_CELLS, _BLOCKS_PER_SLAB = 110_000, 6
 _ACTIVATION_CELLS = 40_000  # activations that stay in a core's cache
 
 
@@ -57,29 +62,34 @@ class Posterior:
 
     def distribution(self, inputs: Inputs) -> Any:
         """That of each draw and row. Callers keep the rows few; `map_rows` does that for them."""
+        return self._distribution(self._last_layer(inputs), inputs.fields)
+
+    def _last_layer(self, inputs: Inputs) -> list[Floats]:
+        """For each member, (draws, outputs, rows)."""
         model, x = self.members[0].model, inputs.versions()
         x = x if self.layout is None else self.layout.arrange(model.stage, x)
         versions, found = np.arange(self.size) % len(x), []
-        for evaluate, draws in zip(self._evaluators, self._flat, strict=True):
+        for (own, _), draws in zip(self.members, self._flat, strict=True):
+            evaluate = _fused(own) if calls.predicts(own.network) else partial(_plain, own)
             found.append(evaluate(draws, x, versions[: len(draws)]))
             versions = versions[len(draws) :]
-        values, side = model.network.split(np.concatenate(found, dtype=float))
-        given = {name: np.atleast_2d(own) for name, own in inputs.fields.items()}
+        return found
+
+    def _distribution(self, last: list[Floats], fields: dict[str, Floats]) -> Any:
+        model = self.members[0].model
+        values, side = model.network.split(np.concatenate(last, dtype=float))
+        given = {name: np.atleast_2d(own) for name, own in fields.items()}
         outputs = Outputs(model.bounded(values, self.units), side, self._noise, given)
         return self.likelihood.distribution(outputs, self.units)
 
-    @cached_property
+    @cached
     def _flat(self) -> list[Floats]:
         return [draws.reshape(-1, model.draw_size) for model, draws in self.members]
 
-    @cached_property
+    @cached
     def _noise(self) -> Floats:
         each = zip(self.members, self._flat, strict=True)
         return np.concatenate([own.model.unpack(flat).noise for own, flat in each], dtype=float)
-
-    @cached_property
-    def _evaluators(self) -> list[Callable[[Floats, Floats, Ints], Floats]]:
-        return [_evaluator(model) for model, _ in self.members]
 
     def __getstate__(self) -> dict[str, Any]:
         return {own.name: getattr(self, own.name) for own in fields(self)}
@@ -87,36 +97,50 @@ class Posterior:
     def map_rows(self, function: Callable[[Any, slice], Floats], inputs: Inputs) -> Floats:
         """Apply `function` to a block's distribution, and join the results on their last axis."""
         step = max(1, _BLOCK_CELLS // (self.size * self.members[0].model.network.outputs))
-        blocks = [slice(first, first + step) for first in range(0, len(inputs), step)]
+        step -= step % TILE if step > TILE else 0
+        workers = worker_count(self.n_jobs) if len(inputs) > step else 1
+        blocks = min(_BLOCKS_PER_SLAB, max(1, len(inputs) // (4 * workers * step)))
+        slabs = _cut(len(inputs), step * blocks)
 
-        def of_block(rows: slice) -> Floats:
-            return function(self.distribution(inputs[rows]), rows)
+        def of_slab(slab: slice) -> Floats:
+            last, found = self._last_layer(own := inputs[slab]), []
+            for rows in _cut(len(own), step):
+                each = self._distribution([part[..., rows] for part in last], own[rows].fields)
+                found.append(function(each, slice(slab.start + rows.start, slab.start + rows.stop)))
+            return np.concatenate(found, axis=-1)
 
-        first = of_block(blocks[0])
-        joined = np.empty((*first.shape[:-1], len(inputs)), first.dtype)
-        joined[..., blocks[0]] = first
-        with ThreadPoolExecutor(worker_count(self.n_jobs), thread_name_prefix="dubito") as pool:
-            for rows, result in zip(blocks[1:], pool.map(of_block, blocks[1:]), strict=True):
-                joined[..., rows] = result
+        if len(slabs) == 1:
+            return of_slab(slabs[0])
+        with ThreadPoolExecutor(workers, thread_name_prefix="dubito") as pool:
+            for slab, result in zip(slabs, pool.map(of_slab, slabs), strict=True):
+                if not slab.start:
+                    joined = np.empty((*result.shape[:-1], len(inputs)), result.dtype)
+                joined[..., slab] = result
         return joined
 
 
-def _evaluator(model: Model) -> Callable[[Floats, Floats, Ints], Floats]:
+def _cut(rows: int, step: int) -> list[slice]:
+    return [slice(first, min(first + step, rows)) for first in range(0, rows, step)]
+
+
+def _fused(model: Model) -> Callable[[Floats, Floats, Ints], Floats]:
+    before_stage = model.draw_size - model.stage.size - model.network.size
+    return _ordered(model.network, model.stage, before_stage)
+
+
+@lru_cache(maxsize=64)
+def _ordered(network: Network, stage: Stage, before_stage: int) -> Callable[..., Floats]:
+    return calls.outputs(network, Orders.of(network, stage, before_stage))
+
+
+def _plain(model: Model, draws: Floats, x: Floats, versions: Ints) -> Floats:
     """From draws, versions of the features and each draw's version, to the last layer."""
-    network = model.network
-    if calls.predicts(network):
-        before_stage = model.draw_size - model.stage.size - network.size
-        return calls.outputs(network, Orders.of(network, model.stage, before_stage))
-
-    def evaluate(draws: Floats, x: Floats, versions: Ints) -> Floats:
-        step, found = max(1, _ACTIVATION_CELLS // (np.max(network.shapes) * x.shape[-1])), []
-        for own in (slice(first, first + step) for first in range(0, len(draws), step)):
-            weights, _, stage = model.unpack(draws[own].astype(float))
-            given = x[versions[own]] if len(x) > 1 else x[0]
-            found.append(np.concatenate(model.evaluate(weights, stage, given), axis=-2))
-        return np.concatenate(found)
-
-    return evaluate
+    step, found = max(1, _ACTIVATION_CELLS // (np.max(model.network.shapes) * x.shape[-1])), []
+    for own in _cut(len(draws), step):
+        weights, _, stage = model.unpack(draws[own].astype(float))
+        given = x[versions[own]] if len(x) > 1 else x[0]
+        found.append(np.concatenate(model.evaluate(weights, stage, given), axis=-2))
+    return np.concatenate(found)
 
 
 class OnRows:

@@ -20,9 +20,10 @@ def prediction_table(fitted: Fitted, X: Any, level: float) -> pd.DataFrame:
         return pd.DataFrame(columns)
 
     ends = fitted.interval(distribution, level)
+    sd = distribution.std  # first, since it brings the mean along
     parts = {
         "mean": distribution.mean,
-        "sd": distribution.std,
+        "sd": sd,
         "model_sd": distribution.model_std,
         "lower": ends[..., 0],
         "upper": ends[..., 1],

@@ -1,7 +1,6 @@
 """The posterior predictive distribution of a numeric target on given rows."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from dubito.common import checks
 from dubito.common.arrays import Floats
-from dubito.fitted.pool import CountPool, Pool
+from dubito.common.caching import cached
+from dubito.fitted.pool import Pool
 from dubito.fitted.posterior import OnRows
 from dubito.model.distributions.base import Numeric
 
@@ -23,7 +23,7 @@ class Predictive(OnRows):
 
     @property
     def mean(self) -> Floats:
-        return np.array(self._moments[0])
+        return np.array(self._mean)
 
     @property
     def std(self) -> Floats:
@@ -45,10 +45,15 @@ class Predictive(OnRows):
         levels = np.asarray(q, float)
         if levels.ndim > 1 or not levels.size or not np.all((levels > 0) & (levels < 1)):
             raise ValueError(f"q must be a number or a list, strictly between 0 and 1, not {q!r}.")
-        both = self._map(
-            lambda pool, _: np.stack([*pool.moments, *map(pool.quantile, levels.flat)])
-        )
-        self.__dict__["_moments"] = both[:3]  # they came free, and are usually wanted next
+
+        def of_pool(pool: Pool, _: Any) -> Floats:
+            found = list(map(pool.quantile, levels.flat))
+            moments = pool.moments if pool.solves_by_moments else [found[0] * np.nan] * 3
+            return np.stack([*moments, *found])
+
+        both = self._map(of_pool)
+        if not np.isnan(both[0]).any():
+            self.__dict__["_moments"] = both[:3]  # they came free, and are usually wanted next
         return np.moveaxis(both[3:], 0, -1) if levels.ndim else both[3]
 
     def cdf(self, y: ArrayLike) -> Floats:
@@ -80,7 +85,12 @@ class Predictive(OnRows):
         quantiles = self._map(lambda pool, _: np.quantile(pool.each.mean(), levels, axis=0))
         return np.moveaxis(quantiles, 0, -1)
 
-    @cached_property
+    @cached
+    def _mean(self) -> Floats:
+        known = self.__dict__.get("_moments")
+        return self._map(lambda pool, _: pool.mean) if known is None else known[0]
+
+    @cached
     def _moments(self) -> Floats:
         return self._map(lambda pool, _: pool.moments)
 
@@ -91,10 +101,7 @@ class Predictive(OnRows):
         """The function also gets the targets and the rows that its pool is for."""
 
         def of_block(each: Numeric, rows: slice) -> Floats:
-            parts = [
-                function((CountPool if part.support.whole else Pool)(part), (targets, rows))
-                for part, targets in each.by_target()
-            ]
+            parts = [function(Pool.of(part), (targets, rows)) for part, targets in each.by_target()]
             return np.concatenate(parts, axis=-2)
 
         joined = self._posterior.map_rows(of_block, self._inputs)

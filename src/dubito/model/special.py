@@ -10,7 +10,7 @@ import scipy.special
 
 from dubito.common.arrays import Tensor
 
-_MILLS_SCALE = 3.0
+MILLS_SCALE = 3.0
 LOG_ROOT_TWO_PI = float(0.5 * np.log(2 * np.pi))
 
 
@@ -48,19 +48,19 @@ def log_normal_tail(z: Tensor) -> Tensor:
     """log Φ(-z), for z ≥ 0."""
     if not isinstance(z, jax.Array):
         return scipy.special.log_ndtr(-z)
-    t, series = 1 / (1 + z / _MILLS_SCALE), jnp.zeros(())
-    for coefficient in _mills_series():
+    t, series = 1 / (1 + z / MILLS_SCALE), jnp.zeros(())
+    for coefficient in mills_series():
         series = series * (2 * t - 1) + coefficient
     return jnp.log(t * series) - z**2 / 2
 
 
 @cache
-def _mills_series() -> list[float]:
+def mills_series() -> list[float]:
     """Φ(-z) exp(z² / 2) / t is smooth in t = 1 / (1 + z / scale) on all of (0, 1]."""
 
     def smooth(u: Tensor) -> Tensor:
         t = (u + 1) / 2
-        return scipy.special.erfcx(_MILLS_SCALE * (1 / t - 1) / 2**0.5) / 2 / t
+        return scipy.special.erfcx(MILLS_SCALE * (1 / t - 1) / 2**0.5) / 2 / t
 
     fitted = np.polynomial.chebyshev.chebinterpolate(smooth, 10)
     return np.polynomial.chebyshev.cheb2poly(fitted)[::-1].tolist()

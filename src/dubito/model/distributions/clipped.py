@@ -1,10 +1,10 @@
 """A distribution held within ends: what lay beyond one is a point mass on it."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from dubito.common.caching import cached
 from dubito.model.distributions.base import Numeric, Support
 from dubito.model.shapes import Cells, PerRow, PerTarget
 from dubito.model.special import namespace
@@ -62,7 +62,7 @@ class Clipped(Numeric):
         before = np.where(below | (y == self.low), 0, np.where(above, 1, before))
         return before, np.where(below, 0, np.where(above | (y == self.high), 1, at))
 
-    @cached_property
+    @cached
     def _moments(self) -> tuple[Cells, Cells]:
         return clipped_moments(self.inner, self.low, self.high)
 

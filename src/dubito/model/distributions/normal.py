@@ -61,11 +61,11 @@ class Normals(Numeric):
         return cls(tuple((own / total, part) for own, part in zip(odds, parts, strict=True)))
 
     @property
-    def _concentric(self) -> bool:
+    def concentric(self) -> bool:
         return all(part.location is self.parts[0][1].location for _, part in self.parts)
 
     def mean(self) -> Cells:
-        return self.parts[0][1].location if self._concentric else self._weighted(Normal.mean)
+        return self.parts[0][1].location if self.concentric else self._weighted(Normal.mean)
 
     def variance(self) -> Cells:
         mean = self.mean()
@@ -75,7 +75,7 @@ class Normals(Numeric):
         # The largest exponent is factored out, so no term overflows and one log suffices.
         exponents = [part.exponent(y) for _, part in self.parts]
         xp, largest = namespace(*exponents), exponents[-1]
-        if not self._concentric:
+        if not self.concentric:
             largest = constant(reduce(xp.maximum, exponents))
         terms = (
             share * part.sharpness * (1 if own is largest else xp.exp(own - largest))

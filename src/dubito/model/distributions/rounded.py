@@ -1,10 +1,10 @@
 """A continuous distribution, rounded to whole numbers."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from dubito.common.caching import cached
 from dubito.model.distributions.base import Numeric, Support
 from dubito.model.distributions.clipped import clipped_moments
 from dubito.model.shapes import Cells, PerRow
@@ -56,7 +56,7 @@ class Rounded(Numeric):
         square = variance + second - near_variance - (near_mean - mean) ** 2
         return np.clip(mean + shift, self.low, top), np.maximum(square - shift**2, 1e-12)
 
-    @cached_property
+    @cached
     def _moments(self) -> tuple[Cells, Cells]:
         return self._moments_up_to(self.high)
 

@@ -41,8 +41,13 @@ def predicts(network: Network) -> bool:
 
 
 def _code(network: Network, name: str) -> Any:
-    """For every activation but SiLU. DUBITO_FUSED=0 turns it off."""
-    if network.activation == "silu" or os.environ.get("DUBITO_FUSED") == "0":
+    """For every activation but SiLU."""
+    return None if network.activation == "silu" else installed(name)
+
+
+def installed(name: str) -> Any:
+    """A piece of code, or None. DUBITO_FUSED=0 turns all of them off."""
+    if os.environ.get("DUBITO_FUSED") == "0":
         return None
     with _LOCK:
         return _installed(name)
@@ -51,8 +56,10 @@ def _code(network: Network, name: str) -> Any:
 @cache
 def _installed(name: str) -> Any:
     try:
-        from dubito.model.fused import library, passes
+        from dubito.model.fused import library, normal_sums, passes
 
+        if name in normal_sums.TERMS:
+            return library.for_python(partial(normal_sums.add_up, name), 6)
         if name == "outputs":
             return library.for_python(passes.outputs, 7)
         library.for_xla(_NAME, passes.gradient, (len(Operands._fields) + 1, 4))
