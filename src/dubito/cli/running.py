@@ -10,26 +10,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import platformdirs
 import typer
 
+from dubito.cli import compiled
 from dubito.common.notes import Note
-
-_CACHE_BYTES = 200_000_000
-
-
-def keep_compiled_code() -> None:
-    """Cache compiled code for this user between runs, unless they have a cache of their own."""
-    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
-        return
-    try:
-        folder = platformdirs.user_cache_path("dubito", ensure_exists=True)
-    except OSError:
-        return
-    if os.access(folder, os.W_OK):
-        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
-        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(_CACHE_BYTES))
-        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 
 
 def say(message: str) -> None:
@@ -64,16 +48,15 @@ def _run(function: Callable[[], None]) -> None:
     said = set()
 
     def show(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
-        if str(message) not in said:
+        if "persistent compilation cache" in str(message):
+            compiled.heal(str(message))
+        elif str(message) not in said:
             said.add(str(message))
             say(f"{'note' if issubclass(category, Note) else 'warning'}: {message}")
 
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)
-            warnings.filterwarnings(
-                "ignore", ".*persistent compilation cache"
-            )  # it only saves time
             warnings.showwarning = show
             function()
             sys.stdout.flush()
