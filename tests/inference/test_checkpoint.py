@@ -7,8 +7,11 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from dubito import BNNRegressor
+from dubito.common.notes import Note
 from dubito.inference import checkpoint, places, run
 from dubito.inference.chains import Chains
+
+pytestmark = pytest.mark.filterwarnings("ignore:Resumed from")
 
 
 def draws(model):
@@ -47,7 +50,9 @@ def test_an_interrupted_run_resumes_to_the_same_draws(model, regressor, houses, 
         model.fit(*houses)
     chunks.clear()
     chunks.stop_at = np.inf
-    np.testing.assert_array_equal(draws(model.fit(*houses)), draws(regressor))
+    with pytest.warns(Note, match=r"Resumed from the checkpoint .*run, with [1-9]\d?% of"):
+        model.fit(*houses)
+    np.testing.assert_array_equal(draws(model), draws(regressor))
     assert max(chunks[:2]) > share
 
 

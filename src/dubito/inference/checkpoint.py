@@ -71,6 +71,8 @@ class Checkpoint:
             state = tree.unflatten(arrays[f"{index}/{k}"] for k in range(tree.num_leaves))
             run.batches[index] = replace(batch, state=state)
             run.draws[index].extend(arrays[f"{index}/draws"])
+        done = sum(min(b.done, b.total) for b in run.batches) / sum(b.total for b in run.batches)
+        notes.note(f"Resumed from the checkpoint {self.path}, with {done:.0%} of the run done.")
         return run
 
     def save(self, run: Run, now: bool = False) -> None:

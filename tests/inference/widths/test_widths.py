@@ -131,6 +131,7 @@ def test_each_draw_uses_just_its_own_width(fitted):
             np.testing.assert_array_equal(found, fitted._fitted.widths.trace[..., 0])
 
 
+@pytest.mark.filterwarnings("ignore:Resumed from")
 def test_a_checkpoint_extends_it(fitted, tmp_path):
     model = clone(fitted).set_params(checkpoint=tmp_path / "run")
     model.set_params(draws=50).fit(X, Y).set_params(draws=100).fit(X, Y)
