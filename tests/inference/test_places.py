@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 import jax
 import joblib
@@ -10,6 +11,7 @@ import pytest
 from sklearn.base import clone
 from typer.testing import CliRunner
 
+from dubito import BNNRegressor
 from dubito.cli.app import app
 from dubito.inference import places
 
@@ -27,6 +29,31 @@ def client():
         yield client
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_each_worker_keeps_its_data_when_dask_drops_spare_copies(client, monkeypatch):
+    monkeypatch.setattr(places, "_advance", lambda batch, data: data.content)
+    with joblib.parallel_config(backend="dask"):
+        place = places.choose_place(1)
+    place.open([None, None], "rows")
+    assert [place.submit(index, None).result() for index in (0, 1)] == ["rows", "rows"]
+    client.amm.run_once()
+    time.sleep(0.3)
+    assert all(any("Parcel" in key for key in keys) for keys in client.has_what().values())
+    place.close()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_cluster_without_workers_is_reported(houses):
+    distributed = pytest.importorskip("distributed")
+    with (
+        distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as cluster,
+        distributed.Client(cluster),
+        joblib.parallel_config(backend="dask", wait_for_workers_timeout=0.2),
+        pytest.raises(ConnectionError, match=r"no workers for 0\.2 s\. Start some"),
+    ):
+        BNNRegressor(effort="quick").fit(*houses)
+
+
 @on_cpu
 @pytest.mark.filterwarnings("ignore")
 def test_a_cluster_gives_the_same_draws_though_a_worker_is_killed(
@@ -42,11 +69,13 @@ def test_a_cluster_gives_the_same_draws_though_a_worker_is_killed(
         return future
 
     monkeypatch.setattr(places.Cluster, "submit", submit_and_kill)
-    monkeypatch.setattr(client, "scatter", lambda *a, **k: sent.append(1) or scatter(*a, **k))
+    monkeypatch.setattr(
+        client, "scatter", lambda *a, **k: sent.extend(k["workers"]) or scatter(*a, **k)
+    )
     with joblib.parallel_config(backend="dask"):
         model = clone(regressor).fit(*houses)
     assert killed
-    assert len(sent) == 1
+    assert len(sent) == len(set(sent)) >= 2
     np.testing.assert_array_equal(model.predict(houses[0]), regressor.predict(houses[0]))
 
 

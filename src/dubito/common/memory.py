@@ -1,9 +1,11 @@
 """How much memory there is."""
 
 import os
+import sys
 from pathlib import Path
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_PAGES = Path("/proc/self/statm")
 GIB = 2**30
 
 
@@ -20,3 +22,21 @@ def capacity() -> float:
         if os.access(path, os.R_OK) and (text := path.read_text().strip()).isdecimal():
             sizes.append(int(text))
     return min(sizes)
+
+
+def need_address_space(size: float, purpose: str) -> None:
+    """Native code crashes when it meets a cap on the address space, so ask first (Linux)."""
+    if sys.platform != "linux":
+        return
+    import resource
+
+    cap = resource.getrlimit(resource.RLIMIT_AS)[0]
+    if cap == resource.RLIM_INFINITY or not os.access(_PAGES, os.R_OK):
+        return
+    taken = int(_PAGES.read_text().split()[0]) * resource.getpagesize()
+    if taken + size > cap:
+        raise TooLarge(
+            f"{purpose} needs {size / GIB:,.2f} GiB of address space, and this process has taken "
+            f"{taken / GIB:,.2f} of the {cap / GIB:,.2f} GiB that `ulimit -v` allows. Raise that "
+            "limit, or start Python with MALLOC_ARENA_MAX=1, under which threads reserve less."
+        )

@@ -1,6 +1,6 @@
 """Refuse a request that cannot fit in memory, before any of it is allocated."""
 
-from dubito.common.memory import GIB, TooLarge, capacity
+from dubito.common.memory import GIB, TooLarge, capacity, need_address_space
 from dubito.inference.plan import Plan
 from dubito.inference.programs import DRAWS_PER_CHUNK
 from dubito.model.model import Data
@@ -25,3 +25,4 @@ def check(plan: Plan, data: Data, workers: int) -> None:
             f"parameters and {plan.chains * plan.schedule.draws:,} draws, and there is "
             f"{capacity() / GIB:,.1f} GiB. Lower {largest}, or else {second}."
         )
+    need_address_space(4 * sum(needs.values()) + GIB / 16, "This fit")

@@ -5,6 +5,7 @@ A place runs `slots` chunks at a time. `open` sends the data once, and says wher
 
 import math
 import sys
+import time
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
@@ -15,14 +16,17 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from dubito.common import checks
+from dubito.inference import process
 from dubito.inference.chains import Chains
 from dubito.model.model import Data
 
 _CHUNK_SECONDS = 0.15  # short enough that an interrupt is felt at once
 _REMOTE_CHUNK_SECONDS = 1.0
+_PATIENCE_SECONDS = 10.0  # for a worker, as in joblib
 
 
 def choose_place(workers: int) -> "Local | Cluster":
+    process.check()
     client = dask_client()
     return Local(workers) if client is None else Cluster(client)
 
@@ -81,29 +85,53 @@ class Local:
 
 
 class Cluster:
-    """Each chunk is a Dask task. It is pure, so Dask can rerun one whose worker died."""
+    """Each chunk is a Dask task. It is pure, so one whose worker died is simply sent again.
+
+    Each worker gets the data under a key of its own, and its chunks follow that. Dask's memory
+    manager would drop the copies of a broadcast as spare, and fetch them again for each chunk.
+    """
 
     batched = False
 
     def __init__(self, client: Any) -> None:
         self.client, self.executor = client, client.get_executor(pure=False)
+        backend = joblib.parallel.get_active_backend()[0]
+        self.patience = backend.wait_for_workers_timeout or _PATIENCE_SECONDS
+        self.sent: dict[str, Any] = {}  # by the worker's address
 
     def open(self, batches: Sequence[Chains], data: Data) -> str:
         self.slots, self.data = len(batches), data
-        self._scatter()
-        return f"a Dask cluster ({checks.counted(len(self.client.nthreads()), 'worker')})"
+        return f"a Dask cluster ({checks.counted(len(self._workers()), 'worker')})"
 
-    def _scatter(self) -> None:
-        self.client.wait_for_workers(1)
-        (self.sent,) = self.client.scatter([_Parcel(self.data)], broadcast=True, hash=False)
+    def _workers(self) -> dict[str, int]:
+        """The threads of each, by its address."""
+        deadline = time.monotonic() + self.patience
+        while not (workers := self.client.nthreads()):
+            if time.monotonic() > deadline:
+                raise ConnectionError(
+                    f"The Dask cluster at {self.client.scheduler.address} has had no workers for "
+                    f"{self.patience:g} s. Start some, or wait longer with joblib.parallel_config("
+                    'backend="dask", wait_for_workers_timeout=...).'
+                )
+            time.sleep(0.1)
+        return dict(workers)
 
     def submit(self, index: int, batch: Chains) -> Future:
-        if self.sent.status != "finished":  # every worker that held the data has gone
-            self._scatter()
-        return self.executor.submit(_advance, _Parcel(batch), self.sent)
+        threads = sorted((k, own) for own, count in self._workers().items() for k in range(count))
+        worker = threads[index % len(threads)][1]
+        if worker not in self.sent or self.sent[worker].status != "finished":
+            try:
+                (self.sent[worker],) = self.client.scatter(
+                    [_Parcel(self.data)], workers=[worker], hash=False, timeout=self.patience
+                )
+            except (OSError, RuntimeError):  # it died just now, so the chunk counts as lost
+                (lost := Future[Any]()).cancel()
+                return lost
+        return self.executor.submit(_advance, _Parcel(batch), self.sent[worker])
 
     def close(self) -> None:
         self.executor.shutdown(wait=False)
+        self.sent.clear()
 
 
 class _Parcel:

@@ -12,6 +12,7 @@ from typing import Any
 import jax
 from llvmlite import binding, ir
 
+from dubito.common.memory import need_address_space
 from dubito.model.fused.emitter import INT32, POINTER, Buffer, Emitter, Value
 
 _EXTENSION, _ARGUMENTS, _RESULTS = 8, 72, 112  # in XLA_FFI_CallFrame
@@ -20,10 +21,12 @@ _ANSWER = {24: 0, 28: 3, 32: 0}  # in XLA_FFI_Metadata: the major and minor vers
 _DATA, _DIMENSIONS = 24, 40  # in XLA_FFI_Buffer
 _ENGINES: list[Any] = []  # they own the code, which may be called for as long as the process lives
 _LOCK = threading.Lock()
+_ROOM = 32 * 2**20  # bytes; LLVM aborts the process if it runs out
 
 
 def compiled(body: Callable[..., Value], result: ir.Type, arguments: Sequence[ir.Type]) -> int:
     """The address of a function. `body` takes an emitter and the arguments."""
+    need_address_space(_ROOM, "Compiling")
     with _LOCK:
         binding.initialize_native_target()
         binding.initialize_native_asmprinter()
