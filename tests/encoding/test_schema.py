@@ -15,9 +15,9 @@ def rng():
     return np.random.default_rng(0)
 
 
-def fit(frame, y=None, kinds=None):
+def fit(frame, y=None, kinds=None, enrich=True):
     targets = np.zeros((len(frame), 1)) if y is None else y[:, None]
-    schema, encoded, x = Schema.fit(frame, True, targets, kinds or {}, enrich=True)
+    schema, encoded, x = Schema.fit(frame, True, targets, kinds or {}, enrich=enrich)
     return schema, {name: x[:, own] for name, own in zip(encoded, schema.slices, strict=True)}
 
 
@@ -65,10 +65,10 @@ def test_thousands_of_levels_give_few_features_that_keep_the_signal_and_leak_not
     codes, noise = rng.integers(2000, size=20_000), rng.normal(size=20_000)
     effect = rng.normal(size=2000)[codes]
     frame = pd.DataFrame({"shop": [f"s{code}" for code in codes]})
-    features = fit(frame, (effect + noise) / 2**0.5)[1]["shop"]
+    features = fit(frame, (effect + noise) / 2**0.5, enrich=False)[1]["shop"]
     assert features.shape[1] < 12
     assert np.corrcoef(features[:, 0], effect)[0, 1] > 0.9
-    assert abs(np.corrcoef(fit(frame, noise)[1]["shop"][:, 0], noise)[0, 1]) < 0.03
+    assert abs(np.corrcoef(fit(frame, noise, enrich=False)[1]["shop"][:, 0], noise)[0, 1]) < 0.03
 
 
 def test_a_wild_value_does_not_flatten_its_column(rng):

@@ -67,7 +67,8 @@ def test_one_wild_target_does_not_ruin_the_fit(regressor, houses):
 
 def test_several_targets_each_in_its_own_units():
     x, y = small()
-    targets = pd.DataFrame({"small": 1e-12 * y, "large": 1e12 - 1e9 * y})
+    other = x[:, 0] + np.random.default_rng(1).normal(0, 0.2, len(x))
+    targets = pd.DataFrame({"small": 1e-12 * y, "large": 1e12 - 1e9 * other})
     targets.loc[0, "small"] = np.nan
     model = BNNRegressor(**QUICK).fit(x, targets)
     found = model.predict_distribution(x)

@@ -91,7 +91,7 @@ def test_leave_one_out_is_not_flattered_by_what_the_encoding_learned():
     shops = rng.integers(300, size=1200)
     y = rng.normal(size=300)[shops] + rng.normal(size=1200)
     x = pd.DataFrame({"shop": [f"s{shop}" for shop in shops], "other": rng.normal(size=1200)})
-    model = dubito.BNNRegressor(effort="quick", random_state=0).fit(x[:600], y[:600])
+    model = dubito.BNNRegressor((8,), effort="quick", random_state=0).fit(x[:600], y[:600])
     with warnings.catch_warnings(action="ignore"):
         new = model.predict_distribution(x[600:]).log_density(y[600:]).mean()
         assert model.leave_one_out(x[:600], y[:600])["log_density"].mean() < new + 0.05

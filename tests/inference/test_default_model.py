@@ -11,10 +11,11 @@ from dubito.inference.effort import EFFORTS
 
 DRAWS, WIDTH = 400_000, 2
 ACTIVATIONS = np.tanh, lambda h: np.maximum(h, 0.1 * h)
-X = np.vstack([TINY_X, TINY_NEW])
+X = np.vstack([TINY_X, TINY_NEW, TINY_X])
 Z = ((X - TINY_X.mean()) / TINY_X.std()).T
 Y = np.array([1.4, -0.2, 0.3, -0.6, 0.8, 0.5, 1.5, 0.0, 0.3, 1.0, -0.5])
-SEEN = slice(6)
+SEEN, UNSEEN = slice(6), slice(6, None)
+Y = np.append(Y, Y[SEEN] + 0.4)
 
 
 @pytest.fixture(autouse=True)
@@ -94,7 +95,7 @@ def quartiles(values, weights=None):
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_the_default_regression():
     means, densities, weights = pooled(regression)
-    model = BNNRegressor(likelihood="heteroscedastic", random_state=0)
+    model = BNNRegressor(likelihood="heteroscedastic", chains=12, random_state=0)
     prior = model.prior_predictive(TINY_X, Y[SEEN], 40_000)
     assert stats.ks_2samp(prior.function_draws(), means[::10, SEEN]).statistic.max() < 0.015
     np.testing.assert_allclose(
@@ -105,7 +106,9 @@ def test_the_default_regression():
     expected = quartiles(means, weights)
     gaps = (quartiles(found.function_draws()) - expected) / (expected[-1] - expected[0])
     assert np.abs(gaps).max() < 0.06
-    np.testing.assert_allclose(found.log_density(Y), np.log(weights @ densities), atol=0.08)
+    # At a training row's own target, the oracle's weights would be far too uneven.
+    gaps = found.log_density(Y) - np.log(weights @ densities)
+    assert np.abs(gaps[UNSEEN]).max() < 0.08
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -18,6 +18,7 @@ from dubito.model.fused.orders import Orders
 from dubito.model.model import Data, Model, Parameters, log_likelihood
 from dubito.model.network import Network
 from dubito.model.packed import packed
+from dubito.model.priors.auto import Auto
 from dubito.model.rows import pack
 from dubito.model.stage import Stage
 
@@ -34,7 +35,7 @@ def problem(network, stage, rows):
     """A model, its features, its data and a position."""
     rng = np.random.default_rng(0)
     likelihood = likelihoods.Heteroscedastic() if network.side_outputs else likelihoods.Gaussian()
-    model = Model(network, priors.Auto(), likelihood, stage=stage)
+    model = Model(network, Auto(), likelihood, stage=stage)
     places = [rng.uniform(0, size - 0.01, rows) for size in stage.curves]
     places += [rng.integers(size, size=rows) for size in stage.levels + stage.groups]
     x = np.float32([*rng.normal(size=(network.inputs, rows)), *places])

@@ -164,8 +164,10 @@ class Schema:
                     f"X has {frame.shape[1]} features, but {owner} is expecting "
                     f"{len(self.columns)} features as input."
                 )
-            frame = frame.set_axis([column.name for column in self.columns], axis=1)
+            frame.columns = [column.name for column in self.columns]
         names = [column.name for column in self.used]
+        if names == list(frame.columns):
+            return frame
         return frame[find_columns(frame.columns, names)].set_axis(names, axis=1)
 
     def encode(self, table: Any, owner: str = "the model") -> Inputs:

@@ -15,7 +15,7 @@ from dubito.common.arrays import Floats
 from dubito.common.workers import worker_count
 from dubito.encoding.targets import Targets
 from dubito.encoding.training import Encoding, Training
-from dubito.inference.effort import EFFORTS, MOST_FULL_BATCH_ROWS, Effort
+from dubito.inference.effort import EFFORTS, MOST_FULL_BATCH_ROWS, TRIAL, Effort
 from dubito.inference.plan import Plan
 from dubito.inference.run import Options
 from dubito.inference.samplers.base import Sampler
@@ -88,9 +88,7 @@ class Recipe:
             given.output_bound and float(given.output_bound),
             None if is_auto(given.method) else SAMPLERS.resolve(given.method),
             effort,
-            EFFORTS["quick"]._replace(**counts)
-            if ensemble and given.effort == "standard"
-            else None,
+            TRIAL._replace(**counts) if ensemble and given.effort == "standard" else None,
             Encoding(
                 given.column_kinds or {},
                 given.standardize,

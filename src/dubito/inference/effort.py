@@ -47,7 +47,8 @@ class Effort(NamedTuple):
 
 
 EFFORTS = {
-    "quick": Effort(16, 2, 75, warm_steps=600, tuning_steps=1400, steps_per_draw=20),
+    "quick": Effort(16, 2, 50, warm_steps=600, tuning_steps=1400, steps_per_draw=30),
     "standard": Effort(32, 4, 100, warm_steps=1200, tuning_steps=4000, steps_per_draw=50),
     "thorough": Effort(32, 8, 200, warm_steps=2400, tuning_steps=10000, steps_per_draw=80),
 }
+TRIAL = EFFORTS["quick"]._replace(draws=75, steps_per_draw=20)  # what "standard" tries first

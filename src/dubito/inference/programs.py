@@ -54,6 +54,9 @@ class _Compiled:
 class Programs:
     """A model's compiled code, bound to its data. States have a leading axis of chains."""
 
+    data: Any
+    _kept: Any  # where a draw's values lie in a position
+
     def __init__(self, model: Model, sampler: Sampler, chains: int, data: Data) -> None:
         fused = replace(model, fused=calls.samples(model.network))
         found: Any = fused.fused and sampler.pads and packed(fused, data, warm_start.fit_of_rows)

@@ -26,7 +26,9 @@ def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
         )
     named = any(isinstance(name, str) for name in table.columns)
     names = map(str, table.columns) if named else (f"x{i}" for i in range(table.shape[1]))
-    return table.set_axis(distinct(names), axis=1).reset_index(drop=True), named
+    frame = table.copy(deep=False)
+    frame.columns, frame.index = distinct(names), pd.RangeIndex(len(table))
+    return frame, named
 
 
 def distinct(names: Iterable[str]) -> list[str]:

@@ -8,7 +8,6 @@ has an entry that is added to the outputs alone.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -16,6 +15,7 @@ import numpy as np
 from jaxtyping import Float
 
 from dubito.common.arrays import Tensor
+from dubito.common.caching import cached
 from dubito.model.priors.scales import LogNormal
 from dubito.model.scaling import Run, Scaling
 from dubito.model.shapes import Cells, Features
@@ -67,7 +67,7 @@ class Stage:
         """How many of the network's inputs it adds to."""
         return len(self.curves) + self.width * len(self.levels)
 
-    @cached_property
+    @cached
     def strips(self) -> list[Strip]:
         widths = [1] * len(self.curves) + [self.width] * len(self.levels) + [0] * len(self.groups)
         strips, firsts = [], list(accumulate(widths, initial=0))
@@ -77,14 +77,14 @@ class Stage:
             strips += [Strip(*own, None, k) for k in range(self.outputs)]
         return strips
 
-    @cached_property
+    @cached
     def starts(self) -> list[int]:
         """Of each strip's values in a draw; the last is that of the scales, which lead with the
         strips' own.
         """
         return list(accumulate((strip.size for strip in self.strips), initial=0))
 
-    @cached_property
+    @cached
     def scaling(self) -> Scaling:
         scaling = Scaling(scales=list(map(self._scale, self.strips)))
         for own, strip in enumerate(self.strips):
@@ -100,7 +100,7 @@ class Stage:
                 scaling.runs.append(Run(factors, own, scaling.add(_DETAIL)[0], tail=_TAIL))
         return scaling
 
-    @cached_property
+    @cached
     def size(self) -> int:
         """Of its coordinates, which are all standard normal, and of its part of a draw."""
         return self.scaling.size

@@ -16,13 +16,14 @@ from dubito.inference.samplers.isokinetic import Info, Point, transition
 from dubito.model.shapes import Position, Scalar
 
 _FIRST_STEP_SIZE = 0.02
+_AT_EASE = 8.0
 
 
 class State(NamedTuple):
     point: Point
     step_size: Scalar
     squared_gradient: Position  # a running mean
-    caution: Scalar  # below 1 for a few transitions after one has blown up
+    caution: Scalar  # halved by each transition that blows up; below 1, it shortens the step
 
     @property
     def position(self) -> Position:
@@ -49,7 +50,9 @@ class MCLMC(Sampler):
 
     def start(self, target: Target, position: Position, key: Array) -> State:
         point = Point.at(position, jnp.zeros_like(position))
-        return State(point, jnp.float32(_FIRST_STEP_SIZE), jnp.ones_like(position), jnp.float32(1))
+        return State(
+            point, jnp.float32(_FIRST_STEP_SIZE), jnp.ones_like(position), jnp.float32(_AT_EASE)
+        )
 
     def step(
         self, target: Target, state: State, key: Array, progress: Scalar
@@ -57,11 +60,12 @@ class MCLMC(Sampler):
         dimension = state.position.size if target.dimension is None else target.dimension
         usual = jnp.clip(3e-6 * jnp.minimum(target.rows, dimension), 1e-4, 7e-3)
         variance = (self.energy_variance or usual) * dimension / state.position.size
-        settings = state.step_size * state.caution, _inverse_mass(state)
+        settings = state.step_size * jnp.minimum(1, state.caution), _inverse_mass(state)
         point, info = transition(target.log_density, state.point, key, *settings, variance)
         state = state._replace(point=point)
         # A fixed step can meet a sharper region than it was tuned in, and would then never move.
-        caution = jnp.where(info.sound, jnp.minimum(1, 1.2 * state.caution), state.caution / 2)
+        # Shorter steps linger there, which is a bias, so they wait for four failures in a row.
+        caution = jnp.where(info.sound, jnp.minimum(_AT_EASE, 2 * state.caution), state.caution / 2)
         frozen = state._replace(caution=jnp.maximum(caution, 1 / 64))
         return choose(progress < 1, _tuned(target, state, info, progress), frozen), ~info.sound
 
