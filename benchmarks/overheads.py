@@ -44,7 +44,7 @@ def seconds(*functions: Callable[[], Any], repeats: int = 7) -> np.ndarray:
 def per_gradient(x: np.ndarray, y: np.ndarray, steps: int) -> tuple[np.ndarray, float]:
     """Seconds for a step, a bare gradient and one without the fused code; and its operations."""
     recipe = Recipe.of(BNNRegressor(random_state=0), classifies=False)
-    rows = fitting.encode(recipe, x, *Targets.of(y), None)
+    rows = fitting.encode(recipe, Targets, x, y, None)
     setup = SetUp.of(recipe, rows)
     data = jax.tree.map(np.float32, setup.data(rows, True))
     chain = Run.begin(setup.plan, False).batches[0]

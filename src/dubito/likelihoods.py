@@ -4,8 +4,11 @@ A line here gives a likelihood its name in Python, in text and in model files.
 """
 
 from dubito.model.likelihoods.beta import Beta as Beta
+from dubito.model.likelihoods.binomial import BetaBinomial as BetaBinomial
+from dubito.model.likelihoods.binomial import Binomial as Binomial
 from dubito.model.likelihoods.classes import Bernoulli as Bernoulli
 from dubito.model.likelihoods.classes import Categorical as Categorical
+from dubito.model.likelihoods.classes import Ordinal as Ordinal
 from dubito.model.likelihoods.counts import NegativeBinomial as NegativeBinomial
 from dubito.model.likelihoods.counts import Poisson as Poisson
 from dubito.model.likelihoods.gamma import Gamma as Gamma

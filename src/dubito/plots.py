@@ -7,6 +7,7 @@ from dubito.report.plots.accuracy import calibration, confusion, predicted_vs_ob
 from dubito.report.plots.curves import fit, prior_draws
 from dubito.report.plots.effects import partial_dependence, relevance
 from dubito.report.plots.sampling import chains, width_posterior
+from dubito.report.plots.survival import survival
 
 __all__ = [
     "calibration",
@@ -18,5 +19,6 @@ __all__ = [
     "prior_draws",
     "relevance",
     "surprises",
+    "survival",
     "width_posterior",
 ]

@@ -138,6 +138,6 @@ def test_infinities_and_one_class_name_the_column(regressor, houses):
 
 
 def test_labels_that_differ_in_spaces_are_one_class():
-    described, values = ClassTarget.of(["no", "yes", "yes ", ""])
+    described, (values, *_) = ClassTarget.of(["no", "yes", "yes ", ""])
     assert described.classes.tolist() == ["no", "yes"]
     np.testing.assert_array_equal(values, [[0, 1, 1, np.nan]])

@@ -12,7 +12,7 @@ from dubito.estimators import fitting
 
 def chosen(x, y, **arguments):
     recipe = BNNRegressor(**arguments)._recipe()
-    return recipe.choice_for(fitting.encode(recipe, x, *Targets.of(y), None)).likelihood
+    return recipe.choice_for(fitting.encode(recipe, Targets, x, y, None)).likelihood
 
 
 @pytest.mark.parametrize(

@@ -69,9 +69,6 @@ def cv(
     data: DataFile,
     problem: Problem,
     folds: Annotated[int, Option(help="How many times to fit.")] = 5,
-    group: Annotated[
-        str | None, Option(metavar="COL", help="Keep rows with the same value in one fold.")
-    ] = None,
     time: Annotated[
         str | None, Option(metavar="COL", help="Always predict later rows from earlier ones.")
     ] = None,
@@ -89,14 +86,14 @@ def cv(
     from dubito.report import cross_validation
 
     checks.fraction("--level", level)
+    group = problem.group[-1] if problem.group else None
     if group and time:
         raise ValueError("Give --group or --time, not both.")
     if len(problem.target) > 1:
         raise ValueError("Cross-validation takes one --target. Run it for each.")
     table = Table(data, reading)
-    # A group's name says nothing about a group that the model has never seen.
-    estimator, inputs, y = pose(table, problem, settings, hidden=[group] if group else [])
-    known = y.notna()
+    estimator, inputs, y = pose(table, problem, settings)
+    known = cross_validation.rows_with_a_target(estimator, inputs, y)
     if not known.all():
         notes.note(f"Left out {checks.counted(int((~known).sum()), 'row')} with no target.")
     inputs, y = inputs[known], y[known]

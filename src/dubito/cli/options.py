@@ -16,6 +16,10 @@ def written(text: str) -> Any:
     return Option("--output", "-o", help=f"The file to write. {text}")
 
 
+def _role(text: str) -> Any:
+    return Option(metavar="COL", help=f"The column {text}")
+
+
 @dataclass(frozen=True)
 class Problem:
     """What to predict, and from what."""
@@ -33,6 +37,20 @@ class Problem:
         list[str] | None,
         Option(metavar="LOW,HIGH", help="The target's range, as 0,100 or 0, or none."),
     ] = None
+    order: Annotated[
+        str | None, Option(metavar="A,B,C", help="Ordered classes, from the lowest up.")
+    ] = None
+    event: Annotated[
+        list[str] | None, _role("that says if the event happened; COL=VALUE names its value.")
+    ] = None
+    upper: Annotated[list[str] | None, _role("of upper ends, with the target as the lower.")] = None
+    error: Annotated[list[str] | None, _role("of each measurement's known sd.")] = None
+    exposure: Annotated[list[str] | None, _role("of the time or size that it accrued over.")] = None
+    trials: Annotated[list[str] | None, _role("of trials, of which it counts successes.")] = None
+    group: Annotated[
+        list[str] | None, _role("whose label related rows share. cv keeps them in one fold.")
+    ] = None
+    weight: Annotated[list[str] | None, _role("of how many rows each counts for.")] = None
 
 
 def _columns(kind: str) -> Any:

@@ -13,6 +13,7 @@ _SCORE_NAMES = {
     "crps": "CRPS",
     "log_loss": "log loss",
     "brier": "Brier",
+    "integrated_brier": "integrated Brier",
 }
 
 
@@ -49,7 +50,8 @@ def print_scores(
     lines = [[title, *(each[name] for name in names)] for title, each in scores.items()]
     print_table([["", *(_SCORE_NAMES.get(name, name) for name in names)], *lines])
     if "coverage" in names:
-        print(f"\nLower is better. Coverage should be near the intervals' level, {level:g}.")
+        but = ", but for concordance" * ("concordance" in names)
+        print(f"\nLower is better{but}. Coverage should be near the intervals' level, {level:g}.")
         if nll_of := nll_of or next(iter(scores.values())).get("nll_of"):
             print(
                 f"dubito's NLL here is of {nll_of}, so it need not compare with one of densities."

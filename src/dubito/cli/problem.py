@@ -1,17 +1,19 @@
 """From a table and the options to inputs, targets and an estimator."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dubito.cli.options import Problem, Settings
-from dubito.cli.reading import Table
+from dubito.cli.reading import Table, role_kind
 from dubito.cli.running import say
 from dubito.common import checks, notes
+from dubito.encoding.roles import FOR_CLASSES, ROLES, split_value
 from dubito.estimators.classifier import BNNClassifier
 from dubito.estimators.regressor import BNNRegressor
+from dubito.io.cells.labels import NEW_LABEL, NO_LABEL, match_labels, to_labels
+from dubito.io.cells.text import name_rows, tidy
 from dubito.model.likelihoods.classes import ForClasses
 from dubito.registries import LIKELIHOODS
 
@@ -19,16 +21,23 @@ _FEW_VALUES = 10
 
 
 def pose(
-    table: Table, problem: Problem, settings: Settings, hidden: Sequence[str] = ()
+    table: Table, problem: Problem, settings: Settings
 ) -> tuple[BNNRegressor | BNNClassifier, pd.DataFrame, Any]:
     """Return the estimator, the inputs, and the target as a Series or the targets as a frame."""
     targets = list(dict.fromkeys(table.find(problem.target)))
-    dropped = set(table.find([*(problem.drop or []), *hidden])) - set(targets)
-    frame = table.guessed(without=dropped)
+    dropped = set(table.find(problem.drop or [])) - set(targets)
+    roles, kinds = _roles(table, problem, {*dropped, *targets})
+    if problem.order:
+        kinds |= dict.fromkeys(targets, "category")
+    elif problem.task == "classification":
+        kinds |= {name: "category" for name in targets if table.has_limits(name)}
+    frame = table.guessed(dropped, kinds, targets)
     inputs, y = frame.drop(columns=targets), frame[targets[0] if len(targets) == 1 else targets]
     classify, reason = _task(y, problem, settings)
     if classify and y.ndim > 1:
         raise ValueError("Classification takes one --target. Fit a model for each.")
+    if problem.order:
+        y = _ordered(y, problem.order.split(","))
     say(f"Task: {'classification' if classify else 'regression'}, {reason}.")
     kinds = {name: kind for name, kind in table.kinds.items() if name in inputs}
     estimator = (BNNClassifier if classify else BNNRegressor)(**settings.arguments())
@@ -36,7 +45,41 @@ def pose(
         if classify:
             raise ValueError("--range is for a numeric target. Leave it out, or change --task.")
         estimator.set_params(target_range=_ranges(problem.range, table))
-    return estimator.set_params(column_kinds=kinds or None), inputs, y
+    if problem.order and settings.likelihood == "auto":
+        estimator.set_params(likelihood="ordinal")
+    return estimator.set_params(column_kinds=kinds or None, roles=roles or None), inputs, y
+
+
+def _roles(table: Table, problem: Problem, gone: set[str]) -> tuple[dict[str, Any], dict[str, str]]:
+    """The estimator's argument, and the kinds that its columns are to be read as."""
+    roles: dict[str, Any] = {}
+    kinds: dict[str, str] = {}
+    for role in ROLES:
+        given = []
+        for text in getattr(problem, role) or []:
+            name, value = split_value(table.raw.cells.columns, text, role)
+            if name in gone and role != "group":
+                raise ValueError(f"--{role} names {name!r}, which is a target or dropped as well.")
+            if name not in gone:
+                given.append(name if value is None else f"{name}={value}")
+                kinds |= {name: role_kind(role)} if role != "event" else {}
+        if given:
+            roles[role] = given if given[1:] else given[0]
+    return roles, kinds
+
+
+def _ordered(y: pd.Series, levels: list[str]) -> pd.Series:
+    levels = list(map(tidy, levels))
+    if len(set(levels) - {""}) < max(2, len(levels)):
+        raise ValueError("--order takes two or more different classes, such as none,mild,severe.")
+    rows, labels = pd.factorize(to_labels(y))
+    codes = np.array([*match_labels(labels, levels), NO_LABEL])[rows]
+    if (unknown := codes == NEW_LABEL).any():
+        raise ValueError(
+            f"The target {y.name!r} is {name_rows(unknown, None, y.to_numpy(object))}, which "
+            "--order does not list. Add that class, or correct those rows."
+        )
+    return pd.Series(pd.Categorical.from_codes(codes, levels, ordered=True), name=y.name)
 
 
 def _ranges(texts: list[str], table: Table) -> Any:
@@ -61,6 +104,10 @@ def _ranges(texts: list[str], table: Table) -> Any:
 
 def _task(y: Any, problem: Problem, settings: Settings) -> tuple[bool, str]:
     """Whether to classify, and why."""
+    if problem.order:
+        if problem.task == "regression":
+            raise ValueError("--order is for classes. Leave it out, or change --task.")
+        return True, "since the classes have an order"
     if problem.task is not None:
         checks.one_of("task", problem.task, ["regression", "classification"])
         return problem.task == "classification", "as asked"
@@ -69,10 +116,14 @@ def _task(y: Any, problem: Problem, settings: Settings) -> tuple[bool, str]:
         return classify, "as the likelihood implies"
     if problem.range:
         return False, "since the target has a range"
+    if given := [role for role in ROLES if role not in FOR_CLASSES and getattr(problem, role)]:
+        return False, f"since --{given[0]} is given"
     if y.ndim > 1:
         return False, "since there are several targets"
     if pd.api.types.is_datetime64_any_dtype(y):
         raise ValueError(f"The target {y.name!r} holds dates. Turn them into a number of days.")
+    if y.dtype == object and y.map(str).str.fullmatch(r"[<>]=?-?\d.*").any():
+        return False, "since the target is a number, with some values censored"
     values = y.dropna().unique()
     if len(values) == 2:
         return True, "since the target has two values"

@@ -1,6 +1,6 @@
 """Read a command's table under the user's options."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,10 +9,12 @@ import pandas as pd
 
 from dubito.cli.options import Reading
 from dubito.encoding.columns.date import Date
+from dubito.encoding.columns.role import Role
+from dubito.io.cells.text import Distinct
 from dubito.io.files.formats import read_raw
 from dubito.io.files.pieces import read_pieces
 from dubito.io.files.raw import RawTable
-from dubito.io.frames import find_columns
+from dubito.io.frames import find_columns, match_columns
 from dubito.io.options import KINDS, ReadOptions
 from dubito.io.reader import as_written, typed
 
@@ -26,6 +28,10 @@ def _options(reading: Reading) -> ReadOptions:
     }
     given["missing"] = reading.missing or ()
     return ReadOptions(**given)
+
+
+def role_kind(role: str) -> str:
+    return "category" if role in ("event", "group") else "number"
 
 
 class Table:
@@ -52,34 +58,52 @@ class Table:
         """The cells to repeat beside predictions."""
         return as_written(self.raw, self.options)
 
-    def guessed(self, without: Iterable[str] = ()) -> pd.DataFrame:
+    def guessed(
+        self,
+        without: Iterable[str] = (),
+        kinds: Mapping[str, str] = {},
+        targets: Sequence[str] = (),
+    ) -> pd.DataFrame:
         """The columns as the reader takes them to be."""
         names = self.raw.cells.columns.drop(self.find(without))
-        return typed(self.raw, replace(self.options, column_kinds=self.kinds), list(names))
+        options = replace(self.options, column_kinds={**self.kinds, **kinds}, keep_limits=targets)
+        return typed(self.raw, options, list(names))
+
+    def has_limits(self, name: str) -> bool:
+        return bool(Distinct(self.raw.cells[name]).texts.str.contains(r"^[<>≤≥]|\+$").any())
 
     def column(self, name: str) -> pd.Series:
         return self.guessed(self.raw.cells.columns.drop(self.find([name]))).iloc[:, 0]
 
-    def inputs_for(self, fitted: "Fitted") -> pd.DataFrame:
-        """A model's inputs, each read as the kind that it was in training."""
+    def inputs_for(self, fitted: "Fitted", measured: bool = False) -> pd.DataFrame:
+        """A model's inputs, each read as the kind that it was in training.
+
+        If `measured`, the roles that only describe a target's measurement come too.
+        """
         schema, cells = fitted.schema, self.raw.cells
+        wanted = [*schema.used, *(own for own in schema.roles if measured or not own.optional)]
         if schema.named:
-            names = self.find(column.name for column in schema.used)
+            self.find(column.name for column in wanted if not column.optional)
+            names = match_columns(cells.columns, [column.name for column in wanted])
         else:
             positions = cells.columns.drop(list(fitted.targets.names), errors="ignore")
-            names = list(schema.select(pd.DataFrame([positions])).iloc[0])
-        pairs = list(zip(names, schema.used, strict=True))
-        options = replace(self.options, column_kinds={name: column.kind for name, column in pairs})
-        orders = {name: column.order for name, column in pairs if isinstance(column, Date)}
-        frame = typed(self.raw, options, names, orders)
-        frame = frame.set_axis([column.name for column in schema.used], axis=1)
-        return frame.reindex(columns=[column.name for column in schema.columns])
+            names = schema.select(pd.DataFrame([positions])).iloc[0].dropna().to_dict()
+        found = {names[column.name]: column for column in wanted if column.name in names}
+        kinds = {
+            name: role_kind(column.role) if isinstance(column, Role) else column.kind
+            for name, column in found.items()
+        }
+        orders = {name: column.order for name, column in found.items() if isinstance(column, Date)}
+        frame = typed(self.raw, replace(self.options, column_kinds=kinds), list(found), orders)
+        frame = frame.set_axis([column.name for column in found.values()], axis=1)
+        absent = [own for own in schema.roles if own.name not in frame]
+        return frame.reindex(columns=[own.name for own in schema.columns if own not in absent])
 
     def targets_for(self, fitted: "Fitted") -> pd.Series | pd.DataFrame:
         names = self.find(fitted.targets.names)
         kinds = dict.fromkeys(names, fitted.targets.kind)
-        frame = typed(self.raw, replace(self.options, column_kinds=kinds), names)
+        frame = typed(self.raw, replace(self.options, column_kinds=kinds, keep_limits=names), names)
         return frame[names[0]] if len(names) == 1 else frame
 
     def rows_for(self, fitted: "Fitted") -> tuple[pd.DataFrame, pd.Series | pd.DataFrame]:
-        return self.inputs_for(fitted), self.targets_for(fitted)
+        return self.inputs_for(fitted, measured=True), self.targets_for(fitted)

@@ -16,8 +16,16 @@ class UnseenCategory(Note):
     """A row to predict has a level that training lacked."""
 
 
+class Coding(Note):
+    """Which value of a column was taken to mean an event."""
+
+
 class Extrapolation(UserWarning):
     """A row to predict lies where training had none."""
+
+
+class BeyondFollowUp(Note):
+    """A prediction lies above every value on record, in a table with censored rows."""
 
 
 class FlatteringScore(UserWarning):

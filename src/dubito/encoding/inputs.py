@@ -8,6 +8,8 @@ import numpy as np
 from dubito.common.arrays import Floats, Ints, Mask
 from dubito.encoding.collinear import Collinear
 
+SEEDS = "seeds"  # the field of new groups' draws, with a line for each grouping column
+
 
 class Gap(NamedTuple):
     """Rows whose value in one column the model cannot know, and values it might have."""
@@ -24,14 +26,14 @@ class Inputs:
     values: Floats  # (rows, features)
     gaps: tuple[Gap, ...] = ()
     collinear: Collinear | None = None
-    fields: dict[str, Floats] = field(default_factory=dict)  # each (rows,), for the likelihood
+    fields: dict[str, Floats] = field(default_factory=dict)  # each (targets or 1, rows)
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, rows: slice | Ints) -> "Inputs":
         gaps = tuple(gap._replace(rows=own) for gap in self.gaps if (own := gap.rows[rows]).any())
-        fields = {name: values[rows] for name, values in self.fields.items()}
+        fields = {name: values[:, rows] for name, values in self.fields.items()}
         return Inputs(self.values[rows], gaps, self.collinear, fields)
 
     def guessed(self) -> Floats:

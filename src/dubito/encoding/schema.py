@@ -18,15 +18,18 @@ from dubito.encoding.columns.base import Column, Encoded, Ignored
 from dubito.encoding.columns.category import Category
 from dubito.encoding.columns.choice import fit_column
 from dubito.encoding.columns.date import Date
+from dubito.encoding.columns.group import Group
 from dubito.encoding.columns.number import Number
-from dubito.encoding.inputs import Gap, Inputs
+from dubito.encoding.columns.role import Role
+from dubito.encoding.inputs import SEEDS, Gap, Inputs
 from dubito.encoding.relations import Relations
+from dubito.encoding.roles import read_roles
 from dubito.io import limits
 from dubito.io.cells.interpret import DATE_ORDER, interpret, to_numbers
 from dubito.io.cells.text import Conventions
-from dubito.io.frames import as_frame, find_columns
+from dubito.io.frames import as_frame, find_columns, match_columns
 
-COLUMNS: Registry[Column] = Registry("column", [Number, Category, Date, Ignored])
+COLUMNS: Registry[Column] = Registry("column", [Number, Category, Date, Ignored, Group, Role])
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class Schema:
         standardize: bool = True,
         enrich: bool = False,
         weight: Floats | None = None,
+        roles: Mapping[str, Role | None] = {},
     ) -> tuple["Schema", dict[str, Encoded], Floats]:
         """Return the schema, each used column as `encode` gives it, and the training features.
 
@@ -56,16 +60,23 @@ class Schema:
         limits.check_shape(*frame.shape)
         given = [frame.columns[k] if k in range(frame.shape[1]) else str(k) for k in kinds]
         kinds = dict(zip(find_columns(frame.columns, given), kinds.values(), strict=True))
-        columns, typed, encoded = {}, {}, {}
+        columns: dict[str, Column] = {}
+        typed, encoded = {}, {}
+        weight = np.ones(len(frame)) if weight is None else weight
         for name, raw in frame.items():
+            if name in roles:
+                typed[name], columns[name] = raw, roles[name] or Group.of(name, raw, weight)
+                if not roles[name]:
+                    encoded[name] = columns[name].encode(raw)
+                continue
             typed[name] = values = interpret(raw, name, Conventions(), kinds.get(name))
             order = values.attrs.get(DATE_ORDER) or frame.attrs.get(DATE_ORDER)
             columns[name] = column = fit_column(
                 name,
                 values,
-                np.ones(len(frame)) if weight is None else weight,
+                weight,
                 targets,
-                screen=name not in kinds and frame.shape[1] > 1,
+                screen=name not in kinds and frame.shape[1] > 1 + len(roles),
                 standardize=standardize,
                 enrich=enrich,
                 date_order=order.get(name) if isinstance(order, dict) else order,
@@ -99,6 +110,14 @@ class Schema:
         return [column for column in self.columns if not isinstance(column, Ignored)]
 
     @property
+    def roles(self) -> list[Role]:
+        return [column for column in self.columns if isinstance(column, Role)]
+
+    @property
+    def groups(self) -> list[Group]:
+        return [column for column in self.columns if isinstance(column, Group)]
+
+    @property
     def slices(self) -> list[slice]:
         """Where the features of each column in use lie."""
         widths = (column.guesses().shape[1] + bool(column.missing) for column in self.used)
@@ -121,7 +140,8 @@ class Schema:
         """Where the entries' numbers lie, and how many there are: of categories, and of groups."""
         pairs = zip(self.used, self.slices, strict=True)
         coded = [(own.start, c) for c, own in pairs if isinstance(c, Category) and c.coded]
-        return {at: column.entries for at, column in coded}, {}
+        groups = {at: c.entries for at, c in coded if isinstance(c, Group)}
+        return {at: c.entries for at, c in coded if at not in groups}, groups
 
     @property
     def feature_names(self) -> list[str]:
@@ -145,7 +165,11 @@ class Schema:
     def report_set_aside(self) -> None:
         by_reason = defaultdict(list)
         for column in self.columns:
-            if isinstance(column, Ignored) and column.reason != "constant":
+            if (
+                isinstance(column, Ignored)
+                and column.reason != "constant"
+                and column not in self.roles
+            ):
                 by_reason[column.reason].append(column.name)
         for reason, names in by_reason.items():
             remedy = " To use a column anyway, set its kind (--number, --category, column_kinds=)."
@@ -156,19 +180,32 @@ class Schema:
             notes.warn("No input column is usable, so every row gets the same prediction.")
 
     def select(self, table: Any, owner: str = "the model") -> pd.DataFrame:
-        """The columns in use, under their training names: by name, or else by position."""
+        """The columns in use and those with roles, under their training names.
+
+        They are found by name, or else by position. An absent group column is there, but empty.
+        """
         frame, named = as_frame(table)
         if not (named and self.named):
-            if frame.shape[1] != len(self.columns):
-                raise ValueError(
-                    f"X has {frame.shape[1]} features, but {owner} is expecting "
-                    f"{len(self.columns)} features as input."
-                )
-            frame.columns = [column.name for column in self.columns]
-        names = [column.name for column in self.used]
-        if names == list(frame.columns):
+            frame.columns = self._by_position(frame.shape[1], owner)
+        wanted = [*self.used, *self.roles]
+        if [column.name for column in wanted] == list(frame.columns):
             return frame
-        return frame[find_columns(frame.columns, names)].set_axis(names, axis=1)
+        found = match_columns(frame.columns, [column.name for column in wanted])
+        find_columns(frame.columns, [column.name for column in wanted if not column.optional])
+        frame = frame[list(found.values())].set_axis(list(found), axis=1)
+        absent = [column.name for column in self.groups if column.name not in found]
+        return frame.reindex(columns=[*found, *absent]) if absent else frame
+
+    def _by_position(self, count: int, owner: str) -> list[str]:
+        """A table may lack the roles that prediction does without, and the groups as well."""
+        spare = {column.name for column in self.roles if column.optional}
+        for absent in (set(), spare, spare | {column.name for column in self.groups}):
+            if count == len(self.columns) - len(absent):
+                return [column.name for column in self.columns if column.name not in absent]
+        raise ValueError(
+            f"X has {count} features, but {owner} is expecting {len(self.columns)} "
+            "features as input."
+        )
 
     def encode(self, table: Any, owner: str = "the model") -> Inputs:
         frame = self.select(table, owner)
@@ -182,7 +219,11 @@ class Schema:
         if self.relations:
             self.relations.warn_if_broken(_numbers(encoded))
         features = [own.features for own in encoded.values()]
-        return Inputs(join(features, len(frame)), tuple(gaps), self.collinear)
+        values, needed = join(features, len(frame)), [c for c in self.roles if not c.optional]
+        fields = read_roles(needed, frame, np.ones((1, len(frame)), bool))
+        if self.groups:
+            fields[SEEDS] = np.array([c.seeds(frame[c.name], values) for c in self.groups])
+        return Inputs(values, tuple(gaps), self.collinear, fields)
 
 
 def _numbers(encoded: dict[str, Encoded]) -> dict[str, Floats]:

@@ -1,15 +1,16 @@
-"""What is predicted: numbers or classes. Their values are (targets, rows), NaN where missing."""
+"""What is predicted: numbers or classes. Values are (targets, rows), NaN where missing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from dubito.common import checks
-from dubito.common.arrays import Floats
+from dubito.common.arrays import Floats, Mask
+from dubito.encoding.bounds import Bounds
 from dubito.io import limits
-from dubito.io.cells.interpret import to_numbers
+from dubito.io.cells.interpret import to_limits, to_numbers
 from dubito.io.cells.labels import NO_LABEL, match_labels, to_labels
 from dubito.io.cells.text import tidy
 from dubito.io.frames import match_columns
@@ -27,20 +28,27 @@ class Targets:
     names: tuple[str, ...]
     flat: bool  # whether y was one-dimensional
     classes: Any = None
+    order: tuple[int, ...] = ()  # for ordered classes: their positions, from the lowest up
 
     @classmethod
-    def of(cls, y: Any) -> tuple["Targets", Floats]:
-        frame, flat = _as_frame(y)
+    def of(cls, y: Any, ordinal: bool = False) -> tuple["Targets", Bounds]:
+        frame, flat = _as_frame(_without_events(y)[0])
         targets = cls(tuple(frame.columns), flat)
-        return targets, targets._values(frame)
+        return targets, targets.read(y)
+
+    @property
+    def shown(self) -> list[int]:
+        """The outcomes' positions, in the order in which to show them."""
+        return list(self.order or range(len(self.outcomes)))
 
     @property
     def outcomes(self) -> list[str]:
         """What the model gives a mean of."""
         return list(self.names)
 
-    def read(self, y: Any) -> Floats:
-        """The values of a later table's targets."""
+    def read(self, y: Any) -> Bounds:
+        """What a table says of these targets."""
+        y, happened = _without_events(y)
         frame, _ = _as_frame(y)
         if len(found := match_columns(frame.columns, self.names)) == len(self.names):
             frame = frame[list(found.values())]
@@ -49,10 +57,12 @@ class Targets:
                 f"y has {frame.shape[1]} columns, and the model predicts "
                 f"{checks.listing(self.names)}."
             )
-        return self._values(frame)
+        bounds = self._bounds(frame)
+        return bounds if happened is None else bounds.with_events(self.names, happened[None])
 
-    def _values(self, frame: pd.DataFrame) -> Floats:
-        return np.array([to_numbers(column, str(name)) for name, column in frame.items()])
+    def _bounds(self, frame: pd.DataFrame) -> Bounds:
+        each = (to_limits(column, str(name)) for name, column in frame.items())
+        return Bounds.signed(*map(np.array, zip(*each, strict=True)))
 
     def check_usable(self, values: Floats, weight: Floats) -> None:
         for name, count in zip(self.names, np.count_nonzero(weight, axis=1), strict=True):
@@ -81,13 +91,31 @@ class ClassTarget(Targets):
     task = "classification"
 
     @classmethod
-    def of(cls, y: Any) -> tuple[Targets, Floats]:
+    def of(cls, y: Any, ordinal: bool = False) -> tuple[Targets, Bounds]:
+        """If they are to be `ordinal`, a declared level is a class even with no rows."""
         from sklearn.utils import column_or_1d  # slow to import, and only a fit needs it
 
         frame, flat = _as_frame(y)
         if not flat:
             column_or_1d(frame, warn=True)
         name, column = frame.columns[0], frame.iloc[:, 0]
+        if not getattr(column.dtype, "ordered", False):
+            targets, values = cls._unordered(name, column)
+            if ordinal and targets.classes.dtype.kind not in "biufmM":
+                raise ValueError(
+                    f"The classes of {name!r} are text, which has no order of its own. Give an "
+                    "ordered pandas Categorical, or list them with --order."
+                )
+            order = tuple(range(len(targets.classes) * ordinal))
+            return replace(targets, order=order), Bounds.exact(values)
+        column = column if ordinal else column.cat.remove_unused_categories()
+        targets, (places,) = cls._unordered(name, pd.Series(column.cat.categories))
+        order = tuple(dict.fromkeys(places[~np.isnan(places)].astype(int).tolist()))
+        values = np.append(places, np.nan)[column.cat.codes.to_numpy()]
+        return replace(targets, order=order), Bounds.exact(values[None])
+
+    @classmethod
+    def _unordered(cls, name: str, column: pd.Series) -> tuple[Targets, Floats]:
         if pd.api.types.infer_dtype(column.astype(object)) == "string":
             tidied = to_labels(
                 column
@@ -122,10 +150,10 @@ class ClassTarget(Targets):
     def outcomes(self) -> list[str]:
         return list(map(tidy, self.classes))
 
-    def _values(self, frame: pd.DataFrame) -> Floats:
+    def _bounds(self, frame: pd.DataFrame) -> Bounds:
         positions, labels = pd.factorize(to_labels(frame.iloc[:, 0]))
         codes = np.array([*match_labels(labels, self.outcomes), NO_LABEL])[positions]
-        return np.where(codes == NO_LABEL, np.nan, codes)[None]
+        return Bounds.exact(np.where(codes == NO_LABEL, np.nan, codes)[None])
 
     def check_usable(self, values: Floats, weight: Floats) -> None:
         super().check_usable(values, weight)
@@ -145,12 +173,24 @@ class ClassTarget(Targets):
         return super().summary(1.0 * (values == common[:-1][:_MOST_SUMMARY_CLASSES, None]))
 
 
+def _without_events(y: Any) -> tuple[Any, Mask | None]:
+    """scikit-survival's form is a structured array of whether the event happened, and the time."""
+    if not (isinstance(y, np.ndarray) and y.dtype.names):
+        return y, None
+    names = sorted(y.dtype.names, key=lambda name: y[name].dtype != bool)
+    if [y[name].dtype == bool for name in names] != [True, False]:
+        raise ValueError("A structured y needs two fields: a boolean for the event, and the time.")
+    return pd.Series(y[names[1]], name=names[1]), y[names[0]]
+
+
 def _as_frame(y: Any) -> tuple[pd.DataFrame, bool]:
     """Return the targets as named columns, and whether they were one-dimensional."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if hasattr(y, "to_pandas"):
         y = y.to_pandas()
+    if isinstance(y, pd.Categorical):
+        y = pd.Series(y)
     if not isinstance(y, pd.Series | pd.DataFrame):
         array = np.asarray(y)
         if isinstance(y, list | tuple) and array.dtype.kind == "U":

@@ -54,6 +54,9 @@ PARAMETERS = """
     column_kinds : dict or None
         Maps an input's name or position to "number", "category" or "date", in place of the guess.
         Such a column is never set aside as an identifier.
+    roles : dict or None
+        Maps "group" or "weight", and for the regressor "event", "upper", "error", "exposure" or
+        "trials", to the column of X that plays it, by name or position. That column is no input.
     max_time : float or None
         Seconds. Sampling is shortened to end by then; compiling cannot be.
     checkpoint : path or None
@@ -99,6 +102,7 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
         output_bound: float | None = None,
         standardize: bool = True,
         column_kinds: Mapping[Any, str] | None = None,
+        roles: Mapping[str, Any] | None = None,
         max_time: float | None = None,
         checkpoint: PathLike | None = None,
         n_jobs: int | None = -1,
@@ -117,6 +121,7 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
         self.output_bound = output_bound
         self.standardize = standardize
         self.column_kinds = column_kinds
+        self.roles = roles
         self.max_time = max_time
         self.checkpoint = checkpoint
         self.n_jobs = n_jobs
@@ -126,7 +131,7 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Sample the posterior. A row of weight 2 counts as two such rows."""
         recipe = self._recipe()
-        table = fitting.encode(recipe, X, *self._targets.of(y), sample_weight)
+        table = fitting.encode(recipe, self._targets, X, y, sample_weight)
         return self._adopt(fitting.fit(recipe, table))
 
     def update(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -171,7 +176,7 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
 
     def _prior_predictive(self, X: Any, y: Any, draws: int) -> Any:
         recipe = self._recipe()
-        table = fitting.encode(recipe, X, *self._targets.of(y), None)
+        table = fitting.encode(recipe, self._targets, X, y, None)
         prior = fitting.draw_from_prior(recipe, table, draws)
         return predictive(prior, table.targets, table.schema.encode(X))
 

@@ -7,13 +7,14 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from dubito.common import checks, notes
-from dubito.common.arrays import Floats
+from dubito.encoding.bounds import FollowUp
 from dubito.encoding.footprint import Footprint
 from dubito.encoding.targets import Targets
 from dubito.encoding.training import Training
 from dubito.estimators import trial
 from dubito.estimators.recipe import Recipe
 from dubito.estimators.setup import SetUp
+from dubito.fitted import groups, joint
 from dubito.fitted.assess import trace_chains
 from dubito.fitted.fitted import Fitted
 from dubito.fitted.misfit import misfits
@@ -23,12 +24,13 @@ from dubito.inference import run
 from dubito.inference.shapes.choice import describe_shapes
 from dubito.inference.verdict import judge
 from dubito.inference.widths.record import settle
+from dubito.model.likelihoods.classes import Ordinal
 from dubito.model.model import Member
 
 
-def encode(recipe: Recipe, X: Any, targets: Targets, y: Floats, sample_weight: Any) -> Training:
-    recipe.check(targets, y)
-    return Training.of(X, targets, y, sample_weight, recipe.encoding)
+def encode(recipe: Recipe, kind: type[Targets], X: Any, y: Any, sample_weight: Any) -> Training:
+    targets, bounds = kind.of(y, isinstance(recipe.likelihood, Ordinal))
+    return Training.of(X, targets, bounds, sample_weight, recipe.encoding, recipe.check)
 
 
 def fit(recipe: Recipe, table: Training) -> Fitted:
@@ -59,7 +61,9 @@ def conclude(
             f"To keep to the time limit, sampling was cut to {sampled.share:.0%} of its plan."
         )
     first, widths, mixing = settle(sampled.members[0], sampled.states)
-    posterior = Posterior((first, *sampled.members[1:]), setup.units, layout=setup.layout)
+    members = tuple(map(groups.with_fresh_spreads, (first, *sampled.members[1:])))
+    posterior = Posterior(members, setup.units, layout=setup.layout)
+    posterior = replace(posterior, correlation=joint.correlation(posterior, table))
     traces = trace_chains(posterior, sampled, setup.plan.sampler, table)._replace(width=mixing)
     diagnostics = judge(traces)
     # Where the model was chosen to suit and sampling failed, that is the cause of any misfit.
@@ -71,7 +75,7 @@ def conclude(
         notes.warn(problem, ConvergenceWarning)
     if mixing and (caveat := mixing.caveat()):
         notes.note(caveat)
-    weight = table.weight.max(axis=0)
+    weight, side = table.weight.max(axis=0), table.fields.get("side")
     return Fitted(
         table.schema,
         table.targets,
@@ -84,4 +88,5 @@ def conclude(
         relevance_draws(posterior, table),
         traces.log_likelihood,
         widths=widths,
+        follow_up=None if side is None else FollowUp.of(table.weight, side, table.fields["limit"]),
     )

@@ -13,6 +13,7 @@ from dubito import likelihoods, methods
 from dubito.common import checks
 from dubito.common.arrays import Floats
 from dubito.common.workers import worker_count
+from dubito.encoding.roles import Measured, check_roles
 from dubito.encoding.targets import Targets
 from dubito.encoding.training import Encoding, Training
 from dubito.inference.effort import EFFORTS, MOST_FULL_BATCH_ROWS, TRIAL, Effort
@@ -64,6 +65,7 @@ class Recipe:
     def of(cls, given: Any, classifies: bool) -> "Recipe":
         """From an estimator's arguments. This starts the clock of `max_time`."""
         _check(given)
+        check_roles(given.roles or {}, classifies)
         # An explicit `hidden`, `activation` or `prior` asks for the plain network of the papers.
         ensemble = all(map(is_auto, (given.hidden, given.activation, given.prior)))
         single = "leaky_relu" if is_auto(given.activation) else given.activation
@@ -94,6 +96,7 @@ class Recipe:
                 given.standardize,
                 enrich=ensemble and given.standardize,
                 drop_wild=not (classifies or likelihood),
+                roles=given.roles or {},
             ),
             _seed(given.random_state),
             Options(
@@ -120,29 +123,42 @@ class Recipe:
             checks.one_of("target in target_range", name, targets.names)
         return [self.target_range.get(name) for name in targets.names]
 
-    def check(self, targets: Targets, y: Floats) -> None:
+    def check(self, targets: Targets, measured: Measured) -> None:
         """Refuse, by row, a target that the settings rule out."""
-        for name, stated, values in zip(targets.names, self.ranges(targets), y, strict=True):
+        for name, stated, values in zip(
+            targets.names, self.ranges(targets), measured.y, strict=True
+        ):
             if stated and (outside := (values < stated[0]) | (values > stated[1])).any():
                 raise ValueError(
                     f"The target {name!r} is {name_rows(outside, None, values)}, but its stated "
                     f"range runs{in_words(*stated)}. Correct those rows, or widen the range."
                 )
-        if self.likelihood:
-            self.likelihood.check(targets.names, y)
+        if likelihood := self._named(measured.fields):
+            likelihood.check_measured(targets.names, measured)
+
+    def _named(self, fields: Mapping[str, Floats]) -> Likelihood | None:
+        """Trials leave no shape to choose."""
+        if self.likelihood or "trials" not in fields:
+            return self.likelihood
+        return likelihoods.Binomial() if "side" in fields else likelihoods.BetaBinomial()
 
     def choice_for(self, table: Training) -> Choice:
         if (classes := table.targets.classes) is not None:
             usual = likelihoods.Categorical if len(classes) > 2 else likelihoods.Bernoulli
-            return Choice(self.likelihood or usual())
+            order, named = table.targets.order, self.likelihood
+            if isinstance(named, likelihoods.Ordinal) or (not named and len(order) > 2):
+                return Choice(likelihoods.Ordinal(order))
+            return Choice(named or usual())
         mixed = self.may_mix and len(table.x) >= _LEAST_MIXTURE_ROWS
         noise = likelihoods.NormalMixture() if mixed else likelihoods.Heteroscedastic()
         ranges = self.ranges(table.targets)
-        if self.chooses:
-            return choose(table.uncoded(), table.y, table.weight, ranges, noise)
+        named = self._named(table.fields)
+        if self.chooses and not named:
+            given = table.y, table.weight, ranges, noise, table.fields, table.times
+            return choose(table.uncoded(), *given)
         walls = (stated or OPEN for stated in ranges)
         each = [
-            within(self.likelihood or noise, low, high, (low in y, high in y))
+            within(named or noise, low, high, (low in y, high in y))
             for (low, high), y in zip(walls, table.y, strict=True)
         ]
         return Choice(together(each))

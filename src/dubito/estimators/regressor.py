@@ -51,6 +51,7 @@ class BNNRegressor(RegressorMixin, BaseBNN):  # type: ignore[misc]
         output_bound: float | None = None,
         standardize: bool = True,
         column_kinds: Mapping[Any, str] | None = None,
+        roles: Mapping[str, Any] | None = None,
         max_time: float | None = None,
         checkpoint: PathLike | None = None,
         n_jobs: int | None = -1,

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from dubito.common.arrays import snap
 from dubito.encoding.training import Training
 from dubito.estimators.recipe import Recipe
@@ -10,7 +12,7 @@ from dubito.inference.plan import Plan
 from dubito.model.layout import Layout, lay_out
 from dubito.model.likelihoods.base import Likelihood
 from dubito.model.model import Data
-from dubito.model.rows import pack
+from dubito.model.rows import FOLDS, pack
 from dubito.model.stage import Stage
 from dubito.model.units import Units
 
@@ -24,10 +26,13 @@ class SetUp(NamedTuple):
     def of(cls, recipe: Recipe, table: Training) -> "SetUp":
         """The last that can refuse a request, before anything compiles."""
         choice, logits = recipe.choice_for(table), table.targets.classes is not None
+        choice.likelihood.check_terms(len(table.y), table.fields)
         outputs = choice.likelihood.outputs(len(table.targets.outcomes))
         layout, stage = lay_out(table, outputs, logits, recipe.encoding.enrich)
         plan = _plan(recipe, table, choice.likelihood, layout.inputs(stage), stage)
-        return cls(plan, choice.units(table.y, table.weight, recipe.encoding.standardize), layout)
+        trials = table.fields.get("trials", 1.0)
+        units = choice.units(table.y, table.weight, recipe.encoding.standardize, trials)
+        return cls(plan, units, layout)
 
     def under(self, recipe: Recipe, table: Training) -> "SetUp":
         """With that recipe's networks and effort."""
@@ -41,7 +46,12 @@ class SetUp(NamedTuple):
         if self.layout is not None:
             x = self.layout.arrange(model.stage, x.T).T
         y, units = model.likelihood.for_sampling(table.y, self.units)
-        return Data(pack(x, y, table.weight), units)
+        fields = table.fields | {"fold": table.folds(FOLDS)}
+        whole = np.array([[own.support.whole] for own in model.likelihood.by_target(len(y))])
+        for name in fields.keys() & {"limit", "top"}:
+            ends = np.where(whole, np.floor(fields[name]), fields[name])
+            fields[name] = model.likelihood.for_sampling(ends, self.units)[0]
+        return Data(pack(x, y, table.weight, fields), units)
 
 
 def _plan(

@@ -12,15 +12,19 @@ from typing import Any
 
 import numpy as np
 
-from dubito.common import notes
+from dubito.common import checks, notes
 from dubito.common.arrays import Floats
 from dubito.encoding import weights
+from dubito.encoding.bounds import EXACT, FollowUp
 from dubito.encoding.columns.category import Category
+from dubito.encoding.columns.group import check_labelled
 from dubito.encoding.inputs import Inputs
+from dubito.encoding.roles import typical_fields
 from dubito.encoding.training import Training, fingerprint
 from dubito.estimators import fitting
 from dubito.estimators.recipe import Recipe
 from dubito.estimators.setup import SetUp
+from dubito.fitted import joint
 from dubito.fitted.fitted import Fitted
 from dubito.inference import run
 from dubito.io.cells.text import name_rows
@@ -34,26 +38,44 @@ _LEAST_STAND_INS, _MOST_SPARE_STAND_INS = 512, 4000
 
 
 def update(recipe: Recipe, old: Fitted, X: Any, y: Any, sample_weight: Any) -> Fitted:
-    values, likelihood = old.targets.read(y), old.posterior.likelihood
-    likelihood.check(old.targets.names, values)
-    _warn_of_strays(old, values)
+    frame = old.schema.select(X)
+    if absent := [own.name for own in old.schema.roles if own.name not in frame]:
+        raise ValueError(f"An update needs the column {checks.listing(absent)}, as the fit did.")
+    measured = old.measure(X, y)
+    old.posterior.likelihood.check_measured(old.targets.names, measured)
+    values = measured.y
+    _warn_of_strays(old, np.where(measured.bounds.censored, np.nan, values))
+    weight = weights.cell_weights(sample_weight, values) * measured.weight
+    kept = weights.rows_that_count(values, weight)
+    for group in old.schema.groups:
+        check_labelled(group.name, frame[group.name], kept)
     schema = old.schema.widened(X)
     inputs = schema.encode(X)
-    weights.check_length(len(inputs), values)
-    weight = weights.cell_weights(sample_weight, values)
     seen = fingerprint(inputs.values, values)
-    kept = weights.rows_that_count(values, weight)
     x, values, weight = inputs.guessed()[kept], values[:, kept], weight[:, kept]
     weights.warn_of_scale(weight.max(axis=0))
-    new = Training(schema, old.targets, x, values, weight, f"{old.fingerprint} {seen}")
+    fields = {name: own[:, kept] for name, own in measured.fields.items()}
+    new = Training(
+        schema, old.targets, x, values, weight, f"{old.fingerprint} {seen}", None, fields
+    )
 
-    old_x, old_y = _stand_ins(old, np.random.default_rng(recipe.seed))
+    old_inputs, old_y = _stand_ins(old, np.random.default_rng(recipe.seed))
+    old_x, old_fields = old_inputs.values, {"side": 0 * old_y} | old_inputs.fields
+    # Stand-ins are exact, and a censored row told about half as much as that.
+    told = old.weight * (1 if old.follow_up is None else (1 + old.follow_up.exact[:, None]) / 2)
     both = new._replace(
         x=np.vstack([x, old_x]),
         y=np.hstack([values, old_y]),
-        weight=np.hstack([weight, np.full(old_y.shape, old.weight / len(old_x))]),
+        weight=np.hstack([weight, np.full(old_y.shape, told / len(old_x))]),
+        fields={
+            name: np.hstack([own, old_fields.get(name, old_y)]) for name, own in fields.items()
+        },
     )
-    members = old.posterior.members
+    entries = tuple(group.entries for group in schema.groups)
+    members = [
+        Member(replace(model, stage=replace(model.stage, groups=entries)), draws)
+        for model, draws in old.posterior.members
+    ]
     is_linear = not (members[0].model.network.hidden or members[0].model.stage.lookups)
     rows = new if is_linear else both
     models = [
@@ -75,7 +97,18 @@ def update(recipe: Recipe, old: Fitted, X: Any, y: Any, sample_weight: Any) -> F
         old.diagnostics.shapes,
         recipe.chooses,
     )
-    return replace(fitted, rows=old.rows + len(x))
+    follow_up = _followed(old, new)
+    return replace(fitted, rows=old.rows + len(x), follow_up=follow_up)
+
+
+def _followed(old: Fitted, new: Training) -> FollowUp | None:
+    if old.follow_up is None and "side" not in new.fields:
+        return None
+    side, limit = new.fields.get("side", 0 * new.weight), new.fields.get("limit", new.y)
+    last = np.max(limit, axis=1, where=new.weight > 0, initial=-np.inf)
+    before = old.follow_up or FollowUp(np.full(len(last), np.inf), np.ones(len(last)))
+    exact = old.weight * before.exact + np.sum(new.weight * (side == EXACT), axis=1)
+    return FollowUp(np.maximum(before.last, last), exact / (old.weight + new.weight.sum(axis=1)))
 
 
 def _warn_of_strays(old: Fitted, values: Floats) -> None:
@@ -110,7 +143,7 @@ def _with_prior_from(model: Model, draws: Floats, is_linear: bool) -> Model:
     return replace(model, prior=prior, noise_prior=noise_prior)
 
 
-def _stand_ins(old: Fitted, rng: np.random.Generator) -> tuple[Floats, Floats]:
+def _stand_ins(old: Fitted, rng: np.random.Generator) -> tuple[Inputs, Floats]:
     """More of them than there were old rows, so that their own noise is not fitted."""
     count = max(_LEAST_STAND_INS, old.rows + min(old.rows, _MOST_SPARE_STAND_INS))
     x = old.footprint.draw(count, rng)
@@ -121,7 +154,9 @@ def _stand_ins(old: Fitted, rng: np.random.Generator) -> tuple[Floats, Floats]:
 
     def label(each: Distribution, rows: slice) -> Floats:
         own = np.random.default_rng([seed, rows.start])
-        drawn = each.sample(own)
-        return np.take_along_axis(drawn, own.integers(len(drawn), size=drawn[:1].shape), 0)[0]
+        drawn = joint.sample(each, old.posterior.correlation, own)
+        picks = own.integers(len(drawn), size=(1, 1, drawn.shape[-1]))
+        return np.take_along_axis(drawn, picks, 0)[0]
 
-    return x, old.posterior.thinned(100).map_rows(label, Inputs(x))
+    inputs = Inputs(x, fields=typical_fields(old.schema.roles, count))
+    return inputs, old.posterior.thinned(100).map_rows(label, inputs)

@@ -3,7 +3,6 @@
 import numpy as np
 
 from dubito.common.arrays import Floats, Ints
-from dubito.encoding.inputs import Inputs
 from dubito.encoding.training import Training
 from dubito.fitted.posterior import Posterior, log_likelihoods
 from dubito.inference.run import Sampled
@@ -26,7 +25,7 @@ def disagreement(posterior: Posterior, table: Training) -> float:
 def _probe(posterior: Posterior, table: Training) -> tuple[Ints, Distribution, Floats, Floats]:
     """A fixed sample of the training rows; each draw's distribution and mean; the predictive sd."""
     rows = np.random.default_rng(0).permutation(len(table.x))[:_PROBE_ROWS]
-    each = posterior.distribution(Inputs(table.x[rows]))
+    each = posterior.distribution(table.inputs(rows))
     function = each.mean()
     sd = np.sqrt(function.var(axis=0) + each.variance().mean(axis=0))
     if table.targets.classes is not None:

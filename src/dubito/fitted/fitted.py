@@ -5,10 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Ints
 from dubito.encoding import weights
+from dubito.encoding.bounds import Bounds, FollowUp
 from dubito.encoding.footprint import Footprint
 from dubito.encoding.inputs import Inputs
+from dubito.encoding.roles import Measured, measure
 from dubito.encoding.schema import Schema
 from dubito.encoding.targets import Targets
 from dubito.encoding.training import fingerprint
@@ -28,10 +31,16 @@ class Observed(NamedTuple):
     y: Floats  # (targets, rows)
     in_training: bool  # whether they are all of the training rows
     seen: bool  # whether they are that, or the table of the first fit or of an update
+    weight: Floats  # (targets, rows)
+    bounds: Bounds
 
     def take(self, rows: Ints) -> "Observed":
         return self._replace(
-            positions=self.positions[rows], inputs=self.inputs[rows], y=self.y[:, rows]
+            positions=self.positions[rows],
+            inputs=self.inputs[rows],
+            y=self.y[:, rows],
+            weight=self.weight[:, rows],
+            bounds=self.bounds.take(rows),
         )
 
 
@@ -49,6 +58,7 @@ class Fitted:
     trace: Floats  # (chains, draws): the log likelihood per row
     conformal_scores: Floats | None = None  # (rows, targets), once calibrated
     widths: Widths | None = None  # if the width was sampled
+    follow_up: FollowUp | None = None  # if any row was censored
 
     @property
     def tables(self) -> list[str]:
@@ -56,7 +66,8 @@ class Fitted:
         return self.fingerprint.split()
 
     def predictive(self, inputs: Inputs) -> Any:
-        return predictive(self.posterior, self.targets, inputs)
+        last = None if self.follow_up is None else self.follow_up.last
+        return predictive(self.posterior, self.targets, inputs, last)
 
     def interval(self, distribution: Predictive, level: float) -> Floats:
         """Central intervals for new observations; split-conformal ones, once calibrated."""
@@ -66,15 +77,31 @@ class Fitted:
             distribution, self.conformal_scores, level, self.posterior.supports
         )
 
+    def measure(self, X: Any, y: Any) -> Measured:
+        frame, bounds = self.schema.select(X), self.targets.read(y)
+        weights.check_length(len(frame), bounds.low)
+        if absent := [own.name for own in self.schema.roles if own.name not in frame]:
+            notes.note(
+                f"The table has no column {checks.listing(absent)}, so its targets are taken to be "
+                "exact, and of equal weight."
+            )
+        return measure(self.schema.roles, frame, self.targets.names, bounds)
+
     def observe(self, X: Any, y: Any, new_classes: bool = False) -> Observed:
-        inputs, values = self.schema.encode(X), self.targets.read(y)
-        weights.check_length(len(inputs), values)
+        inputs, measured = self.schema.encode(X), self.measure(X, y)
         if not new_classes or self.targets.classes is None:
-            self.posterior.likelihood.check(self.targets.names, values)
-        rows = np.flatnonzero(weights.rows_that_count(values))
-        mark = fingerprint(inputs.values, values)
-        in_training, seen = mark == self.fingerprint, mark in self.tables
-        return Observed(rows, inputs[rows], values[:, rows], in_training, seen)
+            self.posterior.likelihood.check_measured(self.targets.names, measured)
+        rows = np.flatnonzero(weights.rows_that_count(measured.y, measured.weight))
+        mark = fingerprint(inputs.values, measured.y)
+        return Observed(
+            np.arange(len(inputs)),
+            replace(inputs, fields=inputs.fields | measured.fields),
+            np.where(measured.weight > 0, measured.y, np.nan),
+            mark == self.fingerprint,
+            mark in self.tables,
+            measured.weight,
+            measured.bounds,
+        ).take(rows)
 
     def left_out(self, X: Any, observed: Observed) -> Observed:
         """The same rows; but if they were trained on, no feature knows its own row's target."""
@@ -90,12 +117,28 @@ class Fitted:
                 "The model was fitted on these rows, so they would give no guarantee. "
                 "Calibrate on rows that were held out."
             )
+        distribution = predictive(self.posterior, self.targets, observed.inputs)
+        if observed.bounds.censored.any():
+            notes.note(
+                "The model itself fills in the values of censored rows, so the guarantee is only "
+                "approximate."
+            )
         scores = conformal.scores(
-            self.predictive(observed.inputs), observed.y, self.posterior.supports
+            distribution, completed(distribution, observed), self.posterior.supports
         )
         return replace(self, conformal_scores=scores)
 
 
-def predictive(posterior: Posterior, targets: Targets, inputs: Inputs) -> Any:
+def completed(distribution: Predictive, observed: Observed) -> Floats:
+    """The targets, with a value drawn for each censored one."""
+    y, censored = observed.y, observed.bounds.censored & (observed.weight > 0)
+    if not censored.any():
+        return y
+    return np.where(censored, distribution._imputed(np.nan_to_num(y.T)).reshape(y.T.shape).T, y)
+
+
+def predictive(
+    posterior: Posterior, targets: Targets, inputs: Inputs, last: Floats | None = None
+) -> Any:
     kind = Predictive if targets.classes is None else ClassPredictive
-    return kind(posterior, inputs, targets.flat)
+    return kind(posterior, inputs, targets.flat, last)

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from dubito.common.arrays import Floats
-from dubito.encoding.inputs import Inputs
 from dubito.encoding.training import Training
 from dubito.fitted.pool import share_below
 from dubito.fitted.posterior import Posterior
@@ -40,16 +39,20 @@ def misfits(posterior: Posterior, table: Training, chosen: bool) -> Iterator[str
 
     def of_block(each: Any, block: slice) -> Floats:
         at = np.nan_to_num(y[:, block])
-        limits = each.cdf_limits(at - half_step)[0], each.cdf(at + half_step)
+        limits = each.cdf_limits(at - half_step)[0], each.cdf_limits(at + half_step)[1]
         at_marks = (each.cdf(marks[:, [k]]) for k in range(4))
         return np.stack(np.broadcast_arrays(each.mean(), *limits, *at_marks))
 
-    found = posterior.thinned(_DRAWS).map_rows(of_block, Inputs(table.x[rows]))
+    found = posterior.thinned(_DRAWS).map_rows(of_block, table.inputs(rows))
     for k, name in enumerate(table.targets.names):
         known = weight[k] > 0
         if known.sum() < _LEAST_ROWS or np.ptp(y[k, known]) == 0:
             continue
-        if faults := list(_faults(y[k, known], weight[k, known], marks[k], *found[:, :, k, known])):
+        shares, by_draw = weight[k, known] / weight[k, known].sum(), found[:, :, k, known]
+        faults = list(_pit_faults(shares, *by_draw[1:3]))
+        if "side" not in table.fields:
+            faults = [*_faults(y[k, known], shares, marks[k], by_draw[0], *by_draw[3:]), *faults]
+        if faults:
             remedy = (
                 "Look for a code for missing, a mix of units or a column that sets those rows "
                 "apart; or state target_range (--range), or name a likelihood."
@@ -75,14 +78,16 @@ def _marks(y: Floats) -> list[float]:
     ]
 
 
-def _faults(y: Floats, weight: Floats, marks: Floats, *by_draw: Floats) -> Iterator[str]:
-    means, before, after, *at_marks = by_draw
-    shares = weight / weight.sum()
+def _chance(share: float, shares: Floats) -> float:
+    return _ERRORS * np.sqrt(share * (1 - share) * np.sum(shares**2))
+
+
+def _faults(
+    y: Floats, shares: Floats, marks: Floats, means: Floats, *at_marks: Floats
+) -> Iterator[str]:
+    """These need every row's value."""
     rows, mean = 1 / np.sum(shares**2), y @ shares
     under, not_over, before_top, to_top = (own.mean(axis=0) @ shares for own in at_marks)
-
-    def chance(share: float) -> float:
-        return _ERRORS * np.sqrt(share * (1 - share) / rows)
 
     errors = means.mean(axis=0) - y
     bias, sd = errors @ shares, np.sqrt((y - mean) ** 2 @ shares)
@@ -90,7 +95,7 @@ def _faults(y: Floats, weight: Floats, marks: Floats, *by_draw: Floats) -> Itera
         yield f"its predictions average {mean + bias:.4g}, and the rows {mean:.4g}"
 
     seen, expected = ((marks[2] < y) & (y < marks[3])) @ shares, to_top - before_top
-    if abs(seen - expected) > _MOST_SHARE_GAP + chance(seen):
+    if abs(seen - expected) > _MOST_SHARE_GAP + _chance(seen, shares):
         yield (
             f"{seen:.0%} of the rows are at {(marks[2] + marks[3]) / 2:.6g}, where it expects "
             f"{expected:.0%}"
@@ -99,13 +104,15 @@ def _faults(y: Floats, weight: Floats, marks: Floats, *by_draw: Floats) -> Itera
         if share > _MOST_BEYOND + _ERRORS / rows:
             yield f"it expects {share:.0%} of the rows {side} {end:.6g}, and there are none"
 
+
+def _pit_faults(shares: Floats, before: Floats, after: Floats) -> Iterator[str]:
     def pit_share(level: float) -> float:
         return float(share_below(before, after, level).mean(axis=0) @ shares)
 
     outside = pit_share(_TAIL) + 1 - pit_share(1 - _TAIL)
-    if outside > 2 * _TAIL + _MOST_TAIL_EXCESS + chance(2 * _TAIL):
+    if outside > 2 * _TAIL + _MOST_TAIL_EXCESS + _chance(2 * _TAIL, shares):
         yield f"{outside:.0%} of the rows lie outside their {1 - 2 * _TAIL:.0%} intervals"
     gaps = np.array([pit_share(level) for level in _LEVELS]) - _LEVELS
-    if abs(gap := gaps[worst := np.abs(gaps).argmax()]) > _MOST_PIT_GAP + chance(0.5):
+    if abs(gap := gaps[worst := np.abs(gaps).argmax()]) > _MOST_PIT_GAP + _chance(0.5, shares):
         level = _LEVELS[worst]
         yield f"{level + gap:.0%} of the rows lie below their predicted {level:.0%} quantile"

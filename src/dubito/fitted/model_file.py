@@ -9,6 +9,7 @@ from dubito.common import container
 from dubito.common.files import PathLike
 from dubito.common.specs import Registry, Spec, to_json, tupled
 from dubito.common.version import VERSION as RELEASE
+from dubito.encoding.bounds import FollowUp
 from dubito.encoding.collinear import Collinear
 from dubito.encoding.footprint import Footprint
 from dubito.encoding.relations import Relations
@@ -54,6 +55,7 @@ def save(path: PathLike, arguments: dict[str, Any], fitted: Fitted) -> None:
         "targets": targets.names,
         "flat_target": targets.flat,
         "classes": None if targets.classes is None else labels.to_json(targets.classes),
+        "order": targets.order,
         "models": [_model_to_json(member.model) for member in posterior.members],
         "diagnostics": asdict(fitted.diagnostics),
         "rows": fitted.rows,
@@ -62,12 +64,15 @@ def save(path: PathLike, arguments: dict[str, Any], fitted: Fitted) -> None:
     }
     arrays = {f"draws/{index}": member.draws for index, member in enumerate(posterior.members)}
     arrays |= {name: value for name in _SUMMARIES if (value := getattr(fitted, name)) is not None}
+    if posterior.correlation is not None:
+        arrays["correlation"] = posterior.correlation
     schema = fitted.schema
     groups: Any = (
         posterior.units,
         posterior.layout,
         fitted.footprint,
         fitted.widths,
+        fitted.follow_up,
         schema.collinear,
         schema.relations,
     )
@@ -106,14 +111,19 @@ def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
     columns = tuple(map(COLUMNS.from_json, header["columns"]))
     fitted = Fitted(
         Schema(columns, header["named_columns"], group(Collinear), group(Relations)),
-        (Targets if classes is None else ClassTarget)(names, header["flat_target"], classes),
-        Posterior(members, group(Units), layout=group(Layout)),
+        (Targets if classes is None else ClassTarget)(
+            names, header["flat_target"], classes, tuple(header.get("order", ()))
+        ),
+        Posterior(
+            members, group(Units), layout=group(Layout), correlation=arrays.get("correlation")
+        ),
         Diagnostics(**diagnostics),
         header["rows"],
         header["weight"],
         header["fingerprint"],
         group(Footprint),
         widths=group(Widths),
+        follow_up=group(FollowUp),
         **{name: arrays[name] for name in _SUMMARIES if name in arrays},
     )
     arguments = {

@@ -11,8 +11,8 @@ from dubito.common.arrays import Floats
 from dubito.common.caching import cached
 from dubito.model.distributions.base import Numeric
 from dubito.model.distributions.clipped import Clipped
-from dubito.model.distributions.floored import Floored
 from dubito.model.distributions.fused_normals import FusedNormals, fused
+from dubito.model.distributions.passing import Passing
 from dubito.model.distributions.rounded import Rounded
 
 _MOST_ITERATIONS = 1000
@@ -33,8 +33,11 @@ class Pool:
 
     @cached
     def _bare(self) -> Numeric:
-        """It serves moments, quantiles and the CRPS, in which a floor has no part."""
-        return fused(self.each.inner if isinstance(self.each, Floored) else self.each)
+        """It serves moments, quantiles and the CRPS, in which no floor or censoring has a part."""
+        each = self.each
+        while isinstance(each, Passing):
+            each = each.inner
+        return fused(each)
 
     @cached
     def _source(self) -> "Pool | None":
@@ -133,7 +136,7 @@ class Pool:
         pool, active = self, np.arange(x.shape[-1])
         settled = np.zeros(x.shape, bool)
         for atom in self.each.support.atoms:
-            before, after = self.cdf_limits(np.full((1, 1), atom))
+            before, after = Pool(self._bare).cdf_limits(np.full((1, 1), atom))
             on_it = (before < q) & (q <= after)
             x, settled = np.where(on_it, atom, x), settled | on_it
         for iteration in range(_MOST_ITERATIONS):
@@ -168,7 +171,14 @@ class Pool:
         jump = np.arcsinh((y - center) / s)
         inside = np.clip(jump, -reach, reach)
         low, high, _, atoms = self.each.support
-        kinks = {*atoms, *filter(np.isfinite, (low, high))}
+        kinks = [
+            *atoms,
+            *(
+                end
+                for end in (low, high)
+                if np.isfinite(end).all() and not np.isin(end, atoms).all()
+            ),
+        ]
         kinks_at = (np.clip(np.arcsinh((kink - center) / s), -reach, reach) for kink in kinks)
         edges = np.sort(
             [-reach, -np.ones_like(s), inside, np.ones_like(s), reach, *kinks_at], axis=0
@@ -191,7 +201,7 @@ class CountPool(Pool):
         """The least whole number whose CDF reaches q, by Newton's method inside a bracket."""
         low, high = self._bracket(q)
         low, high, x = np.floor(low) - 1, np.ceil(high), np.round(self._guess(q, low, high))
-        each, active = self.each, np.arange(x.shape[-1])
+        each, active = self._bare, np.arange(x.shape[-1])
         for iteration in range(_MOST_ITERATIONS):
             before, after = Pool(each).cdf_limits(at := x[:, active])
             above = np.where(before >= q, at - 1, np.where(after >= q, at, high[:, active]))

@@ -15,8 +15,10 @@ import numpy as np
 from dubito.common.arrays import Floats, Ints
 from dubito.common.caching import cached
 from dubito.common.workers import worker_count
-from dubito.encoding.inputs import Inputs
+from dubito.encoding.inputs import SEEDS, Inputs
+from dubito.fitted.groups import new_effects
 from dubito.model.distributions.base import Distribution, Support
+from dubito.model.distributions.censored import observed
 from dubito.model.fused import calls
 from dubito.model.fused.orders import TILE, Orders
 from dubito.model.layout import Layout
@@ -41,6 +43,7 @@ class Posterior:
     units: Units
     n_jobs: int | None = -1
     layout: Layout | None = None  # if the model does not take the features as they are
+    correlation: Floats | None = None  # of the noise of several targets
 
     @property
     def likelihood(self) -> Likelihood:
@@ -64,8 +67,8 @@ class Posterior:
         """That of each draw and row. Callers keep the rows few; `map_rows` does that for them."""
         return self._distribution(self._last_layer(inputs), inputs.fields)
 
-    def _last_layer(self, inputs: Inputs) -> list[Floats]:
-        """For each member, (draws, outputs, rows)."""
+    def _last_layer(self, inputs: Inputs) -> Floats:
+        """(draws, outputs, rows)."""
         model, x = self.members[0].model, inputs.versions()
         x = x if self.layout is None else self.layout.arrange(model.stage, x)
         versions, found = np.arange(self.size) % len(x), []
@@ -73,14 +76,17 @@ class Posterior:
             evaluate = _fused(own) if calls.predicts(own.network) else partial(_plain, own)
             found.append(evaluate(draws, x, versions[: len(draws)]))
             versions = versions[len(draws) :]
-        return found
+        last, count = np.concatenate(found), len(model.stage.groups)
+        if count and (is_new := x[0, -count:] == 0).any():
+            effects = new_effects(self._spreads, is_new, inputs.fields[SEEDS])
+            last[:, : model.stage.outputs] += effects
+        return last
 
-    def _distribution(self, last: list[Floats], fields: dict[str, Floats]) -> Any:
+    def _distribution(self, last: Floats, fields: dict[str, Floats]) -> Any:
         model = self.members[0].model
-        values, side = model.network.split(np.concatenate(last, dtype=float))
-        given = {name: np.atleast_2d(own) for name, own in fields.items()}
-        outputs = Outputs(model.bounded(values, self.units), side, self._noise, given)
-        return self.likelihood.distribution(outputs, self.units)
+        values, side = model.network.split(last.astype(float))
+        outputs = Outputs(model.bounded(values, self.units), side, self._noise, fields)
+        return observed(self.likelihood.distribution(outputs, self.units), fields)
 
     @cached
     def _flat(self) -> list[Floats]:
@@ -90,6 +96,11 @@ class Posterior:
     def _noise(self) -> Floats:
         each = zip(self.members, self._flat, strict=True)
         return np.concatenate([own.model.unpack(flat).noise for own, flat in each], dtype=float)
+
+    @cached
+    def _spreads(self) -> Floats:
+        each = zip(self.members, self._flat, strict=True)
+        return np.concatenate([m.stage.spreads(m.unpack(flat).stage) for (m, _), flat in each])
 
     def __getstate__(self) -> dict[str, Any]:
         return {own.name: getattr(self, own.name) for own in fields(self)}
@@ -105,7 +116,7 @@ class Posterior:
         def of_slab(slab: slice) -> Floats:
             last, found = self._last_layer(own := inputs[slab]), []
             for rows in _cut(len(own), step):
-                each = self._distribution([part[..., rows] for part in last], own[rows].fields)
+                each = self._distribution(last[..., rows], own[rows].fields)
                 found.append(function(each, slice(slab.start + rows.start, slab.start + rows.stop)))
             return np.concatenate(found, axis=-1)
 
@@ -146,8 +157,11 @@ def _plain(model: Model, draws: Floats, x: Floats, versions: Ints) -> Floats:
 class OnRows:
     """A posterior, and the rows to put it to."""
 
-    def __init__(self, posterior: Posterior, inputs: Inputs, flat: bool) -> None:
-        self._posterior, self._inputs, self._flat = posterior, inputs, flat
+    def __init__(
+        self, posterior: Posterior, inputs: Inputs, flat: bool, last: Floats | None = None
+    ) -> None:
+        """`last` is where each target's follow-up ended."""
+        self._posterior, self._inputs, self._flat, self._last = posterior, inputs, flat, last
 
     def __len__(self) -> int:
         return len(self._inputs)

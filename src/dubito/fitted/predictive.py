@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dubito.common import checks
+from dubito.common import checks, notes
 from dubito.common.arrays import Floats
 from dubito.common.caching import cached
+from dubito.fitted import joint
 from dubito.fitted.pool import Pool
 from dubito.fitted.posterior import OnRows
 from dubito.model.distributions.base import Numeric
@@ -23,7 +24,7 @@ class Predictive(OnRows):
 
     @property
     def mean(self) -> Floats:
-        return np.array(self._mean)
+        return self._noted(np.array(self._mean), "mean")
 
     @property
     def std(self) -> Floats:
@@ -54,6 +55,7 @@ class Predictive(OnRows):
         both = self._map(of_pool)
         if not np.isnan(both[0]).any():
             self.__dict__["_moments"] = both[:3]  # they came free, and are usually wanted next
+        self._noted(both[3:].max(axis=0), f"{levels.max() * 100:g}% quantile")
         return np.moveaxis(both[3:], 0, -1) if levels.ndim else both[3]
 
     def cdf(self, y: ArrayLike) -> Floats:
@@ -71,6 +73,13 @@ class Predictive(OnRows):
         checks.whole("size", size)
         rng = np.random.default_rng(random_state)
         draws, seed = rng.integers(self._posterior.size, size=size), int(rng.integers(2**63))
+        if (correlation := self._posterior.correlation) is not None:
+
+            def of_block(each: Numeric, rows: slice) -> Floats:
+                own = np.random.default_rng([seed, rows.start])
+                return joint.sample(each.of_draws(draws), correlation, own)
+
+            return self._posterior.map_rows(of_block, self._inputs).swapaxes(-1, -2)
         return self._map(
             lambda pool, at: pool.each.of_draws(draws).sample(
                 np.random.default_rng([seed, at[1].start, at[0].start or 0])
@@ -80,6 +89,27 @@ class Predictive(OnRows):
     def function_draws(self) -> Floats:
         """The regression function E[y | x]. Row k is one network on all rows."""
         return self._map(lambda pool, _: pool.each.mean())
+
+    def _noted(self, values: Floats, what: str) -> Floats:
+        if self._last is not None and (beyond := values.reshape(len(self), -1) > self._last).any():
+            notes.warn(
+                f"The predicted {what} lies beyond all follow-up, which ends at "
+                f"{self._last[beyond.any(axis=0)][0]:.6g}, in "
+                f"{checks.counted(int(beyond.any(axis=1).sum()), 'row')}. It rests on the assumed "
+                "shape of the tail there; chances of earlier values do not.",
+                notes.BeyondFollowUp,
+            )
+        return values
+
+    def _imputed(self, y: ArrayLike) -> Floats:
+        """A value for each censored row, drawn given what is known of it."""
+
+        def of_pool(pool: Pool, at: Floats) -> Floats:
+            before, after = pool.cdf_limits(at)
+            levels = before + (after - before) * np.random.default_rng(0).random(at.shape)
+            return joint.invert(pool.cdf, levels, pool.moments[0], pool.sd, pool.each.support)
+
+        return self._at(of_pool, y)
 
     def _function_quantile(self, levels: list[float]) -> Floats:
         quantiles = self._map(lambda pool, _: np.quantile(pool.each.mean(), levels, axis=0))

@@ -1,9 +1,10 @@
 """How much each input column matters to the function, whatever the weights look like."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from dubito.common.arrays import Floats
-from dubito.encoding.inputs import Inputs
 from dubito.encoding.training import Training
 from dubito.fitted.posterior import Posterior
 
@@ -21,9 +22,10 @@ def relevance_draws(posterior: Posterior, table: Training) -> Floats:
     x, schema = table.x, table.schema
     rng, columns = np.random.default_rng(0), schema.slices
     count = int(np.clip(_BUDGET / (x.shape[1] * max(1, len(columns))), _LEAST_ROWS, _MOST_ROWS))
-    base, other = (x[np.resize(rng.permutation(len(x)), count)] for _ in range(2))
+    rows, others = (table.inputs(np.resize(rng.permutation(len(x)), count)) for _ in range(2))
+    base, other = rows.values, others.values
     few = posterior.thinned(_DRAWS)
-    before = few.distribution(Inputs(base)).mean()
+    before = few.distribution(rows).mean()
     least = (1e-3 * posterior.units.scale[:, 0]) ** 2
     variance = np.maximum(table.targets.variances(table.y), least)
     effects = np.zeros((few.size, len(columns)))
@@ -34,6 +36,6 @@ def relevance_draws(posterior: Posterior, table: Training) -> Floats:
             made_up = np.zeros(mixed.T.shape, bool)
             made_up[features] = True
             schema.collinear.reconcile(mixed.T, made_up)
-        change = few.distribution(Inputs(mixed)).mean() - before
+        change = few.distribution(replace(rows, values=mixed)).mean() - before
         effects[:, index] = np.sqrt(np.mean(change**2 / variance[:, None], axis=(1, 2)) / 2)
     return effects

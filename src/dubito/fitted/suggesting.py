@@ -17,7 +17,7 @@ def suggest(fitted: Fitted, inputs: Inputs, n: int, goal: str) -> Ints:
     if n > len(inputs):
         raise ValueError(f"n is {n}, but there are only {len(inputs)} candidates. Lower n.")
     # A gap's doubt is not one that a measurement would remove.
-    inputs = Inputs(inputs.guessed() if inputs.collinear else inputs.values)
+    inputs = Inputs(inputs.guessed() if inputs.collinear else inputs.values, fields=inputs.fields)
     if goal != "learn" and len(fitted.targets.outcomes) > 1 + (fitted.targets.classes is not None):
         raise ValueError(f"To {goal}, a model needs one target or two classes. Use goal 'learn'.")
 
@@ -34,7 +34,11 @@ def suggest(fitted: Fitted, inputs: Inputs, n: int, goal: str) -> Ints:
         return np.sum(draws.mean(axis=0) + 2 * draws.std(axis=0), axis=0)
 
     # A repeated candidate is offered only once the distinct ones have run out.
-    distinct = np.sort(np.unique(inputs.values, axis=0, return_index=True)[1])
+    distinct = np.sort(
+        np.unique(
+            np.vstack([inputs.values.T, *inputs.fields.values()]).T, axis=0, return_index=True
+        )[1]
+    )
     pool = distinct
     if len(pool) > _SHORTLIST + n:
         pool = pool[np.argsort(-fitted.posterior.map_rows(promise, inputs[pool]))[: _SHORTLIST + n]]

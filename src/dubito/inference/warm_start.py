@@ -16,6 +16,7 @@ from jax import Array
 
 from dubito.common.arrays import Tensor
 from dubito.model.batches import Batches
+from dubito.model.distributions.censored import observed
 from dubito.model.likelihoods.base import Likelihood, Outputs
 from dubito.model.model import Data, Model, Parameters
 from dubito.model.packed import Packed
@@ -117,7 +118,8 @@ def fit_of_rows(
 ) -> Cells:
     def log_density(**fixed: Any) -> Cells:
         given = outputs._replace(**jax.lax.stop_gradient(fixed))
-        return block.weight * likelihood.warm_distribution(given, units).log_density(block.y)
+        each = observed(likelihood.warm_distribution(given, units), block.fields)
+        return block.weight * each.log_density(block.y)
 
     if not outputs.parameters.size:
         return log_density()

@@ -72,6 +72,7 @@ def typed(
 
     def convert(name: str) -> pd.Series:
         own = replace(conventions, likely_date_order=(date_orders or {}).get(name))
+        own = replace(own, keep_limits=name in options.keep_limits)
         return interpret(_blanked(cells[name], options.missing), name, own, kinds.get(name))
 
     with ThreadPoolExecutor(min(4, pa.cpu_count())) as pool:

@@ -53,6 +53,12 @@ def lay_out(table: Training, outputs: int, logits: bool, curves: bool) -> tuple[
     x, schema = table.x, table.schema
     values = {own: np.unique(snap(x[:, own])) for own in schema.ordered_features if curves}
     values = {own: found for own, found in values.items() if len(found) >= _LEAST_VALUES}
+    levels, groups = schema.coded_features
+    for codes in (x[:, at].astype(int) for at in groups):
+        # A curve over what is constant within groups could tell each from the next.
+        first = np.unique(codes, return_index=True)[1][codes - 1]
+        if codes.max() < len(x) / 1.5:
+            values = {own: v for own, v in values.items() if np.any(x[:, own] != x[first, own])}
     most = min(2 * len(x), _MOST_ENTRIES / max(1, len(values)) / (1 + outputs))
     if most < _LEAST_INTERVALS:
         values = {}
@@ -63,7 +69,6 @@ def lay_out(table: Training, outputs: int, logits: bool, curves: bool) -> tuple[
         np.quantile(own, np.linspace(0, 1, size + 1))
         for own, size in zip(values.values(), sizes, strict=True)
     ]
-    levels, groups = schema.coded_features
     plain = np.setdiff1d(np.arange(x.shape[1]), [*values, *levels, *groups]).astype(int)
     curved, coded = np.array([*values], int), np.array([*levels, *groups], int)
     layout = Layout(curved, plain, coded, np.concatenate([[], *knots]), table.whitening)

@@ -14,6 +14,7 @@ from jax import Array
 from jaxtyping import Float
 
 from dubito.common.arrays import Floats, Tensor
+from dubito.model.distributions.censored import observed
 from dubito.model.fused import calls, orders
 from dubito.model.likelihoods.base import Likelihood, Outputs
 from dubito.model.network import Network, Weights
@@ -192,7 +193,8 @@ OfRows: TypeAlias = Callable[[Likelihood, Outputs, Rows, Units, Scalar], Cells]
 def log_likelihood(
     likelihood: Likelihood, outputs: Outputs, block: Rows, units: Units, _: Scalar
 ) -> Cells:
-    return block.weight * likelihood.distribution(outputs, units).log_density(block.y)
+    each = observed(likelihood.distribution(outputs, units), block.fields)
+    return block.weight * each.log_density(block.y)
 
 
 def rest_of(rows: Rows) -> Tensor:

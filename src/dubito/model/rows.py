@@ -46,6 +46,7 @@ def pack(x: Floats, y: PerRow, weight: PerRow, fields: Mapping[str, Floats] = {}
         return np.ascontiguousarray(padded.reshape(len(values), blocks, -1).swapaxes(0, 1))
 
     y = np.where(weight > 0, y, np.take_along_axis(y, weight.argmax(axis=1)[:, None], axis=1))
+    y = np.minimum(y, fields.get("trials", np.inf))
     fields = {"fold": np.arange(float(len(x))) % FOLDS, **fields}
     own = {name: arrange(np.atleast_2d(values)) for name, values in fields.items()}
     return Rows(arrange(x.T), arrange(y), arrange(weight, "constant"), own)

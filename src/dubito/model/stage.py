@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from dubito.common.arrays import Tensor
+from dubito.common.arrays import Floats, Tensor
 from dubito.common.caching import cached
 from dubito.model.priors.scales import LogNormal
 from dubito.model.scaling import Run, Scaling
@@ -107,6 +107,26 @@ class Stage:
 
     def is_group(self, strip: Strip) -> bool:
         return strip.lookup >= self.lookups - len(self.groups)
+
+    def spreads(self, values: Floats) -> Float[Floats, "draws groups outputs"]:
+        """The sd of the groups' effects."""
+        last = self.starts[-1] + len(self.strips)
+        own = values[:, last - len(self.groups) * self.outputs : last]
+        return own.reshape(len(values), len(self.groups), self.outputs)
+
+    def with_fresh_spreads(self, values: Floats, rng: np.random.Generator) -> Floats:
+        """A Gibbs step. Where groups are large, their effects hold a sampler's spread in place."""
+        values = values.copy()
+        for own, (strip, start) in enumerate(zip(self.strips, self.starts, strict=False)):
+            if self.is_group(strip):
+                prior, count = self._scale(strip), strip.size - 1
+                squares = np.sum(values[:, start : start + strip.size] ** 2.0, 1, keepdims=True)
+                logs = np.log(squares / count + 1e-30) / 2 + np.linspace(-8, 8, 201) / count**0.5
+                fit = -count * logs - squares / 2 * np.exp(-2 * logs)
+                fit -= ((logs - np.log(prior.median)) / prior.sd) ** 2 / 2
+                picks = np.argmax(fit + rng.gumbel(size=fit.shape), axis=1)
+                values[:, self.starts[-1] + own] = np.exp(logs[np.arange(len(logs)), picks])
+        return values
 
     def _scale(self, strip: Strip) -> LogNormal:
         if strip.output is None:

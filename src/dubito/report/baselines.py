@@ -6,6 +6,7 @@ use the test rows. `like` is the estimator whose task and column kinds they take
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,13 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import KFold, cross_val_predict
 
 from dubito.common.arrays import Floats
+from dubito.encoding.columns.role import NEEDED
+from dubito.encoding.roles import measure
 from dubito.encoding.training import Encoding, Training
 from dubito.estimators.base import BaseBNN
 from dubito.report.scores import class_scores
 
-_Regress = Callable[[Floats, Floats, Floats], tuple[Floats, Floats]]
+_Regress = Callable[[Floats, Floats, Floats, dict], tuple[Floats, Floats]]
 
 
 def linear_scores(like: BaseBNN, *split: Any, level: float) -> dict[str, Any]:
@@ -40,19 +43,22 @@ def tree_scores(like: BaseBNN, *split: Any, level: float) -> dict[str, Any]:
 
 def plainly_encoded(like: BaseBNN, X: Any, y: Any) -> Training:
     how = Encoding(like.column_kinds or {}, drop_wild=not is_classifier(like))
+    # They have no place for roles, so an exposure or the trials are one more input.
+    roles = {role: own for role, own in (like.roles or {}).items() if role not in NEEDED}
+    how = how._replace(roles=roles)
     return Training.of(X, *like._targets.of(y), None, how)
 
 
-def _ridge(x: Floats, y: Floats, x_test: Floats) -> tuple[Floats, Floats]:
-    return linear_model.BayesianRidge().fit(x, y).predict(x_test, return_std=True)
+def _ridge(x: Floats, y: Floats, x_test: Floats, fit: dict) -> tuple[Floats, Floats]:
+    return linear_model.BayesianRidge().fit(x, y, **fit).predict(x_test, return_std=True)
 
 
-def _boosting(x: Floats, y: Floats, x_test: Floats) -> tuple[Floats, Floats]:
+def _boosting(x: Floats, y: Floats, x_test: Floats, fit: dict) -> tuple[Floats, Floats]:
     model = ensemble.HistGradientBoostingRegressor(
         min_samples_leaf=int(np.clip(len(y) // 20, 2, 20)), random_state=0
     )
     residuals = y - cross_val_predict(model, x, y, cv=_folds(y))
-    return model.fit(x, y).predict(x_test), np.sqrt(np.mean(residuals**2))
+    return model.fit(x, y, **fit).predict(x_test), np.sqrt(np.mean(residuals**2))
 
 
 def _folds(y: Floats) -> KFold:
@@ -64,15 +70,20 @@ def _scores(
 ) -> dict[str, Any]:
     with warnings.catch_warnings(action="ignore"):
         rows = plainly_encoded(like, *split[:2])
-        x_test, y = rows.schema.encode(split[2]).values, rows.y[0]
-        truth = rows.targets.read(split[3])[0]
-        x_test, truth = x_test[~np.isnan(truth)], truth[~np.isnan(truth)]
+        test = rows.schema.select(split[2]), rows.targets.names, rows.targets.read(split[3])
+        _, (truth,), _, (weight,) = measure(rows.schema.roles, *test)
+        x, x_test = (
+            np.where(np.isin(range(own.shape[1]), list(rows.schema.coded_features[1])), 0, own)
+            for own in (rows.x, rows.schema.encode(split[2]).values)
+        )
+        x_test, truth, weight = (own[weight > 0] for own in (x_test, truth, weight))
+        y, fit = rows.y[0], {"sample_weight": rows.weight[0]} if np.ptp(rows.weight) else {}
         if rows.targets.classes is not None:
-            best = min(classifiers, key=lambda model: _held_out_loss(model, rows.x, y))
-            return class_scores(best.fit(rows.x, y).predict_proba(x_test), truth)
+            best = min(classifiers, key=lambda model: _held_out_loss(model, x, y))
+            return class_scores(best.fit(x, y, **fit).predict_proba(x_test), truth, weight)
         center, scale = y.mean(), y.std() or 1.0
-        mean, sd = regress(rows.x, (y - center) / scale, x_test)
-    return normal_scores(truth, center + scale * mean, scale * np.maximum(sd, 1e-9), level)
+        mean, sd = regress(x, (y - center) / scale, x_test, fit)
+    return normal_scores(truth, center + scale * mean, scale * np.maximum(sd, 1e-9), level, weight)
 
 
 def _held_out_loss(model: Any, x: Floats, y: Floats) -> float:
@@ -82,13 +93,15 @@ def _held_out_loss(model: Any, x: Floats, y: Floats) -> float:
         return np.inf
 
 
-def normal_scores(y: Floats, mean: Floats, sd: Floats, level: float) -> dict[str, Any]:
-    z = (y - mean) / sd
+def normal_scores(
+    y: Floats, mean: Floats, sd: Floats, level: float, weight: Floats | None = None
+) -> dict[str, Any]:
+    z, average = (y - mean) / sd, partial(np.average, weights=weight)
     crps = sd * (z * (2 * norm.cdf(z) - 1) + 2 * norm.pdf(z) - np.pi**-0.5)
     return {
         "rows": len(y),
-        "nll": float(-np.mean(norm.logpdf(y, mean, sd))),
-        "rmse": float(np.sqrt(np.mean((y - mean) ** 2))),
-        "crps": float(np.mean(crps)),
-        "coverage": float(np.mean(np.abs(z) <= norm.ppf((1 + level) / 2))),
+        "nll": float(-average(norm.logpdf(y, mean, sd))),
+        "rmse": float(np.sqrt(average((y - mean) ** 2))),
+        "crps": float(average(crps)),
+        "coverage": float(average(np.abs(z) <= norm.ppf((1 + level) / 2))),
     }

@@ -9,16 +9,27 @@ import pandas as pd
 from joblib import Parallel, delayed
 from pandas.api import types
 from sklearn import model_selection
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 
 from dubito.common import checks, notes
-from dubito.common.arrays import Ints
+from dubito.common.arrays import Ints, Mask
+from dubito.encoding.roles import cast, check_roles, measure
 from dubito.estimators.base import BaseBNN, fitted_of
 from dubito.inference.places import dask_client
 from dubito.report.baselines import linear_scores, tree_scores
 from dubito.report.scores import score
 
 Folds = list[tuple[Ints, Ints]]  # each fold's rows to fit and rows to score
+
+
+def rows_with_a_target(estimator: BaseBNN, inputs: pd.DataFrame, y: pd.Series) -> Mask:
+    """It also refuses a faulty row by its number in the whole table, which a fold could not."""
+    if not estimator.roles:
+        return y.notna().to_numpy()
+    check_roles(estimator.roles, is_classifier(estimator))
+    targets, bounds = estimator._targets.of(y)
+    roles = list(filter(None, cast(inputs, estimator.roles, 1).values()))
+    return ~np.isnan(measure(roles, inputs, targets.names, bounds).y[0])
 
 
 def random_folds(y: pd.Series, count: int, stratify: bool, seed: int) -> Folds:
@@ -71,7 +82,10 @@ def cross_validate(
         for message, category in said:
             notes.warn(message, category)
         announce(len(results))
-    return {name: _pooled([result[name] for result in results]) for name in results[0]}
+    names = [name for name in results[0] if all(name in result for result in results)]
+    if len(names) == 1:
+        notes.note("The linear model and the trees cannot use censored rows, and are left out.")
+    return {name: _pooled([result[name] for result in results]) for name in names}
 
 
 def _score_fold(
@@ -82,18 +96,18 @@ def _score_fold(
     with warnings.catch_warnings(record=True, action="always", category=UserWarning) as said:
         # Cutting the table into folds makes these, and the user can do nothing about them.
         warnings.filterwarnings("ignore", category=notes.UnseenCategory)
-        scores = {
-            "dubito": score(fitted_of(clone(estimator).fit(*split[:2])), *split[2:], level),
-            "linear": linear_scores(estimator, *split, level=level),
-            "trees": tree_scores(estimator, *split, level=level),
-        }
+        warnings.filterwarnings("ignore", category=notes.Coding)
+        scores = {"dubito": score(fitted_of(clone(estimator).fit(*split[:2])), *split[2:], level)}
+        if "concordance" not in scores["dubito"]:
+            scores["linear"] = linear_scores(estimator, *split, level=level)
+            scores["trees"] = tree_scores(estimator, *split, level=level)
     return scores, [(str(each.message), each.category) for each in said]
 
 
 def _pooled(folds: list[dict[str, Any]]) -> dict[str, Any]:
     rows = [fold["rows"] for fold in folds]
     pooled: dict[str, Any] = {}
-    for name in [name for name in folds[0] if name != "nll_of"]:
+    for name in [name for name in folds[0] if name != "nll_of" and all(name in f for f in folds)]:
         power = 2 if name == "rmse" else 1
         pooled[name] = float(np.average([f[name] ** power for f in folds], weights=rows)) ** (
             1 / power

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from dubito.common.files import PathLike, replacing
 from dubito.common.notes import FlatteringScore
 from dubito.estimators.base import fitted_of
-from dubito.report.plots import accuracy, effects, sampling, style
+from dubito.report.plots import accuracy, effects, sampling, style, survival
 from dubito.report.review import Review
 from dubito.report.verdicts import number, provenance, verdicts
 
@@ -104,6 +104,9 @@ def _accuracy(review: Review, target: int) -> list[Picture]:
     if review.classes:
         caption = "Confusion: rows on the diagonal were classed correctly."
         return [_picture(partial(accuracy.draw_confusion, review), caption), calibration]
+    if review.bounds.censored[target].any():
+        caption = "Predicted curves with their bands, beside those that the rows themselves give."
+        return [_picture(partial(survival.draw_survival, review, target), caption), calibration]
     caption = "Predicted against observed, for up to 300 rows."
     caption += " The model has seen these rows." * review.in_training
     return [_picture(partial(accuracy.draw_predictions, review, target), caption), calibration]
@@ -122,6 +125,8 @@ def _surprises(
             number(value, upper - lower or None)
             for value in (review.y[target, row], review.fitted_mean[target, row], lower, upper)
         )
+        if review.bounds.censored[target, row]:
+            (seen_value,) = review.bounds.texts(target, np.array([row]))
         return [seen_value, mean, f"{low}\xa0to\xa0{high}"]
 
     def cell(value: Any) -> str:

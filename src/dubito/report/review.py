@@ -7,7 +7,7 @@ import numpy as np
 
 from dubito.common import checks
 from dubito.common.arrays import Floats, Ints
-from dubito.fitted.fitted import Fitted
+from dubito.fitted.fitted import Fitted, completed, predictive
 from dubito.fitted.held_out import caveats, held_out
 from dubito.fitted.pool import share_inside
 
@@ -23,7 +23,9 @@ class Review:
         whole = fitted.observe(X, y)
         rows = np.sort(np.random.default_rng(0).permutation(len(whole.positions))[:_MOST_ROWS])
         self._observed = whole.take(rows)
-        self.positions, _, self.y, self.in_training, _ = self._observed
+        self.positions, self.inputs, self.y, self.in_training, _, self.weight, self.bounds = (
+            self._observed
+        )
         self.caveats = caveats(fitted, whole)
         self.fitted, self.level, self.table_rows = fitted, level, len(whole.positions)
         self.targets = list(fitted.targets.names)
@@ -32,7 +34,7 @@ class Review:
 
     @cached_property
     def _distribution(self) -> Any:
-        return self.fitted.predictive(self._observed.inputs)
+        return predictive(self.fitted.posterior, self.fitted.targets, self.inputs)
 
     @cached_property
     def interval(self) -> Floats:
@@ -43,17 +45,24 @@ class Review:
     def fitted_mean(self) -> Floats:
         return self._distribution.mean.reshape(self.y.T.shape).T
 
+    def ends(self, target: int) -> tuple[Floats, Floats, Floats]:
+        """The closed ends and the weights of the rows that have that target."""
+        low, high, weight = (
+            own[target, self.weight[target] > 0] for own in (*self.bounds.ends, self.weight)
+        )
+        return low, high, weight
+
     def coverage(self, target: int) -> float:
-        y = self.y[target]
         if self.fitted.conformal_scores is None:
             return float(self.covered(target, self.level))
+        y = completed(self._distribution, self._observed)[target]
         inside = (self.interval[0, target] <= y) & (y <= self.interval[1, target])
         return float(inside[~np.isnan(y)].mean())
 
-    def covered(self, target: int, level: float) -> Floats:
+    def covered(self, target: int, level: float) -> Any:
         """The share of the rows inside the model's own intervals, by the randomised PIT."""
         limits = self.held_out.limits[:, target, ~np.isnan(self.y[target])]
-        return share_inside(limits, level).mean()
+        return np.average(share_inside(limits, level), weights=self.ends(target)[2])
 
     def surprising(self, target: int) -> Ints:
         """The rows farthest into their predictive tails, or with the least probable classes."""

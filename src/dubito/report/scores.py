@@ -1,13 +1,15 @@
 """How good a model's predictions are on rows whose targets are known."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Mask
-from dubito.fitted.fitted import Fitted
+from dubito.fitted.fitted import Fitted, completed, predictive
 from dubito.fitted.pool import share_inside
+from dubito.report.survival import censored_scores
 
 _LEAST_PROBABILITY = 1e-15
 
@@ -18,26 +20,35 @@ def score(fitted: Fitted, X: Any, y: Any, level: float = 0.9) -> dict[str, Any]:
     observed = fitted.observe(X, y, new_classes=True)
     if observed.seen:
         notes.note("The model was fitted on these rows, so expect worse scores on new ones.")
-    distribution = fitted.predictive(observed.inputs)
+    distribution = predictive(fitted.posterior, fitted.targets, observed.inputs)
     if fitted.targets.classes is not None:
-        return class_scores(distribution.probabilities, observed.y[0])
+        return class_scores(distribution.probabilities, observed.y[0], observed.weight[0])
 
     known, values = ~np.isnan(observed.y.T), np.nan_to_num(observed.y.T, nan=1.0)
     if fitted.conformal_scores is None:
         inside: Floats = share_inside(distribution._cdf_limits(values), level).reshape(values.shape)
     else:
         ends = fitted.interval(distribution, level).reshape(*values.shape, 2)
-        inside = np.where((ends[..., 0] <= values) & (values <= ends[..., 1]), 1.0, 0.0)
+        seen = completed(distribution, observed).T
+        inside = np.where((ends[..., 0] <= seen) & (seen <= ends[..., 1]), 1.0, 0.0)
     cells: dict[str, Any] = {
         "nll": -distribution.log_density(values).reshape(values.shape),
-        "rmse": (distribution.mean.reshape(values.shape) - values) ** 2,
-        "crps": distribution.crps(values).reshape(values.shape),
-        "coverage": inside,
     }
+    if fitted.follow_up is not None or observed.bounds.censored.any():
+        each = censored_scores(distribution, *observed.bounds.ends, observed.weight)
+        cells |= {name: known * [own[name] for own in each] for name in each[0]}
+    else:
+        cells["rmse"] = (distribution.mean.reshape(values.shape) - values) ** 2
+        cells["crps"] = distribution.crps(values).reshape(values.shape)
+    cells["coverage"] = inside
 
     def over(chosen: Mask) -> dict[str, Any]:
-        means = {name: float(np.mean(cell[chosen])) for name, cell in cells.items()}
-        return {"rows": int(chosen.any(axis=1).sum()), **means, "rmse": means["rmse"] ** 0.5}
+        weight = observed.weight.T[chosen]
+        means = {
+            name: float(np.average(cell[chosen], weights=weight)) for name, cell in cells.items()
+        }
+        means = {name: own**0.5 if name == "rmse" else own for name, own in means.items()}
+        return {"rows": int(chosen.any(axis=1).sum()), **means}
 
     scores, supports = over(known), fitted.posterior.supports
     if any(own.has_masses for own in supports):
@@ -50,7 +61,9 @@ def score(fitted: Fitted, X: Any, y: Any, level: float = 0.9) -> dict[str, Any]:
     return scores
 
 
-def class_scores(probabilities: Floats, codes: Floats) -> dict[str, Any]:
+def class_scores(
+    probabilities: Floats, codes: Floats, weight: Floats | None = None
+) -> dict[str, Any]:
     """The Brier score is halved for two classes, as in scikit-learn."""
     if new := int(np.sum(codes < 0)):
         notes.warn(
@@ -59,10 +72,11 @@ def class_scores(probabilities: Floats, codes: Floats) -> dict[str, Any]:
         )
     truth = codes[:, None] == np.arange(probabilities.shape[1])
     of_truth = np.sum(probabilities * truth, axis=1)
-    brier = np.mean(np.sum((probabilities - truth) ** 2, axis=1) + (codes < 0))
+    mean = partial(np.average, weights=weight)
+    brier = mean(np.sum((probabilities - truth) ** 2, axis=1) + (codes < 0))
     return {
         "rows": len(codes),
-        "log_loss": float(-np.mean(np.log(np.maximum(of_truth, _LEAST_PROBABILITY)))),
-        "accuracy": float(np.mean(probabilities.argmax(axis=1) == codes)),
+        "log_loss": float(-mean(np.log(np.maximum(of_truth, _LEAST_PROBABILITY)))),
+        "accuracy": float(mean(probabilities.argmax(axis=1) == codes)),
         "brier": float(brier / 2 if probabilities.shape[1] == 2 else brier),
     }

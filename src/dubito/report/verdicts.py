@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dubito.report.review import Review
+from dubito.report.survival import concordance
 
 _FEW_ROWS = 20
 
@@ -65,6 +66,8 @@ def number(value: float, like: float | None = None) -> str:
 
 def _accuracy(review: Review, target: int) -> Verdict:
     y = review.y[target]
+    if review.bounds.censored[target].any():
+        return _ordering(review, target)
     error, spread = (
         float(np.sqrt(np.nanmean((review.held_out.mean[target] - y) ** 2))),
         float(np.nanstd(y)),
@@ -77,6 +80,17 @@ def _accuracy(review: Review, target: int) -> Verdict:
         detail += " The model does no better, so these inputs tell little."
     headline = f"Predictions of {review.targets[target]} typically miss by {number(error)} (RMSE)."
     return Verdict(explained > 0.02, headline, detail)
+
+
+def _ordering(review: Review, target: int) -> Verdict:
+    low, high, weight = review.ends(target)
+    found = concordance(low, high, weight, review.held_out.mean[target, review.weight[target] > 0])
+    return Verdict(
+        found > 0.55,
+        f"The model ranks {found:.0%} of pairs of rows rightly by {review.targets[target]}.",
+        f"Guessing would get 50%. {np.mean(low < high):.0%} of the rows are censored, so only "
+        "pairs whose order is known count (concordance).",
+    )
 
 
 def _intervals(review: Review, target: int) -> Verdict:

@@ -43,6 +43,11 @@ class Column(Spec, ABC):
         """The training rows' features, with nothing in them from a row's own target."""
         return features
 
+    @property
+    def optional(self) -> bool:
+        """Whether a table can lack it, even if its columns are taken by position."""
+        return False
+
     def grid(self) -> pd.Series:
         """Values at which to show the column's effect."""
         return pd.Series([], dtype=float)

@@ -1,6 +1,6 @@
 """The likelihoods that a target's values allow, and the one among them that scores best."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from dubito.encoding.smooth_fit import Smoother
 from dubito.encoding.targets import Targets
 from dubito.inference.shapes import contest
 from dubito.inference.shapes.survey import OPEN, Range, Survey
-from dubito.model.likelihoods.base import ForNumbers, Likelihood, in_words
+from dubito.model.likelihoods.base import ForNumbers, Likelihood, in_words, of_target, terms
 from dubito.model.likelihoods.beta import Beta
 from dubito.model.likelihoods.counts import NegativeBinomial
 from dubito.model.likelihoods.each import Each
@@ -27,6 +27,7 @@ from dubito.model.units import Units
 _MOST_ROWS, _LEAST_ROWS, _LEAST_MIXTURE_ROWS = 2000, 12, 100
 _MOST_TYPICAL_COUNT = 1000
 _TOP_ROWS, _TOP_PART = 3, 50
+_UNSEEN_REACH = 30.0  # where means may lie far above every value on record
 _TIE = 0.02  # nats per row, within which the earlier candidate wins
 _MIXTURE_PRICE = 0.01  # nats per row; it is slower, and the pilot's own misfit flatters it
 
@@ -36,16 +37,22 @@ class Choice(NamedTuple):
     # The highest mean that the table shows, as a share of each target's largest value.
     reach: PerTarget = 1.0
 
-    def units(self, y: Floats, weight: Floats, standardize: bool) -> Units:
+    def units(self, y: Floats, weight: Floats, standardize: bool, trials: Any = 1.0) -> Units:
         """A log link turns straight from there on."""
-        units = self.likelihood.units(y, weight, standardize)
+        units = self.likelihood.units(y / np.maximum(trials, 1), weight * trials, standardize)
         if np.isinf(units.ceiling).all():
             return units
         return units._replace(ceiling=units.ceiling + np.log(self.reach) / units.scale)
 
 
 def choose(
-    x: Floats, y: Floats, weight: Floats, ranges: Sequence[Range | None], noise: ForNumbers
+    x: Floats,
+    y: Floats,
+    weight: Floats,
+    ranges: Sequence[Range | None],
+    noise: ForNumbers,
+    fields: Mapping[str, Floats] = {},
+    times: bool = False,
 ) -> Choice:
     """For targets (targets, rows), each with its stated range. `noise` is the unbounded default."""
 
@@ -56,19 +63,25 @@ def choose(
     chosen, reach = [], np.ones((len(y), 1))
     for index, (values, own, stated) in enumerate(zip(y, weight, ranges, strict=True)):
         rows = np.random.default_rng(0).permutation(np.flatnonzero(own))
+        given = {name: part[:, rows] for name, part in of_target(fields, index).items()}
         known, rows = values[rows], rows[:_MOST_ROWS]
-        if np.ptp(known) == 0:
+        if np.ptp(known) == 0 and not fields:
             chosen.append(within(noise, *stated or OPEN))
             continue
-        survey = Survey.of(known, stated)
-        field = list(_candidates(survey, known, noise, stated))
+        survey = Survey.as_measured(known, stated, given, times)
+        walled = within(GeneralizedGamma() if times else noise, *stated or OPEN)
+        field = list(dict.fromkeys([*[walled] * times, *_candidates(survey, known, noise, stated)]))
+        field = [family for family in field if terms(fields) <= family.takes] or [walled]
         if len(rows) >= _LEAST_ROWS and np.ptp(values[rows]) > 0:
-            held = _Contest(survey, smoother(rows.tobytes()), values[rows], own[rows])
+            given = {name: part[:, :_MOST_ROWS] for name, part in given.items()}
+            held = _Contest(survey, smoother(rows.tobytes()), values[rows], own[rows], given)
             winner = held.run(field)
             if known.min() >= 0:
                 reach[index] = held.highest_mean() / known.max()
         else:
             winner = field[0]
+        if terms(fields) & {"censoring", "exposure"}:
+            reach[index] = _UNSEEN_REACH
         chosen.append(_guessed(winner, stated or OPEN))
     return Choice(together(chosen), reach)
 
@@ -137,10 +150,19 @@ def _candidates(
 
 
 class _Contest:
-    def __init__(self, survey: Survey, smoother: Smoother, y: Floats, weight: Floats) -> None:
-        self.survey, self.y, self.weight = survey, y, weight
+    def __init__(
+        self,
+        survey: Survey,
+        smoother: Smoother,
+        y: Floats,
+        weight: Floats,
+        fields: Mapping[str, Floats],
+    ) -> None:
+        self.survey, self.y, self.weight, self.fields = survey, y, weight, fields
         piles = [end for end, is_piled in zip(survey.ends, survey.piled, strict=True) if is_piled]
-        self.basis = contest.features(smoother, y, [*piles, *survey.spikes])
+        self.basis = contest.features(
+            smoother, y / np.ravel(fields.get("exposure", 1)), [*piles, *survey.spikes]
+        )
         # Some candidates give a rare value on an end a mass, and some a density.
         rare = {*survey.ends, *[100.0] * survey.may_be_percent} - set(piles)
         self.counts = weight * (survey.coarse | ~np.isin(y, list(rare)))
@@ -161,7 +183,9 @@ class _Contest:
         return float(ranked[ranked > 0][-max(_TOP_ROWS, len(ranked) // _TOP_PART) :].mean())
 
     def _scores(self, family: ForNumbers) -> Floats:
-        self.pilots[family] = contest.Pilot(Guessed(family), self.basis, self.y, self.weight)
+        self.pilots[family] = contest.Pilot(
+            Guessed(family), self.basis, self.y, self.weight, self.fields
+        )
         return self.pilots[family].held_out("log_density", self.y)
 
     def _best(self, scores: dict[ForNumbers, Floats]) -> ForNumbers:

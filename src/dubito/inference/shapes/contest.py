@@ -6,7 +6,7 @@ cross-validated, and fitted by the method of Berndt, Hall, Hall and Hausman (197
 differences give its gradients, so nothing compiles.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from scipy.special import ndtri
 
 from dubito.common.arrays import Floats
 from dubito.encoding.smooth_fit import Smoother
+from dubito.model.distributions.censored import observed
 from dubito.model.likelihoods.base import Likelihood, Outputs
 
 _WARM_ROUNDS, _MOST_ROUNDS = 6, 25
@@ -44,7 +45,14 @@ def _standard(values: Floats) -> Floats:
 class Pilot:
     """A likelihood fitted without each fold of the rows. Arrays lead with the folds."""
 
-    def __init__(self, likelihood: Likelihood, basis: Floats, y: Floats, weight: Floats) -> None:
+    def __init__(
+        self,
+        likelihood: Likelihood,
+        basis: Floats,
+        y: Floats,
+        weight: Floats,
+        fields: Mapping[str, Floats] = {},
+    ) -> None:
         self.likelihood, self.units = likelihood, likelihood.units(y[None], weight[None], True)
         folds = 5 if len(y) <= _FEW_ROWS else 2
         fold_of = np.arange(len(y)) % folds
@@ -52,6 +60,7 @@ class Pilot:
         rows = np.argsort(fold_of == np.arange(folds)[:, None], kind="stable")
         rows = rows[:, : len(y) - len(y) // folds]
         self.basis, self.y = basis[rows].swapaxes(1, 2), y[rows]
+        self.fields = {name: own[0, rows][:, None] for name, own in fields.items()}
         self.weight = (weight / weight.mean())[rows] * (fold_of[rows] != np.arange(folds)[:, None])
         main, side = likelihood.main_outputs, likelihood.side_outputs
         sds = np.array([_MAIN_SDS] * main + [_SIDE_SDS] * side)
@@ -64,7 +73,7 @@ class Pilot:
             self.point[:, self.sds.size :] += parameters
             self._climb(likelihood.distribution, _MOST_ROUNDS)
         outputs, parameters = self._inputs(self.point, basis.T)
-        self._held_out = self._distribution(likelihood.distribution, outputs, parameters)
+        self._held_out = self._distribution(likelihood.distribution, outputs, parameters, fields)
         self._own = fold_of, 0, np.arange(len(y))
 
     def held_out(self, method: str, y: Floats) -> Floats:
@@ -77,12 +86,17 @@ class Pilot:
         weights, parameters = np.split(point, [self.sds.size], axis=-1)
         return weights.reshape(*point.shape[:-1], *self.sds.shape) * self.sds @ basis, parameters
 
-    def _distribution(self, kind: Callable, outputs: Floats, parameters: Floats) -> Any:
+    def _distribution(
+        self, kind: Callable, outputs: Floats, parameters: Floats, fields: Any
+    ) -> Any:
         values, side = np.split(outputs, [self.likelihood.main_outputs], axis=-2)
-        return kind(Outputs(values, side, parameters[..., None, :]), self.units)
+        given = Outputs(values, side, parameters[..., None, :], fields)
+        return observed(kind(given, self.units), fields)
 
     def _log_densities(self, kind: Callable, outputs: Floats, parameters: Floats) -> Floats:
-        found = self._distribution(kind, outputs, parameters).log_density(self.y[:, None])
+        found = self._distribution(kind, outputs, parameters, self.fields).log_density(
+            self.y[:, None]
+        )
         return np.where(found == -np.inf, 0, found)[..., 0, :]  # such a row is lost at any point
 
     def _objective(self, kind: Callable, point: Floats) -> Floats:

@@ -1,10 +1,12 @@
 """What a target's values alone show: whole numbers, ends, and points at which rows pile up."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from dubito.common.arrays import Floats
+from dubito.encoding.bounds import ABOVE, BELOW, BETWEEN, EXACT
 
 Range = tuple[float, float]
 OPEN: Range = (-np.inf, np.inf)
@@ -12,6 +14,7 @@ OPEN: Range = (-np.inf, np.inf)
 _LEAST_PILE, _LEAST_PILE_AT_ZERO = 0.05, 0.01  # shares of the rows
 _LEAST_PILED_ROWS = 3
 _LEAST_ON_LAST = 0.02, 8  # the share and the rows on the last whole number that show an end
+_LEAST_EXACT = 5
 _PILE_HEIGHT = 5  # times the values next to it
 _FINE = 20  # the sd above which whole numbers are as good as continuous
 
@@ -55,3 +58,29 @@ class Survey(NamedTuple):
         is_percent = stated is None and ends[1] == np.inf and first >= 0 and 0 <= 100 - last < sd
         spikes = (float(values[top]),) * inner
         return cls(whole, coarse, ends, touched, piled, spikes, is_percent)
+
+    @classmethod
+    def as_measured(
+        cls, y: Floats, stated: Range | None, fields: Mapping[str, Floats], times: bool
+    ) -> "Survey":
+        """A limit is no pile. Errors blur any end or pile, and exposure moves all but one at 0."""
+        if not (fields or times):
+            return cls.of(y, stated)
+        from_zero = (0.0, np.inf) if y.min() >= 0 else OPEN
+        if "error" in fields:
+            return cls.of(y, stated or OPEN)._replace(whole=False, coarse=False, spikes=())
+        side = fields["side"][0] if "side" in fields else np.full(len(y), EXACT)
+        if times or "exposure" in fields:
+            stated = stated or from_zero
+        if np.sum(exact := side == EXACT) < _LEAST_EXACT or np.ptp(y[exact]) == 0:
+            return cls.of(y, stated or from_zero)._replace(whole=False, coarse=False, spikes=())
+        survey = cls.of(y[exact], stated)
+        if "exposure" in fields:
+            return survey._replace(spikes=())
+        if stated or exact.all():
+            return survey
+        is_open = [np.isin(side, [BELOW, BETWEEN]).any(), np.isin(side, [ABOVE, BETWEEN]).any()]
+        low, high = np.where(is_open, from_zero, survey.ends).tolist()
+        kept = low == survey.ends[0], high == survey.ends[1]
+        touched, piled = ((own[0] and kept[0], own[1] and kept[1]) for own in survey[3:5])  # type: ignore[index]
+        return survey._replace(ends=(low, high), touched=touched, piled=piled, may_be_percent=False)

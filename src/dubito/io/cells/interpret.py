@@ -31,13 +31,22 @@ def interpret(
     return typed.reset_index(drop=True)
 
 
-def to_numbers(values: pd.Series, name: str) -> Floats:
-    """Finite numbers, and NaN for missing ones."""
+def to_limits(values: pd.Series, name: str) -> tuple[Floats, np.ndarray]:
+    """The numbers, infinite ones too, and the sign that stood before each: <, <=, >, >= or none."""
+    typed = interpret(values, name, Conventions(keep_limits=True), "number")
+    if typed.dtype != object:
+        return to_numbers(typed, name, finite=False), np.full(len(typed), "")
+    signs, digits = typed.map(str).str.extract("([<>=]*)(.*)").to_numpy(str).T
+    return digits.astype(float), signs
+
+
+def to_numbers(values: pd.Series, name: str, finite: bool = True) -> Floats:
+    """Numbers, and NaN for missing ones."""
     typed = interpret(values, name, Conventions(), "number")
     if types.is_datetime64_any_dtype(typed):
         raise ValueError(f"Column {name!r} must hold numbers, and holds dates. Convert it.")
     found = typed.to_numpy(float, na_value=np.nan)
-    if np.isinf(found).any():
+    if finite and np.isinf(found).any():
         raise ValueError(
             f"Column {name!r} holds infinity: {name_rows(np.isinf(found), None, found)}. "
             "Replace it with a number, or leave the cell empty."
@@ -110,9 +119,10 @@ def _from_text(cells: Distinct, name: str, conventions: Conventions, kind: str |
                 f"Column {name!r} must hold {kind}s, and has {cells.where(reading.strays)}. "
                 "Check that it is the right column."
             )
-        if kind or _are_numbers(cells, reading, filled):
+        if kind or _few(cells.count(reading.strays), filled):
             _report_strays(name, cells, reading.strays, "numbers")
-            return _narrowest(numbers.accept(name, cells, reading, conventions))
+            values = numbers.accept(name, cells, reading, conventions)
+            return pd.Series(values, dtype=object) if values.dtype == object else _narrowest(values)
     return labels.as_categories(name, cells, conventions, verbatim=False)
 
 
@@ -122,14 +132,6 @@ def _all_among(cells: Distinct, words: frozenset[str]) -> bool:
 
 def _few(strays: int, filled: int) -> bool:
     return strays <= _MOST_STRAYS * filled or (strays <= 2 and filled > 2 * strays)
-
-
-def _are_numbers(cells: Distinct, reading: numbers.Numbers, filled: int) -> bool:
-    """A short scale with an open end (0, 1, 2, 3+) is a category, not numbers with strays."""
-    strays = cells.texts[reading.strays]
-    open_ended = len(cells.texts) <= 12 and len(strays) == 1 and strays.str.match(r"\d").all()
-    repeated = cells.count(reading.strays) > 2
-    return _few(cells.count(reading.strays), filled) and not (open_ended and repeated)
 
 
 def _report_strays(name: str, cells: Distinct, strays: Mask, kind: str) -> None:

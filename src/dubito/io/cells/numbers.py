@@ -16,7 +16,7 @@ _CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪₫฿]|USD|EUR|GBP|CHF|JPY
 _PARTS = (
     rf"^(?P<limit>[<>]=?|[≤≥])? ?(?P<open>\()?(?P<sign>[-+])? ?(?P<currency>{_CURRENCY})? ?"
     r"(?P<inner>[-+(])?(?P<digits>[.,]?\d(?:[\d.,' ]*[\d.])?(?:[eE][-+]?\d+)?)(?P<after>-)?\)? ?"
-    rf"(?P<unit>%|{_CURRENCY}|[°μa-zA-Zł][a-zA-Zčł/]{{0,4}})?\)?$"
+    rf"(?P<plus>\+)? ?(?P<unit>%|{_CURRENCY}|[°μa-zA-Zł][a-zA-Zčł/]{{0,4}})?\)?$"
 )
 # Enough to tell a header from a row of data.
 NUMBER_LIKE = re.compile(
@@ -32,7 +32,7 @@ class Numbers(NamedTuple):
     values: Floats
     strays: Mask
     ambiguous: Mask  # such as 1,234, whose value hangs on the decimal mark
-    limits: Mask
+    limits: np.ndarray  # one of <, <=, > and >=, or else empty
     decimal: str | None  # the mark that the column itself shows
     currencies: list[str]
 
@@ -89,8 +89,8 @@ def parse(cells: Distinct, conventions: Conventions) -> Numbers:
 
     signs = parts["open"] + parts["sign"] + parts["inner"] + parts["after"]
     values = np.where(_mask(signs.str.contains("[-(]")), -values, values)
-    below = _mask(parts["limit"].str.contains("[<≤]")) & (values > 0)
-    values = np.where(below, values / 2, values)
+    limits = (parts["limit"] + parts["plus"]).replace({"≤": "<=", "≥": ">=", "+": ">="})
+    values[~_mask(limits.isin(["", "<", "<=", ">", ">="]))] = np.nan
     infinite = cells.among(_INFINITY)
     values[infinite] = np.where(_mask(texts.str.startswith("-")), -np.inf, np.inf)[infinite]
     symbols = pd.concat([parts["currency"], unit[unit.str.fullmatch(_CURRENCY)]])
@@ -98,14 +98,14 @@ def parse(cells: Distinct, conventions: Conventions) -> Numbers:
         values,
         np.isnan(values) & ~cells.among(MISSING),
         ambiguous & (shown is None and conventions.decimal is None),
-        _mask(parts["limit"] != "") & ~np.isnan(values),
+        np.where(np.isnan(values), "", limits.to_numpy(str)),
         shown,
         sorted(set(symbols.unique()) - {""}),
     )
 
 
 def accept(name: str, cells: Distinct, numbers: Numbers, conventions: Conventions) -> Floats:
-    """Say what was assumed, and give each row's value."""
+    """Say what was assumed, and give each row's value. A limit that is kept is text: <0.12."""
     if numbers.ambiguous.any():
         example = cells.texts[numbers.ambiguous].iloc[0]
         if conventions.likely_decimal is None:
@@ -125,17 +125,24 @@ def accept(name: str, cells: Distinct, numbers: Numbers, conventions: Convention
             f"Column {name!r} has percent signs in some cells only. Each was read as it stands, "
             "12% as 12, so check that the others are not fractions."
         )
-    if numbers.limits.any():
-        notes.warn(
-            f"Column {name!r} has detection limits: {cells.where(numbers.limits)}. A value below "
-            "a limit was taken as half the limit, and one above a limit as the limit itself."
+    values, limited = numbers.values, numbers.limits != ""
+    if limited.any() and conventions.keep_limits:
+        pairs = zip(numbers.limits, values.tolist(), strict=True)
+        values = np.array([f"{side}{at!r}" if side else at for side, at in pairs], object)
+    elif limited.any():
+        below = np.char.startswith(numbers.limits, "<")
+        values = np.where(below & (values > 0), values / 2, values)
+        (notes.warn if below.any() else notes.note)(
+            f"Column {name!r} has limits: {cells.where(limited)}. A value below a limit was taken "
+            "as half the limit, and one above a limit as the limit itself. A target that is left "
+            "as text is fitted as censored instead."
         )
     if len(numbers.currencies) > 1:
         notes.warn(
             f"Column {name!r} mixes the currencies {checks.listing(numbers.currencies)}. "
             "The amounts were read as they stand, so convert them to one first."
         )
-    return numbers.values[cells.codes]
+    return values[cells.codes]
 
 
 def _mask(flags: pd.Series) -> Mask:

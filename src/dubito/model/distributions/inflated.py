@@ -22,7 +22,7 @@ class Inflated(Numeric):
     @property
     def support(self) -> Support:
         inner, points = self.inner.support, [point for point, _, _ in self.points]
-        low, high = min(inner.low, *points), max(inner.high, *points)
+        low, high = min(inner.low, *points), np.maximum(inner.high, max(points))
         return Support(low, high, inner.whole, tuple({*inner.atoms, *points}))
 
     def log_density(self, y: PerRow) -> Cells:

@@ -12,11 +12,19 @@ from jaxtyping import Float
 
 from dubito.common.arrays import Floats, Mask, Tensor, snap
 from dubito.common.specs import Spec
+from dubito.encoding.roles import Measured
 from dubito.io.cells.text import name_rows
 from dubito.model.distributions.base import Distribution, Numeric, Support
 from dubito.model.shapes import Cells, PerRow, PerTarget, Scalar
 from dubito.model.special import namespace
 from dubito.model.units import Units
+
+_SUITED = {
+    "censoring": "'generalized_gamma', or 'binomial' with trials",
+    "error": "'heteroscedastic'",
+    "exposure": "'negative_binomial' or 'gamma'",
+    "trials": "'beta_binomial'",
+}
 
 
 class Outputs(NamedTuple):
@@ -58,6 +66,15 @@ class Likelihood(Spec, ABC):
     def support(self) -> Support:
         """In the user's units. Its atoms are the points whose mass it fits."""
         return Support()
+
+    @property
+    def takes(self) -> frozenset[str]:
+        """Of "censoring", "error", "exposure" and "trials"."""
+        return frozenset()
+
+    @property
+    def needs_trials(self) -> bool:
+        return False
 
     @abstractmethod
     def distribution(self, outputs: Outputs, units: Units) -> Distribution:
@@ -111,6 +128,27 @@ class Likelihood(Spec, ABC):
                     "Correct those rows, or choose another likelihood or range."
                 )
 
+    def check_measured(self, names: tuple[str, ...], measured: Measured) -> None:
+        """The same, and refuse a way of measuring that it cannot allow for."""
+        self.check_terms(len(names), measured.fields)
+        y, above = measured.y, measured.bounds.high == np.inf
+        whole = np.array([[own.support.whole] for own in self.by_target(len(names))])
+        y = np.where(measured.bounds.censored & whole, np.where(above, np.ceil(y), np.floor(y)), y)
+        self.check(names, np.where(measured.weight > 0, y, np.nan))
+
+    def check_terms(self, targets: int, fields: Mapping[str, Floats]) -> None:
+        for own in self.by_target(targets):
+            if own.needs_trials and "trials" not in fields:
+                raise ValueError(
+                    f"The likelihood {own.text()} needs each row's number of trials. Name that "
+                    "column with --trials, or roles={'trials': ...}."
+                )
+            for term in sorted(terms(fields) - own.takes):
+                raise ValueError(
+                    f"The likelihood {own.text()} cannot allow for {term!r}. Leave the likelihood "
+                    f"and the range at 'auto', or name one such as {_SUITED[term]}."
+                )
+
     @property
     def rule(self) -> str:
         kind = "a whole number" if self.support.whole else "a number"
@@ -132,6 +170,10 @@ class Likelihood(Spec, ABC):
 @dataclass(frozen=True)
 class ForNumbers(Likelihood):
     """A likelihood for regression."""
+
+    @property
+    def takes(self) -> frozenset[str]:
+        return frozenset({"censoring"})
 
     @abstractmethod
     def distribution(self, outputs: Outputs, units: Units) -> Numeric: ...
@@ -177,6 +219,7 @@ class ForPositives(ForNumbers):
     """The network works on the scale of log y, and `output_bound` caps exp f(x)."""
 
     support = Support(0.0)
+    takes = frozenset({"censoring", "error", "exposure"})
     largest_log: ClassVar[float] = 150.0  # keeps a wild extrapolation's variance finite
 
     def supports(self, y: Floats) -> Mask:
@@ -204,7 +247,28 @@ class ForPositives(ForNumbers):
         xp, values = namespace(outputs.values), outputs.values
         capped = xp.minimum(values, units.ceiling)
         level = units.center + units.scale * capped + xp.log1p(units.scale * (values - capped))
-        return xp.clip(level, -self.largest_log, self.largest_log)
+        level = xp.clip(level, -self.largest_log, self.largest_log)
+        return level + xp.log(outputs.fields["exposure"]) if "exposure" in outputs.fields else level
+
+    def error_share(self, outputs: Outputs, units: Units, log_mean: Cells) -> Cells:
+        """The square of a known error over the mean, which adds to the noise's own."""
+        if "error" not in outputs.fields:
+            return 0.0
+        xp = namespace(log_mean)
+        share = outputs.fields["error"] * units.unit * xp.exp(-xp.maximum(log_mean, -40.0))
+        return xp.minimum(share, 1e3) ** 2
+
+
+def of_target(fields: Mapping[str, PerRow], index: int) -> dict[str, PerRow]:
+    """A field with one line serves all targets."""
+    return {
+        name: own[index : index + 1] if len(own) > index else own for name, own in fields.items()
+    }
+
+
+def terms(fields: Mapping[str, Floats]) -> set[str]:
+    """What a likelihood must take, to score rows with these fields."""
+    return {term for term in _SUITED if ("side" if term == "censoring" else term) in fields}
 
 
 def in_words(low: float, high: float) -> str:

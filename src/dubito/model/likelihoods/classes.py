@@ -1,14 +1,18 @@
 """Likelihoods for class labels. The one target holds class numbers."""
 
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 
 from dubito.model.distributions.base import Distribution
 from dubito.model.likelihoods.base import Likelihood, Outputs
+from dubito.model.priors.scales import LogNormal
 from dubito.model.shapes import Cells, PerRow
 from dubito.model.special import namespace, special
 from dubito.model.units import Units
+
+_SPAN, _GAP, _RELAXING = LogNormal(7.0, 0.8), LogNormal(1.0, 0.6), LogNormal(0.08, 1.3)
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,47 @@ class Categorical(ForClasses):
 
     def distribution(self, outputs: Outputs, units: Units) -> Distribution:
         return _Classes(outputs.values)
+
+
+@dataclass(frozen=True)
+class Ordinal(ForClasses):
+    """Ordered classes: P(Y ≤ k) = logistic(c_k - f(x)), with learned cuts c (McCullagh, 1980).
+
+    Each class's log probability also gets a side output times a learned gain, so the model can
+    relax towards `Categorical`. The fit sets `order`, the classes' positions from the lowest up.
+    """
+
+    side_outputs = 1
+
+    order: tuple[int, ...] = ()
+
+    @property
+    def parameter_count(self) -> int:
+        """The gain, a factor of all gaps between cuts, and one for each gap."""
+        return len(self.order)
+
+    def text(self) -> str:
+        return self.label()
+
+    def outputs(self, outcomes: int) -> int:
+        return 1
+
+    def distribution(self, outputs: Outputs, units: Units) -> Distribution:
+        return _Classes(self._logs(outputs) + _RELAXING.value(outputs.parameter(0)) * outputs.side)
+
+    def warm_distribution(self, outputs: Outputs, units: Units) -> Distribution:
+        return _Classes(self._logs(outputs))
+
+    def _logs(self, outputs: Outputs) -> Cells:
+        xp, count = namespace(outputs.values), len(self.order)
+        shared = _SPAN.value(outputs.parameter(1)) / count
+        gaps = [shared * _GAP.value(outputs.parameter(k)) for k in range(2, count)]
+        cuts = list(accumulate(gaps, initial=-sum(gaps) / 2 - outputs.values))
+        logs = [0.0, *(xp.log(-xp.expm1(-gap)) for gap in gaps), 0.0]
+        for level, cut in enumerate(cuts):
+            below = -xp.logaddexp(0, -cut)
+            logs[level], logs[level + 1] = logs[level] + below, logs[level + 1] + below - cut
+        return xp.concatenate([logs[self.order.index(k)] for k in range(count)], axis=-2)
 
 
 @dataclass(frozen=True)

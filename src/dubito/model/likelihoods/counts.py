@@ -28,6 +28,7 @@ class ForCounts(ForPositives):
     """Standardising centres the output on the log mean count. `output_bound` caps the mean."""
 
     support = Support(0.0, whole=True)
+    takes = frozenset({"censoring", "exposure"})
     largest_log = 30.0
 
     def supports(self, y: Floats) -> Mask:

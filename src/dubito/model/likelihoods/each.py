@@ -10,7 +10,7 @@ from jax import Array
 
 from dubito.common.arrays import Floats
 from dubito.model.distributions.base import Numeric
-from dubito.model.likelihoods.base import ForNumbers, Likelihood, Outputs
+from dubito.model.likelihoods.base import ForNumbers, Likelihood, Outputs, of_target
 from dubito.model.shapes import Cells, PerRow, Scalar
 from dubito.model.special import namespace
 from dubito.model.tails import Tails
@@ -90,6 +90,7 @@ class Each(ForNumbers):
                     values=outputs.values[..., k::count, :][..., : own.main_outputs, :],
                     side=outputs.side[..., k::count, :][..., : own.side_outputs, :],
                     parameters=outputs.parameters[..., k : k + 1, : own.parameter_count],
+                    fields=of_target(outputs.fields, k),
                 ),
                 units.of_target(k),
             )

@@ -21,8 +21,9 @@ class Gamma(ForPositives):
     parameter_count = 1
 
     def distribution(self, outputs: Outputs, units: Units) -> Numeric:
-        shape = 1 / (units.scale**2 * learned_variance(outputs.parameter(0), units))
-        return _Gamma(self.log_level(outputs, units), shape)
+        own = units.scale**2 * learned_variance(outputs.parameter(0), units)
+        log_mean = self.log_level(outputs, units)
+        return _Gamma(log_mean, 1 / (own + self.error_share(outputs, units, log_mean)))
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Constant Gaussian noise: the model of Kong and Kim's Theorem 2."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import jax.numpy as jnp
@@ -33,6 +34,16 @@ def normal(location: Cells, variance: Cells, units: Units) -> Normal:
     return Normal(units.center + units.scale * location, rsqrt(variance) * (1 / units.scale))
 
 
+def measured(parts: Sequence[Normal], outputs: Outputs, units: Units) -> Sequence[Normal]:
+    """Exposure multiplies the mean and the variance, and a known error adds to the variance."""
+    if (exposure := outputs.fields.get("exposure")) is not None:
+        moved = {id(p.location): units.zero + exposure * (p.location - units.zero) for p in parts}
+        parts = [Normal(moved[id(p.location)], p.sharpness * rsqrt(exposure)) for p in parts]
+    if (error := outputs.fields.get("error")) is not None:
+        parts = [Normal(p.location, rsqrt(p.variance() + (error * units.unit) ** 2)) for p in parts]
+    return parts
+
+
 @dataclass(frozen=True)
 class ConstantNoise(ForNumbers):
     """Noise of one scale σ for all rows. If it is learned, it is the first parameter.
@@ -41,6 +52,8 @@ class ConstantNoise(ForNumbers):
     network's units. By default σ is log-normal around 0.37 standard deviations of the target,
     with a log-scale sd of 2.
     """
+
+    takes = frozenset({"censoring", "error", "exposure"})
 
     scale: float | ScalePrior | None = None
 
@@ -80,4 +93,5 @@ class Gaussian(ConstantNoise):
     """y ~ N(f(x), σ²). `scale` is a fixed σ in the target's units, or a prior on σ."""
 
     def distribution(self, outputs: Outputs, units: Units) -> Numeric:
-        return normal(outputs.values, self._variance(outputs, units), units)
+        own = normal(outputs.values, self._variance(outputs, units), units)
+        return measured([own], outputs, units)[0]

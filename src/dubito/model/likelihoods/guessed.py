@@ -38,6 +38,10 @@ class Guessed(Wrapper):
     def words(self) -> str:
         return self.family.words
 
+    @property
+    def takes(self) -> frozenset[str]:
+        return self.family.takes
+
     def text(self) -> str:
         return self.family.text()
 

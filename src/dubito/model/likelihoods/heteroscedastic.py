@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from dubito.model.distributions.base import Numeric
 from dubito.model.distributions.normal import Normal, Normals
 from dubito.model.likelihoods.base import ForNumbers, Outputs
-from dubito.model.likelihoods.gaussian import learned_variance, normal
+from dubito.model.likelihoods.gaussian import learned_variance, measured, normal
 from dubito.model.priors.scales import LogNormal
 from dubito.model.shapes import Cells
 from dubito.model.special import namespace
@@ -37,6 +37,7 @@ class Heteroscedastic(ForNumbers):
     """
 
     words = "a number with symmetric noise"
+    takes = frozenset({"censoring", "error", "exposure"})
     side_outputs = 1
     parameter_count = 5
 
@@ -55,9 +56,9 @@ class Heteroscedastic(ForNumbers):
         core, wide = (normal(outputs.values, v, units) for v in self._variances(outputs, units))
         shoulder = Normal(core.location, core.sharpness / SHOULDER)
         parts = core, shoulder, Normal(core.location, wide.sharpness)
-        return Normals.by_odds((1.0, *self._odds(outputs)), parts)
+        return Normals.by_odds((1.0, *self._odds(outputs)), measured(parts, outputs, units))
 
     def warm_distribution(self, outputs: Outputs, units: Units) -> Numeric:
         # Constant noise first, or a chain can settle on explaining signal as noise.
         variance = learned_variance(outputs.parameter(0), units) + units.rounding**2
-        return normal(outputs.values, variance, units)
+        return measured([normal(outputs.values, variance, units)], outputs, units)[0]

@@ -22,8 +22,10 @@ class LogNormal(ForPositives, ConstantNoise):
 
     def distribution(self, outputs: Outputs, units: Units) -> Numeric:
         variance = units.scale**2 * self._variance(outputs, units._replace(unit=1.0))
-        sharpness = rsqrt(namespace(variance).minimum(variance, _MOST_SD**2))
-        return _LogNormal(Normal(self.log_level(outputs, units), sharpness))
+        xp, level = namespace(outputs.values), self.log_level(outputs, units)
+        variance = xp.minimum(variance, _MOST_SD**2)
+        more = xp.log1p(self.error_share(outputs, units, level + variance))  # and the mean stays
+        return _LogNormal(Normal(level - more / 2, rsqrt(variance + more)))
 
 
 @dataclass(frozen=True)

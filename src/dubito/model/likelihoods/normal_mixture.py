@@ -8,7 +8,7 @@ from dubito.common.arrays import Floats
 from dubito.model.distributions.base import Numeric
 from dubito.model.distributions.normal import Normal, Normals
 from dubito.model.likelihoods.base import Outputs
-from dubito.model.likelihoods.gaussian import normal
+from dubito.model.likelihoods.gaussian import measured, normal
 from dubito.model.likelihoods.heteroscedastic import SHOULDER, Heteroscedastic
 from dubito.model.priors.scales import LogNormal
 from dubito.model.special import namespace
@@ -49,4 +49,4 @@ class NormalMixture(Heteroscedastic):
             sharpness = core.sharpness / SHOULDER * xp.exp(-log_width)
             odds.append(shoulder_odds / _SHOULDERS * xp.exp(log_odds))
             parts.append(Normal(core.location + of_offset * offset / sharpness, sharpness))
-        return Normals.by_odds(odds, parts)
+        return Normals.by_odds(odds, measured(parts, outputs, units))

@@ -7,7 +7,7 @@ from scipy.special import stdtr
 
 from dubito.model.distributions.base import Numeric
 from dubito.model.likelihoods.base import Outputs
-from dubito.model.likelihoods.gaussian import ConstantNoise
+from dubito.model.likelihoods.gaussian import ConstantNoise, measured, normal
 from dubito.model.shapes import Cells, PerRow
 from dubito.model.special import LOG_ROOT_TWO_PI, namespace, sigmoid, stirling_error
 from dubito.model.tails import Tails, beta_tails
@@ -29,8 +29,9 @@ class StudentT(ConstantNoise):
 
     def distribution(self, outputs: Outputs, units: Units) -> Numeric:
         df = _LEAST_DF * (_MOST_DF / _LEAST_DF) ** sigmoid(1.5 * outputs.parameter(-1) - 0.5)
-        scale = units.scale * self._variance(outputs, units) ** 0.5
-        return _Student(units.center + units.scale * outputs.values, scale, df)
+        like = normal(outputs.values, self._variance(outputs, units), units)
+        (like,) = measured([like], outputs, units)
+        return _Student(like.location, 1 / like.sharpness, df)
 
 
 @dataclass(frozen=True)

@@ -60,6 +60,15 @@ class Wrapper(ForNumbers):
         return self.family.parameter_count
 
     @property
+    def takes(self) -> frozenset[str]:
+        """Moving any mass to a point other than 0 would spoil a mean that follows the exposure."""
+        return self.family.takes - {"exposure", "trials"}
+
+    @property
+    def needs_trials(self) -> bool:
+        return self.family.needs_trials
+
+    @property
     def marks(self) -> tuple[float, ...]:
         low, high, _, atoms = self.family.support
         return (*self.family.marks, *atoms, *filter(np.isfinite, (low, high)))
@@ -180,6 +189,10 @@ class Inflated(Wrapper):
         return Support(
             min(low, *self.at), max(high, *self.at), whole, tuple(sorted({*atoms, *self.at}))
         )
+
+    @property
+    def takes(self) -> frozenset[str]:
+        return self.family.takes if self.at == (0.0,) else super().takes
 
     def supports(self, y: Floats) -> Mask:
         return self.family.supports(y) | np.isin(y, self.at)

@@ -52,7 +52,9 @@ def draw_predictions(review: Review, target: int, ax: Axes | None) -> Axes:
         raise ValueError("That figure is for a numeric target. For classes, use plots.confusion.")
     name = review.targets[target]
     ax = style.axes(ax, f"observed {name}", f"predicted {name}")
-    rows = np.flatnonzero(~np.isnan(review.y[target]))
+    rows = np.flatnonzero(~np.isnan(review.y[target]) & ~review.bounds.censored[target])
+    if not len(rows):
+        raise ValueError("That figure needs rows that are not censored. Use plots.survival.")
     rows = np.random.default_rng(0).permutation(rows)[:_MOST_BARS]
     y, mean = review.y[target, rows], review.fitted_mean[target, rows]
     lower, upper = review.interval[:, target, rows]
@@ -97,7 +99,8 @@ def draw_confusion(review: Review, ax: Axes | None) -> Axes:
     ax = style.axes(ax, f"predicted {review.targets[0]}", f"observed {review.targets[0]}")
     counts = np.zeros((len(review.classes),) * 2, int)
     np.add.at(counts, (review.y[0].astype(int), review.held_out.mean.argmax(axis=0)), 1)
-    shown = np.sort(np.argsort(-counts.sum(axis=1), kind="stable")[:_MOST_CLASSES])
+    common = np.argsort(-counts.sum(axis=1), kind="stable")[:_MOST_CLASSES]
+    shown = [index for index in review.fitted.targets.shown if index in common]
     counts = counts[np.ix_(shown, shown)]
     ax.pcolormesh(*[np.arange(len(shown))] * 2, counts, cmap="Blues", vmin=0)
     ax.invert_yaxis()

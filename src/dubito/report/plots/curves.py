@@ -17,7 +17,8 @@ from dubito.report.plots import style
 def fit(model: Any, X: Any, y: Any, *, level: float = 0.9, ax: Axes | None = None) -> Axes:
     """The data, the mean, the band for the function and the wider one that adds the noise."""
     name, x = _one_input(model, X)
-    described, values = Targets.of(y)
+    described, bounds = Targets.of(y)
+    values = bounds.values
     if len(values) > 1:
         raise ValueError("That figure is for one target. Use plots.partial_dependence.")
     margin = 0.08 * (np.nanmax(x) - np.nanmin(x))

@@ -35,7 +35,7 @@ def partial_dependence(
 ) -> Axes:
     """The mean prediction as one input varies and the others stay as in X, with its band."""
     table, described = model.partial_dependence(X, column, level), fitted_of(model).targets
-    outcomes = list(table["outcome"].unique())
+    outcomes = [described.outcomes[index] for index in described.shown]
     if described.classes is None:
         outcomes = [label := outcomes[style.pick(outcomes, target)]]
     elif len(outcomes) == 2:
