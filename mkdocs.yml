@@ -11,6 +11,7 @@ nav:
   - Ten-minute tutorial: tutorial.md
   - Reading the uncertainty: diagnostics.md
   - The target's shape: targets.md
+  - What kind of data do you have?: observations.md
   - Priors, likelihoods and methods: models.md
   - How to choose: choosing.md
   - The network's size: sizes.md

@@ -38,8 +38,12 @@ def censored(rng: np.random.Generator) -> Iterator[tuple[str, float]]:
     for name, truth in {
         "Weibull": lambda f: stats.weibull_min(1.5, scale=np.exp(f)),
         "log-normal": lambda f: stats.lognorm(0.6, scale=np.exp(f)),
+        "normal": lambda f: stats.norm(3 + f, 0.5),
     }.items():
-        y, stop = truth(f).rvs(random_state=rng), rng.exponential(1.4, len(x))
+        y, stop = (
+            np.abs(truth(f).rvs(random_state=rng)),
+            2 * np.mean(truth(f).median()) * rng.random(len(x)),
+        )
         limit, visit = round(float(np.median(y)), 2), np.floor(2 * y) / 2
         for kind, inputs, target, roles in [
             ("right", x.assign(seen=y < stop), np.minimum(y, stop), {"event": "seen"}),
@@ -139,7 +143,7 @@ def schools() -> pd.DataFrame:
             each = model.fit(x.iloc[train], y[train]).predict_distribution(x.iloc[test])
             formula = "MathAch ~ Minority + Sex + SES + MEANSES"
             mixed, names = (
-                mixedlm(formula, table.iloc[train], groups="School").fit(),
+                mixedlm(formula, table.iloc[train], groups="School").fit(method="powell"),
                 x["School"][test],
             )
             effect = names.map({k: v.iloc[0] for k, v in mixed.random_effects.items()}).fillna(0)

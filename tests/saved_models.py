@@ -77,6 +77,17 @@ def shaped(column):
     return frame, pd.DataFrame(columns).loc[:, column]
 
 
+def measured():
+    frame, y = numbers()
+    frame = frame.assign(status=np.where(y < 12, "dead", "alive"), years=1 + np.arange(40) % 3)
+    return frame, y.clip(upper=12)
+
+
+def successes():
+    frame, y = counts()
+    return frame.assign(n=y + np.arange(40) % 5 + 1), y
+
+
 def plain(likelihood, **more):
     return BNNRegressor((3,), likelihood=likelihood, **more)
 
@@ -104,6 +115,9 @@ KINDS = {
     "shares": (plain("inflated(family=beta,at=0/1)"), lambda: shaped("shares")),
     "ratings": (plain("rounded(low=1,high=5)"), lambda: shaped("ratings")),
     "guessed": (plain("auto", target_range={"shares": (0, 1)}), lambda: shaped(slice(None))),
+    "roles": (plain("auto", roles={"event": "status", "exposure": 4, "group": "kind"}), measured),
+    "trials": (plain("auto", roles={"trials": "n"}), successes),
+    "ordinal": (BNNClassifier((3,), likelihood="ordinal"), lambda: shaped("ratings")),
 }
 
 

@@ -21,6 +21,8 @@ from dubito.encoding.columns.role import NEEDED
 from dubito.encoding.roles import measure
 from dubito.encoding.training import Encoding, Training
 from dubito.estimators.base import BaseBNN
+from dubito.model.likelihoods.classes import Ordinal
+from dubito.registries import LIKELIHOODS, is_auto
 from dubito.report.scores import class_scores
 
 _Regress = Callable[[Floats, Floats, Floats, dict], tuple[Floats, Floats]]
@@ -42,11 +44,12 @@ def tree_scores(like: BaseBNN, *split: Any, level: float) -> dict[str, Any]:
 
 
 def plainly_encoded(like: BaseBNN, X: Any, y: Any) -> Training:
+    named = None if is_auto(like.likelihood) else LIKELIHOODS.resolve(like.likelihood)
     how = Encoding(like.column_kinds or {}, drop_wild=not is_classifier(like))
     # They have no place for roles, so an exposure or the trials are one more input.
     roles = {role: own for role, own in (like.roles or {}).items() if role not in NEEDED}
     how = how._replace(roles=roles)
-    return Training.of(X, *like._targets.of(y), None, how)
+    return Training.of(X, *like._targets.of(y, isinstance(named, Ordinal)), None, how)
 
 
 def _ridge(x: Floats, y: Floats, x_test: Floats, fit: dict) -> tuple[Floats, Floats]:
@@ -80,7 +83,9 @@ def _scores(
         y, fit = rows.y[0], {"sample_weight": rows.weight[0]} if np.ptp(rows.weight) else {}
         if rows.targets.classes is not None:
             best = min(classifiers, key=lambda model: _held_out_loss(model, x, y))
-            return class_scores(best.fit(x, y, **fit).predict_proba(x_test), truth, weight)
+            chances = np.zeros((len(x_test), len(rows.targets.classes)))
+            chances[:, np.unique(y).astype(int)] = best.fit(x, y, **fit).predict_proba(x_test)
+            return class_scores(chances, truth, weight)
         center, scale = y.mean(), y.std() or 1.0
         mean, sd = regress(x, (y - center) / scale, x_test, fit)
     return normal_scores(truth, center + scale * mean, scale * np.maximum(sd, 1e-9), level, weight)

@@ -72,6 +72,8 @@ def choose(
         walled = within(GeneralizedGamma() if times else noise, *stated or OPEN)
         field = list(dict.fromkeys([*[walled] * times, *_candidates(survey, known, noise, stated)]))
         field = [family for family in field if terms(fields) <= family.takes] or [walled]
+        if "side" in fields:  # limits can hide a skew, so there an amount wins a tie
+            field.sort(key=lambda family: not family.words.startswith(GeneralizedGamma.words))
         if len(rows) >= _LEAST_ROWS and np.ptp(values[rows]) > 0:
             given = {name: part[:, :_MOST_ROWS] for name, part in given.items()}
             held = _Contest(survey, smoother(rows.tobytes()), values[rows], own[rows], given)
