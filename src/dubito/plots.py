@@ -8,6 +8,8 @@ from dubito.report.plots.curves import fit, prior_draws
 from dubito.report.plots.effects import partial_dependence, relevance
 from dubito.report.plots.sampling import chains, width_posterior
 from dubito.report.plots.survival import survival
+from dubito.report.plots.thresholds import thresholds
+from dubito.report.plots.waterfall import waterfall
 
 __all__ = [
     "calibration",
@@ -20,5 +22,7 @@ __all__ = [
     "relevance",
     "surprises",
     "survival",
+    "thresholds",
+    "waterfall",
     "width_posterior",
 ]

@@ -54,5 +54,8 @@ def test_every_released_command_takes_the_flags_that_it_did(command):
     for flag, released in then.items():
         assert now[flag]["required"] <= released["required"], flag
         assert now[flag]["repeats"] >= released["repeats"], flag
-        assert all(now[flag][key] == released[key] for key in ("switch", "default")), flag
+        assert now[flag]["switch"] == released["switch"], flag
+        # A flag that has come to repeat starts empty. The commands' own tests hold its default.
+        if now[flag]["repeats"] == released["repeats"]:
+            assert now[flag]["default"] == released["default"], flag
     assert not [flag for flag in now.keys() - then.keys() if now[flag]["required"]]

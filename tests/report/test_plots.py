@@ -1,10 +1,14 @@
 import io
 
 import numpy as np
+import pandas as pd
 import pytest
+from matplotlib import font_manager
 from matplotlib.figure import Figure
 
+import dubito
 from dubito import BNNRegressor, plots
+from dubito.report.plots import style
 
 pytestmark = pytest.mark.filterwarnings("ignore:Leave-one-out is unreliable")
 
@@ -51,3 +55,24 @@ def test_one_input_figures_keep_dollars_as_text(houses):
     assert len(drawn(plots.prior_draws, model, x).lines) == 12
     ax = drawn(plots.fit, model.fit(x, y), x, y)
     assert (ax.get_xlabel(), ax.get_ylabel()) == (r"$\oops$", "$x^$")
+
+
+def test_many_levels_are_ordered_by_effect_and_the_rest_are_named_as_left_out():
+    rng = np.random.default_rng(0)
+    effects, codes = rng.permutation(28), np.arange(280) % 28
+    x = pd.DataFrame({"shop": [f"s{code}" for code in codes]})
+    model = dubito.BNNRegressor(effort="quick", random_state=0)
+    ax = plots.partial_dependence(model.fit(x, rng.normal(effects[codes], 0.3)), x, "shop")
+    expected = [f"s{code}" for code in np.argsort(effects)[np.r_[:6, 22:28]]]
+    assert [tick.get_text() for tick in ax.get_xticklabels()] == expected
+    assert "6 of 28 levels" in ax.get_xlabel()
+
+
+def test_letters_that_the_usual_font_lacks_get_another(monkeypatch):
+    """Matplotlib's own STIX font has this sign, and DejaVu Sans does not."""
+    monkeypatch.setattr(
+        font_manager, "findSystemFonts", lambda: [font_manager.findfont("STIXGeneral")]
+    )
+    ax = style.axes(None, "a \u2980 b", "")
+    ax.figure.savefig(io.BytesIO())  # a missing letter would warn
+    assert "STIX" in ax.xaxis.label.get_fontproperties().get_file()

@@ -1,22 +1,48 @@
-"""The commands that put a model to use."""
+"""The commands that answer for the rows of a table."""
 
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
-from dubito.cli.options import DataFile, Level, ModelFile, Reading, written
+from dubito.cli.options import (
+    DataFile,
+    Levels,
+    ModelFile,
+    Outcome,
+    Reading,
+    number,
+    one_level,
+    pairs,
+    written,
+)
 from dubito.cli.output import check_output
-from dubito.common import checks
+from dubito.cli.running import say
+from dubito.common import checks, notes
+
+Output = Annotated[Path | None, written("CSV, xlsx or Parquet.")]
+
+
+def _repeated(metavar: str, text: str, *names: str) -> Any:
+    return Option(*names, metavar=metavar, help=f"{text} May be repeated.")
 
 
 def predict(
     model: ModelFile,
     data: DataFile,
-    output: Annotated[Path | None, written("CSV, xlsx or Parquet.")] = None,
-    level: Level = 0.9,
+    output: Output = None,
+    level: Levels = None,
     only_predictions: Annotated[
         bool, Option("--only-predictions", help="Leave the input columns out.")
+    ] = False,
+    quantiles: Annotated[list[str] | None, _repeated("Q,Q", "Quantiles, such as 0.1,0.5.")] = None,
+    above: Annotated[list[str] | None, _repeated("V", "The chance of more than V.")] = None,
+    below: Annotated[list[str] | None, _repeated("V", "The chance of less than V.")] = None,
+    cost: Annotated[
+        list[str] | None, _repeated("CLASS=C", "Decide, if missing CLASS costs C and others 1.")
+    ] = None,
+    per_class: Annotated[
+        bool, Option("--per-class", help="Sets that hold their level for each class.")
     ] = False,
     *,
     reading: Reading,
@@ -24,45 +50,108 @@ def predict(
     """Predict each row of a table, with its uncertainty."""
     from dubito.cli.reading import Table
     from dubito.fitted.model_file import load
-    from dubito.fitted.predictions import beside, prediction_table
+    from dubito.fitted.predictions import Asked, beside, prediction_table
     from dubito.io.files.writer import write_pieces
 
-    checks.fraction("--level", level)
+    def numbers(flag: str, texts: list[str] | None) -> dict[str, float]:
+        return {text.strip(): number(flag, text) for text in texts or []}
+
+    asked = Asked(
+        numbers("--quantiles", quantiles and ",".join(quantiles).split(",")),
+        numbers("--above", above),
+        numbers("--below", below),
+        {name: number("--cost", c) for name, c in pairs("--cost", cost, "fraud=20").items()},
+        bool(level),
+        per_class,
+    )
+    for flag, shares in (("--level", level or []), ("--quantiles", asked.quantiles.values())):
+        for share in shares:
+            checks.fraction(flag, share)
     if output:
         check_output(output, data, model)
     fitted = load(model).fitted
 
     def predicted(table: Table) -> Any:
-        predictions = prediction_table(fitted, table.inputs_for(fitted), level)
+        predictions = prediction_table(fitted, table.inputs_for(fitted), level or [0.9], asked)
         return predictions if only_predictions else beside(table.echo(), predictions)
 
     write_pieces(map(predicted, Table.pieces(data, reading)), output)
 
 
-def suggest(
+def explain(
     model: ModelFile,
-    candidates: Annotated[
-        Path, Argument(metavar="CANDIDATES", help="A table of rows to choose from.")
-    ],
-    n: Annotated[int, Option("-n", help="How many rows to choose.")] = 5,
-    goal: Annotated[str, Option(help="maximize, minimize or learn.")] = "maximize",
-    output: Annotated[Path | None, written("CSV, xlsx or Parquet.")] = None,
-    level: Level = 0.9,
+    data: DataFile,
+    output: Output = None,
+    background: Annotated[
+        Path | None, Option(metavar="DATA", help="The rows to set them against.")
+    ] = None,
+    outcome: Outcome = None,
+    level: Levels = None,
     *,
     reading: Reading,
 ) -> None:
-    """Pick a varied batch of rows to measure next, and print them with their predictions."""
+    """Say how much each input adds to each row's prediction, with intervals."""
+    import pandas as pd
+
     from dubito.cli.reading import Table
+    from dubito.fitted import shapley
     from dubito.fitted.model_file import load
-    from dubito.fitted.predictions import beside, prediction_table
-    from dubito.fitted.suggesting import suggest
+    from dubito.io.files.writer import write_table
+    from dubito.io.frames import distinct
+
+    if output:
+        check_output(output, data, model, background or data)
+    fitted = load(model).fitted
+    inputs, others = (
+        path and Table(path, reading).inputs_for(fitted) for path in (data, background)
+    )
+    told = shapley.explain(fitted, inputs, others, one_level(level), outcome)
+    if background is None:
+        notes.note(shapley.INDEPENDENT)
+    total, parts = (
+        told.mean.sum(axis=1),
+        {"": told.mean, "_lower": told.lower, "_upper": told.upper},
+    )
+    columns = [("row", told.mean.index + 1), ("prediction", told.base + total), ("base", told.base)]
+    columns += [(name + end, part[name]) for name in told.mean for end, part in parts.items()]
+    names, values = zip(*columns, strict=True)
+    write_table(pd.DataFrame(dict(zip(distinct(names), values, strict=True))), output)
+
+
+def contrast(
+    model: ModelFile,
+    data: DataFile,
+    settings: Annotated[
+        list[str], _repeated("COL=VALUE", "A setting to try in every row.", "--set")
+    ],
+    against: Annotated[
+        list[str] | None,
+        _repeated("COL=VALUE", "What to set it against; else the rows as they are."),
+    ] = None,
+    output: Output = None,
+    outcome: Outcome = None,
+    level: Levels = None,
+    *,
+    reading: Reading,
+) -> None:
+    """Say what a change of settings does to each row's prediction. That is no causal effect."""
+    from dubito.cli.reading import Table
+    from dubito.fitted.contrast import contrast
+    from dubito.fitted.model_file import load
+    from dubito.fitted.predictions import beside
     from dubito.io.files.writer import write_table
 
     if output:
-        check_output(output, candidates, model)
-    fitted, table = load(model).fitted, Table(candidates, reading)
-    inputs = table.inputs_for(fitted)
-    rows = suggest(fitted, fitted.schema.encode(inputs), n, goal)
-    predictions = prediction_table(fitted, inputs.iloc[rows], level)
-    predictions = predictions.assign(row=rows + 1)
-    write_table(beside(table.echo().iloc[rows], predictions), output)
+        check_output(output, data, model)
+    fitted, table, share = load(model).fitted, Table(data, reading), one_level(level)
+    a, b = (
+        table.with_cells(pairs(flag, texts, "dose=20", last=False), fitted).inputs_for(fitted)
+        for flag, texts in (("--set", settings), ("--against", against))
+    )
+    by_row, overall = contrast(fitted, a, b, share, outcome)
+    write_table(beside(table.echo(), by_row), output)
+    say(
+        f"Over all rows the prediction changes by {overall['mean']:.4g} ({share * 100:g}% from "
+        f"{overall['lower']:.4g} to {overall['upper']:.4g}), and the chance that it rises is "
+        f"{overall['p_greater']:.0%}."
+    )

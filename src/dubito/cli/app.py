@@ -7,13 +7,14 @@ from typing import Annotated
 
 import typer
 
-from dubito.cli.answering import predict, suggest
+from dubito.cli.answering import contrast, explain, predict
 from dubito.cli.compiled import keep_compiled_code
 from dubito.cli.demo import demo
 from dubito.cli.inspect import inspect
 from dubito.cli.judging import compare, cv, evaluate, report
-from dubito.cli.learning import fit, update
+from dubito.cli.learning import calibrate, fit, update
 from dubito.cli.papers import plan, study
+from dubito.cli.planning import propose, suggest
 from dubito.cli.running import command
 from dubito.common.version import VERSION
 
@@ -25,7 +26,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_COMMANDS = demo, fit, predict, evaluate, report, cv, compare, update, suggest, inspect, plan, study
+_COMMANDS = (
+    *(demo, fit, predict, explain, contrast, evaluate, report, cv, compare, update, calibrate),
+    *(suggest, propose, inspect, plan, study),
+)
 for function in _COMMANDS:
     app.command()(command(function))
 

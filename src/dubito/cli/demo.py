@@ -38,7 +38,7 @@ def demo(
     say(f"Fitted in {time.perf_counter() - began:.1f} s.")
     print(model.diagnostics_, end="\n\n")
 
-    predictions = prediction_table(fitted_of(model), x_test, 0.9)
+    predictions = prediction_table(fitted_of(model), x_test, [0.9])
     print("Five held-out patients, with 90% intervals:")
     shown = predictions.iloc[:5, [0, 3, 4]].assign(observed=y_test.to_numpy()[:5]).round()
     print_table([["predicted", "lower", "upper", "observed"], *shown.to_numpy(int).tolist()], 0)

@@ -8,11 +8,12 @@ from typer import Argument, Option
 from dubito.cli.options import (
     AsJson,
     DataFile,
-    Level,
+    Levels,
     ModelFile,
     Problem,
     Reading,
     Settings,
+    one_level,
     written,
 )
 from dubito.cli.output import check_output, print_json, print_scores, print_table
@@ -23,23 +24,29 @@ _TITLES = {"dubito": "dubito", "linear": "linear model", "trees": "boosted trees
 
 
 def evaluate(
-    model: ModelFile, data: DataFile, *, level: Level = 0.9, json: AsJson = False, reading: Reading
+    model: ModelFile,
+    data: DataFile,
+    *,
+    level: Levels = None,
+    json: AsJson = False,
+    reading: Reading,
 ) -> None:
     """Score a model on a table whose targets are known."""
     from dubito.cli.reading import Table
     from dubito.fitted.model_file import load
-    from dubito.report.scores import score
+    from dubito.report.scores import coverages, score
 
-    checks.fraction("--level", level)
-    fitted = load(model).fitted
+    last, fitted = one_level(level and level[-1:]), load(model).fitted
     inputs, y = Table(data, reading).rows_for(fitted)
-    scores = score(fitted, inputs, y, level)
+    scores = score(fitted, inputs, y, last)
+    if level and (level[1:] or fitted.targets.classes is not None):
+        scores |= coverages(fitted, inputs, y, level)
     if json:
         print_json(scores)
     else:
         print_scores(
             scores.get("targets", {y.name if y.ndim == 1 else "": scores}),
-            level,
+            last,
             scores.get("nll_of"),
         )
 
@@ -48,7 +55,7 @@ def report(
     model: ModelFile,
     data: DataFile,
     output: Annotated[Path | None, written("By default MODEL's name, ending .html.")] = None,
-    level: Level = 0.9,
+    level: Levels = None,
     *,
     reading: Reading,
 ) -> None:
@@ -61,7 +68,7 @@ def report(
     output = output or model.with_suffix(".html")
     check_output(output, data, model)
     estimator, table = load(model), Table(data, reading)
-    write_report(output, estimator, *table.rows_for(fitted_of(estimator)), level)
+    write_report(output, estimator, *table.rows_for(fitted_of(estimator)), one_level(level))
     print(f"Wrote {output}.")
 
 
@@ -72,7 +79,7 @@ def cv(
     time: Annotated[
         str | None, Option(metavar="COL", help="Always predict later rows from earlier ones.")
     ] = None,
-    level: Level = 0.9,
+    level: Levels = None,
     json: AsJson = False,
     *,
     settings: Settings,
@@ -85,7 +92,7 @@ def cv(
     from dubito.cli.reading import Table
     from dubito.report import cross_validation
 
-    checks.fraction("--level", level)
+    share = one_level(level)
     group = problem.group[-1] if problem.group else None
     if group and time:
         raise ValueError("Give --group or --time, not both.")
@@ -106,12 +113,12 @@ def cv(
     say(f"Fitting {folds} folds.")
     with on_cluster(settings.scheduler):
         scores = cross_validation.cross_validate(
-            estimator, inputs, y, splits, level, lambda done: say(f"{done} of {folds} done.")
+            estimator, inputs, y, splits, share, lambda done: say(f"{done} of {folds} done.")
         )
     if json:
         print_json({"rows": scores["dubito"]["rows"], "folds": folds, **scores})
     else:
-        print_scores({_TITLES[name]: each for name, each in scores.items()}, level)
+        print_scores({_TITLES[name]: each for name, each in scores.items()}, share)
 
 
 def compare(

@@ -64,3 +64,23 @@ def update(
     estimator.set_params(verbose=True).update(*rows).set_params(verbose=False).save(output)
     print(estimator.diagnostics_)
     print(f"Saved {output}, which has now seen {fitted_of(estimator).rows:,} rows.")
+
+
+def calibrate(
+    model: ModelFile,
+    data: DataFile,
+    output: Annotated[Path | None, written("By default MODEL-calibrated.dubito.")] = None,
+    *,
+    reading: Reading,
+) -> None:
+    """Guarantee the level of intervals or sets of classes, from rows that the fit has not seen."""
+    from dubito.cli.reading import Table
+    from dubito.estimators.base import fitted_of
+    from dubito.estimators.loading import load
+
+    output = output or model.with_name(f"{model.stem}-calibrated.dubito")
+    check_output(output, data)
+    estimator = load(model)
+    inputs, y = Table(data, reading).rows_for(fitted_of(estimator))
+    estimator.calibrate(inputs, y).save(output)
+    print(f"Saved {output}, calibrated on {checks.counted(len(y), 'row')}.")

@@ -1,15 +1,46 @@
 """Arguments and options that several commands share."""
 
+import contextlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from dubito.common import checks, notes
+
 DataFile = Annotated[Path, Argument(metavar="DATA", help="A table; - is standard input.")]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file that `dubito fit` wrote.")]
-Level = Annotated[float, Option(help="The share of outcomes that an interval should hold.")]
+Levels = Annotated[
+    list[float] | None,
+    Option(help="The share of outcomes that an interval (0.9) or a set of classes should hold."),
+]
+Outcome = Annotated[str | None, Option(help="The target or class, if there are several.")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+
+
+def one_level(levels: list[float] | None) -> float:
+    *others, level = levels or [0.9]
+    checks.fraction("--level", level)
+    if set(others) - {level}:
+        notes.warn(f"This command takes one --level, and uses the last, {level:g}.")
+    return level
+
+
+def pairs(flag: str, texts: list[str] | None, example: str, last: bool = True) -> dict[str, str]:
+    """Each is NAME=VALUE, cut at its last = or else at its first."""
+    if wrong := [text for text in texts or [] if "=" not in text]:
+        raise ValueError(
+            f"{flag} takes a name, = and a value, such as {example}; not {wrong[0]!r}."
+        )
+    return dict((text.rsplit if last else text.split)("=", 1) for text in texts or [])
+
+
+def number(flag: str, text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if checks.is_number(value := float(text)):
+            return value
+    raise ValueError(f"{flag} takes a number, written with a decimal point; not {text!r}.")
 
 
 def written(text: str) -> Any:

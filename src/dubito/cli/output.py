@@ -13,6 +13,8 @@ _SCORE_NAMES = {
     "crps": "CRPS",
     "log_loss": "log loss",
     "brier": "Brier",
+    "auc": "AUC",
+    "average_precision": "avg. precision",
     "integrated_brier": "integrated Brier",
 }
 
@@ -57,7 +59,7 @@ def print_scores(
                 f"dubito's NLL here is of {nll_of}, so it need not compare with one of densities."
             )
     else:
-        print("\nLower log loss and Brier score are better.")
+        print("\nLower log loss and Brier score are better, and so is higher of the others.")
 
 
 def _cell(value: object) -> str:

@@ -1,5 +1,6 @@
 """Read a command's table under the user's options."""
 
+import copy
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from dubito.cli.options import Reading
+from dubito.common import checks
 from dubito.encoding.columns.date import Date
 from dubito.encoding.columns.role import Role
 from dubito.io.cells.text import Distinct
@@ -68,6 +70,23 @@ class Table:
         names = self.raw.cells.columns.drop(self.find(without))
         options = replace(self.options, column_kinds={**self.kinds, **kinds}, keep_limits=targets)
         return typed(self.raw, options, list(names))
+
+    def with_cells(self, values: Mapping[str, str], fitted: "Fitted") -> "Table":
+        """A copy in which each of those inputs holds that text in every row."""
+        schema, changed = fitted.schema, copy.copy(self)
+        inputs = [
+            own.name
+            for own in (*schema.used, *schema.roles)
+            if own in schema.used or not own.optional
+        ]
+        cells = self.raw.cells.copy()
+        for given, text in values.items():
+            if not (name := match_columns(inputs, [given]).get(given)):
+                checks.one_of("input", given, inputs)
+            name = match_columns(cells.columns, [name or given]).get(name or given, name)
+            cells[name] = pd.Series(text, cells.index, "string")
+        changed.raw = self.raw._replace(cells=cells)
+        return changed
 
     def has_limits(self, name: str) -> bool:
         return bool(Distinct(self.raw.cells[name]).texts.str.contains(r"^[<>≤≥]|\+$").any())

@@ -36,6 +36,18 @@ class Inputs:
         fields = {name: values[:, rows] for name, values in self.fields.items()}
         return Inputs(self.values[rows], gaps, self.collinear, fields)
 
+    def followed_by(self, other: "Inputs") -> "Inputs":
+        """Both are of one schema, so a column's gaps have the same guesses in each."""
+        gaps: dict[int, Gap] = {}
+        for part, rows in ((self, slice(len(self))), (other, slice(len(self), None))):
+            for gap in part.gaps:
+                blank = gap._replace(rows=np.zeros(len(self) + len(other), bool))
+                gaps.setdefault(gap.features.start, blank).rows[rows] = gap.rows
+        fields = {name: np.hstack([own, other.fields[name]]) for name, own in self.fields.items()}
+        return Inputs(
+            np.vstack([self.values, other.values]), (*gaps.values(),), self.collinear, fields
+        )
+
     def guessed(self) -> Floats:
         """The values, with the gaps taking the guesses in turn."""
         values = self.values.copy()

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from dubito.io.cells.interpret import to_numbers
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Mask
 from dubito.encoding.bounds import Bounds, refuse
@@ -91,7 +92,8 @@ def measure(
     if ends := read_roles(uppers, frame, ~np.isnan(bounds.low)):
         bounds = bounds.up_to(names, ends["upper"])
     endless = np.isinf(bounds.low) & np.isinf(bounds.high)
-    refuse(names, endless, bounds.low, "which is infinity. Give a number, or leave the cell empty.")
+    for name, own in zip(names, np.where(endless, bounds.low, 0), strict=True):
+        to_numbers(pd.Series(own), name)  # refuses infinities
     known = ~np.isnan(bounds.low)
     fields = read_roles([own for own in roles if own not in uppers], frame, known)
     if "event" in fields:
@@ -115,6 +117,6 @@ def measure(
 
 def typical_fields(roles: Sequence[Role], rows: int) -> dict[str, Floats]:
     """Those of ordinary rows that are not censored."""
-    frame = pd.DataFrame({own.name: np.full(rows, own.typical) for own in roles})
+    frame = pd.DataFrame({own.name: own.typical(rows) for own in roles})
     kept = [own for own in roles if own.role in ("error", "exposure", "trials")]
     return read_roles(kept, frame, np.ones((len(roles), rows), bool))

@@ -17,9 +17,12 @@ from dubito.encoding.targets import Targets
 from dubito.estimators import fitting, updating
 from dubito.estimators.recipe import Recipe
 from dubito.fitted import explaining, held_out, model_file, structure
+from dubito.fitted.contrast import contrast
 from dubito.fitted.exporting import to_arviz
 from dubito.fitted.fitted import Fitted, Observed, predictive
-from dubito.fitted.suggesting import suggest
+from dubito.fitted.shapley import Explanation, explain
+from dubito.fitted.space import Space
+from dubito.fitted.suggesting import propose, suggest
 from dubito.inference.samplers.base import Sampler
 from dubito.inference.verdict import Diagnostics
 from dubito.model.architectures.base import Architecture
@@ -156,9 +159,59 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
         """
         return held_out.table(fitted_of(self), self._left_out(X, y))
 
-    def suggest(self, candidates: Any, n: int = 5, goal: str = "maximize") -> Ints:
-        """Positions of `n` varied rows to measure next: to "maximize", "minimize" or "learn"."""
-        return suggest(fitted_of(self), self._inputs(candidates), n, goal)
+    def explain(
+        self, X: Any, background: Any = None, level: float = 0.9, *, outcome: Any = None
+    ) -> Explanation:
+        """Each column's Shapley contribution to each row's prediction, with credible bounds.
+
+        Rows are set against those of `background`. Without it, they are set against each column's
+        training values, as if the columns were independent. `outcome` names a target or a class.
+        """
+        return explain(fitted_of(self), X, background, level, outcome)
+
+    def contrast(
+        self, X_a: Any, X_b: Any, level: float = 0.9, *, outcome: Any = None
+    ) -> pd.DataFrame:
+        """By row, f(a) - f(b): `mean`, `lower`, `upper` and `p_greater`. It is no causal effect."""
+        return contrast(fitted_of(self), X_a, X_b, level, outcome)[0]
+
+    def calibrate(self, X: Any, y: Any) -> Self:
+        """Make `predict_interval` or `predict_set` split-conformal, from rows not seen in the fit.
+
+        They then hold at least their level on average, whatever the model gets wrong. The
+        predictive distribution itself does not change.
+        """
+        return self._adopt(fitted_of(self).calibrated(self._fitted.observe(X, y)))
+
+    def suggest(
+        self,
+        candidates: Any,
+        n: int = 5,
+        goal: Any = "maximize",
+        *,
+        measured: Any = None,
+        pending: Any = None,
+    ) -> Ints:
+        """Positions of `n` varied rows to measure next. See `propose` for the other arguments."""
+        return suggest(fitted_of(self), self._inputs(candidates), n, goal, measured, pending)
+
+    def propose(
+        self,
+        space: Mapping[Any, Any],
+        n: int = 5,
+        goal: Any = "maximize",
+        constraints: Any = None,
+        measured: Any = None,
+        pending: Any = None,
+    ) -> pd.DataFrame:
+        """The next `n` experiments, with their predictions.
+
+        `space` maps each input to a range (a pair) or to choices (a list). A goal is "maximize",
+        "minimize", "learn", a number to hit, or a mapping from targets to those. A constraint is
+        (coefficients, low, high). The batch is to improve on the rows `measured` and `pending`.
+        """
+        fitted = fitted_of(self)
+        return propose(fitted, Space(fitted.schema, space, constraints), n, goal, measured, pending)
 
     def to_arviz(self, X: Any, y: Any) -> Any:
         """The function's draws at these rows and their log likelihood, for `arviz.loo`."""

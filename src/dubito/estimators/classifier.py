@@ -1,13 +1,15 @@
 """Predict a class."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from dubito.common.arrays import Floats
+from dubito.common.arrays import Floats, Mask
 from dubito.encoding.targets import ClassTarget
 from dubito.estimators.base import PARAMETERS, BaseBNN, fitted_of
+from dubito.fitted import deciding
 from dubito.fitted.class_predictive import ClassPredictive
 
 
@@ -29,6 +31,19 @@ class BNNClassifier(ClassifierMixin, BaseBNN):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Floats:
         """(rows, classes): the posterior mean of the class probabilities."""
         return self.predict_distribution(X).probabilities
+
+    def decide(self, X: Any, costs: Mapping[Any, float]) -> np.ndarray:
+        """The classes of least expected cost. `costs` gives that of missing a class, or else 1."""
+        best = deciding.decide(fitted_of(self).targets, self.predict_proba(X), costs)
+        return np.asarray(self.classes_[best])
+
+    def predict_set(self, X: Any, level: float = 0.9, per_class: bool = False) -> Mask:
+        """(rows, classes): sets that hold the true class in that share of the rows.
+
+        After `calibrate` that is guaranteed: overall, or with `per_class` for each class's rows.
+        """
+        fitted, chances = fitted_of(self), self.predict_proba(X)
+        return deciding.sets(fitted.targets, chances, fitted.conformal_scores, level, per_class)
 
     def predict_distribution(self, X: Any) -> ClassPredictive:
         """The probabilities, their draws, and how much of the uncertainty is the model's."""

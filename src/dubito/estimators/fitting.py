@@ -88,5 +88,6 @@ def conclude(
         relevance_draws(posterior, table),
         traces.log_likelihood,
         widths=widths,
+        spread=np.sqrt(table.targets.variances(table.y)),
         follow_up=None if side is None else FollowUp.of(table.weight, side, table.fields["limit"]),
     )

@@ -81,14 +81,6 @@ class BNNRegressor(RegressorMixin, BaseBNN):  # type: ignore[misc]
         """The whole posterior predictive distribution of these rows."""
         return fitted_of(self).predictive(self._inputs(X))
 
-    def calibrate(self, X: Any, y: Any) -> Self:
-        """Make `predict_interval` split-conformal, from rows that the fit has not seen.
-
-        Intervals for new observations then hold at least their level on average, whatever the
-        model gets wrong. The predictive distribution itself does not change.
-        """
-        return self._adopt(fitted_of(self).calibrated(self._fitted.observe(X, y)))
-
     def prior_predictive(self, X: Any, y: Any = None, draws: int = 100) -> Predictive:
         """What the model believes of these rows before fitting; see its `function_draws()`.
 

@@ -15,7 +15,7 @@ from dubito.encoding.roles import Measured, measure
 from dubito.encoding.schema import Schema
 from dubito.encoding.targets import Targets
 from dubito.encoding.training import fingerprint
-from dubito.fitted import conformal
+from dubito.fitted import conformal, deciding
 from dubito.fitted.class_predictive import ClassPredictive
 from dubito.fitted.posterior import Posterior
 from dubito.fitted.predictive import Predictive
@@ -56,9 +56,10 @@ class Fitted:
     footprint: Footprint
     relevance: Floats  # (draws, columns in use)
     trace: Floats  # (chains, draws): the log likelihood per row
-    conformal_scores: Floats | None = None  # (rows, targets), once calibrated
+    conformal_scores: Floats | None = None  # (rows, outcomes), once calibrated
     widths: Widths | None = None  # if the width was sampled
     follow_up: FollowUp | None = None  # if any row was censored
+    spread: Floats | None = None  # (outcomes,): the sd that `relevance` is a share of
 
     @property
     def tables(self) -> list[str]:
@@ -118,6 +119,9 @@ class Fitted:
                 "Calibrate on rows that were held out."
             )
         distribution = predictive(self.posterior, self.targets, observed.inputs)
+        if self.targets.classes is not None:
+            scores = deciding.set_scores(distribution.probabilities, observed.y[0])
+            return replace(self, conformal_scores=scores)
         if observed.bounds.censored.any():
             notes.note(
                 "The model itself fills in the values of censored rows, so the guarantee is only "

@@ -28,6 +28,6 @@ def new_effects(spreads: Floats, is_new: Mask, seeds: Floats) -> Floats:
     effects = np.zeros((draws, outputs, is_new.shape[1]))
     for index in np.flatnonzero(is_new.any(axis=1)):
         found, which = np.unique(seeds[index, is_new[index]], return_inverse=True)
-        each = [np.random.default_rng(int(seed)).permuted(levels, axis=0) for seed in found]
+        each = [np.random.default_rng(abs(int(seed))).permuted(levels, axis=0) for seed in found]
         effects[..., is_new[index]] += spreads[:, index, :, None] * np.stack(each, -1)[..., which]
     return effects

@@ -29,7 +29,7 @@ from dubito.model.units import Units
 from dubito.registries import ARCHITECTURES, LIKELIHOODS, PRIORS, SAMPLERS
 
 VERSION = 2
-_SUMMARIES = ("relevance", "trace", "conformal_scores")
+_SUMMARIES = ("relevance", "trace", "conformal_scores", "spread")
 _SPEC_ARGUMENTS: dict[str, Registry[Any]] = {
     "hidden": ARCHITECTURES,
     "prior": PRIORS,

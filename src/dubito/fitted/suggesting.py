@@ -1,81 +1,108 @@
-"""Choose a batch of candidate rows to measure next, from joint draws of the function."""
+"""Choose the rows to measure next: among candidates, or anywhere in a space of settings."""
+
+import warnings
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from dubito.common import checks
+from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Ints
-from dubito.encoding.inputs import Inputs
+from dubito.encoding.inputs import SEEDS, Inputs
 from dubito.fitted.fitted import Fitted
-from dubito.model.distributions.base import Distribution
+from dubito.fitted.goals import Goal
+from dubito.fitted.predictions import beside, prediction_table
+from dubito.fitted.space import Space
 
-_SHORTLIST = 4000
+_SHORTLIST, _SLAB = 4000, 20_000
+_FIRST_POOL, _POOL, _SPARE_PICKS = 2048, 512, 8
+_STEPS = (0.2, 0.1, 0.05, 0.02, 0.005)  # as shares of each range
 
 
-def suggest(fitted: Fitted, inputs: Inputs, n: int, goal: str) -> Ints:
-    checks.whole("n", n)
-    checks.one_of("goal", goal, ["maximize", "minimize", "learn"])
+class _Search:
+    """A goal, and the rows that are measured or pending."""
+
+    def __init__(self, fitted: Fitted, n: int, goal: Any, measured: Any, pending: Any) -> None:
+        checks.whole("n", n)
+        self.goal, self.taken = Goal(fitted, goal), set[bytes]()
+        self.counts, self.known = [0, 0], []
+        for index, table in enumerate((measured, pending)):
+            if table is not None and len(table):
+                inputs = fitted.schema.encode(table)
+                rows = self.fresh(inputs)
+                if len(rows):
+                    self.known.append(self.shortlist(inputs, rows, 0)[1])
+                    self.counts[index] = self.known[-1].shape[-1]
+
+    def fresh(self, inputs: Inputs) -> Ints:
+        """The rows that it has not met before."""
+        fields = (own for name, own in inputs.fields.items() if name != SEEDS)
+        rows = []
+        for row, values in enumerate(np.vstack([inputs.values.T, *fields]).T + 0.0):
+            if (key := values.tobytes()) not in self.taken:
+                self.taken.add(key)
+                rows.append(row)
+        return np.array(rows, int)
+
+    def shortlist(self, inputs: Inputs, rows: Ints, n: int) -> tuple[Ints, Floats]:
+        """The more promising for any goal, if they are many, and their worth."""
+        if len(rows) > _SHORTLIST + n:
+            parts = (
+                self.goal.worth(inputs[own]) for own in np.array_split(rows, 1 + len(rows) // _SLAB)
+            )
+            promise = np.hstack([own.mean(axis=0) + 2 * own.std(axis=0) for own in parts])
+            ranks = np.argsort(-promise).argsort()
+            ranks = np.minimum(ranks.min(axis=0), ranks.max(axis=0).argsort().argsort())
+            rows = rows[np.argsort(ranks)[: _SHORTLIST + n]]
+        return rows, self.goal.worth(inputs[rows])
+
+    def choose(self, worth: Floats, count: int) -> list[int]:
+        return self.goal.choose(np.concatenate([*self.known, worth], axis=-1), count, *self.counts)
+
+
+def suggest(
+    fitted: Fitted, inputs: Inputs, n: int, goal: Any, measured: Any = None, pending: Any = None
+) -> Ints:
+    """A repeat, of another candidate or of a known row, is offered only once the rest run out."""
+    search = _Search(fitted, n, goal, measured, pending)
     if n > len(inputs):
         raise ValueError(f"n is {n}, but there are only {len(inputs)} candidates. Lower n.")
-    # A gap's doubt is not one that a measurement would remove.
-    inputs = Inputs(inputs.guessed() if inputs.collinear else inputs.values, fields=inputs.fields)
-    if goal != "learn" and len(fitted.targets.outcomes) > 1 + (fitted.targets.classes is not None):
-        raise ValueError(f"To {goal}, a model needs one target or two classes. Use goal 'learn'.")
-
-    def draws_of(each: Distribution, _: slice) -> Floats:
-        """(draws, outcomes, rows). For learning, they are in units of the noise."""
-        function = each.mean()
-        if goal == "learn":
-            noise = each.variance().mean(axis=0) + 1e-3 * (fitted.targets.classes is not None)
-            return (function - function.mean(axis=0)) / np.sqrt(noise)
-        return function[:, -1:] * (1 if goal == "maximize" else -1)
-
-    def promise(each: Distribution, rows: slice) -> Floats:
-        draws = draws_of(each, rows)
-        return np.sum(draws.mean(axis=0) + 2 * draws.std(axis=0), axis=0)
-
-    # A repeated candidate is offered only once the distinct ones have run out.
-    distinct = np.sort(
-        np.unique(
-            np.vstack([inputs.values.T, *inputs.fields.values()]).T, axis=0, return_index=True
-        )[1]
-    )
-    pool = distinct
-    if len(pool) > _SHORTLIST + n:
-        pool = pool[np.argsort(-fitted.posterior.map_rows(promise, inputs[pool]))[: _SHORTLIST + n]]
-    draws = fitted.posterior.map_rows(draws_of, inputs[pool])
-    count = min(n, len(pool))
-    chosen = (
-        _most_informative(draws, count) if goal == "learn" else _best_together(draws[:, 0], count)
-    )
-    return np.concatenate([pool[chosen], np.setdiff1d(np.arange(len(inputs)), distinct)])[:n]
+    chosen = fresh = search.fresh(inputs)
+    if len(fresh):
+        rows, worth = search.shortlist(inputs, fresh, n)
+        chosen = rows[search.choose(worth, n)]
+    return np.concatenate([chosen, np.setdiff1d(np.arange(len(inputs)), fresh)])[:n]
 
 
-def _best_together(draws: Floats, count: int) -> list[int]:
-    """Greedily raise the expected best of the batch. A near copy of a chosen row adds nothing."""
-    chosen: list[int] = []
-    free = np.ones(draws.shape[1], bool)
-    best = np.full(len(draws), np.inf)
-    while len(chosen) < count:
-        gain = np.maximum(draws - best[:, None], 0).mean(axis=0) * free
-        if not gain.any():  # start, or start over among the rest, from the best mean
-            best[:] = draws.mean(axis=0)[free].max()
-            gain = np.maximum(draws - best[:, None], 0).mean(axis=0) * free
-        pick = int(np.lexsort((draws.mean(axis=0), gain, free))[-1])
-        chosen.append(pick)
-        free[pick], best = False, np.maximum(best, draws[:, pick])
-    return chosen
-
-
-def _most_informative(draws: Floats, count: int) -> list[int]:
-    """Take the most doubtful row, discount what measuring it would tell of the others, repeat."""
-    spread = draws / len(draws) ** 0.5
-    chosen: list[int] = []
-    while len(chosen) < count:
-        doubt = np.sum(spread**2, axis=(0, 1))
-        doubt[chosen] = -1
-        chosen.append(int(doubt.argmax()))
-        for outcome in range(spread.shape[1]):  # Potter's square-root Kalman update
-            seen = spread[:, outcome, chosen[-1]].copy()
-            total = 1 + seen @ seen
-            spread -= np.multiply.outer(seen, np.tensordot(seen, spread, 1)) / (total + total**0.5)
-    return chosen
+def propose(
+    fitted: Fitted, space: Space, n: int, goal: Any, measured: Any, pending: Any, level: float = 0.9
+) -> pd.DataFrame:
+    """Start from points all over the space, and look ever more closely around the best batch."""
+    search, schema = _Search(fitted, n, goal, measured, pending), fitted.schema
+    rng = np.random.default_rng(int(fitted.tables[-1][:8], 16))
+    points, worths, picks = np.empty((0, len(space.names))), list[Floats](), list[int]()
+    for step in (None, *_STEPS * (not space.is_listed)):
+        if step is None:
+            more = space.points(max(_FIRST_POOL, 4 * n), rng)
+            if measured is not None and len(measured) and not space.is_listed:
+                near = space.near(space.locate(schema.select(measured)), 0.05, _POOL, rng)
+                more = np.vstack([more, near])
+        else:
+            more = space.near(points[picks], step, _POOL, rng)
+        if len(more):
+            with warnings.catch_warnings(action="ignore"):  # those of the picks are given below
+                inputs = schema.encode(space.inputs(more))
+            if len(rows := search.fresh(inputs)):
+                rows, worth = search.shortlist(inputs, rows, n)
+                points, worths = np.vstack([points, more[rows]]), [*worths, worth]
+        if not len(points):
+            break
+        picks = search.choose(np.concatenate(worths, axis=-1), n + _SPARE_PICKS)
+    if len(picks) < n:
+        notes.note(
+            f"The space has only {checks.counted(len(picks), 'distinct setting')} left that "
+            f"{'exist' if space.is_listed else 'could be found'}, and {n} were asked for."
+        )
+    chosen = points[picks[:n]] if picks else space.points(1, rng)[:1]
+    found = beside(space.table(chosen), prediction_table(fitted, space.inputs(chosen), [level]))
+    return found[: len(picks)]

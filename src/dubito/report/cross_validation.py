@@ -109,7 +109,8 @@ def _pooled(folds: list[dict[str, Any]]) -> dict[str, Any]:
     pooled: dict[str, Any] = {}
     for name in [name for name in folds[0] if name != "nll_of" and all(name in f for f in folds)]:
         power = 2 if name == "rmse" else 1
-        pooled[name] = float(np.average([f[name] ** power for f in folds], weights=rows)) ** (
+        known = np.ma.masked_array(own := [f[name] ** power for f in folds], np.isnan(own))
+        pooled[name] = float(np.ma.filled(np.ma.average(known, weights=rows), np.nan)) ** (
             1 / power
         )
     if any(kinds := {fold.get("nll_of") for fold in folds}):

@@ -16,11 +16,12 @@ from matplotlib.figure import Figure
 from dubito.common.files import PathLike, replacing
 from dubito.common.notes import FlatteringScore
 from dubito.estimators.base import fitted_of
-from dubito.report.plots import accuracy, effects, sampling, style, survival
+from dubito.fitted.shapley import explain
+from dubito.report.plots import accuracy, effects, sampling, style, survival, thresholds, waterfall
 from dubito.report.review import Review
 from dubito.report.verdicts import number, provenance, verdicts
 
-_MOST_EFFECTS, _SHOWN_INPUTS = 6, 3
+_MOST_EFFECTS, _SHOWN_INPUTS, _WATERFALLS, _BACKGROUND = 6, 3, 2, 200
 
 
 class Picture(NamedTuple):
@@ -103,7 +104,19 @@ def _accuracy(review: Review, target: int) -> list[Picture]:
     )
     if review.classes:
         caption = "Confusion: rows on the diagonal were classed correctly."
-        return [_picture(partial(accuracy.draw_confusion, review), caption), calibration]
+        return [
+            _picture(partial(accuracy.draw_confusion, review), caption),
+            calibration,
+            _picture(
+                partial(thresholds.draw_thresholds, review, None),
+                "Precision is the share of the flagged rows that are of the class, and recall the "
+                "share of the class that is flagged. If a miss costs C false alarms, flag from "
+                "1 / (1 + C).",
+            ),
+            _picture(
+                partial(thresholds.draw_gains, review), "Gains: what a short list would find."
+            ),
+        ]
     if review.bounds.censored[target].any():
         caption = "Predicted curves with their bands, beside those that the rows themselves give."
         return [_picture(partial(survival.draw_survival, review, target), caption), calibration]
@@ -129,16 +142,49 @@ def _surprises(
             (seen_value,) = review.bounds.texts(target, np.array([row]))
         return [seen_value, mean, f"{low}\xa0to\xa0{high}"]
 
-    def cell(value: Any) -> str:
-        return "" if pd.isna(value) else f"{value:.6g}" if isinstance(value, float) else str(value)
+    chosen = review.surprising(target)
+    table = inputs.iloc[review.positions[chosen]]
+    # A class is explained by the one that was predicted instead.
+    about = (
+        review.held_out.mean[:, chosen].argmax(axis=0) if review.classes else [target] * len(chosen)
+    )
+    names_of, background = (
+        review.fitted.targets.outcomes,
+        inputs.iloc[review.positions[:: 1 + len(review.positions) // _BACKGROUND]],
+    )
+    told = {
+        k: explain(review.fitted, table, background, review.level, names_of[k])
+        for k in set(about if names else [])
+    }
 
+    def why(place: int) -> str:
+        steps = told[about[place]].mean.iloc[place] if told else pd.Series(dtype=float)
+        largest = steps[steps.abs().nlargest(_SHOWN_INPUTS).index]
+        return ", ".join(
+            f"{k}\xa0{'+' * (v > 0)}{number(v, largest.iloc[0])}" for k, v in largest.items() if v
+        )
+
+    pictures = [
+        _picture(
+            partial(waterfall.draw_waterfall, told[about[place]], place, table.iloc[place]),
+            f"Why row {review.positions[chosen[place]] + 1} got its prediction. The black bars are "
+            f"each step's {review.level * 100:g}% interval.",
+        )
+        for place in range(len(chosen[:_WATERFALLS]) if told else 0)
+    ]
     last = "chance of observed" if review.classes else f"{review.level * 100:g}% interval"
     rows = [
-        [position + 1, *outcome(row), *(cell(inputs[name].iloc[position]) for name in names)]
-        for row in review.surprising(target)
+        [
+            position + 1,
+            *outcome(row),
+            *(style.cell(inputs[name].iloc[position]) for name in names),
+            why(place),
+        ]
+        for place, row in enumerate(chosen)
         for position in [review.positions[row]]
     ]
     return {
-        "header": ["row", f"observed {review.targets[target]}", "predicted", last, *names],
+        "header": ["row", f"observed {review.targets[target]}", "predicted", last, *names, "why"],
+        "pictures": pictures,
         "rows": rows,
     }

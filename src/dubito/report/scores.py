@@ -1,5 +1,6 @@
 """How good a model's predictions are on rows whose targets are known."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Mask
+from dubito.fitted import deciding
 from dubito.fitted.fitted import Fitted, completed, predictive
 from dubito.fitted.pool import share_inside
 from dubito.report.survival import censored_scores
@@ -79,4 +81,38 @@ def class_scores(
         "log_loss": float(-mean(np.log(np.maximum(of_truth, _LEAST_PROBABILITY)))),
         "accuracy": float(mean(probabilities.argmax(axis=1) == codes)),
         "brier": float(brier / 2 if probabilities.shape[1] == 2 else brier),
+        **_ranking(probabilities, truth, weight),
     }
+
+
+def _ranking(probabilities: Floats, truth: Mask, weight: Floats | None) -> dict[str, float]:
+    """Of the second of two classes; of more, the mean over those that have rows."""
+    from sklearn import metrics  # slow to import
+
+    columns = np.flatnonzero(truth.any(axis=0) & ~truth.all(axis=0))[int(truth.shape[1] == 2) :]
+    return {
+        name: float(
+            np.mean(
+                [of(truth[:, k], probabilities[:, k], sample_weight=weight) for k in columns]
+                or np.nan
+            )
+        )
+        for name, of in (
+            ("auc", metrics.roc_auc_score),
+            ("average_precision", metrics.average_precision_score),
+        )
+    }
+
+
+def coverages(fitted: Fitted, X: Any, y: Any, levels: Sequence[float]) -> dict[str, float]:
+    """At each of several levels; for classes, that of their sets."""
+    if fitted.targets.classes is None:
+        return {f"coverage_{own:g}": score(fitted, X, y, own)["coverage"] for own in levels}
+    observed, found = fitted.observe(X, y, new_classes=True), {}
+    chances = fitted.predictive(observed.inputs).probabilities
+    for level in levels:
+        sets = deciding.sets(fitted.targets, chances, fitted.conformal_scores, level, False)
+        held = np.any(sets & (np.arange(chances.shape[1]) == observed.y.T), axis=1)
+        for name, own in (("coverage", held), ("set_size", sets.sum(axis=1))):
+            found[f"{name}_{level:g}"] = float(np.average(own, weights=observed.weight[0]))
+    return found

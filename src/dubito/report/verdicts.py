@@ -1,5 +1,6 @@
 """The report's opening: how accurate, whether the uncertainty holds, whether sampling worked."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from dubito.report.review import Review
 from dubito.report.survival import concordance
 
-_FEW_ROWS = 20
+_FEW_ROWS, _FEW_OF_A_CLASS = 20, 5
 
 
 class Verdict(NamedTuple):
@@ -18,7 +19,7 @@ class Verdict(NamedTuple):
 
 def verdicts(review: Review) -> list[Verdict]:
     if review.classes:
-        found = [_class_accuracy(review), _probabilities(review)]
+        found = [_class_accuracy(review), *_missed(review), _probabilities(review)]
     else:
         targets = np.flatnonzero(~np.isnan(review.y).all(axis=1))
         found = [check(review, int(t)) for t in targets for check in (_accuracy, _intervals)]
@@ -73,12 +74,14 @@ def _accuracy(review: Review, target: int) -> Verdict:
         float(np.nanstd(y)),
     )
     explained = 1 - (error / spread) ** 2 if spread else 0.0
-    detail = f"Always guessing the mean would miss by {number(spread)}."
+    typical = float(np.nanmedian(np.abs(review.held_out.mean[target] - y)))
+    detail = f"That is the median error. The RMSE is {number(error)}, and always guessing the mean "
+    detail += f"would give {number(spread)}."
     if explained > 0.02:
         detail += f" The model explains {min(explained, 0.999):.1%} of the variance."
     else:
         detail += " The model does no better, so these inputs tell little."
-    headline = f"Predictions of {review.targets[target]} typically miss by {number(error)} (RMSE)."
+    headline = f"Predictions of {review.targets[target]} typically miss by {number(typical)}."
     return Verdict(explained > 0.02, headline, detail)
 
 
@@ -119,6 +122,21 @@ def _class_accuracy(review: Review) -> Verdict:
         f"The model gets {review.targets[0]} right in {accuracy:.0%} of the rows.",
         f"Always guessing the commonest class would get {commonest:.0%}.",
     )
+
+
+def _missed(review: Review) -> Iterator[Verdict]:
+    """The class whose rows are most often taken for another, if that is most of them."""
+    y, chances = review.y[0].astype(int), review.held_out.mean
+    rows, missed = np.bincount(y), np.bincount(y, chances.argmax(axis=0) != y).astype(int)
+    worst = int(np.argmax(missed / np.maximum(rows, 1) * (rows >= _FEW_OF_A_CLASS)))
+    if rows[worst] >= _FEW_OF_A_CLASS and missed[worst] > rows[worst] / 2:
+        name = review.classes[worst]
+        yield Verdict(
+            False,
+            f"It misses {missed[worst]:,} of the {rows[worst]:,} rows of the class {name}.",
+            "The most probable class is seldom a rare one. If such a miss costs more than a false "
+            f"alarm, say how many times as much: dubito predict --cost {name}=10, or decide().",
+        )
 
 
 def _probabilities(review: Review) -> Verdict:

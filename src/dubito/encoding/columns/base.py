@@ -52,6 +52,17 @@ class Column(Spec, ABC):
         """Values at which to show the column's effect."""
         return pd.Series([], dtype=float)
 
+    def typical(self, count: int) -> pd.Series:
+        """So many values that are spread as the training rows' were, gaps included."""
+        gaps = round(count * self.missing / self.rows)
+        return self._spread((np.arange(count - gaps) + 0.5) / max(1, count - gaps)).reindex(
+            range(count)
+        )
+
+    def _spread(self, levels: Floats) -> pd.Series:
+        """Its quantiles."""
+        return pd.Series([], dtype=float)
+
     def widened(self, values: pd.Series) -> "Column":
         return self
 

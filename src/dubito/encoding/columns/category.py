@@ -18,6 +18,7 @@ from dubito.io.cells.labels import NEW_LABEL, NO_LABEL, match_labels, to_labels
 _MOST_ONE_HOT = 32
 _ONE_HOT_OF_MANY = 8
 _FOLDS = 5
+_MOST_IN_GRID = 100
 _MOST_UNCODED, _MOST_ENTRIES = 8, 10_000
 
 
@@ -70,7 +71,11 @@ class Category(Column):
         return np.hstack([held_out, features[:, len(self.effects) :]])
 
     def grid(self) -> pd.Series:
-        return pd.Series(sorted(self.levels[:12]), dtype=object)
+        return pd.Series(sorted(self.levels[:_MOST_IN_GRID]), dtype=object)
+
+    def _spread(self, levels: Floats) -> pd.Series:
+        codes = np.searchsorted(np.cumsum(self.counts) / sum(self.counts), levels)
+        return pd.Series(np.array(self.levels, object)[codes], dtype=object)
 
     def guesses(self) -> Floats:
         # A level's chance is its share of the rows, flattened so that rare levels are tried too.

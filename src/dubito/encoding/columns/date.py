@@ -65,6 +65,10 @@ class Date(Column):
         )
         return pd.Series(pd.to_datetime(days, unit="D"))
 
+    def _spread(self, levels: Floats) -> pd.Series:
+        days = self.center + self.scale * 3.4 * (levels - 0.5)
+        return pd.Series(pd.to_datetime(days if _DAY in self.periods else days.round(), unit="D"))
+
     def widened(self, values: pd.Series) -> Column:
         known = np.append(self._read(values), [self.low, self.high])
         return replace(self, low=float(np.nanmin(known)), high=float(np.nanmax(known)))

@@ -32,14 +32,17 @@ class Group(Category):
         return Encoded(self._features(self._codes(values)), *np.zeros((2, len(values)), bool))
 
     def seeds(self, values: pd.Series, features: Floats) -> Floats:
-        """For a new group's draws. They come from its label, or else from the row itself."""
+        """For a new group's draws. They come from its label, or else from the row itself.
+
+        Those of rows with no label are negative.
+        """
         labels = to_labels(values)
         hashes = pd.util.hash_array((self.name + labels.fillna("")).to_numpy(object))
         if (alone := labels.isna().to_numpy()).any():
             rows = pd.util.hash_pandas_object(pd.DataFrame(features[alone]), index=False)
             repeat = rows.groupby(rows).cumcount().to_numpy(np.uint64)
             hashes[alone] += pd.util.hash_array(rows.to_numpy() + repeat)
-        return (hashes >> 12).astype(float)
+        return (hashes >> 12) * np.where(alone, -1.0, 1.0)
 
     def widened(self, values: pd.Series) -> "Group":
         codes = self._codes(values)

@@ -79,6 +79,9 @@ class Number(Column):
         ends = (levels[0], levels[-1]) if len(levels) > 1 else (self.low, self.high)
         return pd.Series(np.unique(np.linspace(ends[0], ends[1], 30)))
 
+    def _spread(self, levels: Floats) -> pd.Series:
+        return pd.Series(np.array(self.quantiles)[(levels * len(self.quantiles)).astype(int)])
+
     def widened(self, values: pd.Series) -> Column:
         known = np.append(to_numbers(values, self.name), [self.low, self.high])
         return replace(self, low=float(np.nanmin(known)), high=float(np.nanmax(known)))

@@ -25,7 +25,7 @@ _LEAST_EXPOSURE = 1e-30  # stands for 0, which has no logarithm
 class Role(Ignored):
     role: str
     place: int = 0  # the target that it is for, if each has its own
-    typical: float = 1.0
+    usual: float = 1.0
     labels: tuple[str, ...] = ()  # of an event column, of which the first `events` mean an event
     events: int = 0
 
@@ -42,11 +42,14 @@ class Role(Ignored):
         if role == "upper" or not usable.any():
             return column
         typical = usable.mean() if role in NEEDED else np.median(usable)
-        return replace(column, typical=float(np.ceil(typical) if role == "trials" else typical))
+        return replace(column, usual=float(np.ceil(typical) if role == "trials" else typical))
 
     @property
     def optional(self) -> bool:
         return self.role not in NEEDED
+
+    def typical(self, count: int) -> pd.Series:
+        return pd.Series(np.full(count, self.usual))
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"kind": self.role}
@@ -67,9 +70,9 @@ class Role(Ignored):
                 f"The {self.role} column {self.name!r} has {name_rows(wrong, None, shown)}, but "
                 f"each row needs {rule}. Correct or remove those rows."
             )
-        found = np.where(needed, found, self.typical)
+        found = np.where(needed, found, self.usual)
         if self.role == "exposure":
-            return np.maximum(found / self.typical, _LEAST_EXPOSURE)
+            return np.maximum(found / self.usual, _LEAST_EXPOSURE)
         return found
 
     def _happened(self, values: pd.Series) -> Floats:

@@ -3,13 +3,15 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from pandas.api import types
 
+from dubito.encoding.schema import Schema
 from dubito.estimators.base import fitted_of
 from dubito.report.plots import style
 
-_MOST_COLUMNS = 15
+_MOST_COLUMNS, _MOST_LEVELS = 15, 12
 
 
 def relevance(model: Any, *, level: float = 0.9, ax: Axes | None = None) -> Axes:
@@ -21,7 +23,30 @@ def relevance(model: Any, *, level: float = 0.9, ax: Axes | None = None) -> Axes
     ax.barh(at, table["mean"], color=style.BLUE, alpha=0.55, height=0.65)
     ax.hlines(at, table["lower"], table["upper"], color="black", linewidth=1.2)
     style.name_ticks(ax, "y", table.index)
+    fitted = fitted_of(model)
+    if fitted.spread is not None and len(fitted.targets.names) == 1 and (sd := fitted.spread[0]):
+        top = ax.secondary_xaxis("top", functions=(lambda own: own * sd, lambda own: own / sd))
+        units = (
+            style.plain(fitted.targets.names[0])
+            if fitted.targets.classes is None
+            else "probability"
+        )
+        style.literal(top.set_xlabel(f"effect, in units of {units}"))
     return ax
+
+
+def _by_effect(table: pd.DataFrame, outcome: str, schema: Schema) -> tuple[pd.DataFrame, str]:
+    """The levels from the lowest effect up; of many, those at both ends."""
+    name, levels = (
+        table.columns.name,
+        table[table["outcome"] == outcome].sort_values("mean")["value"],
+    )
+    total = next(len(own.describe()["levels"]) for own in schema.used if own.name == name)
+    if len(levels) > _MOST_LEVELS:
+        half, among = _MOST_LEVELS // 2, f"the {len(levels)} commonest of " * (total > len(levels))
+        name = f"{style.plain(name, 16)}: lowest and highest {half} of {among}{total:,} levels"
+        levels = pd.concat([levels.iloc[:half], levels.iloc[-half:]])
+    return levels.to_frame().merge(table)[list(table)], name
 
 
 def partial_dependence(
@@ -42,11 +67,13 @@ def partial_dependence(
         outcomes, label = outcomes[1:], f"P({described.names[0]} = {outcomes[1]})"
     else:
         label = f"probability of each {described.names[0]}"
-    ax = style.axes(ax, table.columns.name, label)
     continuous = types.is_numeric_dtype(table["value"]) or types.is_datetime64_any_dtype(
         table["value"]
     )
-    lines = []
+    title = table.columns.name
+    if not continuous:
+        table, title = _by_effect(table, outcomes[-1], fitted_of(model).schema)
+    ax, lines = style.axes(ax, title, label), []
     for index, (outcome, colour) in enumerate(zip(outcomes, style.PALETTE, strict=False)):
         _, value, mean, lower, upper = (c for _, c in table[table["outcome"] == outcome].items())
         if continuous:

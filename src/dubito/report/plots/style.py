@@ -1,9 +1,13 @@
 """One look for all figures. It is set on each axes, and leaves Matplotlib's settings alone."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
+import pandas as pd
+from matplotlib import font_manager
 from matplotlib.axes import Axes
+from matplotlib.text import Text
 
 from dubito.common import checks
 
@@ -19,8 +23,7 @@ def axes(ax: Axes | None, x: str, y: str) -> Axes:
         from matplotlib import pyplot
 
         ax = pyplot.subplots(figsize=SIZE, layout="constrained")[1]
-    ax.set_xlabel(plain(x, 60), parse_math=False, usetex=False)
-    ax.set_ylabel(plain(y, 42), parse_math=False, usetex=False)
+    literal(ax.set_xlabel(plain(x, 72)), ax.set_ylabel(plain(y, 42)))
     ax.spines[["top", "right"]].set_visible(False)
     ax.set_axisbelow(True)
     ax.grid(color="#e6e6e6", linewidth=0.6)
@@ -40,20 +43,47 @@ def name_ticks(ax: Axes, side: str, names: Iterable[object]) -> None:
     turn: dict[str, Any] = (
         {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
     )
-    axis.set_ticks(range(len(labels)), labels, parse_math=False, usetex=False, **turn)
+    axis.set_ticks(range(len(labels)), labels, **turn)
+    literal(*axis.get_ticklabels())
 
 
-def legend(ax: Axes, handles: Iterable[Any], names: Iterable[object]) -> None:
+def legend(ax: Axes, handles: Iterable[Any], names: Iterable[object], **more: Any) -> None:
     box = ax.legend(
         list(handles),
         [plain(n, 30) for n in names],
         fontsize="small",
         framealpha=0.8,
         edgecolor="none",
+        **more,
     )
-    for text in box.get_texts():
-        text.set_parse_math(False)
-        text.set_usetex(False)
+    literal(*box.get_texts())
+
+
+def literal(*texts: Text) -> None:
+    """Users' words are no formulas. Letters that the font lacks get a font that has them."""
+    for text in texts:
+        text.set(parse_math=False, usetex=False)
+        letters = frozenset(map(ord, text.get_text()))
+        if not _has(font_manager.findfont(text.get_fontproperties()), letters):
+            text.get_fontproperties().set_file(_font_with(letters))
+
+
+@lru_cache(maxsize=256)
+def _font_with(letters: frozenset[int]) -> str | None:
+    """Matplotlib's own list of fonts is made once, and would miss any installed since."""
+    paths = sorted(font_manager.findSystemFonts(), key=lambda p: ("Regular" not in p, p))
+    return next((path for path in paths if _has(path, letters)), None)
+
+
+def _has(path: str, letters: frozenset[int]) -> bool:
+    try:
+        return all(map(font_manager.get_font(path).get_char_index, letters))
+    except (OSError, RuntimeError):  # no font that FreeType can draw
+        return False
+
+
+def cell(value: Any) -> str:
+    return "" if pd.isna(value) else f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
 def pick(names: Iterable[str], wanted: str | None) -> int:
