@@ -14,7 +14,7 @@ ACTIVATIONS = np.tanh, lambda h: np.maximum(h, 0.1 * h)
 X = np.vstack([TINY_X, TINY_NEW, TINY_X])
 Z = ((X - TINY_X.mean()) / TINY_X.std()).T
 Y = np.array([1.4, -0.2, 0.3, -0.6, 0.8, 0.5, 1.5, 0.0, 0.3, 1.0, -0.5])
-SEEN, UNSEEN = slice(6), slice(6, None)
+SEEN = slice(6)
 Y = np.append(Y, Y[SEEN] + 0.4)
 
 
@@ -57,7 +57,7 @@ def network(rng, activation, output=(1, 1), line=(0.2, 1), added=0.025):
 
 
 def regression(rng, activation):
-    """Each prior draw's mean, and its density at each row's target."""
+    """Each prior draw's mean, and its density and CDF at each row's target."""
     mean, side = network(rng, activation)
     sd, gain, floor, wide_odds, shoulder_odds = (
         rng.lognormal(np.log(median), spread, (DRAWS, 1))
@@ -65,12 +65,11 @@ def regression(rng, activation):
     )
     center, unit = Y[SEEN].mean(), Y[SEEN].std()
     mean, core = center + unit * mean, unit * sd * np.exp(np.clip(gain * side, -15, 15))
-    density = (
-        stats.norm.pdf(Y, mean, core)
-        + shoulder_odds * stats.norm.pdf(Y, mean, 2.5 * core)
-        + wide_odds * stats.norm.pdf(Y, mean, np.hypot(3 * core, unit * floor))
+    parts = (1, core), (shoulder_odds, 2.5 * core), (wide_odds, np.hypot(3 * core, unit * floor))
+    return mean, *(
+        sum(odds * of(Y, mean, sd) for odds, sd in parts) / (1 + shoulder_odds + wide_odds)
+        for of in (stats.norm.pdf, stats.norm.cdf)
     )
-    return mean, density / (1 + shoulder_odds + wide_odds)
 
 
 def classification(rng, activation):
@@ -81,10 +80,10 @@ def classification(rng, activation):
 def pooled(model):
     """The two members' draws, and weights under which each posterior counts for a half."""
     rng = np.random.default_rng(0)
-    means, densities = zip(*(model(rng, each) for each in ACTIVATIONS), strict=True)
+    means, densities, *rest = zip(*(model(rng, each) for each in ACTIVATIONS), strict=True)
     weights = [own[:, SEEN].prod(axis=1) / own[:, SEEN].prod(axis=1).sum() for own in densities]
     assert all(np.sum(own**2) < 1 / 1000 for own in weights)
-    return np.vstack(means), np.vstack(densities), np.concatenate(weights) / 2
+    return *map(np.vstack, (means, densities, *rest)), np.concatenate(weights) / 2
 
 
 def quartiles(values, weights=None):
@@ -94,7 +93,7 @@ def quartiles(values, weights=None):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_the_default_regression():
-    means, densities, weights = pooled(regression)
+    means, densities, cdfs, weights = pooled(regression)
     model = BNNRegressor(likelihood="heteroscedastic", chains=12, random_state=0)
     prior = model.prior_predictive(TINY_X, Y[SEEN], 40_000)
     assert stats.ks_2samp(prior.function_draws(), means[::10, SEEN]).statistic.max() < 0.015
@@ -106,9 +105,8 @@ def test_the_default_regression():
     expected = quartiles(means, weights)
     gaps = (quartiles(found.function_draws()) - expected) / (expected[-1] - expected[0])
     assert np.abs(gaps).max() < 0.06
-    # At a training row's own target, the oracle's weights would be far too uneven.
-    gaps = found.log_density(Y) - np.log(weights @ densities)
-    assert np.abs(gaps[UNSEEN]).max() < 0.08
+    # A mean of densities hangs on the few draws with hardly any noise; one of CDFs does not.
+    np.testing.assert_allclose(found.cdf(Y), weights @ cdfs, atol=0.015)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -75,7 +75,8 @@ def test_a_cluster_gives_the_same_draws_though_a_worker_is_killed(
     with joblib.parallel_config(backend="dask"):
         model = clone(regressor).fit(*houses)
     assert killed
-    assert len(sent) == len(set(sent)) >= 2
+    assert len(set(sent)) >= 2
+    assert len(sent) <= len(set(sent)) + 2  # a copy can be lost with the worker, on its way
     np.testing.assert_array_equal(model.predict(houses[0]), regressor.predict(houses[0]))
 
 

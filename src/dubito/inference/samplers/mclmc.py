@@ -16,14 +16,14 @@ from dubito.inference.samplers.isokinetic import Info, Point, transition
 from dubito.model.shapes import Position, Scalar
 
 _FIRST_STEP_SIZE = 0.02
-_AT_EASE = 8.0
+_AT_EASE, _SHRINKING, _GROWING = 1.3, 0.8, 1.025
 
 
 class State(NamedTuple):
     point: Point
     step_size: Scalar
     squared_gradient: Position  # a running mean
-    caution: Scalar  # halved by each transition that blows up; below 1, it shortens the step
+    caution: Scalar  # lowered by each transition that blows up; below 1, it shortens the step
 
     @property
     def position(self) -> Position:
@@ -64,9 +64,9 @@ class MCLMC(Sampler):
         point, info = transition(target.log_density, state.point, key, *settings, variance)
         state = state._replace(point=point)
         # A fixed step can meet a sharper region than it was tuned in, and would then never move.
-        # Shorter steps linger there, which is a bias, so they wait for four failures in a row.
-        caution = jnp.where(info.sound, jnp.minimum(_AT_EASE, 2 * state.caution), state.caution / 2)
-        frozen = state._replace(caution=jnp.maximum(caution, 1 / 64))
+        # Steps that followed the place would linger there, which is a bias, so they change slowly.
+        caution = state.caution * jnp.where(info.sound, _GROWING, _SHRINKING)
+        frozen = state._replace(caution=jnp.clip(caution, 1 / 64, _AT_EASE))
         return choose(progress < 1, _tuned(target, state, info, progress), frozen), ~info.sound
 
     def moved_to(self, target: Target, state: State, position: Position) -> State:
