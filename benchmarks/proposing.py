@@ -1,7 +1,7 @@
 """Regret after 40 trials: 10 at random, and then six batches of five. The trials have no noise.
 
-BoTorch has its defaults: a SingleTaskGP, and qLogNEI or, for two goals, qLogNEHVI. For two goals
-the regret is the hypervolume that is missing.
+BoTorch has its defaults: a SingleTaskGP, and qLogNEI or, for two goals, qLogNEHVI, maximised one
+point after another. For two goals the regret is the hypervolume that is missing.
 """
 
 import argparse
@@ -137,7 +137,7 @@ def by_botorch(problem: Problem, x: np.ndarray, seed: int) -> np.ndarray:
     }
     box = rows.new_tensor([[0] * problem.inputs, [1] * problem.inputs])
     more = rules if problem.is_mixture else {}
-    return optim.optimize_acqf(gain, box, BATCH, 10, 256, **more)[0].numpy()
+    return optim.optimize_acqf(gain, box, BATCH, 10, 256, sequential=True, **more)[0].numpy()
 
 
 def at_random(problem: Problem, x: np.ndarray, seed: int) -> np.ndarray:

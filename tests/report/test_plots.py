@@ -75,4 +75,4 @@ def test_letters_that_the_usual_font_lacks_get_another(monkeypatch):
     )
     ax = style.axes(None, "a \u2980 b", "")
     ax.figure.savefig(io.BytesIO())  # a missing letter would warn
-    assert "STIX" in ax.xaxis.label.get_fontproperties().get_file()
+    assert "STIXGeneral" in ax.xaxis.label.get_fontfamily()

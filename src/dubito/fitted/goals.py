@@ -14,6 +14,9 @@ from dubito.fitted.outcomes import outcome_index
 from dubito.model.distributions.base import Distribution
 
 _DIRECTIONS = 4  # for each draw, towards the Pareto front
+# Far from the data a few draws run wild, and would pull every pick to the space's corners. So the
+# draws are pulled towards their mean, and a gain counts by its square root.
+_BOLDNESS = 0.6
 _MARGIN = 0.25  # of the front's extent, by which its reference point lies behind it
 
 
@@ -68,6 +71,7 @@ class Goal:
         count = min(count, worth.shape[-1] - known)
         if self.learns:
             return _most_informative(worth[..., measured:], count, pending)
+        worth = worth.mean(axis=0) + _BOLDNESS * (worth - worth.mean(axis=0))
         scenarios = worth[:, 0] if worth.shape[1] == 1 else _towards_the_front(worth)
         return _best_together(scenarios[:, known:], count, scenarios[:, :known], bool(measured))
 
@@ -97,10 +101,10 @@ def _best_together(draws: Floats, count: int, known: Floats, any_measured: bool)
     free, mean = np.ones(draws.shape[1], bool), draws.mean(axis=0)
     best = known.max(axis=1, initial=-np.inf if any_measured else mean.max())
     while len(chosen) < count:
-        gain = np.maximum(draws - best[:, None], 0).mean(axis=0) * free
+        gain = np.sqrt(np.maximum(draws - best[:, None], 0)).mean(axis=0) * free
         if not gain.any():  # start over among the rest, from the best mean
             best[:] = mean[free].max()
-            gain = np.maximum(draws - best[:, None], 0).mean(axis=0) * free
+            gain = np.sqrt(np.maximum(draws - best[:, None], 0)).mean(axis=0) * free
         pick = int(np.lexsort((mean, gain, free))[-1])
         chosen.append(pick)
         free[pick], best = False, np.maximum(best, draws[:, pick])

@@ -67,7 +67,9 @@ def explain(fitted: Fitted, X: Any, background: Any, level: float, outcome: Any)
     count, rows = len(mixer.names), np.arange(len(others))
     is_exact = len(rows) * 2**count <= _MOST_EXACT
     each = 2**count if count <= _MOST_ENUMERATED else 2 * (count + 1)
-    few: Ints = rows if is_exact else _representative(others, max(_LEAST_STAND_INS, _SAMPLED // each))
+    few: Ints = (
+        rows if is_exact else _representative(others, max(_LEAST_STAND_INS, _SAMPLED // each))
+    )
     offset: Any = 0.0
     if not is_exact:
         for part in np.array_split(rows, math.ceil(len(rows) * count / _MOST_EXACT)):

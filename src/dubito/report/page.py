@@ -144,10 +144,7 @@ def _surprises(
 
     chosen = review.surprising(target)
     table = inputs.iloc[review.positions[chosen]]
-    # A class is explained by the one that was predicted instead.
-    about = (
-        review.held_out.mean[:, chosen].argmax(axis=0) if review.classes else [target] * len(chosen)
-    )
+    about = review.y[0, chosen].astype(int) if review.classes else [target] * len(chosen)
     names_of, background = (
         review.fitted.targets.outcomes,
         inputs.iloc[review.positions[:: 1 + len(review.positions) // _BACKGROUND]],

@@ -65,14 +65,17 @@ def literal(*texts: Text) -> None:
         text.set(parse_math=False, usetex=False)
         letters = frozenset(map(ord, text.get_text()))
         if not _has(font_manager.findfont(text.get_fontproperties()), letters):
-            text.get_fontproperties().set_file(_font_with(letters))
+            text.set_fontfamily([*text.get_fontfamily(), *_font_with(letters)])
 
 
 @lru_cache(maxsize=256)
-def _font_with(letters: frozenset[int]) -> str | None:
+def _font_with(letters: frozenset[int]) -> list[str]:
     """Matplotlib's own list of fonts is made once, and would miss any installed since."""
     paths = sorted(font_manager.findSystemFonts(), key=lambda p: ("Regular" not in p, p))
-    return next((path for path in paths if _has(path, letters)), None)
+    for path in (path for path in paths if _has(path, letters)):
+        font_manager.fontManager.addfont(path)
+        return [font_manager.get_font(path).family_name]
+    return []
 
 
 def _has(path: str, letters: frozenset[int]) -> bool:
