@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint docs
+.PHONY: demo test test-slow test-bounds lint docs
 
 demo: .venv/.installed
 	$(BIN)/dubito demo
@@ -12,6 +12,16 @@ test: .venv/.installed-dev
 
 test-slow: .venv/.installed-dev
 	$(BIN)/pytest -q -n 2 -m slow
+
+# The tests on the lowest declared versions, and on Python 3.13 with the newest. It needs uv.
+NEWEST ?= 3.13
+test-bounds:
+	uv venv --quiet --clear --python $(PYTHON) build/lowest
+	uv pip install --quiet --python build/lowest --resolution lowest-direct --only-binary :all: --editable '.[dev]'
+	build/lowest/bin/pytest -q -n 2 --dist loadfile
+	uv venv --quiet --clear --python $(NEWEST) build/newest
+	uv pip install --quiet --python build/newest --editable '.[dev]'
+	build/newest/bin/pytest -q -n 2 --dist loadfile
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

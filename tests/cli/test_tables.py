@@ -1,9 +1,16 @@
+import datetime
 import io
 import json
 from pathlib import Path
 
+import openpyxl
 import pandas as pd
+import pyarrow.parquet
 import pytest
+from table_files import workbook
+
+from dubito.io.files.formats import read_raw
+from dubito.io.options import ReadOptions
 
 MESSY = (
     "Sales\n\nId;Amount;Code;Day\n1;1.200,50 €;007;31.01.2024\n2;;011;02.03.2024\n3;3,50 €;012;\n"
@@ -78,3 +85,55 @@ def test_decimal_commas_are_repeated_as_points(dubito):
         "predict price.dubito -", input="area;age;zone;cost\n50,5;1;east;1.234\n60;2,5;east;7\n"
     )
     assert printed.stdout.splitlines()[1].startswith("50.5,1,east,1234,")
+
+
+LONG, SMALL = 2**62 + 1, 1.2345678901234e-13
+ROW = {"area": 50, "age": 1.5, "zone": "east"}
+
+
+@pytest.mark.parametrize("given", ["csv", "parquet", "jsonl"])
+@pytest.mark.parametrize("wanted", ["csv", "parquet", "jsonl", "json", "xlsx"])
+def test_the_input_is_echoed_exactly(dubito, given, wanted):
+    frame = pd.DataFrame([ROW, ROW]).assign(id=pd.array([LONG, None], "Int64"), dose=SMALL)
+    frame.to_csv("in.csv", index=False)
+    pyarrow.parquet.write_table(pyarrow.table(frame.to_dict("list")), "in.parquet")
+    Path("in.jsonl").write_text("\n".join(map(json.dumps, frame.to_dict("records"))))
+    dubito(f"predict price.dubito in.{given} -o out.{wanted}")
+    cells = read_raw(Path(f"out.{wanted}"), ReadOptions()).cells
+    assert int(cells["id"].iloc[0]) == LONG
+    assert float(cells["dose"].iloc[1]) == SMALL
+
+
+def test_a_workbook_keeps_its_cells(dubito):
+    kept = ["007", 1.234, datetime.datetime(2024, 1, 31, 12), True, datetime.time(6, 30), 1.2e19]
+    Path("in.xlsx").write_bytes(workbook([[*ROW, *"abcdef"], *[[*ROW.values(), *kept]] * 2]))
+    dubito("predict price.dubito in.xlsx -o out.xlsx")
+    assert [cell.value for cell in openpyxl.load_workbook("out.xlsx").active[2]][3:9] == kept
+
+
+def test_another_unit_is_refused(dubito):
+    frame = pd.read_csv("houses.csv").drop(columns="band").dropna()
+    frame.assign(area=frame["area"].map("{:.1f} m²".format)).to_csv("units.csv", index=False)
+    dubito("fit units.csv --target price --effort quick -o units.dubito")
+    line = "predict units.dubito - --only-predictions"
+    plain, alike = (dubito(line, input=f"area,age,zone\n{a},1,east\n") for a in ("50", "50 m2"))
+    assert plain.stdout == alike.stdout
+    for rows in ("540 ft2,1,east", "(ft2),(years),\n540,1,east\n600,2,east"):
+        refused = dubito(line, code=2, input=f"area,age,zone\n{rows}\n")
+        assert "is in 'ft2', and the model learned it in 'm2'" in refused.stderr
+
+
+def test_control_characters_do_not_reach_the_terminal(dubito):
+    text = "\x1b[2Jname,n\n" + "\x1b]0;title\x07a,1\nb,2\n" * 3
+    for line, code in (("inspect -", 0), ("fit - --target other", 2)):
+        shown = dubito(line, code, input=text).output
+        assert "name" in shown
+        assert not {"\x1b", "\x07"} & set(shown)
+
+
+def test_cv_by_time_does_not_warn_of_its_own_column(dubito):
+    frame = pd.read_csv("houses.csv")[["area", "price"]]
+    frame.assign(day=pd.date_range("2020-01-01", periods=160)).to_csv("days.csv", index=False)
+    said = dubito("cv days.csv --target price --time day --folds 2 --effort quick").stderr
+    assert "2 of 2 done" in said
+    assert "'day'" not in said

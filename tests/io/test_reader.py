@@ -2,50 +2,25 @@ import datetime
 import gzip
 import io
 import json
-import warnings
 import zipfile
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-
-from dubito import read_table
+from table_files import column, quietly, read, workbook
 
 CLEAN = "name,size,day\nAsh,1.5,2024-01-31\nÉlm,2.25,2024-02-01\nAsh,1200.5,2024-03-05\n"
-
-
-def read(content, **options):
-    return read_table(
-        io.BytesIO(content.encode() if isinstance(content, str) else content), **options
-    )
-
-
-def quietly(content, **options):
-    with warnings.catch_warnings(action="ignore"):
-        return read(content, **options)
-
-
-def column(cells, sep="\t", **options):
-    rows = [f"{cell}{sep}{index}" for index, cell in enumerate(cells)]
-    return read("\n".join([f"value{sep}other", *rows]), **options)["value"]
-
-
-def workbook(*sheets):
-    book, content = openpyxl.Workbook(), io.BytesIO()
-    book.remove(book.active)
-    for index, rows in enumerate(sheets):
-        sheet = book.create_sheet(f"Sheet {index + 1}")
-        for row in rows:
-            sheet.append(row)
-    book.save(content)
-    return content.getvalue()
 
 
 def in_other_formats():
     frame = pd.read_csv(io.StringIO(CLEAN), parse_dates=["day"])
     yield frame.to_parquet()
     yield "\n".join(map(json.dumps, pd.read_csv(io.StringIO(CLEAN)).to_dict("records")))
+    for layout in ("columns", "records", "index", "split", "table"):
+        yield pd.read_csv(io.StringIO(CLEAN)).to_json(
+            orient=layout, **({"index": False} if layout == "table" else {})
+        )
     yield workbook([["Trees"], [], list(frame), *frame.astype(object).to_numpy().tolist()])
 
 
@@ -159,7 +134,6 @@ def test_strays_and_detection_limits_are_reported_by_row():
         ["1st", "2nd", "3rd"],
         ["M", "F", "F"],
         ["Yes", "No", "Unknown"],
-        [*"0120120120120120", "3+", "3+", "3+"],
         ["12345678901234567891", "12345678901234567892"],
     ],
 )
@@ -249,6 +223,7 @@ def swollen_archive():
         (lambda: "a,b\n" + "1,x\n" * 400 + "1," + "x" * 200_000 + "\n", "100,000"),
         (lambda: ("1," * 10_001 + "1\n") * 2, "Too many columns"),
         (lambda: gzip.compress(b"0" * 110_000_000), "unpacks to more"),
+        (lambda: "<html><body><table><tr><td>1</td></tr></table>", "web page"),
         (swollen_archive, "unpacks to more"),
         (far_cell, "Too many cells"),
     ],

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from dubito import read_table
 
+HEADER = ["amount", "word", "day", "code"]
 WORDS = ["oak", "Élan vital", "a, b", "x;y", 'say "hi"', "None", "größer", "either|or"]
 ROWS = st.lists(
     st.tuples(
@@ -31,23 +32,38 @@ FIRST = (1234.5, "oak", datetime.date(2020, 1, 31), "0001")
     rows=ROWS,
     sep=st.sampled_from(",;\t|"),
     marks=st.sampled_from([("", "."), (",", "."), ("", ","), (".", ","), (" ", ",")]),
-    money=st.sampled_from(["{}", "${}", "{} €", "{}%", " {} "]),
-    dates=st.sampled_from(["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d %b %Y"]),
+    money=st.sampled_from(["{}", "${}", "{} €", "{}%", " {} ", "{} kg", "{} m²", "CHF {}", "{}*"]),
+    dates=st.sampled_from(
+        [
+            "%Y-%m-%d",
+            "%d/%m/%Y",
+            "%m/%d/%Y",
+            "%d.%m.%Y",
+            "%d %b %Y",
+            "%Y-%m-%d 00:00 UTC",
+        ]
+    ),
     gap=st.sampled_from(["", "NA", "n/a", "?", "NULL"]),
     ending=st.sampled_from(["\n", "\r\n", "\r"]),
     quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
     title=st.sampled_from([[], [["Report"], []], [["Report", "", "", ""]]]),
+    inside=st.sampled_from([[], [HEADER], [["# a remark"]], [[], ["Second part"], HEADER]]),
+    footer=st.sampled_from([[], [[], ["Source: a survey"]], [["* provisional"]]]),
     encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
 )
-def test_round_trip(rows, sep, marks, money, dates, gap, ending, quoting, title, encoding):
+def test_round_trip(
+    rows, sep, marks, money, dates, gap, ending, quoting, title, inside, footer, encoding
+):
     rows = [FIRST, *rows]
     translation = str.maketrans({",": marks[0], ".": marks[1]})
     text = io.StringIO()
     writer = csv.writer(text, delimiter=sep, lineterminator=ending, quoting=quoting)
-    writer.writerows([*title, ["amount", "word", "day", "code"]])
-    for amount, word, day, code in rows:
+    writer.writerows([*title, HEADER])
+    for index, (amount, word, day, code) in enumerate(rows):
+        writer.writerows(inside * (index == 2))
         number = gap if amount is None else money.format(f"{amount:,.2f}".translate(translation))
         writer.writerow([number, word, day.strftime(dates) if day else gap, code])
+    writer.writerows(footer)
 
     with warnings.catch_warnings(action="ignore"):
         frame = read_table(io.BytesIO(text.getvalue().encode(encoding)))

@@ -69,5 +69,5 @@ def _content(column: dict[str, Any]) -> str:
         levels = column["levels"]
         return f"{checks.counted(len(levels), 'level')}: {checks.listing(levels, 4)}"
     if "mean" in column:
-        return "{min:.6g} to {max:.6g}, mean {mean:.6g}".format(**column)
+        return "{min:.6g} to {max:.6g}, mean {mean:.6g} ".format(**column) + column.get("unit", "")
     return "{min} to {max}".format(**column) if "min" in column else column["reason"]

@@ -113,7 +113,13 @@ def cv(
     say(f"Fitting {folds} folds.")
     with on_cluster(settings.scheduler):
         scores = cross_validation.cross_validate(
-            estimator, inputs, y, splits, share, lambda done: say(f"{done} of {folds} done.")
+            estimator,
+            inputs,
+            y,
+            splits,
+            share,
+            lambda done: say(f"{done} of {folds} done."),
+            time and table.find([time])[0],
         )
     if json:
         print_json({"rows": scores["dubito"]["rows"], "folds": folds, **scores})

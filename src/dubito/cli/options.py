@@ -101,6 +101,9 @@ class Reading:
     missing: Annotated[
         list[str] | None, Option(metavar="TEXT", help="Text that means missing. May be repeated.")
     ] = None
+    all_rows: Annotated[
+        bool, Option("--all-rows", help="Keep rows that look like totals or remarks.")
+    ] = False
     number: Annotated[list[str] | None, _columns("numbers")] = None
     category: Annotated[list[str] | None, _columns("categories")] = None
     date: Annotated[list[str] | None, _columns("dates")] = None

@@ -11,10 +11,11 @@ import pandas as pd
 from dubito.cli.options import Reading
 from dubito.common import checks
 from dubito.encoding.columns.date import Date
+from dubito.encoding.columns.number import Number
 from dubito.encoding.columns.role import Role
+from dubito.io.cells.interpret import UNIT
 from dubito.io.cells.text import Distinct
-from dubito.io.files.formats import read_raw
-from dubito.io.files.pieces import read_pieces
+from dubito.io.files import formats
 from dubito.io.files.raw import RawTable
 from dubito.io.frames import find_columns, match_columns
 from dubito.io.options import KINDS, ReadOptions
@@ -42,7 +43,7 @@ class Table:
     def __init__(self, source: Path | RawTable, reading: Reading) -> None:
         kinds = {name: kind for kind in KINDS for name in getattr(reading, kind) or []}
         self.options = _options(reading)
-        self.raw = read_raw(source, self.options) if isinstance(source, Path) else source
+        self.raw = formats.read_raw(source, self.options) if isinstance(source, Path) else source
         self.kinds = dict(zip(self.find(kinds), kinds.values(), strict=True))
 
     @classmethod
@@ -50,7 +51,9 @@ class Table:
         """The file a piece at a time, so that it need not fit in memory."""
         return (
             cls(raw, reading)
-            for raw in read_pieces(path, replace(_options(reading), keep_empty_records=True))
+            for raw in formats.read_pieces(
+                path, replace(_options(reading), keep_empty_records=True), formats.PIECE_BYTES
+            )
         )
 
     def find(self, names: Iterable[str]) -> list[str]:
@@ -112,8 +115,11 @@ class Table:
             name: role_kind(column.role) if isinstance(column, Role) else column.kind
             for name, column in found.items()
         }
-        orders = {name: column.order for name, column in found.items() if isinstance(column, Date)}
+        orders = {name: c.conventions for name, c in found.items() if isinstance(c, Date)}
         frame = typed(self.raw, replace(self.options, column_kinds=kinds), list(found), orders)
+        for name, column in found.items():
+            if isinstance(column, Number):
+                column.check_unit(frame.attrs.get(UNIT, {}).get(name), refuse=True)
         frame = frame.set_axis([column.name for column in found.values()], axis=1)
         absent = [own for own in schema.roles if own.name not in frame]
         return frame.reindex(columns=[own.name for own in schema.columns if own not in absent])

@@ -13,11 +13,11 @@ from typing import Any
 import typer
 
 from dubito.cli import compiled
-from dubito.common.notes import Note
+from dubito.common.notes import Note, printable
 
 
 def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    print(printable(message), file=sys.stderr, flush=True)
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:

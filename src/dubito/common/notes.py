@@ -1,5 +1,6 @@
 """Tell the user something. Python shows these as warnings; the command prints them plainly."""
 
+import re
 import sys
 import warnings
 from pathlib import Path
@@ -43,3 +44,10 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
 
 def note(message: str) -> None:
     warn(message, Note)
+
+
+def printable(text: str) -> str:
+    """Control characters in a user's text must not reach a terminal."""
+    return re.sub(
+        r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e]", lambda found: ascii(found[0])[1:-1], text
+    )

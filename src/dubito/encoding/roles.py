@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from dubito.io.cells.interpret import to_numbers
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Mask
 from dubito.encoding.bounds import Bounds, refuse
 from dubito.encoding.columns.role import Role
+from dubito.io.cells.interpret import to_numbers
 from dubito.io.frames import find_columns, match_columns
 
 FOR_CLASSES = ("group", "weight")

@@ -25,7 +25,7 @@ from dubito.encoding.inputs import SEEDS, Gap, Inputs
 from dubito.encoding.relations import Relations
 from dubito.encoding.roles import read_roles
 from dubito.io import limits
-from dubito.io.cells.interpret import DATE_ORDER, interpret, to_numbers
+from dubito.io.cells.interpret import DATE_ORDER, UNIT, attribute, interpret, to_numbers
 from dubito.io.cells.text import Conventions
 from dubito.io.frames import as_frame, find_columns, match_columns
 
@@ -70,7 +70,9 @@ class Schema:
                     encoded[name] = columns[name].encode(raw)
                 continue
             typed[name] = values = interpret(raw, name, Conventions(), kinds.get(name))
-            order = values.attrs.get(DATE_ORDER) or frame.attrs.get(DATE_ORDER)
+            order, unit = (
+                attribute(values, k, name) or attribute(raw, k, name) for k in (DATE_ORDER, UNIT)
+            )
             columns[name] = column = fit_column(
                 name,
                 values,
@@ -79,8 +81,10 @@ class Schema:
                 screen=name not in kinds and frame.shape[1] > 1 + len(roles),
                 standardize=standardize,
                 enrich=enrich,
-                date_order=order.get(name) if isinstance(order, dict) else order,
+                date_order=order,
             )
+            if unit and isinstance(column, Number):
+                columns[name] = column = replace(column, unit=unit)
             if not isinstance(column, Ignored):
                 encoded[name] = column.encode(values)
         schema = cls(tuple(columns.values()), named, relations=Relations.of(_numbers(encoded)))

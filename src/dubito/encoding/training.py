@@ -21,6 +21,7 @@ from dubito.encoding.roles import Measured, cast, measure
 from dubito.encoding.schema import Schema, join
 from dubito.encoding.targets import Targets
 from dubito.encoding.whitening import find_whitening
+from dubito.io.cells.codes import warn_of_codes
 from dubito.io.frames import as_frame
 
 
@@ -75,6 +76,11 @@ class Training(NamedTuple):
         weights.check_length(len(whole), bounds.low)
         roles = cast(whole, how.roles, len(targets.names))
         measured = measure(list(filter(None, roles.values())), whole, targets.names, bounds)
+        for name, values in (
+            *whole.select_dtypes("number").items(),
+            *zip(targets.names, measured.y, strict=True),
+        ):
+            warn_of_codes(name, pd.Series(values).to_numpy(float, na_value=np.nan))
         if check:
             check(targets, measured)
         y = given = measured.y

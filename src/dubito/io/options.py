@@ -18,6 +18,7 @@ class ReadOptions:
     date_order: str | None = None
     missing: Sequence[str] = ()
     column_kinds: Mapping[str, str] = field(default_factory=dict)
+    all_rows: bool = False  # whether totals and remarks below the header stay
     keep_limits: Sequence[str] = ()  # columns in which <0.12 stays text
     keep_empty_records: bool = False  # rows of bare separators, between other rows
 

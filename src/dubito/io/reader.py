@@ -12,7 +12,8 @@ from pandas.api import types
 
 from dubito.common import checks, notes
 from dubito.io.cells import numbers
-from dubito.io.cells.interpret import DATE_ORDER, interpret
+from dubito.io.cells.codes import blanked, warn_of_codes
+from dubito.io.cells.interpret import DATE_ORDER, UNIT, interpret
 from dubito.io.cells.text import MISSING, Conventions, Distinct
 from dubito.io.files.formats import read_raw
 from dubito.io.files.raw import RawTable
@@ -36,6 +37,7 @@ def read_table(
     date_order: str | None = None,
     missing: Sequence[str] = (),
     column_kinds: Mapping[str, str] | None = None,
+    all_rows: bool = False,
 ) -> pd.DataFrame:
     """Read CSV, TSV, xlsx, Parquet or JSON Lines as the commands do, gzipped or not.
 
@@ -51,10 +53,13 @@ def read_table(
     date_order : "dmy", "mdy" or "ymd"
     missing : further texts that mean a missing value, such as "-999"
     column_kinds : maps a column's name to "number", "category" or "date"
+    all_rows : keep the rows below the header that look like totals or remarks
     """
     missing = [missing] if isinstance(missing, str) else missing
     kinds = column_kinds or {}
-    options = ReadOptions(sep, decimal, encoding, header_row, sheet, date_order, missing, kinds)
+    options = ReadOptions(
+        sep, decimal, encoding, header_row, sheet, date_order, missing, kinds, all_rows
+    )
     return typed(read_raw(path, options), options)
 
 
@@ -62,26 +67,35 @@ def typed(
     table: RawTable,
     options: ReadOptions,
     columns: Sequence[str] | None = None,
-    date_orders: Mapping[str, str | None] | None = None,
+    trained: Mapping[str, Conventions] = {},
 ) -> pd.DataFrame:
-    """Convert the given columns, or all. `date_orders` are those that a model was trained with."""
+    """Convert the given columns, or all. `trained` is what a model knows of its dates."""
     cells, given = table.cells, options.column_kinds
     kinds = dict(zip(find_columns(cells.columns, given), given.values(), strict=True))
     conventions = _conventions(table, options)
     names = list(cells.columns if columns is None else columns)
 
     def convert(name: str) -> pd.Series:
-        own = replace(conventions, likely_date_order=(date_orders or {}).get(name))
-        own = replace(own, keep_limits=name in options.keep_limits)
-        return interpret(_blanked(cells[name], options.missing), name, own, kinds.get(name))
+        known = trained.get(name, conventions)
+        own = replace(
+            conventions,
+            likely_date_order=known.likely_date_order,
+            likely_year=known.likely_year,
+            keep_limits=name in options.keep_limits,
+        )
+        found = interpret(blanked(cells[name], options.missing, own), name, own, kinds.get(name))
+        if found.dtype.kind in "if":
+            warn_of_codes(name, found.to_numpy(float))
+        return found
 
     with ThreadPoolExecutor(min(4, pa.cpu_count())) as pool:
         apply = pool.map if len(cells) > _MANY_ROWS else map
         result = dict(zip(names, apply(convert, names), strict=True))
     frame = pd.DataFrame(result, pd.RangeIndex(len(cells)), copy=False)
-    orders = {name: values.attrs.get(DATE_ORDER) for name, values in result.items()}
-    if any(orders.values()):
-        frame.attrs[DATE_ORDER] = {name: order for name, order in orders.items() if order}
+    for key, stated in ((DATE_ORDER, {}), (UNIT, table.units)):
+        each = {name: values.attrs.get(key) or stated.get(name) for name, values in result.items()}
+        if any(each.values()):
+            frame.attrs[key] = {name: own for name, own in each.items() if own}
     _warn_of_infinities(frame)
     _note_serial_dates(frame.drop(columns=list(kinds), errors="ignore"))
     return frame
@@ -89,8 +103,10 @@ def typed(
 
 def as_written(table: RawTable, options: ReadOptions) -> pd.DataFrame:
     """The file's own cells, but for decimal commas, which would be misread in a plain CSV."""
+    if table.stored is not None:
+        return table.stored
     conventions = _conventions(table, options)
-    if (conventions.decimal or conventions.likely_decimal) != ",":
+    if table.sep is None or (conventions.decimal or conventions.likely_decimal) != ",":
         return table.cells
     cells = table.cells.copy()
     for name in filter(lambda name: types.is_string_dtype(cells[name]), cells):
@@ -103,15 +119,6 @@ def as_written(table: RawTable, options: ReadOptions) -> pd.DataFrame:
                 (marked & ~reading.strays)[column.codes], plain[column.codes]
             )
     return cells
-
-
-def _blanked(values: pd.Series, missing: Sequence[str]) -> pd.Series:
-    if not missing:
-        return values
-    cells, texts = Distinct(values), list(map(str, missing))
-    as_numbers = pd.to_numeric(cells.texts, errors="coerce").to_numpy(float, na_value=np.nan)
-    named = np.isin(as_numbers, pd.to_numeric(pd.Series(texts), errors="coerce"))
-    return values.mask((named | cells.texts.isin(texts).to_numpy())[cells.codes])
 
 
 def _conventions(table: RawTable, options: ReadOptions) -> Conventions:

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -33,13 +34,12 @@ def rows_with_a_target(estimator: BaseBNN, inputs: pd.DataFrame, y: pd.Series) -
 
 
 def random_folds(y: pd.Series, count: int, stratify: bool, seed: int) -> Folds:
-    """Rows are dealt to the folds in turn; class by class, if stratified."""
     _check_enough(len(y) // 2, count, "pairs of rows")
-    order = np.random.default_rng(seed).permutation(len(y))
-    if stratify:
-        order = order[np.argsort(pd.factorize(y)[0][order], kind="stable")]
-    fold = np.argsort(order) % count
-    return list(model_selection.PredefinedSplit(fold).split())
+    codes = pd.factorize(y)[0]
+    stratify = stratify and np.bincount(codes).max() >= count
+    kind = model_selection.StratifiedKFold if stratify else model_selection.KFold
+    with warnings.catch_warnings(action="ignore"):  # of a class with fewer rows than folds
+        return list(kind(count, shuffle=True, random_state=seed).split(codes, codes))
 
 
 def group_folds(groups: pd.Series, count: int, seed: int) -> Folds:
@@ -71,11 +71,12 @@ def cross_validate(
     folds: Folds,
     level: float,
     announce: Callable[[int], None],
+    time: str | None = None,
 ) -> dict[str, dict[str, Any]]:
-    """Each model's scores, pooled over all scored rows."""
+    """Each model's scores, pooled over all scored rows. `time` is the column that cut the folds."""
     on_cluster = dask_client() is not None
     estimator = clone(estimator).set_params(n_jobs=1) if on_cluster else estimator
-    tasks = (delayed(_score_fold)(estimator, inputs, y, *fold, level) for fold in folds)
+    tasks = (delayed(_score_fold)(estimator, inputs, y, *fold, level, time) for fold in folds)
     results = []
     for scores, said in Parallel(-1 if on_cluster else 1, return_as="generator")(tasks):
         results.append(scores)
@@ -89,7 +90,13 @@ def cross_validate(
 
 
 def _score_fold(
-    estimator: Any, inputs: pd.DataFrame, y: pd.Series, train: Ints, test: Ints, level: float
+    estimator: Any,
+    inputs: pd.DataFrame,
+    y: pd.Series,
+    train: Ints,
+    test: Ints,
+    level: float,
+    time: str | None,
 ) -> tuple[dict[str, dict[str, Any]], list[tuple[str, type[Warning]]]]:
     """Warnings are returned, since a worker's own would not reach the user."""
     split = inputs.iloc[train], y.iloc[train], inputs.iloc[test], y.iloc[test]
@@ -97,7 +104,11 @@ def _score_fold(
         # Cutting the table into folds makes these, and the user can do nothing about them.
         warnings.filterwarnings("ignore", category=notes.UnseenCategory)
         warnings.filterwarnings("ignore", category=notes.Coding)
-        scores = {"dubito": score(fitted_of(clone(estimator).fit(*split[:2])), *split[2:], level)}
+        fitted = fitted_of(clone(estimator).fit(*split[:2]))
+        # Later rows lie beyond the earlier times by design, which is no cause for a warning.
+        columns = (c.widened(inputs[time]) if c.name == time else c for c in fitted.schema.columns)
+        fitted = replace(fitted, schema=replace(fitted.schema, columns=tuple(columns)))
+        scores = {"dubito": score(fitted, *split[2:], level)}
         if "concordance" not in scores["dubito"]:
             scores["linear"] = linear_scores(estimator, *split, level=level)
             scores["trees"] = tree_scores(estimator, *split, level=level)

@@ -42,10 +42,12 @@ class Date(Column):
         scale = (upper - lower) / 3.1 or 1.0
         return cls(name, len(days), missing, center, scale, low, high, periods, order)
 
+    @property
+    def conventions(self) -> Conventions:
+        return Conventions(likely_date_order=self.order, likely_year=1970 + self.center / _YEAR)
+
     def _read(self, values: pd.Series) -> Floats:
-        return _days(
-            interpret(values, self.name, Conventions(likely_date_order=self.order), "date")
-        )
+        return _days(interpret(values, self.name, self.conventions, "date"))
 
     def encode(self, values: pd.Series) -> Encoded:
         days = self._read(values)

@@ -9,10 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dubito.common import notes
 from dubito.common.arrays import Floats
 from dubito.encoding.columns.base import Column, Encoded, guess_levels, warn_if_far
 from dubito.encoding.columns.offsets import Offsets, look_up
-from dubito.io.cells.interpret import to_numbers
+from dubito.io.cells.interpret import UNIT, attribute, interpret, to_numbers
+from dubito.io.cells.suffixes import spelled_alike
+from dubito.io.cells.text import Conventions
 
 _FENCE = 4.0  # spans of the central 90% of the distinct values
 _SKEWED = 1.25
@@ -34,6 +37,7 @@ class Number(Column):
     # The second feature, (asinh((z - origin) / width) - mean) / sd, as those four numbers.
     bend: tuple[float, float, float, float] | None = None
     offsets: Offsets | None = None  # the last feature, in some files of format 1
+    unit: str | None = None  # as the cells, or a row under the header, had it
 
     @classmethod
     def fit(
@@ -61,10 +65,25 @@ class Number(Column):
         return column
 
     def encode(self, values: pd.Series) -> Encoded:
-        numbers = to_numbers(values, self.name)
+        typed = interpret(values, self.name, Conventions(), "number")
+        # A frame's own record of a unit can outlive a conversion, so it gives only a warning.
+        self.check_unit(
+            attribute(typed, UNIT, self.name), refuse=isinstance(typed.attrs.get(UNIT), str)
+        )
+        numbers = to_numbers(typed, self.name)
         warn_if_far(self.name, numbers, self.low, self.high, self._margins())
         encoded = self._with_indicator(self._features(numbers), np.isnan(numbers))
         return encoded._replace(numbers=numbers)
+
+    def check_unit(self, unit: str | None, refuse: bool) -> None:
+        if unit and self.unit and spelled_alike(unit) != spelled_alike(self.unit):
+            message = (
+                f"Column {self.name!r} is in {unit!r}, and the model learned it in {self.unit!r}. "
+            )
+            message += "Convert the values, and write that unit or none."
+            if refuse:
+                raise ValueError(message)
+            notes.warn(message)
 
     def _margins(self) -> Floats:
         """From 1 sd at a sharp end to 3 at a long tail, where new rows pass the old ones often."""
@@ -90,7 +109,8 @@ class Number(Column):
         return self._features(np.array(self.quantiles))
 
     def describe(self) -> dict[str, Any]:
-        return super().describe() | {"mean": self.mean, "min": self.low, "max": self.high}
+        unit = {"unit": self.unit} if self.unit else {}
+        return super().describe() | {"mean": self.mean, "min": self.low, "max": self.high} | unit
 
     def _features(self, numbers: Floats) -> Floats:
         z = (numbers - self.center) / self.scale

@@ -1,6 +1,8 @@
 """Dates and times. The order of day and month is read off the column, or asked for."""
 
+import datetime
 import re
+import zoneinfo
 from typing import NamedTuple
 
 import numpy as np
@@ -8,19 +10,31 @@ import pandas as pd
 
 from dubito.common import notes
 from dubito.common.arrays import Mask
-from dubito.io.cells.text import MISSING, Conventions, Distinct
+from dubito.io.cells.text import MISSING, Conventions, Distinct, name_rows
 
 _CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm])?"
-_TIME = rf"(?:(?:T|,? ){_CLOCK}(?: ?(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?))?)?"
+_ZONE = r"(?:UTC|GMT)?[-+]\d\d?(?::?\d\d)?|Z|[A-Z]{2,4}T|UTC|MSK|MES?Z|[A-Z][a-z]+/[\w/]+"
+_TIME = rf"(?:(?:T|,? ){_CLOCK}(?: ?(?:{_ZONE}))?(?: ?\[[\w/]+\])?)?"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]{0,6}\.?"
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?"
-_YEAR_FIRST = rf"[12]\d{{3}}(?:[-/.]\d{{1,2}}[-/.]\d{{1,2}}{_TIME}|[-/](?:0[1-9]|1[0-2]))"
+_YEAR_FIRST = rf"\d{{4}}[-/.]\d{{1,2}}[-/.]\d{{1,2}}{_TIME}|[12]\d{{3}}[-/](?:0[1-9]|1[0-2])"
 _YEAR_LAST = rf"(?:(?:\d\d?[-/.] ?){{2}}\d{{4}}|\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d){_TIME}"
 _WORDED = (
     rf"(?:[A-Z][a-z]+,? )?(?:{_DAY}[-. /]*{_MONTH}[-, /]*(?:\d{{4}}|\d\d)|"
-    rf"{_MONTH} {_DAY},? \d{{4}}|{_MONTH}[- ]\d{{4}}){_TIME}"
+    rf"{_MONTH} {_DAY},? \d{{4}}|{_MONTH}[-/ ']{{0,2}}\d{{4}}|{_MONTH}(?:[-/]| ?')\d\d){_TIME}"
 )
-DATE_LIKE = re.compile(f"{_YEAR_FIRST}|{_YEAR_LAST}|{_WORDED}")
+_MONTH_ALONE = rf"(?:0?[1-9]|1[0-2])[-/](?:19|20)\d\d|(?:19|20)\d\d[- ](?:{_MONTH})"
+DATE_LIKE = re.compile(f"{_YEAR_FIRST}|{_YEAR_LAST}|{_WORDED}|{_MONTH_ALONE}")
+_SPAN = r"\d+(?:\.\d+)? ?(?:days?|d|hours?|hrs?|h|minutes?|mins?|m|seconds?|secs?|s),? ?"
+_DURATION = (
+    rf"(?:{_SPAN})*\d+:[0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?|(?:{_SPAN})+|P(?:\d+D)?T(?:[\d.]+[HMS])+"
+)
+# Hours ahead of UTC. Such as IST and CST stand for several zones; CST is taken as American.
+_ZONES = {"UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "MEZ": 1}
+_ZONES |= {"MESZ": 2, "EET": 2, "EEST": 3, "MSK": 3, "JST": 9, "KST": 9}
+_ZONES |= {"AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13}
+_ZONES |= {f"{z}{s}T": h - k for k, z in enumerate("ECMP") for s, h in (("S", -5), ("D", -4))}
+_AHEAD = 5  # years into the future that short years may be centred on
 _SPREADSHEET_EPOCH = "1899-12-30"
 _UNIT = "datetime64[us]"
 
@@ -42,16 +56,93 @@ def parse(name: str, cells: Distinct, conventions: Conventions) -> Dates:
         parts = texts[year_last].str.extract(r"(\d+)\D+(\d+)\D+(\d+)(.*)")
         order = conventions.date_order or _order(name, cells, year_last, parts, conventions)
         day, month, year = (parts[order.index(letter)] for letter in "dmy")
-        year = year.astype(int)
-        year += np.select([year < 69, year < 100], [2000, 1900])  # the POSIX rule
-        texts[year_last] = year.astype("string") + "-" + month + "-" + day + parts[3]
-
+        texts[year_last] = year + "-" + month + "-" + day + parts[3]
     values = _stamps(texts, "ISO8601")
+    values[texts.str.match(r"\d\d-").fillna(False).to_numpy(bool)] = np.datetime64("NaT")
+    if (rest := np.isnat(values) & texts.notna().to_numpy()).any():
+        texts[rest] = _with_centuries(name, cells, texts[rest], year_last[rest], conventions)
+        values[rest] = _in_zones(name, texts[rest])
+    far = texts.str.extract(r"^([2-9]999)\D12\D31")[0].dropna()  # beyond pandas 2's range
+    values[far.index] = (far + "-12-31").to_numpy(str).astype(_UNIT)
+    unreal = texts.str.startswith("0000").fillna(False).to_numpy(bool)  # a database's "no date"
+    return Dates(values[cells.codes], np.isnat(values) & ~cells.among(MISSING) & ~unreal, order)
+
+
+def _with_centuries(
+    name: str, cells: Distinct, texts: pd.Series, year_first: Mask, conventions: Conventions
+) -> pd.Series:
+    """Short years form the shortest span that they can, in the latest century that is plausible."""
+    worded = texts.str.extract(rf"^(.*{_MONTH}[-, /']*)(\d\d)((?:,? \d\d?:.*)?)$")
+    parts = worded.mask(
+        pd.Series(year_first, texts.index), texts.str.extract(r"^()(\d\d)(-.*)$"), axis=0
+    ).dropna()
+    if parts.empty:
+        return texts
+    years, now = parts[1].to_numpy(int), datetime.date.today().year
+    if conventions.likely_year:
+        years += 100 * np.round((conventions.likely_year - years) / 100).astype(int)
+    else:
+        seen = np.unique(years)
+        years += 100 * (years < seen[np.argmax(np.diff(seen, prepend=seen[-1] - 100))])
+        latest = years.max() if re.search("(?i)birth|born|dob", name) else np.median(years) - _AHEAD
+        years += 100 * int((now - latest) // 100)
+        if years.min() < 2000 or years.max() > now:
+            rows = np.isin(np.arange(len(cells.texts)), parts.index)
+            notes.note(
+                f"Column {name!r} has two-digit years ({cells.where(rows)}), read as {years.min()} "
+                f"to {years.max()}. If that is wrong, write them in full."
+            )
+    full = (
+        parts[0].str.replace("'", " ") + pd.Series(years, parts.index).astype("string") + parts[2]
+    )
+    return full.reindex(texts.index).fillna(texts)
+
+
+def _in_zones(name: str, texts: pd.Series) -> np.ndarray:
+    """In UTC. An unknown zone is taken for UTC if all have it, since only differences matter."""
+    parts = texts.str.extract(
+        r"^(.*\d:\d\d(?:[.,]\d+)?(?: ?[AaPp][Mm])?) ?\[?([A-Z]{3,5}|[A-Z][a-z]+/[\w/]+)\]?$"
+    )
+    zones = parts[1].fillna("")
+    texts = parts[0].fillna(texts).str.replace(r"(?:UTC|GMT)([-+])| ?\[.*", r"\1", regex=True)
+    texts = texts.str.replace(rf"^({_MONTH})[-/ ]*(\d{{4}})$", r"1 \1 \2", regex=True)
     # The lenient parser would swap an impossible month with its day, so those are kept from it.
     impossible = texts.str.match(r"\d{4}[-/.](?:1[3-9]|[2-9]\d)").fillna(False).to_numpy(bool)
-    rest = np.isnat(values) & texts.notna().to_numpy() & ~impossible
+    values = _stamps(texts.mask(impossible), "ISO8601")
+    rest = np.isnat(values) & ~impossible
     values[rest] = _stamps(texts[rest], "mixed")
-    return Dates(values[cells.codes], np.isnat(values) & ~cells.among(MISSING), order)
+    for zone in set(zones) - {""}:
+        own = (zones == zone).to_numpy(bool)
+        if zone in _ZONES:
+            values[own] -= np.timedelta64(_ZONES[zone], "h")
+        elif zone in zoneinfo.available_timezones():
+            local = pd.Series(values[own]).dt.tz_localize(
+                zone, np.ones(own.sum(), bool), "shift_forward"
+            )
+            values[own] = from_stamps(local)
+        elif own.all():
+            notes.note(
+                f"Column {name!r}: {zone!r} names no one time zone, so its times stay local."
+            )
+        else:
+            raise ValueError(
+                f"Column {name!r} mixes {zone!r} with other time zones. Write offsets, as +05:30."
+            )
+    return values
+
+
+def without_placeholders(name: str, stamps: pd.Series) -> pd.Series:
+    """Dates that mean "no end" or "none" would stretch the column."""
+    values = stamps.to_numpy(_UNIT)
+    unreal = (values >= np.datetime64("2099-12-31")) | (values < np.datetime64("0002-01-01"))
+    days = pd.DatetimeIndex(values[unreal])
+    unreal[unreal] = (days.year >= 2999) | np.isin(days.day_of_year, [1, 365, 366])
+    if unreal.any() and not np.any(values[~unreal] > np.datetime64("2090-01-01")):
+        shown = np.full(len(values), "", object)
+        shown[unreal] = np.datetime_as_string(values[unreal], "D").tolist()
+        notes.note(f"Column {name!r} has {name_rows(unreal, None, shown)}, taken to mean no date.")
+        return stamps.mask(unreal)
+    return stamps
 
 
 def from_numbers(name: str, numbers: np.ndarray) -> np.ndarray:
@@ -72,15 +163,31 @@ def from_stamps(values: pd.Series) -> np.ndarray:
     return pd.to_datetime(values, utc=True).dt.tz_localize(None).to_numpy(_UNIT)
 
 
-def hours_of_day(cells: Distinct) -> np.ndarray | None:
-    """Each row's hours since midnight, if the column holds only times of day."""
-    clock = cells.texts.str.fullmatch(_CLOCK).to_numpy(bool)
-    if not clock.any() or not np.all(clock | cells.among(MISSING)):
+def hours(name: str, cells: Distinct) -> np.ndarray | None:
+    """Each row's hours, if the column holds only times of day, or only durations."""
+    texts, missing = cells.texts, cells.among(MISSING)
+    clock, spans = (texts.str.fullmatch(own).to_numpy(bool) for own in (_CLOCK, f"(?:{_DURATION})"))
+    if clock.any() and np.all(clock | missing):
+        stamps = _stamps("2000-01-01 " + texts.where(clock), "mixed")
+        if not np.isnat(stamps[clock]).any():
+            return ((stamps - np.datetime64("2000-01-01")) / np.timedelta64(1, "h"))[cells.codes]
+    # A lone 90 min is a number with a unit.
+    if not (np.all(spans | missing) and texts[spans].str.contains(r"^P|\d[^\d.]+\d").any()):
         return None
-    stamps = _stamps("2000-01-01 " + cells.texts.where(clock), "mixed")
-    if np.isnat(stamps[clock]).any():
-        return None
-    return ((stamps - np.datetime64("2000-01-01")) / np.timedelta64(1, "h"))[cells.codes]
+    if (short := spans & texts.str.fullmatch(r"\d+:\d\d").to_numpy(bool)).any():
+        mixed = texts.str.fullmatch(r"\d+:\d\d:.*").any()  # as a race's times are written
+        texts = texts.mask(short, "0:" + texts if mixed else texts + ":00")
+        parts_are = "minutes and seconds" if mixed else "hours and minutes"
+        notes.note(f"Column {name!r}: read {cells.where(short)} as {parts_are}.")
+    texts = texts.str.replace(
+        r"(\d+):(\d+):(\d+)(?:[.,](\d+))?", r"\1h \2min \3.\g<4>0s", regex=True
+    )
+    texts = texts.str.replace(r"(\d ?(?:hr|min|sec))s\b", r"\1", regex=True).str.replace(
+        r"(\d ?)d\b", r"\1D", regex=True
+    )
+    return (
+        pd.to_timedelta(texts.where(spans), errors="coerce").dt.total_seconds() / 3600
+    ).to_numpy()[cells.codes]
 
 
 def _stamps(texts: pd.Series, form: str) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Decide what a column holds, and convert it. Files and DataFrames both come through here."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from pandas.api import types
@@ -10,7 +12,11 @@ from dubito.io.cells import dates, labels, numbers
 from dubito.io.cells.text import MISSING, Conventions, Distinct, name_rows
 
 DATE_ORDER = "dubito_date_order"  # the key in a date column's attrs
-_MOST_STRAYS = 0.2
+UNIT = "dubito_unit"  # and in a number column's. A frame's attrs have a dict by name for each
+_MOST_STRAYS, _MOST_WORDS, _MANY_VALUES = 0.2, 3, 12
+_TOO_LITTLE = frozenset(
+    {"nd", "n.d.", "n.d", "not detected", "bdl", "<lod", "<loq", "<dl", "trace", "traces"}
+)
 
 
 def interpret(
@@ -28,7 +34,14 @@ def interpret(
         typed = _from_text(Distinct(values), name, conventions, kind)
     if kind == "date" and not types.is_datetime64_any_dtype(typed):
         return pd.Series(dates.from_numbers(name, typed.to_numpy(float, na_value=np.nan)))
+    if types.is_datetime64_any_dtype(typed):
+        typed = dates.without_placeholders(name, typed)
     return typed.reset_index(drop=True)
+
+
+def attribute(values: pd.Series, key: str, name: str) -> Any:
+    found = values.attrs.get(key)
+    return found.get(name) if isinstance(found, dict) else found
 
 
 def to_limits(values: pd.Series, name: str) -> tuple[Floats, np.ndarray]:
@@ -106,23 +119,29 @@ def _from_text(cells: Distinct, name: str, conventions: Conventions, kind: str |
             typed = pd.Series(found.values)
             typed.attrs[DATE_ORDER] = found.order
             return typed
-    if (hours := dates.hours_of_day(cells)) is not None:
-        return pd.Series(hours)
+    if (hours := dates.hours(name, cells)) is not None:
+        return _with_unit(pd.Series(hours), "h")
 
-    has_digits = cells.count(cells.texts.str.contains("[0-9０-９∞]|(?i:inf)").to_numpy(bool))
-    if kind or (
-        has_digits and _few(filled - has_digits, filled) and not numbers.are_codes(cells.texts)
-    ):
+    with_digits = cells.texts.str.contains("[0-9０-９∞]|(?i:inf)").to_numpy(bool)
+    has_digits = cells.count(with_digits)
+    words = int(np.sum(~with_digits & ~cells.among(MISSING)))
+    may_be_numbers = _few(filled - has_digits, filled) or words <= _MOST_WORDS
+    if kind or (has_digits and may_be_numbers and not numbers.are_codes(cells.texts)):
         reading = numbers.parse(cells, conventions)
-        if kind and cells.count(reading.strays) == filled:
+        if conventions.keep_limits:
+            reading = _with_non_detects(name, cells, reading)
+        if kind and cells.count(reading.strays) == filled and not cells.among(_TOO_LITTLE).any():
             raise ValueError(
                 f"Column {name!r} must hold {kind}s, and has {cells.where(reading.strays)}. "
                 "Check that it is the right column."
             )
-        if kind or _few(cells.count(reading.strays), filled):
+        if kind or _are_numbers(name, cells, reading, filled):
             _report_strays(name, cells, reading.strays, "numbers")
             values = numbers.accept(name, cells, reading, conventions)
-            return pd.Series(values, dtype=object) if values.dtype == object else _narrowest(values)
+            typed = (
+                pd.Series(values, dtype=object) if values.dtype == object else _narrowest(values)
+            )
+            return _with_unit(typed, reading.suffixes.unit or "".join(reading.currencies[:1]))
     return labels.as_categories(name, cells, conventions, verbatim=False)
 
 
@@ -132,6 +151,48 @@ def _all_among(cells: Distinct, words: frozenset[str]) -> bool:
 
 def _few(strays: int, filled: int) -> bool:
     return strays <= _MOST_STRAYS * filled or (strays <= 2 and filled > 2 * strays)
+
+
+def _with_unit(values: pd.Series, unit: str) -> pd.Series:
+    values.attrs |= {UNIT: unit} if unit else {}
+    return values
+
+
+def _are_numbers(name: str, cells: Distinct, reading: numbers.Numbers, filled: int) -> bool:
+    """With few other cells; or with many values, and a few words that stand in for one."""
+    values = np.unique(reading.values[~np.isnan(reading.values)])
+    is_measured = len(values) >= (
+        _MANY_VALUES // 2 if np.any(values[np.isfinite(values)] % 1) else _MANY_VALUES
+    )
+    if _few(cells.count(reading.strays), filled) or (
+        is_measured and reading.strays.sum() <= _MOST_WORDS
+    ):
+        return True
+    if (
+        is_measured
+        and cells.count(cells.texts.str.match(r"-?[\d.,]+( \D|$)").to_numpy(bool)) > 0.8 * filled
+    ):
+        notes.warn(
+            f"Column {name!r} has numbers in different units, such as {cells.where(reading.strays)}"
+            ", so it was read as categories. Write them in one unit."
+        )
+    return False
+
+
+def _with_non_detects(name: str, cells: Distinct, reading: numbers.Numbers) -> numbers.Numbers:
+    """Leaving them out of a target would raise every prediction."""
+    below, positive = cells.among(_TOO_LITTLE), reading.values[reading.values > 0]
+    if not (below.any() and len(positive)):
+        return reading
+    notes.warn(
+        f"Column {name!r} has {cells.where(below)}, taken to lie below its least value, "
+        f"{positive.min():g}. If that text means not measured, name it with --missing."
+    )
+    values, limits = (
+        np.where(below, positive.min(), reading.values),
+        np.where(below, "<", reading.limits),
+    )
+    return reading._replace(values=values, limits=limits, strays=reading.strays & ~below)
 
 
 def _report_strays(name: str, cells: Distinct, strays: Mask, kind: str) -> None:

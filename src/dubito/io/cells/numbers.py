@@ -10,19 +10,25 @@ import pyarrow.compute as pc
 
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Mask
+from dubito.io.cells.suffixes import Suffixes, read_suffixes
 from dubito.io.cells.text import MISSING, Conventions, Distinct
 
-_CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪₫฿]|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR)"
+_CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪₫฿]|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR|S?Fr\.|kr\.?)"
+_FLAG = r"[*#†‡§]+|[(\[]\w{1,3}\.?[)\]]|(?:±|\+/-).*"
+_UNIT = r"[°μΩa-zA-Zł㎡][a-zA-Zčłμ]{0,9}[23]?(?:/[a-zA-Z0-9μ]{1,6})*\.?"
 _PARTS = (
-    rf"^(?P<limit>[<>]=?|[≤≥])? ?(?P<open>\()?(?P<sign>[-+])? ?(?P<currency>{_CURRENCY})? ?"
-    r"(?P<inner>[-+(])?(?P<digits>[.,]?\d(?:[\d.,' ]*[\d.])?(?:[eE][-+]?\d+)?)(?P<after>-)?\)? ?"
-    rf"(?P<plus>\+)? ?(?P<unit>%|{_CURRENCY}|[°μa-zA-Zł][a-zA-Zčł/]{{0,4}})?\)?$"
+    rf"^(?P<about>[~≈*]|ca\.|approx\.?)? ?(?P<limit>[<>]=?|[≤≥])? ?(?P<open>\()?(?P<sign>[-+])? ?"
+    rf"(?P<currency>{_CURRENCY})? ?(?P<inner>[-+(])?"
+    r"(?P<digits>[.,]?\d(?:[\d.,' ]*[\d.])?(?:[eE][-+]?\d+)?)(?P<after>-)?\)? ?(?P<plus>\+)? ?"
+    rf"(?P<unit>[%‰]|{_CURRENCY}|{_UNIT})?(?P<more>\+)? ?(?P<last>{_CURRENCY})?\)?"
+    rf" ?(?P<flag>{_FLAG})?$"
 )
 # Enough to tell a header from a row of data.
 NUMBER_LIKE = re.compile(
-    rf"[-+−(<>≤≥ ]*{_CURRENCY}?[-+( ]*[.,]?\d[\d.,'’ ]*(?:[eE][-+]?\d+)?[-)% €$£]*"
+    rf"[-+−(<>≤≥~ ]*{_CURRENCY}?[-+( ]*[.,]?\d[\d.,'’ ]*(?:[eE][-+]?\d+)?[-–)% €$£*#+]*"
 )
 _INFINITY = frozenset(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞"))
+_SYMBOLS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "Fr.": "CHF", "SFr.": "CHF"}
 _LONGEST_WHOLE = 15  # digits that a float holds exactly
 
 
@@ -35,6 +41,7 @@ class Numbers(NamedTuple):
     limits: np.ndarray  # one of <, <=, > and >=, or else empty
     decimal: str | None  # the mark that the column itself shows
     currencies: list[str]
+    suffixes: Suffixes
 
 
 def plain_numbers(values: pd.Series) -> Floats | None:
@@ -69,6 +76,7 @@ def evident_mark(text: str) -> str | None:
 
 def parse(cells: Distinct, conventions: Conventions) -> Numbers:
     texts = cells.texts.str.normalize("NFKC").str.replace("[−–]", "-", regex=True)
+    texts = texts.str.replace(r"(\d[.,])-+( \D+)?$", r"\g<1>00\2", regex=True)  # no cents
     found = pc.extract_regex(pa.array(texts.str.replace("’", "'")), _PARTS)
     parts = {
         name: pc.struct_field(found, name).fill_null("").to_pandas().astype("string[pyarrow]")
@@ -82,25 +90,34 @@ def parse(cells: Distinct, conventions: Conventions) -> Numbers:
     values = by_mark[conventions.decimal or shown or conventions.likely_decimal or "."]
     ambiguous = valid["."] & valid[","] & (by_mark["."] != by_mark[","])
 
-    # Letters are a unit only if most cells have the same ones: 12 kg, but not 3rd or 12b.
-    letters = _mask(unit.str.contains("[a-zA-Z]") & ~unit.str.fullmatch(_CURRENCY))
-    usual = pd.Series(cells.counts[digits != ""]).groupby(unit[digits != ""].to_numpy()).sum()
-    values[letters & _mask(unit != (usual.idxmax() if len(usual) else ""))] = np.nan
-
+    is_money = unit.str.fullmatch(_CURRENCY)
+    symbols = pd.concat([parts["currency"], parts["last"], unit[is_money]])
+    currencies = sorted({_SYMBOLS.get(own, own) for own in symbols.unique()} - {""})
+    flagged = _mask(parts["about"] + parts["flag"] != "")
+    suffixes = read_suffixes(
+        unit.mask(is_money, ""),
+        cells.counts * ~np.isnan(values),
+        flagged,
+        bool(currencies),
+        shown is not None,
+    )
+    values = values * suffixes.factors
     signs = parts["open"] + parts["sign"] + parts["inner"] + parts["after"]
     values = np.where(_mask(signs.str.contains("[-(]")), -values, values)
-    limits = (parts["limit"] + parts["plus"]).replace({"≤": "<=", "≥": ">=", "+": ">="})
+    limits = (parts["limit"] + parts["plus"] + parts["more"]).replace(
+        {"≤": "<=", "≥": ">=", "+": ">="}
+    )
     values[~_mask(limits.isin(["", "<", "<=", ">", ">="]))] = np.nan
     infinite = cells.among(_INFINITY)
     values[infinite] = np.where(_mask(texts.str.startswith("-")), -np.inf, np.inf)[infinite]
-    symbols = pd.concat([parts["currency"], unit[unit.str.fullmatch(_CURRENCY)]])
     return Numbers(
         values,
         np.isnan(values) & ~cells.among(MISSING),
         ambiguous & (shown is None and conventions.decimal is None),
         np.where(np.isnan(values), "", limits.to_numpy(str)),
         shown,
-        sorted(set(symbols.unique()) - {""}),
+        currencies,
+        suffixes,
     )
 
 
@@ -125,6 +142,9 @@ def accept(name: str, cells: Distinct, numbers: Numbers, conventions: Convention
             f"Column {name!r} has percent signs in some cells only. Each was read as it stands, "
             "12% as 12, so check that the others are not fractions."
         )
+    for rows, treatment in numbers.suffixes.remarks:
+        if (rows := rows & ~numbers.strays).any():
+            notes.note(f"Column {name!r} has {cells.where(rows)}: {treatment}.")
     values, limited = numbers.values, numbers.limits != ""
     if limited.any() and conventions.keep_limits:
         pairs = zip(numbers.limits, values.tolist(), strict=True)

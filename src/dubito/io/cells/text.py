@@ -29,6 +29,7 @@ class Conventions:
     date_order: str | None = None
     likely_date_order: str | None = None
     na_is_missing: bool = False
+    likely_year: float | None = None  # that the dates lay around in training
     keep_limits: bool = False  # such as <0.12, as a target does
 
 

@@ -1,11 +1,12 @@
-"""CSV and its relatives."""
+"""CSV and its relatives. Arrow cuts the text; this finds the separator, and mends uneven rows."""
 
 import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,94 +16,168 @@ import pyarrow.csv
 from dubito.common import checks, notes
 from dubito.io import limits
 from dubito.io.cells.numbers import NUMBER_LIKE
-from dubito.io.files.layout import HEAD_ROWS, Layout, find_layout, trim
+from dubito.io.files.layout import HEAD_ROWS, PADDING, find_layout
 from dubito.io.files.raw import RawTable
+from dubito.io.files.rows import trim
+from dubito.io.files.source import Stream
 from dubito.io.options import ReadOptions
 
 _SEPARATORS = "\t;|,"  # a tie goes to the earlier, since a comma can also be a decimal mark
-_NO_SEPARATOR = "\x1f"
-_HEAD_BYTES = 1_000_000
-_END = "\x1e"
+_NO_SEPARATOR, _END = "\x1f", "\x1e."  # the second follows the text, and shows an open quote
+_HEAD_BYTES, _BLOCK_BYTES = 1_000_000, 1 << 22
 
 
-def read_delimited(text: bytes, options: ReadOptions) -> RawTable:
-    return next(read_pieces(iter([(text, True)]), options))
-
-
-def read_pieces(pieces: Iterator[tuple[bytes, bool]], options: ReadOptions) -> Iterator[RawTable]:
-    """Read texts that end between records; each comes with whether it is the last."""
-    text, last = next(pieces)
-    head = text[:_HEAD_BYTES].decode(errors="ignore")
-    if len(text) > _HEAD_BYTES:
+def read_delimited(
+    first: bytes, rest: Iterator[bytes], options: ReadOptions, size: int | None
+) -> Iterator[RawTable]:
+    head = first[:_HEAD_BYTES].decode(errors="ignore")
+    if len(first) > _HEAD_BYTES:
         head = head[: max(head.rfind("\n"), head.rfind("\r")) + 1] or head
     declared = re.match(r'"?sep=(.)"?[ ,;\t]*(?=[\r\n])', head)
     if declared:
-        text, head = text[len(declared[0].encode()) :], head[declared.end() :]
+        first, head = first[len(declared[0].encode()) :], head[declared.end() :]
     sep = options.sep or (declared[1] if declared else _guess_separator(head))
-
-    rows, lines = [], []
-    for line, row in islice(_records(head, sep), max(HEAD_ROWS, options.header_row or 0)):
-        limits.check_shape(1, len(row))
-        rows.append(row)
-        lines.append(line)
+    rows = [
+        row
+        for _, row in islice(
+            _records(io.StringIO(head, ""), sep), max(HEAD_ROWS, options.header_row or 0)
+        )
+    ]
+    limits.check_shape(1, max(map(len, rows), default=0))
     layout = find_layout(rows, options.header_row)
-    skip = lines[layout.first_data] - 1 if layout.first_data < len(rows) else None
-    regular = sep != " " and sep.isascii() and f'{sep} "' not in head
-    bare = re.compile(rb"[\r\n]" + re.escape(sep.encode()) + rb"+[\r\n]")
-
-    def body(
-        text: bytes, last: bool, layout: Layout, skip: int | None
-    ) -> tuple[pd.DataFrame, Layout, int]:
-        """The rows, the layout and the last line. `skip` counts the lines above the rows."""
-        keep = options.keep_empty_records and bool(bare.search(text))
-        cells = None
-        if regular and skip is not None and not keep:
-            cells = _regular_body(text, sep, skip, len(layout.header))
-        if cells is None:
-            cells, layout = _any_body(text.decode(), sep, layout, without_blank_lines=keep)
-        return trim(cells, layout.header, last, keep), layout, cells.index[-1]
-
-    first, layout, line = body(text, last, layout, skip)
-    details = {"separator": repr(sep), "header": f"line {layout.header_row}"}
-    if not layout.header_row:
-        details["header"] = "none"
-    if sep == _NO_SEPARATOR:
-        details["separator"] = "none"
-    yield RawTable(first, details, sep)
-    for text, last in pieces:
-        cells, _, length = body(text, last, layout._replace(first_data=0), 0)
-        cells.index, line = cells.index + line, line + length
-        yield RawTable(cells.reindex(columns=first.columns, fill_value=""), details, sep)
+    details = {
+        "separator": "none" if sep == _NO_SEPARATOR else repr(sep),
+        "header": f"line {layout.header_row}" if layout.header_row else "none",
+    }
+    # `predict` takes bare separators for a record, so there blank lines must not look like them.
+    bare = options.keep_empty_records and bool(re.search(f"[\r\n]{re.escape(sep)}+[\r\n]", head))
+    skip = sum(bool(row) or not bare for row in rows[: layout.first_data])
+    text = io.BufferedReader(Stream(chain([first], rest, [f"\n{_END}".encode()])))
+    # Arrow knows no spaces around a separator, so such text is left to the csv module.
+    cut = _by_arrow if sep != " " and sep.isascii() and f'{sep} "' not in head else _by_csv
+    held: list[pd.DataFrame] = []
+    for cells in cut(
+        text, sep, len(layout.header), skip, bare, min(size or _BLOCK_BYTES, _BLOCK_BYTES)
+    ):
+        if (
+            size and len(cells) and len(held) > size // _BLOCK_BYTES + 1
+        ):  # one stays, so a footer is never alone
+            piece, held = pd.concat(held[:-1]), held[-1:]
+            yield RawTable(
+                trim(piece, layout, options, bare, last=False), details, sep, layout.units
+            )
+        held.append(cells)
+    yield RawTable(trim(pd.concat(held), layout, options, bare), details, sep, layout.units)
 
 
-def _records(text: str, sep: str) -> Iterator[tuple[int, list[str]]]:
+def _by_arrow(
+    text: Any, sep: str, width: int, skip: int, no_blanks: bool, size: int
+) -> Iterator[pd.DataFrame]:
+    """The rows after the first `skip`, by their line."""
+    odd: dict[int, str] = {}  # the lines of another width
+    names, line = list(map(str, range(width))), 0
+    reading = pyarrow.csv.ReadOptions(use_threads=False, block_size=size, column_names=names)
+    parsing = pyarrow.csv.ParseOptions(
+        delimiter=sep,
+        newlines_in_values=True,
+        ignore_empty_lines=no_blanks,
+        invalid_row_handler=lambda row: odd.update({row.number: row.text}) or "skip",
+    )
+    schema = pa.schema(dict.fromkeys(names, pa.large_string()))
+    converting = pyarrow.csv.ConvertOptions(check_utf8=False, column_types=schema)
+    try:
+        batches = pyarrow.csv.open_csv(text, reading, parsing, converting)
+        for batch in chain(batches, [None]):
+            table = schema.empty_table() if batch is None else batch
+            cells = table.to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"))
+            lines = np.arange(line + 1, line + 1 + len(cells) + len(odd))
+            cells.index = pd.Index(lines[~np.isin(lines, list(odd))][: len(cells)], name="line")
+            line = max([line, *(odd if batch is None else cells.index[-1:])])
+            texts = {at: odd.pop(at) for at in sorted(odd) if at <= line}
+            if len(cells) and cells.iat[-1, -1].endswith(_END):
+                _is_end(cells.index[-1], cells.iloc[-1].tolist())
+                cells = cells[:-1]
+            cells = cells[cells.index > skip] if lines[:1].sum() <= skip else cells
+            rows = ((at, next(_records([own], sep))[1]) for at, own in texts.items() if at > skip)
+            if len(mended := _mended(rows, width, no_blanks)):
+                cells = pd.concat([cells, mended]).sort_index()
+            if len(cells) or batch is None:
+                yield cells
+    except pa.ArrowInvalid:
+        raise _too_long(line + 1, " or a later one") from None
+
+
+def _by_csv(
+    text: Any, sep: str, width: int, skip: int, no_blanks: bool, size: int
+) -> Iterator[pd.DataFrame]:
+    records = _records(io.TextIOWrapper(text, "utf-8", newline=""), sep)
+    rows = islice((own for own in records if own[1] or not no_blanks), skip, None)
+    while some := list(islice(rows, 1 + size // 8 // width)):
+        yield _mended(some, width, no_blanks)
+
+
+def _is_end(line: int, row: list[str]) -> bool:
+    ends = bool(row) and row[-1].rstrip("\n").endswith(_END)
+    if ends and not row[0].startswith(_END):
+        raise ValueError(f"A quote in line {line} is never closed. Close it, or remove it.")
+    return ends
+
+
+def _mended(records: Iterable[tuple[int, list[str]]], width: int, no_blanks: bool) -> pd.DataFrame:
+    """Pad short rows. A long one means that cells have shifted, which cannot be undone."""
+    rows, short = {}, []
+    for line, row in records:
+        if _is_end(line, row) or (no_blanks and not row[1:] and not "".join(row).strip()):
+            continue
+        if any(cell.strip(PADDING) for cell in row[width:]) and not row[0].startswith("#"):
+            raise ValueError(
+                f"Line {line} has {len(row)} cells, but the header has {width}. "
+                "Quote the cells that hold the separator, or set --sep or --header-row."
+            )
+        if len(row) < width and any(map(str.strip, row[1:])) and not row[0].startswith("#"):
+            short.append(line)
+        rows[line] = (row + [""] * width)[:width]
+    if short:
+        notes.warn(
+            f"Line {checks.listing(short)} has fewer cells than the header, so the last ones "
+            "count as missing. Check that no cell was lost earlier in the line."
+        )
+    index, names = pd.Index(rows, int, name="line"), list(map(str, range(width)))
+    return pd.DataFrame(list(rows.values()), index, names, "string[pyarrow]")
+
+
+def _records(lines: Iterable[str], sep: str) -> Iterator[tuple[int, list[str]]]:
     """Each record with the line that it starts on."""
-    lines = io.StringIO(text, newline="")
-    source = (line.replace("\t", " ").strip() + "\n" for line in lines) if sep == " " else lines
-    reader = csv.reader(source, delimiter=sep, skipinitialspace=True)
-    line = 1
+    source = (
+        (line.replace("\t", " ").strip(" \r\n") + "\n" for line in lines) if sep == " " else lines
+    )
+    reader, line = csv.reader(source, delimiter=sep, skipinitialspace=True), 1
     try:
         for row in reader:
             yield line, row
             line = reader.line_num + 1
     except csv.Error:
-        raise ValueError(
-            f"Line {line} starts a cell past the limit of {limits.CELL_CHARACTERS:,} characters. "
-            "Shorten it, or look for a quote that is never closed."
-        ) from None
+        raise _too_long(line) from None
+
+
+def _too_long(line: int, more: str = "") -> ValueError:
+    return ValueError(
+        f"Line {line}{more} starts a cell past the limit of {limits.CELL_CHARACTERS:,} characters. "
+        "Shorten it, or look for a quote that is never closed."
+    )
 
 
 def _guess_separator(head: str) -> str:
     """The one that cuts the most lines into the same number of cells."""
-    failures = []
+    lines = list(islice(io.StringIO(head, ""), 4 * HEAD_ROWS))
+    plain = [line for line in lines if not line.startswith("# ")] or lines
 
     def cut(sep: str) -> list[list[str]]:
         try:
             return [
-                row for _, row in islice(_records(head, sep), HEAD_ROWS) if "".join(row).strip()
+                row for _, row in islice(_records(plain, sep), HEAD_ROWS) if "".join(row).strip()
             ]
-        except ValueError as error:
-            failures.append(error)
+        except ValueError:
             return []
 
     def agreement(rows: list[list[str]]) -> float:
@@ -116,81 +191,14 @@ def _guess_separator(head: str) -> str:
         # One column of numbers with commas in them has no comma in its header.
         joined = all(NUMBER_LIKE.fullmatch(",".join(row)) for row in rows[1:])
         return _NO_SEPARATOR if best == "," and len(rows[0]) == 1 and joined else best
-    spaced = cut(" ")
-    if (
-        agreement(spaced) > 0.9
-        and len(spaced[0]) > 1
-        and any(map(NUMBER_LIKE.fullmatch, spaced[-1]))
-    ):
-        return " "
+    # Prose may stand above such a table, but not a header of one word above values with units.
+    body = (spaced := cut(" "))[len(spaced) // 2 :]
+    if agreement(body) > 0.9 and any(map(NUMBER_LIKE.fullmatch, row := body[len(body) // 2])):
+        first = next(own for own in spaced if len(own) == len(row))
+        if (
+            first is spaced[0]
+            or not any(map(NUMBER_LIKE.fullmatch, first))
+            or all(map(NUMBER_LIKE.fullmatch, row)) > (len(spaced[0]) == 1)
+        ):
+            return " "
     return _NO_SEPARATOR
-
-
-def _regular_body(text: bytes, sep: str, skip: int, width: int) -> pd.DataFrame | None:
-    """The fast path, for rows that all have `width` cells."""
-    quoted = b'"' in text
-    if quoted and text.count(b'"') % 2:
-        return None
-    names = list(map(str, range(width)))
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.py_buffer(text),
-            pyarrow.csv.ReadOptions(skip_rows=skip, column_names=names, block_size=1 << 22),
-            pyarrow.csv.ParseOptions(
-                delimiter=sep, newlines_in_values=quoted, ignore_empty_lines=False
-            ),
-            pyarrow.csv.ConvertOptions(
-                check_utf8=False, column_types=dict.fromkeys(names, pa.large_string())
-            ),
-        )
-    except pa.ArrowInvalid:
-        return None
-    cells = table.to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"))
-    return cells.set_axis(pd.RangeIndex(skip + 1, skip + 1 + len(cells), name="line"))
-
-
-def _any_body(
-    text: str, sep: str, layout: Layout, without_blank_lines: bool
-) -> tuple[pd.DataFrame, Layout]:
-    """Pad short rows. A long one means that cells have shifted, which cannot be undone."""
-    end = "" if text.endswith(("\n", "\r")) else "\n"
-    records = list(_records(f"{text}{end}{_END}x", sep))
-    line, last = records.pop()
-    if last not in ([f"{_END}x"], ["x"]):
-        raise ValueError(f"A quote in line {line} is never closed. Close it, or remove it.")
-    records = records[layout.first_data :]
-    if without_blank_lines:
-        records = [(line, row) for line, row in records if len(row) > 1 or "".join(row).strip()]
-    lengths = np.array([len(row) for _, row in records if "".join(row).strip()])
-    width = len(layout.header)
-    if len(lengths) > 1 and np.all(lengths == width + 1) and all(r[-1] for _, r in records if r):
-        if not _are_row_names([row[0] for _, row in records if row]):
-            width = -1  # refused below
-        else:
-            layout, width = layout._replace(header=["", *layout.header]), width + 1
-    short = []
-    for line, row in records:
-        if any(cell.strip() for cell in row[width:]):
-            raise ValueError(
-                f"Line {line} has {len(row)} cells, but the header has {len(layout.header)}. "
-                "Quote the cells that hold the separator, or set --sep or --header-row."
-            )
-        if len(row) < width and any(cell.strip() for cell in row[1:]):
-            short.append(line)
-        row[width:] = [""] * (width - len(row))
-    if short:
-        notes.warn(
-            f"Line {checks.listing(short)} has fewer cells than the header, so the last ones "
-            "count as missing. Check that no cell was lost earlier in the line."
-        )
-    index = pd.Index([line for line, _ in records], name="line")
-    rows = [row for _, row in records]
-    return pd.DataFrame(rows, index, range(width), dtype="string[pyarrow]"), layout
-
-
-def _are_row_names(cells: list[str]) -> bool:
-    """R's write.table gives its row names no header cell."""
-    counting = cells == list(map(str, range(1, len(cells) + 1)))
-    return counting or (
-        len(set(cells)) == len(cells) and not any(map(NUMBER_LIKE.fullmatch, cells))
-    )

@@ -1,49 +1,68 @@
-"""Tell a file's format from its content, whatever its name."""
+"""Tell a file's format from its content, whatever its name, and read it whole or in pieces."""
 
 import re
+from collections.abc import Iterator
+from itertools import chain
 
+from dubito.io.files import records
 from dubito.io.files.delimited import read_delimited
-from dubito.io.files.encoding import to_utf8
 from dubito.io.files.raw import RawTable
-from dubito.io.files.records import read_json, read_parquet
-from dubito.io.files.source import Source, blocks, opened
+from dubito.io.files.source import Source, as_utf8, blocks, opened
 from dubito.io.files.workbook import read_workbook
 from dubito.io.options import ReadOptions
 
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-
-
-def is_workbook(data: bytes) -> bool:
-    return data.startswith(_WORKBOOKS)
-
-
-def is_parquet(data: bytes) -> bool:
-    return data.startswith(b"PAR1\x15")
-
-
-def is_json(text: bytes) -> bool:
-    return bool(re.match(rb'\s*(\[\s*)?\{\s*["}]', text))
+PIECE_BYTES = 16_000_000
 
 
 def read_raw(source: Source, options: ReadOptions) -> RawTable:
+    (table,) = read_pieces(source, options, None)
+    return table
+
+
+def read_pieces(source: Source, options: ReadOptions, size: int | None) -> Iterator[RawTable]:
+    """Of about `size` bytes, or else one. So is a workbook. All have the first's columns."""
     with opened(source) as file:
-        return read_content(b"".join(blocks(file, 1 << 24, streaming=False)), options)
-
-
-def read_content(data: bytes, options: ReadOptions) -> RawTable:
-    if is_workbook(data):
-        return _described(read_workbook(data, options), format="workbook")
-    if options.sheet is not None:
-        raise ValueError("The file is not a workbook, so it has no sheets. Leave out --sheet.")
-    if is_parquet(data):
-        return _described(read_parquet(data), format="Parquet")
-    if data[5:9] == b"\0\0\0{":
-        raise ValueError("That is a model file, where a table belongs. Check the arguments' order.")
-    text, encoding = to_utf8(data, options.encoding)
-    if is_json(text):
-        return _described(read_json(text.decode()), format="JSON", encoding=encoding)
-    return _described(read_delimited(text, options), format="text", encoding=encoding)
-
-
-def _described(table: RawTable, **details: str) -> RawTable:
-    return table._replace(details=details | table.details)
+        in_place = file.peek(5).startswith(b"PAR1\x15") and file.seekable()
+        rest = blocks(file, size or PIECE_BYTES, streaming=bool(size))
+        first = next(rest, b"") if size else b"".join(rest)
+        if first.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+            details, tables = (
+                {"format": "workbook"},
+                iter([read_workbook(b"".join([first, *rest]), options)]),
+            )
+        elif options.sheet is not None:
+            raise ValueError("The file is not a workbook, so it has no sheets. Leave out --sheet.")
+        elif first.startswith(b"PAR1\x15"):
+            content = file if in_place else b"".join([first, *rest])
+            details, tables = {"format": "Parquet"}, records.read_parquet(content, size)
+        elif first[5:9] == b"\0\0\0{":
+            raise ValueError(
+                "That is a model file, where a table belongs. Check the arguments' order."
+            )
+        else:
+            texts, encoding = as_utf8(first, rest, options.encoding)
+            head = next(texts, b"")
+            if re.match(
+                rb"(?i)\s*(<(!doctype|\?xml|html|head|body|meta|table|div|style|!--)|mime-version:)",
+                head,
+            ):
+                raise ValueError(
+                    "The file is a web page (HTML or XML), whatever its name says. Open it in a "
+                    "spreadsheet program, and save it as xlsx or CSV."
+                )
+            is_json = re.match(rb'\s*(\[\s*)?\{\s*["}]', head)
+            details = {"format": "JSON" if is_json else "text", "encoding": encoding}
+            tables = (
+                records.read_json(chain([head], texts), size)
+                if is_json
+                else read_delimited(head, texts, options, size)
+            )
+        columns = None
+        for table in tables:
+            columns = table.cells.columns if columns is None else columns
+            cells = (
+                table.cells
+                if columns.equals(table.cells.columns)
+                else table.cells.reindex(columns=columns)
+            )
+            yield table._replace(cells=cells, details=details | table.details)

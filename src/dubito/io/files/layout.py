@@ -1,35 +1,35 @@
-"""Find the table in a sheet of cells: its header, and what lies above, between and below."""
+"""Find the table in a sheet of cells: its header, and what lies above its first row."""
 
 import re
-from itertools import pairwise
+from collections.abc import Mapping
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from dubito.common import checks, notes
-from dubito.io import limits
 from dubito.io.cells.dates import DATE_LIKE
 from dubito.io.cells.numbers import NUMBER_LIKE
 from dubito.io.cells.text import MISSING, tidy
 from dubito.io.files.raw import column_names
 
 HEAD_ROWS = 300
-_UNIT = re.compile(r"[(\[].*[)\]]|[%$€£]|°.?|[mckµμn]?[mgslLVAWN]|[kM]?Pa|h|Hz|ppm|\w{1,3}/\w{1,3}")
-_SUMMARY = re.compile(r"(?i)(grand )?(totals?|sum|mean|average|summe|gesamt):?")
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|[%$€£]|°.?|deg ?[CF]|[mckµμn]?[mgslLVAWN]|[kM]?Pa|h|Hz|ppm|\w{1,3}/\w{1,3}"
+)
+PADDING = " \t,;"  # what a program may leave after a row's last cell
 
 
 class Layout(NamedTuple):
     header: list[str]  # blank if the table has none
     header_row: int  # counted from 1, and 0 if there is none
     first_data: int  # counted from 0
+    units: Mapping[str, str] = {}  # by column name
 
 
 def find_layout(head: list[list[str]], header_row: int | None) -> Layout:
     """Read the layout off the first rows."""
-    rows = [[tidy(cell[:1000]) for cell in row] for row in head]
+    rows = [[tidy(cell[:1000]) if cell.strip(PADDING) else "" for cell in row] for row in head]
     if not any(map(any, rows)):
         raise ValueError("The file is empty. Check that the export worked.")
     if header_row is not None:
@@ -50,15 +50,33 @@ def find_layout(head: list[list[str]], header_row: int | None) -> Layout:
             )
     if header < 0:
         return Layout([""] * max(map(len, rows[first_data:])), 0, first_data)
-    names = head[header]
+    names, body = head[header], [row for row in rows[first_data:] if any(row)]
     if names and names[0].startswith("# "):  # as NumPy writes a header
         names = [names[0][2:], *names[1:]]
-    elif names[:1] == ["#"] and len(names) > max(map(len, rows[first_data:]), default=len(names)):
+    elif names[:1] == ["#"] and len(names) > max(map(len, body), default=len(names)):
         names = names[1:]
-    return Layout(names, header + 1, first_data)
+    if (
+        body[1:]
+        and all(len(row) == len(names) + 1 and row[-1] for row in body)
+        and _are_row_names([row[0] for row in body])
+    ):
+        names = ["", *names]
+    under = (zip(column_names(names), row, strict=False) for row in rows[header + 1 : first_data])
+    units = {
+        name: cell.strip("()[]") for own in under for name, cell in own if _UNIT.fullmatch(cell)
+    }
+    return Layout(names, header + 1, first_data, units)
 
 
-def _is_value(cell: str) -> bool:
+def _are_row_names(cells: list[str]) -> bool:
+    """R's write.table gives its row names no header cell."""
+    counting = cells == list(map(str, range(1, len(cells) + 1)))
+    return counting or (
+        len(set(cells)) == len(cells) and not any(map(NUMBER_LIKE.fullmatch, cells))
+    )
+
+
+def is_value(cell: str) -> bool:
     return bool(NUMBER_LIKE.fullmatch(cell) or DATE_LIKE.fullmatch(cell))
 
 
@@ -67,19 +85,24 @@ def _guess(rows: list[list[str]]) -> tuple[int, int]:
     filled = [i for i, row in enumerate(rows) if any(row)]
     body = [rows[i] for i in filled[len(filled) // 2 :][:40]]
     width = float(np.median([sum(map(bool, row)) for row in body]))
-    typed = _typed_columns(body)
+    typed = typed_columns(body)
 
     def words(i: int) -> list[str]:
         """What stands where the body has numbers or dates."""
         cells = (rows[i][j] for j in typed if j < len(rows[i]))
-        return [cell for cell in cells if cell.lower() not in MISSING and not _is_value(cell)]
+        return [cell for cell in cells if cell.lower() not in MISSING and not is_value(cell)]
 
     def is_data(i: int) -> bool:
-        values = sum(_is_value(rows[i][j]) for j in typed if j < len(rows[i]))
+        values = sum(is_value(rows[i][j]) for j in typed if j < len(rows[i]))
         return values > len(words(i)) and not rows[i][0].endswith(":")
 
-    wide = [i for i in filled if sum(map(bool, rows[i])) > width / 2 and not _is_comment(rows[i])]
-    wide = wide or filled
+    wide = [
+        i
+        for i in filled
+        if sum(map(bool, rows[i])) > width / 2 and not _is_comment(rows[i], len(body[-1]))
+    ]
+    # Prose between spaces has more cells than the table.
+    wide = [i for i in wide if sum(map(bool, rows[i])) <= max(map(len, body))] or filled
     data = next((i for i, j in pairwise([*wide, wide[-1]]) if is_data(i) and is_data(j)), None)
     if data is None:
         return wide[0], wide[0] + 1
@@ -88,12 +111,17 @@ def _guess(rows: list[list[str]]) -> tuple[int, int]:
         if words(data) or _counts_up(rows[data], typed):
             return data, data + 1
         sparse = [i for i in filled if i < data and words(i) and any(rows[i][1:])]
+        sparse = [
+            i
+            for i in sparse
+            if len(rows[i]) <= len(rows[data]) + (rows[i][0] == "#") or not all(rows[i])
+        ]
         return (sparse[-1], sparse[-1] + 1) if sparse else (-1, data)
 
     def fitness(i: int) -> tuple[int, ...]:
         names = {cell for cell in rows[i] if (cell and not _UNIT.fullmatch(cell)) or len(cell) == 1}
-        plain = not any(_is_value(cell) or cell.endswith(":") for cell in rows[i])
-        valueless = not any(_is_value(rows[i][j]) for j in typed if j < len(rows[i]))
+        plain = not any(is_value(cell) or cell.endswith(":") for cell in rows[i])
+        valueless = not any(is_value(rows[i][j]) for j in typed if j < len(rows[i]))
         return (
             bool(words(i)),
             valueless and len(names) >= width - 1,
@@ -114,20 +142,26 @@ def _guess(rows: list[list[str]]) -> tuple[int, int]:
         or (len(set(strange)) > 1 and not untyped)
         or (only_units and len(marks) <= width / 2)
     )
-    return header, below + 1 if units and below < data and not is_data(below) else header + 1
+    if not (units and below < data and not is_data(below)):
+        return header, header + 1
+    # Formats and the like may follow the units.
+    more = takewhile(
+        lambda i: not any(map(is_value, rows[i])) and len(words(i)) > 1, range(below + 1, data)
+    )
+    return header, max(more, default=below) + 1
 
 
-def _typed_columns(body: list[list[str]]) -> list[int]:
+def typed_columns(body: list[list[str]]) -> list[int]:
     typed = []
     for j in range(min(max(map(len, body)), 200)):
         cells = [row[j] for row in body if j < len(row) and row[j].lower() not in MISSING]
-        if cells and sum(map(_is_value, cells)) > len(cells) / 2:
+        if cells and sum(map(is_value, cells)) > len(cells) / 2:
             typed.append(j)
     return typed
 
 
-def _is_comment(row: list[str]) -> bool:
-    return row[0].startswith("# ")
+def _is_comment(row: list[str], width: int) -> bool:
+    return row[0].startswith("# ") or (row[0] == "#" and len(row) > width)
 
 
 def _counts_up(row: list[str], typed: list[int]) -> bool:
@@ -139,80 +173,3 @@ def _counts_up(row: list[str], typed: list[int]) -> bool:
     steps = {b - a for a, b in pairwise(numbers)}
     years = all(1800 < number < 2200 for number in numbers)
     return (steps == {1} and numbers[0] == 0 and len(cells) > 2) or (years and len(steps) == 1)
-
-
-def trim(
-    cells: pd.DataFrame, header: list[str], last: bool = True, keep_empty: bool = False
-) -> pd.DataFrame:
-    """Name the columns of a frame of text, and drop the rows and columns that are not table."""
-    limits.check_shape(*cells.shape)
-    header = header + [""] * (cells.shape[1] - len(header))
-    cells = cells.set_axis(column_names(header), axis=1)
-    for name, values in cells.items():
-        # Bytes are quicker to count than characters, and never fewer.
-        if (pc.max(pc.binary_length(pa.array(values))).as_py() or 0) > limits.CELL_CHARACTERS:
-            limits.check(
-                f"Too many characters in a cell of {name!r}",
-                values.str.len().max(),
-                limits.CELL_CHARACTERS,
-                "Shorten it, or look for a quote that is never closed.",
-            )
-    unnamed = [name for name, given in zip(cells, header, strict=True) if not given.strip()]
-    cells = cells.drop(columns=[name for name in unnamed if (cells[name].str.strip() == "").all()])
-
-    first = cells.iloc[:, 0].str.strip()
-    blank = _rows_equal_to(cells, first, [""] * cells.shape[1])
-    if keep_empty or cells.shape[1] == 1:  # a blank row is then a record, except at the end
-        blank &= last & (np.cumsum(~blank[::-1])[::-1] == 0)
-    if (inner := blank & (np.cumsum(~blank[::-1])[::-1] > 0) & (np.cumsum(~blank) > 0)).any():
-        notes.note(f"Skipped line {checks.listing(cells.index[inner])}, where every cell is empty.")
-    if blank.any():
-        cells, first = cells[~blank], first[~blank]
-    if cells.shape[1] > 1 and not all(map(_is_value, cells.columns)):
-        repeats = _rows_equal_to(cells, first, list(cells.columns))
-        if repeats.any():
-            notes.note(
-                f"Skipped the repeated header in line {checks.listing(cells.index[repeats])}."
-            )
-            cells = cells[~repeats]
-    cells = _without_footer(cells) if last else cells
-    if cells.empty:
-        raise ValueError("The table has a header but no rows. Check that the export worked.")
-    return cells
-
-
-def _rows_equal_to(cells: pd.DataFrame, first: pd.Series, texts: list[str]) -> np.ndarray:
-    """`first` is the first column, stripped. It rules out most rows at once."""
-    equal = (first == texts[0]).to_numpy(bool, copy=True)
-    for name, text in zip(cells.columns[1:], texts[1:], strict=True):
-        if not equal.any():
-            break
-        equal[equal] = (cells[name][equal].str.strip() == text).to_numpy(bool)
-    return equal
-
-
-def _without_footer(cells: pd.DataFrame) -> pd.DataFrame:
-    """Drop closing totals, and remarks that stand alone in the first column."""
-    end = len(cells)
-    while end > max(2, len(cells) - 10) and cells.shape[1] > 1:
-        row = [tidy(cell) for cell in cells.iloc[end - 1]]
-        j, first = next((j, cell) for j, cell in enumerate([*row, "end"]) if cell)
-        if j == len(row) or _is_value(first) or first.lower() in MISSING:
-            break
-        earlier = cells.iloc[max(0, end - 21) : end - 1, j].map(tidy)
-        out_of_place = np.mean(list(map(_is_value, earlier))) > 0.5
-        apart = cells.index[end - 1] > cells.index[end - 2] + 1
-        marked = re.match(r"(?i)```|# |\*|(source|notes?)\b.*:", first)
-        remark = not any(row[1:]) and (out_of_place or apart or marked)
-        alone = (cells.iloc[:, j] == cells.iloc[end - 1, j]).sum() == 1
-        # "Average" can also be a grade, in a row like any other.
-        unlike = out_of_place or apart or not all(row) or not re.match("(?i)mean|average", first)
-        summary = _SUMMARY.fullmatch(first) and alone and unlike
-        if not (remark or summary):
-            break
-        end -= 1
-    if end < len(cells):
-        notes.note(
-            f"Skipped line {checks.listing(cells.index[end:])} at the end as totals or remarks."
-        )
-    return cells.iloc[:end]

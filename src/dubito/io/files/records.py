@@ -1,68 +1,92 @@
 """Formats whose values come typed: Parquet and JSON."""
 
+import io
 import json
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import IO, Any
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
 from dubito.io import limits
 from dubito.io.files.raw import RawTable, column_names
+from dubito.io.files.source import Stream
 
 
-def read_parquet(data: bytes) -> RawTable:
-    with _parquet(pa.py_buffer(data)) as file:
-        about = file.metadata
-        limits.check_shape(about.num_rows, about.num_columns)
-        groups = map(about.row_group, range(about.num_row_groups))
-        limits.check_unpacked(sum(group.total_byte_size for group in groups), len(data))
-        return _named(file.read().to_pandas())
-
-
-def parquet_pieces(source: IO[bytes], cells: int) -> Iterator[RawTable]:
-    with _parquet(source) as file:
-        limits.check_shape(1, file.metadata.num_columns)
-        for batch in file.iter_batches(1 + cells // file.metadata.num_columns):
-            yield _named(batch.to_pandas())
-
-
-@contextmanager
-def _parquet(source: Any) -> Iterator[Any]:
+def read_parquet(content: Any, size: int | None) -> Iterator[RawTable]:
+    """From bytes or a file. Whole numbers stay so, gaps or not."""
     import pyarrow.parquet
 
+    source = io.BytesIO(content) if isinstance(content, bytes) else content
     try:
-        yield pyarrow.parquet.ParquetFile(source)
+        about = (file := pyarrow.parquet.ParquetFile(source)).metadata
+        limits.check_shape(1 if size else about.num_rows, about.num_columns)
+        unpacked = sum(about.row_group(k).total_byte_size for k in range(about.num_row_groups))
+        limits.check_unpacked(unpacked, source.seek(0, os.SEEK_END), bool(size))
+        in_pieces = size and about.num_rows
+        for part in (
+            file.iter_batches(1 + (size or 0) // 8 // about.num_columns)
+            if in_pieces
+            else [file.read()]
+        ):
+            yield _named(part.to_pandas(integer_object_nulls=True))
     except (pa.ArrowException, OSError) as error:
         raise ValueError(f"The Parquet file is damaged ({error}). Write it again.") from None
 
 
-def read_json(text: str) -> RawTable:
-    """One object a line, or one list of objects. Nested objects give columns such as a.b."""
-    records: list[dict[str, Any]] = []
-    for number, line in enumerate([text] if text.lstrip()[0] == "[" else text.split("\n"), 1):
-        try:
-            value = json.loads(line) if line.strip() else []
-        except (json.JSONDecodeError, RecursionError) as error:
-            raise ValueError(
-                f"Line {number} is not valid JSON ({error}). Give one object on each line."
-            ) from None
-        found = value if isinstance(value, list) else [value]
-        if not all(isinstance(record, dict) for record in found):
-            raise ValueError(f"Line {number} is not a JSON object. Give one object on each line.")
-        records += map(_flat, found)
-    limits.check_shape(len(records), len({key for record in records for key in record}))
-    return _named(pd.DataFrame(records))
+def read_json(texts: Iterator[bytes], size: int | None) -> Iterator[RawTable]:
+    """One object a line, or one document. Nested objects give columns such as a.b."""
+    file, number = io.BufferedReader(Stream(texts)), 1
+    while lines := file.readlines(size or -1):
+        filled = [line for line in lines if line.strip()]
+        if number == 1 and not (
+            filled[1:] and filled[0].rstrip().endswith(b"}") and filled[1].lstrip()[:1] == b"{"
+        ):
+            records = _records(_parsed(b"".join(lines) + file.read(), 1))
+        else:
+            records = [_parsed(line, at) for at, line in enumerate(lines, number) if line.strip()]
+        if not all(isinstance(record, dict) for record in records):
+            raise ValueError("Not every JSON record is an object. Give one object on each line.")
+        records, number = list(map(_flat, records)), number + len(lines)
+        limits.check_shape(len(records), len({key for record in records for key in record}))
+        yield _named(pd.DataFrame(records, dtype=object))
 
 
-def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+def _parsed(text: bytes, line: int) -> Any:
+    try:
+        return json.loads(text.rstrip())
+    except (json.JSONDecodeError, RecursionError) as error:
+        line += getattr(error, "lineno", 1) - 1
+        raise ValueError(
+            f"Line {line} is not valid JSON ({error}). Give one object on each line."
+        ) from None
+
+
+def _records(document: Any) -> list[Any]:
+    """A list of records as it is; the other layouts of pandas' `to_json` as such a list."""
+    if isinstance(document, list):
+        return document
+    if isinstance(data := document.get("data"), list) and document.keys() & {"columns", "schema"}:
+        names = document.get("columns")
+        return [dict(zip(names, row, strict=False)) for row in data] if names else data
+    parts = [dict(enumerate(own)) if isinstance(own, list) else own for own in document.values()]
+    if not parts or not all(
+        isinstance(own, dict) and own.keys() == parts[0].keys() for own in parts
+    ):
+        return [document]
+    if all(map(str.isdigit, document)) and not all(str(key).isdigit() for key in parts[0]):
+        return parts
+    return [{name: own[key] for name, own in zip(document, parts, strict=True)} for key in parts[0]]
+
+
+def _flat(record: dict[Any, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in record.items():
         if isinstance(value, dict):
             flat |= _flat(value, f"{prefix}{key}.")
         else:
-            flat[prefix + key] = json.dumps(value) if isinstance(value, list) else value
+            flat[f"{prefix}{key}"] = json.dumps(value) if isinstance(value, list) else value
     return flat
 
 

@@ -2,10 +2,12 @@
 
 import datetime
 import io
+import posixpath
 import re
 import zipfile
 import zlib
 from typing import Any
+from xml.etree import ElementTree
 
 import pandas as pd
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
@@ -13,11 +15,15 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 from dubito.common import checks, notes
 from dubito.io import limits
 from dubito.io.cells.text import tidy
-from dubito.io.files.layout import HEAD_ROWS, find_layout, trim
-from dubito.io.files.raw import RawTable
+from dubito.io.files.layout import HEAD_ROWS, find_layout, is_value, typed_columns
+from dubito.io.files.raw import RawTable, column_names
+from dubito.io.files.rows import trim
 from dubito.io.options import ReadOptions
 
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*[^/>]?(?<!/)>')
+_BARE_FORMULA = re.compile(
+    rb'<c (?![^>]*t="str")[^>]*?\br="([A-Z]+)\d+"[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>'
+)
 
 
 def read_workbook(data: bytes, options: ReadOptions) -> RawTable:
@@ -26,7 +32,9 @@ def read_workbook(data: bytes, options: ReadOptions) -> RawTable:
             _check_size(data)
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         name = _choose_sheet(book, options.sheet)
-        grid = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        sheet = book.get_sheet_by_name(name)
+        grid = _unmerged(sheet.to_python(skip_empty_area=False), sheet.merged_cell_ranges or [])
+        formulas = _uncomputed(data, name) if data.startswith(b"PK") else []
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise ValueError(
             f"The file is not a workbook that can be opened ({error}). If it is an archive, "
@@ -37,7 +45,62 @@ def read_workbook(data: bytes, options: ReadOptions) -> RawTable:
     index = pd.RangeIndex(layout.first_data + 1, len(rows) + 1, name="line")
     body = pd.DataFrame(rows[layout.first_data :], index, range(len(rows[0])), "string[pyarrow]")
     header = f"line {layout.header_row}" if layout.header_row else "none"
-    return RawTable(trim(body, layout.header), {"sheet": name, "header": header})
+    cells, names = trim(body, layout, options), column_names(layout.header)
+    if empty := [names[at] for at in formulas if at < len(names)]:
+        notes.warn(
+            f"Column {checks.listing(empty)} holds formulas with no saved values, which count as "
+            "missing. To compute them, open the workbook in a spreadsheet program and save it."
+        )
+    stored = pd.DataFrame(
+        [list(map(_stored, row)) for row in grid[layout.first_data :]], index, names, object
+    )
+    return RawTable(
+        cells,
+        {"sheet": name, "header": header},
+        None,
+        layout.units,
+        stored.loc[cells.index, cells.columns],
+    )
+
+
+def _unmerged(grid: list[list[Any]], merged: list[Any]) -> list[list[Any]]:
+    """A merged cell gives its value to each of its rows. One above several names joins each."""
+    merged = [(a, b) for a, b in merged if a[0] < len(grid) and a[1] < len(grid[0])]
+    for (top, left), (bottom, _) in merged:
+        for row in grid[top : bottom + 1]:
+            row[left] = grid[top][left]
+    for top in sorted({a[0] for a, b in merged if a[1] < b[1] and a[0] < min(30, len(grid) - 2)}):
+        above, below = ([_text(cell) for cell in row] for row in grid[top : top + 2])
+        spans = [(a[1], b[1], b[0]) for a, b in merged if a[0] == top]
+        is_title = sum(map(bool, above)) == 1 and not any(below[: min(spans)[0]])
+        is_tied = any(bottom == top + 1 and left == right for left, right, bottom in spans)
+        if not is_title and any(below) and (is_tied or not any(map(is_value, below))):
+            for left, right, _ in spans:
+                above[left : right + 1] = [above[left]] * len(above[left : right + 1])
+            joined = (
+                " ".join(dict.fromkeys(pair)).strip() for pair in zip(above, below, strict=True)
+            )
+            grid[top : top + 2] = [""] * len(above), list(joined)
+    return grid
+
+
+def _uncomputed(data: bytes, sheet: str) -> list[int]:
+    """The columns that have formulas with no value."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if "xl/workbook.xml" not in archive.namelist():
+            return []
+        sheets, links = (
+            ElementTree.fromstring(archive.read(f"xl/{name}")).iter()
+            for name in ("workbook.xml", "_rels/workbook.xml.rels")
+        )
+        keys = next(own.attrib.values() for own in sheets if own.get("name") == sheet)
+        target = next(own.get("Target", "") for own in links if own.get("Id") in keys)
+        found = _BARE_FORMULA.findall(archive.read(posixpath.join("/xl", target)[1:]))
+    return sorted({_column(letters) - 1 for letters in found})
+
+
+def _column(letters: bytes) -> int:
+    return sum((c - 64) * 26**power for power, c in enumerate(reversed(letters)))
 
 
 def _check_size(data: bytes) -> None:
@@ -46,8 +109,7 @@ def _check_size(data: bytes) -> None:
         limits.check_unpacked(sum(part.file_size for part in archive.infolist()), len(data))
         for name in archive.namelist():
             if "worksheets/" in name and (cells := _FILLED_CELL.findall(archive.read(name))):
-                letters = max({column for column, _ in cells}, key=lambda c: (len(c), c))
-                columns = sum((c - 64) * 26**power for power, c in enumerate(reversed(letters)))
+                columns = max(map(_column, {column for column, _ in cells}))
                 limits.check_shape(max(int(row) for _, row in cells), columns, limits.SHEET_CELLS)
 
 
@@ -61,14 +123,30 @@ def _choose_sheet(book: CalamineWorkbook, wanted: str | int | None) -> str:
         return choices[str(wanted).casefold()]
     visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
     filled = [name for name in visible if book.get_sheet_by_name(name).height > 1] or names[:1]
-    if len(filled) > 1:
-        notes.note(f"Read the sheet {filled[0]!r}. For {checks.listing(filled[1:])}, use --sheet.")
-    return filled[0]
+    if len(filled) == 1:
+        return filled[0]
+    # A cover has words alone, or a few facts, and is smaller than the table.
+    heads = {name: book.get_sheet_by_name(name).to_python(nrows=HEAD_ROWS) for name in filled}
+    sizes = {name: sum(cell != "" for row in rows for cell in row) for name, rows in heads.items()}
+    for name, rows in heads.items():
+        values = typed_columns([list(map(_text, row)) for row in rows[len(rows) // 2 :]])
+        if sizes[name] * (5 if values else 1) >= max(sizes.values()) or (values and len(rows) > 5):
+            break
+    others = checks.listing(own for own in filled if own != name)
+    notes.note(f"Read the sheet {name!r}. For {others}, use --sheet.")
+    return name
 
 
 def _text(cell: Any) -> str:
     if isinstance(cell, datetime.timedelta):
-        return tidy(cell.total_seconds())
+        return f"{tidy(cell.total_seconds())} s"
+    if isinstance(cell, int | float) and abs(cell) >= 1e15:
+        return f"{cell:.17e}"  # so many plain digits would be taken for a code
     if isinstance(cell, float) and re.fullmatch(r"-?\d{1,3}\.\d{3}", repr(cell)):
         return f"{cell!r}0"  # so that it cannot be taken for thousands
     return cell if isinstance(cell, str) else tidy(cell)
+
+
+def _stored(cell: Any) -> Any:
+    is_whole = isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15
+    return None if cell == "" else int(cell) if is_whole else cell

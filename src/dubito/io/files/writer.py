@@ -1,24 +1,39 @@
-"""Write a table as CSV, TSV, xlsx, Parquet or JSON Lines, by the file's ending.
+"""Write a table as CSV, TSV, xlsx, Parquet, JSON or JSON Lines, by the file's ending.
 
 A spreadsheet runs a cell that starts with =, +, - or @ as a formula. In text files such a cell
 gets a leading apostrophe, unless it is just a number. In xlsx it is stored as text.
 """
 
+import datetime
 import gzip
 import io
+import json
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api import types
 
 from dubito.common.files import replacing
+from dubito.common.notes import printable
 from dubito.io.cells.numbers import are_codes, plain_numbers
 
 _FORMULA_START = r"\s*[-=+@＝＋－＠]|[\t\r]"
 _SIGNED_NUMBER = r" *[-+][$€£]?[.,]?\d[\d.,' ]*(?:[eE][-+]?\d+)?[ %€]*"
+_FORMATS = {
+    datetime.datetime: "yyyy-mm-dd hh:mm:ss",
+    datetime.date: "yyyy-mm-dd",
+    datetime.time: "hh:mm:ss",
+    datetime.timedelta: "[h]:mm:ss",
+}
+_NOT_WRITTEN = (
+    *(".xls", ".xlsm", ".xlsb", ".ods", ".html", ".htm", ".xml", ".pdf", ".png", ".svg", ".zip"),
+    *(".bz2", ".xz", ".zst", ".feather", ".arrow", ".orc", ".pkl", ".h5", ".db", ".sav", ".dta"),
+)
 _SHEET_ROWS, _SHEET_CELL_CHARACTERS = 1_048_575, 32_767
 
 
@@ -30,9 +45,15 @@ def write_pieces(frames: Iterable[pd.DataFrame], path: Path | None) -> None:
     """Without a path, write CSV to standard output. Text formats are written as the pieces come."""
     if path is None or str(path) == "-":
         sys.stdout.flush()
-        _write(frames, sys.stdout.buffer, ".csv")
+        shown = (frame.map(_harmless).rename(columns=_harmless) for frame in frames)
+        _write(shown if sys.stdout.isatty() else frames, sys.stdout.buffer, ".csv")
         return
     ending = Path(path.name.lower().removesuffix(".gz")).suffix
+    if ending in _NOT_WRITTEN:
+        raise ValueError(
+            f"dubito does not write {ending} files. End the name with .csv, .tsv, .xlsx, .parquet, "
+            ".json or .jsonl, with or without .gz."
+        )
     with replacing(path) as file:
         if path.suffix.lower() == ".gz":
             with gzip.GzipFile("", "wb", fileobj=file) as packed:
@@ -44,16 +65,39 @@ def write_pieces(frames: Iterable[pd.DataFrame], path: Path | None) -> None:
 def _write(frames: Iterable[pd.DataFrame], file: IO[bytes], ending: str) -> None:
     if ending in (".xlsx", ".parquet"):  # a column's type is known only once all of it is
         whole = _with_numbers(pd.concat(frames, ignore_index=True))
-        file.write(_workbook(whole) if ending == ".xlsx" else whole.to_parquet(index=False))
+        file.write(_workbook(whole) if ending == ".xlsx" else _parquet(whole))
         return
     for index, frame in enumerate(frames):
-        if ending in (".jsonl", ".ndjson"):
-            lines = _with_numbers(frame).to_json(
-                orient="records", lines=True, date_format="iso", double_precision=15
-            )
-            file.write(lines.encode())
-        else:
+        if ending not in (".json", ".jsonl", ".ndjson"):
             _write_text(frame, file, "\t" if ending == ".tsv" else ",", with_header=index == 0)
+            continue
+        # pandas' own writer keeps a fixed number of decimal places, and so loses small numbers.
+        typed = _with_numbers(frame).astype(object).replace([np.inf, -np.inf], None)
+        records = typed.where(typed.notna(), None).to_dict("records")
+        lines = (json.dumps(own, default=_json_text) for own in records)
+        if ending == ".json":
+            file.write(((",\n" if index else "[\n") + ",\n".join(lines)).encode())
+        else:
+            file.write("".join(f"{line}\n" for line in lines).encode())
+    file.write(b"\n]\n" * (ending == ".json"))
+
+
+def _json_text(value: Any) -> str:
+    return value.isoformat() if isinstance(value, datetime.date | datetime.time) else str(value)
+
+
+def _harmless(value: Any) -> Any:
+    return printable(value) if isinstance(value, str) else value
+
+
+def _parquet(frame: pd.DataFrame) -> bytes:
+    """A column of mixed kinds becomes text."""
+    for name in frame.columns[frame.dtypes == "object"]:
+        try:
+            pa.array(frame[name], from_pandas=True)
+        except (pa.ArrowException, OverflowError):
+            frame[name] = frame[name].astype("string")
+    return frame.to_parquet(index=False)
 
 
 def _is_text(values: pd.Series) -> bool:
@@ -79,11 +123,17 @@ def _with_numbers(frame: pd.DataFrame) -> pd.DataFrame:
     """Typed formats get numbers where a text column holds nothing else."""
 
     def converted(values: pd.Series) -> pd.Series:
-        if not _is_text(values):
+        if not _is_text(values) or values.dtype == object:  # such cells came with their own types
             return values
         texts = values.astype("string[pyarrow]")
         numbers = plain_numbers(texts)
-        return texts if numbers is None or are_codes(texts) else pd.Series(numbers, values.index)
+        if numbers is None or are_codes(texts):
+            return texts
+        return pd.Series(
+            numbers,
+            values.index,
+            "Int64" if texts.str.fullmatch(r"(?:-?\d{1,15})?").all() else float,
+        )
 
     return pd.DataFrame({name: converted(values) for name, values in frame.items()})
 
@@ -92,23 +142,29 @@ def _workbook(frame: pd.DataFrame) -> bytes:
     import xlsxwriter
 
     longest = max(
-        (frame[c].str.len().fillna(0).max() for c in frame if _is_text(frame[c])), default=0
+        (frame[c].astype("string").str.len().fillna(0).max() for c in frame if _is_text(frame[c])),
+        default=0,
     )
     if len(frame) > _SHEET_ROWS or longest > _SHEET_CELL_CHARACTERS:
         raise ValueError("A worksheet cannot hold so many rows, or so long a cell. Write a CSV.")
     content = io.BytesIO()
     settings = {"in_memory": True, "nan_inf_to_errors": True, "remove_timezone": True}
-    with xlsxwriter.Workbook(
-        content, settings | {"default_date_format": "yyyy-mm-dd hh:mm"}
-    ) as book:
+    with xlsxwriter.Workbook(content, settings) as book:
         sheet = book.add_worksheet()
+        formats = {kind: book.add_format({"num_format": own}) for kind, own in _FORMATS.items()}
         for column, (name, values) in enumerate(frame.items()):
             sheet.write_string(0, column, name)
             for row, (value, known) in enumerate(
                 zip(values.tolist(), values.notna(), strict=True), 1
             ):
-                if known:
-                    (sheet.write_string if isinstance(value, str) else sheet.write)(
-                        row, column, value
-                    )
+                shown = next(
+                    (own for kind, own in formats.items() if isinstance(value, kind)), None
+                )
+                is_exact = isinstance(value, float) or (
+                    isinstance(value, int) and abs(value) < 1e15
+                )
+                if known and (shown or is_exact):
+                    sheet.write(row, column, value, shown)
+                elif known:
+                    sheet.write_string(row, column, str(value))
     return content.getvalue()

@@ -1,0 +1,94 @@
+"""Numbers with something attached, dates as people write them, and codes for a gap."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from table_files import column, read
+
+MEASURED = [f"{k * 0.37:.2f}" for k in range(1, 15)]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected", "note"),
+    [
+        (["CHF 1'200.–", "CHF 30.50", "Fr. 7.-"], [1200, 30.5, 7], None),
+        (["1.200,- €", "3,50 €"], [1200, 3.5], None),
+        (["85 m²", "120m2", "64 sqm"], [85, 120, 64], None),
+        (["21.5 °C", "-3°C"], [21.5, -3], None),
+        (["300 K", "280 K"], [300, 280], None),
+        (["5 mg/L", "0.5 mg/L"], [5, 0.5], None),
+        (["$1.2M", "$900K", "$40"], [1.2e6, 9e5, 40], "thousands"),
+        (["1.5k", "800", "2M"], [1500, 800, 2e6], "thousands"),
+        (["2 kg", "500 g", "1 kg"], [2, 0.5, 1], "'500 g' in row 2.*converted to kg"),
+        (["53.5*", "30.0", "161.6#", "7.5 (p)"], [53.5, 30, 161.6, 7.5], r"'53.5\*' in row 1"),
+        (["1.5", "2.5", "3.5", "4.5e"], [1.5, 2.5, 3.5, 4.5], "'4.5e' in row 4"),
+        (["1", "2", "5+"], [1, 2, 5], r"'5\+' in row 3"),
+        (["2:00:00", "40:30:00"], [2, 40.5], None),
+        (["1h 30m", "45m", "2 days 3 hours"], [1.5, 0.75, 51], None),
+        (["PT1H30M", "PT15M"], [1.5, 0.25], None),
+        (["26:30", "3:15"], [26.5, 3.25], "hours and minutes"),
+    ],
+)
+def test_a_number_with_something_attached(cells, expected, note):
+    with pytest.warns(UserWarning, match=note) if note else warnings.catch_warnings():
+        np.testing.assert_allclose(column(cells), expected)
+
+
+@pytest.mark.parametrize("word", ["n.d.", "traces", "too hot"])
+def test_many_words_do_not_make_measurements_a_category(word):
+    with pytest.warns(UserWarning, match=f"'{word}' in row 1 .*count as missing"):
+        found = column([word] * 8 + MEASURED)
+    np.testing.assert_array_equal(found, [np.nan] * 8 + list(map(float, MEASURED)))
+
+
+@pytest.mark.parametrize("cells", [["1a", "2b", "3a", "1c"], ["2 bed", "3 bath", "studio"]])
+def test_labels_that_start_with_a_number_stay_labels(cells):
+    assert column(cells).tolist() == cells
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["12/17/90", "6/2/50", "5/25/68"], ["1990-12-17", "1950-06-02", "1968-05-25"]),
+        (["17-Dec-98", "02-Jun-03"], ["1998-12-17", "2003-06-02"]),
+        (["Jan-23", "Mar-24"], ["2023-01-01", "2024-03-01"]),
+        (["01/2023", "11/2024"], ["2023-01-01", "2024-11-01"]),
+        (["January 2023", "Sep 2024"], ["2023-01-01", "2024-09-01"]),
+        (
+            ["2024-01-31 12:00 CET", "2024-07-01 12:00 EDT"],
+            ["2024-01-31 11:00", "2024-07-01 16:00"],
+        ),
+        (["2024-07-01 12:00 Europe/Berlin"] * 2, ["2024-07-01 10:00"] * 2),
+        (["2023-01-05", "9999-12-31", "0000-00-00"], ["2023-01-05", None, None]),
+        (["31.01.2023", "31.12.2999"], ["2023-01-31", None]),
+    ],
+)
+def test_dates(cells, expected):
+    with warnings.catch_warnings(action="ignore"):
+        assert column(cells).tolist() == pd.to_datetime(expected).tolist()
+
+
+def test_what_is_assumed_of_dates_is_said():
+    with pytest.warns(UserWarning, match="two-digit years.*1950 to 1990"):
+        column(["12/17/90", "6/2/50"])
+    with pytest.warns(UserWarning, match="'9999-12-31' in row 2"):
+        column(["2023-01-05", "9999-12-31"])
+    with pytest.raises(ValueError, match="'IST' with other time zones"):
+        column(["2024-01-31 12:00 IST", "2024-01-31 12:00 CET"])
+
+
+def test_codes_for_missing_are_compared_as_numbers():
+    frame = read("a;b\n-200,0;1,5\n-200;-200,00\n2,5;-2e2\n", missing="-200")
+    assert frame.isna().to_numpy().tolist() == [[True, False], [True, True], [False, True]]
+
+
+@pytest.mark.parametrize("code", ["-999", "9999", "-99.9", "-200"])
+def test_a_likely_code_is_pointed_out(code):
+    with pytest.warns(UserWarning, match=f"in 2 rows.*--missing {code}"):
+        assert column([code, code, *MEASURED])[0] == float(code)
+
+
+def test_nines_among_their_like_are_values():
+    assert column([*map(str, range(20, 99, 5)), "99", "99"]).max() == 99
