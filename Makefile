@@ -17,7 +17,7 @@ test-slow: .venv/.installed-dev
 NEWEST ?= 3.13
 test-bounds:
 	uv venv --quiet --clear --python $(PYTHON) build/lowest
-	uv pip install --quiet --python build/lowest --resolution lowest-direct --only-binary :all: --editable '.[dev]'
+	uv pip install --quiet --python build/lowest --resolution lowest-direct --editable '.[dev]'
 	build/lowest/bin/pytest -q -n 2 --dist loadfile
 	uv venv --quiet --clear --python $(NEWEST) build/newest
 	uv pip install --quiet --python build/newest --editable '.[dev]'
