@@ -1,4 +1,4 @@
-"""A sampled width: against a search over fixed ones, from both ends, and by its penalty."""
+"""A sampled width: against a search over fixed ones, between seeds, and for Besov's N."""
 
 import argparse
 import time
@@ -14,7 +14,7 @@ import pandas as pd
 
 from benchmarks.common import RESULTS, Results, Split, load_splits
 from dubito import BNNRegressor
-from dubito.research.studies.truths import weierstrass
+from dubito.research.studies.truths import blocks, heavisine, weierstrass
 
 FIXED = (4, 8, 16, 32, 64)
 CURVES = {  # the function, and the noise
@@ -22,7 +22,9 @@ CURVES = {  # the function, and the noise
     "beta 2.5": (weierstrass(2.5), 0.1),
     "beta 1.5": (weierstrass(1.5), 0.1),
     "beta 0.5": (weierstrass(0.5), 0.1),
-    "noisy sine": (lambda x: np.sin(3 * x[:, 0]), 0.5),
+    "two inputs": (lambda x: np.sin(3 * x[:, 0]) + x[:, 0] * x[:, 1], 0.1),
+    "HeaviSine": (lambda x: heavisine((x[:, 0] + 1) / 2), 0.1),
+    "Blocks": (lambda x: blocks((x[:, 0] + 1) / 2), 0.1),
 }
 
 
@@ -30,45 +32,56 @@ def split_of(data: Path, table: str, split: int, validation: bool) -> Split:
     if table not in CURVES:
         return load_splits(data, table, validation)[split]
     (f, noise), rng = CURVES[table], np.random.default_rng([split, validation])
-    x = rng.uniform(-1, 1, (3000, 1))
+    x = rng.uniform(-1, 1, (3000, 1 + (table == "two inputs")))
     y = f(x) + noise * rng.normal(size=len(x))
     return Split(x[:1000], y[:1000], x[1000:], y[1000:])
 
 
 def measure(data: Path, validation: bool, key: dict[str, Any]) -> dict[str, Any]:
     rows, hidden = split_of(data, key["table"], key["split"], validation), key["hidden"]
-    model = BNNRegressor((hidden, hidden) if hidden in FIXED else hidden, draws=key.get("draws"))
+    model = BNNRegressor((hidden, hidden) if hidden in FIXED else hidden)
+    model.set_params(effort=key.get("effort", "standard"))
     began = time.perf_counter()
     with warnings.catch_warnings(action="ignore"):
-        model.set_params(random_state=key["split"]).fit(rows.x_train, rows.y_train)
+        model.set_params(random_state=key.get("seed", key["split"])).fit(rows.x_train, rows.y_train)
         result = {"seconds": time.perf_counter() - began}
-        result["nll"] = -model.predict_distribution(rows.x_test).log_density(rows.y_test).mean()
+        found = model.predict_distribution(rows.x_test)
+        result["nll"] = -found.log_density(rows.y_test).mean()
+    if key["case"] == "besov":  # the study's measure: each draw, with its noise, from the truth
+        misses = found.sample(400, np.random.default_rng(0)) - CURVES[key["table"]][0](rows.x_test)
+        result["error"] = np.sqrt(np.mean(misses**2, axis=1)).mean()
     if mixing := model.diagnostics_.width:
         shares = model.width_posterior_
         mean = shares @ shares.index
         result |= {"width": mean, "sd": np.sqrt(shares @ (shares.index - mean) ** 2)}
         result |= {name: getattr(mixing, name) for name in ("rhat", "ess", "acceptance")}
+        result |= {"cdf": shares.cumsum().tolist(), "cdf error": mixing.error}
     return result
 
 
 def keys(case: str, splits: int) -> Iterator[dict[str, Any]]:
-    tables, hiddens, more = {
-        "search": (["concrete", "energy", "yacht", *list(CURVES)[1:4]], [*FIXED, "adaptive"], {}),
-        "ends": (
-            ["noisy sine", "beta 1.5"],
-            [f"adaptive:penalty={p},start={s}" for p in (0.04, 0.1) for s in (1, 64)],
-            {"draws": 200},
+    tables, hiddens, mores = {
+        "search": (["concrete", "energy", "yacht", *list(CURVES)[1:4]], [*FIXED, "adaptive"], [{}]),
+        "seeds": (
+            ["two inputs", "concrete", "energy", "yacht"],
+            ["adaptive"],
+            [{"effort": "thorough", "seed": seed} for seed in (0, 1)],
         ),
-        "penalty": (["line", "energy"], [f"adaptive:penalty={p}" for p in (0.02, 0.04, 0.06)], {}),
+        "besov": (["line", "HeaviSine", "Blocks"], ["besov", "auto"], [{}]),
+        "penalty": (
+            ["line", "energy"],
+            [f"adaptive:penalty={p}" for p in (0.02, 0.04, 0.06)],
+            [{}],
+        ),
     }[case]
-    for table, split, hidden in product(tables, range(splits), hiddens):
+    for table, split, hidden, more in product(tables, range(splits), hiddens, mores):
         yield {"case": case, "table": table, "split": split, "hidden": hidden} | more
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of NAME.csv and NAME.splits.json")
-    parser.add_argument("case", choices=["search", "ends", "penalty"])
+    parser.add_argument("case", choices=["search", "seeds", "besov", "penalty"])
     parser.add_argument("--table", help="leave the others out")
     parser.add_argument("--splits", type=int, default=1)
     parser.add_argument("--out", type=Path, default=RESULTS / "widths.jsonl")
@@ -76,7 +89,10 @@ def main() -> None:
     results, run = Results(options.out), partial(measure, options.data, options.case == "penalty")
     wanted = [k for k in keys(options.case, options.splits) if options.table in (None, k["table"])]
     found = [results.get(key, partial(run, key)) for key in wanted]
-    means = pd.DataFrame(found).groupby(["table", "hidden"], sort=False).mean(numeric_only=True)
+    groups = pd.DataFrame(found).groupby(["table", "hidden"], sort=False)
+    means = groups.mean(numeric_only=True)
+    if options.case == "seeds":
+        means["cdf gap"] = groups["cdf"].agg(lambda own: np.ptp(own.tolist(), axis=0).max())
     print(means.drop(columns="split").round(3).to_string())
 
 

@@ -1,5 +1,7 @@
 """Each method against the closed form, and each sampler against importance sampling."""
 
+import warnings
+
 import helpers
 import numpy as np
 import pytest
@@ -67,3 +69,18 @@ def test_a_variational_collapse_is_reported():
     model = BNNRegressor((64, 64), prior="gaussian", likelihood="gaussian", method="vi:rank=0")
     with pytest.warns(ConvergenceWarning, match="collapsed to the mean"):
         model.set_params(chains=2, random_state=0).fit(x, np.sin(4 * x[:, 0]))
+
+
+@pytest.mark.filterwarnings("ignore:The model does not suit")
+def test_a_method_that_falls_behind_its_warm_start_is_reported():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-2, 2, (120, 1))
+    y = 2 * x[:, 0] + np.sin(4 * x[:, 0]) + 0.05 * rng.normal(size=120)
+    model = BNNRegressor((32, 32), prior="gaussian", likelihood="gaussian", random_state=0)
+    model.set_params(effort="quick", method="mclmc:energy_variance=0.0003")
+    assert model.fit(x, y).diagnostics_.ok
+    for method in ("vi:rank=0", "mclmc:energy_variance=10000"):
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            problems = model.set_params(method=method).fit(x, y).diagnostics_.warnings
+        assert np.std(model.predict(x) - y) > 0.3
+        assert any("too coarse" in text for text in problems)

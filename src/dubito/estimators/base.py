@@ -80,7 +80,8 @@ PARAMETERS = """
     width_posterior_
         If the width was sampled: a Series from width to probability. With a width for each layer
         it is their mean, and `layer_width_posterior_` has a column for each. Under `Besov()`,
-        `resolution_posterior_` is the same by resolution.
+        `resolution_posterior_` is the same by resolution. `width_posterior_error_` has each
+        probability's Monte Carlo standard error.
     n_features_in_, feature_names_in_
         As in scikit-learn.
 """
@@ -243,6 +244,7 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
             "classes_": fitted.targets.classes,
             "inclusion_probabilities_": structure.inclusion_probabilities(fitted),
             **dict(zip(_WIDTHS, structure.width_posteriors(fitted), strict=True)),
+            "width_posterior_error_": structure.width_errors(fitted),
         }
         for name, value in optional.items():
             self.__dict__.pop(name, None)

@@ -16,7 +16,7 @@ from dubito.common.workers import worker_count
 from dubito.encoding.roles import Measured, check_roles
 from dubito.encoding.targets import Targets
 from dubito.encoding.training import Encoding, Training
-from dubito.inference.effort import EFFORTS, MOST_FULL_BATCH_ROWS, TRIAL, Effort
+from dubito.inference.effort import EFFORTS, FOR_WIDTHS, MOST_FULL_BATCH_ROWS, TRIAL, Effort
 from dubito.inference.plan import Plan
 from dubito.inference.run import Options
 from dubito.inference.samplers.base import Sampler
@@ -70,7 +70,9 @@ class Recipe:
         ensemble = all(map(is_auto, (given.hidden, given.activation, given.prior)))
         single = "leaky_relu" if is_auto(given.activation) else given.activation
         counts = {name: int(n) for name in ("chains", "draws") if (n := getattr(given, name))}
-        effort = EFFORTS[given.effort]._replace(**counts)
+        hidden = _hidden(given.hidden)
+        efforts = FOR_WIDTHS if isinstance(hidden, Architecture) and hidden.is_sampled else EFFORTS
+        effort = efforts[given.effort]._replace(**counts)
         likelihood = None if is_auto(given.likelihood) else LIKELIHOODS.resolve(given.likelihood)
         if likelihood and isinstance(likelihood, ForClasses) != classifies:
             raise ValueError(
@@ -79,7 +81,7 @@ class Recipe:
                 + f" (--task {'regression' if classifies else 'classification'}), or another one."
             )
         return cls(
-            _hidden(given.hidden),
+            hidden,
             _ENSEMBLE[: effort.chains] if ensemble else (single,),
             float(given.negative_slope),
             ensemble,

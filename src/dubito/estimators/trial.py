@@ -13,12 +13,11 @@ import numpy as np
 from dubito.encoding.training import Training
 from dubito.estimators.recipe import Recipe
 from dubito.estimators.setup import SetUp
-from dubito.fitted.assess import disagreement
+from dubito.fitted.assess import chains_agree
 from dubito.fitted.posterior import Posterior
 from dubito.inference import run
 from dubito.inference.checkpoint import Checkpoint
 
-_MOST_DISAGREEMENT = 0.22  # the sd between chains, in predictive sd
 _LEAST_TIME_LEFT = 3  # trials; a full run cut shorter than that does worse
 
 
@@ -32,7 +31,7 @@ def sample(recipe: Recipe, table: Training) -> tuple[run.Sampled, SetUp]:
         now = time.monotonic()
         is_late = now + _LEAST_TIME_LEFT * (now - began) > (options.deadline or np.inf)
         posterior = Posterior(sampled.members, short.units, layout=short.layout)
-        if is_late or disagreement(posterior, table) <= _MOST_DISAGREEMENT:
+        if is_late or chains_agree(posterior, table):
             return sampled, short
         if options.checkpoint:
             Path(options.checkpoint).unlink(missing_ok=True)

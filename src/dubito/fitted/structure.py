@@ -36,3 +36,10 @@ def width_posteriors(fitted: Fitted) -> tuple[Any, Any, Any]:
     if widths.resolutions.size:
         by_resolution = overall.set_axis(pd.Index(widths.resolutions, name="resolution"))
     return overall, by_layer if by_layer.shape[1] > 1 else None, by_resolution
+
+
+def width_errors(fitted: Fitted) -> pd.Series | None:
+    """The Monte Carlo standard error of each width's probability."""
+    if (widths := fitted.widths) is None:
+        return None
+    return pd.Series(widths.errors, pd.Index(widths.values, name="width"), name="standard_error")

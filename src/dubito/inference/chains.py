@@ -28,6 +28,7 @@ class Chains:
     schedule: Schedule
     seeds: Any  # (chains, 2) of uint32
     state: Any
+    folds: Any  # (chains,): the rows that each one's warm start holds out
     warmed: int = 0
     transitions: int = 0
     pace: int = 1  # transitions in the next chunk
@@ -46,7 +47,8 @@ class Chains:
             for seed in seeds
         ]
         state = jax.tree.map(lambda *parts: np.stack(parts), *states)
-        return cls(model, sampler, schedule, np.stack([s.generate_state(2) for s in seeds]), state)
+        keys = np.stack([seed.generate_state(2) for seed in seeds])
+        return cls(model, sampler, schedule, keys, state, state.held_out)
 
     @property
     def warming(self) -> bool:

@@ -33,6 +33,7 @@ class ChainState(NamedTuple):
     sampler: Any
     key: Tensor
     rejected: Tensor  # transitions undone since the tuning ended
+    warm: Tensor = None  # where the warm start ended, as a draw
 
 
 class Span(NamedTuple):
@@ -70,11 +71,12 @@ class Programs:
         return jax.tree.map(self._trimmed, after)
 
     def start(self, point: Tensor, seeds: Tensor) -> ChainState:
-        return self._compiled.start((self._padded(point), seeds), self.data)
+        state: ChainState = self._compiled.start((self._padded(point), seeds), self.data)
+        return state._replace(warm=self._trimmed(state.warm))
 
     def sample(self, state: ChainState, span: Span) -> tuple[ChainState, Floats]:
-        after, draws = self._compiled.sample(state, self.data, span)
-        return after, self._trimmed(draws)
+        after, draws = self._compiled.sample(state._replace(warm=None), self.data, span)
+        return after._replace(warm=state.warm), self._trimmed(draws)
 
     def _padded(self, part: Tensor) -> Tensor:
         if part.ndim < 2 or part.shape[-1] == self._size:
@@ -140,8 +142,9 @@ def _start(
     model: Model | Packed, sampler: Sampler, origin: tuple[Array, Array], data: Any
 ) -> ChainState:
     point, seed = origin
-    state = sampler.start(_target(model, data), warm_start.position(model, point), _key(seed, 0))
-    return ChainState(state, seed, jnp.int32(0))
+    position = warm_start.position(model, point)
+    state = sampler.start(_target(model, data), position, _key(seed, 0))
+    return ChainState(state, seed, jnp.int32(0), model.draw(position, data))
 
 
 def _sample(

@@ -39,6 +39,7 @@ class Sampled(NamedTuple):
     transitions: float  # each chain's, after tuning, on average
     share: float  # of the planned work that the time allowed
     states: list[Any]  # the sampler's last, for each batch of chains
+    warm: list[tuple[Member, int]]  # each chain's warm start, and the fold that it held out
 
 
 def sample(plan: Plan, data: Data, options: Options) -> Sampled:
@@ -73,6 +74,11 @@ def sample(plan: Plan, data: Data, options: Options) -> Sampled:
         float(np.mean([batch.transitions - batch.schedule.tuning for batch in run.batches])),
         min(1.0, sum(batch.total for batch in run.batches) / planned),
         [batch.state.sampler for batch in run.batches],
+        [
+            (Member(batch.model, draw[None, None]), fold)
+            for batch in run.batches
+            for draw, fold in zip(batch.state.warm, batch.folds, strict=True)
+        ],
     )
 
 

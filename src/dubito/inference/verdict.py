@@ -26,6 +26,7 @@ _LEAST_SIGNAL = 0.15  # predictive sd
 _LEAST_SHARE = 0.1
 _LEAST_MOVEMENT = 1e-4
 _MOST_SHORTFALL = 1.5  # nats per row
+_MOST_BEHIND_START = 0.2  # nats per row
 
 
 class Traces(NamedTuple):
@@ -37,6 +38,7 @@ class Traces(NamedTuple):
     signal: float | None = None  # for approximations: how much the prediction varies over rows
     share: float = 1.0  # of the planned work that a time limit allowed
     width: WidthMixing | None = None
+    shortfall: float = 0.0  # nats per row by which the warm start's held-out score is surely better
 
 
 @dataclass(frozen=True, repr=False)
@@ -180,6 +182,12 @@ def _problems(traces: Traces, stuck: list[int], instability: float) -> Iterator[
         yield (
             "The variational fit collapsed to the mean: it predicts about the same for every row. "
             "Unless the inputs tell nothing, use method 'mclmc' or a smaller network."
+        )
+    elif traces.shortfall > _MOST_BEHIND_START:
+        yield (
+            "The method is too coarse for this table: on rows that it had not seen, its own warm "
+            f"start scores at least {traces.shortfall:.1f} nats a row better. Use method 'mclmc' "
+            "with its defaults, or a lower energy_variance or step_size."
         )
     if instability > _MOST_INSTABILITY:
         yield (

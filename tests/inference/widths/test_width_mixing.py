@@ -7,7 +7,8 @@ FLAT = np.full(4, 0.25)
 
 def mixing(rungs, prior=FLAT):
     trace = np.array(rungs)[..., None]
-    return WidthMixing.of(trace + 1, (trace[..., None] == np.arange(4)).mean(axis=1), prior, 0, 0)
+    shares = (trace[..., None] == np.arange(4)).mean(axis=1)
+    return WidthMixing.of(trace + 1, shares, prior, np.arange(len(trace)), 0, 0)
 
 
 def test_chains_that_share_their_widths_are_mixed():

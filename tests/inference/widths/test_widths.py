@@ -1,6 +1,7 @@
 """The posterior of a sampled width against the evidence from importance sampling."""
 
 import json
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -18,6 +19,7 @@ from dubito.cli.app import app
 from dubito.common.notes import Note
 from dubito.inference.programs import _recent
 from dubito.inference.widths import jumps
+from dubito.inference.widths.mixing import standard_error
 from dubito.research.studies.truths import blocks
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(piled|not mixed)")
@@ -78,6 +80,9 @@ def test_it_matches_the_evidence(fitted, expected):
     assert distance(fitted.width_posterior_, expected) < 0.05
     mixing = fitted.diagnostics_.width
     assert mixing.mixed
+    gap = np.abs(np.cumsum(fitted.width_posterior_ - expected)).max()
+    assert gap < 4 * mixing.error < 0.2
+    assert fitted.width_posterior_error_.between(1e-4, 0.05).all()
     assert min(mixing.acceptance, mixing.passages) > 0.01
 
 
@@ -103,6 +108,7 @@ def test_it_is_saved_shown_and_drawn(fitted, tmp_path):
     loaded = dubito.load(tmp_path / "m")
     assert (loaded.hidden, loaded.diagnostics_) == (fitted.hidden, fitted.diagnostics_)
     pd.testing.assert_series_equal(loaded.width_posterior_, fitted.width_posterior_)
+    pd.testing.assert_series_equal(loaded.width_posterior_error_, fitted.width_posterior_error_)
     np.testing.assert_array_equal(loaded.predict(X), fitted.predict(X))
     shown = json.loads(CliRunner().invoke(app, ["inspect", str(tmp_path / "m"), "--json"]).stdout)
     assert shown["theorems"]["nearest"] == "Kong and Kim, Theorem 5"
@@ -140,17 +146,29 @@ def test_a_checkpoint_extends_it(fitted, tmp_path):
         model.set_params(hidden=Adaptive(2, 4, 0.2)).fit(X, Y)
 
 
-def test_the_resolution_matches_its_evidence():
+def test_chains_that_share_a_start_share_its_error():
+    values = np.random.default_rng(0).normal(size=(40, 3))
+    np.testing.assert_allclose(standard_error(values, None), stats.sem(values))
+    starts = np.arange(40) % 4
+    values += 10 * starts[:, None]
+    by_start = values.reshape(10, 4, 3).mean(axis=0)
+    np.testing.assert_allclose(standard_error(values, starts), stats.sem(by_start))
+
+
+@pytest.mark.parametrize("power", [0, pytest.param(1, marks=slow)])
+def test_the_resolution_matches_its_evidence(power):
     rng, log_likelihoods, count = np.random.default_rng(0), [], 800_000
     for resolution in (2, 3, 4):  # one layer of N units, with ⌈N log 8⌉ parameters on
         size, on = 3 * resolution + 1, int(np.ceil(resolution * np.log(8)))
-        flat = rng.uniform(-2, 2, (count, size)) * (rng.random((count, size)).argsort() < on)
+        flat = rng.uniform(-2, 2, (count, size)) * (resolution / 2) ** power
+        flat *= rng.random((count, size)).argsort() < on
         parts = iter(np.split(flat, np.arange(1, 4) * resolution, axis=1))
         values = outputs([resolution], lambda shape, _, parts=parts: next(parts).reshape(shape))
         log_likelihoods.append(regression(values))
     z = stats.poisson(2).pmf([1, 2, 3, 4])
     expected = posterior_of(np.log([z[0] + z[1], z[2], z[3]]), log_likelihoods)
     besov = Besov(width_constant=1, sparsity_constant=1, bound=2, rate=2, max_resolution=4)
+    besov = replace(besov, bound_power=power)
     model = tiny(besov, prior="auto", draws=200).fit(X, Y)
     assert list(model.resolution_posterior_.index) == [2, 3, 4]
     assert distance(model.resolution_posterior_, expected) < 0.05

@@ -26,7 +26,7 @@ def test_lemma_6_by_hand():
     size = Besov(1, literal=True).size(1000, 1)  # N = 10, m = 3, W₀ = 92
     tau, c = 1 / (10 * math.log(10)), 1 / (1 + 2 * math.e * (2 * math.e) ** 3 / 3**0.5)
     depth = 3 + 2 * math.ceil(math.log2(27 / (tau * c)) + 5) * 2
-    assert (size.resolution, size.depth, size.width) == (10, depth, 920)
+    assert (size.resolution, size.depth, size.width) == (10, depth - 1, 920)  # L counts the maps
     assert size.nonzero == (depth - 1) * 92**2 * 10 + 10
     assert size.bound == pytest.approx(10)
     assert f"{size.parameters:,}" in str(size)
@@ -81,3 +81,9 @@ def test_prior_draws_work_before_a_fit(hidden):
     draws = BNNRegressor(hidden, random_state=0).prior_predictive(TINY_X).function_draws()
     assert np.isfinite(draws).all()
     assert draws.std(axis=0).min() > 0.1
+
+
+def test_the_adaptive_theorems_own_sizes():
+    assert [Adaptive(depth_constant=0.5).size(n, 1).depth for n in (50, 1000, 10**5)] == [2, 4, 6]
+    assert design(Besov(max_resolution=4, bound_power=2), 50, 1, None)[1].bounds == (4, 9, 16)
+    assert Besov(1, bound_power=2).size(1000, 1).bound == 4

@@ -57,13 +57,31 @@ def test_theorem_3_tells_priors_apart():
         return {c.name for c in theory.check_shrinkage(prior, 1000, 1, Besov(1)) if c.holds}
 
     share = 139 / 481
-    assert met(priors.GaussianMixture(share, 1e-15, 1)) == {"spike", "support"}
-    assert met(priors.GaussianMixture(share, 1e-15, 0.01)) == {"spike", "tail"}
+    assert met(priors.GaussianMixture(share, 1e-15, 1)) == {"support"}
+    assert met(priors.GaussianMixture(share, 1e-15, 0.01)) == {"tail"}
     assert met("cauchy") == {"support"}
     assert met("uniform:bound=4") == {"tail", "support"}
     assert priors.Laplace(0.001).log_marginal(4) == pytest.approx(LogMarginal(-3993.785, -4000))
     with pytest.raises(ValueError, match="independent"):
         met("horseshoe")
+
+
+@pytest.mark.parametrize(
+    ("factor", "holds"), [(0.5, False), (0.92, True), (0.985, True), (0.995, False), (1.05, False)]
+)
+def test_the_spike_must_leave_just_under_the_share_of_nonzero_weights(factor, holds):
+    besov = Besov(1, width_constant=400, sparsity_constant=20_000)
+    size = besov.size(1000, 1)  # exp(-4 n ε² / S) is 0.9905
+    prior = priors.GaussianMixture(factor * size.nonzero / size.parameters, 1e-30, 1)
+    assert theory.check_shrinkage(prior, 1000, 1, besov)[0].holds == holds
+
+
+def test_rates_with_their_logarithms():
+    n, plain = np.e**4, np.e ** (-4 / 3)
+    assert theory.rate(n, 1, 1, logs=True) == pytest.approx(16 * plain)
+    found = theory.compositional_rate(n, [(1, 1), (9, 1)], logs=True, adaptive=True)
+    assert found == pytest.approx(32 * plain)
+    assert theory.besov_rate(n, 1, 1, logs=True) == pytest.approx(8 * plain)
 
 
 def test_plan():

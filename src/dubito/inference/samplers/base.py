@@ -53,6 +53,11 @@ class Sampler(Spec, ABC):
         """How many rows a gradient takes, if not all."""
         return None
 
+    @property
+    def may_be_coarse(self) -> bool:
+        """Whether its bias has no limit that it sees to itself."""
+        return self.approximates or self.minibatch is not None
+
     @abstractmethod
     def start(self, target: Target, position: Position, key: Array) -> Any:
         """The state at a position."""
@@ -61,7 +66,8 @@ class Sampler(Spec, ABC):
     def step(self, target: Target, state: Any, key: Array, progress: Scalar) -> tuple[Any, Array]:
         """One transition, and whether it had to be undone.
 
-        `progress` is the share of the tuning that is done. From 1 on, nothing may adapt.
+        `progress` is the share of the tuning that is done. From 1 on, an exact sampler adapts
+        nothing.
         """
 
     def moved_to(self, target: Target, state: Any, position: Position) -> Any:

@@ -48,6 +48,10 @@ class MCLMC(Sampler):
         if self.energy_variance is not None:
             checks.positive("energy_variance", self.energy_variance)
 
+    @property
+    def may_be_coarse(self) -> bool:
+        return self.energy_variance is not None
+
     def start(self, target: Target, position: Position, key: Array) -> State:
         point = Point.at(position, jnp.zeros_like(position))
         return State(

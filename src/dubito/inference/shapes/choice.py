@@ -142,13 +142,13 @@ def _candidates(
             yield inflated(rounded, piles)
     if survey.coarse:
         return
+    if np.isfinite(high - low) and not survey.may_be_percent:
+        yield inflated(Beta(low, high), on_ends)
     if may_start_at_zero:
         amounts = within(GeneralizedGamma(), low, high, piled)
         yield inflated(amounts, [0.0] * bool(y.min() == 0))
     if survey.may_be_percent:
-        low, high, on_ends = max(low, 0.0), 100.0, on_ends + [100.0] * bool(y.max() == 100)
-    if np.isfinite(high - low):
-        yield inflated(Beta(low, high), on_ends)
+        yield inflated(Beta(max(low, 0.0), 100.0), on_ends + [100.0] * bool(y.max() == 100))
 
 
 class _Contest:

@@ -8,7 +8,7 @@ from jaxtyping import Float, Int
 from scipy.special import softmax
 
 from dubito.common.arrays import Floats, Ints
-from dubito.inference.widths.mixing import WidthMixing
+from dubito.inference.widths.mixing import WidthMixing, standard_error
 from dubito.model.model import Member
 from dubito.model.priors.ladder import Ladder
 
@@ -21,6 +21,12 @@ class Widths(NamedTuple):
     prior: Float[Floats, " rungs"]
     shares: Float[Floats, "chains heights rungs"]  # of all transitions after the tuning
     trace: Int[Ints, "chains draws heights"]
+    starts: Int[Ints, " chains"] | None = None  # the rungs; format 1 has none
+
+    @property
+    def errors(self) -> Float[Floats, " rungs"]:
+        """Of each width's probability, in the mean over the heights."""
+        return standard_error(self.shares.mean(axis=1), self.starts)
 
 
 def settle(member: Member, states: list[Any]) -> tuple[Member, Widths | None, WidthMixing | None]:
@@ -44,6 +50,7 @@ def settle(member: Member, states: list[Any]) -> tuple[Member, Widths | None, Wi
         visits = (trace[..., None] == values).sum(axis=1)
     shares = visits / visits.sum(axis=-1, keepdims=True, dtype=float)
     resolutions, prior = np.array(ladder.resolutions, int), softmax(ladder.log_prior)
-    mixing = WidthMixing.of(trace, shares, prior, *np.sum(moves, axis=1) / visits[:, 0].sum())
+    starts, rates = np.resize(ladder.starts, len(trace)), np.sum(moves, axis=1) / visits[:, 0].sum()
+    mixing = WidthMixing.of(trace, shares, prior, starts, *rates)
     plain = replace(model, network=narrower, prior=ladder.prior)
-    return Member(plain, kept), Widths(values, resolutions, prior, shares, trace), mixing
+    return Member(plain, kept), Widths(values, resolutions, prior, shares, trace, starts), mixing

@@ -7,6 +7,7 @@ import numpy as np
 
 from dubito.common import checks
 from dubito.model.architectures.base import Architecture, Design, Size
+from dubito.model.architectures.holder import whole_above
 from dubito.model.priors.auto import AutoUnits
 from dubito.model.priors.base import Prior
 from dubito.model.priors.ladder import WidthLadder
@@ -20,7 +21,8 @@ class Adaptive(Architecture):
 
     `penalty` is λ. The paper's is 1, which holds r at 1 for any practical n. With `per_layer`,
     each layer has a width of its own, under that prior. `start` is the width at which all chains
-    start; by default they are spread out, so that their agreement means something.
+    start; by default they are spread out, so that their agreement means something. With a
+    `depth_constant` C there are ⌈C log n⌉ layers, as in the theorem, in place of `depth`.
     """
 
     depth: int = 2
@@ -28,6 +30,7 @@ class Adaptive(Architecture):
     penalty: float = 0.04
     per_layer: bool = field(default=False, kw_only=True)
     start: int | None = field(default=None, kw_only=True)
+    depth_constant: float | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         checks.whole("depth", self.depth)
@@ -35,13 +38,20 @@ class Adaptive(Architecture):
         checks.flag("per_layer", self.per_layer)
         if not (checks.is_number(self.penalty) and self.penalty >= 0):
             raise ValueError(f"penalty must be a number of at least 0, not {self.penalty!r}.")
+        if self.depth_constant is not None:
+            checks.positive("depth_constant", self.depth_constant)
         if self.start is not None:
             checks.whole("start", self.start)
             if self.start > self.max_width:
                 raise ValueError(f"start must be at most max_width, {self.max_width}.")
 
+    @property
+    def is_sampled(self) -> bool:
+        return True
+
     def _size(self, rows: int, inputs: int) -> Size:
-        return Size(inputs, int(self.depth), int(self.max_width))
+        depth = self.depth_constant and whole_above(self.depth_constant * math.log(rows))
+        return Size(inputs, int(depth or self.depth), int(self.max_width))
 
     def _design(self, size: Size, rows: int, prior: Prior | None) -> Design:
         widths = np.arange(1, size.width + 1)

@@ -43,6 +43,11 @@ Design: TypeAlias = tuple[tuple[int, ...], Prior]  # the hidden widths, and the 
 
 @dataclass(frozen=True)
 class Architecture(Spec, ABC):
+    @property
+    def is_sampled(self) -> bool:
+        """Whether the data choose the width."""
+        return False
+
     def size(self, rows: int, inputs: int) -> Size:
         """The network for a table of that shape; the widest one, if the width is sampled."""
         checks.whole("rows", rows)

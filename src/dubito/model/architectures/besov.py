@@ -29,8 +29,9 @@ class Besov(Architecture):
     `max_resolution`. The paper's `log_power` is 2, which pins N for any practical n.
 
     There are ⌈depth_constant · log n⌉ layers of ⌈width_constant · N⌉ units, and
-    ⌈sparsity_constant · N log n⌉ parameters, at most all, are nonzero and within ±`bound`. With
-    `literal`, Lemma 6 sets all four instead. `shrinkage` names the prior that follows from them:
+    ⌈sparsity_constant · N log n⌉ parameters, at most all, are nonzero and within ±`bound`, or for a
+    sampled N within ±bound · (N / 2)^bound_power. With `literal`, Lemma 6 sets all four instead.
+    `shrinkage` names the prior that follows from them:
     "spike_and_slab" or, for a known `s`, "gaussian_mixture". The sizes do not depend on `q`.
     """
 
@@ -46,6 +47,7 @@ class Besov(Architecture):
     rate: float = field(default=3.0, kw_only=True)
     log_power: float = field(default=0.0, kw_only=True)
     max_resolution: int = field(default=20, kw_only=True)
+    bound_power: float = field(default=1.0, kw_only=True)
 
     def __post_init__(self) -> None:
         for name in ("depth_constant", "width_constant", "sparsity_constant", "bound", "rate"):
@@ -58,12 +60,18 @@ class Besov(Architecture):
         checks.whole("max_resolution", self.max_resolution, least=LEAST_RESOLUTION + 1)
         if not (checks.is_number(self.log_power) and 0 <= self.log_power <= 2):
             raise ValueError(f"log_power must lie between 0 and 2, not {self.log_power!r}.")
+        if not (checks.is_number(self.bound_power) and 0 <= self.bound_power <= 4):
+            raise ValueError(f"bound_power must lie between 0 and 4, not {self.bound_power!r}.")
         if self.s is not None:
             checks.positive("s", self.s)
         elif self.literal or self.shrinkage != "spike_and_slab":
             raise ValueError("literal and shrinkage need a known smoothness. Give s as well.")
         elif self.width_constant < 1:
             raise ValueError("With no smoothness s, width_constant must be at least 1.")
+
+    @property
+    def is_sampled(self) -> bool:
+        return self.s is None
 
     def _size(self, rows: int, inputs: int) -> Size:
         if self.s is None:
@@ -79,7 +87,8 @@ class Besov(Architecture):
         size = Size(inputs, depth, whole_above(self.width_constant * resolution))
         nonzero = whole_above(self.sparsity_constant * resolution * math.log(rows))
         nonzero = min(nonzero, size.parameters)
-        return replace(size, resolution=resolution, nonzero=nonzero, bound=self.bound)
+        growth = (resolution / LEAST_RESOLUTION) ** (self.bound_power * self.is_sampled)
+        return replace(size, resolution=resolution, nonzero=nonzero, bound=self.bound * growth)
 
     def _design(self, size: Size, rows: int, prior: Prior | None) -> Design:
         assert size.bound is not None
@@ -106,6 +115,7 @@ class Besov(Architecture):
             1,
             (int(np.flatnonzero(log_prior > -_MOST_START_COST)[-1]),),
             tuple(each.nonzero or 0 for each in sizes),
+            tuple(each.bound or 0 for each in sizes),
         )
         return hidden, ladder
 
@@ -132,7 +142,10 @@ def _excess(p: float, inputs: int) -> float:
 
 
 def _lemma_6(resolution: int, d: int, s: float, p: float) -> Size:
-    """With τ(N) · c(d, m) where the paper prints a power, and B's hidden constant at 1."""
+    """With τ(N) · c(d, m) where the paper prints a power, and B's hidden constant at 1.
+
+    Its L counts the affine maps, so there are L - 1 hidden layers.
+    """
     m = max(2, math.floor(s + max(0.0, 1 - 1 / p)) + 1)
     omega, rough = _excess(p, d), max(0.0, d / p - s)
     spread = 2 * omega / (s - omega) + 1 / d
@@ -140,13 +153,13 @@ def _lemma_6(resolution: int, d: int, s: float, p: float) -> Size:
     log_tau = -(s / d + spread * rough) * log_n - math.log(log_n)
     log_c = -np.logaddexp(0, math.log(2 * d * math.e) + m * math.log(2 * math.e) - math.log(m) / 2)
     stages = math.ceil((max(d, m) * math.log(3) - log_tau - log_c) / math.log(2) + 5)
-    depth, unit = 3 + 2 * stages * math.ceil(math.log2(max(d, m))), 6 * d * m * (m + 2) + 2 * d
+    maps, unit = 3 + 2 * stages * math.ceil(math.log2(max(d, m))), 6 * d * m * (m + 2) + 2 * d
     return Size(
         d,
-        depth,
+        maps - 1,
         resolution * unit,
         resolution=resolution,
-        nonzero=(depth - 1) * unit**2 * resolution + resolution,
+        nonzero=(maps - 1) * unit**2 * resolution + resolution,
         bound=math.exp(min(700.0, spread * max(1.0, rough) * log_n)),
     )
 

@@ -27,6 +27,7 @@ _HIDDEN_BIAS = 1.2
 _OUTPUT_BIAS = 1.5
 _USUAL_FAN_IN = 16
 _GAIN = LogNormal(0.7, 1.5)
+_FADING = 8.0  # so that a quarter of all units have a gain below 0.007
 
 
 class _Term(NamedTuple):
@@ -36,6 +37,11 @@ class _Term(NamedTuple):
     first: Ints
     second: Ints
     each: int
+
+
+def _gain(u: Array) -> Array:
+    """Log-normal above its median, and falling to nothing far faster below."""
+    return _GAIN.value(u) * jnp.exp(-_FADING * jnp.minimum(u, 0) ** 2)
 
 
 def _biases(network: Network) -> tuple[float, ...]:
@@ -120,9 +126,10 @@ class Auto(ScaledGaussian):
 class AutoUnits(Auto):
     """The default for a sampled width: each unit's outgoing weights share one more scale.
 
-    That scale has much mass near zero, so a unit that the data do not need becomes harmless, and
-    can then be switched off at once. A fixed fan-in stands in for a hidden layer's own, so that
-    doing so leaves the other units as they are.
+    That scale is next to zero for a quarter of the units, however little noise there is. Such units
+    are harmless, so jumps add and remove them freely, and every unit can fade in or out at any
+    time by the sampler's own moves. A fixed fan-in stands in for a hidden layer's own, so that a
+    jump leaves the other units as they are.
     """
 
     def hyper_size(self, network: Network) -> int:
@@ -133,7 +140,7 @@ class AutoUnits(Auto):
         shared, *gains = jnp.split(hyper, cuts)
         scales = super().scales(network, shared)
         later = (
-            matrix * (len(gain) / _USUAL_FAN_IN) ** 0.5 * _GAIN.value(gain)
+            matrix * (len(gain) / _USUAL_FAN_IN) ** 0.5 * _gain(gain)
             for matrix, gain in zip(scales.matrices[1:], gains, strict=True)
         )
         return scales._replace(matrices=(scales.matrices[0], *later))
@@ -160,4 +167,6 @@ class AutoUnits(Auto):
         later = (matrix / size for matrix, size in zip(z.matrices[1:], sizes, strict=True))
         weights = network.flatten(z._replace(matrices=(z.matrices[0], *later)))
         shared = jnp.zeros(super().hyper_size(network))
-        return jnp.concatenate([weights, shared, *(jnp.log(size) / _GAIN.sd for size in sizes)])
+        grid = jnp.linspace(-1, 5, 1201)
+        gains = (jnp.interp(size * _GAIN.median, _gain(grid), grid) for size in sizes)
+        return jnp.concatenate([weights, shared, *gains])

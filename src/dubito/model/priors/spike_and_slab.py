@@ -100,7 +100,7 @@ def locate_in_slab(
 ) -> Array:
     """Weights up to `cut` in size are switched off, and spread over the plateau."""
     on = -ndtri(share / 2 * (1 - jnp.minimum(jnp.abs(flat) / bound, 0.995)))
-    off = -ndtri(share / 2) * jnp.abs(flat) / (cut + 1e-12) * 0.999
+    off = -ndtri(share / 2) * jnp.abs(flat) / (cut + 1e-12) * (1 - 1e-6)
     return jnp.sign(flat) * jnp.where(jnp.abs(flat) > cut, on, off)
 
 

@@ -35,6 +35,10 @@ def width_posterior(model: Any, *, ax: Axes | None = None) -> Axes:
         at = widths.values + room * (layer - (len(shares) - 1) / 2)
         name = f"layer {layer + 1}" if len(shares) > 1 else "posterior"
         handles[name] = ax.bar(at, own, room, color=colour)
+    if len(shares) == 1:
+        reach = np.minimum(widths.errors, shares[0]), widths.errors
+        bars = ax.errorbar(widths.values, shares[0], reach, fmt="none", color="k", linewidth=0.7)
+        handles["± a standard error"] = bars
     (handles["prior"],) = ax.plot(widths.values, widths.prior, "--", color=style.GREY)
     means = widths.trace.mean(axis=(1, 2))
     (handles["a chain's mean"],) = ax.plot(means, 0 * means, "k^", clip_on=False, zorder=3)

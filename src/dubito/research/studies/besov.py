@@ -37,6 +37,13 @@ _PUBLISHED = {
     "f3": (1.041, 0.3699, 0.2478),
     "f4": (0.4493, 0.1666, 0.1128),
 }
+# The paper's Table 1. The default is set beside the better entry.
+_PUBLISHED_TRAINING = {
+    "f1": {"mixture": (0.01398, 0.01451, 0.01455), "gaussian": (0.01386, 0.01455, 0.01461)},
+    "f2": {"mixture": (0.01336, 0.01424, 0.01420), "gaussian": (0.01359, 0.01427, 0.01419)},
+    "f3": {"mixture": (0.1428, 0.2297, 0.2200), "gaussian": (0.1497, 0.2289, 0.2204)},
+    "f4": {"mixture": (0.1389, 0.1430, 0.1543), "gaussian": (0.1390, 0.1460, 0.1500)},
+}
 _GRID = np.arange(1, 1001) / 1000
 # Lemma 6's S / T at the paper's size, and the floor that it puts on the spike. The supplement does
 # not give the slab's sd; these keep the activations of each network in scale.
@@ -105,6 +112,8 @@ class Besov(Study):
         table = groups[scores].median().assign(ok=groups["ok"].mean()).reset_index()
         cells = zip(table["function"], table["n"], strict=True)
         table.insert(5, "published", [_PUBLISHED[f][list(_REPLICATES).index(n)] for f, n in cells])
+        named = zip(table["function"], table["n"], table["model"], strict=True)
+        table.insert(4, "published_train", [_published_training(*cell) for cell in named])
         return table
 
     def figures(self, results: pd.DataFrame) -> Iterator[tuple[str, Figure]]:
@@ -120,6 +129,12 @@ class Besov(Study):
                         _draw_fit(ax, curves)
             figure.suptitle(f"{model}: the truth (black), the mean (blue) and 90% intervals")
             yield f"besov-{model}", figure
+
+
+def _published_training(function: str, n: int, model: str) -> float:
+    at = list(_REPLICATES).index(n)
+    each = {name: own[at] for name, own in _PUBLISHED_TRAINING[function].items()}
+    return each.get(model, min(each.values()))
 
 
 def _draw_fit(ax: Any, curves: Any) -> None:

@@ -12,7 +12,7 @@ from dubito.model.priors.base import Prior
 from dubito.registries import PRIORS
 
 _LEAST_TAIL_CONSTANT = 4.0
-_SHARE_RANGE = (0.1, 1.1)  # of S/T
+_LEAST_SHARE = 0.9  # of S/T: the η of equation 44, which is near 1
 
 
 class Condition(NamedTuple):
@@ -43,12 +43,11 @@ def check_shrinkage(prior: Prior | str, n: int, dim: int, architecture: Besov) -
             "is not of that kind. Try 'gaussian_mixture' or 'laplace'."
         )
     log_share = min(0.0, math.log(size.nonzero) - math.log(size.parameters))
-    low, high = (log_share + math.log(factor) for factor in _SHARE_RANGE)
     tail, height = -_LEAST_TAIL_CONSTANT * n * math.exp(2 * log_epsilon), -(math.log(n) ** 2)
+    low, high = log_share + math.log(_LEAST_SHARE), log_share + tail / size.nonzero
+    between = f"P(|θ| > a) lies between {_LEAST_SHARE} S/T and (S/T) exp(-4 n ε² / S)"
     return [
-        Condition(
-            "spike", low <= spike.tail <= high, spike.tail, log_share, "P(|θ| > a) is about S/T"
-        ),
+        Condition("spike", low <= spike.tail <= high, spike.tail, high, between),
         Condition("tail", edge.tail < tail, edge.tail, tail, "P(|θ| > B) is below exp(-4 n ε²)"),
         Condition(
             "support",
