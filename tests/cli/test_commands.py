@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from dubito import load
-from dubito.io.files import pieces
+from dubito.io.files import formats
 
 
 def read(result):
@@ -85,7 +85,7 @@ def test_priors_update_and_compare(dubito):
 
 def test_predict_streams_a_file_in_pieces(dubito, monkeypatch):
     whole = read(dubito("predict price.dubito houses.csv"))
-    monkeypatch.setattr(pieces, "PIECE_BYTES", 2000)
+    monkeypatch.setattr(formats, "PIECE_BYTES", 2000)
     pd.testing.assert_frame_equal(read(dubito("predict price.dubito houses.csv")), whole)
 
 

@@ -42,6 +42,7 @@ def draw_waterfall(told: Explanation, row: int, values: pd.Series, ax: Axes | No
         names, steps = [*names, f"{rest} other columns"], [*steps, mean.drop(shown).sum()]
     ends, at = told.base + np.cumsum([0, *steps]), np.arange(len(steps))
     ax = style.axes(ax, told.outcome, "")
+    ax.use_sticky_edges = False  # or the average could lie hidden on the frame
     colours = [style.BLUE if step > 0 else style.ORANGE for step in steps]
     ax.barh(at, steps, left=ends[:-1], color=colours, alpha=0.7, height=0.65)
     bars = (ends[: len(shown)] + own[shown] for own in (lower, upper))
