@@ -39,7 +39,7 @@ def test_fit_predict_evaluate_for_a_class(dubito):
     table = read(dubito("predict m houses.csv --only-predictions"))
     assert list(table) == ["band_predicted", "band_p_cheap", "band_p_dear", "band_p_fair"]
     scores = json.loads(dubito("evaluate m houses.csv --json").stdout)
-    assert list(scores) == ["rows", "log_loss", "accuracy", "brier"]
+    assert list(scores) == ["rows", "log_loss", "accuracy", "brier", "auc", "average_precision"]
     assert scores["accuracy"] > 0.9
 
 

@@ -87,6 +87,7 @@ def test_a_constant_target(value):
     np.testing.assert_allclose(interval, value, atol=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore:The chains disagree")
 def test_constant_and_empty_columns_are_harmless_when_filled_later():
     x, y = small()
     frame = pd.DataFrame(x, columns=["a", "b"]).assign(same=1, empty=np.nan)

@@ -94,7 +94,7 @@ def quartiles(values, weights=None):
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_the_default_regression():
     means, densities, cdfs, weights = pooled(regression)
-    model = BNNRegressor(likelihood="heteroscedastic", chains=12, random_state=0)
+    model = BNNRegressor(likelihood="heteroscedastic", chains=24, random_state=0)
     prior = model.prior_predictive(TINY_X, Y[SEEN], 40_000)
     assert stats.ks_2samp(prior.function_draws(), means[::10, SEEN]).statistic.max() < 0.015
     np.testing.assert_allclose(
