@@ -99,7 +99,7 @@ def _by_arrow(
                 cells = cells[:-1]
             cells = cells[cells.index > skip] if lines[:1].sum() <= skip else cells
             rows = ((at, next(_records([own], sep))[1]) for at, own in texts.items() if at > skip)
-            if len(mended := _mended(rows, width, no_blanks)):
+            if texts and len(mended := _mended(rows, width, no_blanks)):
                 cells = pd.concat([cells, mended]).sort_index()
             if len(cells) or batch is None:
                 yield cells

@@ -1,7 +1,7 @@
 """Set aside the rows inside and below a table that are not data."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -82,11 +82,13 @@ def _without(cells: pd.DataFrame, rows: Mask) -> pd.DataFrame:
 
 def _typed(cells: pd.DataFrame) -> list[int]:
     """The columns of numbers or dates."""
-    return typed_columns(_texts(cells.iloc[:: 1 + len(cells) // _END_ROWS]))
+    return typed_columns(_texts(cells, range(0, len(cells), 1 + len(cells) // _END_ROWS)))
 
 
-def _texts(cells: pd.DataFrame) -> list[list[str]]:
-    return [[tidy(cell[:1000]) for cell in row] for row in cells.to_numpy(object).tolist()]
+def _texts(cells: pd.DataFrame, rows: Iterable[int]) -> list[list[str]]:
+    """Cell by cell, since Arrow copies a whole column to take some rows of it."""
+    columns = [pa.array(values) for _, values in cells.items()]
+    return [[tidy(column[at].as_py()[:1000]) for column in columns] for at in rows]
 
 
 def _rows_equal_to(cells: pd.DataFrame, texts: list[str]) -> Mask:
@@ -120,7 +122,7 @@ def _remarks(cells: pd.DataFrame, typed: list[int], last: bool) -> Mask:
             is_prose = any(word.count(" ") > 3 for word in words)
             if (
                 is_prose
-                or (len(words) > 1 and words.isdisjoint(_texts(cells.iloc[[at - 1]])[0]))
+                or (len(words) > 1 and words.isdisjoint(_texts(cells, [at - 1])[0]))
                 or is_alone
             ):
                 seen = [(j, row[j]) for j in typed if row[j] in words and not is_alone] + others
@@ -128,11 +130,10 @@ def _remarks(cells: pd.DataFrame, typed: list[int], last: bool) -> Mask:
                     (cells.iloc[:, j] == cell).mean() <= max(0.02, 1 / len(cells))
                     for j, cell in seen
                 )
-    usual = np.median([sum(map(bool, row)) for row in _texts(cells[:_END_ROWS])])
-    has_words = False
-    for at, row in zip(
-        range(len(cells) - 1, 1, -1), _texts(cells[-_END_ROWS:])[::-1] * last, strict=False
-    ):
+    rows = range(len(cells))
+    usual = np.median([sum(map(bool, row)) for row in _texts(cells, rows[:_END_ROWS])])
+    has_words, footer = False, rows[:1:-1][: _END_ROWS * last]
+    for at, row in zip(footer, _texts(cells, footer), strict=True):
         values = sum(is_value(row[j]) or row[j].lower() in MISSING - {""} for j in typed)
         if (values * 2 > len(typed) and sum(map(bool, row)) > usual / 2) or (
             not typed and any(row[1:])
@@ -153,4 +154,4 @@ def _suspects(cells: pd.DataFrame, typed: list[int]) -> Iterator[tuple[int, list
     if len(rows) > _MOST_SUSPECTS:  # gaps are common there, so ask the other columns too
         for j in typed[:20]:
             rows = rows[~cells.iloc[rows, j].str.match(r"\W*\d").to_numpy(bool)]
-    return zip(rows[:_MOST_SUSPECTS], _texts(cells.iloc[rows[:_MOST_SUSPECTS]]), strict=False)
+    return zip(rows[:_MOST_SUSPECTS], _texts(cells, rows[:_MOST_SUSPECTS]), strict=False)

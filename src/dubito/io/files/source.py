@@ -23,6 +23,7 @@ Source: TypeAlias = PathLike | IO[bytes] | IO[str]
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _ENCODINGS += ["cp1251", "cp1256", "cp932", "cp949", "gb18030", "big5hkscs"]
 _LEAD: dict[str | None, float] = {"cp1252": 0.1}  # a lone é or ³ fits many code pages alike
+_PART = 1 << 22  # bytes recoded at once: enough for the head of a table, and still in the cache
 _WORD = re.compile(rb"(?<![A-Za-z])[A-Za-z]*[\x80-\xff][\x40-\xff]*")
 
 
@@ -62,12 +63,12 @@ def opened(source: Source) -> AbstractContextManager[Any]:
 
 def blocks(file: Any, size: int, streaming: bool) -> Iterator[bytes]:
     """The content, unpacked if it is gzip. With `streaming`, it will not be held whole."""
-    is_packed, found = file.peek(2).startswith(b"\x1f\x8b"), iter(lambda: file.read(size), b"")
-    if not is_packed:
-        yield from found
+    start = file.tell() if file.seekable() else None
+    known = 0 if start is None else file.seek(0, os.SEEK_END) - file.seek(start)
+    if not file.peek(2).startswith(b"\x1f\x8b"):
+        yield from iter(lambda: file.read(size if streaming else known or size), b"")
         return
-    packed, unpacked = Stream(found), 0
-    known = file.seek(0, os.SEEK_END) - file.seek(0) if file.seekable() else 0
+    packed, unpacked = Stream(iter(lambda: file.read(size), b"")), 0
     try:
         with pa.input_stream(packed, "gzip") as stream:
             while block := stream.read(size):
@@ -101,8 +102,9 @@ def as_utf8(
 
 
 def _recoded(content: Iterator[bytes], encoding: str) -> Iterator[bytes]:
+    parts = (own[at : at + _PART] for own in content for at in range(0, len(own), _PART))
     try:
-        for index, text in enumerate(codecs.iterdecode(content, encoding)):
+        for index, text in enumerate(codecs.iterdecode(parts, encoding)):
             yield (text if index else text.removeprefix("\ufeff")).encode()
     except LookupError:
         raise ValueError(f"Unknown encoding {encoding!r}. Try utf-8, utf-16 or cp1252.") from None
