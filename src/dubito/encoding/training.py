@@ -4,6 +4,7 @@ import hashlib
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -146,9 +147,10 @@ def fingerprint(x: Floats, y: Floats) -> str:
 
 
 def _row_hashes(x: Floats, y: Floats) -> np.ndarray:
-    rows = np.column_stack([np.round(x, 4), y.T])[~np.isnan(y).all(axis=0)]
-    rounded = pd.DataFrame(np.nan_to_num(rows).astype(np.float32) + 0.0)
-    return pd.util.hash_pandas_object(rounded, index=False).to_numpy()
+    kept, columns = ~np.isnan(y).all(axis=0), chain((np.round(own, 4) for own in x.T), y)
+    rounded = [np.nan_to_num(own[kept]).astype(np.float32) + 0.0 for own in columns]
+    frame = pd.DataFrame(dict(enumerate(rounded)), copy=False)
+    return pd.util.hash_pandas_object(frame, index=False).to_numpy()
 
 
 def _digest(hashes: np.ndarray) -> str:

@@ -25,6 +25,7 @@ from dubito.model.model import Data, Model
 from dubito.model.packed import Packed, packed
 
 DRAWS_PER_CHUNK = 32
+_NUDGE = 1e-3  # far above float32's rounding, and far below a weight
 
 
 class ChainState(NamedTuple):
@@ -124,14 +125,16 @@ def _target(model: Model | Packed, data: Any) -> Target:
         return Target(whole, data.rows, dimension=data.dimension)
     batches = Batches(data.rows)
 
-    def estimate(model: Model, position: Array, batch: Array) -> Array:
+    def estimate(position: Array, batch: Array) -> Array:
         return model.log_density(position, data._replace(rows=batches.take(batch)))
 
     def bend(position: Array, batch: Array, direction: Array) -> tuple[Array, Array]:
-        gradient = jax.grad(partial(estimate, replace(model, fused=False), batch=batch))
-        return jax.jvp(gradient, (position,), (direction,))
+        # A difference, since exact second derivatives take several times as long to compile.
+        gradient = jax.grad(partial(estimate, batch=batch))
+        here, there = jax.lax.map(gradient, jnp.stack([position, position + _NUDGE * direction]))
+        return here, (there - here) / _NUDGE
 
-    return Target(whole, batches.count, batches.pick, partial(estimate, model), bend)
+    return Target(whole, batches.count, batches.pick, estimate, bend)
 
 
 def _key(seed: Array, index: Array | int) -> Array:
