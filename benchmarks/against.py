@@ -25,12 +25,13 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder of NAME.csv and NAME.splits.json")
     parser.add_argument("other", type=Path, help="the root of the other checkout")
     parser.add_argument("--table", default="concrete")
+    parser.add_argument("--rows", type=int, help="take only the first so many")
     parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:1])
 
     x, y, _, _ = load_splits(options.data, options.table)[0]
-    table, shells = pd.DataFrame(x).add_prefix("x").assign(y=y), (Shell(), Shell())
+    table, shells = pd.DataFrame(x).add_prefix("x").assign(y=y)[: options.rows], (Shell(), Shell())
     for shell, root in zip(shells, (Path(__file__).parent.parent, options.other), strict=True):
         shell.environment["PYTHONPATH"] = str(root.resolve() / "src")
         table.to_csv(shell.folder / "table.csv", index=False)

@@ -1,6 +1,8 @@
 """The sampler for large tables against the closed form."""
 
 import helpers
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import linalg, stats
@@ -8,6 +10,7 @@ from scipy import linalg, stats
 from dubito import BNNRegressor, methods
 from dubito.inference.programs import _recent
 from dubito.inference.samplers import annealed
+from dubito.inference.samplers.base import Target
 
 ROWS, NOISE = 50_000, 0.5
 
@@ -41,3 +44,24 @@ def test_without_cooling_it_is_too_wide(monkeypatch):
     _recent.cache_clear()
     draws = standardised_draws(method=methods.Annealed(batch_size=1000))
     assert np.linalg.eigvalsh(np.cov(draws.T)).max() ** 0.5 > 1.3
+
+
+@pytest.mark.parametrize(("step_size", "is_undone"), [(1e-5, False), (1.0, True)])
+def test_a_cycle_that_throws_the_chain_off_is_undone_though_no_gradient_explodes(
+    step_size, is_undone
+):
+    def log_density(position, batch=None):  # of 10,000 rows under Cauchy noise
+        return -10_000 * jnp.log1p(position**2).sum()
+
+    def batches(key, number, size):
+        return jnp.zeros((number, size), int)
+
+    def bend(position, batch, direction):
+        return jax.jvp(jax.grad(log_density), (position,), (direction,))
+
+    target = Target(log_density, jnp.int32(10_000), batches, log_density, bend)
+    sampler, key = methods.Annealed(step_size=step_size), jax.random.key(0)
+    state = sampler.start(target, jnp.full(3, 0.1), key)
+    after, undone = sampler.step(target, state, key, jnp.float32(1))
+    assert undone == is_undone
+    assert np.abs(after.position).max() < 0.11
