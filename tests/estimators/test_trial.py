@@ -15,11 +15,14 @@ TABLES = {
 
 
 @pytest.mark.parametrize(("y", "chains"), TABLES.values(), ids=TABLES)
-def test_effort_follows_the_table_on_any_cores_and_after_a_resume(y, chains, tmp_path, monkeypatch):
+def test_effort_follows_the_table_on_any_cores_and_after_a_resume(
+    y, chains, tmp_path, monkeypatch, capsys
+):
     monkeypatch.setitem(EFFORTS, "standard", Effort(12, 4, 20, 200, 200, 10))
-    model = BNNRegressor(likelihood="heteroscedastic", random_state=0, n_jobs=1)
+    model = BNNRegressor(likelihood="heteroscedastic", random_state=0, n_jobs=1, verbose=True)
     expected = model.fit(X, y).predict(X)
     assert len(model.diagnostics_.networks) == chains
+    assert ("a longer one follows" in capsys.readouterr().err) == (chains == 4)
     model.set_params(n_jobs=2, checkpoint=tmp_path / "run")
     np.testing.assert_array_equal(model.fit(X, y).predict(X), expected)
     with pytest.warns(Note, match="[Rr]esum"):

@@ -5,6 +5,7 @@ hides whatever a longer run of wider networks would add. Only draws decide that,
 same fit on any number of cores, and after a resume.
 """
 
+import sys
 import time
 from pathlib import Path
 
@@ -35,4 +36,6 @@ def sample(recipe: Recipe, table: Training) -> tuple[run.Sampled, SetUp]:
             return sampled, short
         if options.checkpoint:
             Path(options.checkpoint).unlink(missing_ok=True)
+        if options.verbose:
+            print("A short run has not settled, so a longer one follows.", file=sys.stderr)
     return run.sample(full.plan, data, options), full
