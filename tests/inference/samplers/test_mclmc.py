@@ -2,9 +2,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from blackjax.mcmc.integrators import IntegratorState, isokinetic_velocity_verlet
+from scipy import stats
 
 from dubito.inference.samplers.base import Target
-from dubito.inference.samplers.isokinetic import Point, _integrate
+from dubito.inference.samplers.isokinetic import Point, _integrate, transition
 from dubito.methods import MCLMC
 
 
@@ -47,6 +48,20 @@ def test_steps_into_nan_are_undone_and_counted():
     assert rejected.sum() > 0
     assert states.position[:, 0].max() <= 1.5
     assert states.position[:, 1].std() > 0.7
+
+
+def test_undone_steps_leave_the_distribution_as_it_is():
+    def log_density(x):
+        return jnp.where(x[0] > 0, jnp.nan, -0.5 * jnp.sum(x**2))
+
+    def step(point, key):
+        point, info = transition(log_density, point, key, 0.1, jnp.ones(5), 1.0)
+        return point, (point.position[0], info.sound)
+
+    start = Point.at(jnp.full(5, -0.5), jnp.zeros(5))
+    _, (draws, sound) = jax.lax.scan(step, start, jax.random.split(jax.random.key(0), 100_000))
+    assert sound.mean() < 0.9
+    assert stats.kstest(-np.asarray(draws), stats.halfnorm.cdf).statistic < 0.015
 
 
 def test_the_integrator_and_its_energy_errors_match_blackjax():

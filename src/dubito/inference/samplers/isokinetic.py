@@ -53,7 +53,8 @@ def transition(
     end, errors, squared_gradient = _integrate(log_density, start, step_size, inverse_mass)
     excess = jnp.mean(errors**2) / dimension / energy_variance
     sound = excess < _BLOWN_UP  # false for NaN too
-    undone = point._replace(momentum=_unit(noise))
+    # Turning back keeps the chain reversible. A fresh momentum would drive it from sharp regions.
+    undone = start._replace(momentum=-start.momentum)
     return choose(sound, end, undone), Info(excess, sound, squared_gradient)
 
 
