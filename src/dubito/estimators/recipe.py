@@ -163,7 +163,7 @@ class Recipe:
             within(named or noise, low, high, (low in y, high in y))
             for (low, high), y in zip(walls, table.y, strict=True)
         ]
-        return Choice(together(each))
+        return Choice(together(each), has_humps=isinstance(named, likelihoods.NormalMixture))
 
     @property
     def chooses(self) -> bool:

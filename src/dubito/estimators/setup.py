@@ -21,6 +21,7 @@ class SetUp(NamedTuple):
     plan: Plan
     units: Units
     layout: Layout | None
+    has_humps: bool = False
 
     @classmethod
     def of(cls, recipe: Recipe, table: Training) -> "SetUp":
@@ -32,7 +33,7 @@ class SetUp(NamedTuple):
         plan = _plan(recipe, table, choice.likelihood, layout.inputs(stage), stage)
         trials = table.fields.get("trials", 1.0)
         units = choice.units(table.y, table.weight, recipe.encoding.standardize, trials)
-        return cls(plan, units, layout)
+        return cls(plan, units, layout, choice.has_humps)
 
     def under(self, recipe: Recipe, table: Training) -> "SetUp":
         """With that recipe's networks and effort."""

@@ -26,7 +26,9 @@ def sample(recipe: Recipe, table: Training) -> tuple[run.Sampled, SetUp]:
     """The trial's draws if they have settled, and otherwise those of the full effort."""
     full, options, trial = SetUp.of(recipe, table), recipe.options, recipe.trial(len(table.x))
     data = full.data(table, recipe.encoding.standardize)
-    if trial and not (options.checkpoint and Checkpoint.holds(options.checkpoint, full.plan)):
+    is_resumed = options.checkpoint and Checkpoint.holds(options.checkpoint, full.plan)
+    # Both of a trial's chains can miss the same hump, and so agree.
+    if trial and not is_resumed and not full.has_humps:
         short, began = full.under(trial, table), time.monotonic()
         sampled = run.sample(short.plan, data, options)
         now = time.monotonic()

@@ -30,12 +30,14 @@ _TOP_ROWS, _TOP_PART = 3, 50
 _UNSEEN_REACH = 30.0  # where means may lie far above every value on record
 _TIE = 0.02  # nats per row, within which the earlier candidate wins
 _MIXTURE_PRICE = 0.01  # nats per row; it is slower, and the pilot's own misfit flatters it
+_GAIN_OF_HUMPS = 0.2  # nats per row; the mixture gains under 0.1 from a skew, over 0.5 from humps
 
 
 class Choice(NamedTuple):
     likelihood: Likelihood
     # The highest mean that the table shows, as a share of each target's largest value.
     reach: PerTarget = 1.0
+    has_humps: bool = False  # some target seems to have several modes at the same inputs
 
     def units(self, y: Floats, weight: Floats, standardize: bool, trials: Any = 1.0) -> Units:
         """A log link turns straight from there on."""
@@ -60,7 +62,7 @@ def choose(
     def smoother(rows: bytes) -> Smoother:  # targets with the same gaps share one
         return Smoother(snap(x[np.frombuffer(rows, int)]))
 
-    chosen, reach = [], np.ones((len(y), 1))
+    chosen, reach, has_humps = [], np.ones((len(y), 1)), False
     for index, (values, own, stated) in enumerate(zip(y, weight, ranges, strict=True)):
         rows = np.random.default_rng(0).permutation(np.flatnonzero(own))
         given = {name: part[:, rows] for name, part in of_target(fields, index).items()}
@@ -77,7 +79,8 @@ def choose(
         if len(rows) >= _LEAST_ROWS and np.ptp(values[rows]) > 0:
             given = {name: part[:, :_MOST_ROWS] for name, part in given.items()}
             held = _Contest(survey, smoother(rows.tobytes()), values[rows], own[rows], given)
-            winner = held.run(field)
+            winner, gain = held.run(field)
+            has_humps |= gain > _GAIN_OF_HUMPS
             if known.min() >= 0:
                 reach[index] = held.highest_mean() / known.max()
         else:
@@ -85,7 +88,7 @@ def choose(
         if terms(fields) & {"censoring", "exposure"}:
             reach[index] = _UNSEEN_REACH
         chosen.append(_guessed(winner, stated or OPEN))
-    return Choice(together(chosen), reach)
+    return Choice(together(chosen), reach, has_humps)
 
 
 def together(likelihoods: Sequence[ForNumbers]) -> ForNumbers:
@@ -170,14 +173,18 @@ class _Contest:
         self.counts = weight * (survey.coarse | ~np.isin(y, list(rare)))
         self.pilots: dict[ForNumbers, contest.Pilot] = {}
 
-    def run(self, field: list[ForNumbers]) -> ForNumbers:
+    def run(self, field: list[ForNumbers]) -> tuple[ForNumbers, float]:
+        """The winner, and the nats per row that it gains by being a mixture."""
         scores = {family: self._scores(family) for family in field}
+        unmixed = scores[self._best(scores)]
         mixed = {family: self._mixed(family) for family in field}
         plain = [family for family in field if mixed[family] != family]
         if plain and len(self.y) >= _LEAST_MIXTURE_ROWS:
             family = mixed[self._best({family: scores[family] for family in plain})]
             scores[family] = self._scores(family) - _MIXTURE_PRICE
-        return self._with_evident_end(self._best(scores))
+        winner = self._best(scores)
+        gain = np.average(scores[winner] - unmixed, weights=self.counts)
+        return self._with_evident_end(winner), float(gain)
 
     def highest_mean(self) -> float:
         """Of the positive targets in the rows whose pilot levels are highest."""
