@@ -47,8 +47,10 @@ def test_narrow_steps_are_fitted_and_doubt_grows_beyond_them(tmp_path):
     model = load(tmp_path / "model")
     np.testing.assert_allclose(model.predict(new), steps(new), atol=0.15)
     with pytest.warns(UserWarning, match="far outside"):
-        inside, beyond = model.predict_distribution([[0.2], [4.0]]).model_std
-    assert beyond > 4 * inside
+        (beyond,) = model.predict_distribution([[4.0]]).model_std
+    # A draw may put a spike in any gap between rows, so no one place stands for the inside.
+    inside = model.predict_distribution(rng.random((100, 1))).model_std
+    assert beyond > 4 * np.median(inside)
 
 
 def test_many_levels_do_as_well_as_ridge():
