@@ -26,9 +26,9 @@ def sample(recipe: Recipe, table: Training) -> tuple[run.Sampled, SetUp]:
     """The trial's draws if they have settled, and otherwise those of the full effort."""
     full, options, trial = SetUp.of(recipe, table), recipe.options, recipe.trial(len(table.x))
     data = full.data(table, recipe.encoding.standardize)
-    is_resumed = options.checkpoint and Checkpoint.holds(options.checkpoint, full.plan)
-    # Both of a trial's chains can miss the same hump, and so agree.
-    if trial and not is_resumed and not full.has_humps:
+    if full.has_humps:  # both of a trial's chains can miss the same hump, and so agree
+        trial = None
+    if trial and not (options.checkpoint and Checkpoint.holds(options.checkpoint, full.plan)):
         short, began = full.under(trial, table), time.monotonic()
         sampled = run.sample(short.plan, data, options)
         now = time.monotonic()
