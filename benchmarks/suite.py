@@ -29,6 +29,8 @@ def dubito(split: tuple[Any, ...], classify: bool, arguments: dict[str, Any]) ->
     began = time.process_time()
     model.fit(x, y)
     found = {"seconds": time.process_time() - began, "warned": not model.diagnostics_.ok}
+    if unseen := getattr(model.diagnostics_, "held_out", None):
+        found |= {"own loss": unseen.loss, "own coverage": unseen.coverage, "repair": unseen.repair}
     scores = score(fitted_of(model), x_test, y_test)
     if classify:
         return found | {"loss": scores["log_loss"]}

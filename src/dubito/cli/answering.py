@@ -106,6 +106,7 @@ def explain(
         path and Table(path, reading).inputs_for(fitted) for path in (data, background)
     )
     told = shapley.explain(fitted, inputs, others, one_level(level), outcome)
+    say(f"Explaining {notes.printable(told.outcome)}.")
     if background is None:
         notes.note(shapley.INDEPENDENT)
     total, parts = (
@@ -151,7 +152,8 @@ def contrast(
     by_row, overall = contrast(fitted, a, b, share, outcome)
     write_table(beside(table.echo(), by_row), output)
     say(
-        f"Over all rows the prediction changes by {overall['mean']:.4g} ({share * 100:g}% from "
+        f"Over all rows, {notes.printable(by_row.attrs['outcome'])} changes by "
+        f"{overall['mean']:.4g} ({share * 100:g}% from "
         f"{overall['lower']:.4g} to {overall['upper']:.4g}), and the chance that it rises is "
         f"{overall['p_greater']:.0%}."
     )

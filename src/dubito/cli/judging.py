@@ -1,5 +1,6 @@
 """The commands that say how good a model is."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,7 @@ from dubito.cli.options import (
     DataFile,
     Levels,
     ModelFile,
+    Positive,
     Problem,
     Reading,
     Settings,
@@ -28,15 +30,18 @@ def evaluate(
     data: DataFile,
     *,
     level: Levels = None,
+    positive: Positive = None,
     json: AsJson = False,
     reading: Reading,
 ) -> None:
     """Score a model on a table whose targets are known."""
     from dubito.cli.reading import Table
     from dubito.fitted.model_file import load
+    from dubito.fitted.outcomes import with_positive
     from dubito.report.scores import coverages, score
 
     last, fitted = one_level(level and level[-1:]), load(model).fitted
+    fitted = replace(fitted, targets=with_positive(fitted.targets, positive))
     inputs, y = Table(data, reading).rows_for(fitted)
     scores = score(fitted, inputs, y, last)
     if level and (level[1:] or fitted.targets.classes is not None):
@@ -57,18 +62,22 @@ def report(
     output: Annotated[Path | None, written("By default MODEL's name, ending .html.")] = None,
     level: Levels = None,
     *,
+    positive: Positive = None,
     reading: Reading,
 ) -> None:
     """Write one HTML page that shows and explains how a model does on a table."""
     from dubito.cli.reading import Table
     from dubito.estimators.base import fitted_of
     from dubito.estimators.loading import load
+    from dubito.fitted.outcomes import with_positive
     from dubito.report.page import write_report
 
     output = output or model.with_suffix(".html")
     check_output(output, data, model)
     estimator, table = load(model), Table(data, reading)
-    write_report(output, estimator, *table.rows_for(fitted_of(estimator)), one_level(level))
+    fitted = fitted_of(estimator)
+    estimator._adopt(replace(fitted, targets=with_positive(fitted.targets, positive)))
+    write_report(output, estimator, *table.rows_for(fitted), one_level(level))
     print(f"Wrote {output}.")
 
 

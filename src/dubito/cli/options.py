@@ -15,7 +15,14 @@ Levels = Annotated[
     list[float] | None,
     Option(help="The share of outcomes that an interval (0.9) or a set of classes should hold."),
 ]
-Outcome = Annotated[str | None, Option(help="The target or class, if there are several.")]
+Outcome = Annotated[
+    str | None,
+    Option("--outcome", "--positive", help="The target or class; by default the positive class."),
+]
+Positive = Annotated[
+    str | None,
+    Option(metavar="CLASS", help="The class that scores are of. Of two, by default the rarer."),
+]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
@@ -71,6 +78,7 @@ class Problem:
     order: Annotated[
         str | None, Option(metavar="A,B,C", help="Ordered classes, from the lowest up.")
     ] = None
+    positive: Positive = None
     event: Annotated[
         list[str] | None, _role("that says if the event happened; COL=VALUE names its value.")
     ] = None
@@ -81,7 +89,9 @@ class Problem:
     group: Annotated[
         list[str] | None, _role("whose label related rows share. cv keeps them in one fold.")
     ] = None
-    weight: Annotated[list[str] | None, _role("of how many rows each counts for.")] = None
+    weight: Annotated[
+        list[str] | None, _role("of how much each row matters, or of its frequency.")
+    ] = None
 
 
 def _columns(kind: str) -> Any:

@@ -48,18 +48,23 @@ def print_scores(
     scores: Mapping[str, Mapping[str, Any]], level: float, nll_of: str | None = None
 ) -> None:
     """One line for each named set of scores, and a key."""
-    names = [name for name in next(iter(scores.values())) if name not in ("targets", "nll_of")]
+    first = next(iter(scores.values()))
+    names = [name for name in first if name not in ("targets", "nll_of", "positive")]
     lines = [[title, *(each[name] for name in names)] for title, each in scores.items()]
     print_table([["", *(_SCORE_NAMES.get(name, name) for name in names)], *lines])
     if "coverage" in names:
         but = ", but for concordance" * ("concordance" in names)
         print(f"\nLower is better{but}. Coverage should be near the intervals' level, {level:g}.")
-        if nll_of := nll_of or next(iter(scores.values())).get("nll_of"):
+        if nll_of := nll_of or first.get("nll_of"):
             print(
                 f"dubito's NLL here is of {nll_of}, so it need not compare with one of densities."
             )
     else:
         print("\nLower log loss and Brier score are better, and so is higher of the others.")
+        if first["positive"] is None:
+            print("AUC and average precision are means over the classes; --positive names one.")
+        else:
+            print(f"AUC and average precision are of the class {first['positive']!r} (--positive).")
 
 
 def _cell(value: object) -> str:

@@ -45,6 +45,10 @@ def pose(
         if classify:
             raise ValueError("--range is for a numeric target. Leave it out, or change --task.")
         estimator.set_params(target_range=_ranges(problem.range, table))
+    if problem.positive is not None:
+        if not classify:
+            raise ValueError("--positive names a class. Leave it out, or change --task.")
+        estimator.set_params(positive=problem.positive)
     if problem.order and settings.likelihood == "auto":
         estimator.set_params(likelihood="ordinal")
     return estimator.set_params(column_kinds=kinds or None, roles=roles or None), inputs, y

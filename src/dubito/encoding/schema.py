@@ -14,7 +14,7 @@ from dubito.common import checks, notes
 from dubito.common.arrays import Floats
 from dubito.common.specs import Registry
 from dubito.encoding.collinear import Collinear
-from dubito.encoding.columns.base import Column, Encoded, Ignored
+from dubito.encoding.columns.base import ENOUGH_MISSING, Column, Encoded, Ignored
 from dubito.encoding.columns.category import Category
 from dubito.encoding.columns.choice import fit_column
 from dubito.encoding.columns.date import Date
@@ -36,8 +36,9 @@ COLUMNS: Registry[Column] = Registry("column", [Number, Category, Date, Ignored,
 class Schema:
     columns: tuple[Column, ...]
     named: bool  # whether the training table had column names
-    collinear: Collinear | None = None  # if the fit decorrelated the numbers
+    collinear: Collinear | None = None
     relations: Relations | None = None
+    decorrelated: bool = False  # whether the fit follows the numbers' small differences
 
     @classmethod
     def fit(
@@ -134,6 +135,27 @@ class Schema:
         return [own.start for column, own in pairs if isinstance(column, Number)]
 
     @property
+    def filled_features(self) -> list[int]:
+        """All features of the numbers whose gaps are guessed."""
+        pairs = zip(self.used, self.slices, strict=True)
+        return [
+            own.start + k
+            for column, own in pairs
+            if isinstance(column, Number) and column.missing < ENOUGH_MISSING
+            for k in range(column.guesses().shape[1])
+        ]
+
+    @property
+    def later_features(self) -> list[int]:
+        """The indicators of levels that came with an update."""
+        return [
+            own.start + column.guesses().shape[1] - 1 - k
+            for column, own in zip(self.used, self.slices, strict=True)
+            if isinstance(column, Category) and not column.coded
+            for k in reversed(range(column.later))
+        ]
+
+    @property
     def ordered_features(self) -> list[int]:
         """The same for each number and date."""
         pairs = zip(self.used, self.slices, strict=True)
@@ -157,7 +179,7 @@ class Schema:
         ] or ["none"]
 
     def widened(self, table: Any) -> "Schema":
-        """The same encoding, with training ranges that take these rows in."""
+        """The same encoding, with training ranges and levels that take these rows in."""
         frame = self.select(table)
         columns = (c.widened(frame[c.name]) if c.name in frame else c for c in self.columns)
         numbers = {

@@ -29,6 +29,7 @@ class Targets:
     flat: bool  # whether y was one-dimensional
     classes: Any = None
     order: tuple[int, ...] = ()  # for ordered classes: their positions, from the lowest up
+    positive: int | None = None  # the position of the class that scores and explanations are of
 
     @classmethod
     def of(cls, y: Any, ordinal: bool = False) -> tuple["Targets", Bounds]:
@@ -117,12 +118,7 @@ class ClassTarget(Targets):
     @classmethod
     def _unordered(cls, name: str, column: pd.Series) -> tuple[Targets, Floats]:
         if pd.api.types.infer_dtype(column.astype(object)) == "string":
-            tidied = to_labels(
-                column
-            )  # as later tables are read: "yes " is "yes", and "" is missing
-            column = (
-                column if tidied.equals(column.astype(object).reset_index(drop=True)) else tidied
-            )
+            column = _one_spelling(column)
         known = column.notna().to_numpy()
         labels = np.asarray(column[known].infer_objects())
         if labels.dtype.kind == "f":
@@ -171,6 +167,15 @@ class ClassTarget(Targets):
     def summary(self, values: Floats) -> Floats:
         common = np.argsort(-np.bincount(values[0].astype(int)), kind="stable")
         return super().summary(1.0 * (values == common[:-1][:_MOST_SUMMARY_CLASSES, None]))
+
+
+def _one_spelling(column: pd.Series) -> pd.Series:
+    """Texts that later tables read alike ("yes ", "yes") take their commonest form; "" is a gap."""
+    given, tidied = column.astype(object).reset_index(drop=True), to_labels(column)
+    if tidied.equals(given):
+        return column
+    commonest = given[tidied.notna()].value_counts().index
+    return tidied.map({tidy(label): label for label in commonest[::-1]}).astype(object)
 
 
 def _without_events(y: Any) -> tuple[Any, Mask | None]:

@@ -10,20 +10,25 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from dubito.common.arrays import Floats, Ints
-from dubito.encoding import weights
-from dubito.encoding.bounds import Bounds
+from dubito.common.arrays import Floats, Ints, Mask
+from dubito.encoding import copies, weights
+from dubito.encoding.bounds import ABOVE, BELOW, Bounds
 from dubito.encoding.collinear import Collinear
+from dubito.encoding.columns.base import Encoded
 from dubito.encoding.columns.effects import held_out_effects
 from dubito.encoding.columns.group import check_labelled
 from dubito.encoding.inputs import Inputs
 from dubito.encoding.leaks import warn_of_leaks
 from dubito.encoding.roles import Measured, cast, measure
 from dubito.encoding.schema import Schema, join
+from dubito.encoding.sketch import row_keys
+from dubito.encoding.strays import strays
 from dubito.encoding.targets import Targets
 from dubito.encoding.whitening import find_whitening
 from dubito.io.cells.codes import warn_of_codes
 from dubito.io.frames import as_frame
+
+_MEASURES = ("error", "exposure", "trials")  # fields that describe a row as its inputs do
 
 
 class Encoding(NamedTuple):
@@ -32,7 +37,7 @@ class Encoding(NamedTuple):
     kinds: Mapping[Any, str] = {}  # as `column_kinds`
     standardize: bool = True
     enrich: bool = False  # whether columns may gain features, and be decorrelated
-    drop_wild: bool = False  # whether an isolated target value is left out
+    allow_strays: bool = False  # whether a target value may owe nothing to its row
     roles: Mapping[str, Any] = {}
 
 
@@ -43,24 +48,84 @@ class Training(NamedTuple):
     targets: Targets
     x: Floats  # (rows, features)
     y: Floats  # (targets, rows), in the targets' units
-    weight: Floats  # (targets, rows)
+    weight: Floats  # (targets, rows): what each tells
     fingerprint: str
+    blocks: Ints  # a label that a row's copies share
+    positions: Ints  # in the table as it was given
+    given: int  # rows, with their copies
+    strays: Floats  # (targets, all rows): the values that were left out as such, and else NaN
     whitening: Floats | None = None  # the network is to be sampled on x @ whitening
     fields: dict[str, Floats] = {}  # noqa: RUF012
     times: bool = False  # whether the targets are times to an event
+    counted: bool = False  # whether the weights are frequencies
+    keys: Any = None  # for a `Sketch`
+    dealt: Ints | None = None  # the folds, once frequencies have been dealt to them
 
-    def inputs(self, rows: Ints) -> Inputs:
+    def inputs(self, rows: Ints | slice) -> Inputs:
         return Inputs(self.x, fields=self.fields)[rows]
 
-    def folds(self, count: int) -> Floats:
-        """Whole groups share a fold, of the coarsest grouping that can fill all folds."""
+    def held_together(self, count: int) -> tuple[Ints, int | None]:
+        """Labels that join copies and the coarsest grouping of over `count`; and that's feature."""
         enough = {at: n for at, n in self.schema.coded_features[1].items() if n > count}
-        numbers = self.x[:, min(enough, key=enough.__getitem__)] if enough else range(len(self.x))
-        return np.asarray(numbers, float) % count
+        if not enough:
+            return self.blocks, None
+        feature = min(enough, key=enough.__getitem__)
+        return copies.joined(self.blocks, copies.labels(self.x[:, feature])), feature
+
+    def folds(self, count: int) -> Floats:
+        """Blocks are shuffled and dealt class by class, so no fold follows the rows' order."""
+        blocks, group = self.held_together(count)
+        if self.dealt is not None and group is None:
+            return 1.0 * self.dealt
+        first, rng = copies.firsts(blocks), np.random.default_rng(0)
+        strata = self.y[0, first] * (self.targets.classes is not None)
+        return np.lexsort((rng.random(len(first)), strata)).argsort()[blocks] % float(count)
 
     def uncoded(self) -> Floats:
         """The features, for a stand-in that has no input stage: a level's effect for its entry."""
         return _uncoded(self.x, self.schema, self.targets.summary(self.y))
+
+    def dealt_to(self, count: int) -> "Training":
+        """Frequencies are split among so many folds, as the rows that they stand for would be."""
+        if not self.counted:
+            return self
+        whole = np.round(self.weight.max(axis=0)).astype(int)
+        parts = np.random.default_rng(0).multinomial(whole, np.full(count, 1 / count))
+        rows, folds = np.nonzero(parts)
+        dealt = self.take(rows, 1.0 * parts[rows, folds])
+        return dealt._replace(blocks=np.arange(len(rows)), dealt=folds)
+
+    def without_copies(self) -> "Training":
+        """One row of each block, with the weight of all."""
+        if self.blocks.max() + 1 == len(self.blocks):
+            return self
+        weight = np.array([np.bincount(self.blocks, own) for own in self.weight])
+        return self.take(copies.firsts(self.blocks), weight)
+
+    def without_strays(self, cells: Mask) -> "Training":
+        """`cells` is (targets, rows)."""
+        y, weight = np.where(cells, np.nan, self.y), self.weight * ~cells
+        fields, rows = _without_limits_at(cells, self.fields, y), np.flatnonzero(weight.any(axis=0))
+        table = self._replace(y=y, fields=fields, strays=self.with_strays(cells))
+        return table.take(rows, weight[:, rows])
+
+    def with_strays(self, cells: Mask) -> Floats:
+        """Its `strays`, and those cells too."""
+        found, (targets, rows) = self.strays.copy(), np.nonzero(cells)
+        found[targets, self.positions[rows]] = self.y[targets, rows]
+        return found
+
+    def take(self, rows: Ints, weight: Floats) -> "Training":
+        """Those rows, with that weight on the targets that they have."""
+        return self._replace(
+            x=self.x[rows],
+            y=self.y[:, rows],
+            weight=weight * (self.weight[:, rows] > 0),
+            blocks=copies.labels(self.blocks[rows]),
+            positions=self.positions[rows],
+            fields=self.inputs(rows).fields,
+            dealt=None if self.dealt is None else self.dealt[rows],
+        )
 
     @classmethod
     def of(
@@ -84,41 +149,131 @@ class Training(NamedTuple):
             warn_of_codes(name, pd.Series(values).to_numpy(float, na_value=np.nan))
         if check:
             check(targets, measured)
-        y = given = measured.y
+        given = measured.y
         weight = weights.cell_weights(sample_weight, given) * measured.weight
-        targets.check_usable(y, weight)
+        weight = weights.without_negligible(weight)
+        targets.check_usable(given, weight)
         _check_two_sided(targets, measured.bounds, weight)
-        kept = weights.rows_that_count(y, weight)
+        kept = weights.rows_that_count(given, weight)
         groups = [name for name, role in roles.items() if not role]
         for name in groups:
             check_labelled(name, whole[name], kept)
-        if how.drop_wild and not measured.fields:
-            y = weights.without_wild_values(targets.names, y, weight)
-            weight = np.where(np.isnan(y), 0.0, weight)
-            kept &= weight.any(axis=0)
-        frame = whole if kept.all() else whole[kept].reset_index(drop=True)
-        y, weight = y[:, kept], weight[:, kept]
-        summary = targets.summary(y)
-        weights.warn_of_scale(weight.max(axis=0))
-        schema, encoded, x = Schema.fit(frame, named, summary, *how[:3], weight.max(axis=0), roles)
+
+        def encode(rows: Ints, y: Floats, weight: Floats | None) -> Any:
+            frame = whole if len(rows) == len(whole) else whole.iloc[rows].reset_index(drop=True)
+            return Schema.fit(frame, named, targets.summary(y), *how[:3], weight, roles)
+
+        rows = np.flatnonzero(kept)
+        y, fields = given[:, rows], {name: own[:, rows] for name, own in measured.fields.items()}
+        schema, encoded, x = encode(rows, y, None)
+        columns = as_columns(schema, encoded, fields)
+        told = weights.evidence(cells_of(columns, y, fields, targets), weight[:, rows])
+        weight, count, wild = told.weight, len(rows), np.full(given.shape, np.nan)
+        if how.allow_strays:
+            far = find_strays(columns, y, fields, told)
+            wild[:, rows], weight = np.where(far, y, np.nan), weight * ~far
+            y = np.where(far, np.nan, y)
+        left = weight.any(axis=0)
+        if np.ptp(weight.max(axis=0)) > 0:  # the columns' scales follow what the rows tell
+            rows, y, weight = rows[left], y[:, left], weight[:, left]
+            fields = {name: own[:, left] for name, own in fields.items()}
+            del columns, encoded, x
+            with warnings.catch_warnings(action="ignore"):
+                schema, encoded, x = encode(rows, y, weight.max(axis=0))
+        fields = _without_limits_at(np.isnan(y) & ~np.isnan(given[:, rows]), fields, y)
         schema.report_set_aside()
         warn_of_leaks({k: own for k, own in encoded.items() if k not in groups}, targets, y)
 
-        as_predicted = join([own.features for own in encoded.values()], len(frame))
-        hashes = [_row_hashes(as_predicted, given[:, kept])]
-        if (others := ~kept & ~np.isnan(given).all(axis=0)).any():
+        as_predicted = join([own.features for own in encoded.values()], len(rows))
+        hashes = [_row_hashes(as_predicted, given[:, rows])]
+        others = ~np.isnan(given).all(axis=0)
+        others[rows] = False
+        if others.any():
             with warnings.catch_warnings(action="ignore"):  # they take no part in the fit
                 hashes.append(_row_hashes(schema.encode(whole[others]).values, given[:, others]))
-        whitening = None
-        if how.enrich and not groups:
-            whitening = find_whitening(
-                _uncoded(x, schema, summary), schema.number_features, summary
+        table = cls(
+            schema,
+            targets,
+            x,
+            y,
+            weight,
+            _digest(np.concatenate(hashes)),
+            copies.labels(told.blocks[left]),
+            rows,
+            count,
+            wild,
+            fields=fields,
+            times=measured.bounds.times,
+            counted=told.counted,
+            keys=row_keys(schema, as_predicted, given[:, rows]),
+        )
+        return table._related(may_whiten=how.enrich and not groups)
+
+    def _related(self, may_whiten: bool) -> "Training":
+        """With an account of the numbers that move together."""
+        schema, whitening = self.schema, None
+        if may_whiten:
+            alone = self.without_copies()
+            summary = self.targets.summary(alone.y)
+            whitening = find_whitening(alone.uncoded(), schema.number_features, summary)
+        if whitening is None:
+            collinear = Collinear.among(self.x, schema.filled_features)
+        else:
+            collinear = Collinear.of(self.x, schema.number_features)
+        schema = replace(schema, collinear=collinear, decorrelated=whitening is not None)
+        return self._replace(schema=schema, whitening=whitening)
+
+
+def as_columns(
+    schema: Schema, encoded: Mapping[str, Encoded], fields: Mapping[str, Floats]
+) -> list[copies.Column]:
+    """All that describes a row, on a scale on which rows can be compared."""
+    columns = []
+    for column in schema.used:
+        features, _, _, numbers = encoded[column.name]
+        if getattr(column, "coded", False):  # entries have no order, so each gets a random place
+            places = np.random.default_rng(0).normal(size=(column.entries, 2))  # type: ignore[attr-defined]
+            features = places[features[:, 0].astype(int)]
+        columns.append(copies.Column(features, numbers))
+    for own in (line for name in _MEASURES for line in fields.get(name, ())):
+        columns.append(copies.Column((own / (own.std() or 1))[:, None], own))
+    return columns
+
+
+def cells_of(
+    columns: list[copies.Column], y: Floats, fields: Mapping[str, Floats], targets: Targets
+) -> copies.Cells:
+    sides = [fields["side"]] if "side" in fields else []
+    return copies.Cells(columns, np.vstack([y, *sides]), targets.classes is not None)
+
+
+def find_strays(
+    columns: list[copies.Column], y: Floats, fields: Mapping[str, Floats], told: weights.Evidence
+) -> Mask:
+    """(targets, rows). Copies of a typing error do not vouch for each other."""
+    first, found = copies.firsts(told.blocks), []
+    for k, values in enumerate(y[:, first]):
+        known = told.weight[k, first] > 0
+        if "side" in fields:  # a value censored beyond a far limit is no error
+            side, middle = fields["side"][k, first], np.median(values[known])
+            known &= side != np.where(values > middle, ABOVE, BELOW)
+        features = [own.features for own in columns]
+        far = strays(lambda: join(features, y.shape[1])[first], values, known)  # noqa: B023
+        for size in (fields[name][0, first] for name in ("exposure", "trials") if name in fields):
+            far &= strays(
+                lambda: np.zeros((len(first), 1)), values / np.maximum(size, 1e-30), known
             )
-        if whitening is not None:
-            schema = replace(schema, collinear=Collinear.of(x, schema.number_features))
-        fields = {name: values[:, kept] for name, values in measured.fields.items()}
-        mark = _digest(np.concatenate(hashes))
-        return cls(schema, targets, x, y, weight, mark, whitening, fields, measured.bounds.times)
+        found.append(far[told.blocks] & ~(told.counted & (told.weight[k] > 1)))
+    return np.array(found)
+
+
+def _without_limits_at(cells: Mask, fields: dict[str, Floats], y: Floats) -> dict[str, Floats]:
+    """A stray's own value must not linger as a limit, where it could overflow."""
+    if not cells.any():
+        return fields
+    usual = np.nanmedian(y, axis=1, keepdims=True)
+    plain = {"side": 0.0, "limit": usual, "top": usual}
+    return {k: np.where(cells, plain[k], own) if k in plain else own for k, own in fields.items()}
 
 
 def _check_two_sided(targets: Targets, bounds: Bounds, weight: Floats) -> None:

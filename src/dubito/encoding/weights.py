@@ -1,16 +1,15 @@
 """Which rows count, and how much."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dubito.common import checks, notes
-from dubito.common.arrays import Floats, Mask
-from dubito.encoding.columns.number import fences
-from dubito.io.cells.text import name_rows
+from dubito.common.arrays import Floats, Ints, Mask
+from dubito.encoding.copies import Cells, firsts, labels, scrambled
 
-_MOST_MEAN, _MOST_MEAN_REPEATS = 2.0, 10.0
-_WILD_GAP = 5.0  # ranges of the other values
+_NEGLIGIBLE = 1e-6
+_MOST_SHARE = 0.1
 
 
 def check_length(rows: int, values: Floats) -> None:
@@ -44,34 +43,56 @@ def cell_weights(sample_weight: Any, values: Floats) -> Floats:
     return np.where(np.isnan(values), 0.0, weight)
 
 
-def warn_of_scale(weight: Floats) -> None:
-    """Small whole weights are taken to be counts of repeats; others should average about 1."""
-    mean = weight.mean()
-    if not 1 / _MOST_MEAN <= mean <= (_MOST_MEAN if np.any(weight % 1) else _MOST_MEAN_REPEATS):
-        notes.warn(
-            f"The weights sum to {weight.sum():,.6g} over {checks.counted(len(weight), 'row')}. A "
-            "weight counts as that many repeats of its row, so the fit will be far too "
-            f"{'sure' if mean > 1 else 'unsure'} unless that is meant. If they only give the rows' "
-            "relative importance, as in a survey, divide them by their mean."
-        )
+def without_negligible(weight: Floats) -> Floats:
+    """A row that weighs next to nothing must not set a scale or a range either."""
+    largest = np.sort(weight.max(axis=0))[-2:].min()  # the second, since one may be a mistake
+    return np.where(weight < min(1, _NEGLIGIBLE * largest), 0.0, weight)
 
 
-def without_wild_values(names: tuple[str, ...], values: Floats, weight: Floats) -> Floats:
-    """Leave out target values so far from all others that they would set the scale alone.
+class Evidence(NamedTuple):
+    """What each row tells, where an ordinary row that stands alone tells 1."""
 
-    The noise's wide component absorbs ordinary outliers, and a long tail has no such gap.
+    weight: Floats  # (targets, rows); 0 for all but the first of exact copies
+    blocks: Ints  # a label that a row's copies share
+    counted: bool = False  # whether the weights are frequencies
+
+
+def evidence(cells: Cells, weight: Floats) -> Evidence:
+    """Frequencies count in full. Otherwise a row and its copies are one observation, and weights
+    say only how much each matters: they are scaled to add up to Kish's effective number of rows.
     """
-    values = values.copy()
-    for name, y, kept in zip(names, values, weight > 0, strict=True):
-        low, high = fences(y[kept])
-        wild = kept & ((y < low) | (y > high))
-        tame = y[kept & ~wild]
-        distance = np.maximum(y - tame.max(), tame.min() - y) / (np.ptp(tame) or np.inf)
-        if wild.any() and distance[wild].min() > _WILD_GAP and wild.sum() <= 1 + len(y) / 200:
-            notes.warn(
-                f"The target {name!r} is {name_rows(wild, None, y)}, far from all other values, "
-                "so that was left out as an error. Correct it or, to keep it, name a likelihood "
-                "such as 'heteroscedastic'."
-            )
-            y[wild] = np.nan
-    return values
+    given = weight.max(axis=0)
+    if cells.are_frequencies(given):
+        notes.note(
+            f"The weights were taken as frequencies, of {given.sum():,.0f} independent rows in all."
+        )
+        return Evidence(weight, np.arange(len(given)), counted=True)
+    blocks, given = cells.copies(), given / given.max()
+    sizes = np.bincount(blocks)
+    worth = np.bincount(blocks, given) / sizes
+    if len(sizes) < len(blocks):
+        notes.note(
+            f"{checks.counted(len(blocks) - len(sizes), 'row')} of {len(blocks):,} repeat others, "
+            "as after a join or oversampling. A row and its copies count as one observation."
+        )
+    strata = labels(cells.target[firsts(blocks)]) if cells.classes else np.zeros_like(sizes)
+    for own in (strata == k for k in range(strata.max() + 1)):
+        # A class that was copied throughout is meant to matter more; one row's many copies are not.
+        usual = np.minimum(sizes[own], np.quantile(sizes[own], 0.95, method="higher")).mean()
+        worth[own] = usual * _capped(worth[own])
+    worth *= worth.sum() / np.sum(worth**2)
+    units = labels(cells.inputs + cells.target + scrambled(blocks))
+    shares = np.zeros(len(given))
+    shares[firsts(units)] = np.bincount(units, given)
+    shares *= (worth / np.bincount(blocks, shares))[blocks]
+    return Evidence(np.where(weight > 0, shares, 0.0), blocks)
+
+
+def _capped(worth: Floats) -> Floats:
+    """With the same total, of which no row has so much that the others would count for nothing."""
+    share, ranked = max(_MOST_SHARE, 2 / len(worth)), np.sort(worth)[::-1]
+    capped = np.arange(min(len(worth), int(np.ceil(1 / share - 1e-9))))
+    limits = share * np.cumsum(ranked[::-1])[::-1][capped] / (1 - share * capped)
+    fits = ranked[capped] <= limits
+    fitted = np.minimum(worth, limits[fits.argmax() if fits.any() else -1])
+    return fitted * worth.sum() / fitted.sum()

@@ -1,5 +1,6 @@
 """What the regressor and the classifier share."""
 
+import inspect
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Self
@@ -46,6 +47,9 @@ PARAMETERS = """
     target_range : "auto", (low, high), None or a mapping by target
         For the regressor. A stated range is a wall, and None leaves an end or both open. "auto"
         guesses one if the likelihood is "auto" too.
+    positive : a class or None
+        For the classifier: the class that scores and explanations are of. Of two, by default the
+        one with fewer rows.
     effort : "quick", "standard" or "thorough"
         Sets the network's width and the number and length of the chains.
     chains, draws : int or None
@@ -74,7 +78,8 @@ PARAMETERS = """
     ----------
     diagnostics_
         Whether sampling worked and the model suits the data: `.ok`, `.rhat`, `.ess` and
-        `.warnings`. Printed, it also says what shape each target was taken to have.
+        `.warnings`. `.held_out` has the error and coverage on rows held out of the fit, and
+        `.strays` the rows whose target was discounted. Printed, it also names each target's shape.
     inclusion_probabilities_
         Under a sparse prior: how often each weight is on, by layer, unit and source.
     width_posterior_
@@ -133,7 +138,7 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Sample the posterior. A row of weight 2 counts as two such rows."""
+        """Sample the posterior. Weights are relative, unless the table is one of frequencies."""
         recipe = self._recipe()
         table = fitting.encode(recipe, self._targets, X, y, sample_weight)
         return self._adopt(fitting.fit(recipe, table))
@@ -260,6 +265,9 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = True
         tags.input_tags.string = True
         return tags
+
+
+SHARED = list(inspect.signature(BaseBNN).parameters)  # the arguments of both estimators
 
 
 def fitted_of(model: BaseBNN) -> Fitted:

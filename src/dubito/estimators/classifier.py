@@ -7,10 +7,15 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from dubito.common.arrays import Floats, Mask
+from dubito.common.files import PathLike
 from dubito.encoding.targets import ClassTarget
-from dubito.estimators.base import PARAMETERS, BaseBNN, fitted_of
+from dubito.estimators.base import PARAMETERS, SHARED, BaseBNN, fitted_of
 from dubito.fitted import deciding
 from dubito.fitted.class_predictive import ClassPredictive
+from dubito.inference.samplers.base import Sampler
+from dubito.model.architectures.base import Architecture
+from dubito.model.likelihoods.base import Likelihood
+from dubito.model.priors.base import Prior
 
 
 class BNNClassifier(ClassifierMixin, BaseBNN):  # type: ignore[misc]
@@ -18,10 +23,37 @@ class BNNClassifier(ClassifierMixin, BaseBNN):  # type: ignore[misc]
 
     It takes raw tables, with numbers, categories and missing values, and needs no tuning.
     {PARAMETERS}    classes_
-        The labels, in the order of `predict_proba`'s columns.
+        The labels as they were given, in the order of `predict_proba`'s columns.
     """
 
     _targets = ClassTarget
+
+    def __init__(
+        self,
+        hidden: str | tuple[int, ...] | Architecture = "auto",
+        *,
+        activation: str = "auto",
+        negative_slope: float = 0.1,
+        prior: str | Prior = "auto",
+        likelihood: str | Likelihood = "auto",
+        positive: Any = None,
+        method: str | Sampler = "auto",
+        effort: str = "standard",
+        chains: int | None = None,
+        draws: int | None = None,
+        output_bound: float | None = None,
+        standardize: bool = True,
+        column_kinds: Mapping[Any, str] | None = None,
+        roles: Mapping[str, Any] | None = None,
+        max_time: float | None = None,
+        checkpoint: PathLike | None = None,
+        n_jobs: int | None = -1,
+        random_state: Any = None,
+        verbose: bool = False,
+    ) -> None:
+        given = {name: value for name, value in locals().items() if name in SHARED}
+        super().__init__(**given)
+        self.positive = positive
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class."""

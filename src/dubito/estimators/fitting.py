@@ -7,8 +7,10 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from dubito.common import checks, notes
+from dubito.common.arrays import Mask
 from dubito.encoding.bounds import FollowUp
 from dubito.encoding.footprint import Footprint
+from dubito.encoding.sketch import Sketch
 from dubito.encoding.targets import Targets
 from dubito.encoding.training import Training
 from dubito.estimators import trial
@@ -16,28 +18,49 @@ from dubito.estimators.recipe import Recipe
 from dubito.estimators.setup import SetUp
 from dubito.fitted import groups, joint
 from dubito.fitted.assess import trace_chains
+from dubito.fitted.checking import check
 from dubito.fitted.fitted import Fitted
 from dubito.fitted.misfit import misfits
+from dubito.fitted.outcomes import with_positive, with_rarer
 from dubito.fitted.posterior import Posterior
 from dubito.fitted.relevance import relevance_draws
+from dubito.fitted.strays import set_the_scale, stray_cells, warn_of_strays
 from dubito.inference import run
 from dubito.inference.shapes.choice import describe_shapes
 from dubito.inference.verdict import judge
 from dubito.inference.widths.record import settle
 from dubito.model.likelihoods.classes import Ordinal
 from dubito.model.model import Member
+from dubito.model.rows import FOLDS
 
 
 def encode(recipe: Recipe, kind: type[Targets], X: Any, y: Any, sample_weight: Any) -> Training:
     targets, bounds = kind.of(y, isinstance(recipe.likelihood, Ordinal))
-    return Training.of(X, targets, bounds, sample_weight, recipe.encoding, recipe.check)
+    table = Training.of(X, targets, bounds, sample_weight, recipe.encoding, recipe.check)
+    targets = with_rarer(targets, table.y[0], table.weight[0] if table.counted else None)
+    return table._replace(targets=with_positive(targets, recipe.positive))
 
 
 def fit(recipe: Recipe, table: Training) -> Fitted:
+    """If strays that came to light in sampling had set the scale, it starts again without them."""
+    table = table.dealt_to(FOLDS)
     sampled, setup = trial.sample(recipe, table)
-    likelihood = setup.plan.models[0].likelihood
-    shapes = describe_shapes(likelihood, table.targets, recipe.ranges(table.targets))
-    return conclude(sampled, setup, table, shapes, recipe.chooses)
+    strays = stray_cells(_posterior(sampled, setup), table)
+    if set_the_scale(strays, table) and not recipe.options.deadline:
+        table = table.without_strays(strays)
+        again = replace(recipe, options=recipe.options._replace(checkpoint=None))
+        sampled, setup = trial.sample(again, table)
+        strays = stray_cells(_posterior(sampled, setup), table)
+    return _conclude(recipe, sampled, setup, table, strays)
+
+
+def _posterior(sampled: run.Sampled, setup: SetUp) -> Posterior:
+    if not all(np.isfinite(member.draws).all() for member in sampled.members):
+        raise ValueError(
+            "Sampling overflowed: the data's scale is far from the prior's. "
+            "Use standardize=True, or a prior of another scale."
+        )
+    return Posterior(sampled.members, setup.units, layout=setup.layout)
 
 
 def draw_from_prior(recipe: Recipe, table: Training, draws: int) -> Posterior:
@@ -48,14 +71,12 @@ def draw_from_prior(recipe: Recipe, table: Training, draws: int) -> Posterior:
     return Posterior(tuple(members), units, recipe.options.workers, layout)
 
 
-def conclude(
-    sampled: run.Sampled, setup: SetUp, table: Training, shapes: list[str], chosen: bool
+def _conclude(
+    recipe: Recipe, sampled: run.Sampled, setup: SetUp, table: Training, strays: Mask
 ) -> Fitted:
-    if not all(np.isfinite(member.draws).all() for member in sampled.members):
-        raise ValueError(
-            "Sampling overflowed: the data's scale is far from the prior's. "
-            "Use standardize=True, or a prior of another scale."
-        )
+    likelihood, discounted = setup.plan.models[0].likelihood, table.with_strays(strays)
+    shapes = describe_shapes(likelihood, table.targets, recipe.ranges(table.targets))
+    warn_of_strays(table.targets.names, discounted)
     if sampled.share < 1:
         notes.note(
             f"To keep to the time limit, sampling was cut to {sampled.share:.0%} of its plan."
@@ -67,10 +88,22 @@ def conclude(
     traces = trace_chains(posterior, sampled, setup.plan.sampler, table)._replace(width=mixing)
     diagnostics = judge(traces)
     # Where the model was chosen to suit and sampling failed, that is the cause of any misfit.
+    chosen = recipe.chooses
     found = [] if chosen and not diagnostics.ok else list(misfits(posterior, table, chosen))
-    diagnostics = replace(
-        diagnostics, warnings=diagnostics.warnings + found, shapes=shapes, misfits=found
+    posterior, unseen, short = check(
+        posterior, sampled.checks, table._replace(weight=table.weight * ~strays), recipe.repairs
     )
+    found += short if diagnostics.ok and not found else []
+    diagnostics = replace(
+        diagnostics,
+        warnings=diagnostics.warnings + found,
+        shapes=shapes,
+        misfits=found,
+        held_out=unseen,
+        strays=np.flatnonzero(~np.isnan(discounted).all(axis=0)).tolist(),
+    )
+    if unseen and any(own.remedy for own in unseen.by_target.values()):
+        notes.note(" ".join(unseen.sentences()))
     for problem in diagnostics.warnings:
         notes.warn(problem, ConvergenceWarning)
     if mixing and (caveat := mixing.caveat()):
@@ -81,13 +114,14 @@ def conclude(
         table.targets,
         posterior,
         diagnostics,
-        len(table.x),
+        table.given,
         float(weight.sum()),
         table.fingerprint,
         Footprint.of(table.x, weight),
         relevance_draws(posterior, table),
         traces.log_likelihood,
         widths=widths,
+        sketch=None if table.counted else Sketch.of(table.keys),
         spread=np.sqrt(table.targets.variances(table.y)),
         follow_up=None if side is None else FollowUp.of(table.weight, side, table.fields["limit"]),
     )

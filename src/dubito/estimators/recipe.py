@@ -34,10 +34,12 @@ from dubito.model.network import ACTIVATIONS, Network
 from dubito.model.priors.auto import Auto
 from dubito.model.priors.base import Prior, Sparse
 from dubito.model.priors.ladder import Ladder
+from dubito.model.rows import FOLDS
 from dubito.registries import LIKELIHOODS, PRIORS, SAMPLERS, architecture_of, is_auto
 
 # Smooth functions favour tanh and kinked ones leaky ReLU. Pooling keeps most of both gains.
 _ENSEMBLE = ("tanh", "leaky_relu")
+_LEAST_CHECKED_BLOCKS = 2 * FOLDS
 _LEAST_MIXTURE_ROWS = 2000  # a mixture's shape takes many rows to learn
 
 
@@ -52,6 +54,7 @@ class Recipe:
     prior: Prior | None
     likelihood: Likelihood | None
     target_range: Any  # None to guess it, a pair of ends, or a mapping from names to either
+    positive: Any  # a class, or None
     may_mix: bool  # whether enough rows get the noise of several humps in any case
     output_bound: float | None
     sampler: Sampler | None
@@ -88,6 +91,7 @@ class Recipe:
             None if is_auto(given.prior) else PRIORS.resolve(given.prior),
             likelihood,
             _target_range(getattr(given, "target_range", "auto")),
+            getattr(given, "positive", None),
             ensemble and given.effort == "thorough" and given.output_bound is None,
             given.output_bound and float(given.output_bound),
             None if is_auto(given.method) else SAMPLERS.resolve(given.method),
@@ -97,7 +101,7 @@ class Recipe:
                 given.column_kinds or {},
                 given.standardize,
                 enrich=ensemble and given.standardize,
-                drop_wild=not (classifies or likelihood),
+                allow_strays=not (classifies or likelihood),
                 roles=given.roles or {},
             ),
             _seed(given.random_state),
@@ -156,8 +160,9 @@ class Recipe:
         ranges = self.ranges(table.targets)
         named = self._named(table.fields)
         if self.chooses and not named:
-            given = table.y, table.weight, ranges, noise, table.fields, table.times
-            return choose(table.uncoded(), *given)
+            alone = table.without_copies()
+            given = alone.y, alone.weight, ranges, noise, alone.fields, table.times
+            return choose(alone.uncoded(), *given)
         walls = (stated or OPEN for stated in ranges)
         each = [
             within(named or noise, low, high, (low in y, high in y))
@@ -169,6 +174,11 @@ class Recipe:
     def chooses(self) -> bool:
         """An output bound is in the target's units, so it keeps to the plain link."""
         return self.likelihood is None and self.output_bound is None
+
+    @property
+    def repairs(self) -> bool:
+        """Only the default is adjusted after its check. A named model's posterior stays its own."""
+        return self.chooses and self.linear_path
 
     def models(self, likelihood: Likelihood, rows: int, inputs: int, outcomes: int) -> list[Model]:
         if isinstance(self.hidden, Architecture):
@@ -186,8 +196,12 @@ class Recipe:
             for activation in self.activations
         ]
 
-    def plan(self, models: Sequence[Model], chains: int, rows: int) -> Plan:
-        """Every prior is continuous in its own coordinates, so the default samplers suit all."""
+    def plan(self, models: Sequence[Model], chains: int, rows: int, blocks: int = 0) -> Plan:
+        """Every prior is continuous in its own coordinates, so the default samplers suit all.
+
+        With enough `blocks` of rows, some are held out for a check. A trial is kept only if its
+        chains agree, so there each can stand for the pool on a fold of its own.
+        """
         network, prior = models[0].network, models[0].prior
         in_batches = rows > MOST_FULL_BATCH_ROWS and not isinstance(prior, Ladder)
         sampler = self.sampler or (methods.Annealed() if in_batches else methods.MCLMC())
@@ -202,7 +216,10 @@ class Recipe:
                 f"of the prior {prior.label()!r} on and off. Use the method 'mclmc' (or 'auto'), "
                 "or a prior such as 'laplace'."
             )
-        return Plan(tuple(models), sampler, schedule, chains, self.seed)
+        if sampler.checks and blocks >= _LEAST_CHECKED_BLOCKS:
+            schedule = schedule.with_check()
+        pooled = 1 if self.effort is self.first_effort else len(_ENSEMBLE)
+        return Plan(tuple(models), sampler, schedule, chains, self.seed, pooled)
 
 
 def _check(given: Any) -> None:

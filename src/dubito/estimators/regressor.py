@@ -1,6 +1,5 @@
 """Predict a number."""
 
-import inspect
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -11,7 +10,7 @@ from dubito.common import checks
 from dubito.common.arrays import Floats
 from dubito.common.files import PathLike
 from dubito.encoding.targets import Targets
-from dubito.estimators.base import PARAMETERS, BaseBNN, fitted_of
+from dubito.estimators.base import PARAMETERS, SHARED, BaseBNN, fitted_of
 from dubito.fitted.fitted import Fitted
 from dubito.fitted.predictive import Predictive
 from dubito.inference.samplers.base import Sampler
@@ -21,8 +20,6 @@ from dubito.model.likelihoods.base import Likelihood
 from dubito.model.likelihoods.gaussian import Gaussian
 from dubito.model.likelihoods.wrappers import within
 from dubito.model.priors.base import Prior
-
-_SHARED = list(inspect.signature(BaseBNN).parameters)
 
 
 class BNNRegressor(RegressorMixin, BaseBNN):  # type: ignore[misc]
@@ -58,7 +55,7 @@ class BNNRegressor(RegressorMixin, BaseBNN):  # type: ignore[misc]
         random_state: Any = None,
         verbose: bool = False,
     ) -> None:
-        given = {name: value for name, value in locals().items() if name in _SHARED}
+        given = {name: value for name, value in locals().items() if name in SHARED}
         super().__init__(**given)
         self.target_range = target_range
 
@@ -93,7 +90,7 @@ class BNNRegressor(RegressorMixin, BaseBNN):  # type: ignore[misc]
         return self._prior_predictive(X, y, draws)
 
     def _adopt(self, fitted: Fitted) -> Self:
-        ends = [(float(own.low), float(own.high)) for own in fitted.posterior.supports]
+        ends = [(float(low), float(high)) for low, high in fitted.posterior.usual_ranges]
         self.target_range_ = (
             dict(zip(fitted.targets.names, ends, strict=True)) if ends[1:] else ends[0]
         )

@@ -11,7 +11,7 @@ from dubito.estimators.recipe import Recipe
 from dubito.inference.plan import Plan
 from dubito.model.layout import Layout, lay_out
 from dubito.model.likelihoods.base import Likelihood
-from dubito.model.model import Data
+from dubito.model.model import Data, Model
 from dubito.model.rows import FOLDS, pack
 from dubito.model.stage import Stage
 from dubito.model.units import Units
@@ -43,16 +43,22 @@ class SetUp(NamedTuple):
         )
 
     def data(self, table: Training, standardized: bool) -> Data:
-        model, x = self.plan.models[0], snap(table.x) if standardized else table.x
-        if self.layout is not None:
-            x = self.layout.arrange(model.stage, x.T).T
-        y, units = model.likelihood.for_sampling(table.y, self.units)
-        fields = table.fields | {"fold": table.folds(FOLDS)}
-        whole = np.array([[own.support.whole] for own in model.likelihood.by_target(len(y))])
-        for name in fields.keys() & {"limit", "top"}:
-            ends = np.where(whole, np.floor(fields[name]), fields[name])
-            fields[name] = model.likelihood.for_sampling(ends, self.units)[0]
-        return Data(pack(x, y, table.weight, fields), units)
+        return sampling_data(self.plan.models[0], self.units, self.layout, table, standardized)
+
+
+def sampling_data(
+    model: Model, units: Units, layout: Layout | None, table: Training, standardized: bool
+) -> Data:
+    x = snap(table.x) if standardized else table.x
+    if layout is not None:
+        x = layout.arrange(model.stage, x.T).T
+    y, framed = model.likelihood.for_sampling(table.y, units)
+    fields = table.fields | {"fold": table.folds(FOLDS)}
+    whole = np.array([[own.support.whole] for own in model.likelihood.by_target(len(y))])
+    for name in fields.keys() & {"limit", "top"}:
+        ends = np.where(whole, np.floor(fields[name]), fields[name])
+        fields[name] = model.likelihood.for_sampling(ends, units)[0]
+    return Data(pack(x, y, table.weight, fields), framed)
 
 
 def _plan(
@@ -60,4 +66,4 @@ def _plan(
 ) -> Plan:
     rows, outcomes = len(table.x), len(table.targets.outcomes)
     models = [replace(m, stage=stage) for m in recipe.models(likelihood, rows, inputs, outcomes)]
-    return recipe.plan(models, recipe.effort.chains, rows)
+    return recipe.plan(models, recipe.effort.chains, rows, table.blocks.max() + 1)

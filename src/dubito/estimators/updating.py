@@ -1,104 +1,180 @@
-"""Learn from new rows, without the old ones.
+"""Learn from new rows, without the old ones."""
 
-Each chain's draws become a multivariate Gaussian prior for that chain alone, since different chains
-hold different weights for the same function. For a linear model that is the whole posterior. For a
-network it is not: the function lives on a curved ridge of weights, which no Gaussian follows. There
-the Gaussian is kept wide, and the old function is held by stand-in rows: inputs made up like the
-old ones, labelled by the old posterior, that together weigh what the old rows did.
-"""
-
+import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from dubito.common import checks, notes
-from dubito.common.arrays import Floats
+from dubito.common.arrays import Floats, Mask
 from dubito.encoding import weights
 from dubito.encoding.bounds import EXACT, FollowUp
-from dubito.encoding.columns.category import Category
 from dubito.encoding.columns.group import check_labelled
+from dubito.encoding.footprint import Footprint
 from dubito.encoding.inputs import Inputs
-from dubito.encoding.roles import typical_fields
-from dubito.encoding.training import Training, fingerprint
-from dubito.estimators import fitting
+from dubito.encoding.sketch import row_keys
+from dubito.encoding.strays import strays
+from dubito.encoding.training import Training, as_columns, cells_of, fingerprint
+from dubito.estimators.moving import Mover
 from dubito.estimators.recipe import Recipe
-from dubito.estimators.setup import SetUp
-from dubito.fitted import joint
+from dubito.estimators.resampling import is_linear, resampled
+from dubito.fitted import growing
 from dubito.fitted.fitted import Fitted
-from dubito.inference import run
+from dubito.fitted.relevance import relevance_draws
+from dubito.fitted.stand_ins import information, spread_out, stand_ins
+from dubito.fitted.strays import warn_of_strays
 from dubito.io.cells.text import name_rows
-from dubito.model.distributions.base import Distribution
 from dubito.model.likelihoods.guessed import Guessed
-from dubito.model.model import Member, Model
-from dubito.model.priors.base import Sparse
-from dubito.model.priors.multivariate import MultivariateGaussian
 
-_LEAST_STAND_INS, _MOST_SPARE_STAND_INS = 512, 4000
+_MOST_ROWS = 4000  # of the new ones, for each draw
 
 
 def update(recipe: Recipe, old: Fitted, X: Any, y: Any, sample_weight: Any) -> Fitted:
+    rng, new = np.random.default_rng([recipe.seed, old.rows]), _new_rows(old, X, y, sample_weight)
+    schema, count = new.schema, new.x.shape[1]
+    moved = growing.places(old.schema, schema)
+    layout = growing.grown_layout(old.posterior.layout, moved, count)
+    starts = [growing.grown(own, schema, layout, moved, rng) for own in old.posterior.members]
+    before = replace(
+        old.posterior, members=tuple(s.member(s.points) for s in starts), layout=layout
+    )
+
+    made_up = stand_ins(old, rng)
+    made_up = replace(made_up, values=spread_out(made_up.values, moved, count))
+    plain = {name: new.fields[name] for name in made_up.fields}
+    told, drawn = information(before, made_up.followed_by(Inputs(new.x, fields=plain)), rng)
+    both = _joined(made_up, drawn[:, : len(made_up)], new, old)
+    if isinstance(old.posterior.likelihood.by_target(len(new.y))[0], Guessed):
+        both = _without_strays(both, len(made_up))
+    is_new = np.arange(len(both.x)) >= len(made_up)
+    if not both.weight[:, is_new].any():
+        notes.note("These rows tell the model nothing new, so it stays as it was.")
+        return old
+    if is_linear(starts[0].model) and count == len(moved):
+        rows = np.flatnonzero(is_new & both.weight.any(axis=0))
+        members = resampled(recipe, before, both.take(rows, both.weight[:, rows]))
+        posterior, problems = replace(before, members=members), []
+    else:
+        mover = Mover(before, both, len(made_up), told, int(rng.integers(2**31)))
+        posterior, _, problems = mover.moved(recipe, starts)
+    for problem in problems:
+        notes.warn(problem, ConvergenceWarning)
+    diagnostics = replace(
+        old.diagnostics,
+        warnings=old.diagnostics.warnings + problems,
+        misfits=old.diagnostics.misfits + problems,
+        strays=np.flatnonzero(~np.isnan(both.strays).all(axis=0)).tolist(),
+    )
+    if old.conformal_scores is not None:
+        notes.warn(
+            "The calibration was made before this update. It is kept, but its guarantee is now "
+            "only approximate: calibrate again, on rows that the model has not seen."
+        )
+    weight, total = both.weight.max(axis=0), old.rows + new.given
+    return replace(
+        old,
+        schema=schema,
+        posterior=posterior,
+        diagnostics=diagnostics,
+        rows=total,
+        weight=old.weight + float(weight[is_new].sum()),
+        fingerprint=f"{old.fingerprint} {new.fingerprint}",
+        footprint=Footprint.of(both.x, weight),
+        relevance=relevance_draws(posterior, both),
+        spread=np.sqrt(old.targets.variances(both.y)),
+        follow_up=_followed(old, new),
+        sketch=old.sketch and old.sketch.plus(new.keys, total),
+    )
+
+
+def _new_rows(old: Fitted, X: Any, y: Any, sample_weight: Any) -> Training:
     frame = old.schema.select(X)
     if absent := [own.name for own in old.schema.roles if own.name not in frame]:
         raise ValueError(f"An update needs the column {checks.listing(absent)}, as the fit did.")
     measured = old.measure(X, y)
     old.posterior.likelihood.check_measured(old.targets.names, measured)
-    values = measured.y
-    _warn_of_strays(old, np.where(measured.bounds.censored, np.nan, values))
-    weight = weights.cell_weights(sample_weight, values) * measured.weight
-    kept = weights.rows_that_count(values, weight)
+    weight = weights.cell_weights(sample_weight, measured.y) * measured.weight
+    weight = weights.without_negligible(weight)
+    rows = np.flatnonzero(kept := weights.rows_that_count(measured.y, weight))
     for group in old.schema.groups:
         check_labelled(group.name, frame[group.name], kept)
-    schema = old.schema.widened(X)
-    inputs = schema.encode(X)
-    seen = fingerprint(inputs.values, values)
-    x, values, weight = inputs.guessed()[kept], values[:, kept], weight[:, kept]
-    weights.warn_of_scale(weight.max(axis=0))
-    fields = {name: own[:, kept] for name, own in measured.fields.items()}
-    new = Training(
-        schema, old.targets, x, values, weight, f"{old.fingerprint} {seen}", None, fields
+    weight *= ~_ruled_out(old, np.where(measured.bounds.censored, np.nan, measured.y))
+    schema = old.schema.widened(frame[kept])
+    if schema.collinear:
+        features = growing.places(old.schema, schema)[schema.collinear.features]
+        schema = replace(schema, collinear=schema.collinear._replace(features=features))
+    inputs, values = schema.encode(X), measured.y[:, rows]
+    fields = {name: own[:, rows] for name, own in measured.fields.items()}
+    with warnings.catch_warnings(action="ignore"):
+        encoded = {own.name: own.encode(frame[own.name][kept]) for own in schema.used}
+    cells = cells_of(as_columns(schema, encoded, fields), values, fields, old.targets)
+    told = weights.evidence(cells, np.maximum(weight[:, rows], 1e-300))
+    keys, mark = (
+        row_keys(schema, inputs.values[rows], values),
+        fingerprint(inputs.values, measured.y),
     )
+    weight = told.weight * (weight[:, rows] > 0) * _novelty(old, keys, mark)
+    none = np.full(measured.y.shape, np.nan)
+    given = inputs.guessed()[rows], values, weight, mark, told.blocks, rows, len(rows), none
+    return Training(schema, old.targets, *given, fields=fields, counted=told.counted, keys=keys)
 
-    old_inputs, old_y = _stand_ins(old, np.random.default_rng(recipe.seed))
-    old_x, old_fields = old_inputs.values, {"side": 0 * old_y} | old_inputs.fields
-    # Stand-ins are exact, and a censored row told about half as much as that.
-    told = old.weight * (1 if old.follow_up is None else (1 + old.follow_up.exact[:, None]) / 2)
-    both = new._replace(
-        x=np.vstack([x, old_x]),
-        y=np.hstack([values, old_y]),
-        weight=np.hstack([weight, np.full(old_y.shape, told / len(old_x))]),
+
+def _novelty(old: Fitted, keys: np.ndarray, mark: str) -> Floats:
+    """Each row's chance of being one that the model has not yet learned from."""
+    if mark in old.tables:
+        return np.zeros(len(keys))
+    if not old.sketch or not (known := old.sketch.known(keys)).any():
+        return np.ones(len(keys))
+    chance = old.sketch.chance
+    new = (1 - known.mean()) / (1 - chance)
+    notes.note(
+        f"About {1 - new:.0%} of these rows were learned from before, and do not count again."
+    )
+    return np.where(known, new * chance / known.mean(), 1.0)
+
+
+def _ruled_out(old: Fitted, values: Floats) -> Mask:
+    each, found = old.posterior.likelihood.by_target(len(values)), np.zeros(values.shape, bool)
+    for name, own, y, outside in zip(old.targets.names, each, values, found, strict=True):
+        if isinstance(own, Guessed):
+            outside[:] = ~own.family.supports(y) & ~np.isnan(y)
+        if outside.any():
+            notes.warn(
+                f"The target {name!r} is {name_rows(outside, None, y)}, which the shape guessed at "
+                "the first fit rules out, so the update learns nothing there. Fit anew on all rows."
+            )
+    return found
+
+
+def _joined(made_up: Inputs, drawn: Floats, new: Training, old: Fitted) -> Training:
+    """The stand-ins come first, and weigh what the old rows did; a censored one told about half."""
+    told = old.weight * (1 if old.follow_up is None else (1 + old.follow_up.exact.mean()) / 2)
+    theirs = {"side": 0 * drawn} | made_up.fields
+    return new._replace(
+        x=np.vstack([made_up.values, new.x]),
+        y=np.hstack([drawn, new.y]),
+        weight=np.hstack([np.full(drawn.shape, told / len(made_up)), new.weight]),
+        blocks=np.append(np.arange(len(made_up)), len(made_up) + new.blocks),
+        positions=np.append(np.full(len(made_up), -1), new.positions),
         fields={
-            name: np.hstack([own, old_fields.get(name, old_y)]) for name, own in fields.items()
+            name: np.hstack([theirs.get(name, drawn), own]) for name, own in new.fields.items()
         },
     )
-    entries = tuple(group.entries for group in schema.groups)
-    members = [
-        Member(replace(model, stage=replace(model.stage, groups=entries)), draws)
-        for model, draws in old.posterior.members
-    ]
-    is_linear = not (members[0].model.network.hidden or members[0].model.stage.lookups)
-    rows = new if is_linear else both
-    models = [
-        _with_prior_from(model, chain, is_linear) for model, draws in members for chain in draws
-    ]
-    plan = recipe.plan(models, len(models), len(rows.x))
-    setup = SetUp(plan, old.posterior.units, old.posterior.layout)
-    data = setup.data(rows, False)
-    sampled = run.sample(plan, data, recipe.options._replace(checkpoint=None))  # that is the fit's
 
-    draws = iter(member.draws for member in sampled.members)
-    merged = tuple(
-        Member(_recorded(m.model), np.concatenate([next(draws) for _ in m.draws])) for m in members
+
+def _without_strays(both: Training, first: int) -> Training:
+    """Among the new rows, from the `first` on."""
+    exact = (both.weight > 0) & (both.fields.get("side", EXACT) == EXACT)
+    size = np.ravel(both.fields.get("exposure", 1))
+    far = np.array(
+        [strays(lambda: both.x, y / size, own) for y, own in zip(both.y, exact, strict=True)]
     )
-    fitted = fitting.conclude(
-        sampled._replace(members=merged),
-        setup,
-        both,
-        old.diagnostics.shapes,
-        recipe.chooses,
-    )
-    follow_up = _followed(old, new)
-    return replace(fitted, rows=old.rows + len(x), follow_up=follow_up)
+    far[:, :first] = False
+    both = both._replace(strays=both.with_strays(far))
+    warn_of_strays(both.targets.names, both.strays)
+    return both._replace(y=np.where(far, np.nan, both.y), weight=both.weight * ~far)
 
 
 def _followed(old: Fitted, new: Training) -> FollowUp | None:
@@ -109,54 +185,3 @@ def _followed(old: Fitted, new: Training) -> FollowUp | None:
     before = old.follow_up or FollowUp(np.full(len(last), np.inf), np.ones(len(last)))
     exact = old.weight * before.exact + np.sum(new.weight * (side == EXACT), axis=1)
     return FollowUp(np.maximum(before.last, last), exact / (old.weight + new.weight.sum(axis=1)))
-
-
-def _warn_of_strays(old: Fitted, values: Floats) -> None:
-    each = old.posterior.likelihood.by_target(len(values))
-    for name, own, y in zip(old.targets.names, each, values, strict=True):
-        if isinstance(own, Guessed) and (outside := ~own.family.supports(y) & ~np.isnan(y)).any():
-            notes.warn(
-                f"The target {name!r} is {name_rows(outside, None, y)}, which the shape guessed at "
-                "the first fit rules out, so the update learns nothing there. Fit anew on all rows."
-            )
-
-
-def _recorded(model: Model) -> Model:
-    """An updated member keeps the name of its first prior, unless it is no longer sparse."""
-    return (
-        replace(model, prior=MultivariateGaussian()) if isinstance(model.prior, Sparse) else model
-    )
-
-
-def _with_prior_from(model: Model, draws: Floats, is_linear: bool) -> Model:
-    weights, noise = np.split(draws.astype(float), [model.network.size], axis=1)
-    mean = weights.mean(axis=0)
-    if not is_linear:
-        floor = np.asarray(model.prior.start_scales(model.network), float) ** 2
-        return replace(model, prior=MultivariateGaussian(mean, weights.var(axis=0) + floor))
-    # A few draws underestimate the narrowest directions, so a little of the diagonal is added.
-    variance = weights.var(axis=0) * min(1, weights.shape[1] / len(weights)) ** 2 + 1e-12
-    prior = MultivariateGaussian(mean, variance, (weights - mean).T / len(weights) ** 0.5)
-    noise_prior = tuple(
-        zip(noise.mean(axis=0).tolist(), (noise.std(axis=0) + 1e-3).tolist(), strict=True)
-    )
-    return replace(model, prior=prior, noise_prior=noise_prior)
-
-
-def _stand_ins(old: Fitted, rng: np.random.Generator) -> tuple[Inputs, Floats]:
-    """More of them than there were old rows, so that their own noise is not fitted."""
-    count = max(_LEAST_STAND_INS, old.rows + min(old.rows, _MOST_SPARE_STAND_INS))
-    x = old.footprint.draw(count, rng)
-    for column, own in zip(old.schema.used, old.schema.slices, strict=True):
-        if isinstance(column, Category) and column.coded:  # too many for the footprint's quantiles
-            x[:, own.start] = column.draw(x[:, own.start], rng)
-    seed = rng.integers(2**63)
-
-    def label(each: Distribution, rows: slice) -> Floats:
-        own = np.random.default_rng([seed, rows.start])
-        drawn = joint.sample(each, old.posterior.correlation, own)
-        picks = own.integers(len(drawn), size=(1, 1, drawn.shape[-1]))
-        return np.take_along_axis(drawn, picks, 0)[0]
-
-    inputs = Inputs(x, fields=typical_fields(old.schema.roles, count))
-    return inputs, old.posterior.thinned(100).map_rows(label, inputs)

@@ -11,7 +11,7 @@ from dubito.common.arrays import Floats
 from dubito.encoding.inputs import SEEDS, Inputs
 from dubito.fitted.explaining import bands
 from dubito.fitted.fitted import Fitted
-from dubito.fitted.outcomes import outcome_index
+from dubito.fitted.outcomes import outcome_index, outcome_title
 
 _ROWS = 4096  # at a time
 
@@ -45,6 +45,6 @@ def contrast(
         parts.append(summary(draws := function(a[rows]) - function(b[rows])))
         total += draws.sum(axis=1, keepdims=True)
     table = pd.concat(parts, ignore_index=True)
-    return table.set_axis(index) if isinstance(index, pd.Index) else table, summary(
-        total / count
-    ).iloc[0]
+    table = table.set_axis(index) if isinstance(index, pd.Index) else table
+    table.attrs["outcome"] = outcome_title(fitted.targets, which)
+    return table, summary(total / count).iloc[0]

@@ -34,7 +34,7 @@ def partial_dependence(fitted: Fitted, inputs: Inputs, column: Any, level: float
     if name not in (used := [each.name for each in schema.used]):
         raise ValueError(f"The model does not use {name!r}. Choose from {checks.listing(used)}.")
     chosen, features = schema.used[used.index(name)], schema.slices[used.index(name)]
-    if schema.collinear and features.start in schema.collinear.features:
+    if schema.decorrelated and features.start in schema.number_features:
         notes.note(
             f"This table's numbers move together, so varying {name!r} alone can leave the data "
             "far behind. Where the band is wide, the curve says nothing."

@@ -13,6 +13,7 @@ from dubito.encoding.footprint import Footprint
 from dubito.encoding.inputs import Inputs
 from dubito.encoding.roles import Measured, measure
 from dubito.encoding.schema import Schema
+from dubito.encoding.sketch import Sketch, row_keys
 from dubito.encoding.targets import Targets
 from dubito.encoding.training import fingerprint
 from dubito.fitted import conformal, deciding
@@ -60,6 +61,7 @@ class Fitted:
     widths: Widths | None = None  # if the width was sampled
     follow_up: FollowUp | None = None  # if any row was censored
     spread: Floats | None = None  # (outcomes,): the sd that `relevance` is a share of
+    sketch: Sketch | None = None
 
     @property
     def tables(self) -> list[str]:
@@ -74,9 +76,7 @@ class Fitted:
         """Central intervals for new observations; split-conformal ones, once calibrated."""
         if self.conformal_scores is None:
             return distribution.quantile([(1 - level) / 2, (1 + level) / 2])
-        return conformal.interval(
-            distribution, self.conformal_scores, level, self.posterior.supports
-        )
+        return conformal.interval(distribution, self.conformal_scores, level, self.posterior)
 
     def measure(self, X: Any, y: Any) -> Measured:
         frame, bounds = self.schema.select(X), self.targets.read(y)
@@ -113,10 +113,19 @@ class Fitted:
         return observed._replace(inputs=replace(observed.inputs, values=values))
 
     def calibrated(self, observed: Observed) -> "Fitted":
-        if observed.seen:
+        known = np.full(len(observed.positions), observed.seen)
+        if self.sketch:
+            known |= self.sketch.known(row_keys(self.schema, observed.inputs.values, observed.y))
+        if known.mean() > 0.5:
             raise ValueError(
-                "The model was fitted on these rows, so they would give no guarantee. "
-                "Calibrate on rows that were held out."
+                f"The model was fitted on {'these' if observed.seen else 'most of these'} rows, so "
+                "they would give no guarantee. Calibrate on rows that were held out."
+            )
+        if known.any():
+            observed = observed.take(np.flatnonzero(~known))
+            notes.warn(
+                "The model was fitted on some of these rows. So it is calibrated on only the "
+                f"{len(observed.positions):,} of {len(known):,} that it has certainly not seen."
             )
         distribution = predictive(self.posterior, self.targets, observed.inputs)
         if self.targets.classes is not None:
@@ -127,9 +136,7 @@ class Fitted:
                 "The model itself fills in the values of censored rows, so the guarantee is only "
                 "approximate."
             )
-        scores = conformal.scores(
-            distribution, completed(distribution, observed), self.posterior.supports
-        )
+        scores = conformal.scores(distribution, completed(distribution, observed), self.posterior)
         return replace(self, conformal_scores=scores)
 
 

@@ -14,10 +14,12 @@ from dubito.encoding.collinear import Collinear
 from dubito.encoding.footprint import Footprint
 from dubito.encoding.relations import Relations
 from dubito.encoding.schema import COLUMNS, Schema
+from dubito.encoding.sketch import Sketch
 from dubito.encoding.targets import ClassTarget, Targets
 from dubito.fitted import labels
 from dubito.fitted.fitted import Fitted
 from dubito.fitted.posterior import Posterior
+from dubito.inference.unseen import Unseen
 from dubito.inference.verdict import Diagnostics
 from dubito.inference.widths.mixing import WidthMixing
 from dubito.inference.widths.record import Widths
@@ -28,7 +30,7 @@ from dubito.model.stage import Stage
 from dubito.model.units import Units
 from dubito.registries import ARCHITECTURES, LIKELIHOODS, PRIORS, SAMPLERS
 
-VERSION = 2
+VERSION = 3
 _SUMMARIES = ("relevance", "trace", "conformal_scores", "spread")
 _SPEC_ARGUMENTS: dict[str, Registry[Any]] = {
     "hidden": ARCHITECTURES,
@@ -56,6 +58,8 @@ def save(path: PathLike, arguments: dict[str, Any], fitted: Fitted) -> None:
         "flat_target": targets.flat,
         "classes": None if targets.classes is None else labels.to_json(targets.classes),
         "order": targets.order,
+        "positive": targets.positive,
+        "decorrelated": fitted.schema.decorrelated,
         "models": [_model_to_json(member.model) for member in posterior.members],
         "diagnostics": asdict(fitted.diagnostics),
         "rows": fitted.rows,
@@ -73,6 +77,7 @@ def save(path: PathLike, arguments: dict[str, Any], fitted: Fitted) -> None:
         fitted.footprint,
         fitted.widths,
         fitted.follow_up,
+        fitted.sketch,
         schema.collinear,
         schema.relations,
     )
@@ -85,12 +90,19 @@ def save(path: PathLike, arguments: dict[str, Any], fitted: Fitted) -> None:
 def load(path: PathLike) -> Saved:
     header, arrays = container.read(path, "model", VERSION)
     try:
-        return _from_json(header, arrays)
+        return _from_json(_migrated(header, arrays), arrays)
     except (KeyError, TypeError) as error:
         raise ValueError(
             f"{path} uses a feature ({error}) that this release lacks. It was saved by dubito "
             f"{header.get('written_by')}; upgrade to open it."
         ) from None
+
+
+def _migrated(header: dict[str, Any], arrays: container.Arrays) -> dict[str, Any]:
+    """A header of an earlier version gets the entries that it lacks, as that version meant them."""
+    two_classes = bool(header["classes"]) and len(header["classes"]["values"]) == 2
+    implied = {"order": (), "positive": 1 if two_classes else None}
+    return implied | {"decorrelated": "collinear/mean" in arrays} | header
 
 
 def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
@@ -108,11 +120,19 @@ def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
     names, diagnostics = tuple(header["targets"]), header["diagnostics"]
     if diagnostics.get("width"):
         diagnostics["width"] = WidthMixing(**diagnostics["width"])
+    if diagnostics.get("held_out"):
+        diagnostics["held_out"] = Unseen.from_json(diagnostics["held_out"])
     columns = tuple(map(COLUMNS.from_json, header["columns"]))
     fitted = Fitted(
-        Schema(columns, header["named_columns"], group(Collinear), group(Relations)),
+        Schema(
+            columns,
+            header["named_columns"],
+            group(Collinear),
+            group(Relations),
+            header["decorrelated"],
+        ),
         (Targets if classes is None else ClassTarget)(
-            names, header["flat_target"], classes, tuple(header.get("order", ()))
+            names, header["flat_target"], classes, tuple(header["order"]), header["positive"]
         ),
         Posterior(
             members, group(Units), layout=group(Layout), correlation=arrays.get("correlation")
@@ -124,6 +144,7 @@ def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
         group(Footprint),
         widths=group(Widths),
         follow_up=group(FollowUp),
+        sketch=group(Sketch),
         **{name: arrays[name] for name in _SUMMARIES if name in arrays},
     )
     arguments = {

@@ -14,6 +14,7 @@ from dubito.model.distributions.clipped import Clipped
 from dubito.model.distributions.fused_normals import FusedNormals, fused
 from dubito.model.distributions.passing import Passing
 from dubito.model.distributions.rounded import Rounded
+from dubito.model.distributions.softened import Softened
 
 _MOST_ITERATIONS = 1000
 _MOST_TERMS = 600
@@ -42,7 +43,8 @@ class Pool:
     @cached
     def _source(self) -> "Pool | None":
         """That of which this is a clipped or rounded copy."""
-        return Pool.of(self._bare.inner) if isinstance(self._bare, Clipped | Rounded) else None
+        is_copy = isinstance(each := self._bare, Clipped | Rounded | Softened)
+        return Pool.of(each.inner) if is_copy else None  # type: ignore[attr-defined]
 
     @property
     def solves_by_moments(self) -> bool:
@@ -52,6 +54,12 @@ class Pool:
     @property
     def mean(self) -> Floats:
         each, source = self._bare, self._source
+        if isinstance(each, Softened) and source:
+            return np.asarray(each.blend(source.mean, Pool(each.clipped)._mean_from(source)))
+        return self._mean_from(source)
+
+    def _mean_from(self, source: "Pool | None") -> Floats:
+        each = self._bare
         if not (isinstance(each, Clipped) and source and isinstance(each.inner, FusedNormals)):
             return np.asarray(each.mean().mean(axis=0))
         # The shortfall's mean over the draws suffices, which spares each draw's own moments.
@@ -95,6 +103,8 @@ class Pool:
             return np.asarray(self._bare.pooled("cdf", y)[0])
         if self._source is None:
             return np.asarray(self._bare.cdf(y).mean(axis=0))
+        if isinstance(self._bare, Softened):
+            return np.asarray(self._bare.kept(y, self._source._single_cdf(y)))
         low, high, whole, _ = self.each.support
         inside = self._source._single_cdf(np.floor(y) + 0.5 if whole else y)
         return np.where(y < low, 0, np.where(y >= high, 1, inside))
@@ -127,6 +137,11 @@ class Pool:
         if self._source is None:
             return self._solve(q)
         (low, high, whole, _), x = self.each.support, self._source.quantile(q)
+        if isinstance(each := self._bare, Softened):
+            held = np.clip(x, *each.clipped.support[:2])
+            if (passes := np.any((held != x) & (each.free > min(q, 1 - q)), axis=0)).any():
+                held[:, passes] = Pool.of(each.of_rows(passes))._solve(q)
+            return np.asarray(held + 0.0)
         return np.asarray(np.clip(np.ceil(x - 0.5) if whole else x, low, high) + 0.0)
 
     def _solve(self, q: float) -> Floats:

@@ -55,6 +55,10 @@ class Posterior:
         return [own.support for own in self.likelihood.by_target(len(self.units.center))]
 
     @property
+    def usual_ranges(self) -> list[tuple[float, float]]:
+        return [own.usual_range for own in self.likelihood.by_target(len(self.units.center))]
+
+    @property
     def size(self) -> int:
         return sum(draws.shape[0] * draws.shape[1] for _, draws in self.members)
 
@@ -65,9 +69,9 @@ class Posterior:
 
     def distribution(self, inputs: Inputs) -> Any:
         """That of each draw and row. Callers keep the rows few; `map_rows` does that for them."""
-        return self._distribution(self._last_layer(inputs), inputs.fields)
+        return self.given(self.last_layer(inputs), inputs.fields)
 
-    def _last_layer(self, inputs: Inputs) -> Floats:
+    def last_layer(self, inputs: Inputs) -> Floats:
         """(draws, outputs, rows)."""
         model, x = self.members[0].model, inputs.versions()
         x = x if self.layout is None else self.layout.arrange(model.stage, x)
@@ -82,7 +86,8 @@ class Posterior:
             last[:, : model.stage.outputs] += effects
         return last
 
-    def _distribution(self, last: Floats, fields: dict[str, Floats]) -> Any:
+    def given(self, last: Floats, fields: dict[str, Floats]) -> Any:
+        """The distributions that those outputs stand for."""
         model = self.members[0].model
         values, side = model.network.split(last.astype(float))
         outputs = Outputs(model.bounded(values, self.units), side, self._noise, fields)
@@ -114,9 +119,9 @@ class Posterior:
         slabs = _cut(len(inputs), step * blocks)
 
         def of_slab(slab: slice) -> Floats:
-            last, found = self._last_layer(own := inputs[slab]), []
+            last, found = self.last_layer(own := inputs[slab]), []
             for rows in _cut(len(own), step):
-                each = self._distribution(last[..., rows], own[rows].fields)
+                each = self.given(last[..., rows], own[rows].fields)
                 found.append(function(each, slice(slab.start + rows.start, slab.start + rows.stop)))
             return np.concatenate(found, axis=-1)
 

@@ -32,7 +32,7 @@ def relevance_draws(posterior: Posterior, table: Training) -> Floats:
     for index, features in enumerate(columns):
         mixed = base.copy()
         mixed[:, features] = other[:, features]
-        if schema.collinear:
+        if schema.decorrelated and schema.collinear:
             made_up = np.zeros(mixed.T.shape, bool)
             made_up[features] = True
             schema.collinear.reconcile(mixed.T, made_up)

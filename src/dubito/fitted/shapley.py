@@ -58,7 +58,7 @@ def explain(fitted: Fitted, X: Any, background: Any, level: float, outcome: Any)
     schema, rng = fitted.schema, np.random.default_rng(0)
     which, inputs = outcome_index(fitted.targets, outcome), schema.encode(X)
     others = _background(schema, background, rng)
-    if schema.collinear:
+    if schema.decorrelated:
         notes.note(
             "This table's numbers move together, and a contribution mixes values from different "
             "rows. Where the interval is wide, only the sum over those columns means much."

@@ -11,9 +11,10 @@ import numpy as np
 from dubito.common.arrays import Floats
 from dubito.inference import warm_start
 from dubito.inference.effort import Schedule
-from dubito.inference.programs import DRAWS_PER_CHUNK, Programs, Span
+from dubito.inference.programs import CHECK_DRAWS, DRAWS_PER_CHUNK, Programs, Span
 from dubito.inference.samplers.base import Sampler
 from dubito.model.model import Data, Model
+from dubito.model.rows import FOLDS, NO_FOLD
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Chains:
     schedule: Schedule
     seeds: Any  # (chains, 2) of uint32
     state: Any
-    folds: Any  # (chains,): the rows that each one's warm start holds out
+    folds: Any  # (chains,): the rows that each one's warm start and check hold out
     warmed: int = 0
     transitions: int = 0
     pace: int = 1  # transitions in the next chunk
@@ -38,13 +39,15 @@ class Chains:
     def begin(
         cls,
         model: Model,
+        seeds: Sequence[np.random.SeedSequence],
         sampler: Sampler,
         schedule: Schedule,
-        seeds: Sequence[np.random.SeedSequence],
+        chains_per_fold: int = 1,
     ) -> "Chains":
         states = [
-            warm_start.begin(model, np.random.default_rng(seed), seed.spawn_key[-1])
+            warm_start.begin(model, np.random.default_rng(seed), k, k // chains_per_fold % FOLDS)
             for seed in seeds
+            for k in seed.spawn_key[-1:]
         ]
         state = jax.tree.map(lambda *parts: np.stack(parts), *states)
         keys = np.stack([seed.generate_state(2) for seed in seeds])
@@ -88,17 +91,20 @@ class Chains:
 
     def shortened(self, share: float) -> "Chains":
         """Cut what is left of each stage to that share. Thinning goes before draws do."""
-        warm, tuning, thinning, draws = self.schedule
+        warm, tuning, thinning, draws, checking = self.schedule
         if self.warming:
             warm = self.warmed + 1 + int(share * (warm - self.warmed - 1))
         if self.transitions < tuning:
-            tuning = self.transitions + 1 + int(share * (tuning - self.transitions - 1))
+            retuning = tuning - max(checking, self.transitions)
+            if self.transitions < checking:
+                checking = self.transitions + int(share * (checking - self.transitions))
+            tuning = max(checking, self.transitions) + 1 + int(share * (retuning - 1))
             sampling = share * thinning * draws
             thinning = max(1, int(sampling / draws + 0.5))
             draws = min(draws, max(1, int(sampling / thinning)))
         else:
             draws = max(1, self.kept + int(share * (draws - self.kept)))
-        return replace(self, schedule=Schedule(warm, tuning, thinning, draws))
+        return replace(self, schedule=Schedule(warm, tuning, thinning, draws, checking))
 
     def advance(
         self, programs: Programs, seconds: float, sharding: Any = None
@@ -107,7 +113,9 @@ class Chains:
         began = time.perf_counter()
         state = self.state if sharding is None else jax.device_put(self.state, sharding)
         with jax.enable_x64(False):
-            after, draws = (self._warm if self.warming else self._sample)(state, programs)
+            checking = self.transitions < self.schedule.checking
+            step = self._warm if self.warming else self._check if checking else self._sample
+            after, draws = step(state, programs)
         cost = (time.perf_counter() - began) / (after.done - self.done)
         compiled = (
             self.done == 0
@@ -126,13 +134,27 @@ class Chains:
             state = programs.start(state.point, self.seeds)
         return replace(self, state=jax.device_get(state), warmed=last), []
 
+    def _check(self, state: Any, programs: Programs) -> tuple["Chains", list[Floats]]:
+        end = self.schedule.checking
+        thinning = max(1, round(end / 2 / CHECK_DRAWS))
+        tuning = max(end // 2, end - thinning * CHECK_DRAWS, 1)
+        last = min(self.transitions + self.pace, end)
+        span = Span(*map(np.int32, (self.transitions, last, 0, tuning, thinning)))
+        state, buffer = jax.device_get(programs.sample(state, self.folds, span))
+        kept = slice(*(max(0, at - tuning) // thinning for at in (self.transitions, last)))
+        checks = state.checks.copy()
+        checks[:, kept] = buffer[:, kept]
+        state = state._replace(checks=checks, rejected=0 * state.rejected)
+        return replace(self, state=state, transitions=last), []
+
     def _sample(self, state: Any, programs: Programs) -> tuple["Chains", list[Floats]]:
-        _, tuning, thinning, draws = self.schedule
+        _, tuning, thinning, draws, checking = self.schedule
         last = min(
             self.transitions + self.pace,
             tuning + thinning * min(draws, self.kept + DRAWS_PER_CHUNK),
         )
-        span = Span(*map(np.int32, (self.transitions, last, tuning, thinning)))
-        state, buffer = jax.device_get(programs.sample(state, span))
+        span = Span(*map(np.int32, (self.transitions, last, checking, tuning, thinning)))
+        folds = np.full_like(self.folds, NO_FOLD)
+        state, buffer = jax.device_get(programs.sample(state, folds, span))
         after = replace(self, state=state, transitions=last)
         return after, [buffer[:, k % DRAWS_PER_CHUNK].copy() for k in range(self.kept, after.kept)]

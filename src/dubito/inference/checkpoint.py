@@ -17,7 +17,7 @@ from dubito.common.version import VERSION as RELEASE
 from dubito.inference.plan import Plan, Run
 from dubito.model.model import Data
 
-_VERSION = 1
+_VERSION = 2
 _LEAST_SECONDS = 2.0
 _MOST_SHARE = 0.05  # of the time that may go into saving
 
@@ -100,5 +100,7 @@ def _settings(plan: Plan) -> str:
         [asdict(m.network), m.prior.identity(), m.likelihood, m.output_bound, asdict(m.stage)]
         for m in plan.models
     ]
-    settings = to_json([models, plan.sampler.identity(), plan.schedule[:-1], plan.chains])
+    settings = to_json(
+        [models, plan.sampler.identity(), plan.schedule._replace(draws=0), plan.chains]
+    )
     return hashlib.sha256(json.dumps(settings).encode()).hexdigest()

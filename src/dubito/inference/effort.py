@@ -7,15 +7,28 @@ from dubito.inference.samplers.base import Sampler
 MOST_FULL_BATCH_ROWS = 20_000  # docs/benchmarks.md has the measurements
 _MANY_ROWS = 8192
 _MINIBATCH_WARM_FACTOR = 10
+_CHECKING, _RETUNING = 0.7, 0.55  # shares of an effort's tuning
 
 
 class Schedule(NamedTuple):
-    """The length of a chain. `tuning` and `thinning` count a sampler's transitions."""
+    """The length of a chain. `tuning`, `thinning` and `checking` count a sampler's transitions.
+
+    For the first `checking` of its tuning, a chain holds a fold out. It tunes for half of those,
+    and then keeps a few draws by which the fit is checked. The rest of the tuning has all rows.
+    """
 
     warm_steps: int
     tuning: int
     thinning: int
     draws: int
+    checking: int = 0
+
+    def with_check(self) -> "Schedule":
+        """The check does most of the tuning's work, so the chain gets only a tenth longer."""
+        checking = max(2, round(_CHECKING * self.tuning))
+        return self._replace(
+            tuning=checking + max(1, round(_RETUNING * self.tuning)), checking=checking
+        )
 
     @property
     def transitions(self) -> int:

@@ -21,6 +21,7 @@ class Plan:
     schedule: Schedule
     chains: int
     seed: int
+    chains_per_fold: int = 1  # neighbours that hold out the same rows, and are checked as a pool
 
 
 class Run(NamedTuple):
@@ -35,5 +36,6 @@ class Run(NamedTuple):
             groups = [(model, seeds[index::count]) for index, model in enumerate(plan.models)]
         else:
             groups = [(plan.models[index % count], [seed]) for index, seed in enumerate(seeds)]
-        batches = [Chains.begin(model, plan.sampler, plan.schedule, own) for model, own in groups]
+        given = plan.sampler, plan.schedule, plan.chains_per_fold
+        batches = [Chains.begin(model, own, *given) for model, own in groups]
         return cls(batches, [[] for _ in batches])

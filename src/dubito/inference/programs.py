@@ -18,13 +18,14 @@ from jax import Array
 from dubito.common.arrays import Floats, Tensor
 from dubito.inference import warm_start
 from dubito.inference.compiling import compiler_options
-from dubito.inference.samplers.base import Sampler, Target
+from dubito.inference.samplers.base import Sampler, Target, choose
 from dubito.model.batches import Batches
 from dubito.model.fused import calls
 from dubito.model.model import Data, Model
 from dubito.model.packed import Packed, packed
+from dubito.model.rows import NO_FOLD
 
-DRAWS_PER_CHUNK = 32
+DRAWS_PER_CHUNK, CHECK_DRAWS = 32, 16
 _NUDGE = 1e-3  # far above float32's rounding, and far below a weight
 
 
@@ -35,13 +36,15 @@ class ChainState(NamedTuple):
     key: Tensor
     rejected: Tensor  # transitions undone since the tuning ended
     warm: Tensor = None  # where the warm start ended, as a draw
+    checks: Tensor = None  # the draws made without its fold; NaN for those not made
 
 
 class Span(NamedTuple):
-    """Transitions `first` to `last` of a chain that tunes for `tuning` of them."""
+    """Transitions `first` to `last` of a chain that tunes from `start` to `tuning`."""
 
     first: Tensor
     last: Tensor
+    start: Tensor
     tuning: Tensor
     thinning: Tensor
 
@@ -63,6 +66,7 @@ class Programs:
         fused = replace(model, fused=calls.samples(model.network))
         found: Any = fused.fused and sampler.pads and packed(fused, data, warm_start.fit_of_rows)
         own, self.data, self._kept = found or (fused, data, slice(None))
+        self._checks = CHECK_DRAWS * sampler.checks
         self._size = own.size if isinstance(own, Packed) else model.draw_size
         shapes = tuple(map(np.shape, jax.tree.leaves(self.data)))
         self._compiled = _recent(own, sampler, chains, shapes)
@@ -73,11 +77,15 @@ class Programs:
 
     def start(self, point: Tensor, seeds: Tensor) -> ChainState:
         state: ChainState = self._compiled.start((self._padded(point), seeds), self.data)
-        return state._replace(warm=self._trimmed(state.warm))
+        warm = self._trimmed(state.warm)
+        checks = np.full((len(warm), self._checks, warm.shape[1]), np.nan, np.float32)
+        return state._replace(warm=warm, checks=checks)
 
-    def sample(self, state: ChainState, span: Span) -> tuple[ChainState, Floats]:
-        after, draws = self._compiled.sample(state._replace(warm=None), self.data, span)
-        return after._replace(warm=state.warm), self._trimmed(draws)
+    def sample(self, state: ChainState, folds: Tensor, span: Span) -> tuple[ChainState, Floats]:
+        """Each chain goes without the rows of its fold."""
+        moving = state._replace(warm=None, checks=None)
+        after, draws = self._compiled.sample((moving, folds), self.data, span)
+        return after._replace(warm=state.warm, checks=state.checks), self._trimmed(draws)
 
     def _padded(self, part: Tensor) -> Tensor:
         if part.ndim < 2 or part.shape[-1] == self._size:
@@ -119,14 +127,14 @@ def _warm(model: Model | Packed, sampler: Sampler, *arguments: Any) -> warm_star
     return warm_start.advance(model, sampler.minibatch, *arguments)
 
 
-def _target(model: Model | Packed, data: Any) -> Target:
-    whole = partial(model.log_density, data=data)
+def _target(model: Model | Packed, data: Any, without: Tensor = NO_FOLD) -> Target:
+    whole = partial(model.log_density, data=data, without=without)
     if isinstance(model, Packed):
         return Target(whole, data.rows, dimension=data.dimension)
     batches = Batches(data.rows)
 
     def estimate(position: Array, batch: Array) -> Array:
-        return model.log_density(position, data._replace(rows=batches.take(batch)))
+        return model.log_density(position, data._replace(rows=batches.take(batch)), without)
 
     def bend(position: Array, batch: Array, direction: Array) -> tuple[Array, Array]:
         # A difference, since exact second derivatives take several times as long to compile.
@@ -151,15 +159,20 @@ def _start(
 
 
 def _sample(
-    model: Model | Packed, sampler: Sampler, state: ChainState, data: Any, span: Span
+    model: Model | Packed, sampler: Sampler, origin: tuple[ChainState, Array], data: Any, span: Span
 ) -> tuple[ChainState, Array]:
     """Advance the chain. Draw k lands in row k % DRAWS_PER_CHUNK of the second result."""
-    target = _target(model, data)
+    state, fold = origin
+    target = _target(model, data, fold)
+    if sampler.checks:  # what it knew of the density is void once its fold has joined
+        afresh = sampler.moved_to(target, state.sampler, state.sampler.position)
+        state = state._replace(sampler=choose(span.first == span.start, afresh, state.sampler))
 
     def transition(index: Array, carry: tuple[ChainState, Array]) -> tuple[ChainState, Array]:
         state, draws = carry
         key = _key(state.key, index + 1)
-        moved, undone = sampler.step(target, state.sampler, key, index / span.tuning)
+        progress = (index - span.start) / (span.tuning - span.start)
+        moved, undone = sampler.step(target, state.sampler, key, progress)
         # Every transition writes; the last one before a row is read is the one that is kept.
         row = (index - span.tuning) // span.thinning % DRAWS_PER_CHUNK
         after = ChainState(moved, state.key, state.rejected + (undone & (index >= span.tuning)))

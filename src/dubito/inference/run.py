@@ -1,7 +1,7 @@
 """Run all chains to their end, a chunk at a time, and gather their draws."""
 
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from typing import Any, NamedTuple
@@ -40,6 +40,7 @@ class Sampled(NamedTuple):
     share: float  # of the planned work that the time allowed
     states: list[Any]  # the sampler's last, for each batch of chains
     warm: list[tuple[Member, int]]  # each chain's warm start, and the fold that it held out
+    checks: dict[int, list[Member]]  # by fold: the draws of each chain that went without it
 
 
 def sample(plan: Plan, data: Data, options: Options) -> Sampled:
@@ -68,6 +69,11 @@ def sample(plan: Plan, data: Data, options: Options) -> Sampled:
             Member(model, np.concatenate([np.stack(run.draws[i][:count], 1) for i in own]))
         )
         rejected += [run.batches[index].rejected for index in own]
+    checks = defaultdict(list)
+    for batch in run.batches:
+        for draws, fold in zip(batch.state.checks, batch.folds, strict=True):
+            if len(made := draws[np.isfinite(draws).all(axis=1)]):
+                checks[int(fold)].append(Member(batch.model, made[None]))
     return Sampled(
         tuple(members),
         np.concatenate(rejected),
@@ -79,6 +85,7 @@ def sample(plan: Plan, data: Data, options: Options) -> Sampled:
             for batch in run.batches
             for draw, fold in zip(batch.state.warm, batch.folds, strict=True)
         ],
+        dict(sorted(checks.items())),
     )
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from dubito.common import checks
 from dubito.common.arrays import Floats
 from dubito.inference import convergence
+from dubito.inference.unseen import Unseen
 from dubito.inference.widths.mixing import WidthMixing
 
 _LEAST_DRAWS_PER_CHAIN = 10
@@ -59,6 +60,8 @@ class Diagnostics:
     width: WidthMixing | None = None  # if the width was sampled
     shapes: list[str] = field(default_factory=list)  # what each numeric target was taken to be
     misfits: list[str] = field(default_factory=list)  # the warnings that are about the model
+    held_out: Unseen | None = None  # if the fit was checked on rows that it had not seen
+    strays: list[int] = field(default_factory=list)  # positions of rows whose target is discounted
 
     @property
     def ok(self) -> bool:
@@ -78,6 +81,10 @@ class Diagnostics:
             + ("" if self.divergences is None else f" ({self.divergences:,} divergent)"),
             "stuck chains": checks.listing(self.stuck_chains) or "none",
         }
+        if self.strays:
+            rows["strays"] = f"row{'s' * (len(self.strays) > 1)} " + checks.listing(
+                [k + 1 for k in self.strays]
+            )
         if self.width:
             rows["width"] = str(self.width)
         verdict = (
@@ -90,7 +97,10 @@ class Diagnostics:
             for text in self.warnings
         ]
         lines = [*(("target", shape) for shape in self.shapes), *rows.items()]
-        return "\n".join([verdict, *problems, *(f"  {name:<16}{text}" for name, text in lines)])
+        unseen = self.held_out.sentences() if self.held_out else []
+        return "\n".join(
+            [*unseen, verdict, *problems, *(f"  {name:<16}{text}" for name, text in lines)]
+        )
 
 
 def judge(traces: Traces) -> Diagnostics:

@@ -1,9 +1,9 @@
 """Adam brings each chain near a mode before sampling starts.
 
 A network with more weights than rows can interpolate them, and the most probable noise is then
-zero: a trap that a sampler leaves only slowly. So an eighth of the rows is held out, and the noise
+zero: a trap that a sampler leaves only slowly. So a fifth of the rows is held out, and the noise
 is fitted to those rows alone. As the network overfits, the noise and with it the pull of the prior
-grow. The hyperparameters and the side outputs stay fixed. Sampling then uses all rows.
+grow. The hyperparameters and the side outputs stay fixed. The draws that are kept use all rows.
 """
 
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ from dubito.model.likelihoods.base import Likelihood, Outputs
 from dubito.model.model import Data, Model, Parameters
 from dubito.model.packed import Packed
 from dubito.model.priors.base import standard_normal
-from dubito.model.rows import FOLDS, Rows
+from dubito.model.rows import Rows
 from dubito.model.shapes import Cells, Position, Scalar
 from dubito.model.units import Units
 
@@ -37,7 +37,7 @@ class WarmState(NamedTuple):
     held_out: Tensor  # the fold
 
 
-def begin(model: Model, rng: np.random.Generator, chain: int) -> WarmState:
+def begin(model: Model, rng: np.random.Generator, chain: int, fold: int) -> WarmState:
     network = model.network
     point = np.zeros(model.draw_size, np.float32)
     weights = network.unflatten(point)
@@ -48,7 +48,7 @@ def begin(model: Model, rng: np.random.Generator, chain: int) -> WarmState:
         last[...] = 0.5 * rng.normal(size=last.shape)
     point[network.size :][: model.prior.extras] = model.prior.start_extras(chain)
     adam = optax.ScaleByAdamState(np.int32(0), np.zeros_like(point), np.zeros_like(point))
-    return WarmState(point, adam, rng.integers(FOLDS, dtype=np.int32))
+    return WarmState(point, adam, np.int32(fold))
 
 
 def position(model: Model | Packed, point: Array) -> Position:

@@ -19,7 +19,7 @@ from dubito.model.fused import calls, orders
 from dubito.model.likelihoods.base import Likelihood, Outputs
 from dubito.model.network import Network, Weights
 from dubito.model.priors.base import Prior, standard_normal
-from dubito.model.rows import Rows, sum_over_blocks
+from dubito.model.rows import NO_FOLD, Rows, sum_over_blocks
 from dubito.model.scaling import Scaling
 from dubito.model.shapes import Cells, Draws, Features, Position, Scalar
 from dubito.model.special import namespace
@@ -177,13 +177,13 @@ class Model:
         mean, sd = np.transpose(self.noise_prior)
         return -0.5 * jnp.sum(((noise.ravel() - mean) / sd) ** 2)
 
-    def log_density(self, position: Position, data: Data) -> Scalar:
-        """The unnormalised log posterior."""
+    def log_density(self, position: Position, data: Data, without: Any = NO_FOLD) -> Scalar:
+        """The unnormalised log posterior, given all rows but those of one fold."""
         own, noise, stage, idle = self._split(position)
         parameters = Parameters(self.prior.weights(self.network, own), noise, stage)
         log_prior = self.prior.log_prob(self.network, own) + self.noise_log_prior(noise)
         log_prior += standard_normal(jnp.append(stage, idle))
-        return log_prior + self.total(log_likelihood, parameters, data)
+        return log_prior + self.total(log_likelihood, parameters, data, without)
 
 
 # The last argument is a number of the caller's own.
@@ -191,10 +191,10 @@ OfRows: TypeAlias = Callable[[Likelihood, Outputs, Rows, Units, Scalar], Cells]
 
 
 def log_likelihood(
-    likelihood: Likelihood, outputs: Outputs, block: Rows, units: Units, _: Scalar
+    likelihood: Likelihood, outputs: Outputs, block: Rows, units: Units, without: Scalar
 ) -> Cells:
     each = observed(likelihood.distribution(outputs, units), block.fields)
-    return block.weight * each.log_density(block.y)
+    return block.weight * (block.fields["fold"] != without) * each.log_density(block.y)
 
 
 def rest_of(rows: Rows) -> Tensor:

@@ -16,6 +16,7 @@ from dubito.model.fused import calls, orders
 from dubito.model.model import Data, Model, OfRows, fixed_values, log_likelihood, rest_of
 from dubito.model.priors.auto import Auto
 from dubito.model.priors.base import standard_normal
+from dubito.model.rows import NO_FOLD
 from dubito.model.scaling import Scaling
 from dubito.model.shapes import Position, Scalar
 
@@ -43,8 +44,10 @@ class Packed:
         given = data.constants, data.cells, data.cells, data.fixed
         return calls.Operands(data.orders[which], *given, jnp.float32(knob))
 
-    def log_density(self, position: Position, data: PackedData) -> Scalar:
-        own = calls.total(self.scratch, self._operands(data, 0, 0), position)
+    def log_density(
+        self, position: Position, data: PackedData, without: Tensor = NO_FOLD
+    ) -> Scalar:
+        own = calls.total(self.scratch, self._operands(data, 0, without), position)
         return own + standard_normal(position)
 
     def warm_gradient(self, point: Array, data: PackedData, fold: Array, progress: Scalar) -> Array:

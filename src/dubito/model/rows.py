@@ -12,7 +12,8 @@ from jaxtyping import Float
 from dubito.common.arrays import Floats, Tensor
 from dubito.model.shapes import PerRow, Scalar
 
-FOLDS = 8  # the warm start holds one out
+FOLDS = 5  # a chain holds one out of its warm start and its check
+NO_FOLD = -1
 _LARGEST_BLOCK = 2048  # rows whose activations still fit a core's cache
 
 
@@ -33,23 +34,22 @@ def padded_size(rows: int) -> int:
 
 def pack(x: Floats, y: PerRow, weight: PerRow, fields: Mapping[str, Floats] = {}) -> Rows:
     """`x` is (rows, features). Weightless cells copy real ones, so every density stays finite."""
-    size = padded_size(len(x))
-    blocks = 1
-    while size // blocks > _LARGEST_BLOCK:
-        blocks *= 2
-
-    # Shuffled, any run of a large table's rows is a fair minibatch.
-    order = np.random.default_rng(0).permutation(len(x)) if blocks > 1 else slice(None)
-
-    def arrange(values: Floats, mode: Any = "edge") -> Floats:
-        padded = np.pad(values.astype(np.float32)[:, order], ((0, 0), (0, size - len(x))), mode)
-        return np.ascontiguousarray(padded.reshape(len(values), blocks, -1).swapaxes(0, 1))
-
     y = np.where(weight > 0, y, np.take_along_axis(y, weight.argmax(axis=1)[:, None], axis=1))
     y = np.minimum(y, fields.get("trials", np.inf))
     fields = {"fold": np.arange(float(len(x))) % FOLDS, **fields}
-    own = {name: arrange(np.atleast_2d(values)) for name, values in fields.items()}
-    return Rows(arrange(x.T), arrange(y), arrange(weight, "constant"), own)
+    own = {name: arranged(np.atleast_2d(values)) for name, values in fields.items()}
+    return Rows(arranged(x.T), arranged(y), arranged(weight, "constant"), own)
+
+
+def arranged(values: Floats, padding: Any = "edge") -> Floats:
+    """From (lines, rows) to (blocks, lines, rows of a block)."""
+    rows, blocks = values.shape[1], 1
+    while (size := padded_size(rows)) // blocks > _LARGEST_BLOCK:
+        blocks *= 2
+    # Shuffled, any run of a large table's rows is a fair minibatch.
+    order = np.random.default_rng(0).permutation(rows) if blocks > 1 else slice(None)
+    padded = np.pad(values.astype(np.float32)[:, order], ((0, 0), (0, size - rows)), padding)
+    return np.ascontiguousarray(padded.reshape(len(values), blocks, -1).swapaxes(0, 1))
 
 
 def sum_over_blocks(

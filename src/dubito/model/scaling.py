@@ -63,6 +63,23 @@ class Scaling:
         scales = np.reshape([(own.median, own.sd) for own in self.scales], (-1, 2)).T
         return np.hstack([*runs, scales])
 
+    def coordinates(self, values: Floats) -> Floats:
+        """The inverse of `values`."""
+        count, (factor, shape) = self.lengths.sum(), self.constants()
+        u = np.log(values[..., count:] / factor[count:]) / shape[count:]
+        unit, tail = self.steps(u), shape[:count]
+        aim = values[..., :count] / np.where(unit > 0, unit, np.inf)
+        z = np.sign(aim) * np.minimum(np.abs(aim), (np.abs(aim) / np.maximum(tail, 1e-30)) ** 0.2)
+        for _ in range(8):  # Newton's steps, which from there only approach
+            z -= (z * (1 + tail * z**4) - aim) / (1 + 5 * tail * z**4)
+        return np.concatenate([z, u], axis=-1)
+
+    def steps(self, u: Floats) -> Floats:
+        """What a small coordinate is multiplied by, given the scales' coordinates."""
+        count = self.lengths.sum()
+        at_one = self.values(np.concatenate([np.ones((*u.shape[:-1], count)), u], axis=-1))
+        return at_one[..., :count] / (1 + self.constants()[1, :count])
+
     def values(self, coordinates: Tensor) -> Tensor:
         """Of the runs, and then of the scales."""
         if not self.runs:

@@ -108,7 +108,7 @@ class Stage:
     def is_group(self, strip: Strip) -> bool:
         return strip.lookup >= self.lookups - len(self.groups)
 
-    def spreads(self, values: Floats) -> Float[Floats, "draws groups outputs"]:
+    def spreads(self, values: Floats) -> Float[np.ndarray, "draws groups outputs"]:
         """The sd of the groups' effects."""
         last = self.starts[-1] + len(self.strips)
         own = values[:, last - len(self.groups) * self.outputs : last]

@@ -17,7 +17,10 @@ class Units(NamedTuple):
     """An output o stands for center + scale · o: the target, or under a log link its logarithm.
 
     `spread` is the standard deviation of that, and `rounding` that of its rounding error, both in
-    the network's units. Sampling shifts and scales the targets to suit float32; a value v in the
+    the network's units. The noise is measured against `spread`, so raising it makes any prediction
+    less sure; for counts and classes it starts at 1.
+
+    Sampling shifts and scales the targets to suit float32; a value v in the
     user's units is then zero + unit · v, and `marks` holds those that must match a target exactly.
     """
 

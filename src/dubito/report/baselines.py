@@ -21,6 +21,7 @@ from dubito.encoding.columns.role import NEEDED
 from dubito.encoding.roles import measure
 from dubito.encoding.training import Encoding, Training
 from dubito.estimators.base import BaseBNN
+from dubito.fitted.outcomes import with_positive, with_rarer
 from dubito.model.likelihoods.classes import Ordinal
 from dubito.registries import LIKELIHOODS, is_auto
 from dubito.report.scores import class_scores
@@ -45,7 +46,7 @@ def tree_scores(like: BaseBNN, *split: Any, level: float) -> dict[str, Any]:
 
 def plainly_encoded(like: BaseBNN, X: Any, y: Any) -> Training:
     named = None if is_auto(like.likelihood) else LIKELIHOODS.resolve(like.likelihood)
-    how = Encoding(like.column_kinds or {}, drop_wild=not is_classifier(like))
+    how = Encoding(like.column_kinds or {}, allow_strays=not is_classifier(like))
     # They have no place for roles, so an exposure or the trials are one more input.
     roles = {role: own for role, own in (like.roles or {}).items() if role not in NEEDED}
     how = how._replace(roles=roles)
@@ -85,7 +86,8 @@ def _scores(
             best = min(classifiers, key=lambda model: _held_out_loss(model, x, y))
             chances = np.zeros((len(x_test), len(rows.targets.classes)))
             chances[:, np.unique(y).astype(int)] = best.fit(x, y, **fit).predict_proba(x_test)
-            return class_scores(chances, truth, weight)
+            targets = with_rarer(rows.targets, y, rows.weight[0] if rows.counted else None)
+            return class_scores(with_positive(targets, like.positive), chances, truth, weight)
         center, scale = y.mean(), y.std() or 1.0
         mean, sd = regress(x, (y - center) / scale, x_test, fit)
     return normal_scores(truth, center + scale * mean, scale * np.maximum(sd, 1e-9), level, weight)

@@ -16,6 +16,7 @@ from dubito.common import checks, notes
 from dubito.common.arrays import Ints, Mask
 from dubito.encoding.roles import cast, check_roles, measure
 from dubito.estimators.base import BaseBNN, fitted_of
+from dubito.fitted.outcomes import with_rarer
 from dubito.inference.places import dask_client
 from dubito.report.baselines import linear_scores, tree_scores
 from dubito.report.scores import score
@@ -74,8 +75,13 @@ def cross_validate(
     time: str | None = None,
 ) -> dict[str, dict[str, Any]]:
     """Each model's scores, pooled over all scored rows. `time` is the column that cut the folds."""
-    on_cluster = dask_client() is not None
-    estimator = clone(estimator).set_params(n_jobs=1) if on_cluster else estimator
+    on_cluster, estimator = dask_client() is not None, clone(estimator)
+    if on_cluster:
+        estimator.set_params(n_jobs=1)
+    if is_classifier(estimator) and estimator.positive is None:  # folds could differ on the rarer
+        targets, bounds = estimator._targets.of(y)
+        if (rarer := with_rarer(targets, bounds.low[~np.isnan(bounds.low)]).positive) is not None:
+            estimator.set_params(positive=targets.outcomes[rarer])
     tasks = (delayed(_score_fold)(estimator, inputs, y, *fold, level, time) for fold in folds)
     results = []
     for scores, said in Parallel(-1 if on_cluster else 1, return_as="generator")(tasks):
@@ -119,6 +125,9 @@ def _pooled(folds: list[dict[str, Any]]) -> dict[str, Any]:
     rows = [fold["rows"] for fold in folds]
     pooled: dict[str, Any] = {}
     for name in [name for name in folds[0] if name != "nll_of" and all(name in f for f in folds)]:
+        if name == "positive":
+            pooled[name] = folds[0][name]
+            continue
         power = 2 if name == "rmse" else 1
         known = np.ma.masked_array(own := [f[name] ** power for f in folds], np.isnan(own))
         pooled[name] = float(np.ma.filled(np.ma.average(known, weights=rows), np.nan)) ** (

@@ -8,6 +8,7 @@ import numpy as np
 
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Mask
+from dubito.encoding.targets import Targets
 from dubito.fitted import deciding
 from dubito.fitted.fitted import Fitted, completed, predictive
 from dubito.fitted.pool import share_inside
@@ -24,7 +25,9 @@ def score(fitted: Fitted, X: Any, y: Any, level: float = 0.9) -> dict[str, Any]:
         notes.note("The model was fitted on these rows, so expect worse scores on new ones.")
     distribution = predictive(fitted.posterior, fitted.targets, observed.inputs)
     if fitted.targets.classes is not None:
-        return class_scores(distribution.probabilities, observed.y[0], observed.weight[0])
+        return class_scores(
+            fitted.targets, distribution.probabilities, observed.y[0], observed.weight[0]
+        )
 
     known, values = ~np.isnan(observed.y.T), np.nan_to_num(observed.y.T, nan=1.0)
     if fitted.conformal_scores is None:
@@ -64,7 +67,7 @@ def score(fitted: Fitted, X: Any, y: Any, level: float = 0.9) -> dict[str, Any]:
 
 
 def class_scores(
-    probabilities: Floats, codes: Floats, weight: Floats | None = None
+    targets: Targets, probabilities: Floats, codes: Floats, weight: Floats | None = None
 ) -> dict[str, Any]:
     """The Brier score is halved for two classes, as in scikit-learn."""
     if new := int(np.sum(codes < 0)):
@@ -81,15 +84,19 @@ def class_scores(
         "log_loss": float(-mean(np.log(np.maximum(of_truth, _LEAST_PROBABILITY)))),
         "accuracy": float(mean(probabilities.argmax(axis=1) == codes)),
         "brier": float(brier / 2 if probabilities.shape[1] == 2 else brier),
-        **_ranking(probabilities, truth, weight),
+        **_ranking(probabilities, truth, weight, targets.positive),
+        "positive": None if targets.positive is None else targets.outcomes[targets.positive],
     }
 
 
-def _ranking(probabilities: Floats, truth: Mask, weight: Floats | None) -> dict[str, float]:
-    """Of the second of two classes; of more, the mean over those that have rows."""
+def _ranking(
+    probabilities: Floats, truth: Mask, weight: Floats | None, positive: int | None
+) -> dict[str, float]:
+    """Of the positive class. With none, the mean over the classes that have rows."""
     from sklearn import metrics  # slow to import
 
-    columns = np.flatnonzero(truth.any(axis=0) & ~truth.all(axis=0))[int(truth.shape[1] == 2) :]
+    columns = np.flatnonzero(truth.any(axis=0) & ~truth.all(axis=0))
+    columns = columns if positive is None else columns[columns == positive]
     return {
         name: float(
             np.mean(

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dubito.inference.unseen import Unseen
 from dubito.report.review import Review
 from dubito.report.survival import concordance
 
+_LEAST_COVERAGE, _MOST_LOSS = 0.82, 1.15  # of the fit's own check; the loss over the baseline's
 _FEW_ROWS, _FEW_OF_A_CLASS = 20, 5
 
 
@@ -24,6 +26,14 @@ def verdicts(review: Review) -> list[Verdict]:
         targets = np.flatnonzero(~np.isnan(review.y).all(axis=1))
         found = [check(review, int(t)) for t in targets for check in (_accuracy, _intervals)]
     diagnostics = review.fitted.diagnostics
+    if unseen := diagnostics.held_out:
+        own = [_unseen(*each) for each in unseen.by_target.items()]
+        # Leave-one-out can flatter, so on training rows the fit's own check alone has a say.
+        found = (
+            [*own, *(_missed(review) if review.classes else [])]
+            if review.in_training
+            else found + own
+        )
     if diagnostics.misfits:
         found.append(
             Verdict(False, "The model does not suit the data.", " ".join(diagnostics.misfits))
@@ -36,6 +46,14 @@ def verdicts(review: Review) -> list[Verdict]:
     ]
 
 
+def _unseen(name: str, own: Unseen) -> Verdict:
+    headline = f"{own.where}{name and ',' + name}: {own.error}."
+    detail = "" if own.coverage is None else f"The 90% intervals held {own.coverage:.0%} of them. "
+    detail += own.remedy or "A fit to all rows tends to do a little better."
+    covers = own.coverage is None or own.repaired is not None or own.coverage > _LEAST_COVERAGE
+    return Verdict(covers and own.loss < _MOST_LOSS * own.baseline, headline, detail)
+
+
 def provenance(review: Review) -> str:
     rows = len(review.positions)
     text = f"This report rests on {rows:,} rows"
@@ -45,8 +63,13 @@ def provenance(review: Review) -> str:
             f"{text} They are not the table that was used in training, so they are scored as new "
             "rows. If some of them were in training, the figures are too good."
         )
+    what = (
+        "calibration and the surprises"
+        if review.fitted.diagnostics.held_out
+        else "verdict and the calibration"
+    )
     text += (
-        " These rows were used in training, so the verdict and the calibration are leave-one-out "
+        f" These rows were used in training, so the {what} are leave-one-out "
         "estimates of how the model would do without each row."
     )
     if (share := review.held_out.unreliable.mean()) > 0.05:

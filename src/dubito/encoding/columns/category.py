@@ -3,7 +3,7 @@
 Many levels are left to the model's input stage or, where it has none, get the target's mean.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,7 @@ class Category(Column):
     # With many levels: for each target, each level's shrunken mean of it, standardised.
     effects: tuple[tuple[float, ...], ...] = ()
     coded: bool = False  # whether its feature is an entry's number, for the model's input stage
+    later: int = 0  # the last levels, which came with an update
 
     @classmethod
     def fit(
@@ -53,11 +54,29 @@ class Category(Column):
         return 1 + min(len(self.levels), _MOST_ENTRIES)
 
     def draw(self, like: Floats, rng: np.random.Generator) -> Floats:
-        """Features as often as training had them, in the same order of size as `like`."""
+        """Leading features as often as training had them, each near its row of `like`."""
         chances = np.array(self.counts) / sum(self.counts)
         codes = np.searchsorted(np.cumsum(chances), (np.arange(len(like)) + 0.5) / len(like))
-        ranks = np.lexsort((rng.random(len(like)), like)).argsort()
-        return self._features(codes[ranks])[:, 0]
+        nearest = like[:, 0]
+        if not self.coded:
+            every = self._features(np.arange(len(chances)))
+            nearest = np.argmin(np.sum(every**2, axis=1) - 2 * like @ every.T, axis=1)
+        return self._features(codes[np.lexsort((rng.random(len(like)), nearest)).argsort()])
+
+    def widened(self, values: pd.Series) -> "Category":
+        """With any new levels. The first ones' counts stay, since they centre the indicators."""
+        labels = to_labels(values)
+        counts = labels.groupby(labels, sort=False).size()
+        levels, tally = list(self.levels), list(self.counts)
+        for (label, count), code in zip(
+            counts.items(), match_labels(counts.index, self.levels), strict=True
+        ):
+            if code == NEW_LABEL:
+                levels, tally = [*levels, label], [*tally, float(count)]
+            elif code >= (0 if self.coded else len(self.levels) - self.later):
+                tally[code] += count
+        later = 0 if self.coded else self.later + len(levels) - len(self.levels)
+        return replace(self, levels=tuple(levels), counts=tuple(map(float, tally)), later=later)
 
     def encode(self, values: pd.Series) -> Encoded:
         codes = self._codes(values)
@@ -104,11 +123,13 @@ class Category(Column):
         """Indicators are centred, but not scaled up for rare levels, which shrinks those."""
         if self.coded:
             return (codes[:, None] + 1.0) * ((codes >= 0) & (codes + 1 < self.entries))[:, None]
-        shares = np.array(self.counts) / sum(self.counts)
-        if len(shares) <= 2:
-            return np.asarray(2 * ((codes[:, None] == 0) - shares[0]))
-        shown = _ONE_HOT_OF_MANY if self.effects else len(shares)
-        features = 1.4 * ((codes[:, None] == np.arange(shown)) - shares[:shown])
+        first = len(self.levels) - self.later
+        shares = np.array(self.counts[:first]) / sum(self.counts[:first])
+        shown = 1 if first <= 2 else _ONE_HOT_OF_MANY if self.effects else first
+        features = (2 if first <= 2 else 1.4) * (
+            (codes[:, None] == np.arange(shown)) - shares[:shown]
+        )
         if self.effects:
-            return np.hstack([np.array(self.effects).T[np.maximum(codes, 0)], features])
-        return np.asarray(features)
+            features = np.hstack([np.array(self.effects).T[np.clip(codes, 0, first - 1)], features])
+        later = codes[:, None] == np.arange(first, len(self.levels))
+        return np.hstack([features * (codes < first)[:, None], 1.4 * later])

@@ -23,6 +23,7 @@ _QUANTITY = re.compile(
     r"(?i)(^|[\W_])(x\d*|t|n|time|second|minute|hour|day|week|month|quarter|year|period|age|dose"
     r"|step|cycle|epoch|trial|depth|size|rank|temp\w*|speed|distance|position|angle|load)s?($|[\W_])"
 )
+_SIXTH_DIGIT, _SINGLE_STEP, _MOST_ROUNDED_LEVELS = 1e-5, 2.4e-7, 16
 
 
 def fit_column(
@@ -48,6 +49,10 @@ def fit_column(
         reason = "empty"
     elif not missing and (values == values.iloc[0]).all() and (standardize or not is_number):
         reason = "constant"
+    elif is_number and standardize and _is_rounding(values.dropna().to_numpy()):
+        if not missing:
+            reason = "constant"
+        values = values.where(values.isna(), values.median())  # only its gaps tell anything
     elif screen and is_number:
         reason = _numbering(name, values.to_numpy())
     elif screen and values.dtype == object:
@@ -60,6 +65,20 @@ def fit_column(
         return Date.fit(name, values, date_order)
     limits.check(f"Too many categories in {name!r}", values.nunique(), limits.LEVELS, "Drop it.")
     return Category.fit(name, values, weight, targets, enrich)
+
+
+def _is_rounding(numbers: Floats) -> bool:
+    """Whether they are one number but for rounding, as a sum of shares is, or that sum less 1."""
+    span, size = np.ptp(numbers), np.abs(numbers).max()
+    if not 0 < span <= _SIXTH_DIGIT * max(size, 1) or np.all(numbers % 1 == 0):
+        return False
+    levels = np.unique(numbers)
+    if len(levels) > _MOST_ROUNDED_LEVELS:
+        return False
+    step = np.diff(levels).min()
+    if np.frexp(step)[0] == 0.5 and span <= _MOST_ROUNDED_LEVELS * step:  # the last binary digits
+        return bool(step <= _SINGLE_STEP * size or step < _SINGLE_STEP)
+    return bool(np.abs(numbers[:, None] - [1, 100]).mean(axis=0).min() < span / 2)
 
 
 def _numbering(name: str, numbers: Floats) -> str | None:

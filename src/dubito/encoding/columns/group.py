@@ -1,6 +1,6 @@
 """A label that related rows share. The model's input stage gives each label an effect."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 from dubito.common.arrays import Floats, Ints, Mask
 from dubito.encoding.columns.base import Encoded
 from dubito.encoding.columns.category import Category
-from dubito.io.cells.labels import NEW_LABEL, NO_LABEL, match_labels, to_labels
+from dubito.io.cells.labels import NO_LABEL, match_labels, to_labels
 from dubito.io.cells.text import name_rows
 
 
@@ -43,14 +43,6 @@ class Group(Category):
             repeat = rows.groupby(rows).cumcount().to_numpy(np.uint64)
             hashes[alone] += pd.util.hash_array(rows.to_numpy() + repeat)
         return (hashes >> 12) * np.where(alone, -1.0, 1.0)
-
-    def widened(self, values: pd.Series) -> "Group":
-        codes = self._codes(values)
-        more = Group.of(self.name, values[codes == NEW_LABEL], np.ones(np.sum(codes == NEW_LABEL)))
-        counts = self.counts + np.bincount(codes[codes >= 0], minlength=len(self.levels))
-        return replace(
-            self, levels=self.levels + more.levels, counts=(*counts.tolist(), *more.counts)
-        )
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"kind": "group"}

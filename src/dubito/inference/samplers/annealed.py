@@ -26,13 +26,16 @@ class Annealed(Stochastic):
     """Preconditioned and cyclical SGHMC with control variates. `step_size` fixes the hot step."""
 
     friction = SGHMC.friction
-    preconditioned = True
+    preconditioned = checks = True
 
     batch_size: int = 1024
 
     @property
     def steps(self) -> int:
         return CYCLE_STEPS
+
+    def moved_to(self, target: Target, state: State, position: Array) -> State:
+        return state._replace(position=position)
 
     def _sizes(self, state: State, rows: Array) -> Array:
         stable = _HOT / jnp.maximum(state.curvature, 1)

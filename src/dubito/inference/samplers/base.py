@@ -41,6 +41,8 @@ class Sampler(Spec, ABC):
     approximates: ClassVar[bool] = False  # whether it fits a Gaussian instead of sampling
     # Whether it has `moved_to`. Minibatch steps are too coarse where units fade in and out.
     moves_widths: ClassVar[bool] = False
+    # Whether its tuning can start again after `moved_to`, once rows that were held out join in.
+    checks: ClassVar[bool] = False
     pads: ClassVar[bool] = False  # whether it needs no batches, and allows for a padded position
 
     @property

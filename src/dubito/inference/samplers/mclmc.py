@@ -40,7 +40,7 @@ class MCLMC(Sampler):
     there are no more of those than rows.
     """
 
-    moves_widths = pads = True
+    moves_widths = pads = checks = True
 
     energy_variance: float | None = None
 

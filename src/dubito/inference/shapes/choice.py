@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dubito.common import notes
 from dubito.common.arrays import Floats, snap
+from dubito.encoding.bounds import BELOW, EXACT
 from dubito.encoding.smooth_fit import Smoother
 from dubito.encoding.targets import Targets
 from dubito.inference.shapes import contest
@@ -20,7 +22,7 @@ from dubito.model.likelihoods.generalized_gamma import GeneralizedGamma
 from dubito.model.likelihoods.guessed import Guessed
 from dubito.model.likelihoods.heteroscedastic import Heteroscedastic
 from dubito.model.likelihoods.normal_mixture import NormalMixture
-from dubito.model.likelihoods.wrappers import Inflated, Rounded, Wrapper, within
+from dubito.model.likelihoods.wrappers import Clipped, Inflated, Rounded, Wrapper, within
 from dubito.model.shapes import PerTarget
 from dubito.model.units import Units
 
@@ -74,12 +76,17 @@ def choose(
         walled = within(GeneralizedGamma() if times else noise, *stated or OPEN)
         field = list(dict.fromkeys([*[walled] * times, *_candidates(survey, known, noise, stated)]))
         field = [family for family in field if terms(fields) <= family.takes] or [walled]
-        if "side" in fields:  # limits can hide a skew, so there an amount wins a tie
-            field.sort(key=lambda family: not family.words.startswith(GeneralizedGamma.words))
+        # Upper limits can hide a skew, so there an amount wins a tie. Under lower ones that would
+        # squeeze the hidden rows towards the limit, and symmetric noise is the safer guess.
+        hides_low = BELOW in given.get("side", ()) and not times
+        if "side" in fields and not hides_low:
+            field.sort(key=lambda family: not _is_amount(family))
         if len(rows) >= _LEAST_ROWS and np.ptp(values[rows]) > 0:
             given = {name: part[:, :_MOST_ROWS] for name, part in given.items()}
             held = _Contest(survey, smoother(rows.tobytes()), values[rows], own[rows], given)
             winner, gain = held.run(field)
+            if hides_low and not stated and not any(map(_is_amount, held.tied)):
+                survey = survey._replace(may_be_negative=True)
             has_humps |= gain > _GAIN_OF_HUMPS
             if known.min() >= 0:
                 reach[index] = held.highest_mean() / known.max()
@@ -87,7 +94,7 @@ def choose(
             winner = field[0]
         if terms(fields) & {"censoring", "exposure"}:
             reach[index] = _UNSEEN_REACH
-        chosen.append(_guessed(winner, stated or OPEN))
+        chosen.append(_guessed(winner, stated, survey))
     return Choice(together(chosen), reach, has_humps)
 
 
@@ -103,16 +110,46 @@ def describe_shapes(
     each = likelihood.by_target(len(ranges)) if targets.classes is None else []
     for name, own, stated in zip(targets.names, each, ranges, strict=False):
         is_guess = isinstance(own, Guessed) and not stated
-        ends = in_words(*own.support[:2])
-        ends = f",{ends}{' (a guess)' * is_guess}" if ends else ""
+        ends = in_words(*own.usual_range)
+        ends = f",{ends}{' (a guess; --range states it)' * is_guess}" if ends else ""
+        if is_guess and own.usual_range[1] == 100 < own.support.high:
+            notes.note(
+                f"The target {name!r} looks like a percentage, so predictions seldom pass 100. To "
+                "make that a wall, or to lift it, state the range (--range, target_range=)."
+            )
         lines.append(f"{name!r} is {own.words}{ends}: {own.text()}")
     return lines
 
 
-def _guessed(family: ForNumbers, stated: Range) -> ForNumbers:
-    if isinstance(family, Heteroscedastic):  # it has a wide part of its own, and no end
-        return family
-    return Guessed(family, *(end if np.isfinite(end) else None for end in stated))
+def _is_amount(family: ForNumbers) -> bool:
+    return family.words.startswith(GeneralizedGamma.words)
+
+
+def _guessed(family: ForNumbers, stated: Range | None, survey: Survey) -> ForNumbers:
+    """An end that no rows lie on becomes soft, unless it is the family's own."""
+    soft: list[float | None] = [None, None]
+
+    def freed(own: Any) -> Any:
+        if isinstance(own, Inflated):
+            return replace(own, family=freed(own.family))
+        if not isinstance(own, Clipped | Rounded):
+            return own
+        ends, is_whole = [own.low, own.high], own.support.whole
+        is_seen = survey.touched if is_whole else own.scored  # type: ignore[union-attr]
+        for side in (side for side in (0, 1) if not is_seen[side]):
+            soft[side], ends[side] = ends[side], None
+        if isinstance(own, Rounded):
+            return replace(own, low=ends[0], high=ends[1])
+        low, high = (OPEN[side] if end is None else end for side, end in enumerate(ends))
+        return within(own.family, low, high, is_seen)
+
+    if stated is None:
+        family = freed(family)
+        soft[0] = None if survey.may_be_negative else soft[0]
+        if survey.likely_percent and family.support.high == np.inf:
+            soft[1] = 100.0
+    low, high = (end if np.isfinite(end) else None for end in stated or OPEN)
+    return Guessed(family, low, high, (soft[0], soft[1]))
 
 
 def _candidates(
@@ -171,7 +208,6 @@ class _Contest:
         # Some candidates give a rare value on an end a mass, and some a density.
         rare = {*survey.ends, *[100.0] * survey.may_be_percent} - set(piles)
         self.counts = weight * (survey.coarse | ~np.isin(y, list(rare)))
-        self.pilots: dict[ForNumbers, contest.Pilot] = {}
 
     def run(self, field: list[ForNumbers]) -> tuple[ForNumbers, float]:
         """The winner, and the nats per row that it gains by being a mixture."""
@@ -182,9 +218,9 @@ class _Contest:
         if plain and len(self.y) >= _LEAST_MIXTURE_ROWS:
             family = mixed[self._best({family: scores[family] for family in plain})]
             scores[family] = self._scores(family) - _MIXTURE_PRICE
-        winner = self._best(scores)
+        winner, *self.tied = self._leaders(scores)
         gain = np.average(scores[winner] - unmixed, weights=self.counts)
-        return self._with_evident_end(winner), float(gain)
+        return winner, float(gain)
 
     def highest_mean(self) -> float:
         """Of the positive targets in the rows whose pilot levels are highest."""
@@ -192,21 +228,23 @@ class _Contest:
         return float(ranked[ranked > 0][-max(_TOP_ROWS, len(ranked) // _TOP_PART) :].mean())
 
     def _scores(self, family: ForNumbers) -> Floats:
-        self.pilots[family] = contest.Pilot(
-            Guessed(family), self.basis, self.y, self.weight, self.fields
-        )
-        return self.pilots[family].held_out("log_density", self.y)
+        pilot = contest.Pilot(Guessed(family), self.basis, self.y, self.weight, self.fields)
+        return pilot.log_densities
 
     def _best(self, scores: dict[ForNumbers, Floats]) -> ForNumbers:
-        """The first that is within a tie, or a standard error, of the best."""
+        return self._leaders(scores)[0]
+
+    def _leaders(self, scores: dict[ForNumbers, Floats]) -> list[ForNumbers]:
+        """Those within a tie, or a standard error, of the best. A censored row tells little."""
+        tie = _TIE * np.mean(self.fields.get("side", EXACT) == EXACT)
         shares = self.counts / self.counts.sum()
         best = max(scores.values(), key=lambda own: own @ shares)
 
         def is_as_good(own: Floats) -> bool:
             gap = (best - own) @ shares
-            return bool(gap <= max(_TIE, np.linalg.norm((best - own - gap) * shares)))
+            return bool(gap <= max(tie, np.linalg.norm((best - own - gap) * shares)))
 
-        return next(family for family, own in scores.items() if is_as_good(own))
+        return [family for family, own in scores.items() if is_as_good(own)]
 
     def _mixed(self, family: Any) -> Any:
         """The same, with the mixture in place of symmetric noise."""
@@ -217,10 +255,3 @@ class _Contest:
         # On a coarse grid, a mixture's density would grow a spike on each value.
         is_bare = self.survey.coarse and self.survey.ends == OPEN
         return Rounded(NormalMixture()) if is_bare else NormalMixture()
-
-    def _with_evident_end(self, family: ForNumbers) -> ForNumbers:
-        """Where the pilot expects rows above 100 and there are none, these are percentages."""
-        if not self.survey.may_be_percent:
-            return family
-        beyond = np.sum(1 - self.pilots[family].held_out("cdf", np.full(1, 100.0)))
-        return within(family, -np.inf, 100.0) if beyond >= 1 else family

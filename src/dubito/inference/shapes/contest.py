@@ -72,14 +72,10 @@ class Pilot:
             self.point[:, : self.sds.size : basis.shape[1]][:, main:] += sides / _SIDE_SDS[0]
             self.point[:, self.sds.size :] += parameters
             self._climb(likelihood.distribution, _MOST_ROUNDS)
-        outputs, parameters = self._inputs(self.point, basis.T)
-        self._held_out = self._distribution(likelihood.distribution, outputs, parameters, fields)
-        self._own = fold_of, 0, np.arange(len(y))
-
-    def held_out(self, method: str, y: Floats) -> Floats:
-        """What that method of its distribution gives for each row, from the fit without it."""
-        with np.errstate(all="ignore"):
-            return getattr(self._held_out, method)(y[None])[self._own]
+            outputs, parameters = self._inputs(self.point, basis.T)
+            found = self._distribution(likelihood.distribution, outputs, parameters, fields)
+            # Each row's, from the fit without it.
+            self.log_densities = found.log_density(y[None])[fold_of, 0, np.arange(len(y))]
 
     def _inputs(self, point: Floats, basis: Floats) -> tuple[Floats, Floats]:
         """The outputs (..., folds, outputs, rows), and the parameters."""

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import stdtr
 
 from dubito.common.arrays import Floats
 from dubito.encoding.bounds import ABOVE, BELOW, BETWEEN, EXACT
@@ -16,6 +17,7 @@ _LEAST_PILED_ROWS = 3
 _LEAST_ON_LAST = 0.02, 8  # the share and the rows on the last whole number that show an end
 _LEAST_EXACT = 5
 _PILE_HEIGHT = 5  # times the values next to it
+_PASSING = 5e-4  # the chance of a new row above 100, from which that end matters
 _FINE = 20  # the sd above which whole numbers are as good as continuous
 
 
@@ -27,6 +29,8 @@ class Survey(NamedTuple):
     piled: tuple[bool, bool]  # whether enough do for a point mass
     spikes: tuple[float, ...]  # piles between the ends
     may_be_percent: bool
+    likely_percent: bool = False  # whether it is so near 100 that new rows could pass that
+    may_be_negative: bool = False  # below a limit, since the rows above it are no amounts
 
     @classmethod
     def of(cls, y: Floats, stated: Range | None) -> "Survey":
@@ -57,7 +61,9 @@ class Survey(NamedTuple):
         inner = not coarse and values[top] not in ends and is_pile(top) and stated != OPEN
         is_percent = stated is None and ends[1] == np.inf and first >= 0 and 0 <= 100 - last < sd
         spikes = (float(values[top]),) * inner
-        return cls(whole, coarse, ends, touched, piled, spikes, is_percent)
+        is_near = 0 <= first < last <= 100 and stdtr(len(y) - 1, (y.mean() - 100) / sd) > _PASSING
+        likely = is_percent or (stated is None and is_near and last > 50)
+        return cls(whole, coarse, ends, touched, piled, spikes, is_percent, likely)
 
     @classmethod
     def as_measured(
@@ -83,4 +89,10 @@ class Survey(NamedTuple):
         low, high = np.where(is_open, from_zero, survey.ends).tolist()
         kept = low == survey.ends[0], high == survey.ends[1]
         touched, piled = ((own[0] and kept[0], own[1] and kept[1]) for own in survey[3:5])  # type: ignore[index]
-        return survey._replace(ends=(low, high), touched=touched, piled=piled, may_be_percent=False)
+        return survey._replace(
+            ends=(low, high),
+            touched=touched,
+            piled=piled,
+            may_be_percent=False,
+            likely_percent=False,
+        )

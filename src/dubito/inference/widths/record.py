@@ -7,7 +7,6 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.special import softmax
 
-from dubito.common.arrays import Floats, Ints
 from dubito.inference.widths.mixing import WidthMixing, standard_error
 from dubito.model.model import Member
 from dubito.model.priors.ladder import Ladder
@@ -16,15 +15,15 @@ from dubito.model.priors.ladder import Ladder
 class Widths(NamedTuple):
     """A height is the width of all layers, or of one."""
 
-    values: Int[Ints, " rungs"]
-    resolutions: Int[Ints, " rungs"]  # Lee and Lee's N, or empty
-    prior: Float[Floats, " rungs"]
-    shares: Float[Floats, "chains heights rungs"]  # of all transitions after the tuning
-    trace: Int[Ints, "chains draws heights"]
-    starts: Int[Ints, " chains"] | None = None  # the rungs; format 1 has none
+    values: Int[np.ndarray, " rungs"]
+    resolutions: Int[np.ndarray, " rungs"]  # Lee and Lee's N, or empty
+    prior: Float[np.ndarray, " rungs"]
+    shares: Float[np.ndarray, "chains heights rungs"]  # of all transitions after the tuning
+    trace: Int[np.ndarray, "chains draws heights"]
+    starts: Int[np.ndarray, " chains"] | None = None  # the rungs; format 1 has none
 
     @property
-    def errors(self) -> Float[Floats, " rungs"]:
+    def errors(self) -> Float[np.ndarray, " rungs"]:
         """Of each width's probability, in the mean over the heights."""
         return standard_error(self.shares.mean(axis=1), self.starts)
 

@@ -1,5 +1,6 @@
 """Categories and booleans."""
 
+import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -13,6 +14,7 @@ from dubito.io.cells.text import ALWAYS_MISSING, MISSING, Conventions, Distinct
 TRUE = frozenset({"true", "t", "yes", "y", "on", "1"})
 FALSE = frozenset({"false", "f", "no", "n", "off", "0"})
 NO_LABEL, NEW_LABEL = -1, -2
+_LONG_DECIMAL = re.compile(r"-?(?=[0-9.]{9})[0-9]+\.[0-9]*[1-9](e-?[0-9]+)?")
 
 
 def to_labels(values: pd.Series) -> pd.Series:
@@ -44,7 +46,10 @@ def match_labels(labels: Iterable[str], known: Iterable[str]) -> list[int]:
 
 
 def _loosely(label: str) -> str:
-    """Forget letter case, and the zeros that a spreadsheet drops."""
+    """Forget letter case, the zeros that a spreadsheet drops, and the digits that float32 adds."""
+    if _LONG_DECIMAL.fullmatch(label):
+        with np.errstate(over="ignore"):
+            label = repr(float(str(np.float32(label))))
     label = unicodedata.normalize("NFKC", label).casefold().removesuffix(".0").rstrip(".")
     return (label.lstrip("0") or "0") if label.isdigit() else label
 

@@ -21,5 +21,8 @@ class Floored(Passing):
         own = self.inner.log_density(y)
         return namespace(own).maximum(own, self.floor(y))
 
+    def is_stray(self, y: PerRow) -> Cells:
+        return self.inner.log_density(y) < self.floor(y)
+
     def tails(self, y: PerRow) -> Tails:
         return Tails(*(namespace(t).maximum(t, _LEAST_LOG_TAIL) for t in self.inner.tails(y)))

@@ -11,6 +11,7 @@ from dubito.model.distributions.clipped import Clipped
 from dubito.model.distributions.inflated import Inflated
 from dubito.model.distributions.normal import Normal, Normals
 from dubito.model.distributions.rounded import Rounded
+from dubito.model.distributions.softened import Softened
 from dubito.model.fused import calls
 from dubito.model.shapes import Cells, PerRow
 
@@ -20,7 +21,7 @@ _TERMS = {"cdf": 1, "near": 3, "shortfall": 2, "variance": 1}
 
 def fused(each: Numeric) -> Numeric:
     """The same distribution, with any normals in it as fused code, if there is such code."""
-    if isinstance(each, Clipped | Inflated | Rounded):
+    if isinstance(each, Clipped | Inflated | Rounded | Softened):
         return replace(each, inner=fused(each.inner))
     if isinstance(each, Normal | Normals) and calls.installed("outputs"):
         return FusedNormals(each.parts if isinstance(each, Normals) else ((1.0, each),))

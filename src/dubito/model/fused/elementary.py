@@ -55,6 +55,9 @@ class Elementary:
             "rsqrt": lambda x: e.fdiv(one, e.unary("sqrt", x)),
             "square": lambda x: e.fmul(x, x),
             "pow": lambda x, power: self.exp(e.fmul(power, self.log(x))),
+            "one_minus_square": lambda x: e.fmul(e.fsub(one, x), e.fadd(one, x)),
+            "sign": lambda x: self._where(x, ">", 0, 1, self._where(x, "<", 0, -1, x)),
+            "logistic": lambda x: e.fdiv(one, e.fadd(one, self.exp(e.fneg(x)))),
             "tanh": self.tanh,
             "is_finite": lambda x: e.fcmp_ordered("<", e.unary("fabs", x), self.number(math.inf)),
         }

@@ -54,7 +54,7 @@ class Graph:
         def read(variable: Any) -> Ints:
             return self.constants(variable.val) if hasattr(variable, "val") else known[variable]
 
-        for equation in jaxpr.eqns:
+        for equation in (own for own in jaxpr.eqns if own.outvars):
             results = self._apply(equation, list(map(read, equation.invars)))
             results = results if isinstance(results, list) else [np.asarray(results)]
             known |= zip(equation.outvars, results, strict=True)

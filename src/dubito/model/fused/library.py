@@ -1,7 +1,8 @@
 """Compile code for this processor, and hand it to XLA or to Python.
 
 A handler follows version 0.3 of XLA's foreign function interface, a stable C ABI. The offsets are
-those of `xla/ffi/api/c_api.h` on a 64-bit machine.
+those of `xla/ffi/api/c_api.h` on a 64-bit machine. The requirements bound JAX to the releases in
+which they were tested; before raising that bound, compare them with the header that jaxlib ships.
 """
 
 import ctypes

@@ -68,6 +68,11 @@ class Likelihood(Spec, ABC):
         return Support()
 
     @property
+    def usual_range(self) -> tuple[float, float]:
+        """The support's ends, or those within it that predictions seldom pass."""
+        return self.support[:2]
+
+    @property
     def takes(self) -> frozenset[str]:
         """Of "censoring", "error", "exposure" and "trials"."""
         return frozenset()

@@ -57,7 +57,7 @@ class BetaBinomial(Binomial):
 
     def distribution(self, outputs: Outputs, units: Units) -> Numeric:
         span = _MOST_PRECISION / _LEAST_PRECISION
-        precision = _LEAST_PRECISION * span ** sigmoid(outputs.parameter(0))
+        precision = _LEAST_PRECISION * span ** sigmoid(outputs.parameter(0)) / units.spread**2
         return _BetaBinomial(self._logit(outputs, units), outputs.fields["trials"], precision)
 
 

@@ -40,7 +40,7 @@ class Bernoulli(ForClasses):
         return 1
 
     def distribution(self, outputs: Outputs, units: Units) -> Distribution:
-        return _TwoClasses(outputs.values)
+        return _TwoClasses(outputs.values / units.spread)
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Categorical(ForClasses):
     """Any number of classes, with one logit each and a softmax."""
 
     def distribution(self, outputs: Outputs, units: Units) -> Distribution:
-        return _Classes(outputs.values)
+        return _Classes(outputs.values / units.spread)
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,8 @@ class Ordinal(ForClasses):
         return 1
 
     def distribution(self, outputs: Outputs, units: Units) -> Distribution:
-        return _Classes(self._logs(outputs) + _RELAXING.value(outputs.parameter(0)) * outputs.side)
+        relaxed = self._logs(outputs) + _RELAXING.value(outputs.parameter(0)) * outputs.side
+        return _Classes(relaxed / units.spread)
 
     def warm_distribution(self, outputs: Outputs, units: Units) -> Distribution:
         return _Classes(self._logs(outputs))

@@ -62,6 +62,7 @@ class NegativeBinomial(ForCounts):
 
     def distribution(self, outputs: Outputs, units: Units) -> Numeric:
         size = _LEAST_SIZE * (_MOST_SIZE / _LEAST_SIZE) ** sigmoid(outputs.parameter(0))
+        size = size / units.spread**2
         return _NegativeBinomial(self.log_level(outputs, units), size)
 
 

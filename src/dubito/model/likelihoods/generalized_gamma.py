@@ -50,7 +50,7 @@ class GeneralizedGamma(ForPositives):
     def _given(self, outputs: Outputs, units: Units, log_factor: Cells, skew: Cells) -> Numeric:
         xp, log_mean = namespace(outputs.values), self.log_level(outputs, units)
         variance = units.scale**2 * learned_variance(outputs.parameter(0), units, log_factor)
-        variance += xp.log1p(self.error_share(outputs, units, log_mean + variance / 2))
+        variance = variance + xp.log1p(self.error_share(outputs, units, log_mean + variance / 2))
         coarse = (units.rounding * xp.exp(xp.minimum(units.center - log_mean, 20.0))) ** 2
         sd = xp.sqrt(xp.minimum(variance + coarse / (1 + 4 * coarse), _MOST_SD**2))
         skew = xp.maximum(skew, -_HEAVIEST / sd)

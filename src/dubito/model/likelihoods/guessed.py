@@ -9,7 +9,9 @@ import numpy as np
 from dubito.common.arrays import Floats, Mask
 from dubito.model.distributions.base import Numeric, Support
 from dubito.model.distributions.floored import Floored
-from dubito.model.likelihoods.base import ForPositives, Outputs, in_words
+from dubito.model.distributions.softened import Softened
+from dubito.model.likelihoods.base import ForPositives, Likelihood, Outputs, in_words
+from dubito.model.likelihoods.each import Each
 from dubito.model.likelihoods.wrappers import Wrapper
 from dubito.model.shapes import PerRow
 from dubito.model.special import namespace
@@ -25,10 +27,19 @@ class Guessed(Wrapper):
     The log density never falls below that of a rare Cauchy stray, with the target's own mean and
     sd. So a wild value cannot bend the fit, and a later value beyond a guessed end, or a fraction
     after whole numbers, gets a finite score. Strays have no part in moments, quantiles or samples.
+
+    `soft` holds ends that were guessed where no rows pile up. Sampling does without them, and
+    predictions keep to them as `Softened` says.
     """
 
     low: float | None = None
     high: float | None = None
+    soft: tuple[float | None, float | None] = (None, None)
+
+    @property
+    def usual_range(self) -> tuple[float, float]:
+        low, high = (b if a is None else a for a, b in zip(self.soft, self.support, strict=False))
+        return low, high
 
     @property
     def support(self) -> Support:
@@ -84,4 +95,13 @@ class Guessed(Wrapper):
             stray = stray - 2 * xp.log(xp.hypot(1, (y - units.middle) / width))
             return xp.where((low <= y) & (y <= high), stray, -np.inf)
 
+        if self.soft != (None, None) and namespace(outputs.values) is np:
+            inner = Softened.of(inner, *self.soft)
         return Floored(inner, floor)
+
+
+def without_strays(likelihood: Likelihood) -> Likelihood:
+    """The same, but that every row pulls on the fit, however far off it is."""
+    if isinstance(likelihood, Each):
+        return Each(tuple(map(without_strays, likelihood.family)))  # type: ignore[arg-type]
+    return likelihood.family if isinstance(likelihood, Guessed) else likelihood

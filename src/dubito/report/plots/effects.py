@@ -9,6 +9,7 @@ from pandas.api import types
 
 from dubito.encoding.schema import Schema
 from dubito.estimators.base import fitted_of
+from dubito.fitted.outcomes import outcome_index, outcome_title
 from dubito.report.plots import style
 
 _MOST_COLUMNS, _MOST_LEVELS = 15, 12
@@ -64,7 +65,8 @@ def partial_dependence(
     if described.classes is None:
         outcomes = [label := outcomes[style.pick(outcomes, target)]]
     elif len(outcomes) == 2:
-        outcomes, label = outcomes[1:], f"P({described.names[0]} = {outcomes[1]})"
+        outcomes = [described.outcomes[which := outcome_index(described, None)]]
+        label = outcome_title(described, which)
     else:
         label = f"probability of each {described.names[0]}"
     continuous = types.is_numeric_dtype(table["value"]) or types.is_datetime64_any_dtype(

@@ -13,7 +13,7 @@ from dubito.report.review import Review
 
 
 def thresholds(model: Any, X: Any, y: Any, *, outcome: Any = None, ax: Axes | None = None) -> Axes:
-    """Precision and recall of a class, by default the rarest, against the threshold."""
+    """Precision and recall against the threshold. By default, of the positive or rarest class."""
     review = Review(fitted_of(model), X, y)
     return draw_thresholds(
         review, None if outcome is None else outcome_index(review.fitted.targets, outcome), ax
@@ -34,7 +34,7 @@ def draw_thresholds(review: Review, which: int | None, ax: Axes | None) -> Axes:
 def draw_gains(review: Review, ax: Axes | None) -> Axes:
     name, _, flagged, found = _ranked(review, None)
     ax = style.axes(ax, "share of all rows flagged, most probable first", f"share of {name} found")
-    lines = ax.plot([0, *flagged / flagged[-1]], [0, *found / found[-1]], color=style.BLUE)
+    lines = ax.plot([0, *flagged / flagged[-1]], [0, *found / (found[-1] or 1)], color=style.BLUE)
     lines += ax.plot([0, 1], [0, 1], color=style.GREY, linestyle="--", linewidth=1)
     style.legend(ax, lines, ["the model", "at random"])
     return ax
@@ -45,6 +45,7 @@ def _ranked(review: Review, which: int | None) -> tuple[str, Floats, Floats, Flo
     if not review.classes:
         raise ValueError("That figure is for classes. Use plots.predicted_vs_observed.")
     totals = np.bincount(review.y[0].astype(int), review.weight[0])
+    which = review.fitted.targets.positive if which is None else which
     which = int(np.argmin(np.where(totals > 0, totals, np.inf))) if which is None else which
     order = np.argsort(-review.held_out.mean[which])
     chances, weight = review.held_out.mean[which, order], review.weight[0, order]

@@ -1,0 +1,223 @@
+"""Score a fit on the rows that its chains held out, and repair it where it was too sure.
+
+Those draws have seen four fifths of the rows and are few, so the figures err on the poor side.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy
+from scipy.special import logsumexp
+
+from dubito.common.arrays import Floats, Ints
+from dubito.encoding.bounds import EXACT
+from dubito.encoding.inputs import SEEDS, Inputs
+from dubito.encoding.training import Training
+from dubito.fitted.plain import plain_predictions
+from dubito.fitted.pool import share_inside
+from dubito.fitted.posterior import Posterior
+from dubito.inference.unseen import LEVEL, Unseen
+from dubito.model.model import Member
+from dubito.model.rows import FOLDS
+
+_MOST_ROWS = 1000  # of a fold
+_ERRORS = 2.3  # standard errors that are put down to chance
+_LEAST_SHORTFALL, _LEAST_BLOCKS = 0.02, 8
+_MOST_REPAIR, _HALVINGS = 256.0, 9
+_UPDATE_SLACK = 0.04  # in coverage; a nudged draw suffers more from the loss of a fold
+_FACTORS = 2.0 ** np.arange(-2, 2.1, 0.5)
+_TEMPERATURES = 2.0 ** np.arange(0.25, 3.1, 0.25)
+
+
+class Checked(NamedTuple):
+    posterior: Posterior
+    unseen: Unseen | None = None
+    problems: list[str] = []  # noqa: RUF012
+
+
+class _Held:
+    """The rows that were held out, fold after fold, and the draws that have not seen them."""
+
+    def __init__(
+        self,
+        posterior: Posterior,
+        draws: dict[int, list[Member]],
+        table: Training,
+        folds: Ints | None = None,
+    ) -> None:
+        """With `folds` given, groups were not held out whole."""
+        blocks, self.group = table.held_together(FOLDS) if folds is None else (table.blocks, None)
+        folds, rng = table.folds(FOLDS) if folds is None else folds, np.random.default_rng(0)
+        self.folds = [rng.permutation(np.flatnonzero(folds == k))[:_MOST_ROWS] for k in draws]
+        self.others = [rng.permutation(np.flatnonzero(folds != k)) for k in draws]
+        self.pools = [replace(posterior, members=tuple(own)) for own in draws.values()]
+        self.table, rows = table, np.concatenate(self.folds)
+        self.y, self.weight = np.nan_to_num(table.y[:, rows]), table.weight[:, rows]
+        self.blocks = np.unique(blocks[rows], return_inverse=True)[1]
+        self.exact = table.fields["side"][:, rows] == EXACT if "side" in table.fields else True
+
+    def map(self, function: Callable[[Any, Floats], Floats], repair: Any = 1.0) -> Floats:
+        """The function takes the draws' distributions and the targets."""
+        found = []
+        for pool, rows in zip(self.pools, self.folds, strict=True):
+            y, pool = np.nan_to_num(self.table.y[:, rows]), loosened(pool, repair)
+            if len(rows):
+                of_block = lambda each, at, y=y: function(each, y[:, at])  # noqa: E731
+                found.append(pool.map_rows(of_block, self._as_new(rows)))
+        return np.concatenate(found, axis=-1)
+
+    def _as_new(self, rows: Ints) -> Inputs:
+        inputs = self.table.inputs(rows)
+        if self.group is None:
+            return inputs
+        seeds = inputs.values[:, list(self.table.schema.coded_features[1])].T
+        inputs.values[:, self.group] = 0
+        return replace(inputs, fields=inputs.fields | {SEEDS: seeds})
+
+    def inside(self, repair: Any = 1.0) -> Floats:
+        def of_block(each: Any, y: Floats) -> Floats:
+            return share_inside(np.stack([own.mean(axis=0) for own in each.cdf_limits(y)]), LEVEL)
+
+        return self.map(of_block, repair)
+
+    def log_loss(self, repair: Any = 1.0) -> Floats:
+        def of_block(each: Any, y: Floats) -> Floats:
+            logs = each.log_density(y)
+            return np.log(len(logs)) - logsumexp(logs, axis=0)
+
+        return self.map(of_block, repair)
+
+    def mean(self, values: Floats, target: int = 0) -> tuple[float, float]:
+        """With its standard error, which takes a block's rows together."""
+        weight = self.weight[target]
+        mean = np.average(values, weights=weight)
+        if self.table.counted and self.group is None:
+            return mean, np.sqrt(weight @ (values - mean) ** 2) / weight.sum()
+        sums = np.bincount(self.blocks, weight * (values - mean)) / weight.sum()
+        return mean, np.linalg.norm(sums) if len(sums) >= _LEAST_BLOCKS else np.inf
+
+    def count(self, weight: Floats) -> int:
+        return int(weight.max(axis=0).sum() if self.table.counted else weight.any(axis=0).sum())
+
+
+def loosened(posterior: Posterior, repair: Any) -> Posterior:
+    return replace(
+        posterior, units=posterior.units._replace(spread=posterior.units.spread * repair)
+    )
+
+
+def check(
+    posterior: Posterior, draws: dict[int, list[Member]], table: Training, may_repair: bool
+) -> Checked:
+    """`draws` are those of the chains that held out each fold."""
+    if not draws or not (held := _Held(posterior, draws, table)).weight.any():
+        return Checked(posterior)
+    plain = np.hstack(list(map(plain_predictions(table, held.group), held.others, held.folds)))
+    of_kind = _of_numbers if table.targets.classes is None else _of_classes
+    unseen, repair, problems = of_kind(held, plain, may_repair)
+    if held.group is not None:
+        unseen = replace(unseen, groups=table.schema.feature_names[held.group])
+    if unseen.targets:
+        each = {name: replace(own, groups=unseen.groups) for name, own in unseen.targets.items()}
+        unseen = replace(unseen, targets=each)
+    return Checked(loosened(posterior, repair), unseen, problems)
+
+
+def recheck(
+    posterior: Posterior, draws: dict[int, list[Member]], new: Training, folds: Ints, rows: float
+) -> Checked:
+    """After an update: the most probable noise, given so many old rows and the new ones."""
+    if new.counted or not (held := _Held(posterior, draws, new, folds)).weight.any():
+        return Checked(posterior)
+    losses = [
+        np.sum(np.where(held.weight > 0, held.log_loss(f), 0) * held.weight, 1) for f in _FACTORS
+    ]
+    total = scipy.interpolate.PchipInterpolator(np.log(_FACTORS), np.nan_to_num(losses))
+    logs = np.linspace(*np.log(_FACTORS[[0, -1]]), 513)
+    of_old = rows * (logs + (np.exp(-2 * logs) - 1) / 2)  # for normal noise that was right
+    repair = np.exp(logs[np.argmin(total(logs) + of_old[:, None], axis=0)])[:, None]
+    problems = []
+    for k, inside in enumerate(held.inside(repair) if new.targets.classes is None else []):
+        if held.weight[k].any() and _aim(held, inside + _UPDATE_SLACK, k):
+            problems.append(
+                f"The 90% intervals of {new.targets.names[k]!r} cover only "
+                f"{held.mean(inside, k)[0]:.0%} of the update's rows, when those are held out. They "
+                "are noisier than the old ones, or too unlike them. Fit anew on all rows."
+            )
+    return Checked(loosened(posterior, repair), None, problems)
+
+
+def _of_classes(held: _Held, plain: Floats, may_repair: bool) -> tuple[Unseen, Any, list[str]]:
+    losses = held.log_loss()[0]
+    of_plain = -np.log(np.take_along_axis(plain, held.y.astype(int), 0)[0])
+    means = (float(held.mean(own)[0]) for own in (losses, of_plain))
+    unseen = Unseen(held.count(held.weight), *means, None)  # type: ignore[call-arg]
+    repair, best = 1.0, losses
+    for temperature in _TEMPERATURES if may_repair else []:
+        if held.mean(tried := held.log_loss(temperature)[0])[0] >= held.mean(best)[0]:
+            break
+        repair, best = float(temperature), tried
+    gain, error = held.mean(losses - best)
+    if not gain > _ERRORS / 2 * error or repair == 1:  # a gain's square root is what is normal
+        return unseen, 1.0, []
+    return replace(unseen, repair=repair, repaired=float(held.mean(best)[0])), repair, []
+
+
+def _of_numbers(held: _Held, plain: Floats, may_repair: bool) -> tuple[Unseen, Any, list[str]]:
+    names, inside = held.table.targets.names, held.inside()
+    means = held.map(lambda each, _: each.mean().mean(axis=0))
+    scored = held.weight * held.exact  # a censored row has no error to speak of
+    scored = np.where(scored.any(axis=1, keepdims=True), scored, held.weight)
+
+    def over(targets: list[int]) -> Unseen:
+        losses = (
+            float(np.average((own - held.y)[targets] ** 2, weights=scored[targets]) ** 0.5)
+            for own in (means, plain)
+        )
+        covered = float(np.average(inside[targets], weights=held.weight[targets]))
+        return Unseen(held.count(held.weight[targets]), *losses, covered)  # type: ignore[call-arg]
+
+    each, repairs, problems = {}, np.ones((len(names), 1)), []
+    for k in np.flatnonzero(held.weight.any(axis=1)).tolist():
+        each[names[k]] = own = over([k])
+        if (aim := _aim(held, inside[k], k)) is None:
+            continue
+        if may_repair and (found := _widening(held, k, aim)):
+            repairs[k], each[names[k]] = found[0], replace(own, repair=found[0], repaired=found[1])
+        else:
+            problems.append(
+                f"The 90% intervals of {names[k]!r} cover only {own.coverage:.0%} of the rows that "
+                "were held out. Leave the likelihood, the prior and the method at their defaults, "
+                "name any groups, or calibrate on rows that the fit has not seen."
+            )
+    if len(names) == 1:
+        return each[names[0]], repairs, problems
+    return replace(over(list(range(len(names)))), targets=each), repairs, problems
+
+
+def _aim(held: _Held, inside: Floats, target: int) -> float | None:
+    """The coverage to restore, if it falls short by more than chance.
+
+    Part of a shortfall is still chance, and the less so the larger it is (as in James and Stein).
+    """
+    covered, error = held.mean(inside, target)
+    # Under the level, and not under what was seen, a row's variance is at most this.
+    error *= np.sqrt(LEVEL * (1 - LEVEL) / max(covered * (1 - covered), 1e-9))
+    if not LEVEL - covered > max(_LEAST_SHORTFALL, _ERRORS * error):
+        return None
+    return LEVEL - 2 * error**2 / (LEVEL - covered)
+
+
+def _widening(held: _Held, target: int, aim: float) -> tuple[float, float] | None:
+    """The least factor of the noise that gives that coverage, and what it gives."""
+
+    def covered(factor: float) -> float:
+        return float(held.mean(held.inside(factor)[target], target)[0])
+
+    low, high = 1.0, _MOST_REPAIR
+    for _ in range(_HALVINGS):
+        middle = (low * high) ** 0.5
+        low, high = (low, middle) if covered(middle) >= aim else (middle, high)
+    return (high, found) if (found := covered(high)) >= aim else None

@@ -1,0 +1,50 @@
+"""Made-up rows like those that a model has learned from, and how much each would have told."""
+
+import numpy as np
+
+from dubito.common.arrays import Floats, Ints
+from dubito.encoding.columns.category import Category
+from dubito.encoding.inputs import Inputs
+from dubito.encoding.roles import typical_fields
+from dubito.fitted.fitted import Fitted
+from dubito.fitted.posterior import Posterior
+
+_LEAST_ROWS, _MOST_ROWS = 400, 2000
+_DRAWS, _NUDGE = 48, 1e-6
+
+
+def stand_ins(fitted: Fitted, rng: np.random.Generator) -> Inputs:
+    count = int(np.clip(2 * fitted.weight, _LEAST_ROWS, _MOST_ROWS))
+    x = fitted.footprint.draw(count, rng)
+    for column, own in zip(fitted.schema.used, fitted.schema.slices, strict=True):
+        leading = slice(own.start, own.stop - bool(column.missing))
+        if isinstance(column, Category):  # the footprint's quantiles miss rare levels
+            x[:, leading] = column.draw(x[:, leading], rng)
+        if column.missing:
+            x[x[:, own.stop - 1] > 0, leading] = 0
+    return Inputs(x, fields=typical_fields(fitted.schema.roles, count))
+
+
+def spread_out(x: Floats, moved: Ints, count: int) -> Floats:
+    """The same rows among so many features, of which the others are 0."""
+    found = np.zeros((len(x), count))
+    found[:, moved] = x
+    return found
+
+
+def information(
+    posterior: Posterior, inputs: Inputs, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Each row's Fisher information on each of the network's outputs, and a target drawn for it."""
+    few = posterior.thinned(_DRAWS)
+    last = few.last_layer(inputs).astype(float)
+    each = few.given(last, inputs.fields)
+    y = each.sample(rng)
+    here, found = each.log_density(y), []
+    for step in _NUDGE * np.eye(last.shape[1])[..., None]:
+        with np.errstate(invalid="ignore"):
+            change = few.given(last + step, inputs.fields).log_density(y) - here
+        found.append(
+            np.mean(np.nan_to_num(change / _NUDGE, posinf=0, neginf=0).sum(axis=1) ** 2, axis=0)
+        )
+    return np.array(found), y[0]

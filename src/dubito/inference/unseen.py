@@ -1,0 +1,64 @@
+"""How a fit did on rows that it had not seen."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from dubito.common import checks
+
+LEVEL = 0.9
+
+
+@dataclass(frozen=True)
+class Unseen:
+    """The figures are those before any repair."""
+
+    rows: int
+    loss: float  # RMSE, or log loss
+    baseline: float  # the same for ridge or logistic regression
+    coverage: float | None  # of 90% intervals; None for classes
+    repair: float = 1.0  # the factor by which the noise was then widened, or the logits shrunk
+    repaired: float | None = None  # the coverage, or the log loss, after that
+    groups: str | None = None  # the column whose groups were held out whole
+    targets: dict[str, "Unseen"] | None = None  # each of several, which the figures above pool
+
+    @classmethod
+    def from_json(cls, record: dict[str, Any]) -> "Unseen":
+        each = record["targets"] and {k: cls(**own) for k, own in record["targets"].items()}
+        return cls(**record | {"targets": each})
+
+    @property
+    def by_target(self) -> dict[str, "Unseen"]:
+        """The words that name each target, if there are several."""
+        return {f" of {name!r}": own for name, own in (self.targets or {}).items()} or {"": self}
+
+    @property
+    def where(self) -> str:
+        whole = f", in whole groups of {self.groups!r}," * bool(self.groups)
+        return f"On {checks.counted(self.rows, 'row')}{whole} held out of the fit"
+
+    @property
+    def error(self) -> str:
+        kind = "log loss" if self.coverage is None else "RMSE"
+        return f"{kind} {self.loss:.4g} (a linear model: {self.baseline:.4g})"
+
+    @property
+    def remedy(self) -> str:
+        """What was done about it, if anything."""
+        if self.repaired is None:
+            return ""
+        if self.coverage is None:
+            return (
+                f"The probabilities were too sure, so their logits were divided by "
+                f"{self.repair:.2f}, which gives a log loss of {self.repaired:.4g}."
+            )
+        return (
+            f"That is too few, so the noise was widened {self.repair:.2f} times, and they now "
+            f"cover {self.repaired:.0%}."
+        )
+
+    def sentences(self) -> list[str]:
+        lines = []
+        for name, own in self.by_target.items():
+            covered = "" if own.coverage is None else f"; 90% intervals cover {own.coverage:.0%}"
+            lines += [f"{own.where}{name and ',' + name}: {own.error}{covered}.", own.remedy]
+        return list(filter(None, lines))
