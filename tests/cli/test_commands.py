@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import make_houses
 
 from dubito import load
 from dubito.io.files import formats
@@ -39,6 +40,7 @@ def test_fit_predict_evaluate_for_a_class(dubito):
     table = read(dubito("predict m houses.csv --only-predictions"))
     assert list(table) == ["band_predicted", "band_p_cheap", "band_p_dear", "band_p_fair"]
     scores = json.loads(dubito("evaluate m houses.csv --json").stdout)
+    assert scores.pop("positive") is None
     assert list(scores) == ["rows", "log_loss", "accuracy", "brier", "auc", "average_precision"]
     assert scores["accuracy"] > 0.9
 
@@ -79,7 +81,10 @@ def test_priors_update_and_compare(dubito):
     ranking = json.loads(dubito("compare houses.csv sparse price.dubito --json").stdout)
     assert {row["method"] for row in ranking} == {"leave-one-out"}
     assert ranking[0]["elpd"] > ranking[1]["elpd"]
-    assert "320 rows" in dubito("update sparse houses.csv").stdout
+    assert "nothing new" in dubito("update sparse houses.csv").stderr
+    inputs, price = make_houses(seed=1)
+    inputs.join(price).to_csv("more.csv", index=False)
+    assert "320 rows" in dubito("update sparse more.csv").stdout
     assert "different columns" in dubito("compare houses.csv sparse band.dubito", code=2).stderr
 
 

@@ -15,16 +15,17 @@ def rng():
 
 
 def encoded(x, y, weight=None):
-    return Training.of(x, *Targets.of(y), weight, Encoding(enrich=True))
+    return Training.of(x, *Targets.of(y), weight, Encoding(enrich=True, literal=True))
 
 
 @pytest.mark.parametrize(("total", "word"), [(1, "too unsure"), (3e8, "too sure")])
-def test_weights_on_another_scale_get_the_remedy(rng, total, word):
+def test_literal_weights_on_another_scale_get_the_remedy(rng, total, word):
     x, y, weight = rng.normal(size=(100, 2)), rng.normal(size=100), rng.uniform(1, 3, 100)
     with pytest.warns(UserWarning, match=f"{word}.*divide them by their mean"):
         encoded(x, y, weight * total / weight.sum())
 
 
+@pytest.mark.filterwarnings("ignore:The weights sum")
 def test_weights_standardise_as_repeated_rows_do(rng):
     x, y, times = rng.normal(size=(100, 2)), rng.normal(size=100), rng.integers(1, 6, 100)
     weighted, repeated = encoded(x, y, times), encoded(x.repeat(times, 0), y.repeat(times))

@@ -50,7 +50,8 @@ def test_repeated_ratings_do_not_collapse_the_noise(rng):
     x = rng.normal(size=(2000, 5))
     y = np.clip(np.round(3 + x[:, 0] + rng.normal(0, 0.6, 2000)), 1, 5)
     x[:190], y[:190] = np.tile(x[:38], (5, 1)), np.tile(y[:38], 5)
-    found = fit(x, y, likelihood="heteroscedastic").predict_distribution(x[190:])
+    with pytest.warns(UserWarning, match="152 rows of 190 repeat others"):
+        found = fit(x, y, likelihood="heteroscedastic").predict_distribution(x[190:])
     assert found.noise_std.min() > 0.28
     assert found.log_density(y[190:]).min() > -12
 

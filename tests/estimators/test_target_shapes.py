@@ -61,6 +61,8 @@ def test_a_guessed_end_is_no_wall_and_a_stated_one_is(model):
     for refuse in (walled.fit, walled.update, walled.calibrate):
         with pytest.raises(ValueError, match=r"-5.* row 7.*stated range runs from 0 up"):
             refuse(x, y)
+    x, y = claims(40, seed=1)
+    y[6] = -5
     with pytest.warns(UserWarning, match="row 7.*Fit anew"):
         copy.deepcopy(model).update(x, y)
 
@@ -78,7 +80,7 @@ def test_a_misfit_is_not_ok_and_names_the_remedy():
     assert not model.diagnostics_.ok
 
 
-@pytest.mark.filterwarnings("ignore:.*far from all other values")
+@pytest.mark.filterwarnings("ignore:.*discounted as an error")
 @pytest.mark.parametrize("wild", [3e4, 1e9])
 def test_one_wild_value_hardly_moves_the_mean(model, wild):
     x, y = claims()

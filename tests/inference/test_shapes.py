@@ -38,7 +38,7 @@ def chosen(x, y, **arguments):
 def test_each_shape_is_recognised_with_its_ends(shape, words):
     likelihood = chosen(*simulate(shape, 1000, 1)[:2])
     assert likelihood.words.endswith(words)
-    assert likelihood.support[:2] == SHAPES[shape][1:]
+    assert likelihood.usual_range == SHAPES[shape][1:]
 
 
 @pytest.mark.parametrize("rows", [50, 500, 2000])

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
+from dubito.encoding.targets import ClassTarget
 from dubito.estimators.base import fitted_of
 from dubito.report.scores import class_scores, score
 
@@ -10,7 +11,7 @@ from dubito.report.scores import class_scores, score
 def test_class_scores_match_scikit_learn(classes):
     rng = np.random.default_rng(0)
     probabilities, y = rng.dirichlet(np.ones(classes), 50), rng.integers(classes, size=50)
-    found = class_scores(probabilities, y)
+    found = class_scores(ClassTarget.of(y)[0], probabilities, y)
     assert found["log_loss"] == pytest.approx(metrics.log_loss(y, probabilities))
     assert found["brier"] == pytest.approx(metrics.brier_score_loss(y, probabilities))
     assert found["accuracy"] == metrics.accuracy_score(y, probabilities.argmax(axis=1))

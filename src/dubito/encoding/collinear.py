@@ -31,7 +31,7 @@ class Collinear(NamedTuple):
         own = np.array(features, int)[np.ptp(x[:, features], axis=0) > 0]
         if min(len(own), most) < 2:
             return None
-        correlation = np.corrcoef(x[:, own].T)
+        correlation = np.atleast_2d(np.corrcoef(x[:, own].T))
         closest = np.argsort(-np.abs(correlation - np.eye(len(own))).max(axis=0))[:most]
         precision = np.linalg.inv(
             correlation[np.ix_(closest, closest)] + 1e-6 * np.eye(len(closest))

@@ -40,7 +40,7 @@ class Cells:
 
     def copies(self) -> Ints:
         """For each row, a label that its copies share."""
-        found = np.arange(self.rows)
+        found: Ints = np.arange(self.rows)
         for cells, used in self._views():
             if self._are_copies(cells, used):
                 mixed = self._mixed(cells)[cells]
@@ -140,7 +140,7 @@ class Cells:
         """As many columns as a fair share of the rows repeat together with their target."""
         sample, least = slice(None, None, 1 + self.rows // _CANDIDATES), _LEAST_SHARE * self.rows
         variety = [len(pd.unique(hashed(own.features[sample]))) for own in self.columns]
-        rows, key, shared = np.arange(self.rows), self.target, []
+        rows, key, shared = np.arange(self.rows), self.target, list[int]()
         for k in np.argsort(np.negative(variety), kind="stable").tolist():
             tried = key + hashed(self.columns[k].features[rows], k)
             sizes = np.bincount(sets := labels(tried))
@@ -161,7 +161,8 @@ class Cells:
 
     def _near(self) -> Iterator[Ints]:
         """Cells of rows that lie far closer to each other than rows usually do, at a few scales."""
-        from sklearn.neighbors import radius_neighbors_graph  # slow to import
+        import joblib  # both are slow to import, and only a fit needs them
+        from sklearn.neighbors import radius_neighbors_graph
 
         cells = labels(self.inputs)
         if len(first := firsts(cells)) < _LEAST_CLOSE_CELLS:
@@ -173,7 +174,8 @@ class Cells:
             if not radius > 0 or np.mean(distances[:, 1] < radius) < _LEAST_NEAR:
                 return
             if np.mean(distances < radius) * len(x) <= _REACH:  # more is a cluster of real rows
-                links = radius_neighbors_graph(x, radius)
+                with joblib.parallel_config("sequential"):  # a cluster is for the chains alone
+                    links = radius_neighbors_graph(x, radius)
                 yield labels(scipy.sparse.csgraph.connected_components(links)[1][cells])
 
     def _ties_beyond_chance(self, units: Ints) -> bool:
@@ -237,7 +239,7 @@ def _distances(a: Floats, b: Floats) -> Floats:
     return np.sqrt(np.maximum(squares, 0))
 
 
-def _pairs(sizes: Floats | int) -> float:
+def _pairs(sizes: np.ndarray | int) -> float:
     return float(np.sum(sizes * (sizes - 1.0)) / 2)
 
 

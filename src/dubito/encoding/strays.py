@@ -60,7 +60,7 @@ def explained(x: Floats, far: Mask) -> Mask:
 
 
 def _corner(x: Floats, far: Mask) -> Mask:
-    """Of one input or two, if it holds more far rows than chance would put in any that was tried."""
+    """Of one input or two, if it holds more far rows than chance would put in any one tried."""
     inside, tries = np.ones(len(x), bool), 1
     for _ in range(_DEPTH):
         ranges = [

@@ -39,6 +39,7 @@ class Encoding(NamedTuple):
     enrich: bool = False  # whether columns may gain features, and be decorrelated
     allow_strays: bool = False  # whether a target value may owe nothing to its row
     roles: Mapping[str, Any] = {}
+    literal: bool = False  # whether weights and copies are taken as they are
 
 
 class Training(NamedTuple):
@@ -92,14 +93,14 @@ class Training(NamedTuple):
         whole = np.round(self.weight.max(axis=0)).astype(int)
         parts = np.random.default_rng(0).multinomial(whole, np.full(count, 1 / count))
         rows, folds = np.nonzero(parts)
-        dealt = self.take(rows, 1.0 * parts[rows, folds])
+        dealt = self.take(rows, parts[rows, folds].astype(float))
         return dealt._replace(blocks=np.arange(len(rows)), dealt=folds)
 
     def without_copies(self) -> "Training":
         """One row of each block, with the weight of all."""
         if self.blocks.max() + 1 == len(self.blocks):
             return self
-        weight = np.array([np.bincount(self.blocks, own) for own in self.weight])
+        weight = np.array([np.bincount(self.blocks, own) for own in self.weight], float)
         return self.take(copies.firsts(self.blocks), weight)
 
     def without_strays(self, cells: Mask) -> "Training":
@@ -150,7 +151,7 @@ class Training(NamedTuple):
         if check:
             check(targets, measured)
         given = measured.y
-        weight = weights.cell_weights(sample_weight, given) * measured.weight
+        weight: Floats = weights.cell_weights(sample_weight, given) * measured.weight
         weight = weights.without_negligible(weight)
         targets.check_usable(given, weight)
         _check_two_sided(targets, measured.bounds, weight)
@@ -167,7 +168,7 @@ class Training(NamedTuple):
         y, fields = given[:, rows], {name: own[:, rows] for name, own in measured.fields.items()}
         schema, encoded, x = encode(rows, y, None)
         columns = as_columns(schema, encoded, fields)
-        told = weights.evidence(cells_of(columns, y, fields, targets), weight[:, rows])
+        told = weights.evidence(cells_of(columns, y, fields, targets), weight[:, rows], how.literal)
         weight, count, wild = told.weight, len(rows), np.full(given.shape, np.nan)
         if how.allow_strays:
             far = find_strays(columns, y, fields, told)
@@ -186,7 +187,7 @@ class Training(NamedTuple):
 
         as_predicted = join([own.features for own in encoded.values()], len(rows))
         hashes = [_row_hashes(as_predicted, given[:, rows])]
-        others = ~np.isnan(given).all(axis=0)
+        others = np.asarray(~np.isnan(given).all(axis=0))
         others[rows] = False
         if others.any():
             with warnings.catch_warnings(action="ignore"):  # they take no part in the fit
@@ -272,7 +273,7 @@ def _without_limits_at(cells: Mask, fields: dict[str, Floats], y: Floats) -> dic
     if not cells.any():
         return fields
     usual = np.nanmedian(y, axis=1, keepdims=True)
-    plain = {"side": 0.0, "limit": usual, "top": usual}
+    plain = {"side": 0 * usual, "limit": usual, "top": usual}
     return {k: np.where(cells, plain[k], own) if k in plain else own for k, own in fields.items()}
 
 

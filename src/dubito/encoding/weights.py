@@ -9,7 +9,7 @@ from dubito.common.arrays import Floats, Ints, Mask
 from dubito.encoding.copies import Cells, firsts, labels, scrambled
 
 _NEGLIGIBLE = 1e-6
-_MOST_SHARE = 0.1
+_MOST_SHARE, _MOST_MEAN = 0.1, 2.0
 
 
 def check_length(rows: int, values: Floats) -> None:
@@ -57,9 +57,11 @@ class Evidence(NamedTuple):
     counted: bool = False  # whether the weights are frequencies
 
 
-def evidence(cells: Cells, weight: Floats) -> Evidence:
+def evidence(cells: Cells, weight: Floats, literal: bool = False) -> Evidence:
     """Frequencies count in full. Otherwise a row and its copies are one observation, and weights
     say only how much each matters: they are scaled to add up to Kish's effective number of rows.
+
+    If they are `literal`, each is the power of its row's likelihood, and every row counts.
     """
     given = weight.max(axis=0)
     if cells.are_frequencies(given):
@@ -67,6 +69,9 @@ def evidence(cells: Cells, weight: Floats) -> Evidence:
             f"The weights were taken as frequencies, of {given.sum():,.0f} independent rows in all."
         )
         return Evidence(weight, np.arange(len(given)), counted=True)
+    if literal:
+        _warn_of_scale(given)
+        return Evidence(weight, cells.copies())
     blocks, given = cells.copies(), given / given.max()
     sizes = np.bincount(blocks)
     worth = np.bincount(blocks, given) / sizes
@@ -86,6 +91,16 @@ def evidence(cells: Cells, weight: Floats) -> Evidence:
     shares[firsts(units)] = np.bincount(units, given)
     shares *= (worth / np.bincount(blocks, shares))[blocks]
     return Evidence(np.where(weight > 0, shares, 0.0), blocks)
+
+
+def _warn_of_scale(weight: Floats) -> None:
+    if not 1 / _MOST_MEAN <= weight.mean() <= _MOST_MEAN:
+        notes.warn(
+            f"The weights sum to {weight.sum():,.6g} over {checks.counted(len(weight), 'row')}. "
+            "With hidden and likelihood both named, a weight counts as that many repeats of its "
+            f"row, so the fit will be far too {'sure' if weight.mean() > 1 else 'unsure'} unless "
+            "that is meant. If they are only relative, divide them by their mean."
+        )
 
 
 def _capped(worth: Floats) -> Floats:

@@ -40,7 +40,8 @@ class Mover:
 
     def moved(self, recipe: Recipe, starts: Sequence[Points]) -> Checked:
         jobs = [(own, at) for own in starts for at in np.ndindex(own.points.shape[:2])]
-        options, paces, found = recipe.options, [], []  # a pace is the seconds of a step
+        options, found = recipe.options, []
+        paces: list[float] = []  # the seconds that a step took, for each draw so far
 
         def one(index: int) -> Member:
             (start, at), rng = jobs[index], np.random.default_rng([self.seed, index])

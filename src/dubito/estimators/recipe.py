@@ -103,6 +103,8 @@ class Recipe:
                 enrich=ensemble and given.standardize,
                 allow_strays=not (classifies or likelihood),
                 roles=given.roles or {},
+                # Whoever writes the whole model down gets its posterior, on the rows as given.
+                literal=bool(hidden is not None and likelihood),
             ),
             _seed(given.random_state),
             Options(

@@ -32,7 +32,10 @@ _MOST_ROWS = 4000  # of the new ones, for each draw
 
 
 def update(recipe: Recipe, old: Fitted, X: Any, y: Any, sample_weight: Any) -> Fitted:
-    rng, new = np.random.default_rng([recipe.seed, old.rows]), _new_rows(old, X, y, sample_weight)
+    rng, new = (
+        np.random.default_rng([recipe.seed, old.rows]),
+        _new_rows(old, X, y, sample_weight, recipe.encoding.literal),
+    )
     schema, count = new.schema, new.x.shape[1]
     moved = growing.places(old.schema, schema)
     layout = growing.grown_layout(old.posterior.layout, moved, count)
@@ -55,7 +58,7 @@ def update(recipe: Recipe, old: Fitted, X: Any, y: Any, sample_weight: Any) -> F
     if is_linear(starts[0].model) and count == len(moved):
         rows = np.flatnonzero(is_new & both.weight.any(axis=0))
         members = resampled(recipe, before, both.take(rows, both.weight[:, rows]))
-        posterior, problems = replace(before, members=members), []
+        posterior, problems = replace(before, members=members), list[str]()
     else:
         mover = Mover(before, both, len(made_up), told, int(rng.integers(2**31)))
         posterior, _, problems = mover.moved(recipe, starts)
@@ -89,13 +92,13 @@ def update(recipe: Recipe, old: Fitted, X: Any, y: Any, sample_weight: Any) -> F
     )
 
 
-def _new_rows(old: Fitted, X: Any, y: Any, sample_weight: Any) -> Training:
+def _new_rows(old: Fitted, X: Any, y: Any, sample_weight: Any, literal: bool) -> Training:
     frame = old.schema.select(X)
     if absent := [own.name for own in old.schema.roles if own.name not in frame]:
         raise ValueError(f"An update needs the column {checks.listing(absent)}, as the fit did.")
     measured = old.measure(X, y)
     old.posterior.likelihood.check_measured(old.targets.names, measured)
-    weight = weights.cell_weights(sample_weight, measured.y) * measured.weight
+    weight: Floats = weights.cell_weights(sample_weight, measured.y) * measured.weight
     weight = weights.without_negligible(weight)
     rows = np.flatnonzero(kept := weights.rows_that_count(measured.y, weight))
     for group in old.schema.groups:
@@ -110,7 +113,7 @@ def _new_rows(old: Fitted, X: Any, y: Any, sample_weight: Any) -> Training:
     with warnings.catch_warnings(action="ignore"):
         encoded = {own.name: own.encode(frame[own.name][kept]) for own in schema.used}
     cells = cells_of(as_columns(schema, encoded, fields), values, fields, old.targets)
-    told = weights.evidence(cells, np.maximum(weight[:, rows], 1e-300))
+    told = weights.evidence(cells, np.maximum(weight[:, rows], 1e-300), literal)
     keys, mark = (
         row_keys(schema, inputs.values[rows], values),
         fingerprint(inputs.values, measured.y),

@@ -24,9 +24,10 @@ from dubito.model.rows import FOLDS
 
 _MOST_ROWS = 1000  # of a fold
 _ERRORS = 2.3  # standard errors that are put down to chance
-_LEAST_SHORTFALL, _LEAST_BLOCKS = 0.02, 8
+_HANDICAP = 0.025  # by which so few draws of so few chains usually cover less than the whole fit
+_LEAST_BLOCKS = 8
 _MOST_REPAIR, _HALVINGS = 256.0, 9
-_UPDATE_SLACK = 0.04  # in coverage; a nudged draw suffers more from the loss of a fold
+_UPDATE_SLACK = 0.02  # in coverage; a nudged draw suffers more from the loss of a fold
 _FACTORS = 2.0 ** np.arange(-2, 2.1, 0.5)
 _TEMPERATURES = 2.0 ** np.arange(0.25, 3.1, 0.25)
 
@@ -49,9 +50,9 @@ class _Held:
     ) -> None:
         """With `folds` given, groups were not held out whole."""
         blocks, self.group = table.held_together(FOLDS) if folds is None else (table.blocks, None)
-        folds, rng = table.folds(FOLDS) if folds is None else folds, np.random.default_rng(0)
-        self.folds = [rng.permutation(np.flatnonzero(folds == k))[:_MOST_ROWS] for k in draws]
-        self.others = [rng.permutation(np.flatnonzero(folds != k)) for k in draws]
+        dealt, rng = table.folds(FOLDS) if folds is None else folds, np.random.default_rng(0)
+        self.folds = [rng.permutation(np.flatnonzero(dealt == k))[:_MOST_ROWS] for k in draws]
+        self.others = [rng.permutation(np.flatnonzero(dealt != k)) for k in draws]
         self.pools = [replace(posterior, members=tuple(own)) for own in draws.values()]
         self.table, rows = table, np.concatenate(self.folds)
         self.y, self.weight = np.nan_to_num(table.y[:, rows]), table.weight[:, rows]
@@ -92,11 +93,11 @@ class _Held:
     def mean(self, values: Floats, target: int = 0) -> tuple[float, float]:
         """With its standard error, which takes a block's rows together."""
         weight = self.weight[target]
-        mean = np.average(values, weights=weight)
+        mean = float(np.average(values, weights=weight))
         if self.table.counted and self.group is None:
             return mean, np.sqrt(weight @ (values - mean) ** 2) / weight.sum()
         sums = np.bincount(self.blocks, weight * (values - mean)) / weight.sum()
-        return mean, np.linalg.norm(sums) if len(sums) >= _LEAST_BLOCKS else np.inf
+        return mean, float(np.linalg.norm(sums)) if len(sums) >= _LEAST_BLOCKS else np.inf
 
     def count(self, weight: Floats) -> int:
         return int(weight.max(axis=0).sum() if self.table.counted else weight.any(axis=0).sum())
@@ -135,7 +136,7 @@ def recheck(
         np.sum(np.where(held.weight > 0, held.log_loss(f), 0) * held.weight, 1) for f in _FACTORS
     ]
     total = scipy.interpolate.PchipInterpolator(np.log(_FACTORS), np.nan_to_num(losses))
-    logs = np.linspace(*np.log(_FACTORS[[0, -1]]), 513)
+    logs = np.linspace(np.log(_FACTORS[0]), np.log(_FACTORS[-1]), 513)
     of_old = rows * (logs + (np.exp(-2 * logs) - 1) / 2)  # for normal noise that was right
     repair = np.exp(logs[np.argmin(total(logs) + of_old[:, None], axis=0)])[:, None]
     problems = []
@@ -143,7 +144,7 @@ def recheck(
         if held.weight[k].any() and _aim(held, inside + _UPDATE_SLACK, k):
             problems.append(
                 f"The 90% intervals of {new.targets.names[k]!r} cover only "
-                f"{held.mean(inside, k)[0]:.0%} of the update's rows, when those are held out. They "
+                f"{held.mean(inside, k)[0]:.0%} of the update's rows when held out. They "
                 "are noisier than the old ones, or too unlike them. Fit anew on all rows."
             )
     return Checked(loosened(posterior, repair), None, problems)
@@ -152,8 +153,7 @@ def recheck(
 def _of_classes(held: _Held, plain: Floats, may_repair: bool) -> tuple[Unseen, Any, list[str]]:
     losses = held.log_loss()[0]
     of_plain = -np.log(np.take_along_axis(plain, held.y.astype(int), 0)[0])
-    means = (float(held.mean(own)[0]) for own in (losses, of_plain))
-    unseen = Unseen(held.count(held.weight), *means, None)  # type: ignore[call-arg]
+    unseen = Unseen(held.count(held.weight), held.mean(losses)[0], held.mean(of_plain)[0], None)
     repair, best = 1.0, losses
     for temperature in _TEMPERATURES if may_repair else []:
         if held.mean(tried := held.log_loss(temperature)[0])[0] >= held.mean(best)[0]:
@@ -172,12 +172,12 @@ def _of_numbers(held: _Held, plain: Floats, may_repair: bool) -> tuple[Unseen, A
     scored = np.where(scored.any(axis=1, keepdims=True), scored, held.weight)
 
     def over(targets: list[int]) -> Unseen:
-        losses = (
+        loss, baseline = (
             float(np.average((own - held.y)[targets] ** 2, weights=scored[targets]) ** 0.5)
             for own in (means, plain)
         )
         covered = float(np.average(inside[targets], weights=held.weight[targets]))
-        return Unseen(held.count(held.weight[targets]), *losses, covered)  # type: ignore[call-arg]
+        return Unseen(held.count(held.weight[targets]), loss, baseline, covered)
 
     each, repairs, problems = {}, np.ones((len(names), 1)), []
     for k in np.flatnonzero(held.weight.any(axis=1)).tolist():
@@ -205,9 +205,9 @@ def _aim(held: _Held, inside: Floats, target: int) -> float | None:
     covered, error = held.mean(inside, target)
     # Under the level, and not under what was seen, a row's variance is at most this.
     error *= np.sqrt(LEVEL * (1 - LEVEL) / max(covered * (1 - covered), 1e-9))
-    if not LEVEL - covered > max(_LEAST_SHORTFALL, _ERRORS * error):
+    if not LEVEL - covered > _HANDICAP + _ERRORS * error:
         return None
-    return LEVEL - 2 * error**2 / (LEVEL - covered)
+    return LEVEL - (error**2 + _HANDICAP**2) / (LEVEL - covered)
 
 
 def _widening(held: _Held, target: int, aim: float) -> tuple[float, float] | None:

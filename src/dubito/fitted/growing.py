@@ -67,7 +67,9 @@ def grown(
     )
     typical = _TYPICAL_SHARE * np.asarray(old.prior.start_scales(old.network), float)
     sizes = np.sqrt(np.mean(flat**2, axis=1, keepdims=True) + typical**2) * (flat != 0)
-    weights, sizes = _with_inputs(*map(old.network.unflatten, (flat, sizes)), is_new, rng)
+    weights, sizes = _with_inputs(
+        old.network.unflatten(flat), old.network.unflatten(sizes), is_new, rng
+    )
     entries, reach = _with_entries(old, model, values, rng)
     return Points(
         model,

@@ -14,7 +14,8 @@ _PENALTIES = 10.0 ** np.arange(-3, 5)
 
 def plain_predictions(table: Training, unknown: int | None) -> Callable[[Ints, Ints], Floats]:
     """From rows to fit and rows to predict, to (outcomes, rows). It goes without one feature."""
-    from sklearn import linear_model  # slow to import, and only a fit needs it
+    import joblib  # both are slow to import, and only a fit needs them
+    from sklearn import linear_model
 
     x = table.uncoded()
     x = x if unknown is None else x * (np.arange(x.shape[1]) != unknown)
@@ -40,7 +41,7 @@ def plain_predictions(table: Training, unknown: int | None) -> Callable[[Ints, I
         return (weight.sum() * chances + 1 / count) / (weight.sum() + 1)
 
     def predict(seen: Ints, new: Ints) -> Floats:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), joblib.parallel_config("sequential"):
             if table.targets.classes is not None:
                 return of_classes(seen, new)
             each = zip(table.y, table.weight, strict=True)

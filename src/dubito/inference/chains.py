@@ -154,7 +154,7 @@ class Chains:
             tuning + thinning * min(draws, self.kept + DRAWS_PER_CHUNK),
         )
         span = Span(*map(np.int32, (self.transitions, last, checking, tuning, thinning)))
-        folds = np.full_like(self.folds, NO_FOLD)
+        folds = self.folds if checking else np.full_like(self.folds, NO_FOLD)
         state, buffer = jax.device_get(programs.sample(state, folds, span))
         after = replace(self, state=state, transitions=last)
         return after, [buffer[:, k % DRAWS_PER_CHUNK].copy() for k in range(self.kept, after.kept)]

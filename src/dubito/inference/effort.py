@@ -14,7 +14,7 @@ class Schedule(NamedTuple):
     """The length of a chain. `tuning`, `thinning` and `checking` count a sampler's transitions.
 
     For the first `checking` of its tuning, a chain holds a fold out. It tunes for half of those,
-    and then keeps a few draws by which the fit is checked. The rest of the tuning has all rows.
+    and then keeps a few draws by which the fit is checked. Then the fold joins in.
     """
 
     warm_steps: int

@@ -1,10 +1,10 @@
 """Move each draw just far enough to take in new rows.
 
-A draw pays for a change in its outputs on stand-ins for the old rows, by the Fisher information that
-those rows had, and for a change in its weights, by their prior's scale. It gains by the new rows'
-likelihood, under random weights of its own (Rubin's Bayesian bootstrap, 1981), which keep the draws
-as far apart as the new rows leave them. For a linear model that is Bayes's rule, up to the stand-ins
-and the bootstrap. Where the new rows tell nothing, no draw moves. The noise is held throughout.
+A draw pays for a change in its outputs on stand-ins for the old rows, by the Fisher information
+that those rows had, and for a change in its weights, by their prior's scale. It gains by the new
+rows' likelihood, under random weights of its own (Rubin's Bayesian bootstrap, 1981), which keep the
+draws as far apart as the new rows leave them. For a linear model that is Bayes's rule, up to the
+stand-ins and the bootstrap. Where the new rows tell nothing, no draw moves. The noise is held.
 """
 
 from collections.abc import Callable
@@ -36,10 +36,10 @@ _LBFGS = optax.scale_by_lbfgs(memory_size=8, scale_init_precond=True)
 
 
 class _Descent(NamedTuple):
-    at: Array
-    value: Array
-    direction: Array
-    length: Array
+    at: Tensor
+    value: Tensor
+    direction: Tensor
+    length: Tensor
     memory: Any
 
 
@@ -57,7 +57,7 @@ def nudged(
     The rows' fields give the draw's own outputs as "anchor", their "information", and the rows
     that each stand-in "stands" for. New rows have a weight instead.
     """
-    rows, (advance, slope), point = data.rows, _compiled(model), np.float32(point)
+    rows, (advance, slope), point = data.rows, _compiled(model), point.astype(np.float32)
     anchor, information, stands = (rows.fields[k] for k in ("anchor", "information", "stands"))
     told = rows.weight.max(axis=1, keepdims=True)
 

@@ -24,8 +24,10 @@ from dubito.model.fused import calls
 from dubito.model.model import Data, Model
 from dubito.model.packed import Packed, packed
 from dubito.model.rows import NO_FOLD
+from dubito.model.shapes import Scalar
 
 DRAWS_PER_CHUNK, CHECK_DRAWS = 32, 16
+_FIRST_SHARE, _JOINING = 1e-4, 0.25  # of a fold that joins; and of the tuning that it takes
 _NUDGE = 1e-3  # far above float32's rounding, and far below a weight
 
 
@@ -82,7 +84,7 @@ class Programs:
         return state._replace(warm=warm, checks=checks)
 
     def sample(self, state: ChainState, folds: Tensor, span: Span) -> tuple[ChainState, Floats]:
-        """Each chain goes without the rows of its fold."""
+        """Each chain goes without the rows of its fold, which join in after any `span.start`."""
         moving = state._replace(warm=None, checks=None)
         after, draws = self._compiled.sample((moving, folds), self.data, span)
         return after._replace(warm=state.warm, checks=state.checks), self._trimmed(draws)
@@ -158,21 +160,31 @@ def _start(
     return ChainState(state, seed, jnp.int32(0), model.draw(position, data))
 
 
+def _joining(progress: Scalar, span: Span) -> Scalar:
+    """The share for which the fold counts. It comes in by degrees, since a chain that was very
+    wrong about those rows would otherwise meet a slope too steep to take any step on.
+    """
+    share = jnp.where(progress < _JOINING, _FIRST_SHARE ** (1 - progress / _JOINING), 1)
+    return jnp.where(span.start > 0, share, 0)
+
+
 def _sample(
     model: Model | Packed, sampler: Sampler, origin: tuple[ChainState, Array], data: Any, span: Span
 ) -> tuple[ChainState, Array]:
     """Advance the chain. Draw k lands in row k % DRAWS_PER_CHUNK of the second result."""
     state, fold = origin
-    target = _target(model, data, fold)
-    if sampler.checks:  # what it knew of the density is void once its fold has joined
-        afresh = sampler.moved_to(target, state.sampler, state.sampler.position)
-        state = state._replace(sampler=choose(span.first == span.start, afresh, state.sampler))
 
     def transition(index: Array, carry: tuple[ChainState, Array]) -> tuple[ChainState, Array]:
         state, draws = carry
-        key = _key(state.key, index + 1)
+        key, before = _key(state.key, index + 1), state.sampler
         progress = (index - span.start) / (span.tuning - span.start)
-        moved, undone = sampler.step(target, state.sampler, key, progress)
+        share = _joining(progress, span)
+        target = _target(model, data, jnp.where(share < 1, fold + share, NO_FOLD))
+        if sampler.checks:  # what it knew of the density is void if the share has changed
+            earlier = _joining(progress - 1 / (span.tuning - span.start), span)
+            afresh = sampler.moved_to(target, before, before.position)
+            before = choose((span.start > 0) & (earlier < 1), afresh, before)
+        moved, undone = sampler.step(target, before, key, progress)
         # Every transition writes; the last one before a row is read is the one that is kept.
         row = (index - span.tuning) // span.thinning % DRAWS_PER_CHUNK
         after = ChainState(moved, state.key, state.rejected + (undone & (index >= span.tuning)))

@@ -1,6 +1,6 @@
 """How a fit did on rows that it had not seen."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from dubito.common import checks
@@ -24,7 +24,7 @@ class Unseen:
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> "Unseen":
         each = record["targets"] and {k: cls(**own) for k, own in record["targets"].items()}
-        return cls(**record | {"targets": each})
+        return replace(cls(**record), targets=each)
 
     @property
     def by_target(self) -> dict[str, "Unseen"]:

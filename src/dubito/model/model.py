@@ -178,7 +178,10 @@ class Model:
         return -0.5 * jnp.sum(((noise.ravel() - mean) / sd) ** 2)
 
     def log_density(self, position: Position, data: Data, without: Any = NO_FOLD) -> Scalar:
-        """The unnormalised log posterior, given all rows but those of one fold."""
+        """The unnormalised log posterior, given all rows but those of one fold.
+
+        If its number has a fraction, the fold's rows count for that much.
+        """
         own, noise, stage, idle = self._split(position)
         parameters = Parameters(self.prior.weights(self.network, own), noise, stage)
         log_prior = self.prior.log_prob(self.network, own) + self.noise_log_prior(noise)
@@ -194,7 +197,9 @@ def log_likelihood(
     likelihood: Likelihood, outputs: Outputs, block: Rows, units: Units, without: Scalar
 ) -> Cells:
     each = observed(likelihood.distribution(outputs, units), block.fields)
-    return block.weight * (block.fields["fold"] != without) * each.log_density(block.y)
+    xp = namespace(block.y, without)
+    share = xp.where(block.fields["fold"] == xp.floor(without), without - xp.floor(without), 1)
+    return block.weight * share * each.log_density(block.y)
 
 
 def rest_of(rows: Rows) -> Tensor:

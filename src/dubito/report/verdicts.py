@@ -28,12 +28,16 @@ def verdicts(review: Review) -> list[Verdict]:
     diagnostics = review.fitted.diagnostics
     if unseen := diagnostics.held_out:
         own = [_unseen(*each) for each in unseen.by_target.items()]
-        # Leave-one-out can flatter, so on training rows the fit's own check alone has a say.
-        found = (
-            [*own, *(_missed(review) if review.classes else [])]
-            if review.in_training
-            else found + own
+        kept = (
+            list(_missed(review))
+            if review.classes
+            else [
+                _ordering(review, int(t))
+                for t in np.flatnonzero(review.bounds.censored.any(axis=1))
+            ]
         )
+        # Leave-one-out can flatter, so on training rows the fit's own check alone has a say.
+        found = [*own, *kept] if review.in_training else found + own
     if diagnostics.misfits:
         found.append(
             Verdict(False, "The model does not suit the data.", " ".join(diagnostics.misfits))

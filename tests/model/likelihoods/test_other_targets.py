@@ -96,5 +96,5 @@ def test_a_mixture_finds_two_humps():
 def test_a_thorough_fit_of_many_rows_takes_the_mixture(arguments, rows, mixed):
     x = np.random.default_rng(0).normal(size=(rows, 3))
     prior = BNNRegressor(**arguments).prior_predictive(x[:, :1], x[:, 1:], draws=2)
-    assert isinstance(prior._posterior.likelihood, likelihoods.NormalMixture) == mixed
+    assert (prior._posterior.likelihood.text() == "normal_mixture") == mixed
     assert prior.quantile(0.5).shape == (rows, 2)

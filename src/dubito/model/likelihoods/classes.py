@@ -75,16 +75,22 @@ class Ordinal(ForClasses):
         return 1
 
     def distribution(self, outputs: Outputs, units: Units) -> Distribution:
-        relaxed = self._logs(outputs) + _RELAXING.value(outputs.parameter(0)) * outputs.side
+        shared = _SPAN.value(outputs.parameter(1)) / len(self.order)
+        logs = self._logs(outputs, [shared * gap for gap in self._gaps(outputs)])
+        relaxed = logs + _RELAXING.value(outputs.parameter(0)) * outputs.side
         return _Classes(relaxed / units.spread)
 
     def warm_distribution(self, outputs: Outputs, units: Units) -> Distribution:
-        return _Classes(self._logs(outputs))
+        # The span is held, or the cuts and a function that overfits would drive each other apart.
+        gaps = self._gaps(outputs)
+        span = _SPAN.median * len(gaps) / len(self.order)
+        return _Classes(self._logs(outputs, [span * gap / sum(gaps) for gap in gaps]))
 
-    def _logs(self, outputs: Outputs) -> Cells:
+    def _gaps(self, outputs: Outputs) -> list[Cells]:
+        return [_GAP.value(outputs.parameter(k)) for k in range(2, len(self.order))]
+
+    def _logs(self, outputs: Outputs, gaps: list[Cells]) -> Cells:
         xp, count = namespace(outputs.values), len(self.order)
-        shared = _SPAN.value(outputs.parameter(1)) / count
-        gaps = [shared * _GAP.value(outputs.parameter(k)) for k in range(2, count)]
         cuts = list(accumulate(gaps, initial=-sum(gaps) / 2 - outputs.values))
         logs = [0.0, *(xp.log(-xp.expm1(-gap)) for gap in gaps), 0.0]
         for level, cut in enumerate(cuts):

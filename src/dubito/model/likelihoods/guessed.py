@@ -38,8 +38,8 @@ class Guessed(Wrapper):
 
     @property
     def usual_range(self) -> tuple[float, float]:
-        low, high = (b if a is None else a for a, b in zip(self.soft, self.support, strict=False))
-        return low, high
+        (low, high), own = self.soft, self.support
+        return own.low if low is None else low, own.high if high is None else high
 
     @property
     def support(self) -> Support:
