@@ -32,13 +32,14 @@ class Sample(NamedTuple):
         return self._replace(x=self.x.iloc[rows].reset_index(drop=True), y=self.y[rows])
 
 
-def draw(shape: str, rows: int, rng: np.random.Generator, shift: Any = 0.0) -> Sample:
-    """Four normal columns, of which the last is idle, and a category."""
+def draw(shape: str, rows: int, rng: np.random.Generator, shift: Any = 0, terms: Any = 1) -> Sample:
+    """Four normal columns, of which the last is idle, and a category. A target sums so many."""
     x = pd.DataFrame(rng.normal(size=(rows, 4)), columns=list("abcd"))
     x["kind"] = rng.choice(list("pqr"), rows)
     f = 0.8 * np.sin(1.5 * x.a) + 0.4 * np.tanh(x.b * x.c) + 0.2 * x.b + 0.3 * (x.kind == "q")
     g = x.c - 0.5 * np.minimum(x.a**2, 4)
-    return Sample(x, SHAPES[shape][0](f.to_numpy() + shift, g.to_numpy()).draw(rng, rows))
+    truth = SHAPES[shape][0](f.to_numpy() + shift, g.to_numpy())
+    return Sample(x, sum(truth.draw(rng, rows) * (k < terms) for k in range(np.max(terms))))
 
 
 def _joined(own: Sample, rng: np.random.Generator) -> Sample:
@@ -96,20 +97,23 @@ CIRCUMSTANCES: dict[str, Callable[[Sample, np.random.Generator], Sample]] = {
     "gaps": _gaps,
     "error": lambda own, rng: _with_role(own, "error", 0.01 * own.y.std()),
     "censored": _censored,
-    "exposure": lambda own, rng: _with_role(own, "exposure", 1.0),
-    "groups": lambda own, _: own,  # its rows are drawn in groups
+    "exposure": lambda own, _: own,  # these two draw rows of their own
+    "groups": lambda own, _: own,
 }
 
 
 def samples(shape: str, circumstance: str, rows: int, seed: int) -> tuple[Sample, Sample]:
-    """To fit, and to score. A shape's rows are the same in every circumstance."""
+    """To fit, and to score. A shape's rows are the same in most circumstances."""
     rng = np.random.default_rng([seed, list(SHAPES).index(shape)])
     if circumstance == "groups":
         labels = [np.arange(count) // 8 for count in (rows, _NEW_ROWS)]
         old, new = (draw(shape, len(k), rng, rng.normal(0, 0.3, k[-1] + 1)[k]) for k in labels)
         return _with_role(old, "group", labels[0]), _with_role(new, "group", labels[1] + rows)
+    if circumstance == "exposure":
+        terms = [rng.integers(1, 4, count) for count in (rows, _NEW_ROWS)]
+        old, new = (_with_role(draw(shape, len(k), rng, terms=k), "exposure", k) for k in terms)
+        return old, new
     old, new = draw(shape, rows, rng), draw(shape, _NEW_ROWS, rng)
-    new = _with_role(new, "exposure", 1.0) if circumstance == "exposure" else new
     return CIRCUMSTANCES[circumstance](old, rng), new
 
 

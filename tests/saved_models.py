@@ -106,6 +106,8 @@ KINDS = {
     "calibrated": (plain("auto"), numbers),
     "calibrated-counts": (plain("poisson"), counts),
     "updated": (plain("auto"), numbers),
+    "grown": (BNNRegressor(), numbers),
+    "soft": (plain("auto"), lambda: (numbers()[0], numbers()[1] / 17)),
     "width": (BNNRegressor("adaptive:max_width=4,per_layer=true"), numbers),
     "resolution": (BNNRegressor("besov:max_resolution=3"), numbers),
     "sparse": (plain("gaussian", prior="spike_and_slab"), numbers),
@@ -157,6 +159,8 @@ def record(kind, folder):
     model.set_params(**SMALL).fit(X, y)
     if kind.startswith("calibrated"):
         model.calibrate(X[::-1], y)
+    if kind == "grown":
+        model.update(numbers(1)[0].assign(kind="later"), numbers(1)[1])
     if kind == "updated":
         model.update(*numbers(1))
     if len(X) > 100:  # too many to keep, so gaps and new values are tried instead

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import make_houses
+from sklearn.metrics import average_precision_score
 
 from dubito import load
 from dubito.io.files import formats
@@ -126,3 +127,23 @@ def test_a_range_is_a_wall_and_the_fit_says_what_it_chose(dubito):
     said = dubito(f"{fit} --range -50, -o walled.dubito")
     assert "'price' is a number with symmetric noise, from -50 up: clipped" in said.output
     assert load("walled.dubito").target_range_ == (-50, np.inf)
+
+
+def test_scores_and_explanations_name_their_class(dubito):
+    rng = np.random.default_rng(0)
+    a = rng.normal(size=300)
+    rows = pd.DataFrame({"a": a, "risk": np.where(a + rng.normal(size=300) > 0.8, "bad", "good")})
+    rows.to_csv("loans.csv", index=False)
+    fitted = dubito("fit loans.csv --target risk --effort quick -o m").stdout
+    assert fitted.startswith("On 60 rows held out of the fit: log loss")
+    chances = read(dubito("predict m loans.csv"))
+    for flag, name in (("", "bad"), ("--positive good", "good")):
+        scores = json.loads(dubito(f"evaluate m loans.csv --json {flag}").stdout)
+        expected = average_precision_score(rows["risk"] == name, chances[f"risk_p_{name}"])
+        assert (scores["positive"], scores["average_precision"]) == (name, pytest.approx(expected))
+        assert f"of the class '{name}'" in dubito(f"evaluate m loans.csv {flag}").stdout
+        assert f"P(risk = {name})" in dubito(f"explain m loans.csv {flag}").stderr
+        assert f"P(risk = {name})" in dubito(f"contrast m loans.csv --set a=0 {flag}").stderr
+    assert "Unknown class 'ugly'" in dubito("evaluate m loans.csv --positive ugly", code=2).stderr
+    dubito("fit loans.csv --target risk --effort quick --positive good -o m")
+    assert json.loads(dubito("evaluate m loans.csv --json").stdout)["positive"] == "good"

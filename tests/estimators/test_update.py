@@ -1,5 +1,8 @@
+import copy
+
 import helpers
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
 
@@ -36,3 +39,61 @@ def test_half_the_range_and_then_the_other_is_close_to_a_refit(inputs):
 def test_an_update_cannot_add_a_class(classifier, houses):
     with pytest.raises(ValueError, match="cannot add a class"):
         classifier.update(houses[0][:2], ["cheap", "priceless"])
+
+
+def sites(rng, rows, among):
+    x = pd.DataFrame(rng.normal(size=(rows, 2)), columns=["a", "b"])
+    site = rng.choice(among, rows)
+    y = np.sin(x["a"]) + np.where(site == 99, 5, np.cos(site)) + 0.3 * rng.normal(size=rows)
+    return x.assign(site=[f"site {own}" for own in site]), y.to_numpy()
+
+
+def error_and_width(model, x, y):
+    return np.sqrt(np.mean((model.predict(x) - y) ** 2)), np.diff(model.predict_interval(x)).mean()
+
+
+@pytest.mark.parametrize("count", [3, 12], ids=["indicators", "entries"])
+def test_a_new_site_is_learned_and_the_old_ones_stay(count, tmp_path):
+    rng = np.random.default_rng(0)
+    model = BNNRegressor(draws=20, random_state=0).fit(*sites(rng, 400, range(count)))
+    old, new = sites(rng, 1000, range(count)), sites(rng, 1000, [99])
+    before = error_and_width(model, *old)
+    model.update(*sites(rng, 60, [99])).save(tmp_path / "m")
+    model = dubito.load(tmp_path / "m")
+    np.testing.assert_allclose(error_and_width(model, *old), before, rtol=0.04)
+    assert error_and_width(model, *new)[0] < 0.38
+
+
+def test_small_updates_lose_nothing_and_keep_a_calibration():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(1500, 1)) + 0.4 * rng.normal(size=(1500, 5))
+    y = np.sin(3 * (x[:, 0] - x[:, 1])) + x[:, 2] + 0.1 * rng.normal(size=1500)
+    model = BNNRegressor(effort="quick", draws=20, random_state=0).fit(x[:400], y[:400])
+    before = error_and_width(model.calibrate(x[420:500], y[420:500]), x[500:], y[500:])
+    for rows in np.arange(400, 420).reshape(4, 5):
+        with pytest.warns(UserWarning, match="calibration was made before this update"):
+            model.update(x[rows], y[rows])
+    assert model._fitted.conformal_scores is not None
+    assert np.all(np.divide(error_and_width(model, x[500:], y[500:]), before) < 1.03)
+
+
+def test_an_update_discounts_a_typing_error_and_tells_of_noisier_rows():
+    rng = np.random.default_rng(0)
+    model = BNNRegressor(draws=20, random_state=0).fit(*sites(rng, 400, range(3)))
+    x, y = sites(rng, 60, range(3))
+    y = np.append(1e4, y[1:] + rng.normal(size=59))
+    with pytest.warns(UserWarning, match="discounted|cover only") as said:
+        model.update(x, y)
+    assert len(said) == 2
+    assert model.diagnostics_.strays == [0]
+    assert not model.diagnostics_.ok
+    assert error_and_width(model, *sites(rng, 1000, range(3)))[0] < 0.36
+
+
+def test_calibration_is_not_fooled_by_training_rows(regressor, houses):
+    model, (x, y), (new_x, new_y) = copy.deepcopy(regressor), houses, helpers.make_houses(seed=1)
+    with pytest.raises(ValueError, match="fitted on most of these rows"):
+        model.calibrate(x[1:], y[1:])
+    with pytest.warns(UserWarning, match="fitted on some of these rows"):
+        model.calibrate(pd.concat([x[:70], new_x]), pd.concat([y[:70], new_y]))
+    assert 120 < len(model._fitted.conformal_scores) <= 160

@@ -60,6 +60,7 @@ def slope(function, y):
         ("exp", np.append(WIDE[4:], [-np.inf, np.inf, np.nan, 100])),
         ("expm1", WIDE**3 / 5e3),
         ("tanh", WIDE**3 / 5e3),
+        ("sign", np.append(WIDE[1:], 0)),
         ("log", np.append(np.exp(WIDE[4:]), [0, -1, np.inf, np.nan])),
         ("log1p", np.expm1(np.maximum(WIDE**3 / 5e3, -10))),
     ],

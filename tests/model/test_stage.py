@@ -66,3 +66,9 @@ def test_many_levels_do_as_well_as_ridge():
 def test_an_explicit_network_has_no_stage(houses):
     model = BNNRegressor((4,), effort="quick", random_state=0).fit(*houses)
     assert not fitted_of(model).posterior.members[0].model.stage.size
+
+
+def test_coordinates_invert_values():
+    scaling = Stage(2, (16,), (5,), 2).scaling
+    coordinates = 2 * np.random.default_rng(0).normal(size=(3, scaling.size))
+    np.testing.assert_allclose(scaling.coordinates(scaling.values(coordinates)), coordinates, 1e-6)

@@ -83,7 +83,9 @@ class Cells:
             len(used) < len(self.columns) or sizes.mean() > _MOST_REPEATS
         ):
             return False
-        return self._are_pure(cells, used, sizes > 1)
+        # Exact copies must not vouch for the looser cells that they lie in.
+        distinct = np.bincount(cells[firsts(labels(self.inputs))])
+        return self._are_pure(cells, used, (distinct if distinct.max() > 1 else sizes) > 1)
 
     def _are_pure(self, cells: Ints, used: Sequence[int], among: Mask) -> bool:
         probes, differing = self._differing(cells, used, among)

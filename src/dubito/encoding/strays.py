@@ -15,7 +15,7 @@ from dubito.encoding.columns.number import fences
 
 _DOUBT = np.log(1000.0)  # the odds against the tail, from which a value is suspect
 _LEAST_INDEX = 0.25  # of the tail; a normal's looks like that over a few hundred rows
-_LEAST_GAP = np.log(4.0)
+_LEAST_GAP, _GAP_FOR_ALL = 2.0, 60.0  # factors; the more rows, the likelier they are a real mode
 _MOST_SHARE = 0.05  # more rows than that are a mode of the target
 _BY_CHANCE = 0.01  # that inputs single out rows which they have nothing to do with
 _DEPTH, _MOST_ENDS = 2, 16
@@ -41,9 +41,10 @@ def _beyond_the_tail(y: Floats) -> Mask:
         return np.zeros(len(y), bool)
     most, count = max(1, int(_MOST_SHARE * len(logs))), max(4, len(logs) // 10)
     gaps = logs[:most] - logs[1 : most + 1]
-    for k in np.flatnonzero(gaps > _LEAST_GAP)[::-1] + 1:
+    least = np.log(_LEAST_GAP + _GAP_FOR_ALL * np.arange(1, most + 1) / len(logs))
+    for k in np.flatnonzero(gaps > least)[::-1] + 1:
         index = max(_LEAST_INDEX, np.mean(logs[k : k + count] - logs[k + count]))
-        if count * np.log1p(k * gaps[k - 1] / index / count) > _DOUBT:
+        if count * np.log1p(k * gaps[k - 1] / index / count) > _DOUBT + 2 * np.log(k):
             return distance > np.exp((logs[k - 1] + logs[k]) / 2)
     return np.zeros(len(y), bool)
 

@@ -59,6 +59,7 @@ class Training(NamedTuple):
     fields: dict[str, Floats] = {}  # noqa: RUF012
     times: bool = False  # whether the targets are times to an event
     counted: bool = False  # whether the weights are frequencies
+    emphasis: Floats | None = None  # (classes,): the factors by which weights shift the odds
     keys: Any = None  # for a `Sketch`
     dealt: Ints | None = None  # the folds, once frequencies have been dealt to them
 
@@ -208,6 +209,10 @@ class Training(NamedTuple):
             counted=told.counted,
             keys=row_keys(schema, as_predicted, given[:, rows]),
         )
+        if told.emphasis is not None:
+            by_class = np.ones(len(targets.classes))
+            by_class[y[0].astype(int)] = told.emphasis[left]
+            table = table._replace(emphasis=by_class)
         return table._related(may_whiten=how.enrich and not groups)
 
     def _related(self, may_whiten: bool) -> "Training":

@@ -55,11 +55,13 @@ class Evidence(NamedTuple):
     weight: Floats  # (targets, rows); 0 for all but the first of exact copies
     blocks: Ints  # a label that a row's copies share
     counted: bool = False  # whether the weights are frequencies
+    emphasis: Floats | None = None  # (rows,): how much more a row's class matters than it counts
 
 
 def evidence(cells: Cells, weight: Floats, literal: bool = False) -> Evidence:
     """Frequencies count in full. Otherwise a row and its copies are one observation, and weights
     say only how much each matters: they are scaled to add up to Kish's effective number of rows.
+    What a whole class gains in that way is kept apart, since it only shifts the odds.
 
     If they are `literal`, each is the power of its row's likelihood, and every row counts.
     """
@@ -81,16 +83,21 @@ def evidence(cells: Cells, weight: Floats, literal: bool = False) -> Evidence:
             "as after a join or oversampling. A row and its copies count as one observation."
         )
     strata = labels(cells.target[firsts(blocks)]) if cells.classes else np.zeros_like(sizes)
+    emphasis: Any = np.ones(len(sizes))
     for own in (strata == k for k in range(strata.max() + 1)):
         # A class that was copied throughout is meant to matter more; one row's many copies are not.
         usual = np.minimum(sizes[own], np.quantile(sizes[own], 0.95, method="higher")).mean()
-        worth[own] = usual * _capped(worth[own])
+        emphasis[own], worth[own] = (
+            usual * worth[own].mean(),
+            _capped(worth[own] / worth[own].mean()),
+        )
     worth *= worth.sum() / np.sum(worth**2)
     units = labels(cells.inputs + cells.target + scrambled(blocks))
     shares = np.zeros(len(given))
     shares[firsts(units)] = np.bincount(units, given)
     shares *= (worth / np.bincount(blocks, shares))[blocks]
-    return Evidence(np.where(weight > 0, shares, 0.0), blocks)
+    emphasis = None if np.ptp(emphasis) == 0 else (emphasis / emphasis.mean())[blocks]
+    return Evidence(np.where(weight > 0, shares, 0.0), blocks, emphasis=emphasis)
 
 
 def _warn_of_scale(weight: Floats) -> None:

@@ -90,8 +90,12 @@ def _conclude(
     # Where the model was chosen to suit and sampling failed, that is the cause of any misfit.
     chosen = recipe.chooses
     found = [] if chosen and not diagnostics.ok else list(misfits(posterior, table, chosen))
+    scored = table.weight * ~strays
+    if table.emphasis is not None:
+        posterior = posterior.tilted(np.log(table.emphasis)[:, None])
+        scored = scored * table.emphasis[table.y.astype(int)]
     posterior, unseen, short = check(
-        posterior, sampled.checks, table._replace(weight=table.weight * ~strays), recipe.repairs
+        posterior, sampled.checks, table._replace(weight=scored), recipe.repairs
     )
     found += short if diagnostics.ok and not found else []
     diagnostics = replace(

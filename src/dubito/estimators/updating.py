@@ -44,6 +44,8 @@ def update(recipe: Recipe, old: Fitted, X: Any, y: Any, sample_weight: Any) -> F
         old.posterior, members=tuple(s.member(s.points) for s in starts), layout=layout
     )
 
+    before = before.tilted(0.0)  # rows count without their class's emphasis, which stays the fit's
+
     made_up = stand_ins(old, rng)
     made_up = replace(made_up, values=spread_out(made_up.values, moved, count))
     plain = {name: new.fields[name] for name in made_up.fields}
@@ -62,6 +64,7 @@ def update(recipe: Recipe, old: Fitted, X: Any, y: Any, sample_weight: Any) -> F
     else:
         mover = Mover(before, both, len(made_up), told, int(rng.integers(2**31)))
         posterior, _, problems = mover.moved(recipe, starts)
+    posterior = posterior.tilted(old.posterior.units.tilt)
     for problem in problems:
         notes.warn(problem, ConvergenceWarning)
     diagnostics = replace(

@@ -3,6 +3,7 @@
 Those draws have seen four fifths of the rows and are few, so the figures err on the poor side.
 """
 
+import copy
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -22,9 +23,10 @@ from dubito.inference.unseen import LEVEL, Unseen
 from dubito.model.model import Member
 from dubito.model.rows import FOLDS
 
-_MOST_ROWS = 1000  # of a fold
+_MOST_ROWS, _NOISE_DRAWS = 1000, 32  # the rows are of a fold
 _ERRORS = 2.3  # standard errors that are put down to chance
 _HANDICAP = 0.025  # by which so few draws of so few chains usually cover less than the whole fit
+_CHAIN_ERROR = 2.0  # rows; on a small table, one chain can be too sure of all of its fold
 _LEAST_BLOCKS = 8
 _MOST_REPAIR, _HALVINGS = 256.0, 9
 _UPDATE_SLACK = 0.02  # in coverage; a nudged draw suffers more from the loss of a fold
@@ -54,7 +56,7 @@ class _Held:
         self.folds = [rng.permutation(np.flatnonzero(dealt == k))[:_MOST_ROWS] for k in draws]
         self.others = [rng.permutation(np.flatnonzero(dealt != k)) for k in draws]
         self.pools = [replace(posterior, members=tuple(own)) for own in draws.values()]
-        self.table, rows = table, np.concatenate(self.folds)
+        self.table, self.posterior, rows = table, posterior, np.concatenate(self.folds)
         self.y, self.weight = np.nan_to_num(table.y[:, rows]), table.weight[:, rows]
         self.blocks = np.unique(blocks[rows], return_inverse=True)[1]
         self.exact = table.fields["side"][:, rows] == EXACT if "side" in table.fields else True
@@ -89,6 +91,26 @@ class _Held:
             return np.log(len(logs)) - logsumexp(logs, axis=0)
 
         return self.map(of_block, repair)
+
+    def gain_to_come(self, inside: Floats, target: int) -> float:
+        """In coverage, from the fit's further chains: half of what a second one gave (as 1 / n)."""
+        if sum(len(own.draws) for own in self.posterior.members) <= len(self.pools[0].members):
+            return 0.0
+        single, covered = copy.copy(self), []
+        for k in (0, -1):
+            single.pools = [replace(own, members=(own.members[k],)) for own in self.pools]
+            covered.append(self.mean(single.inside()[target], target)[0])
+        return max(0.0, self.mean(inside, target)[0] - sum(covered) / 2) / 2
+
+    def noise_ratio(self, target: int) -> float:
+        """The typical noise under the draws at hand, over that under the whole fit."""
+
+        def noise(each: Any, _: Any) -> Floats:
+            return each.variance().mean(axis=0) ** 0.5
+
+        rows = self._as_new(np.concatenate(self.folds))
+        whole = self.posterior.thinned(_NOISE_DRAWS).map_rows(noise, rows)[target]
+        return float(np.median(self.map(noise)[target] / np.maximum(whole, 1e-300)))
 
     def mean(self, values: Floats, target: int = 0) -> tuple[float, float]:
         """With its standard error, which takes a block's rows together."""
@@ -182,10 +204,16 @@ def _of_numbers(held: _Held, plain: Floats, may_repair: bool) -> tuple[Unseen, A
     each, repairs, problems = {}, np.ones((len(names), 1)), []
     for k in np.flatnonzero(held.weight.any(axis=1)).tolist():
         each[names[k]] = own = over([k])
-        if (aim := _aim(held, inside[k], k)) is None:
+        if _aim(held, inside[k], k) is None:
             continue
-        if may_repair and (found := _widening(held, k, aim)):
-            repairs[k], each[names[k]] = found[0], replace(own, repair=found[0], repaired=found[1])
+        gain = held.gain_to_come(inside[k], k)
+        if (aim := _aim(held, inside[k] + gain, k)) is None:
+            continue
+        if may_repair and (found := _widening(held, k, aim - gain)):
+            # The whole fit may already allow for more noise than those chains did.
+            repairs[k] = factor = max(1.0, found[0] * min(1.0, held.noise_ratio(k)))
+            if factor > 1:
+                each[names[k]] = replace(own, repair=factor, repaired=found[1])
         else:
             problems.append(
                 f"The 90% intervals of {names[k]!r} cover only {own.coverage:.0%} of the rows that "
@@ -203,8 +231,9 @@ def _aim(held: _Held, inside: Floats, target: int) -> float | None:
     Part of a shortfall is still chance, and the less so the larger it is (as in James and Stein).
     """
     covered, error = held.mean(inside, target)
-    # Under the level, and not under what was seen, a row's variance is at most this.
+    # The error is to be that of a fit whose level holds.
     error *= np.sqrt(LEVEL * (1 - LEVEL) / max(covered * (1 - covered), 1e-9))
+    error = np.hypot(error, _CHAIN_ERROR / held.count(held.weight[[target]]))
     if not LEVEL - covered > _HANDICAP + _ERRORS * error:
         return None
     return LEVEL - (error**2 + _HANDICAP**2) / (LEVEL - covered)

@@ -32,7 +32,9 @@ def caveats(fitted: Fitted, observed: Observed) -> list[str]:
     """Why the scores of these rows may be too kind, Pareto k aside."""
     if not observed.in_training:
         return ["An updated model has seen these rows, so its scores flatter it."] * observed.seen
-    weighted = not np.isclose(fitted.weight, fitted.rows)
+    weighted = not np.isclose(fitted.weight, fitted.rows) or bool(
+        np.any(fitted.posterior.units.tilt)
+    )
     return ["Leave-one-out takes each row's weight as 1, and the fit had other weights."] * weighted
 
 

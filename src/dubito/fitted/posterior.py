@@ -62,6 +62,9 @@ class Posterior:
     def size(self) -> int:
         return sum(draws.shape[0] * draws.shape[1] for _, draws in self.members)
 
+    def tilted(self, tilt: Floats | float) -> "Posterior":
+        return replace(self, units=self.units._replace(tilt=tilt))
+
     def thinned(self, size: int) -> "Posterior":
         """About that many of the draws, evenly spaced in each chain."""
         step = max(1, self.size // size)

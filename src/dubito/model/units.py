@@ -35,6 +35,7 @@ class Units(NamedTuple):
     middle: PerTarget = 0.0
     width: PerTarget = 1.0
     ceiling: PerTarget = np.inf
+    tilt: PerTarget = 0.0  # (classes, 1): added to log probabilities in prediction, not in sampling
 
     def at(self, value: float) -> PerTarget:
         """One of a likelihood's `marks`, in these units."""

@@ -82,6 +82,8 @@ def _scores(
         )
         x_test, truth, weight = (own[weight > 0] for own in (x_test, truth, weight))
         y, fit = rows.y[0], {"sample_weight": rows.weight[0]} if np.ptp(rows.weight) else {}
+        if rows.emphasis is not None:
+            fit = {"sample_weight": rows.weight[0] * rows.emphasis[y.astype(int)]}
         if rows.targets.classes is not None:
             best = min(classifiers, key=lambda model: _held_out_loss(model, x, y))
             chances = np.zeros((len(x_test), len(rows.targets.classes)))

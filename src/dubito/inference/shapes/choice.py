@@ -85,7 +85,7 @@ def choose(
             given = {name: part[:, :_MOST_ROWS] for name, part in given.items()}
             held = _Contest(survey, smoother(rows.tobytes()), values[rows], own[rows], given)
             winner, gain = held.run(field)
-            if hides_low and not stated and not any(map(_is_amount, held.tied)):
+            if hides_low and not stated and not _is_amount(held.highest):
                 survey = survey._replace(may_be_negative=True)
             has_humps |= gain > _GAIN_OF_HUMPS
             if known.min() >= 0:
@@ -218,7 +218,10 @@ class _Contest:
         if plain and len(self.y) >= _LEAST_MIXTURE_ROWS:
             family = mixed[self._best({family: scores[family] for family in plain})]
             scores[family] = self._scores(family) - _MIXTURE_PRICE
-        winner, *self.tied = self._leaders(scores)
+        winner, self.highest = (
+            self._best(scores),
+            max(scores, key=lambda k: scores[k] @ self.counts),
+        )
         gain = np.average(scores[winner] - unmixed, weights=self.counts)
         return winner, float(gain)
 
@@ -232,10 +235,7 @@ class _Contest:
         return pilot.log_densities
 
     def _best(self, scores: dict[ForNumbers, Floats]) -> ForNumbers:
-        return self._leaders(scores)[0]
-
-    def _leaders(self, scores: dict[ForNumbers, Floats]) -> list[ForNumbers]:
-        """Those within a tie, or a standard error, of the best. A censored row tells little."""
+        """The first within a tie, or a standard error, of the best. A censored row tells little."""
         tie = _TIE * np.mean(self.fields.get("side", EXACT) == EXACT)
         shares = self.counts / self.counts.sum()
         best = max(scores.values(), key=lambda own: own @ shares)
@@ -244,7 +244,7 @@ class _Contest:
             gap = (best - own) @ shares
             return bool(gap <= max(tie, np.linalg.norm((best - own - gap) * shares)))
 
-        return [family for family, own in scores.items() if is_as_good(own)]
+        return next(family for family, own in scores.items() if is_as_good(own))
 
     def _mixed(self, family: Any) -> Any:
         """The same, with the mixture in place of symmetric noise."""

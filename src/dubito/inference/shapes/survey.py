@@ -69,12 +69,10 @@ class Survey(NamedTuple):
     def as_measured(
         cls, y: Floats, stated: Range | None, fields: Mapping[str, Floats], times: bool
     ) -> "Survey":
-        """A limit is no pile. Errors blur any end or pile, and exposure moves all but one at 0."""
+        """A limit is no pile, and exposure moves all piles but one at 0."""
         if not (fields or times):
             return cls.of(y, stated)
         from_zero = (0.0, np.inf) if y.min() >= 0 else OPEN
-        if "error" in fields:
-            return cls.of(y, stated or OPEN)._replace(whole=False, coarse=False, spikes=())
         side = fields["side"][0] if "side" in fields else np.full(len(y), EXACT)
         if times or "exposure" in fields:
             stated = stated or from_zero
@@ -82,7 +80,8 @@ class Survey(NamedTuple):
             return cls.of(y, stated or from_zero)._replace(whole=False, coarse=False, spikes=())
         survey = cls.of(y[exact], stated)
         if "exposure" in fields:
-            return survey._replace(spikes=())
+            spikes = survey.spikes + cls.of(y[exact], None).spikes * (stated == OPEN)
+            return survey._replace(spikes=(0.0,) * (0 in spikes), likely_percent=False)
         if stated or exact.all():
             return survey
         is_open = [np.isin(side, [BELOW, BETWEEN]).any(), np.isin(side, [ABOVE, BETWEEN]).any()]

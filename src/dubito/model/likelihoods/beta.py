@@ -28,6 +28,7 @@ class Beta(ForNumbers):
     """
 
     words = "a share"
+    takes = frozenset({"censoring", "error"})
     side_outputs = 1
     parameter_count = 2
 
@@ -84,6 +85,11 @@ class Beta(ForNumbers):
             units.scale**2 * learned_variance(outputs.parameter(0), units, log_factor) * typical
         )
         coarse = units.rounding**2 / (share * rest + units.rounding**2)
+        if "error" in outputs.fields:
+            error = (outputs.fields["error"] / (self.high - self.low)) ** 2
+            coarse = coarse + error * (1 + spread) ** 2 / xp.maximum(
+                share * rest - error * (1 + spread), error + 1e-30
+            )
         precision = _LEAST_PRECISION + 1 / (spread + coarse)
         return _Beta(precision * share, precision * rest, *map(units.at, self.support[:2]))
 

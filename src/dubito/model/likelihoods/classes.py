@@ -40,7 +40,8 @@ class Bernoulli(ForClasses):
         return 1
 
     def distribution(self, outputs: Outputs, units: Units) -> Distribution:
-        return _TwoClasses(outputs.values / units.spread)
+        shift = units.tilt[1:] - units.tilt[:1] if np.ndim(units.tilt) else 0.0
+        return _TwoClasses(outputs.values / units.spread + shift)
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Categorical(ForClasses):
     """Any number of classes, with one logit each and a softmax."""
 
     def distribution(self, outputs: Outputs, units: Units) -> Distribution:
-        return _Classes(outputs.values / units.spread)
+        return _Classes(outputs.values / units.spread + units.tilt)
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ class Ordinal(ForClasses):
         shared = _SPAN.value(outputs.parameter(1)) / len(self.order)
         logs = self._logs(outputs, [shared * gap for gap in self._gaps(outputs)])
         relaxed = logs + _RELAXING.value(outputs.parameter(0)) * outputs.side
-        return _Classes(relaxed / units.spread)
+        return _Classes(relaxed / units.spread + units.tilt)
 
     def warm_distribution(self, outputs: Outputs, units: Units) -> Distribution:
         # The span is held, or the cuts and a function that overfits would drive each other apart.

@@ -106,8 +106,9 @@ class _Joined(Numeric):
         return [(part, slice(k, k + 1)) for k, part in enumerate(self.parts)]
 
     def _at(self, method: str, y: PerRow) -> list[Any]:
-        y = namespace(y).broadcast_to(y, (len(self.parts), np.shape(y)[-1] if np.ndim(y) else 1))
-        return [getattr(part, method)(y[own]) for part, own in self.by_target()]
+        shape = np.shape(y) or (1,)
+        y = namespace(y).broadcast_to(y, (*shape[:-2], len(self.parts), shape[-1]))
+        return [getattr(part, method)(y[..., own, :]) for part, own in self.by_target()]
 
     def _each(self, function: Callable[[Numeric], Cells]) -> Cells:
         return _joined([function(part) for part in self.parts])

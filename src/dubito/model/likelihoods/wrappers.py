@@ -253,6 +253,11 @@ class Rounded(Wrapper):
             float(low), np.inf if self.high is None else float(np.floor(self.high)), True
         )
 
+    @property
+    def takes(self) -> frozenset[str]:
+        """With no end but 0, its mean follows an exposure but for the rounding."""
+        return super().takes if self.low or self.high is not None else self.family.takes
+
     def unit_targets(self, rows: int) -> Floats:
         return np.round(super().unit_targets(rows))
 
