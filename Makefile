@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow test-bounds lint docs
+.PHONY: demo test test-slow bounds demo-bounds test-bounds lint docs
 
 demo: .venv/.installed
 	$(BIN)/dubito demo
@@ -13,15 +13,24 @@ test: .venv/.installed-dev
 test-slow: .venv/.installed-dev
 	$(BIN)/pytest -q -n 2 -m slow
 
-# The tests on the lowest declared versions, and on Python 3.13 with the newest. It needs uv.
+# The lowest declared versions on the oldest Python, and the newest on the newest. `demo-bounds`
+# runs the demo and the kernel's tests in each, and `test-bounds` all tests. uv finds the Pythons.
+OLDEST ?= 3.11
 NEWEST ?= 3.13
-test-bounds:
-	uv venv --quiet --clear --python $(PYTHON) build/lowest
-	uv pip install --quiet --python build/lowest --resolution lowest-direct --editable '.[dev]'
-	build/lowest/bin/pytest -q -n 2 --dist loadfile
-	uv venv --quiet --clear --python $(NEWEST) build/newest
-	uv pip install --quiet --python build/newest --editable '.[dev]'
-	build/newest/bin/pytest -q -n 2 --dist loadfile
+ENDS := build/lowest build/newest
+KERNEL := tests/model/test_default_kernel.py -k 'classes or normal-plain or poisson or zeros'
+
+bounds: .venv/.installed-dev
+	$(BIN)/uv venv --quiet --clear --python $(OLDEST) build/lowest
+	$(BIN)/uv pip install --quiet --python build/lowest --resolution lowest-direct --editable '.[dev]'
+	$(BIN)/uv venv --quiet --clear --python $(NEWEST) build/newest
+	$(BIN)/uv pip install --quiet --python build/newest --editable '.[dev]'
+
+demo-bounds: bounds
+	set -e; for end in $(ENDS); do $$end/bin/dubito demo --out $$end/demo; $$end/bin/pytest -q $(KERNEL); done
+
+test-bounds: bounds
+	set -e; for end in $(ENDS); do $$end/bin/pytest -q -n 2 --dist loadfile; done
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

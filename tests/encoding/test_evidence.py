@@ -139,3 +139,15 @@ def test_a_sketch_knows_many_rows_but_no_single_one(rng):
     assert not sketch.known(new).any()
     assert not sketch.known(old[:1]).any()
     assert sketch.plus(new, 1000).known(np.append(old, new)).all()
+
+
+def test_one_mistyped_weight_hardly_shifts_the_odds(rng):
+    y, weight = np.arange(300) % 2, [1000] + [1] * 299
+    emphasis = encoded(rng.normal(size=(300, 2)), y, weight, ClassTarget).emphasis
+    assert emphasis[0] / emphasis[1] < 1.15
+
+
+def test_rows_that_must_recur_are_not_sketched(rng):
+    x = rng.integers(5, size=(400, 3))
+    assert encoded(x, x.sum(axis=1) % 2, kind=ClassTarget).keys is None
+    assert encoded(x, rng.normal(size=400)).keys is not None

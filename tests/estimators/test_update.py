@@ -97,3 +97,24 @@ def test_calibration_is_not_fooled_by_training_rows(regressor, houses):
     with pytest.warns(UserWarning, match="fitted on some of these rows"):
         model.calibrate(pd.concat([x[:70], new_x]), pd.concat([y[:70], new_y]))
     assert 120 < len(model._fitted.conformal_scores) <= 160
+
+
+@pytest.mark.filterwarnings("ignore:The weights were taken as frequencies")
+def test_more_counts_for_a_table_of_frequencies_count_in_full():
+    dose, dead = np.repeat([[1.0], [2], [4], [8]], 2, 0), np.tile([1, 0], 4)
+    model = dubito.BNNClassifier(effort="quick", draws=20, random_state=0)
+    model.fit(dose, dead, [10, 190, 40, 160, 120, 80, 190, 10])
+    model.update(dose, dead, [10, 190, 80, 120, 120, 80, 190, 10]).update([[4.0]], [1], [400])
+    np.testing.assert_allclose(model.predict_proba([[2.0], [4.0]])[:, 1], [0.3, 0.8], atol=0.04)
+
+
+def test_a_linear_update_may_lack_a_target():
+    x, y, new = helpers.linear_problem(rows=60)
+    y = np.column_stack([y, y[::-1]])
+    model = BNNRegressor((), likelihood="gaussian", effort="quick", random_state=0).fit(x, y)
+    before = model.predict_distribution(new)
+    with pytest.warns(UserWarning, match="nothing new"):
+        model.update(x, y)
+    after = model.update(new[:1], [[before.mean[0, 0], np.nan]]).predict_distribution(new)
+    assert np.all(np.abs(after.mean - before.mean) < before.model_std)
+    np.testing.assert_allclose(after.model_std, before.model_std, rtol=0.4)

@@ -63,6 +63,11 @@ class Cells:
         expected = np.sum(1 - (1 - differing) ** (totals[probes] - 1))
         return bool(self._mixed(cells)[probes].sum() >= max(1, expected / 3))
 
+    def are_identifying(self) -> bool:
+        """Whether inputs and targets leave so much room that a row seldom recurs by chance."""
+        room = 1.0 if self.classes else _steps(self.y[0][np.isfinite(self.y[0])])
+        return self._is_sparse(self.rows / room, range(len(self.columns)))
+
     def _views(self) -> Iterator[tuple[Ints, Sequence[int]]]:
         every = range(len(self.columns))
         yield labels(self.inputs), every
@@ -130,7 +135,7 @@ class Cells:
             [np.zeros((len(rows), 1)), *(self.columns[k].features[rows] for k in used)]
         )
 
-    def _is_sparse(self, count: int, used: Sequence[int]) -> bool:
+    def _is_sparse(self, count: float, used: Sequence[int]) -> bool:
         room = 1.0
         for features, numbers in (self.columns[k] for k in used):
             room *= labels(hashed(features)).max() + 1 if numbers is None else _steps(numbers)

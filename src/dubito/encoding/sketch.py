@@ -21,16 +21,16 @@ class Sketch(NamedTuple):
 
     @classmethod
     def of(cls, keys: np.ndarray) -> "Sketch":
-        sizes = np.unique_counts(keys).counts
-        twins = np.array([1 - np.sum(sizes == 1) / len(keys)])
-        return cls(np.zeros(_LEAST_BYTES, np.uint8), twins).plus(keys, len(sizes))
+        return cls(np.zeros(_LEAST_BYTES, np.uint8), np.zeros(1)).plus(keys, len(keys))
 
     def plus(self, keys: np.ndarray, rows: int) -> "Sketch":
         """With room for so many rows in all: between four and eight bits for each."""
         size = min(2 ** int(np.log2(rows)), _MOST_BYTES)
         bits = np.tile(np.unpackbits(self.bits), max(1, size // len(self.bits)))
         bits[keys % np.uint64(len(bits))] = 1
-        return self._replace(bits=np.packbits(bits))
+        alone = np.sum(np.unique_counts(keys).counts == 1) / len(keys)
+        still_alone = (1 - self.twins) ** (rows / max(1, rows - len(keys)))  # among more rows
+        return Sketch(np.packbits(bits), 1 - np.minimum(alone, still_alone))
 
     @property
     def chance(self) -> float:

@@ -12,23 +12,20 @@ import pandas as pd
 
 from dubito.common.arrays import Floats, Ints, Mask
 from dubito.encoding import copies, weights
-from dubito.encoding.bounds import ABOVE, BELOW, Bounds
+from dubito.encoding.bounds import Bounds
 from dubito.encoding.collinear import Collinear
-from dubito.encoding.columns.base import Encoded
 from dubito.encoding.columns.effects import held_out_effects
 from dubito.encoding.columns.group import check_labelled
 from dubito.encoding.inputs import Inputs
 from dubito.encoding.leaks import warn_of_leaks
 from dubito.encoding.roles import Measured, cast, measure
 from dubito.encoding.schema import Schema, join
+from dubito.encoding.screening import as_columns, cells_of, find_strays, without_limits_at
 from dubito.encoding.sketch import row_keys
-from dubito.encoding.strays import strays
 from dubito.encoding.targets import Targets
 from dubito.encoding.whitening import find_whitening
 from dubito.io.cells.codes import warn_of_codes
 from dubito.io.frames import as_frame
-
-_MEASURES = ("error", "exposure", "trials")  # fields that describe a row as its inputs do
 
 
 class Encoding(NamedTuple):
@@ -60,7 +57,7 @@ class Training(NamedTuple):
     times: bool = False  # whether the targets are times to an event
     counted: bool = False  # whether the weights are frequencies
     emphasis: Floats | None = None  # (classes,): the factors by which weights shift the odds
-    keys: Any = None  # for a `Sketch`
+    keys: Any = None  # for a `Sketch`, if the rows can be told from new ones
     dealt: Ints | None = None  # the folds, once frequencies have been dealt to them
 
     def inputs(self, rows: Ints | slice) -> Inputs:
@@ -107,7 +104,7 @@ class Training(NamedTuple):
     def without_strays(self, cells: Mask) -> "Training":
         """`cells` is (targets, rows)."""
         y, weight = np.where(cells, np.nan, self.y), self.weight * ~cells
-        fields, rows = _without_limits_at(cells, self.fields, y), np.flatnonzero(weight.any(axis=0))
+        fields, rows = without_limits_at(cells, self.fields, y), np.flatnonzero(weight.any(axis=0))
         table = self._replace(y=y, fields=fields, strays=self.with_strays(cells))
         return table.take(rows, weight[:, rows])
 
@@ -169,7 +166,9 @@ class Training(NamedTuple):
         y, fields = given[:, rows], {name: own[:, rows] for name, own in measured.fields.items()}
         schema, encoded, x = encode(rows, y, None)
         columns = as_columns(schema, encoded, fields)
-        told = weights.evidence(cells_of(columns, y, fields, targets), weight[:, rows], how.literal)
+        cells = cells_of(columns, y, fields, targets)
+        told = weights.evidence(cells, weight[:, rows], how.literal)
+        is_sketched = not told.counted and cells.are_identifying()
         weight, count, wild = told.weight, len(rows), np.full(given.shape, np.nan)
         if how.allow_strays:
             far = find_strays(columns, y, fields, told)
@@ -179,10 +178,10 @@ class Training(NamedTuple):
         if np.ptp(weight.max(axis=0)) > 0:  # the columns' scales follow what the rows tell
             rows, y, weight = rows[left], y[:, left], weight[:, left]
             fields = {name: own[:, left] for name, own in fields.items()}
-            del columns, encoded, x
+            del cells, columns, encoded, x
             with warnings.catch_warnings(action="ignore"):
                 schema, encoded, x = encode(rows, y, weight.max(axis=0))
-        fields = _without_limits_at(np.isnan(y) & ~np.isnan(given[:, rows]), fields, y)
+        fields = without_limits_at(np.isnan(y) & ~np.isnan(given[:, rows]), fields, y)
         schema.report_set_aside()
         warn_of_leaks({k: own for k, own in encoded.items() if k not in groups}, targets, y)
 
@@ -207,7 +206,7 @@ class Training(NamedTuple):
             fields=fields,
             times=measured.bounds.times,
             counted=told.counted,
-            keys=row_keys(schema, as_predicted, given[:, rows]),
+            keys=row_keys(schema, as_predicted, given[:, rows]) if is_sketched else None,
         )
         if told.emphasis is not None:
             by_class = np.ones(len(targets.classes))
@@ -228,58 +227,6 @@ class Training(NamedTuple):
             collinear = Collinear.of(self.x, schema.number_features)
         schema = replace(schema, collinear=collinear, decorrelated=whitening is not None)
         return self._replace(schema=schema, whitening=whitening)
-
-
-def as_columns(
-    schema: Schema, encoded: Mapping[str, Encoded], fields: Mapping[str, Floats]
-) -> list[copies.Column]:
-    """All that describes a row, on a scale on which rows can be compared."""
-    columns = []
-    for column in schema.used:
-        features, _, _, numbers = encoded[column.name]
-        if getattr(column, "coded", False):  # entries have no order, so each gets a random place
-            places = np.random.default_rng(0).normal(size=(column.entries, 2))  # type: ignore[attr-defined]
-            features = places[features[:, 0].astype(int)]
-        columns.append(copies.Column(features, numbers))
-    for own in (line for name in _MEASURES for line in fields.get(name, ())):
-        columns.append(copies.Column((own / (own.std() or 1))[:, None], own))
-    return columns
-
-
-def cells_of(
-    columns: list[copies.Column], y: Floats, fields: Mapping[str, Floats], targets: Targets
-) -> copies.Cells:
-    sides = [fields["side"]] if "side" in fields else []
-    return copies.Cells(columns, np.vstack([y, *sides]), targets.classes is not None)
-
-
-def find_strays(
-    columns: list[copies.Column], y: Floats, fields: Mapping[str, Floats], told: weights.Evidence
-) -> Mask:
-    """(targets, rows). Copies of a typing error do not vouch for each other."""
-    first, found = copies.firsts(told.blocks), []
-    for k, values in enumerate(y[:, first]):
-        known = told.weight[k, first] > 0
-        if "side" in fields:  # a value censored beyond a far limit is no error
-            side, middle = fields["side"][k, first], np.median(values[known])
-            known &= side != np.where(values > middle, ABOVE, BELOW)
-        features = [own.features for own in columns]
-        far = strays(lambda: join(features, y.shape[1])[first], values, known)  # noqa: B023
-        for size in (fields[name][0, first] for name in ("exposure", "trials") if name in fields):
-            far &= strays(
-                lambda: np.zeros((len(first), 1)), values / np.maximum(size, 1e-30), known
-            )
-        found.append(far[told.blocks] & ~(told.counted & (told.weight[k] > 1)))
-    return np.array(found)
-
-
-def _without_limits_at(cells: Mask, fields: dict[str, Floats], y: Floats) -> dict[str, Floats]:
-    """A stray's own value must not linger as a limit, where it could overflow."""
-    if not cells.any():
-        return fields
-    usual = np.nanmedian(y, axis=1, keepdims=True)
-    plain = {"side": 0 * usual, "limit": usual, "top": usual}
-    return {k: np.where(cells, plain[k], own) if k in plain else own for k, own in fields.items()}
 
 
 def _check_two_sided(targets: Targets, bounds: Bounds, weight: Floats) -> None:

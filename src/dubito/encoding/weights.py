@@ -58,15 +58,18 @@ class Evidence(NamedTuple):
     emphasis: Floats | None = None  # (rows,): how much more a row's class matters than it counts
 
 
-def evidence(cells: Cells, weight: Floats, literal: bool = False) -> Evidence:
+def evidence(
+    cells: Cells, weight: Floats, literal: bool = False, counted: bool = False
+) -> Evidence:
     """Frequencies count in full. Otherwise a row and its copies are one observation, and weights
     say only how much each matters: they are scaled to add up to Kish's effective number of rows.
     What a whole class gains in that way is kept apart, since it only shifts the odds.
 
-    If they are `literal`, each is the power of its row's likelihood, and every row counts.
+    If they are `literal`, each is the power of its row's likelihood, and every row counts. If the
+    earlier rows were `counted`, whole weights are frequencies again.
     """
     given = weight.max(axis=0)
-    if cells.are_frequencies(given):
+    if cells.are_frequencies(given) or (counted and not np.any(given % 1)):
         notes.note(
             f"The weights were taken as frequencies, of {given.sum():,.0f} independent rows in all."
         )
@@ -87,10 +90,8 @@ def evidence(cells: Cells, weight: Floats, literal: bool = False) -> Evidence:
     for own in (strata == k for k in range(strata.max() + 1)):
         # A class that was copied throughout is meant to matter more; one row's many copies are not.
         usual = np.minimum(sizes[own], np.quantile(sizes[own], 0.95, method="higher")).mean()
-        emphasis[own], worth[own] = (
-            usual * worth[own].mean(),
-            _capped(worth[own] / worth[own].mean()),
-        )
+        capped = _capped(worth[own])
+        emphasis[own], worth[own] = usual * capped.mean(), capped / capped.mean()
     worth *= worth.sum() / np.sum(worth**2)
     units = labels(cells.inputs + cells.target + scrambled(blocks))
     shares = np.zeros(len(given))
@@ -111,10 +112,9 @@ def _warn_of_scale(weight: Floats) -> None:
 
 
 def _capped(worth: Floats) -> Floats:
-    """With the same total, of which no row has so much that the others would count for nothing."""
+    """So that no row has so much of the total that the others would count for nothing."""
     share, ranked = max(_MOST_SHARE, 2 / len(worth)), np.sort(worth)[::-1]
     capped = np.arange(min(len(worth), int(np.ceil(1 / share - 1e-9))))
     limits = share * np.cumsum(ranked[::-1])[::-1][capped] / (1 - share * capped)
     fits = ranked[capped] <= limits
-    fitted = np.minimum(worth, limits[fits.argmax() if fits.any() else -1])
-    return fitted * worth.sum() / fitted.sum()
+    return np.minimum(worth, limits[fits.argmax() if fits.any() else -1])

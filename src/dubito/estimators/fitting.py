@@ -125,7 +125,8 @@ def _conclude(
         relevance_draws(posterior, table),
         traces.log_likelihood,
         widths=widths,
-        sketch=None if table.counted else Sketch.of(table.keys),
+        sketch=None if table.keys is None else Sketch.of(table.keys),
+        counted=table.counted,
         spread=np.sqrt(table.targets.variances(table.y)),
         follow_up=None if side is None else FollowUp.of(table.weight, side, table.fields["limit"]),
     )

@@ -92,6 +92,7 @@ class Mover:
             weight = weight * nudging.lots(self.folds[rows] == fold, 1 / FOLDS, rng)
         stands = table.weight.max(axis=0, keepdims=True) * ~is_new
         more = {"anchor": anchor, "information": self.information[:, rows], "stands": stands}
+        table = table._replace(weight=table.weight * is_new)  # so the stand-ins' targets go unused
         data = sampling_data(draw.model, before.units, before.layout, table, False)
         fields = data.rows.fields | {name: arranged(own, "constant") for name, own in more.items()}
         data = data._replace(

@@ -26,8 +26,11 @@ def resampled(recipe: Recipe, before: Posterior, new: Training) -> tuple[Member,
     plan = recipe.plan(models, len(models), len(new.x))
     plan = replace(plan, schedule=plan.schedule._replace(draws=draws.shape[1]))
     data = sampling_data(model, before.units, before.layout, new, False)
-    options = recipe.options._replace(checkpoint=None, deadline=None)
+    options = recipe.options._replace(checkpoint=None)
     found = np.concatenate([own.draws for own in run.sample(plan, data, options).members])
+    found = found[
+        :, np.arange(draws.shape[1]) * found.shape[1] // draws.shape[1]
+    ]  # if time ran out
     if isinstance(model.prior, Sparse):  # its zeros are lost
         model = replace(model, prior=MultivariateGaussian())
     return (Member(model, found),)

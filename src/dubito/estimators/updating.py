@@ -14,9 +14,10 @@ from dubito.encoding.bounds import EXACT, FollowUp
 from dubito.encoding.columns.group import check_labelled
 from dubito.encoding.footprint import Footprint
 from dubito.encoding.inputs import Inputs
+from dubito.encoding.screening import as_columns, cells_of, without_limits_at
 from dubito.encoding.sketch import row_keys
 from dubito.encoding.strays import strays
-from dubito.encoding.training import Training, as_columns, cells_of, fingerprint
+from dubito.encoding.training import Training, fingerprint
 from dubito.estimators.moving import Mover
 from dubito.estimators.recipe import Recipe
 from dubito.estimators.resampling import is_linear, resampled
@@ -28,23 +29,17 @@ from dubito.fitted.strays import warn_of_strays
 from dubito.io.cells.text import name_rows
 from dubito.model.likelihoods.guessed import Guessed
 
-_MOST_ROWS = 4000  # of the new ones, for each draw
-
 
 def update(recipe: Recipe, old: Fitted, X: Any, y: Any, sample_weight: Any) -> Fitted:
-    rng, new = (
-        np.random.default_rng([recipe.seed, old.rows]),
-        _new_rows(old, X, y, sample_weight, recipe.encoding.literal),
-    )
+    rng = np.random.default_rng([recipe.seed, old.rows])
+    new = _new_rows(old, X, y, sample_weight, recipe.encoding.literal)
     schema, count = new.schema, new.x.shape[1]
     moved = growing.places(old.schema, schema)
     layout = growing.grown_layout(old.posterior.layout, moved, count)
     starts = [growing.grown(own, schema, layout, moved, rng) for own in old.posterior.members]
-    before = replace(
-        old.posterior, members=tuple(s.member(s.points) for s in starts), layout=layout
-    )
-
-    before = before.tilted(0.0)  # rows count without their class's emphasis, which stays the fit's
+    members = tuple(own.member(own.points) for own in starts)
+    # Rows count without their class's emphasis, which stays the fit's.
+    before = replace(old.posterior, members=members, layout=layout).tilted(0.0)
 
     made_up = stand_ins(old, rng)
     made_up = replace(made_up, values=spread_out(made_up.values, moved, count))
@@ -53,6 +48,7 @@ def update(recipe: Recipe, old: Fitted, X: Any, y: Any, sample_weight: Any) -> F
     both = _joined(made_up, drawn[:, : len(made_up)], new, old)
     if isinstance(old.posterior.likelihood.by_target(len(new.y))[0], Guessed):
         both = _without_strays(both, len(made_up))
+    both = _with_usable_values(both)
     is_new = np.arange(len(both.x)) >= len(made_up)
     if not both.weight[:, is_new].any():
         notes.note("These rows tell the model nothing new, so it stays as it was.")
@@ -116,11 +112,9 @@ def _new_rows(old: Fitted, X: Any, y: Any, sample_weight: Any, literal: bool) ->
     with warnings.catch_warnings(action="ignore"):
         encoded = {own.name: own.encode(frame[own.name][kept]) for own in schema.used}
     cells = cells_of(as_columns(schema, encoded, fields), values, fields, old.targets)
-    told = weights.evidence(cells, np.maximum(weight[:, rows], 1e-300), literal)
-    keys, mark = (
-        row_keys(schema, inputs.values[rows], values),
-        fingerprint(inputs.values, measured.y),
-    )
+    told = weights.evidence(cells, np.maximum(weight[:, rows], 1e-300), literal, old.counted)
+    keys = row_keys(schema, inputs.values[rows], values)
+    mark = fingerprint(inputs.values, measured.y)
     weight = told.weight * (weight[:, rows] > 0) * _novelty(old, keys, mark)
     none = np.full(measured.y.shape, np.nan)
     given = inputs.guessed()[rows], values, weight, mark, told.blocks, rows, len(rows), none
@@ -129,9 +123,11 @@ def _new_rows(old: Fitted, X: Any, y: Any, sample_weight: Any, literal: bool) ->
 
 def _novelty(old: Fitted, keys: np.ndarray, mark: str) -> Floats:
     """Each row's chance of being one that the model has not yet learned from."""
+    if not old.sketch:
+        return np.ones(len(keys))
     if mark in old.tables:
         return np.zeros(len(keys))
-    if not old.sketch or not (known := old.sketch.known(keys)).any():
+    if not (known := old.sketch.known(keys)).any():
         return np.ones(len(keys))
     chance = old.sketch.chance
     new = (1 - known.mean()) / (1 - chance)
@@ -180,7 +176,16 @@ def _without_strays(both: Training, first: int) -> Training:
     far[:, :first] = False
     both = both._replace(strays=both.with_strays(far))
     warn_of_strays(both.targets.names, both.strays)
-    return both._replace(y=np.where(far, np.nan, both.y), weight=both.weight * ~far)
+    return both._replace(weight=both.weight * ~far)
+
+
+def _with_usable_values(both: Training) -> Training:
+    """A cell of no weight takes a stand-in's value, so that its density stays finite."""
+    idle = both.weight == 0
+    y = np.where(
+        idle, np.quantile(both.y[:, both.positions < 0], 0.5, 1, method="lower")[:, None], both.y
+    )
+    return both._replace(y=y, fields=without_limits_at(idle, both.fields, y))
 
 
 def _followed(old: Fitted, new: Training) -> FollowUp | None:

@@ -3,31 +3,23 @@
 Those draws have seen four fifths of the rows and are few, so the figures err on the poor side.
 """
 
-import copy
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
-from scipy.special import logsumexp
 
 from dubito.common.arrays import Floats, Ints
-from dubito.encoding.bounds import EXACT
-from dubito.encoding.inputs import SEEDS, Inputs
 from dubito.encoding.training import Training
+from dubito.fitted.folds import Held, loosened
 from dubito.fitted.plain import plain_predictions
-from dubito.fitted.pool import share_inside
 from dubito.fitted.posterior import Posterior
 from dubito.inference.unseen import LEVEL, Unseen
 from dubito.model.model import Member
-from dubito.model.rows import FOLDS
 
-_MOST_ROWS, _NOISE_DRAWS = 1000, 32  # the rows are of a fold
 _ERRORS = 2.3  # standard errors that are put down to chance
 _HANDICAP = 0.025  # by which so few draws of so few chains usually cover less than the whole fit
 _CHAIN_ERROR = 2.0  # rows; on a small table, one chain can be too sure of all of its fold
-_LEAST_BLOCKS = 8
 _MOST_REPAIR, _HALVINGS = 256.0, 9
 _UPDATE_SLACK = 0.02  # in coverage; a nudged draw suffers more from the loss of a fold
 _FACTORS = 2.0 ** np.arange(-2, 2.1, 0.5)
@@ -40,102 +32,11 @@ class Checked(NamedTuple):
     problems: list[str] = []  # noqa: RUF012
 
 
-class _Held:
-    """The rows that were held out, fold after fold, and the draws that have not seen them."""
-
-    def __init__(
-        self,
-        posterior: Posterior,
-        draws: dict[int, list[Member]],
-        table: Training,
-        folds: Ints | None = None,
-    ) -> None:
-        """With `folds` given, groups were not held out whole."""
-        blocks, self.group = table.held_together(FOLDS) if folds is None else (table.blocks, None)
-        dealt, rng = table.folds(FOLDS) if folds is None else folds, np.random.default_rng(0)
-        self.folds = [rng.permutation(np.flatnonzero(dealt == k))[:_MOST_ROWS] for k in draws]
-        self.others = [rng.permutation(np.flatnonzero(dealt != k)) for k in draws]
-        self.pools = [replace(posterior, members=tuple(own)) for own in draws.values()]
-        self.table, self.posterior, rows = table, posterior, np.concatenate(self.folds)
-        self.y, self.weight = np.nan_to_num(table.y[:, rows]), table.weight[:, rows]
-        self.blocks = np.unique(blocks[rows], return_inverse=True)[1]
-        self.exact = table.fields["side"][:, rows] == EXACT if "side" in table.fields else True
-
-    def map(self, function: Callable[[Any, Floats], Floats], repair: Any = 1.0) -> Floats:
-        """The function takes the draws' distributions and the targets."""
-        found = []
-        for pool, rows in zip(self.pools, self.folds, strict=True):
-            y, pool = np.nan_to_num(self.table.y[:, rows]), loosened(pool, repair)
-            if len(rows):
-                of_block = lambda each, at, y=y: function(each, y[:, at])  # noqa: E731
-                found.append(pool.map_rows(of_block, self._as_new(rows)))
-        return np.concatenate(found, axis=-1)
-
-    def _as_new(self, rows: Ints) -> Inputs:
-        inputs = self.table.inputs(rows)
-        if self.group is None:
-            return inputs
-        seeds = inputs.values[:, list(self.table.schema.coded_features[1])].T
-        inputs.values[:, self.group] = 0
-        return replace(inputs, fields=inputs.fields | {SEEDS: seeds})
-
-    def inside(self, repair: Any = 1.0) -> Floats:
-        def of_block(each: Any, y: Floats) -> Floats:
-            return share_inside(np.stack([own.mean(axis=0) for own in each.cdf_limits(y)]), LEVEL)
-
-        return self.map(of_block, repair)
-
-    def log_loss(self, repair: Any = 1.0) -> Floats:
-        def of_block(each: Any, y: Floats) -> Floats:
-            logs = each.log_density(y)
-            return np.log(len(logs)) - logsumexp(logs, axis=0)
-
-        return self.map(of_block, repair)
-
-    def gain_to_come(self, inside: Floats, target: int) -> float:
-        """In coverage, from the fit's further chains: half of what a second one gave (as 1 / n)."""
-        if sum(len(own.draws) for own in self.posterior.members) <= len(self.pools[0].members):
-            return 0.0
-        single, covered = copy.copy(self), []
-        for k in (0, -1):
-            single.pools = [replace(own, members=(own.members[k],)) for own in self.pools]
-            covered.append(self.mean(single.inside()[target], target)[0])
-        return max(0.0, self.mean(inside, target)[0] - sum(covered) / 2) / 2
-
-    def noise_ratio(self, target: int) -> float:
-        """The typical noise under the draws at hand, over that under the whole fit."""
-
-        def noise(each: Any, _: Any) -> Floats:
-            return each.variance().mean(axis=0) ** 0.5
-
-        rows = self._as_new(np.concatenate(self.folds))
-        whole = self.posterior.thinned(_NOISE_DRAWS).map_rows(noise, rows)[target]
-        return float(np.median(self.map(noise)[target] / np.maximum(whole, 1e-300)))
-
-    def mean(self, values: Floats, target: int = 0) -> tuple[float, float]:
-        """With its standard error, which takes a block's rows together."""
-        weight = self.weight[target]
-        mean = float(np.average(values, weights=weight))
-        if self.table.counted and self.group is None:
-            return mean, np.sqrt(weight @ (values - mean) ** 2) / weight.sum()
-        sums = np.bincount(self.blocks, weight * (values - mean)) / weight.sum()
-        return mean, float(np.linalg.norm(sums)) if len(sums) >= _LEAST_BLOCKS else np.inf
-
-    def count(self, weight: Floats) -> int:
-        return int(weight.max(axis=0).sum() if self.table.counted else weight.any(axis=0).sum())
-
-
-def loosened(posterior: Posterior, repair: Any) -> Posterior:
-    return replace(
-        posterior, units=posterior.units._replace(spread=posterior.units.spread * repair)
-    )
-
-
 def check(
     posterior: Posterior, draws: dict[int, list[Member]], table: Training, may_repair: bool
 ) -> Checked:
     """`draws` are those of the chains that held out each fold."""
-    if not draws or not (held := _Held(posterior, draws, table)).weight.any():
+    if not draws or not (held := Held(posterior, draws, table)).weight.any():
         return Checked(posterior)
     plain = np.hstack(list(map(plain_predictions(table, held.group), held.others, held.folds)))
     of_kind = _of_numbers if table.targets.classes is None else _of_classes
@@ -152,7 +53,7 @@ def recheck(
     posterior: Posterior, draws: dict[int, list[Member]], new: Training, folds: Ints, rows: float
 ) -> Checked:
     """After an update: the most probable noise, given so many old rows and the new ones."""
-    if new.counted or not (held := _Held(posterior, draws, new, folds)).weight.any():
+    if new.counted or not (held := Held(posterior, draws, new, folds)).weight.any():
         return Checked(posterior)
     losses = [
         np.sum(np.where(held.weight > 0, held.log_loss(f), 0) * held.weight, 1) for f in _FACTORS
@@ -172,7 +73,7 @@ def recheck(
     return Checked(loosened(posterior, repair), None, problems)
 
 
-def _of_classes(held: _Held, plain: Floats, may_repair: bool) -> tuple[Unseen, Any, list[str]]:
+def _of_classes(held: Held, plain: Floats, may_repair: bool) -> tuple[Unseen, Any, list[str]]:
     losses = held.log_loss()[0]
     of_plain = -np.log(np.take_along_axis(plain, held.y.astype(int), 0)[0])
     unseen = Unseen(held.count(held.weight), held.mean(losses)[0], held.mean(of_plain)[0], None)
@@ -187,7 +88,7 @@ def _of_classes(held: _Held, plain: Floats, may_repair: bool) -> tuple[Unseen, A
     return replace(unseen, repair=repair, repaired=float(held.mean(best)[0])), repair, []
 
 
-def _of_numbers(held: _Held, plain: Floats, may_repair: bool) -> tuple[Unseen, Any, list[str]]:
+def _of_numbers(held: Held, plain: Floats, may_repair: bool) -> tuple[Unseen, Any, list[str]]:
     names, inside = held.table.targets.names, held.inside()
     means = held.map(lambda each, _: each.mean().mean(axis=0))
     scored = held.weight * held.exact  # a censored row has no error to speak of
@@ -225,7 +126,7 @@ def _of_numbers(held: _Held, plain: Floats, may_repair: bool) -> tuple[Unseen, A
     return replace(over(list(range(len(names)))), targets=each), repairs, problems
 
 
-def _aim(held: _Held, inside: Floats, target: int) -> float | None:
+def _aim(held: Held, inside: Floats, target: int) -> float | None:
     """The coverage to restore, if it falls short by more than chance.
 
     Part of a shortfall is still chance, and the less so the larger it is (as in James and Stein).
@@ -239,7 +140,7 @@ def _aim(held: _Held, inside: Floats, target: int) -> float | None:
     return LEVEL - (error**2 + _HANDICAP**2) / (LEVEL - covered)
 
 
-def _widening(held: _Held, target: int, aim: float) -> tuple[float, float] | None:
+def _widening(held: Held, target: int, aim: float) -> tuple[float, float] | None:
     """The least factor of the noise that gives that coverage, and what it gives."""
 
     def covered(factor: float) -> float:

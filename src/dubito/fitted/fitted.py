@@ -62,6 +62,7 @@ class Fitted:
     follow_up: FollowUp | None = None  # if any row was censored
     spread: Floats | None = None  # (outcomes,): the sd that `relevance` is a share of
     sketch: Sketch | None = None
+    counted: bool = False  # whether its weights were frequencies
 
     @property
     def tables(self) -> list[str]:

@@ -64,6 +64,7 @@ def save(path: PathLike, arguments: dict[str, Any], fitted: Fitted) -> None:
         "diagnostics": asdict(fitted.diagnostics),
         "rows": fitted.rows,
         "weight": fitted.weight,
+        "counted": fitted.counted,
         "fingerprint": fitted.fingerprint,
     }
     arrays = {f"draws/{index}": member.draws for index, member in enumerate(posterior.members)}
@@ -101,7 +102,7 @@ def load(path: PathLike) -> Saved:
 def _migrated(header: dict[str, Any], arrays: container.Arrays) -> dict[str, Any]:
     """A header of an earlier version gets the entries that it lacks, as that version meant them."""
     two_classes = bool(header["classes"]) and len(header["classes"]["values"]) == 2
-    implied = {"order": (), "positive": 1 if two_classes else None}
+    implied = {"order": (), "counted": False, "positive": 1 if two_classes else None}
     return implied | {"decorrelated": "collinear/mean" in arrays} | header
 
 
@@ -145,6 +146,7 @@ def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
         widths=group(Widths),
         follow_up=group(FollowUp),
         sketch=group(Sketch),
+        counted=header["counted"],
         **{name: arrays[name] for name in _SUMMARIES if name in arrays},
     )
     arguments = {

@@ -37,6 +37,13 @@ def information(
 ) -> tuple[Floats, Floats]:
     """Each row's Fisher information on each of the network's outputs, and a target drawn for it."""
     few = posterior.thinned(_DRAWS)
+    parts = [
+        _of_block(few, inputs[k : k + _MOST_ROWS], rng) for k in range(0, len(inputs), _MOST_ROWS)
+    ]
+    return np.hstack([own for own, _ in parts]), np.hstack([own for _, own in parts])
+
+
+def _of_block(few: Posterior, inputs: Inputs, rng: np.random.Generator) -> tuple[Floats, Floats]:
     last = few.last_layer(inputs).astype(float)
     each = few.given(last, inputs.fields)
     y = each.sample(rng)

@@ -81,6 +81,11 @@ def nudged(
             before, state = float(state.value), advance(state, *fixed, own)
             if not before - float(state.value) > _SETTLED:
                 break
+    if not np.isfinite(state.value):
+        raise ValueError(
+            "Some of the new rows are impossible under the model, which stays as it was. Check "
+            "their units, or fit anew on all rows."
+        )
     return point + scales * unit * np.asarray(state.at)
 
 

@@ -72,7 +72,8 @@ class Category(Column):
             counts.items(), match_labels(counts.index, self.levels), strict=True
         ):
             if code == NEW_LABEL:
-                levels, tally = [*levels, label], [*tally, float(count)]
+                levels.append(label)
+                tally.append(count)
             elif code >= (0 if self.coded else len(self.levels) - self.later):
                 tally[code] += count
         later = 0 if self.coded else self.later + len(levels) - len(self.levels)

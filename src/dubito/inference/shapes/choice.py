@@ -111,7 +111,7 @@ def describe_shapes(
     for name, own, stated in zip(targets.names, each, ranges, strict=False):
         is_guess = isinstance(own, Guessed) and not stated
         ends = in_words(*own.usual_range)
-        ends = f",{ends}{' (a guess), unless --range is given' * is_guess}" if ends else ""
+        ends = f",{ends}{' (a guess), see --range' * is_guess}" if ends else ""
         if is_guess and own.usual_range[1] == 100 < own.support.high:
             notes.note(
                 f"The target {name!r} looks like a percentage, so predictions seldom pass 100. To "
