@@ -69,7 +69,10 @@ def test_contrast(dubito):
     result = dubito("contrast price.dubito houses.csv --set Zone=south --against zone=north")
     assert table(result)["mean"].mean() == pytest.approx(60, abs=8)
     assert "rises is 100%" in result.stderr
-    found = table(dubito("contrast price.dubito houses.csv --set area=100"))
+    inputs, price = make_houses(640, seed=1)  # enough to know the slope at the ends too
+    inputs.join(price).to_csv("many.csv", index=False)
+    dubito("fit many.csv --target price --effort quick")
+    found = table(dubito("contrast many.dubito houses.csv --set area=100"))
     np.testing.assert_allclose(found["mean"], 2 * (100 - found["area"]), atol=12)
     assert (
         "Unknown input 'size'" in dubito("contrast price.dubito houses.csv --set size=1", 2).stderr

@@ -10,6 +10,8 @@ import dubito
 from benchmarks.circumstances import CIRCUMSTANCES, measure
 from dubito import BNNClassifier, BNNRegressor
 from dubito.encoding.copies import Cells
+from dubito.fitted.checking import check
+from dubito.fitted.folds import loosened
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 QUICK_CELLS = [
@@ -22,7 +24,7 @@ QUICK_CELLS = [
 ]
 SLOW_CELLS = [
     pytest.param(shape, own, marks=pytest.mark.slow)
-    for shape in ("normal", "log-normal", "skewed", "poisson", "shares")
+    for shape in ("normal", "log-normal", "skewed", "poisson", "shares", "three modes")
     for own in CIRCUMSTANCES
     if (shape, own) not in QUICK_CELLS
 ]
@@ -126,10 +128,22 @@ def memorising(monkeypatch):
 @pytest.mark.usefixtures("memorising")
 def test_a_shortfall_is_repaired_and_told(rng):
     x, y, _ = wavy(rng, 2400)
-    with pytest.warns(UserWarning, match="too few, so the noise was widened"):
+    with pytest.warns(UserWarning, match="too few, so the fit was made again"):
         model = fit(x[:400].repeat(3, 0), y[:400].repeat(3), effort="quick")
     assert model.diagnostics_.held_out.coverage < 0.8
-    assert 0.83 < coverage(model, x[400:], y[400:]) < 0.96
+    assert 0.85 < coverage(model, x[400:], y[400:]) < 0.95
+
+
+def test_noise_that_is_too_narrow_is_widened(rng, monkeypatch):
+    def narrowed(posterior, *rest):
+        return check(loosened(posterior, 0.6), *rest)._replace(memorised=False)
+
+    monkeypatch.setattr("dubito.estimators.attempts.check", narrowed)
+    x, y, _ = wavy(rng, 3000)
+    with pytest.warns(UserWarning, match="too few, so the noise was widened"):
+        model = fit(x[:1000], y[:1000])
+    assert model.diagnostics_.held_out.repair == pytest.approx(1 / 0.6, rel=0.15)
+    assert 0.86 < coverage(model, x[1000:], y[1000:]) < 0.94
 
 
 @pytest.mark.usefixtures("memorising")

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from helpers import make_houses
 from matplotlib.figure import Figure
+from sklearn.base import clone
 
 from dubito import BNNRegressor, plots
 
@@ -91,6 +92,7 @@ def test_the_waterfall_ends_at_the_prediction(regressor, houses):
 
 
 def test_a_contrast_comes_from_joint_draws(regressor):
+    regressor = clone(regressor).fit(*make_houses(640))  # 160 rows leave this slope in some doubt
     rows = make_houses(40, seed=2)[0].set_axis(range(100, 140))
     a, b = rows.assign(area=101), rows.assign(area=100)
     found = regressor.contrast(a, b)

@@ -13,18 +13,18 @@ from dubito.encoding.footprint import Footprint
 from dubito.encoding.sketch import Sketch
 from dubito.encoding.targets import Targets
 from dubito.encoding.training import Training
-from dubito.estimators import trial
+from dubito.estimators import attempts
 from dubito.estimators.recipe import Recipe
 from dubito.estimators.setup import SetUp
 from dubito.fitted import groups, joint
 from dubito.fitted.assess import trace_chains
-from dubito.fitted.checking import check
+from dubito.fitted.checking import Checked
 from dubito.fitted.fitted import Fitted
 from dubito.fitted.misfit import misfits
 from dubito.fitted.outcomes import with_positive, with_rarer
 from dubito.fitted.posterior import Posterior
 from dubito.fitted.relevance import relevance_draws
-from dubito.fitted.strays import set_the_scale, stray_cells, warn_of_strays
+from dubito.fitted.strays import warn_of_strays
 from dubito.inference import run
 from dubito.inference.shapes.choice import describe_shapes
 from dubito.inference.verdict import judge
@@ -42,25 +42,7 @@ def encode(recipe: Recipe, kind: type[Targets], X: Any, y: Any, sample_weight: A
 
 
 def fit(recipe: Recipe, table: Training) -> Fitted:
-    """If strays that came to light in sampling had set the scale, it starts again without them."""
-    table = table.dealt_to(FOLDS)
-    sampled, setup = trial.sample(recipe, table)
-    strays = stray_cells(_posterior(sampled, setup), table)
-    if set_the_scale(strays, table) and not recipe.options.deadline:
-        table = table.without_strays(strays)
-        again = replace(recipe, options=recipe.options._replace(checkpoint=None))
-        sampled, setup = trial.sample(again, table)
-        strays = stray_cells(_posterior(sampled, setup), table)
-    return _conclude(recipe, sampled, setup, table, strays)
-
-
-def _posterior(sampled: run.Sampled, setup: SetUp) -> Posterior:
-    if not all(np.isfinite(member.draws).all() for member in sampled.members):
-        raise ValueError(
-            "Sampling overflowed: the data's scale is far from the prior's. "
-            "Use standardize=True, or a prior of another scale."
-        )
-    return Posterior(sampled.members, setup.units, layout=setup.layout)
+    return _conclude(recipe, *attempts.best(recipe, table.dealt_to(FOLDS)))
 
 
 def draw_from_prior(recipe: Recipe, table: Training, draws: int) -> Posterior:
@@ -72,7 +54,12 @@ def draw_from_prior(recipe: Recipe, table: Training, draws: int) -> Posterior:
 
 
 def _conclude(
-    recipe: Recipe, sampled: run.Sampled, setup: SetUp, table: Training, strays: Mask
+    recipe: Recipe,
+    sampled: run.Sampled,
+    setup: SetUp,
+    table: Training,
+    strays: Mask,
+    checked: Checked,
 ) -> Fitted:
     likelihood, discounted = setup.plan.models[0].likelihood, table.with_strays(strays)
     shapes = describe_shapes(likelihood, table.targets, recipe.ranges(table.targets))
@@ -90,13 +77,7 @@ def _conclude(
     # Where the model was chosen to suit and sampling failed, that is the cause of any misfit.
     chosen = recipe.chooses
     found = [] if chosen and not diagnostics.ok else list(misfits(posterior, table, chosen))
-    scored = table.weight * ~strays
-    if table.emphasis is not None:
-        posterior = posterior.tilted(np.log(table.emphasis)[:, None])
-        scored = scored * table.emphasis[table.y.astype(int)]
-    posterior, unseen, short = check(
-        posterior, sampled.checks, table._replace(weight=scored), recipe.repairs
-    )
+    posterior, unseen, short = replace(posterior, units=checked.posterior.units), *checked[1:3]
     found += short if diagnostics.ok and not found else []
     diagnostics = replace(
         diagnostics,

@@ -31,6 +31,8 @@ class SetUp(NamedTuple):
         outputs = choice.likelihood.outputs(len(table.targets.outcomes))
         layout, stage = lay_out(table, outputs, logits, recipe.encoding.enrich)
         plan = _plan(recipe, table, choice.likelihood, layout.inputs(stage), stage)
+        if choice.has_humps and recipe.repairs:
+            plan = replace(plan, schedule=plan.schedule._replace(splits=True))
         trials = table.fields.get("trials", 1.0)
         units = choice.units(table.y, table.weight, recipe.encoding.standardize, trials)
         return cls(plan, units, layout, choice.has_humps)

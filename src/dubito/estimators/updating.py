@@ -59,7 +59,7 @@ def update(recipe: Recipe, old: Fitted, X: Any, y: Any, sample_weight: Any) -> F
         posterior, problems = replace(before, members=members), list[str]()
     else:
         mover = Mover(before, both, len(made_up), told, int(rng.integers(2**31)))
-        posterior, _, problems = mover.moved(recipe, starts)
+        posterior, _, problems, _ = mover.moved(recipe, starts)
     posterior = posterior.tilted(old.posterior.units.tilt)
     for problem in problems:
         notes.warn(problem, ConvergenceWarning)

@@ -18,10 +18,11 @@ from dubito.inference.unseen import LEVEL, Unseen
 from dubito.model.model import Member
 
 _ERRORS = 2.3  # standard errors that are put down to chance
-_HANDICAP = 0.025  # by which so few draws of so few chains usually cover less than the whole fit
+_HANDICAP = 0.035  # by which so few draws of so few chains usually cover less than the whole fit
 _CHAIN_ERROR = 2.0  # rows; on a small table, one chain can be too sure of all of its fold
+_COLLAPSED, _WORSE_THAN_A_GUESS = 0.76, 1.1  # a coverage, and a ratio of log losses
 _MOST_REPAIR, _HALVINGS = 256.0, 9
-_UPDATE_SLACK = 0.02  # in coverage; a nudged draw suffers more from the loss of a fold
+_UPDATE_SLACK = 0.01  # in coverage; a nudged draw suffers more from the loss of a fold
 _FACTORS = 2.0 ** np.arange(-2, 2.1, 0.5)
 _TEMPERATURES = 2.0 ** np.arange(0.25, 3.1, 0.25)
 
@@ -30,6 +31,7 @@ class Checked(NamedTuple):
     posterior: Posterior
     unseen: Unseen | None = None
     problems: list[str] = []  # noqa: RUF012
+    memorised: bool = False  # whether it is so much too sure that it has learned its rows by heart
 
 
 def check(
@@ -46,7 +48,21 @@ def check(
     if unseen.targets:
         each = {name: replace(own, groups=unseen.groups) for name, own in unseen.targets.items()}
         unseen = replace(unseen, targets=each)
-    return Checked(loosened(posterior, repair), unseen, problems)
+    return Checked(loosened(posterior, repair), unseen, problems, _is_memorised(held, unseen))
+
+
+def _is_memorised(held: Held, unseen: Unseen) -> bool:
+    """It covers far too few rows, or is far worse than a guess from the classes' shares."""
+    if unseen.coverage is None:
+        shares = np.bincount(held.y[0].astype(int), held.weight[0]) / held.weight.sum()
+        guess = max(np.sum(scipy.special.entr(shares)), unseen.baseline)
+        return bool(unseen.loss > _WORSE_THAN_A_GUESS * guess + _CHAIN_ERROR / unseen.rows)
+    if all((own.coverage or 0) > _COLLAPSED for own in unseen.by_target.values()):
+        return False
+    return any(
+        held.weight[k].any() and held.mean(own, k)[0] <= _COLLAPSED and _aim(held, own, k)
+        for k, own in enumerate(held.inside())
+    )
 
 
 def recheck(
@@ -83,7 +99,7 @@ def _of_classes(held: Held, plain: Floats, may_repair: bool) -> tuple[Unseen, An
             break
         repair, best = float(temperature), tried
     gain, error = held.mean(losses - best)
-    if not gain > _ERRORS / 2 * error or repair == 1:  # a gain's square root is what is normal
+    if not gain > _ERRORS * error:
         return unseen, 1.0, []
     return replace(unseen, repair=repair, repaired=float(held.mean(best)[0])), repair, []
 

@@ -91,7 +91,7 @@ class Chains:
 
     def shortened(self, share: float) -> "Chains":
         """Cut what is left of each stage to that share. Thinning goes before draws do."""
-        warm, tuning, thinning, draws, checking = self.schedule
+        warm, tuning, thinning, draws, checking, splits = self.schedule
         if self.warming:
             warm = self.warmed + 1 + int(share * (warm - self.warmed - 1))
         if self.transitions < tuning:
@@ -104,7 +104,7 @@ class Chains:
             draws = min(draws, max(1, int(sampling / thinning)))
         else:
             draws = max(1, self.kept + int(share * (draws - self.kept)))
-        return replace(self, schedule=Schedule(warm, tuning, thinning, draws, checking))
+        return replace(self, schedule=Schedule(warm, tuning, thinning, draws, checking, splits))
 
     def advance(
         self, programs: Programs, seconds: float, sharding: Any = None
@@ -131,7 +131,10 @@ class Chains:
         span = map(np.int32, (self.warmed, last, total))
         state = programs.warm(state, *span)
         if last == total:
-            state = programs.start(state.point, self.seeds)
+            point = (
+                warm_start.split(self.model, state.point) if self.schedule.splits else state.point
+            )
+            state = programs.start(point, self.seeds)
         return replace(self, state=jax.device_get(state), warmed=last), []
 
     def _check(self, state: Any, programs: Programs) -> tuple["Chains", list[Floats]]:
@@ -148,7 +151,7 @@ class Chains:
         return replace(self, state=state, transitions=last), []
 
     def _sample(self, state: Any, programs: Programs) -> tuple["Chains", list[Floats]]:
-        _, tuning, thinning, draws, checking = self.schedule
+        _, tuning, thinning, draws, checking, _ = self.schedule
         last = min(
             self.transitions + self.pace,
             tuning + thinning * min(draws, self.kept + DRAWS_PER_CHUNK),

@@ -22,6 +22,7 @@ class Schedule(NamedTuple):
     thinning: int
     draws: int
     checking: int = 0
+    splits: bool = False  # whether sampling starts with the likelihood's humps apart
 
     def with_check(self) -> "Schedule":
         """The check does most of the tuning's work, so the chain gets only a tenth longer."""

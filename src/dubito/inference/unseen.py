@@ -20,11 +20,21 @@ class Unseen:
     repaired: float | None = None  # the coverage, or the log loss, after that
     groups: str | None = None  # the column whose groups were held out whole
     targets: dict[str, "Unseen"] | None = None  # each of several, which the figures above pool
+    power: float = 1.0  # of the likelihood, if the fit was made again with less weight on each row
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> "Unseen":
         each = record["targets"] and {k: cls(**own) for k, own in record["targets"].items()}
         return replace(cls(**record), targets=each)
+
+    def tempered(self, power: float, last: "Unseen") -> "Unseen":
+        """With the outcome of the fit that was made again."""
+        after = last.repaired or (last.loss if last.coverage is None else last.coverage)
+        each = self.targets and {
+            k: own.tempered(power, (last.targets or {}).get(k, own))
+            for k, own in self.targets.items()
+        }
+        return replace(self, power=power, repair=last.repair, repaired=after, targets=each)
 
     @property
     def by_target(self) -> dict[str, "Unseen"]:
@@ -46,15 +56,16 @@ class Unseen:
         """What was done about it, if anything."""
         if self.repaired is None:
             return ""
-        if self.coverage is None:
-            return (
-                f"The probabilities were too sure, so their logits were divided by "
-                f"{self.repair:.2f}, which gives a log loss of {self.repaired:.4g}."
-            )
-        return (
-            f"That is too few, so the noise was widened {self.repair:.2f} times, and they now "
-            f"cover {self.repaired:.0%}."
+        change = (
+            "the logits were divided by" if self.coverage is None else "the noise was widened by"
         )
+        steps = [f"the fit was made again with each row counting for {self.power:.2g}"] * (
+            self.power < 1
+        )
+        done = " and ".join(steps + [f"{change} a factor of {self.repair:.2f}"] * (self.repair > 1))
+        if self.coverage is None:
+            return f"That is too sure, so {done}, which gives a log loss of {self.repaired:.4g}."
+        return f"That is too few, so {done}. They now cover {self.repaired:.0%}."
 
     def sentences(self) -> list[str]:
         lines = []

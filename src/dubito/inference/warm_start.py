@@ -51,6 +51,18 @@ def begin(model: Model, rng: np.random.Generator, chain: int, fold: int) -> Warm
     return WarmState(point, adam, np.int32(fold))
 
 
+def split(model: Model, points: Tensor) -> Tensor:
+    """With the likelihood's humps set apart. A sampler seldom parts those that start alike."""
+    points, (sides, parameters) = np.array(points), model.likelihood.split_start()
+    network = model.network
+    scales = network.unflatten(np.asarray(model.prior.start_scales(network))).biases[-1]
+    weights, noise, _ = model.unpack(points)
+    sides = np.repeat(sides, model.noise_shape[0])
+    weights.biases[-1][..., network.outputs :] = sides / scales[network.outputs :]
+    noise += parameters
+    return points
+
+
 def position(model: Model | Packed, point: Array) -> Position:
     """The sampler's position at a point of the optimiser."""
     return point if isinstance(model, Packed) else model.locate(*_split(model, point))

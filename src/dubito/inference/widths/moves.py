@@ -70,7 +70,7 @@ class WidthMoves(Sampler):
 
     def schedule(self, plain: Schedule, rows: int) -> Schedule:
         """A transition is several of the sampler's. Small problems are cheap, and get more."""
-        warm, tuning, thinning, draws, _ = plain
+        warm, tuning, thinning, draws, *_ = plain
         factor = min(8.0, max(1.0, (_FEW_CELLS / rows / self.network.size) ** 0.5))
         thinning = max(1, round(factor * thinning / 2))
         return Schedule(self.ladder.warm_effort * warm, max(1, tuning // 2), thinning, draws)

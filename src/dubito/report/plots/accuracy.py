@@ -71,11 +71,12 @@ def draw_predictions(review: Review, target: int, ax: Axes | None) -> Axes:
 
 def draw_calibration(review: Review, target: int, ax: Axes | None) -> Axes:
     if review.classes:
-        binary = len(review.classes) == 2
-        of = style.plain(review.classes[1]) if binary else "a class"
+        which = review.fitted.targets.positive
+        shown = slice(None) if which is None else slice(which, which + 1)
+        of = "a class" if which is None else style.plain(review.classes[which])
         ax = style.axes(ax, f"predicted probability of {of}", "share that were so")
-        chances = review.held_out.mean[binary:].ravel()
-        truth = (review.y == np.arange(len(review.classes))[:, None])[binary:].ravel()
+        chances = review.held_out.mean[shown].ravel()
+        truth = (review.y == np.arange(len(review.classes))[:, None])[shown].ravel()
         bins = np.minimum(chances * 8, 7).astype(int)
         groups = [bins == each for each in np.unique(bins)]
         stated, found = (np.array([part[g].mean() for g in groups]) for part in (chances, truth))
