@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow bounds demo-bounds test-bounds lint docs
+.PHONY: demo test test-slow bounds demo-bounds demo-lowest demo-newest test-bounds lint docs
 
 demo: .venv/.installed
 	$(BIN)/dubito demo
@@ -26,8 +26,11 @@ bounds: .venv/.installed-dev
 	$(BIN)/uv venv --quiet --clear --python $(NEWEST) build/newest
 	$(BIN)/uv pip install --quiet --python build/newest --editable '.[dev]'
 
-demo-bounds: bounds
-	set -e; for end in $(ENDS); do $$end/bin/dubito demo --out $$end/demo; $$end/bin/pytest -q $(KERNEL); done
+demo-bounds: demo-lowest demo-newest
+
+demo-lowest demo-newest: demo-%: bounds
+	build/$*/bin/dubito demo --out build/$*/demo
+	build/$*/bin/pytest -q -p no:cacheprovider $(KERNEL)
 
 test-bounds: bounds
 	set -e; for end in $(ENDS); do $$end/bin/pytest -q -n 2 --dist loadfile; done

@@ -16,11 +16,7 @@ from dubito.fitted.folds import loosened
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 QUICK_CELLS = [
     *(("normal", own) for own in ("weights 1 to 3", "survey weights", "joined", "near copies")),
-    ("normal", "tiny weights"),
     ("log-normal", "error"),
-    ("log-normal", "typing errors"),
-    ("shares", "error"),
-    ("poisson", "near copies"),
 ]
 SLOW_CELLS = [
     pytest.param(shape, own, marks=pytest.mark.slow)
@@ -200,7 +196,11 @@ def test_a_yield_in_per_cent_seldom_passes_100(rng):
     assert 0 < np.max(1 - found.cdf(100.5)) < 0.02
 
 
-@pytest.mark.parametrize("level", [0, 3, None], ids=["signed", "normal", "log-normal"])
+@pytest.mark.parametrize(
+    "level",
+    [0, 3, pytest.param(None, marks=pytest.mark.slow)],
+    ids=["signed", "normal", "log-normal"],
+)
 def test_most_targets_below_a_detection_limit(rng, level):
     x, y, _ = wavy(rng, 3800, noise=0.5)
     y = np.exp(y) if level is None else y + level

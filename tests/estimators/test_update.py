@@ -52,7 +52,9 @@ def error_and_width(model, x, y):
     return np.sqrt(np.mean((model.predict(x) - y) ** 2)), np.diff(model.predict_interval(x)).mean()
 
 
-@pytest.mark.parametrize("count", [3, 12], ids=["indicators", "entries"])
+@pytest.mark.parametrize(
+    "count", [3, pytest.param(12, marks=pytest.mark.slow)], ids=["indicators", "entries"]
+)
 def test_a_new_site_is_learned_and_the_old_ones_stay(count, tmp_path):
     rng = np.random.default_rng(0)
     model = BNNRegressor(draws=20, random_state=0).fit(*sites(rng, 400, range(count)))
@@ -77,6 +79,7 @@ def test_small_updates_lose_nothing_and_keep_a_calibration():
     assert np.all(np.divide(error_and_width(model, x[500:], y[500:]), before) < 1.03)
 
 
+@pytest.mark.slow
 def test_an_update_discounts_a_typing_error_and_tells_of_noisier_rows():
     rng = np.random.default_rng(0)
     model = BNNRegressor(draws=20, random_state=0).fit(*sites(rng, 400, range(3)))
@@ -99,6 +102,7 @@ def test_calibration_is_not_fooled_by_training_rows(regressor, houses):
     assert 120 < len(model._fitted.conformal_scores) <= 160
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The weights were taken as frequencies")
 def test_more_counts_for_a_table_of_frequencies_count_in_full():
     dose, dead = np.repeat([[1.0], [2], [4], [8]], 2, 0), np.tile([1, 0], 4)

@@ -19,8 +19,7 @@ pytestmark = [
 ]
 QUICK = [
     *((shape, "plain") for shape in ("normal", "amounts with zeros", "poisson", "shares")),
-    *((shape, "plain") for shape in ("ratings", "two modes")),
-    *(("normal", role) for role in ("censored", "error", "exposure", "groups")),
+    ("normal", "censored"),
 ]
 SLOW = [
     pytest.param(shape, role, marks=pytest.mark.slow)
