@@ -91,6 +91,7 @@ def quartiles(values, weights=None):
     return np.quantile(values, levels, axis=0, weights=weights, method="inverted_cdf")
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_the_default_regression():
     means, densities, cdfs, weights = pooled(regression)

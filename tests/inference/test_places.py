@@ -82,6 +82,7 @@ def test_a_cluster_gives_the_same_draws_though_a_worker_is_killed(
 
 @on_cpu
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.slow
 def test_commands_take_a_scheduler(client, houses, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     houses[0].join(houses[1]).to_csv("houses.csv", index=False)
