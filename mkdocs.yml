@@ -18,6 +18,8 @@ nav:
   - The network's size: sizes.md
   - Input rules and limits: tables.md
   - Large tables and long runs: large.md
+  - Running a model anywhere: running-anywhere.md
+  - A term of your own: terms.md
   - Reference: reference.md
   - Model files: model-files.md
   - The papers: papers.md

@@ -17,7 +17,7 @@ import pandas as pd
 from benchmarks.common import RESULTS, Results, hardware
 from benchmarks.simulated import SHAPES
 from dubito import BNNRegressor
-from dubito.fitted.pool import share_inside
+from dubito.core.fitted.scoring import share_inside
 
 _NEW_ROWS = 3000
 

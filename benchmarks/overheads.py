@@ -4,10 +4,11 @@ import argparse
 import os
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+from dubito.inference.density import Density
 
 os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:1])  # before any library starts threads
 
@@ -18,11 +19,11 @@ import pandas as pd
 from benchmarks.commands import Shell
 from benchmarks.common import hardware, load_splits
 from dubito import BNNRegressor
-from dubito.encoding.targets import Targets
-from dubito.estimators import fitting
+from dubito.core.table.targets import Targets
 from dubito.estimators.base import fitted_of
-from dubito.estimators.recipe import Recipe
-from dubito.estimators.setup import SetUp
+from dubito.fitting import fit as fitting
+from dubito.fitting.recipe import Recipe
+from dubito.fitting.setup import SetUp
 from dubito.inference.plan import Run
 from dubito.inference.programs import Span
 from dubito.inference.warm_start import position as position_at
@@ -51,17 +52,19 @@ def per_gradient(x: np.ndarray, y: np.ndarray, steps: int) -> tuple[np.ndarray, 
     model, programs = chain.model, chain.compiled(data)
     data, programs.data = jax.device_put((data, programs.data))
     state = programs.start(chain.state.point, chain.seeds)
-    position = position_at(model, chain.state.point[0])
+    position = position_at(Density(model), chain.state.point[0])
 
     def bare(fused: bool) -> Callable[[], Any]:
-        gradient = jax.grad(replace(model, fused=fused).log_density)
+        gradient = jax.grad(Density(model, fused).log_density)
 
         def repeated(start: Any, data: Any) -> Any:
             return jax.lax.fori_loop(0, steps, lambda _, x: x + 1e-9 * gradient(x, data), start)
 
         return partial(jax.jit(repeated), position, data)
 
-    sample = partial(programs.sample, state, Span(*np.int32([0, steps // 10, 400, 5])))
+    sample = partial(
+        programs.sample, state, np.int32([-1]), Span(*np.int32([0, steps // 10, 0, 400, 5]))
+    )
     sizes = [out * fan_in for out, fan_in in model.network.shapes]
     times = seconds(sample, bare(True), bare(False)) / steps
     return times, 2 * len(x) * (3 * sum(sizes) - sizes[0])

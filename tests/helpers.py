@@ -1,8 +1,13 @@
 """Tables and oracles that several tests use. The oracles share no code with the package."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
+
+from dubito.core.model import Model
+from dubito.core.priors.auto import Auto
 
 
 def make_houses(rows=160, seed=0):
@@ -65,3 +70,9 @@ def hats(place, size):
     for count in 2 ** np.arange(int(np.log2(size))):
         found += [np.maximum(0, 1 - abs(2 * (t * count - k) - 1)) for k in range(count)]
     return np.array([2 * t - 1, *found])
+
+
+def model_of(network, likelihood, *others, prior=None):
+    """The terms take the network's outputs, and the prior is by default the default's."""
+    terms = [replace(own, outputs=network.outputs) for own in others]
+    return Model((*terms, replace(network, prior=prior or Auto())), likelihood)

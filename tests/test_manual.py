@@ -1,9 +1,14 @@
-"""The code in the README, the manual and the examples runs, and prints what the page shows."""
+"""The code in the README, the manual and the examples runs, and prints what the page shows.
+
+So does that of the last release's, which `promises/released/` keeps.
+"""
 
 import re
 import runpy
 import shlex
 import shutil
+import sys
+import types
 from pathlib import Path
 
 import matplotlib
@@ -21,6 +26,8 @@ PAGES = [
     for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
     if BLOCK.search(page.read_text("utf-8"))
 ]
+PROGRAMS = [[own[:2] for own in BLOCK.findall(page.read_text("utf-8"))] for page in PAGES]
+PROGRAMS += [[("python", script.read_text("utf-8"))] for script in ROOT.glob("examples/*.py")]
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
@@ -69,13 +76,20 @@ def test_the_check_of_output_sees_other_words_and_numbers():
     assert not is_shown("rows  111  NLL 5.4", "rows 111 CRPS 5.4")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def released():
+    """One that today's manual still shows whole is run with that, and again only as a slow test."""
+    for page in sorted(ROOT.glob("tests/promises/released/*.md")):
+        is_shown = [own[:2] for own in BLOCK.findall(page.read_text("utf-8"))] in PROGRAMS
+        yield pytest.param(page, id=f"released {page.stem}", marks=[pytest.mark.slow] * is_shown)
+
+
+@pytest.mark.parametrize("page", [*PAGES, *released()], ids=lambda page: page.name)
 def test_a_pages_code_runs(page, capsys, monkeypatch):
     monkeypatch.setitem(EFFORTS, "thorough", Effort(8, 2, 20, 200, 200, 10))
-    names = {}
+    module = sys.modules["page"] = types.ModuleType("page")  # a dataclass looks its module up
     for language, code, shown in BLOCK.findall(page.read_text("utf-8")):
         if language == "python":
-            exec(code, names)
+            exec(code, vars(module))
             printed = capsys.readouterr().out
         else:
             printed = "".join(map(run, code.splitlines()))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from dubito.common.version import VERSION as _VERSION
 
 if TYPE_CHECKING:
-    from dubito import architectures, likelihoods, methods, plots, priors, theory
+    from dubito import architectures, likelihoods, methods, plots, priors, terms, theory
     from dubito.estimators.classifier import BNNClassifier
     from dubito.estimators.loading import load
     from dubito.estimators.regressor import BNNRegressor
@@ -25,6 +25,7 @@ __all__ = [
     "plots",
     "priors",
     "read_table",
+    "terms",
     "theory",
 ]
 

@@ -9,9 +9,9 @@ from sklearn.metrics import log_loss
 import dubito
 from benchmarks.circumstances import CIRCUMSTANCES, measure
 from dubito import BNNClassifier, BNNRegressor
-from dubito.encoding.copies import Cells
-from dubito.fitted.checking import check
-from dubito.fitted.folds import loosened
+from dubito.judging.checking import check
+from dubito.judging.folds import loosened
+from dubito.training.copies import Cells
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 QUICK_CELLS = [
@@ -113,7 +113,7 @@ def test_whole_groups_are_held_out(rng):
 @pytest.fixture
 def memorising(monkeypatch):
     """Copies are held out together, but count in full, so that the network learns them by heart."""
-    from dubito.encoding import weights
+    from dubito.training import weights
 
     def evidence(cells, weight, _):
         return weights.Evidence(weight, Cells.copies(cells))
@@ -134,7 +134,7 @@ def test_noise_that_is_too_narrow_is_widened(rng, monkeypatch):
     def narrowed(posterior, *rest):
         return check(loosened(posterior, 0.6), *rest)._replace(memorised=False)
 
-    monkeypatch.setattr("dubito.estimators.attempts.check", narrowed)
+    monkeypatch.setattr("dubito.fitting.attempts.check", narrowed)
     x, y, _ = wavy(rng, 3000)
     with pytest.warns(UserWarning, match="too few, so the noise was widened"):
         model = fit(x[:1000], y[:1000])

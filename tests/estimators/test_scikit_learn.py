@@ -15,7 +15,7 @@ from dubito.inference.effort import EFFORTS, Effort
 EXPECTED_FAILURES = {
     "check_sample_weight_equivalence_on_dense_data": (
         "Weighted and repeated rows have one posterior, but their chains take different paths. "
-        "tests/model/test_model.py compares the log densities instead."
+        "tests/inference/test_density.py compares the log densities instead."
     ),
 }
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -27,7 +27,7 @@ def test_check_estimator(estimator, short, monkeypatch):
     """The quick form keeps the default arguments, with a small network and short chains."""
     if short:
         monkeypatch.setitem(EFFORTS, "standard", Effort(8, 2, 20, 200, 200, 10))
-        monkeypatch.setattr("dubito.estimators.recipe.TRIAL", Effort(4, 2, 20, 200, 200, 10))
+        monkeypatch.setattr("dubito.fitting.recipe.TRIAL", Effort(4, 2, 20, 200, 200, 10))
     results = check_estimator(estimator, expected_failed_checks=EXPECTED_FAILURES, on_fail=None)
     assert len(results) > 40
     assert not [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"]

@@ -116,16 +116,11 @@ def test_a_bad_range_is_named(stated, message):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("shape", SHAPES)
-def test_the_defaults_come_close_to_the_truth(shape, request):
+def test_the_defaults_come_close_to_the_truth(shape):
     found = pd.DataFrame(shapes.measure(shape, 2000, seed, {}) for seed in range(1, 5))
-    is_close = found["excess nll"] < (0.15 if "modes" in shape else 0.06)
-    assert is_close[0]
+    assert found["excess nll"].max() < (0.15 if "modes" in shape else 0.06)
     # Where the mean is near 0, one sample's own average can be further off than this.
     assert abs(found["mean"].mean()) < 0.08
     assert found["P(0)"].max() < 0.05
     assert found["outside"].max() == 0
-    assert found["ok"][is_close].all()
-    if shape == "skewed":
-        reason = "On the fourth sample, the contest overlooks the skew."
-        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
-    assert is_close.all()
+    assert found["ok"].all()

@@ -32,6 +32,6 @@ def test_effort_follows_the_table_on_any_cores_and_after_a_resume(
 @pytest.mark.parametrize(("apart", "chains"), [(0, 2), (12, 4)])
 def test_a_target_with_humps_gets_the_full_effort_though_chains_agree(apart, chains, monkeypatch):
     monkeypatch.setitem(EFFORTS, "standard", Effort(12, 4, 20, 200, 200, 10))
-    monkeypatch.setattr("dubito.estimators.trial.chains_agree", lambda *_: True)
+    monkeypatch.setattr("dubito.fitting.trial.chains_agree", lambda *_: True)
     y = X[:, 0] + NOISE + apart * (np.random.default_rng(1).random(len(X)) < 0.5)
     assert len(BNNRegressor(random_state=0).fit(X, y).diagnostics_.networks) == chains

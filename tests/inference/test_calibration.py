@@ -9,26 +9,27 @@ from dataclasses import dataclass
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from helpers import TINY_NOISE, TINY_X, tiny_network
+from helpers import TINY_NOISE, TINY_X, model_of, tiny_network
 from prior_oracles import PRIORS
 from scipy import stats
 
 from dubito import likelihoods, methods, priors
+from dubito.core.terms.network import Network
+from dubito.core.units import Units
 from dubito.inference import run
+from dubito.inference.density import Data
 from dubito.inference.effort import Schedule
 from dubito.inference.plan import Plan
-from dubito.model.model import Data, Model
-from dubito.model.network import Network
-from dubito.model.rows import pack
-from dubito.model.units import Units
+from dubito.inference.rows import pack
+from dubito.inference.samplers.choice import sampler_for
 
 
 @dataclass(frozen=True)
 class WithoutJacobian(priors.Hierarchical):
     """Uses the density of each variance as if it were that of its logarithm."""
 
-    def hyper_log_prob(self, network, hyper):
-        return super().hyper_log_prob(network, hyper) - jnp.sum(hyper[:2]) / 3**0.5
+    def log_prob(self, network, position):
+        return super().log_prob(network, position) - jnp.sum(position[network.size :][:2]) / 3**0.5
 
 
 @dataclass(frozen=True)
@@ -41,11 +42,11 @@ class EagerToSwitchOn(priors.SpikeAndSlab):
 
 def least_p_value(prior, oracle, replicates=500, weight=1.0):
     rng = np.random.default_rng(0)
-    model = Model(Network(1, (2,)), prior, likelihoods.Gaussian(TINY_NOISE))
+    model = model_of(Network(1, (2,)), likelihoods.Gaussian(TINY_NOISE), prior=prior)
     ranks = []
     for seed, truth in enumerate(oracle(rng, replicates)):
         y = tiny_network(truth[None], TINY_X) + TINY_NOISE * rng.normal(size=6)
-        plan = Plan((model,), methods.MCLMC(), Schedule(100, 200, 15, 39), 1, seed)
+        plan = Plan((model,), sampler_for(methods.MCLMC()), Schedule(100, 200, 15, 39), 1, seed)
         data = Data(pack(TINY_X, y, np.full_like(y, weight)), Units.identity(1))
         weights = np.vstack([truth, run.sample(plan, data, run.Options()).members[0].draws[0]])
         fitted = tiny_network(weights, TINY_X)
@@ -67,12 +68,9 @@ def test_ranks_are_uniform_in_a_quick_form_that_sees_a_wrong_noise():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("name", "replicates"), [("hierarchical", 3000), ("spike_and_slab", 3000), ("fixed_count", 500)]
-)
-def test_ranks_are_uniform(name, replicates):
-    """With a fixed count, 3,000 replicates show the departure that docs/models.md states."""
-    assert least_p_value(*PRIORS[name], replicates=replicates) > 0.002
+@pytest.mark.parametrize("name", ["hierarchical", "spike_and_slab", "fixed_count"])
+def test_ranks_are_uniform(name):
+    assert least_p_value(*PRIORS[name], replicates=3000) > 0.002
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ from helpers import TINY_NEW, TINY_X, hats
 from scipy import special, stats
 
 from dubito import BNNClassifier, BNNRegressor
-from dubito.estimators.recipe import Recipe
+from dubito.fitting.recipe import Recipe
 from dubito.inference.effort import EFFORTS
 
 DRAWS, WIDTH = 400_000, 2
@@ -28,9 +28,9 @@ def curve(rng, median):
     """(draws, 1, rows). Six values give eight intervals, all of them coarse."""
     knots = np.quantile(Z[0, SEEN], np.linspace(0, 1, 9))
     hat = hats(np.interp(Z[0], knots, np.arange(9)), 8)
-    z, levels = rng.normal(size=(DRAWS, 1, 8)), np.array([0, 0, 1, 1, 2, 2, 2, 2])
-    scale = rng.lognormal(np.log(median), np.hypot(1.5, 0.6), (DRAWS, 1, 1))
-    return scale * 2 ** (-0.1 * levels) * z * (1 + 0.15 * z**4) @ hat
+    z = rng.normal(size=(DRAWS, 1, 8))
+    scale = rng.lognormal(np.log(median), 1.6, (DRAWS, 1, 1))
+    return scale * z * (1 + 0.15 * z**4) @ hat
 
 
 def network(rng, activation, output=(1, 1), line=(0.2, 1), added=0.025):
@@ -43,14 +43,15 @@ def network(rng, activation, output=(1, 1), line=(0.2, 1), added=0.025):
         matrix = gain * rng.normal(size=(DRAWS, units, h.shape[-2])) / h.shape[-2] ** 0.5
         return matrix @ h + rng.normal(0, bias_sd, (DRAWS, units, 1))
 
-    of_input = scale(1, 0.7)
     h = activation(
-        layer(Z + curve(rng, 0.04), WIDTH, scale(2, 0.5) * scale(1, 0.5, WIDTH) * of_input, 1.2)
+        layer(
+            Z + curve(rng, 0.04), WIDTH, scale(2, 0.5) * scale(1, 0.5, WIDTH) * scale(1, 0.7), 1.2
+        )
     )
     h = activation(layer(h, WIDTH, scale(2, 0.5), 1.2))
     main = (
         layer(h, 1, scale(*output), 1.5)
-        + layer(Z, 1, scale(*line) * of_input, 0)
+        + layer(Z, 1, scale(*line) * scale(1, 0.7), 0)
         + curve(rng, added)
     )
     return main[:, 0], layer(h, 1, 1, 1.5)[:, 0]
@@ -106,7 +107,7 @@ def test_the_default_regression():
     expected = quartiles(means, weights)
     gaps = (quartiles(found.function_draws()) - expected) / (expected[-1] - expected[0])
     assert np.abs(gaps).max() < 0.06
-    # A mean of densities hangs on the few draws with hardly any noise; one of CDFs does not.
+    np.testing.assert_allclose(found.log_density(Y), np.log(weights @ densities), atol=0.08)
     np.testing.assert_allclose(found.cdf(Y), weights @ cdfs, atol=0.015)
 
 

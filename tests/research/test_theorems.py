@@ -7,8 +7,8 @@ import pytest
 
 from dubito import BNNRegressor, likelihoods, priors
 from dubito.architectures import Adaptive, Besov, Holder
-from dubito.model.architectures.base import design
-from dubito.model.model import Member
+from dubito.core.architectures.base import design
+from dubito.core.model import Member
 from dubito.research.theorems import theorems
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -28,7 +28,8 @@ def status(fitted, hidden, name, sized=True, **changes):
     if sized:
         widths, prior = design(hidden, ROWS, 1, None)
         prior = prior.prior if hidden.is_sampled else prior
-        model = replace(model, network=replace(model.network, hidden=widths), prior=prior)
+        model = model.with_network(hidden=widths, prior=prior)
+    model = model.with_network(prior=changes.pop("prior", model.prior))
     posterior = replace(fitted.posterior, members=(Member(replace(model, **changes), draws),))
     found = theorems(replace(fitted, posterior=posterior), hidden)
     return found["assumptions"][name].partition(":")[0]

@@ -7,12 +7,12 @@ from typer import Option
 
 from dubito.cli.options import (
     DataFile,
+    Level,
     Levels,
     ModelFile,
     Outcome,
     Reading,
     number,
-    one_level,
     pairs,
     written,
 )
@@ -49,8 +49,8 @@ def predict(
 ) -> None:
     """Predict each row of a table, with its uncertainty."""
     from dubito.cli.reading import Table
-    from dubito.fitted.model_file import load
-    from dubito.fitted.predictions import Asked, beside, prediction_table
+    from dubito.core.fitted.model_file import load
+    from dubito.core.fitted.predictions import Asked, beside, prediction_table
     from dubito.io.files.writer import write_pieces
 
     def numbers(flag: str, texts: list[str] | None) -> dict[str, float]:
@@ -86,7 +86,7 @@ def explain(
         Path | None, Option(metavar="DATA", help="The rows to set them against.")
     ] = None,
     outcome: Outcome = None,
-    level: Levels = None,
+    level: Level = 0.9,
     *,
     reading: Reading,
 ) -> None:
@@ -94,10 +94,10 @@ def explain(
     import pandas as pd
 
     from dubito.cli.reading import Table
-    from dubito.fitted import shapley
-    from dubito.fitted.model_file import load
+    from dubito.core.fitted.model_file import load
     from dubito.io.files.writer import write_table
     from dubito.io.frames import distinct
+    from dubito.judging import shapley
 
     if output:
         check_output(output, data, model, background or data)
@@ -105,7 +105,7 @@ def explain(
     inputs, others = (
         path and Table(path, reading).inputs_for(fitted) for path in (data, background)
     )
-    told = shapley.explain(fitted, inputs, others, one_level(level), outcome)
+    told = shapley.explain(fitted, inputs, others, level, outcome)
     say(f"Explaining {notes.printable(told.outcome)}.")
     if background is None:
         notes.note(shapley.INDEPENDENT)
@@ -131,29 +131,29 @@ def contrast(
     ] = None,
     output: Output = None,
     outcome: Outcome = None,
-    level: Levels = None,
+    level: Level = 0.9,
     *,
     reading: Reading,
 ) -> None:
     """Say what a change of settings does to each row's prediction. That is no causal effect."""
     from dubito.cli.reading import Table
-    from dubito.fitted.contrast import contrast
-    from dubito.fitted.model_file import load
-    from dubito.fitted.predictions import beside
+    from dubito.core.fitted.model_file import load
+    from dubito.core.fitted.predictions import beside
     from dubito.io.files.writer import write_table
+    from dubito.judging.contrast import contrast
 
     if output:
         check_output(output, data, model)
-    fitted, table, share = load(model).fitted, Table(data, reading), one_level(level)
+    fitted, table = load(model).fitted, Table(data, reading)
     a, b = (
         table.with_cells(pairs(flag, texts, "dose=20", last=False), fitted).inputs_for(fitted)
         for flag, texts in (("--set", settings), ("--against", against))
     )
-    by_row, overall = contrast(fitted, a, b, share, outcome)
+    by_row, overall = contrast(fitted, a, b, level, outcome)
     write_table(beside(table.echo(), by_row), output)
     say(
         f"Over all rows, {notes.printable(by_row.attrs['outcome'])} changes by "
-        f"{overall['mean']:.4g} ({share * 100:g}% from "
+        f"{overall['mean']:.4g} ({level * 100:g}% from "
         f"{overall['lower']:.4g} to {overall['upper']:.4g}), and the chance that it rises is "
         f"{overall['p_greater']:.0%}."
     )

@@ -12,7 +12,7 @@ from dubito.cli.compiled import keep_compiled_code
 from dubito.cli.demo import demo
 from dubito.cli.inspect import inspect
 from dubito.cli.judging import compare, cv, evaluate, report
-from dubito.cli.learning import calibrate, fit, update
+from dubito.cli.learning import calibrate, export, fit, update
 from dubito.cli.papers import plan, study
 from dubito.cli.planning import propose, suggest
 from dubito.cli.running import command
@@ -28,7 +28,7 @@ app = typer.Typer(
 )
 _COMMANDS = (
     *(demo, fit, predict, explain, contrast, evaluate, report, cv, compare, update, calibrate),
-    *(suggest, propose, inspect, plan, study),
+    *(export, suggest, propose, inspect, plan, study),
 )
 for function in _COMMANDS:
     app.command()(command(function))

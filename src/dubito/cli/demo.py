@@ -19,9 +19,9 @@ def demo(
     from sklearn.datasets import load_diabetes
     from sklearn.model_selection import train_test_split
 
+    from dubito.core.fitted.predictions import beside, prediction_table
     from dubito.estimators.base import fitted_of
     from dubito.estimators.regressor import BNNRegressor
-    from dubito.fitted.predictions import beside, prediction_table
     from dubito.io.files.writer import write_table
     from dubito.report.baselines import linear_scores
     from dubito.report.page import write_report

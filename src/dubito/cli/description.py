@@ -3,14 +3,14 @@
 from dataclasses import asdict
 from typing import Any
 
-from dubito.fitted import structure
-from dubito.fitted.fitted import Fitted
+from dubito.core.fitted.fitted import Fitted
+from dubito.judging import structure
 from dubito.research.theorems import theorems
 
 
 def describe_model(fitted: Fitted, hidden: object) -> dict[str, Any]:
     members, classes = fitted.posterior.members, fitted.targets.classes
-    first = members[0].model
+    first = fitted.posterior.model
     each = first.likelihood.by_target(len(fitted.targets.names))
     return {
         "task": fitted.targets.task,
@@ -18,6 +18,7 @@ def describe_model(fitted: Fitted, hidden: object) -> dict[str, Any]:
         **({} if classes is None else {"classes": fitted.targets.outcomes}),
         "rows": fitted.rows,
         "networks": [member.model.network.describe() for member in members],
+        "terms": list(dict.fromkeys(term.label() for term in first.terms)),
         "parameters": [member.model.network.size for member in members],
         "prior": first.prior.text(),
         "assumption_1": str(first.prior.assumption()),

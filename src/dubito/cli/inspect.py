@@ -23,7 +23,7 @@ def inspect(
 
     if is_container(path):
         from dubito.cli.description import describe_model
-        from dubito.fitted.model_file import load
+        from dubito.core.fitted.model_file import load
 
         arguments, fitted = load(path)
         description, closing = (
@@ -32,7 +32,7 @@ def inspect(
         )
     else:
         from dubito.cli.reading import Table
-        from dubito.encoding.description import describe_table
+        from dubito.core.table.description import describe_table
 
         table = Table(path, reading)
         description, closing = describe_table(table.guessed(), table.kinds), ""

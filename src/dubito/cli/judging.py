@@ -9,13 +9,13 @@ from typer import Argument, Option
 from dubito.cli.options import (
     AsJson,
     DataFile,
+    Level,
     Levels,
     ModelFile,
     Positive,
     Problem,
     Reading,
     Settings,
-    one_level,
     written,
 )
 from dubito.cli.output import check_output, print_json, print_scores, print_table
@@ -36,11 +36,12 @@ def evaluate(
 ) -> None:
     """Score a model on a table whose targets are known."""
     from dubito.cli.reading import Table
-    from dubito.fitted.model_file import load
-    from dubito.fitted.outcomes import with_positive
+    from dubito.core.fitted.model_file import load
+    from dubito.core.fitted.outcomes import with_positive
     from dubito.report.scores import coverages, score
 
-    last, fitted = one_level(level and level[-1:]), load(model).fitted
+    last, fitted = level[-1] if level else 0.9, load(model).fitted
+    checks.fraction("--level", last)
     fitted = replace(fitted, targets=with_positive(fitted.targets, positive))
     inputs, y = Table(data, reading).rows_for(fitted)
     scores = score(fitted, inputs, y, last)
@@ -60,16 +61,16 @@ def report(
     model: ModelFile,
     data: DataFile,
     output: Annotated[Path | None, written("By default MODEL's name, ending .html.")] = None,
-    level: Levels = None,
+    level: Level = 0.9,
     *,
     positive: Positive = None,
     reading: Reading,
 ) -> None:
     """Write one HTML page that shows and explains how a model does on a table."""
     from dubito.cli.reading import Table
+    from dubito.core.fitted.outcomes import with_positive
     from dubito.estimators.base import fitted_of
     from dubito.estimators.loading import load
-    from dubito.fitted.outcomes import with_positive
     from dubito.report.page import write_report
 
     output = output or model.with_suffix(".html")
@@ -77,7 +78,7 @@ def report(
     estimator, table = load(model), Table(data, reading)
     fitted = fitted_of(estimator)
     estimator._adopt(replace(fitted, targets=with_positive(fitted.targets, positive)))
-    write_report(output, estimator, *table.rows_for(fitted), one_level(level))
+    write_report(output, estimator, *table.rows_for(fitted), level)
     print(f"Wrote {output}.")
 
 
@@ -88,7 +89,7 @@ def cv(
     time: Annotated[
         str | None, Option(metavar="COL", help="Always predict later rows from earlier ones.")
     ] = None,
-    level: Levels = None,
+    level: Level = 0.9,
     json: AsJson = False,
     *,
     settings: Settings,
@@ -101,7 +102,6 @@ def cv(
     from dubito.cli.reading import Table
     from dubito.report import cross_validation
 
-    share = one_level(level)
     group = problem.group[-1] if problem.group else None
     if group and time:
         raise ValueError("Give --group or --time, not both.")
@@ -126,14 +126,14 @@ def cv(
             inputs,
             y,
             splits,
-            share,
+            level,
             lambda done: say(f"{done} of {folds} done."),
             time and table.find([time])[0],
         )
     if json:
         print_json({"rows": scores["dubito"]["rows"], "folds": folds, **scores})
     else:
-        print_scores({_TITLES[name]: each for name, each in scores.items()}, share)
+        print_scores({_TITLES[name]: each for name, each in scores.items()}, level)
 
 
 def compare(
@@ -145,7 +145,7 @@ def compare(
 ) -> None:
     """Rank models of one table by their leave-one-out score."""
     from dubito.cli.reading import Table
-    from dubito.fitted.model_file import load
+    from dubito.core.fitted.model_file import load
     from dubito.report.comparison import rank
 
     table, loaded = Table(data, reading), {str(path): load(path).fitted for path in models}

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from dubito.cli.options import DataFile, ModelFile, Problem, Reading, Settings, written
+from dubito.cli.options import DataFile, Level, ModelFile, Problem, Reading, Settings, written
 from dubito.cli.output import check_output
 from dubito.cli.running import on_cluster, say
 from dubito.common import checks
@@ -84,3 +84,18 @@ def calibrate(
     inputs, y = Table(data, reading).rows_for(fitted_of(estimator))
     estimator.calibrate(inputs, y).save(output)
     print(f"Saved {output}, calibrated on {checks.counted(len(y), 'row')}.")
+
+
+def export(
+    model: ModelFile,
+    output: Annotated[Path | None, written("By default MODEL's name, ending .onnx.")] = None,
+    level: Level = 0.9,
+) -> None:
+    """Write a model as an ONNX graph, which runs anywhere: raw columns in, predictions out."""
+    from dubito.core.fitted.model_file import load
+    from dubito.exporting import export
+
+    output = output or model.with_suffix(".onnx")
+    check_output(output, model)
+    export(load(model).fitted, output, level)
+    print(f"Wrote {output}.")

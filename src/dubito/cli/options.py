@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
-from dubito.common import checks, notes
+from dubito.common import checks
 
 DataFile = Annotated[Path, Argument(metavar="DATA", help="A table; - is standard input.")]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file that `dubito fit` wrote.")]
@@ -26,12 +26,13 @@ Positive = Annotated[
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
-def one_level(levels: list[float] | None) -> float:
-    *others, level = levels or [0.9]
-    checks.fraction("--level", level)
-    if set(others) - {level}:
-        notes.warn(f"This command takes one --level, and uses the last, {level:g}.")
+def _share(level: float) -> float:
+    if not 0 < level < 1:
+        raise BadParameter(f"it must lie strictly between 0 and 1, such as 0.9, not {level!r}.")
     return level
+
+
+Level = Annotated[float, Option(callback=_share, help="The share that an interval should hold.")]
 
 
 def pairs(flag: str, texts: list[str] | None, example: str, last: bool = True) -> dict[str, str]:

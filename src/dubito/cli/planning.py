@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from dubito.cli.answering import Output
-from dubito.cli.options import Levels, ModelFile, Reading, one_level, pairs
+from dubito.cli.options import Level, Levels, ModelFile, Reading, pairs
 from dubito.cli.output import check_output
 from dubito.common import checks
 
 if TYPE_CHECKING:
-    from dubito.fitted.fitted import Fitted
+    from dubito.core.fitted.fitted import Fitted
 
 Count = Annotated[int, Option("-n", help="How many rows to choose.")]
 Goals = Annotated[
@@ -39,10 +39,10 @@ def suggest(
 ) -> None:
     """Pick a varied batch of rows to measure next, and print them with their predictions."""
     from dubito.cli.reading import Table
-    from dubito.fitted.model_file import load
-    from dubito.fitted.predictions import beside, prediction_table
-    from dubito.fitted.suggesting import suggest
+    from dubito.core.fitted.model_file import load
+    from dubito.core.fitted.predictions import beside, prediction_table
     from dubito.io.files.writer import write_table
+    from dubito.judging.suggesting import suggest
 
     if output:
         check_output(output, *filter(None, (candidates, model, measured, pending)))
@@ -61,17 +61,17 @@ def propose(
     n: Count = 5,
     goal: Goals = None,
     output: Output = None,
-    level: Levels = None,
+    level: Level = 0.9,
     measured: Measured = None,
     pending: Pending = None,
     *,
     reading: Reading,
 ) -> None:
     """Propose the next experiments within ranges and choices, with their predictions."""
-    from dubito.fitted.model_file import load
-    from dubito.fitted.space import Space
-    from dubito.fitted.suggesting import propose
+    from dubito.core.fitted.model_file import load
     from dubito.io.files.writer import write_table
+    from dubito.judging.space import Space
+    from dubito.judging.suggesting import propose
 
     if output:
         check_output(output, *filter(None, (space, model, measured, pending)))
@@ -80,7 +80,7 @@ def propose(
         Space(fitted.schema, *_read_space(space)),
         _known(fitted, reading, measured, pending),
     )
-    write_table(propose(fitted, where, n, _goal(goal), done, due, one_level(level)), output)
+    write_table(propose(fitted, where, n, _goal(goal), done, due, level), output)
 
 
 def _known(fitted: "Fitted", reading: Reading, *paths: Path | None) -> list[Any]:

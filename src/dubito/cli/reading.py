@@ -10,9 +10,9 @@ import pandas as pd
 
 from dubito.cli.options import Reading
 from dubito.common import checks
-from dubito.encoding.columns.date import Date
-from dubito.encoding.columns.number import Number
-from dubito.encoding.columns.role import Role
+from dubito.core.columns.date import Date
+from dubito.core.columns.number import Number
+from dubito.core.columns.role import Role
 from dubito.io.cells.interpret import UNIT
 from dubito.io.cells.text import Distinct
 from dubito.io.files import formats
@@ -21,8 +21,8 @@ from dubito.io.frames import find_columns, match_columns
 from dubito.io.options import KINDS, ReadOptions
 from dubito.io.reader import as_written, typed
 
-if TYPE_CHECKING:  # reading a table should not wait for JAX
-    from dubito.fitted.fitted import Fitted
+if TYPE_CHECKING:
+    from dubito.core.fitted.fitted import Fitted
 
 
 def _options(reading: Reading) -> ReadOptions:

@@ -20,4 +20,4 @@ def snap(values: Tensor) -> Floats:
     A chain is chaotic, so a last-bit difference would give other draws. Snapping removes the
     differences that a change of units leaves behind.
     """
-    return np.asarray(np.round(values / _GRID) * _GRID + 0.0)
+    return np.round(values / _GRID) * _GRID + 0.0

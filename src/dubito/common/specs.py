@@ -16,6 +16,16 @@ import numpy as np
 from dubito.common import checks
 
 
+def hidden(default: Any = dataclasses.MISSING, **more: Any) -> Any:
+    """A field that a model file keeps, and that users neither see nor write as text."""
+    return dataclasses.field(default=default, repr=False, **more)
+
+
+def saved(default: Any) -> Any:
+    """A file keeps its own value, so the default can change without changing old answers."""
+    return hidden(default, kw_only=True)
+
+
 @dataclasses.dataclass(frozen=True)
 class Spec:
     @classmethod
@@ -31,7 +41,7 @@ class Spec:
         changed = {
             field.name: _text(value)
             for field in dataclasses.fields(self)
-            if (value := getattr(self, field.name)) != field.default
+            if field.repr and (value := getattr(self, field.name)) != field.default
         }
         listed = ",".join(f"{name}={value}" for name, value in changed.items())
         return f"{self.label()}({listed})" if listed else self.label()
@@ -80,13 +90,13 @@ class Registry(Generic[S]):
     def __init__(
         self,
         kind: str,
-        classes: Iterable[type[S]],
+        classes: Iterable[type[S]] | dict[str, type[S]],
         parts: "Registry[Any] | None" = None,
         besides: str = "",
         in_files: Iterable[type[S]] = (),
     ) -> None:
         self.kind, self.besides = kind, besides
-        self.classes = {cls.label(): cls for cls in classes}
+        self.classes = classes if isinstance(classes, dict) else {c.label(): c for c in classes}
         self.parts, self.in_files = parts, {cls.label(): cls for cls in in_files}
 
     def resolve(self, value: object) -> S:
@@ -107,7 +117,8 @@ class Registry(Generic[S]):
         def read(key: str, item: Any) -> Any:
             if isinstance(item, list):
                 return tuple(read(key, part) for part in item)
-            return (self._parts(key) or self).from_json(item) if isinstance(item, dict) else item
+            kind = self if key == "family" else self.parts or self
+            return kind.from_json(item) if isinstance(item, dict) else item
 
         arguments = {key: read(key, item) for key, item in record["arguments"].items()}
         return (self.classes | self.in_files)[record["name"]](**arguments)
@@ -122,7 +133,7 @@ class Registry(Generic[S]):
         checks.one_of(self.kind, name, self.classes, self.besides)
         assert match is not None
         cls = self.classes[name]
-        known = [field.name for field in dataclasses.fields(cls)]
+        known = [field.name for field in dataclasses.fields(cls) if field.repr]
         arguments = {}
         for item in filter(None, _split(match[2] or match[3] or "")):
             key, equals, value = item.partition("=")

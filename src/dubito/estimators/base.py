@@ -1,8 +1,7 @@
 """What the regressor and the classifier share."""
 
-import inspect
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,22 +12,23 @@ from sklearn.utils.validation import check_is_fitted
 
 from dubito.common.arrays import Ints
 from dubito.common.files import PathLike
-from dubito.encoding.inputs import Inputs
-from dubito.encoding.targets import Targets
-from dubito.estimators import fitting, updating
-from dubito.estimators.recipe import Recipe
-from dubito.fitted import explaining, held_out, model_file, structure
-from dubito.fitted.contrast import contrast
-from dubito.fitted.exporting import to_arviz
-from dubito.fitted.fitted import Fitted, Observed, predictive
-from dubito.fitted.shapley import Explanation, explain
-from dubito.fitted.space import Space
-from dubito.fitted.suggesting import propose, suggest
-from dubito.inference.samplers.base import Sampler
-from dubito.inference.verdict import Diagnostics
-from dubito.model.architectures.base import Architecture
-from dubito.model.likelihoods.base import Likelihood
-from dubito.model.priors.base import Prior
+from dubito.core.architectures.base import Architecture
+from dubito.core.diagnostics.verdict import Diagnostics
+from dubito.core.fitted import model_file
+from dubito.core.fitted.fitted import Fitted, predictive
+from dubito.core.likelihoods.base import Likelihood
+from dubito.core.methods import Method
+from dubito.core.priors.base import Prior
+from dubito.core.table.inputs import Inputs
+from dubito.core.table.targets import Targets
+from dubito.core.terms.base import Term
+from dubito.exporting import export
+from dubito.judging import explaining, held_out, structure
+from dubito.judging.arviz import to_arviz
+from dubito.judging.contrast import contrast
+from dubito.judging.shapley import Explanation, explain
+from dubito.judging.space import Space
+from dubito.judging.suggesting import propose, suggest
 
 _WIDTHS = ("width_posterior_", "layer_width_posterior_", "resolution_posterior_")
 PARAMETERS = """
@@ -39,11 +39,13 @@ PARAMETERS = """
         `dubito.architectures` sizes the network by theory.
     activation : "auto", "relu", "leaky_relu", "tanh" or "silu"
         With `hidden`, `activation` and `prior` all "auto", the fit is an ensemble of tanh and
-        leaky-ReLU networks with a linear path. Setting any of them gives one plain network.
+        leaky-ReLU networks with a line and curves. Setting any of them gives one plain network.
     negative_slope : float in [0, 1)
         The slope of "leaky_relu" below zero.
     prior, likelihood, method : "auto", a name or an object
         See `dubito.priors`, `dubito.likelihoods` and `dubito.methods`.
+    terms : list or None
+        Terms of your own, added to the model's. See `dubito.terms`.
     target_range : "auto", (low, high), None or a mapping by target
         For the regressor. A stated range is a wall, and None leaves an end or both open. "auto"
         guesses one if the likelihood is "auto" too.
@@ -92,60 +94,47 @@ PARAMETERS = """
 """
 
 
+@dataclass(eq=False, repr=False)
 class BaseBNN(BaseEstimator):  # type: ignore[misc]
-    _targets: ClassVar[type[Targets]]
-    _fitted: Fitted
+    """Only what samples imports JAX, and only when it is called."""
 
-    def __init__(
-        self,
-        hidden: str | tuple[int, ...] | Architecture = "auto",
-        *,
-        activation: str = "auto",
-        negative_slope: float = 0.1,
-        prior: str | Prior = "auto",
-        likelihood: str | Likelihood = "auto",
-        method: str | Sampler = "auto",
-        effort: str = "standard",
-        chains: int | None = None,
-        draws: int | None = None,
-        output_bound: float | None = None,
-        standardize: bool = True,
-        column_kinds: Mapping[Any, str] | None = None,
-        roles: Mapping[str, Any] | None = None,
-        max_time: float | None = None,
-        checkpoint: PathLike | None = None,
-        n_jobs: int | None = -1,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        self.hidden = hidden
-        self.activation = activation
-        self.negative_slope = negative_slope
-        self.prior = prior
-        self.likelihood = likelihood
-        self.method = method
-        self.effort = effort
-        self.chains = chains
-        self.draws = draws
-        self.output_bound = output_bound
-        self.standardize = standardize
-        self.column_kinds = column_kinds
-        self.roles = roles
-        self.max_time = max_time
-        self.checkpoint = checkpoint
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+    _targets: ClassVar[type[Targets]]
+
+    hidden: str | tuple[int, ...] | Architecture = "auto"
+    _: KW_ONLY
+    activation: str = "auto"
+    negative_slope: float = 0.1
+    prior: str | Prior = "auto"
+    likelihood: str | Likelihood = "auto"
+    terms: Sequence[Term] | None = None
+    method: str | Method = "auto"
+    effort: str = "standard"
+    chains: int | None = None
+    draws: int | None = None
+    output_bound: float | None = None
+    standardize: bool = True
+    column_kinds: Mapping[Any, str] | None = None
+    roles: Mapping[str, Any] | None = None
+    max_time: float | None = None
+    checkpoint: PathLike | None = None
+    n_jobs: int | None = -1
+    random_state: Any = None
+    verbose: bool = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Sample the posterior. Weights are relative, unless the table is one of frequencies."""
+
+        from dubito.fitting.fit import encode, fit
+
         recipe = self._recipe()
-        table = fitting.encode(recipe, self._targets, X, y, sample_weight)
-        return self._adopt(fitting.fit(recipe, table))
+        return self._adopt(fit(recipe, encode(recipe, self._targets, X, y, sample_weight)))
 
     def update(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from new rows, without the old ones. This approximates a refit on all of them."""
-        return self._adopt(updating.update(self._recipe(), fitted_of(self), X, y, sample_weight))
+
+        from dubito.fitting.updating import update
+
+        return self._adopt(update(self._recipe(), fitted_of(self), X, y, sample_weight))
 
     def relevance(self, level: float = 0.9) -> pd.DataFrame:
         """How much each input column moves the function, as a share of the target's sd.
@@ -163,7 +152,7 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
 
         The index holds the positions of the rows that have a target.
         """
-        return held_out.table(fitted_of(self), self._left_out(X, y))
+        return held_out.table(fitted_of(self), self._fitted.observe(X, y))
 
     def explain(
         self, X: Any, background: Any = None, level: float = 0.9, *, outcome: Any = None
@@ -221,26 +210,39 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
 
     def to_arviz(self, X: Any, y: Any) -> Any:
         """The function's draws at these rows and their log likelihood, for `arviz.loo`."""
-        return to_arviz(fitted_of(self), self._left_out(X, y))
+        return to_arviz(fitted_of(self), self._fitted.observe(X, y))
 
     def save(self, path: PathLike) -> None:
         """Write a model file, which `dubito.load` opens. It holds no training rows."""
         model_file.save(path, self.get_params(deep=False) | {"checkpoint": None}, fitted_of(self))
 
-    def _left_out(self, X: Any, y: Any) -> Observed:
-        return self._fitted.left_out(X, self._fitted.observe(X, y))
+    def export(self, path: PathLike, level: float = 0.9) -> None:
+        """Write an ONNX graph from raw columns to predictions, which needs nothing of dubito's.
 
-    def _recipe(self) -> Recipe:
+        A regressor's has `mean`, `sd`, and `lower` and `upper` at that level. A classifier's has
+        `label` and `probabilities`.
+        """
+        export(fitted_of(self), path, level)
+
+    def _recipe(self) -> Any:
+
+        from dubito.fitting.recipe import Recipe
+
         return Recipe.of(self, is_classifier(self))
 
     def _prior_predictive(self, X: Any, y: Any, draws: int) -> Any:
+
+        from dubito.fitting.fit import draw_from_prior, encode
+
         recipe = self._recipe()
-        table = fitting.encode(recipe, self._targets, X, y, None)
-        prior = fitting.draw_from_prior(recipe, table, draws)
+        table = encode(recipe, self._targets, X, y, None)
+        prior = draw_from_prior(recipe, table, draws)
         return predictive(prior, table.targets, table.schema.encode(X))
 
     def _adopt(self, fitted: Fitted) -> Self:
-        self._fitted = fitted
+        self._fitted: Fitted = replace(
+            fitted, posterior=replace(fitted.posterior, n_jobs=self.n_jobs)
+        )
         self.diagnostics_: Diagnostics = fitted.diagnostics
         names = [column.name for column in fitted.schema.columns]
         self.n_features_in_ = len(names)
@@ -267,10 +269,10 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
         return tags
 
 
-SHARED = list(inspect.signature(BaseBNN).parameters)  # the arguments of both estimators
-
-
 def fitted_of(model: BaseBNN) -> Fitted:
     """The one way to an estimator's fit. It predicts on the estimator's `n_jobs`."""
-    check_is_fitted(model)
-    return replace(model._fitted, posterior=replace(model._fitted.posterior, n_jobs=model.n_jobs))
+    if not hasattr(model, "_fitted"):
+        check_is_fitted(model)
+    if (fitted := model._fitted).posterior.n_jobs != model.n_jobs:
+        return replace(fitted, posterior=replace(fitted.posterior, n_jobs=model.n_jobs))
+    return fitted

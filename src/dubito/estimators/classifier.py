@@ -1,23 +1,20 @@
 """Predict a class."""
 
 from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 
 from dubito.common.arrays import Floats, Mask
-from dubito.common.files import PathLike
-from dubito.encoding.targets import ClassTarget
-from dubito.estimators.base import PARAMETERS, SHARED, BaseBNN, fitted_of
-from dubito.fitted import deciding
-from dubito.fitted.class_predictive import ClassPredictive
-from dubito.inference.samplers.base import Sampler
-from dubito.model.architectures.base import Architecture
-from dubito.model.likelihoods.base import Likelihood
-from dubito.model.priors.base import Prior
+from dubito.core.fitted import deciding
+from dubito.core.fitted.class_predictive import ClassPredictive
+from dubito.core.table.targets import ClassTarget
+from dubito.estimators.base import PARAMETERS, BaseBNN, fitted_of
 
 
+@dataclass(eq=False, repr=False)
 class BNNClassifier(ClassifierMixin, BaseBNN):  # type: ignore[misc]
     __doc__ = f"""A Bayesian neural network for two or more classes.
 
@@ -28,32 +25,8 @@ class BNNClassifier(ClassifierMixin, BaseBNN):  # type: ignore[misc]
 
     _targets = ClassTarget
 
-    def __init__(
-        self,
-        hidden: str | tuple[int, ...] | Architecture = "auto",
-        *,
-        activation: str = "auto",
-        negative_slope: float = 0.1,
-        prior: str | Prior = "auto",
-        likelihood: str | Likelihood = "auto",
-        positive: Any = None,
-        method: str | Sampler = "auto",
-        effort: str = "standard",
-        chains: int | None = None,
-        draws: int | None = None,
-        output_bound: float | None = None,
-        standardize: bool = True,
-        column_kinds: Mapping[Any, str] | None = None,
-        roles: Mapping[str, Any] | None = None,
-        max_time: float | None = None,
-        checkpoint: PathLike | None = None,
-        n_jobs: int | None = -1,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        given = {name: value for name, value in locals().items() if name in SHARED}
-        super().__init__(**given)
-        self.positive = positive
+    _: KW_ONLY
+    positive: Any = None
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class."""

@@ -1,27 +1,23 @@
 """Predict a number."""
 
-from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from dubito.common import checks
 from dubito.common.arrays import Floats
-from dubito.common.files import PathLike
-from dubito.encoding.targets import Targets
-from dubito.estimators.base import PARAMETERS, SHARED, BaseBNN, fitted_of
-from dubito.fitted.fitted import Fitted
-from dubito.fitted.predictive import Predictive
-from dubito.inference.samplers.base import Sampler
-from dubito.inference.shapes.survey import OPEN
-from dubito.model.architectures.base import Architecture
-from dubito.model.likelihoods.base import Likelihood
-from dubito.model.likelihoods.gaussian import Gaussian
-from dubito.model.likelihoods.wrappers import within
-from dubito.model.priors.base import Prior
+from dubito.core.fitted.fitted import Fitted
+from dubito.core.fitted.predictive import Predictive
+from dubito.core.likelihoods.gaussian import Gaussian
+from dubito.core.likelihoods.wrappers import within
+from dubito.core.table.targets import Targets
+from dubito.estimators.base import PARAMETERS, BaseBNN, fitted_of
 
 
+@dataclass(eq=False, repr=False)
 class BNNRegressor(RegressorMixin, BaseBNN):  # type: ignore[misc]
     __doc__ = f"""A Bayesian neural network for one or several numeric targets.
 
@@ -32,32 +28,8 @@ class BNNRegressor(RegressorMixin, BaseBNN):  # type: ignore[misc]
 
     _targets = Targets
 
-    def __init__(
-        self,
-        hidden: str | tuple[int, ...] | Architecture = "auto",
-        *,
-        activation: str = "auto",
-        negative_slope: float = 0.1,
-        prior: str | Prior = "auto",
-        likelihood: str | Likelihood = "auto",
-        target_range: Any = "auto",
-        method: str | Sampler = "auto",
-        effort: str = "standard",
-        chains: int | None = None,
-        draws: int | None = None,
-        output_bound: float | None = None,
-        standardize: bool = True,
-        column_kinds: Mapping[Any, str] | None = None,
-        roles: Mapping[str, Any] | None = None,
-        max_time: float | None = None,
-        checkpoint: PathLike | None = None,
-        n_jobs: int | None = -1,
-        random_state: Any = None,
-        verbose: bool = False,
-    ) -> None:
-        given = {name: value for name, value in locals().items() if name in SHARED}
-        super().__init__(**given)
-        self.target_range = target_range
+    _: KW_ONLY
+    target_range: Any = "auto"
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The predictive mean and, if asked, the standard deviation of a new observation."""
@@ -85,7 +57,9 @@ class BNNRegressor(RegressorMixin, BaseBNN):  # type: ignore[misc]
         """
         if y is None:
             recipe = self._recipe()
-            stated = recipe.target_range if isinstance(recipe.target_range, tuple) else OPEN
+            stated = (
+                recipe.target_range if isinstance(recipe.target_range, tuple) else (-np.inf, np.inf)
+            )
             y = within(recipe.likelihood or Gaussian(), *stated).unit_targets(len(X))
         return self._prior_predictive(X, y, draws)
 

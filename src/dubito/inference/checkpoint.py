@@ -3,7 +3,7 @@
 import hashlib
 import json
 import time
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,8 @@ from dubito.common import container, notes
 from dubito.common.files import PathLike, check_writable
 from dubito.common.specs import to_json
 from dubito.common.version import VERSION as RELEASE
+from dubito.inference.density import Data
 from dubito.inference.plan import Plan, Run
-from dubito.model.model import Data
 
 _VERSION = 2
 _LEAST_SECONDS = 2.0
@@ -97,7 +97,7 @@ class Checkpoint:
 
 def _settings(plan: Plan) -> str:
     models = [
-        [asdict(m.network), m.prior.identity(), m.likelihood, m.output_bound, asdict(m.stage)]
+        [m.with_network(prior=None).terms, m.prior.identity(), m.likelihood, m.output_bound]
         for m in plan.models
     ]
     settings = to_json(

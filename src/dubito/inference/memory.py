@@ -1,9 +1,9 @@
 """Refuse a request that cannot fit in memory, before any of it is allocated."""
 
 from dubito.common.memory import GIB, TooLarge, capacity, need_address_space
+from dubito.inference.density import Data
 from dubito.inference.plan import Plan
 from dubito.inference.programs import DRAWS_PER_CHUNK
-from dubito.model.model import Data
 
 
 def check(plan: Plan, data: Data, workers: int) -> None:

@@ -8,7 +8,6 @@ stand-ins and the bootstrap. Where the new rows tell nothing, no draw moves. The
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -19,15 +18,15 @@ import optax
 from jax import Array
 
 from dubito.common.arrays import Floats, Mask, Tensor
+from dubito.core.distributions.censored import observed
+from dubito.core.likelihoods.base import Likelihood, Outputs
+from dubito.core.model import Model
+from dubito.core.shapes import Cells, Scalar
+from dubito.core.units import Units
 from dubito.inference.compiling import compiler_options
+from dubito.inference.density import Data, Density
+from dubito.inference.rows import Rows
 from dubito.inference.samplers.base import choose
-from dubito.model.distributions.censored import observed
-from dubito.model.fused import calls
-from dubito.model.likelihoods.base import Likelihood, Outputs
-from dubito.model.model import Data, Model
-from dubito.model.rows import Rows
-from dubito.model.shapes import Cells, Scalar
-from dubito.model.units import Units
 
 MOST_STEPS = 200
 _STEPS_AT_A_TIME, _SETTLED = 20, 0.5  # it stops when so many gain fewer nats than that
@@ -52,7 +51,7 @@ def lots(held_out: Mask, share: float, rng: np.random.Generator) -> Floats:
 def nudged(
     model: Model, point: Floats, scales: Floats, data: Data, rng: np.random.Generator, steps: int
 ) -> Floats:
-    """A point is a draw with the stage's coordinates. `scales` is their prior's, and 0 holds one.
+    """A point is a draw with the terms' coordinates. `scales` is their prior's, and 0 holds one.
 
     The rows' fields give the draw's own outputs as "anchor", their "information", and the rows
     that each stand-in "stands" for. New rows have a weight instead.
@@ -101,11 +100,11 @@ def _gain(likelihood: Likelihood, outputs: Outputs, block: Rows, units: Units, _
 
 @lru_cache(maxsize=4)
 def _compiled(model: Model) -> tuple[Callable[..., _Descent], Callable[..., Array]]:
-    model = replace(model, fused=calls.samples(model.network))
+    density = Density.fastest(model)
 
     def loss(point: Array, data: Data) -> Scalar:
         with jax.default_matmul_precision("highest"):
-            return -model.total(_gain, model.unpack(point), data)
+            return -density.total(_gain, model.unpack(point), data)
 
     def advance(state: _Descent, start: Array, step: Array, unit: Array, data: Data) -> _Descent:
         """L-BFGS. A step that gains nothing is undone and shortened, so the loss never rises."""

@@ -18,7 +18,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from dubito.common import checks
 from dubito.inference import process
 from dubito.inference.chains import Chains
-from dubito.model.model import Data
+from dubito.inference.density import Data
 
 _CHUNK_SECONDS = 0.15  # short enough that an interrupt is felt at once
 _REMOTE_CHUNK_SECONDS = 1.0

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dubito.common.arrays import Floats
+from dubito.core.model import Model
 from dubito.inference.chains import Chains
 from dubito.inference.effort import Schedule
 from dubito.inference.samplers.base import Sampler
-from dubito.model.model import Model
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ program serves every effort, and the draws do not depend on where a run is cut i
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
@@ -16,15 +16,15 @@ import numpy as np
 from jax import Array
 
 from dubito.common.arrays import Floats, Tensor
+from dubito.core.model import Model
+from dubito.core.shapes import Scalar
 from dubito.inference import warm_start
+from dubito.inference.batches import Batches
 from dubito.inference.compiling import compiler_options
+from dubito.inference.density import Data, Density
+from dubito.inference.packed import Packed, packed
+from dubito.inference.rows import NO_FOLD
 from dubito.inference.samplers.base import Sampler, Target, choose
-from dubito.model.batches import Batches
-from dubito.model.fused import calls
-from dubito.model.model import Data, Model
-from dubito.model.packed import Packed, packed
-from dubito.model.rows import NO_FOLD
-from dubito.model.shapes import Scalar
 
 DRAWS_PER_CHUNK, CHECK_DRAWS = 32, 16
 _FIRST_SHARE, _JOINING = 1e-4, 0.25  # of a fold that joins; and of the tuning that it takes
@@ -65,7 +65,7 @@ class Programs:
     _kept: Any  # where a draw's values lie in a position
 
     def __init__(self, model: Model, sampler: Sampler, chains: int, data: Data) -> None:
-        fused = replace(model, fused=calls.samples(model.network))
+        fused = Density.fastest(model)
         found: Any = fused.fused and sampler.pads and packed(fused, data, warm_start.fit_of_rows)
         own, self.data, self._kept = found or (fused, data, slice(None))
         self._checks = CHECK_DRAWS * sampler.checks
@@ -104,12 +104,12 @@ _IN_USE: WeakValueDictionary[Any, _Compiled] = WeakValueDictionary()
 
 
 @lru_cache(maxsize=12)
-def _recent(model: Model | Packed, sampler: Sampler, chains: int, shapes: Any) -> _Compiled:
+def _recent(model: Density | Packed, sampler: Sampler, chains: int, shapes: Any) -> _Compiled:
     """Kept while recent, or while a run holds them. The data's `shapes` let old tables' code go."""
     return _IN_USE.setdefault((model, sampler, chains, shapes), _compile(model, sampler, chains))
 
 
-def _compile(model: Model | Packed, sampler: Sampler, chains: int) -> _Compiled:
+def _compile(model: Density | Packed, sampler: Sampler, chains: int) -> _Compiled:
     def over_chains(function: Callable[..., Any]) -> Callable[..., Any]:
         def batched(states: Any, *shared: Any) -> Any:
             one = partial(function, model, sampler)
@@ -125,11 +125,11 @@ def _compile(model: Model | Packed, sampler: Sampler, chains: int) -> _Compiled:
     return _Compiled(over_chains(_warm), over_chains(_start), over_chains(_sample))
 
 
-def _warm(model: Model | Packed, sampler: Sampler, *arguments: Any) -> warm_start.WarmState:
+def _warm(model: Density | Packed, sampler: Sampler, *arguments: Any) -> warm_start.WarmState:
     return warm_start.advance(model, sampler.minibatch, *arguments)
 
 
-def _target(model: Model | Packed, data: Any, without: Tensor = NO_FOLD) -> Target:
+def _target(model: Density | Packed, data: Any, without: Tensor = NO_FOLD) -> Target:
     whole = partial(model.log_density, data=data, without=without)
     if isinstance(model, Packed):
         return Target(whole, data.rows, dimension=data.dimension)
@@ -152,7 +152,7 @@ def _key(seed: Array, index: Array | int) -> Array:
 
 
 def _start(
-    model: Model | Packed, sampler: Sampler, origin: tuple[Array, Array], data: Any
+    model: Density | Packed, sampler: Sampler, origin: tuple[Array, Array], data: Any
 ) -> ChainState:
     point, seed = origin
     position = warm_start.position(model, point)
@@ -169,7 +169,11 @@ def _joining(progress: Scalar, span: Span) -> Scalar:
 
 
 def _sample(
-    model: Model | Packed, sampler: Sampler, origin: tuple[ChainState, Array], data: Any, span: Span
+    model: Density | Packed,
+    sampler: Sampler,
+    origin: tuple[ChainState, Array],
+    data: Any,
+    span: Span,
 ) -> tuple[ChainState, Array]:
     """Advance the chain. Draw k lands in row k % DRAWS_PER_CHUNK of the second result."""
     state, fold = origin
@@ -191,7 +195,7 @@ def _sample(
         return after, draws.at[row].set(model.draw(moved.position, data))
 
     draws = jnp.zeros(
-        (DRAWS_PER_CHUNK, model.size if isinstance(model, Packed) else model.draw_size)
+        (DRAWS_PER_CHUNK, model.size if isinstance(model, Packed) else model.model.draw_size)
     )
     result: tuple[ChainState, Array] = jax.lax.fori_loop(
         span.first, span.last, transition, (state, draws)

@@ -11,13 +11,14 @@ import numpy as np
 
 from dubito.common.arrays import Floats
 from dubito.common.files import PathLike
+from dubito.core.model import Member
 from dubito.inference import memory
 from dubito.inference.chains import Chains
 from dubito.inference.checkpoint import Checkpoint
+from dubito.inference.density import Data
 from dubito.inference.places import Cluster, Local, choose_place
 from dubito.inference.plan import Plan, Run
 from dubito.inference.progress import progress_bar
-from dubito.model.model import Data, Member
 
 _PATIENCE = 0.6  # of the time limit, for which a checkpointed run keeps its full schedule
 _MOST_LOST_CHUNKS = 50

@@ -15,15 +15,16 @@ import optax
 from jax import Array
 
 from dubito.common.arrays import Tensor
-from dubito.model.batches import Batches
-from dubito.model.distributions.censored import observed
-from dubito.model.likelihoods.base import Likelihood, Outputs
-from dubito.model.model import Data, Model, Parameters
-from dubito.model.packed import Packed
-from dubito.model.priors.base import standard_normal
-from dubito.model.rows import Rows
-from dubito.model.shapes import Cells, Position, Scalar
-from dubito.model.units import Units
+from dubito.core.distributions.censored import observed
+from dubito.core.likelihoods.base import Likelihood, Outputs
+from dubito.core.model import Model, Parameters
+from dubito.core.priors.base import standard_normal
+from dubito.core.shapes import Cells, Position, Scalar
+from dubito.core.units import Units
+from dubito.inference.batches import Batches
+from dubito.inference.density import Data, Density
+from dubito.inference.packed import Packed
+from dubito.inference.rows import Rows
 
 _LEARNING_RATE = 0.03
 _BATCH_LEARNING_RATE = 0.015
@@ -55,7 +56,7 @@ def split(model: Model, points: Tensor) -> Tensor:
     """With the likelihood's humps set apart. A sampler seldom parts those that start alike."""
     points, (sides, parameters) = np.array(points), model.likelihood.split_start()
     network = model.network
-    scales = network.unflatten(np.asarray(model.prior.start_scales(network))).biases[-1]
+    scales = network.unflatten(model.prior.start_scales(network)).biases[-1]
     weights, noise, _ = model.unpack(points)
     sides = np.repeat(sides, model.noise_shape[0])
     weights.biases[-1][..., network.outputs :] = sides / scales[network.outputs :]
@@ -63,13 +64,13 @@ def split(model: Model, points: Tensor) -> Tensor:
     return points
 
 
-def position(model: Model | Packed, point: Array) -> Position:
+def position(model: Density | Packed, point: Array) -> Position:
     """The sampler's position at a point of the optimiser."""
-    return point if isinstance(model, Packed) else model.locate(*_split(model, point))
+    return point if isinstance(model, Packed) else model.locate(*_split(model.model, point))
 
 
 def advance(
-    model: Model | Packed,
+    model: Density | Packed,
     batch_size: int | None,
     state: WarmState,
     data: Any,
@@ -107,22 +108,24 @@ def advance(
 
 
 def _split(model: Model, point: Array) -> tuple[Array, Array, Array]:
-    """The prior's flat form, the likelihood's parameters, and the stage's coordinates."""
+    """The prior's flat form, the likelihood's parameters, and the other terms' coordinates."""
     prior, network = model.prior, model.network
-    cuts = [network.size, network.size + prior.extras, point.size - model.stage.size]
-    scaled, extras, noise, stage = jnp.split(point, cuts)
+    cuts = [network.size, network.size + prior.extras, model.rest_start]
+    scaled, extras, noise, rest = jnp.split(point, cuts)
     weights = prior.start_center(network) + scaled * prior.start_scales(network)
-    return jnp.concatenate([weights, extras]), noise.reshape(model.noise_shape), stage
+    return jnp.concatenate([weights, extras]), noise.reshape(model.noise_shape), rest
 
 
-def _objective(model: Model, point: Array, data: Data, fold: Array, progress: Scalar) -> Scalar:
-    flat, noise, stage = _split(model, point)
+def _objective(density: Density, point: Array, data: Data, fold: Array, progress: Scalar) -> Scalar:
+    flat, noise, rest = _split(model := density.model, point)
     weights, log_prior = model.prior.warm(model.network, flat, progress)
-    entries, scales = jnp.split(stage, model.stage.starts[-1:])
-    stage = jnp.append(entries, jax.lax.stop_gradient(scales))
-    log_prior += standard_normal(entries)
-    fit = model.total(fit_of_rows, Parameters(weights, noise, stage), data, fold)
-    return log_prior + model.noise_log_prior(noise) + fit
+    entries, scales = jnp.split(rest, [model.scaling.lengths.sum()])
+    counts = [own.stop - own.start for own, _, _ in model.places]
+    early = np.repeat([term.early_weight for term in model.others], counts)
+    log_prior += standard_normal(entries * jnp.where(progress < 0.5, early**0.5, 1))
+    parameters = Parameters(weights, noise, jnp.append(entries, jax.lax.stop_gradient(scales)))
+    fit = density.total(fit_of_rows, parameters, data, fold)
+    return log_prior + density.noise_log_prior(noise) + fit
 
 
 def fit_of_rows(

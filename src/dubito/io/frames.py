@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,18 @@ import pandas as pd
 
 from dubito.common import checks
 
+_FEW_ROWS = 16
+
 
 def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
     """Return the frame, and whether its columns came with names."""
     if not isinstance(table, pd.DataFrame) and hasattr(table, "to_pandas"):
         table = table.to_pandas()  # polars and Arrow
+    if isinstance(table, Mapping) and not hasattr(table, "shape"):  # a sparse array can be one
+        table = pd.DataFrame([table] if _is_row(table) else dict(table))
+    elif isinstance(table, list | tuple) and table and isinstance(table[0], Mapping):
+        table = pd.DataFrame(list(table))
     if not isinstance(table, pd.DataFrame):
-        if isinstance(table, list | tuple) and table and isinstance(table[0], dict):
-            return as_frame(pd.DataFrame(table))
         table = pd.DataFrame(_as_array(table), copy=False)
     if 0 in table.shape:
         raise ValueError(
@@ -29,6 +33,29 @@ def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
     frame = table.copy(deep=False)
     frame.columns, frame.index = distinct(names), pd.RangeIndex(len(table))
     return frame, named
+
+
+def few_rows(table: Any, names: list[str]) -> list[dict[Any, Any]]:
+    """The rows by name, if they are so few and plain that a frame would be most of their cost."""
+    if isinstance(table, pd.DataFrame) and len(table) <= _FEW_ROWS and not table.attrs:
+        own, table = table.columns.tolist(), table.to_numpy(object)
+        names = names if own == list(range(len(own))) else own
+    if (
+        type(table) is np.ndarray
+        and table.dtype.kind in "fO"
+        and table.shape[1:] == (len(set(names)),)
+        and len(table) <= _FEW_ROWS
+    ):
+        return [dict(zip(names, row, strict=True)) for row in table.tolist()]
+    if type(table) is dict and _is_row(table):
+        return [table]
+    is_few = isinstance(table, list) and len(table) <= _FEW_ROWS
+    return table if is_few and all(isinstance(row, dict) for row in table) else []
+
+
+def _is_row(table: Mapping[Any, Any]) -> bool:
+    """Or else it maps names to columns."""
+    return not any(map(pd.api.types.is_list_like, table.values()))
 
 
 def distinct(names: Iterable[str]) -> list[str]:

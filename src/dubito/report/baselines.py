@@ -1,7 +1,7 @@
 """A linear model and boosted trees from scikit-learn, scored as dubito is.
 
-Both get dubito's own encoding of the columns. Their intervals are normal, of a width that does not
-use the test rows. `like` is the estimator whose task and column kinds they take.
+Both get dubito's own numbers, and indicators for categories. Their intervals are normal, of a width
+that does not use the test rows. `like` is the estimator whose task and column kinds they take.
 """
 
 import warnings
@@ -17,15 +17,17 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import KFold, cross_val_predict
 
 from dubito.common.arrays import Floats
-from dubito.encoding.columns.role import NEEDED
-from dubito.encoding.roles import measure
-from dubito.encoding.training import Encoding, Training
+from dubito.core.columns.role import NEEDED
+from dubito.core.fitted.outcomes import with_positive, with_rarer
+from dubito.core.likelihoods.classes import Ordinal
+from dubito.core.registries import LIKELIHOODS, is_auto
+from dubito.core.table.roles import measure
 from dubito.estimators.base import BaseBNN
-from dubito.fitted.outcomes import with_positive, with_rarer
-from dubito.model.likelihoods.classes import Ordinal
-from dubito.registries import LIKELIHOODS, is_auto
 from dubito.report.scores import class_scores
+from dubito.training.effects import uncoded
+from dubito.training.table import Encoding, Training
 
+_INDICATORS = 32
 _Regress = Callable[[Floats, Floats, Floats, dict], tuple[Floats, Floats]]
 
 
@@ -76,10 +78,11 @@ def _scores(
         rows = plainly_encoded(like, *split[:2])
         test = rows.schema.select(split[2]), rows.targets.names, rows.targets.read(split[3])
         _, (truth,), _, (weight,) = measure(rows.schema.roles, *test)
-        x, x_test = (
-            np.where(np.isin(range(own.shape[1]), list(rows.schema.coded_features[1])), 0, own)
-            for own in (rows.x, rows.schema.encode(split[2]).values)
-        )
+        levels, groups = rows.schema.coded_features
+        both = np.vstack([rows.x, rows.schema.encode(split[2]).values])
+        both[:, list(groups)] = 0
+        both = uncoded(both, levels, rows.targets.summary(rows.y)[:, 0], _INDICATORS)
+        x, x_test = np.split(both, [len(rows.x)])
         x_test, truth, weight = (own[weight > 0] for own in (x_test, truth, weight))
         y, fit = rows.y[0], {"sample_weight": rows.weight[0]} if np.ptp(rows.weight) else {}
         if rows.emphasis is not None:

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from dubito.common import notes
+from dubito.core.fitted.fitted import Fitted
 from dubito.estimators.base import BaseBNN, fitted_of
-from dubito.fitted.fitted import Fitted
-from dubito.fitted.held_out import held_out
+from dubito.judging.held_out import held_out
 
 
 def compare(models: Mapping[str, BaseBNN], X: Any, y: Any) -> pd.DataFrame:
@@ -46,7 +46,7 @@ def rank(
     rows = {}
     for name, fitted in models.items():
         X, y = table_for(fitted)
-        rows[name] = fitted.left_out(X, fitted.observe(X, y))
+        rows[name] = fitted.observe(X, y)
     if not all(each.in_training for each in rows.values()):
         notes.note(
             "Models that were not fitted on exactly this table are scored as on new rows. "

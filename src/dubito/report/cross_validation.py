@@ -14,9 +14,9 @@ from sklearn.base import clone, is_classifier
 
 from dubito.common import checks, notes
 from dubito.common.arrays import Ints, Mask
-from dubito.encoding.roles import cast, check_roles, measure
+from dubito.core.fitted.outcomes import with_rarer
+from dubito.core.table.roles import cast, check_roles, measure
 from dubito.estimators.base import BaseBNN, fitted_of
-from dubito.fitted.outcomes import with_rarer
 from dubito.inference.places import dask_client
 from dubito.report.baselines import linear_scores, tree_scores
 from dubito.report.scores import score

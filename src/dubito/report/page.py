@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 from dubito.common.files import PathLike, replacing
 from dubito.common.notes import FlatteringScore
 from dubito.estimators.base import fitted_of
-from dubito.fitted.shapley import explain
+from dubito.judging.shapley import explain
 from dubito.report.plots import accuracy, effects, sampling, style, survival, thresholds, waterfall
 from dubito.report.review import Review
 from dubito.report.verdicts import number, provenance, verdicts

@@ -7,9 +7,9 @@ import numpy as np
 
 from dubito.common import checks
 from dubito.common.arrays import Floats, Ints
-from dubito.fitted.fitted import Fitted, completed, predictive
-from dubito.fitted.held_out import caveats, held_out
-from dubito.fitted.pool import share_inside
+from dubito.core.fitted.fitted import Fitted, completed, predictive
+from dubito.core.fitted.scoring import share_inside
+from dubito.judging.held_out import caveats, held_out
 
 _MOST_ROWS = 5000
 _SURPRISES = 10
@@ -30,7 +30,7 @@ class Review:
         self.fitted, self.level, self.table_rows = fitted, level, len(whole.positions)
         self.targets = list(fitted.targets.names)
         self.classes = [] if fitted.targets.classes is None else fitted.targets.outcomes
-        self.held_out = held_out(fitted, fitted.left_out(X, whole).take(rows))
+        self.held_out = held_out(fitted, self._observed)
 
     @cached_property
     def _distribution(self) -> Any:

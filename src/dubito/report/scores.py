@@ -8,10 +8,10 @@ import numpy as np
 
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Mask
-from dubito.encoding.targets import Targets
-from dubito.fitted import deciding
-from dubito.fitted.fitted import Fitted, completed, predictive
-from dubito.fitted.pool import share_inside
+from dubito.core.fitted import deciding
+from dubito.core.fitted.fitted import Fitted, completed, predictive
+from dubito.core.fitted.scoring import share_inside
+from dubito.core.table.targets import Targets
 from dubito.report.survival import censored_scores
 
 _LEAST_PROBABILITY = 1e-15

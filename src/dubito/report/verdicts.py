@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dubito.inference.unseen import Unseen
+from dubito.core.diagnostics.unseen import Unseen
 from dubito.report.review import Review
 from dubito.report.survival import concordance
 

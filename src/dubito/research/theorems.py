@@ -3,14 +3,14 @@
 from typing import Any
 
 from dubito.architectures import Adaptive, Besov, Compositional
-from dubito.fitted.fitted import Fitted
+from dubito.core.architectures.base import Architecture
+from dubito.core.fitted.fitted import Fitted
+from dubito.core.model import Model
+from dubito.core.priors.assumptions import Assumption
+from dubito.core.priors.scales import ScalePrior
+from dubito.core.priors.spike_and_slab import SpikeAndSlab
+from dubito.core.registries import architecture_of
 from dubito.likelihoods import Bernoulli, Gaussian
-from dubito.model.architectures.base import Architecture
-from dubito.model.model import Model
-from dubito.model.priors.assumptions import Assumption
-from dubito.model.priors.scales import ScalePrior
-from dubito.model.priors.spike_and_slab import SpikeAndSlab
-from dubito.registries import architecture_of
 from dubito.research.theory.shrinkage import check_shrinkage
 
 CAVEAT = (
@@ -26,11 +26,11 @@ def theorems(fitted: Fitted, hidden: object) -> dict[str, Any]:
     model, architecture = models[0], architecture_of(hidden)
     is_sparse = isinstance(architecture, Besov)
     activations = ("relu",) if is_sparse else ("relu", "leaky_relu")
-    plain = all(m.network.activation in activations and not m.network.linear_path for m in models)
+    plain = all(m.network.activation in activations for m in models)
     as_they_are = fitted.weight == fitted.rows and not (fitted.follow_up or fitted.schema.roles)
     assumptions = {
         "network": _either(
-            plain and model.network.outputs == 1 and not model.stage.size,
+            plain and model.network.outputs == 1 and len(model.terms) == 1,
             f"a plain {' or '.join(activations)} network with one output",
         ),
         "size": _size(architecture, model, fitted.rows),

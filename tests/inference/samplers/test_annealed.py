@@ -11,6 +11,7 @@ from dubito import BNNRegressor, methods
 from dubito.inference.programs import _recent
 from dubito.inference.samplers import annealed
 from dubito.inference.samplers.base import Target
+from dubito.inference.samplers.choice import sampler_for
 
 ROWS, NOISE = 50_000, 0.5
 
@@ -60,7 +61,7 @@ def test_a_cycle_that_throws_the_chain_off_is_undone_though_no_gradient_explodes
         return jax.jvp(jax.grad(log_density), (position,), (direction,))
 
     target = Target(log_density, jnp.int32(10_000), batches, log_density, bend)
-    sampler, key = methods.Annealed(step_size=step_size), jax.random.key(0)
+    sampler, key = sampler_for(methods.Annealed(step_size=step_size)), jax.random.key(0)
     state = sampler.start(target, jnp.full(3, 0.1), key)
     after, undone = sampler.step(target, state, key, jnp.float32(1))
     assert undone == is_undone

@@ -17,9 +17,9 @@ from dubito import BNNClassifier, BNNRegressor, likelihoods, plots, priors
 from dubito.architectures import Adaptive, Besov
 from dubito.cli.app import app
 from dubito.common.notes import Note
+from dubito.core.diagnostics.widths import standard_error
 from dubito.inference.programs import _recent
 from dubito.inference.widths import jumps
-from dubito.inference.widths.mixing import standard_error
 from dubito.research.studies.truths import blocks
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(piled|not mixed)")
@@ -155,19 +155,19 @@ def test_chains_that_share_a_start_share_its_error():
     np.testing.assert_allclose(standard_error(values, starts), stats.sem(by_start))
 
 
-@pytest.mark.parametrize(("power", "bound"), [(0, 2), pytest.param(1, 1.2, marks=slow)])
-def test_the_resolution_matches_its_evidence(power, bound):
+@pytest.mark.parametrize("power", [0, pytest.param(1, marks=slow)])
+def test_the_resolution_matches_its_evidence(power):
     rng, log_likelihoods, count = np.random.default_rng(0), [], 800_000
     for resolution in (2, 3, 4):  # one layer of N units, with ⌈N log 8⌉ parameters on
         size, on = 3 * resolution + 1, int(np.ceil(resolution * np.log(8)))
-        flat = rng.uniform(-bound, bound, (count, size)) * (resolution / 2) ** power
+        flat = rng.uniform(-2, 2, (count, size)) * (resolution / 2) ** power
         flat *= rng.random((count, size)).argsort() < on
         parts = iter(np.split(flat, np.arange(1, 4) * resolution, axis=1))
         values = outputs([resolution], lambda shape, _, parts=parts: next(parts).reshape(shape))
         log_likelihoods.append(regression(values))
     z = stats.poisson(2).pmf([1, 2, 3, 4])
     expected = posterior_of(np.log([z[0] + z[1], z[2], z[3]]), log_likelihoods)
-    besov = Besov(width_constant=1, sparsity_constant=1, bound=bound, rate=2, max_resolution=4)
+    besov = Besov(width_constant=1, sparsity_constant=1, bound=2, rate=2, max_resolution=4)
     besov = replace(besov, bound_power=power)
     model = tiny(besov, prior="auto", draws=200).fit(X, Y)
     assert list(model.resolution_posterior_.index) == [2, 3, 4]
@@ -218,7 +218,7 @@ def test_priors_with_a_scale_for_each_unit(prior):
             clone(model).set_params(random_state=seed).prior_predictive(X, Y, 1_500_000)._posterior
         )
         member, flat = draws.members[0]
-        values = member.network(member.unpack(flat[0]).weights, X.T)[0][:, 0]
+        values = member.network(member.unpack(flat[0]).weights, None, X.T)[:, 0]
         expected += np.bincount(flat[0, :, -1].astype(int), np.exp(1.3 * regression(values)))
     expected /= expected.sum()
     assert distance(expected, special.softmax(width_prior(widths, 0.3))) > 0.1

@@ -11,8 +11,8 @@ from typer.testing import CliRunner
 from dubito import priors, theory
 from dubito.architectures import Besov
 from dubito.cli.app import app
-from dubito.model.network import Network
-from dubito.model.priors.base import LogMarginal
+from dubito.core.priors.base import LogMarginal
+from dubito.core.terms.network import Network
 
 
 def test_rates():
@@ -45,7 +45,7 @@ def test_lemma_b1_holds_at_the_worst_network_and_is_not_loose(dim, depth, width,
     network, corner = Network(dim, (width,) * depth), np.full((dim, 1), 1.5)
     assert theory.parameter_count(dim, depth, width) == network.size
     top, lower = (
-        network(network.unflatten(np.full(network.size, b)), corner)[0].item()
+        network(network.unflatten(np.full(network.size, b)), None, corner).item()
         for b in (bound, bound - 1e-6)
     )
     slack = theory.log_lipschitz(dim, depth, width, bound, 1.5) - math.log((top - lower) / 1e-6)

@@ -5,14 +5,13 @@ diagonal mass matrix from windows that grow.
 """
 
 from abc import abstractmethod
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from dubito.common import checks
+from dubito.core import methods
 from dubito.inference.samplers.base import Sampler, Target, choose
 
 _WINDOW_ENDS = (0.1, 0.2, 0.4, 0.8)  # shares of the tuning
@@ -31,15 +30,11 @@ class State(NamedTuple):
         return self.point.position
 
 
-@dataclass(frozen=True)
 class Adjusted(Sampler):
     counts_divergences = True
     moves_widths = True
 
-    target_acceptance: float = 0.8
-
-    def __post_init__(self) -> None:
-        checks.fraction("target_acceptance", self.target_acceptance)
+    target_acceptance: float
 
     @abstractmethod
     def _move(self, target: Target, state: State, step_size: Array, key: Array) -> tuple[Any, Any]:
@@ -98,16 +93,7 @@ class Adjusted(Sampler):
         return choose(tuning, tuned, state._replace(point=point)), info.is_divergent
 
 
-@dataclass(frozen=True)
-class NUTS(Adjusted):
-    """The No-U-Turn sampler, with at most 2^max_depth - 1 gradients a transition."""
-
-    max_depth: int = 10
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        checks.whole("max_depth", self.max_depth)
-
+class NUTS(methods.NUTS, Adjusted):
     def thinning(self, steps: int) -> int:
         return max(1, steps // 40)
 
@@ -120,20 +106,7 @@ class NUTS(Adjusted):
         )
 
 
-@dataclass(frozen=True)
-class MAMS(Adjusted):
-    """Metropolis-adjusted MCLMC (Robnik et al., 2025).
-
-    A trajectory's length is random, around the radius of the typical set, and at most `max_steps`
-    steps of two gradients each.
-    """
-
-    max_steps: int = 128
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        checks.whole("max_steps", self.max_steps)
-
+class MAMS(methods.MAMS, Adjusted):
     def thinning(self, steps: int) -> int:
         return max(1, steps // 20)
 

@@ -6,12 +6,11 @@ half of a cycle takes steps as long as the curvature allows. The other half remo
 control variate, from one full gradient at the halfway point, while the steps shrink.
 """
 
-from dataclasses import dataclass
-
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from dubito.core import methods
 from dubito.inference.samplers.base import Target
 from dubito.inference.samplers.stochastic import CYCLE_STEPS, SGHMC, State, Steps, Stochastic, glide
 
@@ -21,14 +20,9 @@ _MOST_LOSS = 0.005  # nats a row between draws, beyond the posterior's own swing
 _COOLING, _COOL_FRICTION = 30.0, 0.25
 
 
-@dataclass(frozen=True)
-class Annealed(Stochastic):
-    """Preconditioned and cyclical SGHMC with control variates. `step_size` fixes the hot step."""
-
+class Annealed(methods.Annealed, Stochastic):
     friction = SGHMC.friction
     preconditioned = checks = True
-
-    batch_size: int = 1024
 
     @property
     def steps(self) -> int:

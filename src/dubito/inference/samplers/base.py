@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from dubito.common.specs import Spec
-from dubito.model.shapes import Position, Scalar
+from dubito.core.shapes import Position, Scalar
 
 Tree = TypeVar("Tree")
 

@@ -12,8 +12,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from dubito.core.shapes import Position, Scalar
 from dubito.inference.samplers.base import choose
-from dubito.model.shapes import Position, Scalar
 
 _STEPS = 10  # leapfrog steps between refreshments of the momentum
 _DECOHERENCE = 2.0  # the momentum's memory, in units of √dimension

@@ -3,17 +3,16 @@
 BlackJAX's own tuner cannot be run in chunks.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from dubito.common import checks
+from dubito.core import methods
+from dubito.core.shapes import Position, Scalar
 from dubito.inference.samplers.base import Sampler, Target, choose
 from dubito.inference.samplers.isokinetic import Info, Point, transition
-from dubito.model.shapes import Position, Scalar
 
 _FIRST_STEP_SIZE = 0.02
 _AT_EASE, _SHRINKING, _GROWING = 1.3, 0.8, 1.025
@@ -30,23 +29,8 @@ class State(NamedTuple):
         return self.point.position
 
 
-@dataclass(frozen=True)
-class MCLMC(Sampler):
-    """Unadjusted microcanonical Langevin Monte Carlo. Its small bias shrinks with the step size.
-
-    `energy_variance` is the variance of the energy error, per step and dimension, that the step
-    size is tuned to. By default it is 3e-6 times the smaller of the rows and the dimension, kept
-    between 1e-4 and 7e-3. Only the directions that the data constrain carry energy error, and
-    there are no more of those than rows.
-    """
-
+class MCLMC(methods.MCLMC, Sampler):
     moves_widths = pads = checks = True
-
-    energy_variance: float | None = None
-
-    def __post_init__(self) -> None:
-        if self.energy_variance is not None:
-            checks.positive("energy_variance", self.energy_variance)
 
     @property
     def may_be_coarse(self) -> bool:

@@ -11,14 +11,13 @@ which a power iteration tracks during the tuning.
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from dubito.common import checks
+from dubito.core import methods
 from dubito.inference.samplers.base import Sampler, Target, choose
 
 _STEPS, CYCLE_STEPS = 20, 160
@@ -43,20 +42,14 @@ class Steps(NamedTuple):
     batch: Array
 
 
-@dataclass(frozen=True)
 class Stochastic(Sampler):
     """`step_size` fixes h."""
 
     friction: ClassVar[float] = 1.0
     preconditioned: ClassVar[bool] = False
 
-    batch_size: int = 256
-    step_size: float | None = None
-
-    def __post_init__(self) -> None:
-        checks.whole("batch_size", self.batch_size)
-        if self.step_size is not None:
-            checks.positive("step_size", self.step_size)
+    batch_size: int
+    step_size: float | None
 
     @property
     def minibatch(self) -> int:
@@ -150,17 +143,12 @@ def glide(
     return position, velocity, slopes
 
 
-@dataclass(frozen=True)
 class Steady(Stochastic):
     """With `cyclical`, h falls from twice its value to zero between draws."""
 
     share: ClassVar[float] = 1.0  # of the step that the tuning's curvature allows
 
-    cyclical: bool = False
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        checks.flag("cyclical", self.cyclical)
+    cyclical: bool
 
     @property
     def steps(self) -> int:
@@ -177,21 +165,14 @@ class Steady(Stochastic):
         return self._safe_size(state) * (1 + self.cyclical * jnp.cos(jnp.pi * phase))
 
 
-@dataclass(frozen=True)
-class SGLD(Steady):
-    """Stochastic gradient Langevin dynamics (Welling and Teh, 2011)."""
+class SGLD(methods.SGLD, Steady):
+    pass
 
 
-@dataclass(frozen=True)
-class PSGLD(Steady):
-    """SGLD with an RMSProp preconditioner (Li et al., 2016), frozen before draws are kept."""
-
+class PSGLD(methods.PSGLD, Steady):
     preconditioned = True
 
 
-@dataclass(frozen=True)
-class SGHMC(Steady):
-    """Stochastic gradient Hamiltonian Monte Carlo (Chen et al., 2014), with friction 0.1."""
-
+class SGHMC(methods.SGHMC, Steady):
     friction = 0.1
     share = 0.3  # with little friction, a sharper region than the tuning met heats it for long

@@ -1,13 +1,13 @@
 """Gaussian variational inference. Its tuning is the optimisation, and its draws are independent."""
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax import Array
 
-from dubito.common import checks
+from dubito.core import methods
 from dubito.inference.samplers.base import Sampler, Target, choose
 
 _STEPS = 10
@@ -15,10 +15,7 @@ _LEARNING_RATE = 0.02
 _FIRST_SD = 0.01
 
 
-def _adam() -> Any:
-    import optax  # only when fitting: a model file names its method, and must open quickly
-
-    return optax.scale_by_adam(b2=0.99)
+_ADAM = optax.scale_by_adam(b2=0.99)
 
 
 class Approximation(NamedTuple):
@@ -47,23 +44,8 @@ class State(NamedTuple):
     adam: Any
 
 
-@dataclass(frozen=True)
-class VI(Sampler):
-    """A Gaussian with a diagonal plus `rank` covariance; rank 0 is mean-field.
-
-    `batch_size` estimates the likelihood from that many rows, scaled up to all of them, so it
-    changes the cost and not the optimum. Each chain fits a Gaussian of its own.
-    """
-
+class VI(methods.VI, Sampler):
     approximates = True
-
-    rank: int = 8
-    batch_size: int | None = None
-
-    def __post_init__(self) -> None:
-        checks.whole("rank", self.rank, least=0)
-        if self.batch_size is not None:
-            checks.whole("batch_size", self.batch_size)
 
     @property
     def minibatch(self) -> int | None:
@@ -78,7 +60,7 @@ class VI(Sampler):
     def start(self, target: Target, position: Array, key: Array) -> State:
         factor = 0.1 * jax.random.normal(key, (position.size, self.rank)) / position.size**0.5
         first = Approximation(position, jnp.full_like(position, jnp.log(_FIRST_SD)), factor)
-        return State(position, first, _adam().init(first))
+        return State(position, first, _ADAM.init(first))
 
     def step(
         self, target: Target, state: State, key: Array, progress: Array
@@ -97,7 +79,7 @@ class VI(Sampler):
 
         def improve(state: State, drawn: tuple[Array, Array | None]) -> tuple[State, None]:
             value, gradient = jax.value_and_grad(bound)(state.approximation, *drawn)
-            direction, adam = _adam().update(gradient, state.adam)
+            direction, adam = _ADAM.update(gradient, state.adam)
             moved = jax.tree.map(lambda a, b: a + rate * b, state.approximation, direction)
             sound = jnp.isfinite(value + jnp.sum(gradient.mean**2))
             return choose(sound, State(state.position, moved, adam), state), None

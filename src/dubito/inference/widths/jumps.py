@@ -10,11 +10,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from dubito.core.priors.ladder import Ladder
+from dubito.core.shapes import Position, Scalar
+from dubito.core.terms.network import Network
 from dubito.inference.samplers.base import Target, choose
 from dubito.inference.widths.unit_map import UnitMap
-from dubito.model.network import Network
-from dubito.model.priors.ladder import Ladder
-from dubito.model.shapes import Position, Scalar
 
 _JUMPS = 8
 _HARMLESS = (0.004, 0.2)  # the range of sizes below which a jump treats all units alike

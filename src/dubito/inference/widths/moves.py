@@ -8,22 +8,21 @@
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import Float
 
 from dubito.common.arrays import Tensor
+from dubito.core.priors.ladder import Ladder
+from dubito.core.shapes import Position, Scalar
+from dubito.core.terms.network import Network
 from dubito.inference.effort import Schedule
 from dubito.inference.samplers.base import Sampler, Target, choose
 from dubito.inference.widths.jumps import jump
 from dubito.inference.widths.unit_map import UnitMap
-from dubito.model.network import Network
-from dubito.model.priors.ladder import Ladder
-from dubito.model.shapes import Position, Scalar
 
 _STAYS = 4  # arrivals on a rung in each transition
 _SAMPLER_STEPS = 7  # about what a transition costs, passages and jumps included
@@ -35,7 +34,7 @@ class State(NamedTuple):
     """The counts are of the transitions since the tuning ended."""
 
     inner: Any
-    visits: Float[Tensor, "*chains heights rungs"]
+    visits: Annotated[Tensor, "*chains heights rungs"]
     accepted: Tensor  # the sum of the shares of jumps accepted
     passages: Tensor  # transitions in which the sampler itself changed the width
 

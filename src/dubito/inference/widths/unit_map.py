@@ -7,8 +7,8 @@ import numpy as np
 from jax import Array
 
 from dubito.common.arrays import Ints
-from dubito.model.network import Network
-from dubito.model.priors.ladder import Ladder
+from dubito.core.priors.ladder import Ladder
+from dubito.core.terms.network import Network
 
 
 @dataclass(frozen=True)

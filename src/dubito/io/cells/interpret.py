@@ -53,10 +53,15 @@ def to_limits(values: pd.Series, name: str) -> tuple[Floats, np.ndarray]:
     return digits.astype(float), signs
 
 
+def as_numbers(values: pd.Series, name: str) -> pd.Series:
+    is_plain = isinstance(values.dtype, np.dtype) and values.dtype.kind in "iuf"
+    return values if is_plain else interpret(values, name, Conventions(), "number")
+
+
 def to_numbers(values: pd.Series, name: str, finite: bool = True) -> Floats:
     """Numbers, and NaN for missing ones."""
-    typed = interpret(values, name, Conventions(), "number")
-    if types.is_datetime64_any_dtype(typed):
+    typed = as_numbers(values, name)
+    if typed.dtype.kind == "M":
         raise ValueError(f"Column {name!r} must hold numbers, and holds dates. Convert it.")
     found = typed.to_numpy(float, na_value=np.nan)
     if finite and np.isinf(found).any():

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dubito.common import checks, notes
-from dubito.io.cells.text import ALWAYS_MISSING, MISSING, Conventions, Distinct
+from dubito.io.cells.text import ALWAYS_MISSING, MISSING, Conventions, Distinct, distinct_texts
 
 TRUE = frozenset({"true", "t", "yes", "y", "on", "1"})
 FALSE = frozenset({"false", "f", "no", "n", "off", "0"})
@@ -19,9 +19,8 @@ _LONG_DECIMAL = re.compile(r"-?(?=[0-9.]{9})[0-9]+\.[0-9]*[1-9](e-?[0-9]+)?")
 
 def to_labels(values: pd.Series) -> pd.Series:
     """Each row's text, or None where there is none."""
-    cells = Distinct(values)
-    texts = np.array([text or None for text in cells.texts.tolist()], object)
-    return pd.Series(texts[cells.codes], dtype=object)
+    codes, texts = distinct_texts(values)
+    return pd.Series(np.array([text or None for text in texts], object)[codes], dtype=object)
 
 
 def match_labels(labels: Iterable[str], known: Iterable[str]) -> list[int]:

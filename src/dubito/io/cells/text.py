@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from dubito.common.arrays import Floats, Mask
+from dubito.common.arrays import Floats, Ints, Mask
 
 # Missing in a column of any kind, in any letter case.
 ALWAYS_MISSING = frozenset(
@@ -43,16 +43,21 @@ def tidy(value: object) -> str:
     return " ".join(text.replace("\0", "").split())
 
 
+def distinct_texts(values: pd.Series) -> tuple[Ints, list[str]]:
+    """Each row's position among some tidy texts. The last is empty, and stands for a gap."""
+    try:
+        codes, uniques = pd.factorize(values)
+    except TypeError:  # lists and dicts
+        codes, uniques = pd.factorize(values.map(str, na_action="ignore"))
+    return np.where(codes < 0, len(uniques), codes), [*map(tidy, uniques.tolist()), ""]
+
+
 class Distinct:
     """A column's distinct texts, so that each is parsed once however often it occurs."""
 
     def __init__(self, values: pd.Series) -> None:
-        try:
-            codes, uniques = pd.factorize(values)
-        except TypeError:  # lists and dicts
-            codes, uniques = pd.factorize(values.map(str, na_action="ignore"))
-        self.codes = np.where(codes < 0, len(uniques), codes)
-        self.texts = pd.Series([*map(tidy, uniques.tolist()), ""], dtype="string[pyarrow]")
+        self.codes, texts = distinct_texts(values)
+        self.texts = pd.Series(texts, dtype="string[pyarrow]")
         self.counts = np.bincount(self.codes, minlength=len(self.texts))
         self.index = values.index
 

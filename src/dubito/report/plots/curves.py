@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from sklearn.base import is_classifier
 
-from dubito.encoding.targets import Targets
+from dubito.core.table.targets import Targets
 from dubito.io.cells.interpret import to_numbers
 from dubito.io.frames import as_frame
 from dubito.report.plots import style

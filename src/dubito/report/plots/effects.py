@@ -7,9 +7,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from pandas.api import types
 
-from dubito.encoding.schema import Schema
+from dubito.core.fitted.outcomes import outcome_index, outcome_title
+from dubito.core.table.schema import Schema
 from dubito.estimators.base import fitted_of
-from dubito.fitted.outcomes import outcome_index, outcome_title
 from dubito.report.plots import style
 
 _MOST_COLUMNS, _MOST_LEVELS = 15, 12

@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 
 from dubito.common import checks
 from dubito.common.arrays import Floats
-from dubito.encoding.inputs import Inputs
+from dubito.core.fitted.fitted import Fitted, predictive
+from dubito.core.table.inputs import Inputs
 from dubito.estimators.base import fitted_of
-from dubito.fitted.explaining import bands
-from dubito.fitted.fitted import Fitted, predictive
+from dubito.judging.explaining import bands
 from dubito.report import survival as scores
 from dubito.report.plots import style
 from dubito.report.review import Review

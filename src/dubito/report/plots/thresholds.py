@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from dubito.common.arrays import Floats
+from dubito.core.fitted.outcomes import outcome_index
 from dubito.estimators.base import fitted_of
-from dubito.fitted.outcomes import outcome_index
 from dubito.report.plots import style
 from dubito.report.review import Review
 

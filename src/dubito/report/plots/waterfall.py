@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from dubito.estimators.base import fitted_of
-from dubito.fitted.shapley import Explanation
 from dubito.io.frames import as_frame
+from dubito.judging.shapley import Explanation
 from dubito.report.plots import style
 from dubito.report.verdicts import number
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from dubito.backends.arrays import xp
 from dubito.common.arrays import Floats, Tensor
-from dubito.model.special import namespace
 from dubito.research.theory.construction.approximation import Part
 
 _OCTAVES = 24
@@ -47,7 +47,7 @@ def weierstrass(smoothness: float, dim: int = 1, seed: int = 0) -> Callable[[Ten
     directions = np.random.default_rng(seed).normal(size=(dim, _OCTAVES))
     frequencies = 2.0 ** (octaves + 1) * directions / np.linalg.norm(directions, axis=0)
     phases, sizes = 1 + _GOLDEN_ANGLE * (octaves + seed), 2.0 ** (-octaves * smoothness)
-    return lambda x: namespace(x).cos(x @ frequencies + phases) @ sizes
+    return lambda x: xp.cos(x @ frequencies + phases) @ sizes
 
 
 def figure_one() -> Part:

@@ -3,7 +3,7 @@
 import math
 
 from dubito.common import checks
-from dubito.model.architectures.base import Size
+from dubito.core.architectures.base import Size
 
 
 def parameter_count(dim: int, depth: int, width: int) -> int:

@@ -5,9 +5,9 @@ from dataclasses import asdict
 from typing import Any
 
 from dubito.architectures import Besov, Compositional, Holder
-from dubito.model.architectures.base import MOST_PARAMETERS, Size
-from dubito.model.architectures.besov import log_error
-from dubito.registries import PRIORS
+from dubito.core.architectures.base import MOST_PARAMETERS, Size
+from dubito.core.architectures.besov import log_error
+from dubito.core.registries import PRIORS
 from dubito.research.theory import bounds, rates
 from dubito.research.theory.shrinkage import check_shrinkage
 

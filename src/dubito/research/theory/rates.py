@@ -7,8 +7,8 @@ import math
 from collections.abc import Iterable
 
 from dubito.common import checks
-from dubito.model.architectures.besov import check_embedding
-from dubito.model.architectures.holder import as_pairs
+from dubito.core.architectures.besov import check_embedding
+from dubito.core.architectures.holder import as_pairs
 
 
 def exponent(dim: int, smoothness: float) -> float:

@@ -7,9 +7,9 @@ The conditions are deduced from the proof in the paper's supplement, section C.6
 import math
 from typing import NamedTuple
 
-from dubito.model.architectures.besov import Besov, log_error, log_spike_radius
-from dubito.model.priors.base import Prior
-from dubito.registries import PRIORS
+from dubito.core.architectures.besov import Besov, log_error, log_spike_radius
+from dubito.core.priors.base import Prior
+from dubito.core.registries import PRIORS
 
 _LEAST_TAIL_CONSTANT = 4.0
 _LEAST_SHARE = 0.9  # of S/T: the η of equation 44, which is near 1

@@ -1,0 +1,94 @@
+"""How `benchmarks.ablation` switches off each rule of the default.
+
+A name in `dubito` gets another value. A function takes the one that it replaces as an argument.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dubito.core.priors.scales import LogNormal
+from dubito.likelihoods import Inflated
+
+Change = Callable[..., Any]
+_CHOICE, _NOISE = "training.shapes.choice.", "core.likelihoods.heteroscedastic.Heteroscedastic."
+_NOTHING = LogNormal(1e-6, 1e-3)
+
+
+def _gives(value: Any) -> Change:
+    return lambda *_, **__: value
+
+
+def _then(change: Change) -> Change:
+    return lambda original, *given: change(original(*given))
+
+
+def _unchanged(_: Any, *given: Any) -> Any:
+    return given[-1]
+
+
+def _no_candidate(is_out: Change) -> tuple[str, Change]:
+    def rest(field: list[Any]) -> list[Any]:
+        return [own for own in field if not is_out(own)] or field
+
+    return _CHOICE + "_candidates", _then(lambda field: rest(list(field)))
+
+
+def _survey(**changes: Any) -> tuple[str, Change]:
+    return _CHOICE + "Survey.as_measured", _then(lambda found: found._replace(**changes))
+
+
+def _is_hurdle(family: Any) -> bool:
+    return isinstance(family, Inflated) and not {"amount", "share"} & set(family.words.split())
+
+
+# Rules that have a say on some tables only.
+SOMEWHERE: dict[str, tuple[str, Change]] = {
+    "skewed twin": ("core.columns.number._bend", _gives(None)),
+    "fences": ("core.columns.number.fences", _gives((-np.inf, np.inf))),
+    "seasons": ("core.columns.date._recurs", _gives(False)),
+    "row numbers": ("core.columns.choice._numbering", _gives(None)),
+    "text": ("core.columns.choice._text", _gives(None)),
+    "rounding": ("core.columns.choice._is_rounding", _gives(False)),
+    "whitening": ("training.table.find_whitening", _gives(None)),
+    "shared columns": ("training.copies.Cells._shared_columns", _gives([])),
+    "near copies": ("training.copies.Cells._near", _gives([])),
+    "ties": ("training.copies.Cells._ties_beyond_chance", _gives(False)),
+    "capped weights": ("training.weights._capped", _unchanged),
+    "negligible weights": ("training.weights.without_negligible", _unchanged),
+    "stray screen": ("training.strays._beyond_the_tail", _then(np.zeros_like)),
+    "stray refit": ("fitting.attempts.set_the_scale", _gives(False)),
+    "tempering": ("judging.checking._is_memorised", _gives(False)),
+    "widening": ("judging.checking._widening", _gives(None)),
+    "gain to come": ("judging.folds.Held.gain_to_come", _gives(0.0)),
+    "noise ratio": ("judging.folds.Held.noise_ratio", _gives(1.0)),
+    "fresh spreads": ("core.terms.group.Group.settled", lambda *given: given[3]),
+    "coarse grid": ("core.units._rounding_error", _gives(0.0)),
+    "ceiling": (
+        _CHOICE + "Choice.units",
+        _then(lambda own: own._replace(ceiling=own.ceiling + 50)),
+    ),
+    "mixture": (_CHOICE + "_Contest._mixed", _unchanged),
+    "beta": _no_candidate(lambda family: "beta" in family.text()),
+    "counts": _no_candidate(lambda family: "negative_binomial" in family.text()),
+    "amounts": _no_candidate(lambda family: "amount" in family.words),
+    "hurdles": _no_candidate(_is_hurdle),
+    "spikes": _survey(spikes=()),
+    "percentages": _survey(may_be_percent=False, likely_percent=False),
+    "soft ends": (_CHOICE + "_guessed", _then(lambda own: replace(own, soft=(None, None)))),
+}
+# Rules that are part of every model, and so of its compiled code.
+EVERYWHERE: dict[str, dict[str, Any]] = {
+    "shoulder": {_NOISE + "_odds": _then(lambda odds: (1e-30 * odds[0], odds[1]))},
+    "wide": {_NOISE + "_odds": _then(lambda odds: (odds[0], 1e-30 * odds[1]))},
+    "curves": {"core.terms.curve._LEAST_VALUES": 10**9},
+    "tail": {"core.terms.curve._TAIL": 0.0},
+    "warp": {"core.terms.curve._WARP": _NOTHING},
+    "line": {"core.terms.line._OUTPUT": _NOTHING, "core.terms.line._LOGIT": _NOTHING},
+    "free start": {
+        "core.priors.auto.Auto.early_weight": 1.0,
+        "core.terms.line.Line.early_weight": 1.0,
+    },
+}

@@ -1,0 +1,1 @@
+"""Where formulas run: NumPy, JAX, machine code and ONNX. Each has a few operations."""

@@ -1,0 +1,1 @@
+"""NumPy's formulas, recorded as an ONNX graph."""

@@ -1,0 +1,1 @@
+"""The machine code as JAX calls it, and likelihoods written out from their gradients."""

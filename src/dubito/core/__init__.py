@@ -1,0 +1,1 @@
+"""All that a fitted model is and needs. Nothing here imports JAX."""

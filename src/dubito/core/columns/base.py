@@ -1,0 +1,127 @@
+"""What a fitted column provides. It keeps summaries, never rows."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from dubito.common import checks, notes
+from dubito.common.arrays import Floats, Mask, Tensor
+from dubito.common.specs import Spec
+
+GUESSES = 25
+# With fewer missing values than this in training, the network cannot learn what one implies.
+ENOUGH_MISSING = 10
+
+
+class Encoded(NamedTuple):
+    features: Floats  # (rows, features)
+    unknown: Mask  # rows whose leading features are to be guessed
+    absent: Mask  # rows with no value
+    numbers: Floats | None = None  # the values themselves, for a number
+
+
+@dataclass(frozen=True)
+class Column(Spec, ABC):
+    kind: ClassVar[str]
+
+    name: str
+    rows: int
+    missing: int
+
+    def encode(self, values: pd.Series) -> Encoded:
+        return self.encoded(self.parse(values))
+
+    @abstractmethod
+    def parse(self, values: pd.Series) -> Tensor:
+        """A number for each cell. It warns of values that the model has not met."""
+
+    def parse_cells(self, cells: list[Any]) -> Tensor:
+        """The same for a few. Those that need no reading and no warning may spare pandas."""
+        return self.parse(pd.Series(cells))
+
+    def encoded(self, parsed: Tensor) -> Encoded:
+        return self._with_indicator(self._features(parsed), np.isnan(parsed))
+
+    @abstractmethod
+    def _features(self, parsed: Tensor) -> Floats: ...
+
+    @abstractmethod
+    def guesses(self) -> Floats:
+        """Leading features of `GUESSES` values that stand for the training distribution."""
+
+    @property
+    def optional(self) -> bool:
+        """Whether a table can lack it, even if its columns are taken by position."""
+        return False
+
+    def grid(self) -> pd.Series:
+        """Values at which to show the column's effect."""
+        return pd.Series([], dtype=float)
+
+    def typical(self, count: int) -> pd.Series:
+        """So many values that are spread as the training rows' were, gaps included."""
+        gaps = round(count * self.missing / self.rows)
+        return self._spread((np.arange(count - gaps) + 0.5) / max(1, count - gaps)).reindex(
+            range(count)
+        )
+
+    def _spread(self, levels: Floats) -> pd.Series:
+        """Its quantiles."""
+        return pd.Series([], dtype=float)
+
+    def widened(self, values: pd.Series) -> "Column":
+        return self
+
+    def describe(self) -> dict[str, Any]:
+        return {"name": self.name, "kind": self.kind, "missing": self.missing}
+
+    def _with_indicator(self, features: Floats, absent: Mask) -> Encoded:
+        """Give absent rows the mean, and add a feature that marks them if training had any."""
+        features = np.where(absent[:, None], 0.0, features)
+        if self.missing:
+            features = np.column_stack([features, 2 * (absent - self.missing / self.rows)])
+        return Encoded(features, absent & (self.missing < ENOUGH_MISSING), absent)
+
+
+@dataclass(frozen=True)
+class Ignored(Column):
+    """A column that was set aside."""
+
+    kind = "ignored"
+
+    reason: str
+
+    def parse(self, values: pd.Series) -> Floats:
+        return np.zeros(len(values))
+
+    def _features(self, parsed: Floats) -> Floats:
+        return np.empty((len(parsed), 0))
+
+    def guesses(self) -> Floats:
+        return np.empty((GUESSES, 0))
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"reason": self.reason}
+
+
+def warn_if_far(name: str, values: Floats, low: float, high: float, margins: Floats) -> None:
+    """Far is beyond the training range by more than that side's margin, or the range's length."""
+    below, above = np.minimum(margins, high - low)
+    far = (values < low - below) | (values > high + above)
+    if len(values) > 1 and high > 1 and low > 0 and np.all((values > 0) & (values * 20 < low)):
+        far = np.ones(len(values), bool)  # fractions, say, where training had percentages
+    if far.any():
+        notes.warn(
+            f"Column {name!r} lies far outside the training data in "
+            f"{checks.counted(int(far.sum()), 'row')}, starting with row {far.argmax() + 1}. "
+            "Those predictions are extrapolations, and their intervals may not hold. "
+            "If that is a surprise, check the column's units.",
+            notes.Extrapolation,
+        )
+
+
+def guess_levels() -> Floats:
+    return (np.arange(GUESSES) + 0.5) / GUESSES

@@ -1,0 +1,110 @@
+"""Decide what each input column becomes, and which to set aside."""
+
+import re
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from dubito.common.arrays import Floats
+from dubito.core.columns.base import Column, Ignored
+from dubito.core.columns.category import Category
+from dubito.core.columns.date import Date
+from dubito.core.columns.number import Number
+from dubito.io import limits
+from dubito.io.cells.interpret import to_numbers
+from dubito.io.cells.labels import to_labels
+
+_IDENTIFIER = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|guid|key|idx|rowid|rownames?)$|^id[\W_]|^unnamed|^#$"
+    r"|^(index|row|no\.?|nr\.?|row[\W_]?(no|num|number|index))$)|[a-z](Id|ID)$"
+)
+_QUANTITY = re.compile(
+    r"(?i)(^|[\W_])(x\d*|t|n|time|second|minute|hour|day|week|month|quarter|year|period|age|dose"
+    r"|step|cycle|epoch|trial|depth|size|rank|temp\w*|speed|distance|position|angle|load)s?($|[\W_])"
+)
+_SIXTH_DIGIT, _SINGLE_STEP, _MOST_ROUNDED_LEVELS = 1e-5, 2.4e-7, 16
+
+
+def fit_column(
+    name: str,
+    values: pd.Series,
+    weight: Floats,
+    *,
+    screen: bool,
+    standardize: bool,
+    enrich: bool,
+    date_order: str | None,
+) -> Column:
+    """`values` are typed. With `screen`, identifiers and free text are set aside."""
+    is_number = types.is_numeric_dtype(values) and not types.is_bool_dtype(values)
+    if is_number:
+        values = pd.Series(to_numbers(values, name))
+    elif not types.is_datetime64_any_dtype(values):
+        values = to_labels(values)
+    missing = int(values.isna().sum())
+    reason = None
+    if missing == len(values):
+        reason = "empty"
+    elif not missing and (values == values.iloc[0]).all() and (standardize or not is_number):
+        reason = "constant"
+    elif is_number and standardize and _is_rounding(values.dropna().to_numpy()):
+        if not missing:
+            reason = "constant"
+        values = values.where(values.isna(), values.median())  # only its gaps tell anything
+    elif screen and is_number:
+        reason = _numbering(name, values.to_numpy())
+    elif screen and values.dtype == object:
+        reason = _text(name, values.dropna())
+    if reason:
+        return Ignored(name, len(values), missing, reason)
+    if is_number:
+        return Number.fit(name, values.to_numpy(), weight, standardize, enrich)
+    if values.dtype != object:
+        return Date.fit(name, values, date_order)
+    limits.check(f"Too many categories in {name!r}", values.nunique(), limits.LEVELS, "Drop it.")
+    return Category.fit(name, values, weight)
+
+
+def _is_rounding(numbers: Floats) -> bool:
+    """Whether they are one number but for rounding, as a sum of shares is, or that sum less 1."""
+    span, size = np.ptp(numbers), np.abs(numbers).max()
+    if not 0 < span <= _SIXTH_DIGIT * max(size, 1) or np.all(numbers % 1 == 0):
+        return False
+    levels = np.unique(numbers)
+    if len(levels) > _MOST_ROUNDED_LEVELS:
+        return False
+    step = np.diff(levels).min()
+    if np.frexp(step)[0] == 0.5 and span <= _MOST_ROUNDED_LEVELS * step:  # the last binary digits
+        return bool(step <= _SINGLE_STEP * size or step < _SINGLE_STEP)
+    return bool(np.abs(numbers[:, None] - [1, 100]).mean(axis=0).min() < span / 2)
+
+
+def _numbering(name: str, numbers: Floats) -> str | None:
+    """Whole numbers that never repeat, if their name or their order says that they only count."""
+    if len(numbers) < 5 or not np.all(numbers == np.floor(numbers)):
+        return None
+    distinct = len(np.unique(numbers))
+    if _IDENTIFIER.search(name) and distinct > 0.9 * len(numbers):
+        return "an identifier"
+    # Gaps are allowed, as rows without a target and cross-validation leave some.
+    counts_rows = numbers.min() >= 0 and numbers.max() <= 1.5 * len(numbers)
+    if (
+        counts_rows
+        and numbers[0] < 10
+        and np.all(np.diff(numbers) > 0)
+        and not _QUANTITY.search(name)
+    ):
+        return "a row number"
+    return None
+
+
+def _text(name: str, labels: pd.Series) -> str | None:
+    distinct = labels.nunique()
+    words = np.mean([label.count(" ") + 1 for label in labels[:500]])
+    if words >= 4 and distinct > max(20, 0.2 * len(labels)):
+        return "free text"
+    mostly_unique = distinct > max(20, 0.5 * len(labels))
+    if mostly_unique or (distinct == len(labels) and (distinct >= 8 or _IDENTIFIER.search(name))):
+        return "free text" if words >= 2 else "an identifier"
+    return None

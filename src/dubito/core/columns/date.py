@@ -1,0 +1,107 @@
+"""Dates: a trend, and the seasons that the training rows can show."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dubito.common.arrays import Floats
+from dubito.core.columns.base import Column, guess_levels, warn_if_far
+from dubito.io.cells.interpret import interpret
+from dubito.io.cells.text import Conventions
+
+_YEAR, _WEEK, _DAY = 365.2425, 7.0, 1.0
+
+
+@dataclass(frozen=True)
+class Date(Column):
+    """Times are in days since 1970."""
+
+    kind = "date"
+
+    center: float
+    scale: float
+    low: float
+    high: float
+    periods: tuple[float, ...]
+    order: str | None  # of day and month, if the training file had to be read for it
+
+    @classmethod
+    def fit(cls, name: str, values: pd.Series, order: str | None) -> "Date":
+        days = _days(values)
+        seen = days[~np.isnan(days)]
+        # Placeholders such as 1900-01-01 must not flatten the trend.
+        lower, center, upper = np.quantile(np.unique(seen), [0.05, 0.5, 0.95]).tolist()
+        periods = tuple(
+            period
+            for period, least_span in ((_YEAR, 0.9), (_WEEK, 2), (_DAY, 2))
+            if upper - lower > least_span * period * 0.9 and _recurs(seen, period)
+        )
+        low, high, missing = float(seen.min()), float(seen.max()), len(days) - len(seen)
+        scale = (upper - lower) / 3.1 or 1.0
+        return cls(name, len(days), missing, center, scale, low, high, periods, order)
+
+    @property
+    def conventions(self) -> Conventions:
+        return Conventions(likely_date_order=self.order, likely_year=1970 + self.center / _YEAR)
+
+    def _read(self, values: pd.Series) -> Floats:
+        return _days(interpret(values, self.name, self.conventions, "date"))
+
+    def parse(self, values: pd.Series) -> Floats:
+        days = self._read(values)
+        warn_if_far(self.name, days, self.low, self.high, np.full(2, self.scale))
+        return days
+
+    def grid(self) -> pd.Series:
+        """In steps of whole weeks or days where it can, or faster cycles would show as noise."""
+        low, high = np.clip([self.low, self.high], *(self.center + np.array([-2, 2]) * self.scale))
+        step = (high - low) / 40 or 1.0
+        for period in (_WEEK, _DAY):
+            if step > period / 2:
+                step = period * np.ceil(step / period)
+                break
+        days = np.arange(
+            low if _DAY in self.periods or step < 1 else np.floor(low), high + 1e-6, step
+        )
+        return pd.Series(pd.to_datetime(days, unit="D"))
+
+    def _spread(self, levels: Floats) -> pd.Series:
+        days = self.center + self.scale * 3.4 * (levels - 0.5)
+        return pd.Series(pd.to_datetime(days if _DAY in self.periods else days.round(), unit="D"))
+
+    def widened(self, values: pd.Series) -> Column:
+        known = np.append(self._read(values), [self.low, self.high])
+        return replace(self, low=float(np.nanmin(known)), high=float(np.nanmax(known)))
+
+    def guesses(self) -> Floats:
+        days = self.center + self.scale * 3.4 * (guess_levels() - 0.5)
+        return self._features(days if _DAY in self.periods else np.round(days))
+
+    def describe(self) -> dict[str, Any]:
+        low, high = (
+            str(np.datetime64(round(days * 86400), "s")).removesuffix("T00:00:00")
+            for days in (self.low, self.high)
+        )
+        return super().describe() | {"min": low, "max": high}
+
+    def _features(self, parsed: Floats) -> Floats:
+        trend = (parsed - self.center) / self.scale
+        inside = np.clip(trend, -8, 8)
+        features = [inside + np.sign(trend) * np.log1p(np.abs(trend - inside))]
+        for period in self.periods:
+            angle = 2 * np.pi * (parsed % period) / period
+            features += [1.4 * np.sin(angle), 1.4 * np.cos(angle)]
+        return np.column_stack(features)
+
+
+def _days(values: pd.Series) -> Floats:
+    return (values.to_numpy("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+
+
+def _recurs(days: Floats, period: float) -> bool:
+    """Whether the rows fall at different phases, and close enough together to resolve them."""
+    phases = np.exp(2j * np.pi * (days % period) / period)
+    gap = np.median(np.diff(np.unique(days)))
+    return bool(np.abs(phases.mean()) < 0.95 and gap < 3 * period)

@@ -1,0 +1,1 @@
+"""The verdict on a fit, and the figures behind it."""

@@ -1,0 +1,1 @@
+"""Draws, their predictive distribution, and the model file."""

@@ -1,0 +1,135 @@
+"""The header and arrays of an earlier format, as the present one has them."""
+
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from dubito.common.arrays import Floats
+from dubito.core.columns.number import Number
+from dubito.core.table.schema import COLUMNS, Schema
+
+Record = dict[str, Any]
+
+
+def migrated(header: Record, arrays: Any) -> tuple[Record, Record]:
+    if "terms" in header:
+        return header, arrays
+    two_classes = bool(header["classes"]) and len(header["classes"]["values"]) == 2
+    implied: Record = {"order": (), "counted": False, "positive": 1 if two_classes else None}
+    header = implied | {"decorrelated": "collinear/mean" in arrays, "by_label": True} | header
+    arrays, first = dict(arrays), header["models"][0]
+    for column in header["columns"]:
+        if column["name"] in ("category", "group"):
+            _with_table(column["arguments"])
+    header |= {name: first[name] for name in ("likelihood", "output_bound")}
+    header["activations"] = [own["network"]["activation"] for own in header["models"]]
+    header["terms"] = _terms(header, arrays)
+    relations = _relations(header, arrays)
+    arrays = {k: own for k, own in arrays.items() if not k.startswith("relations/")}
+    return header, arrays | {f"relations/{name}": own for name, own in relations.items()}
+
+
+def _with_table(column: Record) -> None:
+    """A category that was no lookup had centred indicators, after any effects on the targets."""
+    effects, count = column.pop("effects", ()), len(column["levels"])
+    first, codes = count - column.pop("later", 0), np.arange(count)[:, None]
+    if column.pop("coded", False):
+        return
+    shares = np.array(column["counts"][:first]) / sum(column["counts"][:first])
+    shown = 1 if first <= 2 else 8 if effects else first
+    table = (2 if first <= 2 else 1.4) * ((codes == np.arange(shown)) - shares[:shown])
+    if effects:
+        table = np.hstack([np.array(effects).T[np.minimum(codes[:, 0], first - 1)], table])
+    table = np.hstack([table * (codes < first), 1.4 * (codes == np.arange(first, count))])
+    column |= {"table": table.tolist(), "learned": bool(effects)}
+
+
+def _terms(header: Record, arrays: Record) -> list[Record]:
+    """The line was part of the network, and the lookups were one stage. This moves their draws."""
+    model = header["models"][0]
+    network, stage = dict(model["network"]), model.get("stage", {})
+    has_line, inputs, outputs = network.pop("linear_path"), network["inputs"], network["outputs"]
+    curves, levels, groups = (stage.get(name, []) for name in ("curves", "levels", "groups"))
+    curved, plain, coded, knots = (
+        arrays.get(f"layout/{name}", np.zeros(0, int))
+        for name in ("curved", "plain", "coded", "knots")
+    )
+    if "layout/plain" in arrays:
+        arrays["numbers/features"] = np.append(curved, plain).astype(int)
+    if "layout/whitening" in arrays:
+        arrays["numbers/whitening"] = arrays["layout/whitening"]
+    width, ends = stage.get("width", 0), [*accumulate((n + 1 for n in curves), initial=0)]
+    numbers = np.delete(np.arange(inputs), len(curves) + np.arange(width * len(levels)))
+    terms: list[tuple[str, Record]] = [("line", {"numbers": len(numbers)})] * bool(
+        has_line and len(numbers)
+    )
+    for k in range(len(curves)):
+        own = {"among": len(curves), "knots": knots[ends[k] : ends[k + 1]].tolist()}
+        terms.append(("curve", own))
+    terms += [("category", {"feeds": width}) for _ in levels]
+    terms += [("group", {"rank": rank}) for rank in range(len(groups))]
+    sizes = [*curves, *levels, *groups]
+    for (_, own), *place in zip(terms[::-1], [*curved, *coded][::-1], sizes[::-1], strict=False):
+        own |= dict(zip(("feature", "size"), map(int, place), strict=True))
+
+    # After a scale for each table came one for each of a curve's runs, which its values include.
+    tables = [
+        outputs + own for own in [1] * len(curves) + [width] * len(levels) + [0] * len(groups)
+    ]
+    runs = sum(max(1, size.bit_length() - 3) * (1 + outputs) for size in curves)
+    widths = [inputs, *network["hidden"], outputs + network["side_outputs"]]
+    layers, slopes = int(np.dot(np.add(widths[:-1], 1), widths[1:])), has_line * outputs * inputs
+    for index in range(len(header["models"])):
+        draws = arrays[f"draws/{index}"][..., : -runs or None]
+        scales = draws.shape[-1] - sum(tables)
+        cuts = [layers, layers + slopes, scales - int(np.dot(tables, sizes)), scales]
+        weights, line, noise, values, of_lookups = np.split(draws, cuts, axis=-1)
+        of_line = line[..., :0]
+        if has_line and len(numbers):
+            line = line.reshape(*line.shape[:2], outputs, inputs)[..., numbers]
+            lengths = np.linalg.norm(line, axis=-1) + 1e-6
+            of_line = np.concatenate([lengths, np.ones_like(line[..., 0, :])], axis=-1)
+        line = line.reshape(*draws.shape[:2], -1) if of_line.size else of_line
+        parts = weights, noise, line, values, of_line, of_lookups
+        arrays[f"draws/{index}"] = np.concatenate(parts, axis=-1)
+    shared = {"outputs": outputs, "logits": header["classes"] is not None}
+    terms.append(("network", network | {"prior": model["prior"]}))
+    return [{"name": name, "arguments": shared | own} for name, own in terms]
+
+
+def _relations(header: Record, arrays: Record) -> dict[str, Floats]:
+    """There were three accounts: a footprint, numbers that move together, and linear relations."""
+    quantiles, factor = arrays["footprint/quantiles"], arrays["footprint/factor"]
+    mean, sd = quantiles.mean(axis=0), quantiles.std(axis=0) + (np.ptp(quantiles, axis=0) == 0)
+    filled = arrays.get("collinear/features", np.zeros(0, int))
+    factor = np.pad(factor, ((0, 0), (0, max(0, len(filled) - factor.shape[1]))))
+    if len(filled):  # the root of their covariance that lies nearest to the footprint's factor
+        values, vectors = np.linalg.eigh(arrays["collinear/covariance"])
+        root = vectors * np.sqrt(np.maximum(values, 0))
+        mean[filled], sd[filled] = arrays["collinear/mean"], np.linalg.norm(root, axis=1) + 1e-300
+        left, _, right = np.linalg.svd(root.T @ factor[filled], full_matrices=False)
+        factor[filled] = root @ left @ right / sd[filled, None]
+    tolerances = arrays.get("relations/tolerances", np.zeros(0))
+    laws, middle = np.zeros((len(mean), len(tolerances))), 0.0
+    if len(tolerances):
+        features, center, scale = np.array(_numbers(header))[arrays["relations/columns"]].T
+        weights, scales, at = (
+            arrays["relations/weights"],
+            arrays["relations/scales"],
+            features.astype(int),
+        )
+        laws[at] = weights * (scale * sd[at] / scales)[:, None]
+        middle = (arrays["relations/center"] - (center + scale * mean[at]) / scales) @ weights
+    limits = middle + np.outer([-1, 1], tolerances)
+    return {"quantiles": quantiles, "mean": mean, "sd": sd, "factor": factor} | {
+        "filled": filled,
+        "laws": laws,
+        "limits": limits,
+    }
+
+
+def _numbers(header: Record) -> list[tuple[int, float, float]]:
+    """Each one's first feature, center and scale."""
+    schema = Schema(tuple(map(COLUMNS.from_json, header["columns"])), True)
+    return [(own.start, column.center, column.scale) for column, own in schema.of_kind(Number)]

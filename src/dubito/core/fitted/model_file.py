@@ -1,0 +1,162 @@
+"""A fitted model to and from a file. `docs/model-files.md` describes the format."""
+
+from dataclasses import asdict
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dubito.common import container
+from dubito.common.files import PathLike
+from dubito.common.specs import Registry, Spec, to_json, tupled
+from dubito.common.version import VERSION as RELEASE
+from dubito.core.diagnostics.unseen import Unseen
+from dubito.core.diagnostics.verdict import Diagnostics
+from dubito.core.diagnostics.widths import WidthMixing, Widths
+from dubito.core.fitted import labels
+from dubito.core.fitted.fitted import Fitted
+from dubito.core.fitted.migrations import migrated
+from dubito.core.fitted.posterior import Posterior
+from dubito.core.model import Member, Model, Numbers
+from dubito.core.registries import ARCHITECTURES, LIKELIHOODS, METHODS, PRIORS, TERMS
+from dubito.core.table.bounds import FollowUp
+from dubito.core.table.relations import Relations
+from dubito.core.table.schema import COLUMNS, Schema
+from dubito.core.table.sketch import Sketch
+from dubito.core.table.targets import ClassTarget, Targets
+from dubito.core.units import Units
+
+VERSION = 4
+_SUMMARIES = ("relevance", "trace", "conformal_scores", "spread")
+_SPEC_ARGUMENTS: dict[str, Registry[Any]] = {
+    "hidden": ARCHITECTURES,
+    "prior": PRIORS,
+    "likelihood": LIKELIHOODS,
+    "method": METHODS,
+}
+
+
+class Saved(NamedTuple):
+    arguments: dict[str, Any]  # the estimator's
+    fitted: Fitted
+
+
+def save(path: PathLike, arguments: dict[str, Any], fitted: Fitted) -> None:
+    if kinds := arguments.get("column_kinds"):  # JSON's keys cannot be positions
+        arguments = arguments | {"column_kinds": list(kinds.items())}
+    posterior, model, targets = fitted.posterior, fitted.posterior.model, fitted.targets
+    header = {
+        "written_by": RELEASE,
+        "arguments": {name: _argument_to_json(value) for name, value in arguments.items()},
+        "columns": to_json(fitted.schema.columns),
+        "named_columns": fitted.schema.named,
+        "targets": targets.names,
+        "flat_target": targets.flat,
+        "classes": None if targets.classes is None else labels.to_json(targets.classes),
+        "order": targets.order,
+        "positive": targets.positive,
+        "decorrelated": fitted.schema.decorrelated,
+        **to_json({name: getattr(model, name) for name in ("terms", "likelihood", "output_bound")}),
+        "activations": [member.model.network.activation for member in posterior.members],
+        "by_label": posterior.by_label,
+        "diagnostics": asdict(fitted.diagnostics),
+        "rows": fitted.rows,
+        "weight": fitted.weight,
+        "counted": fitted.counted,
+        "fingerprint": fitted.fingerprint,
+    }
+    arrays = {f"draws/{index}": member.draws for index, member in enumerate(posterior.members)}
+    arrays |= {name: value for name in _SUMMARIES if (value := getattr(fitted, name)) is not None}
+    if posterior.correlation is not None:
+        arrays["correlation"] = posterior.correlation
+    groups: Any = (
+        posterior.units,
+        model.numbers,
+        fitted.widths,
+        fitted.follow_up,
+        fitted.sketch,
+        fitted.schema.relations,
+    )
+    for group in filter(None, groups):
+        own = {name: value for name, value in group._asdict().items() if np.ndim(value)}
+        arrays |= {f"{type(group).__name__.lower()}/{name}": own[name] for name in own}
+    container.write(path, "model", VERSION, header, arrays)
+
+
+def load(path: PathLike) -> Saved:
+    header, arrays = container.read(path, "model", VERSION)
+    try:
+        return _from_json(*migrated(header, arrays))
+    except (KeyError, TypeError) as error:
+        raise ValueError(
+            f"{path} uses a feature ({error}) that this release lacks. It was saved by dubito "
+            f"{header.get('written_by')}; upgrade to open it."
+        ) from None
+
+
+def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
+    def group(kind: Any) -> Any:
+        title = f"{kind.__name__.lower()}/"
+        own = {key.removeprefix(title): arrays[key] for key in arrays if key.startswith(title)}
+        return kind(**own) if own else None
+
+    for name in {term["name"] for term in header["terms"]} - TERMS.classes.keys():
+        raise ValueError(
+            f"The model has a term of its own, {name!r}. Import the module that defines it, and "
+            "then load the file in Python. If it is one of dubito's, upgrade dubito."
+        )
+    terms, likelihood = (
+        map(TERMS.from_json, header["terms"]),
+        LIKELIHOODS.from_json(header["likelihood"]),
+    )
+    model = Model(tuple(terms), likelihood, header["output_bound"], numbers=group(Numbers))
+    members = tuple(
+        Member(model.with_network(activation=own), arrays[f"draws/{index}"])
+        for index, own in enumerate(header["activations"])
+    )
+    classes = header["classes"] and labels.from_json(header["classes"])
+    names, diagnostics = tuple(header["targets"]), header["diagnostics"]
+    if diagnostics.get("width"):
+        diagnostics["width"] = WidthMixing(**diagnostics["width"])
+    if diagnostics.get("held_out"):
+        diagnostics["held_out"] = Unseen.from_json(diagnostics["held_out"])
+    columns = tuple(map(COLUMNS.from_json, header["columns"]))
+    fitted = Fitted(
+        Schema(
+            columns,
+            header["named_columns"],
+            group(Relations),
+            header["decorrelated"],
+        ),
+        (Targets if classes is None else ClassTarget)(
+            names, header["flat_target"], classes, tuple(header["order"]), header["positive"]
+        ),
+        Posterior(members, group(Units), -1, arrays.get("correlation"), False, header["by_label"]),
+        Diagnostics(**diagnostics),
+        header["rows"],
+        header["weight"],
+        header["fingerprint"],
+        widths=group(Widths),
+        follow_up=group(FollowUp),
+        sketch=group(Sketch),
+        counted=header["counted"],
+        **{name: arrays[name] for name in _SUMMARIES if name in arrays},
+    )
+    arguments = {
+        name: _SPEC_ARGUMENTS[name].from_json(value)
+        if name in _SPEC_ARGUMENTS and isinstance(value, dict)
+        else tupled(value)
+        for name, value in header["arguments"].items()
+    }
+    if kinds := arguments.get("column_kinds"):
+        arguments["column_kinds"] = dict(kinds)
+    if own := arguments.get("terms"):
+        arguments["terms"] = list(map(TERMS.from_json, own))
+    if isinstance(ranges := arguments.get("target_range"), dict):
+        arguments["target_range"] = {name: tupled(own) for name, own in ranges.items()}
+    return Saved(arguments, fitted)
+
+
+def _argument_to_json(value: Any) -> Any:
+    """A random generator means nothing in another process, and is dropped."""
+    plain = Spec | str | int | float | list | tuple | dict | np.generic | np.ndarray
+    return to_json(value) if isinstance(value, plain) else None

@@ -1,0 +1,185 @@
+"""The equal mixture of the draws' distributions: its moments and quantiles."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import logsumexp, ndtri
+
+from dubito.backends.arrays import anywhere, repeat
+from dubito.common.arrays import Floats, Mask
+from dubito.common.caching import cached
+from dubito.core.distributions.base import Numeric
+from dubito.core.distributions.clipped import Clipped
+from dubito.core.distributions.fused_normals import FusedNormals, fused
+from dubito.core.distributions.passing import Passing
+from dubito.core.distributions.rounded import Rounded
+from dubito.core.distributions.softened import Softened
+
+_MOST_ITERATIONS = 1000
+_TOLERANCE = 1e-4  # on the CDF, relative to the tail; Newton's last step then squares it
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Arguments and results have shape (targets, rows)."""
+
+    each: Numeric
+    fused: bool = False  # whether sums over normals may take the fused code
+
+    def of_rows(self, rows: Any) -> "Pool":
+        return self if isinstance(rows, slice) else Pool(self.each.of_rows(rows), self.fused)
+
+    @cached
+    def _bare(self) -> Numeric:
+        """It serves moments, quantiles and the CRPS, in which no floor or censoring has a part."""
+        each = self.each
+        while isinstance(each, Passing):
+            each = each.inner
+        return fused(each) if self.fused else each
+
+    @cached
+    def _source(self) -> "Pool | None":
+        """That of which this is a clipped or rounded copy."""
+        is_copy = isinstance(each := self._bare, Clipped | Rounded | Softened)
+        return Pool(each.inner) if is_copy else None  # type: ignore[attr-defined]
+
+    @property
+    def solves_by_moments(self) -> bool:
+        """Whether finding a quantile leaves them known."""
+        return self._source is None
+
+    @property
+    def mean(self) -> Floats:
+        each, source = self._bare, self._source
+        if isinstance(each, Softened) and source:
+            return each.blend(source.mean, Pool(each.clipped)._mean_from(source))
+        return self._mean_from(source)
+
+    def _mean_from(self, source: "Pool | None") -> Floats:
+        each = self._bare
+        if not (isinstance(each, Clipped) and source):
+            return each.mean().mean(axis=0)
+        # The shortfall's mean over the draws suffices, which spares each draw's own moments.
+        center = mean = source.mean
+        if each.high is not None:
+            gap, short = each.high - center, source._shortfall(each.high)
+            # Far above all of the mass, the two differ by rounding alone.
+            mean = center + np.where(np.abs(gap - short) > 1e-13 * gap, gap - short, 0)
+        if each.low is not None:
+            mean = mean + source._shortfall(each.low)
+        return np.clip(mean, *each.support[:2])
+
+    def _shortfall(self, y: Floats) -> Floats:
+        if isinstance(self._bare, FusedNormals):
+            return self._bare.pooled("shortfall", y)[0]
+        return self._bare.shortfall(y)[0].mean(axis=0)
+
+    @cached
+    def moments(self) -> Floats:
+        """The mean, and the variance's two parts: between draws (model) and within (noise)."""
+        each, means = self._bare, self._bare.mean()
+        if isinstance(each, FusedNormals) and each.concentric:
+            noise = each.pooled("variance", 0.0)[0]
+        else:
+            noise = (each.variance() + 0 * means).sum(axis=0) / len(means)
+        gaps = means - (mean := means.sum(axis=0) / len(means))
+        return np.concatenate(
+            [mean[None], (gaps * gaps).sum(axis=0)[None] / len(means), noise[None]]
+        )
+
+    @property
+    def sd(self) -> Floats:
+        return np.sqrt(self.moments[1] + self.moments[2])
+
+    def cdf(self, y: Floats) -> Floats:
+        return self.each.cdf(y).mean(axis=0)
+
+    def cdf_limits(self, y: Floats) -> Floats:
+        return np.stack([limit.mean(axis=0) for limit in self.each.cdf_limits(y)])
+
+    def log_density(self, y: Floats) -> Floats:
+        logs = self.each.log_density(y)
+        return logsumexp(logs, axis=0) - np.log(len(logs))
+
+    def rough_cdf(self, y: Floats) -> Floats:
+        """The CDF to the precision of float32, where that is faster."""
+        if isinstance(self._bare, FusedNormals):
+            return self._bare.pooled("cdf", y)[0]
+        if self._source is None:
+            return self._bare.cdf(y).mean(axis=0)
+        if isinstance(self._bare, Softened):
+            return self._bare.kept(y, self._source.rough_cdf(y))
+        low, high, whole, _ = self.each.support
+        inside = self._source.rough_cdf(np.floor(y) + 0.5 if whole else y)
+        return np.where(y < low, 0, np.where(y >= high, 1, inside))
+
+    def _near(self, y: Floats) -> Any:
+        if isinstance(self._bare, FusedNormals):
+            return self._bare.pooled("near", y)
+        found = self._bare.near(y)
+        return [own.sum(axis=0) / len(own) for own in found]
+
+    def quantile(self, q: Floats | float) -> Floats:
+        """Clipping and rounding keep the order of values, so they carry quantiles along.
+
+        With one target, `q` may have several levels in the targets' place.
+        """
+        if self._source is None:
+            return self._solve(q)
+        (low, high, whole, _), x = self.each.support, self._source.quantile(q)
+        if not isinstance(each := self._bare, Softened):
+            return np.clip(np.ceil(x - 0.5) if whole else x, low, high) + 0.0
+        held = np.clip(x, *each.clipped.support[:2]) + 0.0
+        passes = (held != x) & (each.free > np.minimum(q, 1 - q))
+        return np.where(passes, self._solve(q, ~passes), held) if anywhere(passes) else held
+
+    def _solve(self, q: Floats | float, settled: Any = False) -> Floats:
+        """The least value whose CDF reaches q: steps on the probit scale, within a bracket."""
+        (least, most, whole, atoms), mean = self.each.support, self.moments[0]
+        q, sd = q + np.zeros(mean.shape), self.sd
+        odds, tolerance = np.sqrt(q / (1 - q)), _TOLERANCE * np.minimum(q, 1 - q)
+        low = np.maximum(mean - sd / odds, least)  # by Cantelli's inequality
+        x, high = _guess(q, mean, sd, least), np.minimum(mean + sd * odds, most)
+        x = np.where((low < x) & (x < high), x, (low + high) / 2)
+        if whole:  # both ends are then ruled out
+            x, low, high = np.round(x), np.floor(low) - 1, np.ceil(high) + 1
+        for atom in atoms:
+            before, after = Pool(self._bare).cdf_limits(np.full((1, 1), atom))
+            on_it = (before < q) & (q <= after)
+            x, settled = np.where(on_it, atom, x), settled | on_it
+
+        def step(turn: Any, rows: Any, settled: Mask, x: Floats, low: Floats, high: Floats) -> Any:
+            aim, (cdf, density, *slope) = q[..., rows], self.of_rows(rows)._near(x)
+            low, high = np.where(short := cdf < aim, x, low), np.where(short, high, x)
+            newton, middle = x - _step(aim, cdf, density, *slope), (low + high) / 2
+            close = np.abs(cdf - aim) < tolerance[..., rows]
+            if whole:
+                close, middle = (cdf - density < aim) & (aim <= cdf), np.ceil(middle)
+                newton = np.where(close, x, np.clip(np.ceil(newton), low + 1, high - 1))
+            inside = (low < newton) & (newton < high) & (close | (turn % 6 != 5))
+            moved = np.where(inside, newton, np.where(close, x, middle))
+            return settled | close | (moved == x), np.where(settled, x, moved), low, high
+
+        return repeat(settled | (x != x), step, (x, low, high), _MOST_ITERATIONS)[0] + 0.0
+
+
+def _guess(q: Floats, mean: Floats, sd: Floats, end: float) -> Floats:
+    """A normal's quantile; near a lower end, a log-normal's."""
+    if not np.isfinite(end):
+        return mean + sd * ndtri(q)
+    above = np.maximum(mean - end, 1e-300)
+    log_variance = 2 * np.log(np.hypot(above, sd) / above)
+    return end + above * np.exp(log_variance**0.5 * ndtri(q) - log_variance / 2)
+
+
+def _step(q: Floats, cdf: Floats, density: Floats, slope: Floats | None = None) -> Floats:
+    """Halley's, where the slope is known and changes the step mildly; otherwise Newton's."""
+    with np.errstate(all="ignore"):
+        z = ndtri(cdf)
+        rise = density * (2 * np.pi) ** 0.5 * np.exp(0.5 * z**2)
+        newton = (z - ndtri(q)) / rise
+        if slope is None:
+            return newton
+        bend = newton * (slope / density + z * rise) / 2
+        return np.where(np.abs(bend) < 0.5, newton / (1 - bend), newton)

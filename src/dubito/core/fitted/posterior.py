@@ -1,0 +1,223 @@
+"""The draws of a fit, and their distributions on new rows.
+
+A few rows take NumPy alone, in float64. For many, the terms run as fused code in float32, and the
+two agree to its rounding. Neither needs XLA or an accelerator.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, fields, replace
+from functools import lru_cache
+from itertools import accumulate, pairwise, starmap
+from typing import Any
+
+import numpy as np
+
+from dubito.backends.llvm import calls
+from dubito.backends.llvm.orders import TILE
+from dubito.common.arrays import Floats, Ints
+from dubito.common.caching import cached
+from dubito.common.workers import worker_count
+from dubito.core import fusing
+from dubito.core.distributions.base import Distribution, Support
+from dubito.core.distributions.censored import observed
+from dubito.core.likelihoods.base import Likelihood, Outputs
+from dubito.core.model import Member, Model
+from dubito.core.shapes import Cells, PerRow
+from dubito.core.table.inputs import SEEDS, Inputs
+from dubito.core.terms.network import Weights
+from dubito.core.units import Units
+
+# In draws x outputs x rows. A worker runs the network on a slab, which repays each draw's set-up,
+# and then goes through its distributions in blocks, whose float64 arrays are many.
+_BLOCK_CELLS, _BLOCKS_PER_SLAB = 110_000, 6
+_PLAIN_CELLS = 200_000  # activations that NumPy takes at a time
+# The work, in rows x draws x weights, from which the fused code repays its compiling. A row's
+# distribution counts for so many weights.
+_LEAST_FUSED, _OF_DISTRIBUTION = 2**28, 3000
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """Draws of equal weight."""
+
+    members: tuple[Member, ...]
+    units: Units
+    n_jobs: int | None = -1
+    correlation: Floats | None = None  # of the noise of several targets
+    fused: bool = False  # whether even a few rows take the fused code
+    by_label: bool = False  # whether a new group's own summary follows its seed, as before format 4
+
+    @property
+    def model(self) -> Model:
+        """It has all that the members share."""
+        return self.members[0].model
+
+    @property
+    def likelihood(self) -> Likelihood:
+        return self.model.likelihood
+
+    @property
+    def supports(self) -> list[Support]:
+        """Of each target."""
+        return [own.support for own in self.likelihood.by_target(len(self.units.center))]
+
+    @property
+    def usual_ranges(self) -> list[tuple[float, float]]:
+        return [own.usual_range for own in self.likelihood.by_target(len(self.units.center))]
+
+    @cached
+    def size(self) -> int:
+        return sum(draws.shape[0] * draws.shape[1] for _, draws in self.members)
+
+    def tilted(self, tilt: Floats | float) -> "Posterior":
+        return replace(self, units=self.units._replace(tilt=tilt))
+
+    def thinned(self, size: int) -> "Posterior":
+        """About that many of the draws, evenly spaced in each chain."""
+        step = max(1, self.size // size)
+        return replace(self, members=tuple(Member(m, own[:, ::step]) for m, own in self.members))
+
+    def distribution(self, inputs: Inputs) -> Any:
+        """That of each draw and row. Callers keep the rows few; `map_rows` does that for them."""
+        return self.given(self.last_layer(inputs), inputs.fields)
+
+    def apart(self, inputs: Inputs) -> Inputs:
+        """For answers about each row alone, in which all new groups are alike."""
+        if self.by_label or SEEDS not in inputs.fields:
+            return inputs
+        return replace(inputs, fields=inputs.fields | {SEEDS: 0 * inputs.fields[SEEDS]})
+
+    def for_rows(self, count: int) -> "Posterior":
+        is_many = count * self.size * (self.model.network.size + _OF_DISTRIBUTION) >= _LEAST_FUSED
+        return replace(self, fused=True) if is_many and not self.fused else self
+
+    def last_layer(self, inputs: Inputs) -> Floats:
+        """(draws, outputs, rows)."""
+        model, x = self.model, self.model.design(inputs.versions())
+        versions = np.arange(self.size) % len(x)
+        if self.fused and fusing.can_fuse(model) and calls.installed("outputs"):
+            each = zip(self.members, self._flat, self._shares, strict=True)
+            last = np.concatenate([_ordered(m)(flat, x, versions[at]) for (m, _), flat, at in each])
+        else:
+            step = max(1, _PLAIN_CELLS // (self.size * max(map(max, model.network.shapes))))
+            parts = (x[..., rows] for rows in _cut(len(inputs), step))
+            last = np.concatenate(
+                [self._plain(p[versions] if len(p) > 1 else p) for p in parts], -1
+            )
+        for term, scales, (*_, basis) in zip(model.others, self._scales, model.places, strict=True):
+            more = term.beyond(scales, x[:1, basis], inputs.fields)
+            last = last if more is None else model.plus(last, more)
+        return last
+
+    def given(self, last: Floats, fields: dict[str, Floats]) -> Any:
+        """The distributions that those outputs stand for."""
+        values, side = self.model.network.split(last.astype(float))
+        outputs = Outputs(self.model.bounded(values, self.units), side, self._noise, fields)
+        return observed(self.likelihood.distribution(outputs, self.units), fields)
+
+    @cached
+    def _flat(self) -> list[Floats]:
+        return [draws.reshape(-1, model.draw_size) for model, draws in self.members]
+
+    @cached
+    def _shares(self) -> list[slice]:
+        """Each member's among all draws."""
+        return list(starmap(slice, pairwise(accumulate(map(len, self._flat), initial=0))))
+
+    @cached
+    def _prepared(self) -> tuple[list[Weights], list[Any]]:
+        network, rest = self.model.network, self.model.rest_start
+        weights = [network.unflatten(flat[:, : network.size].astype(float)) for flat in self._flat]
+        return weights, self.model.prepared(
+            np.vstack([f[:, rest:] for f in self._flat], dtype=float)
+        )
+
+    def _plain(self, design: Floats) -> Floats:
+        weights, prepared = self._prepared
+        inputs, added = self.model.parts(prepared, design)
+        found = [
+            model.network(own, None, inputs[at] if len(inputs) > 1 else inputs)
+            for (model, _), own, at in zip(self.members, weights, self._shares, strict=True)
+        ]
+        return self.model.plus(np.concatenate(found), added)
+
+    @cached
+    def _noise(self) -> Floats:
+        return np.concatenate([self.model.unpack(flat).noise for flat in self._flat], dtype=float)
+
+    @cached
+    def _scales(self) -> list[Floats]:
+        """Of each term but the network."""
+        rests = [self.model.unpack(flat).rest for flat in self._flat]
+        return [np.vstack([rest[:, own] for rest in rests]) for _, own, _ in self.model.places]
+
+    @property
+    def block_rows(self) -> int:
+        step = max(1, _BLOCK_CELLS // (self.size * self.model.network.outputs))
+        return step - (step % TILE if step > TILE else 0)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {own.name: getattr(self, own.name) for own in fields(self)}
+
+    def map_rows(self, function: Callable[[Any, slice], Floats], inputs: Inputs) -> Floats:
+        """Apply `function` to a block's distribution, and join the results on their last axis."""
+        posterior, step = self.for_rows(len(inputs)), self.block_rows
+        workers = worker_count(self.n_jobs) if len(inputs) > step else 1
+        blocks = min(_BLOCKS_PER_SLAB, max(1, len(inputs) // (4 * workers * step)))
+        slabs = _cut(len(inputs), step * blocks)
+
+        def of_slab(slab: slice) -> Floats:
+            last, found = posterior.last_layer(own := inputs[slab]), []
+            for rows in _cut(len(own), step):
+                each = self.given(last[..., rows], {k: v[:, rows] for k, v in own.fields.items()})
+                found.append(function(each, slice(slab.start + rows.start, slab.start + rows.stop)))
+            return np.concatenate(found, axis=-1)
+
+        if len(slabs) == 1:
+            return of_slab(slabs[0])
+        with ThreadPoolExecutor(workers, thread_name_prefix="dubito") as pool:
+            for slab, result in zip(slabs, pool.map(of_slab, slabs), strict=True):
+                if not slab.start:
+                    joined = np.empty((*result.shape[:-1], len(inputs)), result.dtype)
+                joined[..., slab] = result
+        return joined
+
+
+def _cut(rows: int, step: int) -> list[slice]:
+    return [slice(first, min(first + step, rows)) for first in range(0, rows, step)]
+
+
+@lru_cache(maxsize=16)
+def _ordered(model: Model) -> Callable[[Floats, Floats, Ints], Floats]:
+    return calls.outputs(fusing.orders_of(model, model.rest_start), fusing.slope_of(model.network))
+
+
+class OnRows:
+    """A posterior, and the rows to put it to."""
+
+    def __init__(
+        self, posterior: Posterior, inputs: Inputs, flat: bool, last: Floats | None = None
+    ) -> None:
+        """`last` is where each target's follow-up ended."""
+        self._posterior, self._inputs, self._flat, self._last = (
+            posterior.for_rows(len(inputs)),
+            inputs,
+            flat,
+            last,
+        )
+
+    def _map_rows(self, function: Callable[[Any, slice], Floats], joint: bool = False) -> Floats:
+        inputs = self._inputs if joint else self._posterior.apart(self._inputs)
+        return self._posterior.map_rows(function, inputs)
+
+    def __len__(self) -> int:
+        return len(self._inputs)
+
+    def __repr__(self) -> str:
+        return f"<predictive distribution of {len(self):,} rows, {self._posterior.size:,} draws>"
+
+
+def log_likelihoods(each: Distribution, y: PerRow) -> Cells:
+    """0 where the target is missing."""
+    return np.where(np.isnan(y), 0, each.log_density(np.nan_to_num(y)))

@@ -1,0 +1,166 @@
+"""The posterior predictive distribution of a numeric target on given rows."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import ndtr
+
+from dubito.common import checks, notes
+from dubito.common.arrays import Floats
+from dubito.common.caching import cached
+from dubito.core.distributions.base import Numeric
+from dubito.core.fitted.pool import Pool
+from dubito.core.fitted.posterior import OnRows
+from dubito.core.fitted.scoring import crps
+
+_LEAST_TAIL = 1e-9
+
+
+class Predictive(OnRows):
+    """A mixture over the posterior's draws, in the target's units.
+
+    Results have one entry per row. With several targets, an axis of targets follows the row axis.
+    Each is computed on demand, a block of rows at a time.
+    """
+
+    @property
+    def mean(self) -> Floats:
+        return self._noted(self._mean.copy(), "mean")
+
+    @property
+    def std(self) -> Floats:
+        """The standard deviation of a new observation."""
+        return np.sqrt(self._moments[1] + self._moments[2])
+
+    @property
+    def model_std(self) -> Floats:
+        """The part of `std` that more data would remove."""
+        return np.sqrt(self._moments[1])
+
+    @property
+    def noise_std(self) -> Floats:
+        """The part of `std` that more data would leave."""
+        return np.sqrt(self._moments[2])
+
+    def quantile(self, q: ArrayLike) -> Floats:
+        """Quantiles of the mixture itself. A list of levels adds a last axis."""
+        levels = np.asarray(q, float)
+        if levels.ndim > 1 or not levels.size or not np.all((levels > 0) & (levels < 1)):
+            raise ValueError(f"q must be a number or a list, strictly between 0 and 1, not {q!r}.")
+
+        free = set()
+
+        def of_pool(pool: Pool, _: Any) -> Floats:
+            if len(self._posterior.units.center) == 1:
+                found = list(pool.quantile(levels.reshape(-1, 1))[:, None])
+            else:
+                found = list(map(pool.quantile, levels.flat))
+            free.add(pool.solves_by_moments)
+            return np.stack([*(pool.moments if pool.solves_by_moments else found[:1] * 3), *found])
+
+        both = self._map(of_pool)
+        if all(free):
+            self.__dict__["_moments"] = both[:3]  # they came free, and are usually wanted next
+        self._noted(both[3:].max(axis=0), f"{levels.max() * 100:g}% quantile")
+        return both[3:].transpose([*range(1, both.ndim), 0]) if levels.ndim else both[3]
+
+    def cdf(self, y: ArrayLike) -> Floats:
+        return self._at(Pool.cdf, y)
+
+    def log_density(self, y: ArrayLike) -> Floats:
+        return self._at(Pool.log_density, y)
+
+    def crps(self, y: ArrayLike) -> Floats:
+        """The continuous ranked probability score, in the target's units. Lower is better."""
+        return self._at(crps, y)
+
+    def sample(self, size: int = 1, random_state: Any = None) -> Floats:
+        """New observations. Each of the `size` sets comes from one network on all rows."""
+        checks.whole("size", size)
+        rng = np.random.default_rng(random_state)
+        draws, seed = rng.integers(self._posterior.size, size=size), int(rng.integers(2**63))
+
+        def of_pool(pool: Pool, at: tuple[slice, slice]) -> Floats:
+            (targets, rows), correlation = at, self._posterior.correlation
+            if correlation is None:
+                own = np.random.default_rng([seed, rows.start, targets.start or 0])
+                return pool.each.of_draws(draws).sample(own)
+            # A Gaussian copula joins the targets. Each draw is a pool of one.
+            shape = size, len(correlation), rows.stop - rows.start
+            scores = np.linalg.cholesky(correlation) @ np.random.default_rng(
+                [seed, rows.start]
+            ).normal(size=shape)
+            levels = np.clip(ndtr(scores[:, targets]), _LEAST_TAIL, 1 - _LEAST_TAIL)
+            return Pool(pool.each.of_draws(draws[None])).quantile(levels)
+
+        return self._map(of_pool, joint=True)
+
+    def function_draws(self) -> Floats:
+        """The regression function E[y | x]. Row k is one network on all rows."""
+        return self._map(lambda pool, _: pool.each.mean(), joint=True)
+
+    def _noted(self, values: Floats, what: str) -> Floats:
+        if self._last is not None and (beyond := values.reshape(len(self), -1) > self._last).any():
+            notes.warn(
+                f"The predicted {what} lies beyond all follow-up, which ends at "
+                f"{self._last[beyond.any(axis=0)][0]:.6g}, in "
+                f"{checks.counted(int(beyond.any(axis=1).sum()), 'row')}. It rests on the assumed "
+                "shape of the tail there; chances of earlier values do not.",
+                notes.BeyondFollowUp,
+            )
+        return values
+
+    def _imputed(self, y: ArrayLike) -> Floats:
+        """A value for each censored row, drawn given what is known of it."""
+
+        def of_pool(pool: Pool, at: Floats) -> Floats:
+            before, after = pool.cdf_limits(at)
+            levels = before + (after - before) * np.random.default_rng(0).random(at.shape)
+            return pool.quantile(np.clip(levels, _LEAST_TAIL, 1 - _LEAST_TAIL))
+
+        return self._at(of_pool, y)
+
+    def _function_quantile(self, levels: list[float]) -> Floats:
+        quantiles = self._map(lambda pool, _: np.quantile(pool.each.mean(), levels, axis=0))
+        return np.moveaxis(quantiles, 0, -1)
+
+    @cached
+    def _mean(self) -> Floats:
+        known = self.__dict__.get("_moments")
+        return self._map(lambda pool, _: pool.mean) if known is None else known[0]
+
+    @cached
+    def _moments(self) -> Floats:
+        return self._map(lambda pool, _: pool.moments)
+
+    def _cdf_limits(self, y: ArrayLike) -> Floats:
+        return self._at(Pool.cdf_limits, y)
+
+    def _map(
+        self, function: Callable[[Pool, tuple[slice, slice]], Floats], joint: bool = False
+    ) -> Floats:
+        """The function also gets the targets and the rows that its pool is for."""
+
+        def of_block(each: Numeric, rows: slice) -> Floats:
+            fused = self._posterior.fused
+            parts = [function(Pool(own, fused), (at, rows)) for own, at in each.by_target()]
+            return np.concatenate(parts, axis=-2)
+
+        joined = self._map_rows(of_block, joint)
+        return joined[..., 0, :] if self._flat else joined.swapaxes(-1, -2)
+
+    def _at(self, function: Callable[[Pool, Floats], Floats], y: ArrayLike) -> Floats:
+        values = np.asarray(y, float)
+        targets = len(self._posterior.units.center)
+        if targets == 1 and values.ndim == 1:
+            values = values[:, None]
+        try:
+            values = np.broadcast_to(values, (len(self), targets)).T
+        except ValueError:
+            expected = (len(self),) if self._flat else (len(self), targets)
+            raise ValueError(f"y must have shape {expected}, not {np.shape(y)}.") from None
+        if np.isnan(values).any():
+            raise ValueError("y has missing values. Leave those rows out: they cannot be scored.")
+        return self._map(lambda pool, at: function(pool, values[at]))

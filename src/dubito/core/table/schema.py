@@ -1,0 +1,282 @@
+"""The input columns as they were at fit, and the encoding of any later table by them."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise, starmap
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dubito.backends.arrays import anywhere
+from dubito.common import checks, notes
+from dubito.common.arrays import Floats, Ints, Mask
+from dubito.common.caching import cached
+from dubito.common.specs import Registry
+from dubito.core.columns.base import ENOUGH_MISSING, GUESSES, Column, Encoded, Ignored
+from dubito.core.columns.category import Category
+from dubito.core.columns.choice import fit_column
+from dubito.core.columns.date import Date
+from dubito.core.columns.group import Group
+from dubito.core.columns.number import Number
+from dubito.core.columns.role import Role
+from dubito.core.table.inputs import SEEDS, Inputs
+from dubito.core.table.relations import Relations
+from dubito.core.table.roles import read_roles
+from dubito.io import limits
+from dubito.io.cells.interpret import DATE_ORDER, UNIT, attribute, interpret
+from dubito.io.cells.text import Conventions
+from dubito.io.frames import as_frame, few_rows, find_columns, match_columns
+
+COLUMNS: Registry[Column] = Registry("column", [Number, Category, Date, Ignored, Group, Role])
+
+
+@dataclass(frozen=True)
+class Schema:
+    columns: tuple[Column, ...]
+    named: bool  # whether the training table had column names
+    relations: Relations | None = None
+    decorrelated: bool = False  # whether the fit follows the numbers' small differences
+
+    @classmethod
+    def fit(
+        cls,
+        frame: pd.DataFrame,
+        named: bool,
+        kinds: Mapping[Any, str],
+        standardize: bool = True,
+        enrich: bool = False,
+        weight: Floats | None = None,
+        roles: Mapping[str, Role | None] = {},
+    ) -> tuple["Schema", dict[str, Encoded], Floats]:
+        """Return the schema, each used column as `encode` gives it, and the training features.
+
+        `kinds` overrides the guess for columns given by name or position. With `enrich`, a skewed
+        number gets a second, log-like feature.
+        """
+        limits.check_shape(*frame.shape)
+        given = [frame.columns[k] if k in range(frame.shape[1]) else str(k) for k in kinds]
+        kinds = dict(zip(find_columns(frame.columns, given), kinds.values(), strict=True))
+        columns: dict[str, Column] = {}
+        encoded = {}
+        weight = np.ones(len(frame)) if weight is None else weight
+        for name, raw in frame.items():
+            if name in roles:
+                columns[name] = roles[name] or Group.of(name, raw, weight)
+                if not roles[name]:
+                    encoded[name] = columns[name].encode(raw)
+                continue
+            values = interpret(raw, name, Conventions(), kinds.get(name))
+            order, unit = (
+                attribute(values, k, name) or attribute(raw, k, name) for k in (DATE_ORDER, UNIT)
+            )
+            columns[name] = column = fit_column(
+                name,
+                values,
+                weight,
+                screen=name not in kinds and frame.shape[1] > 1 + len(roles),
+                standardize=standardize,
+                enrich=enrich,
+                date_order=order,
+            )
+            if unit and isinstance(column, Number):
+                columns[name] = column = replace(column, unit=unit)
+            if not isinstance(column, Ignored):
+                encoded[name] = column.encode(values)
+        features = join([own.features for own in encoded.values()], len(frame))
+        return cls(tuple(columns.values()), named), encoded, features
+
+    @cached
+    def used(self) -> list[Column]:
+        return [column for column in self.columns if not isinstance(column, Ignored)]
+
+    @cached
+    def roles(self) -> list[Role]:
+        return [column for column in self.columns if isinstance(column, Role)]
+
+    @property
+    def needed(self) -> list[Role]:
+        """The roles that a prediction depends on."""
+        return [column for column in self.roles if not column.optional]
+
+    @cached
+    def groups(self) -> list[Group]:
+        return [column for column in self.columns if isinstance(column, Group)]
+
+    @cached
+    def slices(self) -> list[slice]:
+        """Where the features of each column in use lie. If it had gaps, the last marks those."""
+        widths = (column.guesses().shape[1] + bool(column.missing) for column in self.used)
+        return list(starmap(slice, pairwise(accumulate(widths, initial=0))))
+
+    def of_kind(self, kind: Any) -> list[tuple[Any, slice]]:
+        return [own for own in zip(self.used, self.slices, strict=True) if isinstance(own[0], kind)]
+
+    def find(self, column: Any) -> tuple[Any, slice]:
+        """A column in use, by its name or position, and where its features lie."""
+        names, used = [own.name for own in self.columns], [own.name for own in self.used]
+        name = (
+            names[column] if column in range(len(names)) else find_columns(names, [str(column)])[0]
+        )
+        if name not in used:
+            raise ValueError(
+                f"The model does not use {name!r}. Choose from {checks.listing(used)}."
+            )
+        return self.used[used.index(name)], self.slices[used.index(name)]
+
+    @property
+    def number_features(self) -> list[int]:
+        """Where the first feature of each number lies."""
+        return [own.start for _, own in self.of_kind(Number)]
+
+    @property
+    def ordered_features(self) -> list[int]:
+        """The same for each number and date."""
+        return [own.start for _, own in self.of_kind(Number | Date)]
+
+    @property
+    def coded_features(self) -> tuple[dict[int, int], dict[int, int]]:
+        """Where the entries' numbers lie, and how many there are: of categories, and of groups."""
+        coded = {own.start: c.entries for c, own in self.of_kind(Category) if not c.table}
+        groups = {own.start: coded.pop(own.start) for _, own in self.of_kind(Group)}
+        return coded, groups
+
+    @property
+    def feature_names(self) -> list[str]:
+        """A column's first feature has its name, and further ones are numbered."""
+        return [
+            f"{column.name} ({index + 1})" if index else column.name
+            for column, own in self.of_kind(Column)
+            for index in range(own.stop - own.start)
+        ] or ["none"]
+
+    def related(self, encoded: Mapping[str, Encoded], x: Floats, weight: Floats) -> "Schema":
+        """With an account of how those training rows' features move together."""
+        guessed = (
+            self.number_features
+            if self.decorrelated
+            else [
+                feature
+                for column, own in self.of_kind(Number)
+                for feature in range(own.start, own.stop - bool(column.missing))
+                if column.missing < ENOUGH_MISSING
+            ]
+        )
+        relations = Relations.of(x, weight, self._absent(encoded), guessed, self.decorrelated)
+        return replace(self, relations=relations)
+
+    def _absent(self, encoded: Mapping[str, Encoded]) -> dict[int, Mask]:
+        return {own.start: encoded[column.name].absent for column, own in self.of_kind(Number)}
+
+    def widened(self, frame: pd.DataFrame) -> tuple["Schema", dict[str, Encoded]]:
+        """The same encoding, with ranges, levels and laws that take in those selected rows."""
+        columns = (c.widened(frame[c.name]) if c.name in frame else c for c in self.columns)
+        wider = replace(self, columns=tuple(columns))
+        with warnings.catch_warnings(action="ignore"):
+            encoded = {column.name: column.encode(frame[column.name]) for column in wider.used}
+        given = join([own.features for own in encoded.values()], len(frame)), self._absent(encoded)
+        return replace(wider, relations=self.relations and self.relations.widened(*given)), encoded
+
+    def report_set_aside(self) -> None:
+        by_reason = defaultdict(list)
+        for column in self.columns:
+            if (
+                isinstance(column, Ignored)
+                and column.reason != "constant"
+                and column not in self.roles
+            ):
+                by_reason[column.reason].append(column.name)
+        for reason, names in by_reason.items():
+            remedy = " To use a column anyway, set its kind (--number, --category, column_kinds=)."
+            notes.note(
+                f"Set aside {checks.listing(names)} as {reason}.{remedy * (reason != 'empty')}"
+            )
+        if not self.used:
+            notes.warn("No input column is usable, so every row gets the same prediction.")
+
+    def select(self, table: Any, owner: str = "the model") -> pd.DataFrame:
+        """The columns in use and those with roles, under their training names.
+
+        They are found by name, or else by position. An absent group column is there, but empty.
+        """
+        frame, named = as_frame(table)
+        if not (named and self.named):
+            frame.columns = self._by_position(frame.shape[1], owner)
+        wanted = [*self.used, *self.roles]
+        if [column.name for column in wanted] == list(frame.columns):
+            return frame
+        found = match_columns(frame.columns, [column.name for column in wanted])
+        find_columns(frame.columns, [column.name for column in wanted if not column.optional])
+        frame = frame[list(found.values())].set_axis(list(found), axis=1)
+        absent = [column.name for column in self.groups if column.name not in found]
+        return frame.reindex(columns=[*found, *absent]) if absent else frame
+
+    def _by_position(self, count: int, owner: str) -> list[str]:
+        """A table may lack the roles that prediction does without, and the groups as well."""
+        spare = {column.name for column in self.roles if column.optional}
+        for absent in (set(), spare, spare | {column.name for column in self.groups}):
+            if count == len(self.columns) - len(absent):
+                return [column.name for column in self.columns if column.name not in absent]
+        raise ValueError(
+            f"X has {count} features, but {owner} is expecting {len(self.columns)} "
+            "features as input."
+        )
+
+    def encode(self, table: Any, owner: str = "the model") -> Inputs:
+        names = [column.name for column in self.columns]
+        rows = [] if self.needed or self.groups else few_rows(table, names)
+        keys = names if self.named else rows and list(rows[0])
+        if rows and keys == names and all(c.name in row for c in self.used for row in rows):
+            encoded = {
+                c.name: c.encoded(c.parse_cells([row[c.name] for row in rows])) for c in self.used
+            }
+            inputs = self.inputs(list(encoded.values()), {}, len(rows))
+        else:
+            frame = self.select(table, owner)
+            encoded = {column.name: column.encode(frame[column.name]) for column in self.used}
+            fields = read_roles(self.needed, frame, np.ones((1, len(frame)), bool))
+            inputs = self.inputs(list(encoded.values()), fields, len(frame))
+            if self.groups:
+                fields[SEEDS] = np.array(
+                    [c.seeds(frame[c.name], inputs.values) for c in self.groups]
+                )
+        if self.relations and self.relations.laws.size:
+            self._warn_of_laws(*self.relations.broken(inputs.values, self._absent(encoded)))
+        return inputs
+
+    def inputs(self, encoded: list[Encoded], fields: dict[str, Floats], rows: int) -> Inputs:
+        values = join([own.features for own in encoded], rows)
+        if not encoded or not anywhere(np.concatenate([own.unknown for own in encoded])):
+            return Inputs(values, fields, np.zeros(values.shape, bool), *self._for_gaps)
+        unknown = [
+            own.unknown[:, None] & (np.arange(at.stop - at.start) < column.guesses().shape[1])
+            for own, (column, at) in zip(encoded, self.of_kind(Column), strict=True)
+        ]
+        return Inputs(values, fields, np.hstack(unknown), *self._for_gaps)
+
+    @cached
+    def _for_gaps(self) -> tuple[Floats, Relations | None]:
+        """Each column has its guesses in an order of its own."""
+        orders = map(np.random.default_rng, range(len(self.used)))
+        each = [
+            np.pad(rng.permutation(column.guesses()), ((0, 0), (0, bool(column.missing))))
+            for rng, column in zip(orders, self.used, strict=True)
+        ]
+        return join(each, GUESSES), self.relations
+
+    def _warn_of_laws(self, rows: Mask, features: Ints) -> None:
+        if rows.any():
+            notes.warn(
+                f"The columns {checks.listing([self.feature_names[k] for k in features])} keep to "
+                "one relation in every training row, such as a fixed sum. It is broken in "
+                f"{checks.counted(int(rows.sum()), 'row')}, starting with row {rows.argmax() + 1}. "
+                "Those predictions are extrapolations.",
+                notes.Extrapolation,
+            )
+
+
+def join(features: list[Floats], rows: int) -> Floats:
+    """A network needs an input, so a table with nothing usable gets a column of zeros."""
+    return np.hstack(features) if features else np.zeros((rows, 1))

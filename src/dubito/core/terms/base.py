@@ -1,0 +1,125 @@
+"""What a term provides: a basis, a prior, and what it does beyond the data."""
+
+from abc import abstractmethod
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from dubito.backends.arrays import xp
+from dubito.common.arrays import Floats, Tensor
+from dubito.common.specs import Spec, hidden
+from dubito.core.priors.scales import LogNormal
+from dubito.core.scaling import Scaling
+from dubito.core.shapes import Features
+from dubito.core.table.schema import Schema
+
+KINDS: dict[str, type["Term"]] = {}  # by their names in model files
+_COEFFICIENTS = LogNormal(0.3, 1.0)
+_LOGIT_GAIN = 2.0
+
+
+@dataclass(frozen=True)
+class Term(Spec):
+    """A part of a model's sum. Its fields are plain values, which a model file keeps.
+
+    Terms that compare equal share compiled code, so what only the basis needs is not compared.
+    """
+
+    _: KW_ONLY
+    outputs: int = hidden(1)
+    logits: bool = hidden(False)  # whether those are log odds
+
+    lines: ClassVar[int] = 1  # of its basis
+    feeds: ClassVar[int] = 0  # features that it gives to the network
+    bends: ClassVar[int] = 0  # of those, the ones that are added to a number
+    early_weight: ClassVar[float] = 1.0  # of its prior, in the first half of the warm start
+    new_sd: ClassVar[float] = 0.0  # the least of an effect that an update adds
+
+    def __init_subclass__(cls) -> None:
+        if KINDS.get(cls.label(), Spec).__module__.startswith(__package__):
+            raise TypeError(f"dubito has a term named {cls.__name__}. Give yours another name.")
+        KINDS[cls.label()] = cls
+
+    def bound(self, schema: Schema) -> Self:
+        """As it is for those columns: at a fit, and again when an update has added labels."""
+        return self
+
+    def basis(self, x: Features) -> Features:
+        """Its `lines`, from the table's features. They are computed once, before sampling."""
+        return x[..., :0, :]
+
+    @abstractmethod
+    def scaling(self) -> Scaling:
+        """Its prior. The runs are the coefficients of each feature and then of each output."""
+
+    def prepared(self, coefficients: Tensor) -> Any:
+        """All that follows from a draw alone."""
+        return coefficients.reshape(*coefficients.shape[:-1], self.feeds + self.outputs, -1)
+
+    def __call__(self, prepared: Any, basis: Features, numbers: Features) -> Features:
+        """Its features for the network, and then what it adds to each output."""
+        return prepared @ basis
+
+    def beyond(self, scales: Floats, basis: Features, fields: dict[str, Floats]) -> Tensor:
+        """What it adds to all draws' outputs where the data have told nothing, if anything."""
+        return None
+
+    def settled(self, coefficients: Floats, scales: Floats, rng: np.random.Generator) -> Floats:
+        """The draws' scales, after any exact step that follows sampling."""
+        return scales
+
+    def _on_outputs(self, scale: LogNormal) -> LogNormal:
+        return LogNormal(scale.median * _LOGIT_GAIN**self.logits, scale.sd)
+
+
+@dataclass(frozen=True)
+class Basis(Term):
+    """A weighted sum of functions of one number or date. The weights share a learned scale."""
+
+    column: str
+    _: KW_ONLY
+    feature: int = hidden(0, compare=False)
+    units: tuple[float, float] = hidden((0.0, 1.0), compare=False)
+
+    @abstractmethod
+    def functions(self, values: Tensor) -> list[Tensor]:
+        """Of the column's values, which for a date are days since 1970. Each is of size about 1."""
+
+    @property
+    def lines(self) -> int:  # type: ignore[override]
+        return len(self.functions(np.array(self.units[:1])))
+
+    def bound(self, schema: Schema) -> Self:
+        column, own = schema.find(self.column)
+        if own.start not in schema.ordered_features:
+            raise ValueError(f"The term {self} needs a number or a date. Name another column.")
+        return replace(self, feature=own.start, units=(column.center, column.scale))
+
+    def basis(self, x: Features) -> Features:
+        center, scale = self.units
+        return xp.stack(self.functions(center + scale * x[..., self.feature, :]), axis=-2)
+
+    def scaling(self) -> Scaling:
+        scaling = Scaling()
+        scales = scaling.add(self._on_outputs(_COEFFICIENTS), self.outputs)
+        scaling.add_matrix((self.outputs, self.lines), self.lines**-0.5, scales)
+        return scaling
+
+
+@dataclass(frozen=True)
+class Lookup(Term):
+    """A table for each feature and output, in which a row has one place."""
+
+    feature: int = hidden(compare=False)  # its column's first, in the table
+    size: int = 1
+
+    interpolates: ClassVar[bool] = False
+
+    def basis(self, x: Features) -> Features:
+        return np.minimum(np.rint(x[..., self.feature, None, :]), self.size - 1)
+
+    def __call__(self, prepared: Any, basis: Features, numbers: Features) -> Features:
+        if isinstance(basis, np.ndarray) and basis.size == basis.shape[-1]:  # one for all draws
+            return prepared.take(basis.ravel().astype(int), -1)
+        return xp.take_along_axis(prepared, basis.astype(int), -1)

@@ -1,0 +1,93 @@
+"""A curve over a number's quantiles, which holds its end beyond the data.
+
+It is a sum of hat functions on dyadic intervals (a Schauder basis), whose coefficients are
+heavy-tailed. So a curve can jump where the data insist, and is next to nothing where they do not.
+One curve bends the number on its way into the network, and one is added to each output.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dubito.backends.arrays import xp
+from dubito.common.arrays import Floats, Tensor, snap
+from dubito.common.caching import cached
+from dubito.common.specs import hidden
+from dubito.core.priors.scales import LogNormal
+from dubito.core.scaling import Run, Scaling
+from dubito.core.shapes import Features
+from dubito.core.table.schema import Schema
+from dubito.core.terms.base import Lookup
+
+_LEAST_VALUES, _LEAST_INTERVALS = 5, 4
+_MOST_ENTRIES = 4096  # of all curves together
+_SHORT = 2.0**-10  # keeps a place inside the last interval, in float32 too
+_WARP, _CURVE = LogNormal(0.04, 1.6), LogNormal(0.025, 1.6)
+_TAIL, _COARSE = 0.15, 8
+# Powers of the number of curves, which share their prior's variance: the fine hats more strictly.
+_COARSE_SHARE, _FINE_SHARE = 0.5, 1.25
+
+
+@dataclass(frozen=True)
+class Curve(Lookup):
+    """Its `size`, a power of two, counts the intervals."""
+
+    among: int = 1  # curves, which share their prior's variance
+    knots: tuple[float, ...] = hidden((), compare=False)
+
+    feeds = bends = 1
+    interpolates = True
+
+    def basis(self, x: Features) -> Features:
+        place = np.interp(x[..., self.feature, None, :], *self._grid)
+        return np.minimum(place, self.size - _SHORT)
+
+    @cached
+    def _grid(self) -> tuple[Floats, Floats]:
+        return np.array(self.knots), np.arange(self.size + 1.0)
+
+    def scaling(self) -> Scaling:
+        scaling = Scaling(scales=[_WARP, *[self._on_outputs(_CURVE)] * self.outputs])
+        share = np.where(np.arange(self.size) < _COARSE, _COARSE_SHARE, _FINE_SHARE)
+        scaling.runs += [
+            Run(self.among**-share, own, tail=_TAIL) for own in range(1 + self.outputs)
+        ]
+        return scaling
+
+    def prepared(self, coefficients: Tensor) -> Tensor:
+        """The values at the left of each interval, and then the rises over it.
+
+        The first coefficient tilts the whole curve. Each of the others lifts a midpoint.
+        """
+        hats = super().prepared(coefficients)
+        left, rise, shape = -hats[..., :1], 2 * hats[..., :1], (*hats.shape[:-1], -1)
+        while (count := left.shape[-1]) < self.size:
+            first = rise / 2 + hats[..., count : 2 * count]
+            left = xp.stack([left, left + first], axis=-1).reshape(shape)
+            rise = xp.stack([first, rise - first], axis=-1).reshape(shape)
+        return xp.concatenate([left, rise], axis=-2)
+
+    def __call__(self, prepared: Any, basis: Features, numbers: Features) -> Features:
+        both, count = super().__call__(prepared, basis, numbers), 1 + self.outputs
+        return both[..., :count, :] + basis % 1 * both[..., count:, :]
+
+
+def curves(schema: Schema, x: Floats, outputs: int) -> list[Curve]:
+    """One for each number and date that has enough values. `x` is (rows, features)."""
+    values = {own: np.unique(snap(x[:, own])) for own in schema.ordered_features}
+    values = {own: found for own, found in values.items() if len(found) >= _LEAST_VALUES}
+    for codes in (x[:, at].astype(int) for at in schema.coded_features[1]):
+        # A curve over what is constant within groups could tell each from the next.
+        first = np.unique(codes, return_index=True)[1][codes - 1]
+        if codes.max() < len(x) / 1.5:
+            values = {own: v for own, v in values.items() if np.any(x[:, own] != x[first, own])}
+    most, found = (
+        min(2 * len(x), _MOST_ENTRIES / max(1, len(values)) / (1 + outputs)),
+        list[Curve](),
+    )
+    for feature, own in values.items() if most >= _LEAST_INTERVALS else ():
+        size = 2 ** int(min(np.log2(most), np.ceil(np.log2(len(own) - 1))))
+        knots = np.quantile(own, np.linspace(0, 1, size + 1)).tolist()
+        found.append(Curve(feature, size, len(values), tuple(knots)))
+    return found

@@ -1,0 +1,95 @@
+"""How the network's outputs relate to the targets."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dubito.common.arrays import Floats
+from dubito.core.shapes import PerRow, PerTarget
+
+# A grid this coarse, in standard deviations of the target, marks ratings and rounded values.
+_COARSE_GRID = 0.1
+
+
+class Units(NamedTuple):
+    """An output o stands for center + scale · o: the target, or under a log link its logarithm.
+
+    `spread` is the standard deviation of that, and `rounding` that of its rounding error, both in
+    the network's units. The noise is measured against `spread`, so raising it makes any prediction
+    less sure; for counts and classes it starts at 1.
+
+    Sampling shifts and scales the targets to suit float32; a value v in the
+    user's units is then zero + unit · v, and `marks` holds those that must match a target exactly.
+    """
+
+    center: PerTarget
+    scale: PerTarget
+    spread: PerTarget
+    rounding: PerTarget
+    zero: PerTarget = 0.0
+    unit: PerTarget = 1.0
+    marks: Mapping[float, PerTarget] = {}
+    # For a guessed shape: the target's mean and sd, and the output at which a log link ends.
+    middle: PerTarget = 0.0
+    width: PerTarget = 1.0
+    ceiling: PerTarget = np.inf
+    tilt: PerTarget = 0.0  # (classes, 1): added to log probabilities in prediction, not in sampling
+
+    def at(self, value: float) -> PerTarget:
+        """One of a likelihood's `marks`, in these units."""
+        return self.marks.get(value, value)
+
+    def of_target(self, index: int) -> "Units":
+        return _mapped(lambda part: part[index, None] if np.ndim(part) else part, self)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Units"]) -> "Units":
+        marks = {value for part in parts for value in part.marks}
+        alike = (part._replace(marks={value: part.at(value) for value in marks}) for part in parts)
+        return _mapped(lambda *each: np.vstack(each), *alike)
+
+    @classmethod
+    def identity(cls, targets: int) -> "Units":
+        zero, one = np.zeros((targets, 1)), np.ones((targets, 1))
+        return cls(zero, one, one, zero)
+
+    @classmethod
+    def of(cls, y: PerRow, weight: PerRow, standardize: bool) -> "Units":
+        """Cells of zero weight do not count."""
+        columns = [
+            _summarise(values[kept > 0], kept[kept > 0], standardize)
+            for values, kept in zip(y, weight, strict=True)
+        ]
+        return cls(*np.transpose(columns)[..., None])
+
+
+def _mapped(function: Callable[..., PerTarget], *parts: Units) -> Units:
+    def of_field(*each: Any) -> Any:
+        if isinstance(each[0], Mapping):
+            return {key: function(*(own[key] for own in each)) for key in each[0]}
+        return function(*each)
+
+    return Units(*map(of_field, *parts))
+
+
+def _summarise(y: Floats, weight: Floats, standardize: bool) -> tuple[float, float, float, float]:
+    mean = float(np.average(y, weights=weight))
+    sd = float(np.sqrt(np.average((y - mean) ** 2, weights=weight)))
+    rounding = _rounding_error(y, sd)
+    if np.ptp(y) == 0:
+        sd = 1e-3 * abs(mean) or 1e-3
+    center, scale = (mean, sd) if standardize else (0.0, 1.0)
+    return center, scale, sd / scale, rounding / scale
+
+
+def grid_step(y: Floats) -> float:
+    """How far apart the values lie, if they repeat; otherwise 0."""
+    levels = np.unique(y)
+    return float(np.quantile(np.diff(levels), 0.25)) if 2 <= len(levels) <= len(y) / 2 else 0.0
+
+
+def _rounding_error(y: Floats, sd: float) -> float:
+    """h/√12 on a coarse grid of step h. A fine one may be the design of an exact experiment."""
+    step = grid_step(y)
+    return min(step / 12**0.5, sd / 2) if step > _COARSE_GRID * sd else 0.0

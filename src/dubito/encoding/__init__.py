@@ -1,1 +1,0 @@
-"""A DataFrame to the arrays that a network takes, with the schema."""

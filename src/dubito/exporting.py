@@ -1,0 +1,109 @@
+"""A fitted model as an ONNX graph: its own prediction, recorded on a block of rows."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dubito.common import checks
+from dubito.common.arrays import Tensor
+from dubito.common.files import PathLike, check_writable, replacing
+from dubito.common.version import VERSION
+from dubito.core.columns.base import Column
+from dubito.core.columns.category import Category
+from dubito.core.columns.date import Date
+from dubito.core.columns.role import Role
+from dubito.core.fitted.fitted import Fitted
+from dubito.core.table.inputs import SEEDS
+from dubito.io.cells.labels import FALSE, NEW_LABEL, TRUE
+from dubito.io.cells.text import ALWAYS_MISSING
+
+_BLOCK_ROWS = 4  # a lone row costs so many, and the graph's overhead is shared by so many
+_MOST_BYTES = 2**31  # protobuf's
+_DAY = 86_400
+
+
+def export(fitted: Fitted, path: PathLike, level: float) -> None:
+    checks.fraction("level", level)
+    check_writable(path)
+    try:
+        from dubito.backends.onnx.rows import Rows
+        from dubito.backends.onnx.traced import Unsupported
+    except ModuleNotFoundError:
+        raise ModuleNotFoundError(
+            'Exporting needs the onnx package. Install it with: pip install "dubito[onnx]"'
+        ) from None
+    columns, classes = [*fitted.schema.used, *fitted.schema.needed], fitted.targets.classes
+    names = ["mean", "sd", "lower", "upper"] if classes is None else ["label", "probabilities"]
+    _check(fitted, columns, names)
+    rows = Rows({own.name: _codes(own) for own in columns}, NEW_LABEL)
+    try:
+        block = min(_BLOCK_ROWS, fitted.posterior.block_rows)
+        found = rows.map(lambda cells: _predict(fitted, columns, cells, level), block)
+    except Unsupported as error:
+        model = fitted.posterior.model
+        own = [
+            term.label() for term in model.terms if not type(term).__module__.startswith("dubito.")
+        ]
+        owner = f"term {checks.listing(own)}" if own else f"likelihood {model.likelihood.text()}"
+        raise ValueError(
+            f"The {owner} cannot be exported: it needs {error}. Write it with the functions that "
+            "the manual lists for export, or predict with dubito.load."
+        ) from error
+    if classes is not None:
+        is_plain = classes.dtype.kind in "biuf"
+        found.insert(0, rows.argmax(found[0], classes if is_plain else fitted.targets.outcomes))
+    facts: dict[str, Any] = (
+        {"level": level} if classes is None else {"classes": fitted.targets.outcomes}
+    )
+    facts |= {"targets": fitted.targets.names}
+    model = rows.model(dict(zip(names, found, strict=True)), VERSION, facts)
+    with replacing(path) as file:
+        file.write(model.SerializeToString())
+
+
+def _check(fitted: Fitted, columns: list[Column], outputs: list[str]) -> None:
+    if not columns:
+        raise ValueError("The model uses no input column, so there is no graph to export.")
+    if taken := [own.name for own in columns if own.name in ("", *outputs)]:
+        raise ValueError(
+            f"The column {checks.listing(taken)} cannot be exported, since a graph's inputs and "
+            f"outputs ({checks.listing(outputs)}) need names of their own. Rename it and fit again."
+        )
+    if 8 * fitted.posterior.size * fitted.posterior.model.draw_size > _MOST_BYTES:
+        raise ValueError("The draws are too large for an ONNX file. Fit with fewer draws.")
+
+
+def _codes(column: Column) -> dict[str, int] | None:
+    """For a category: the spellings that the graph reads as the model does."""
+    if not isinstance(column, Category):
+        return None
+    words = [*column.levels, *ALWAYS_MISSING, *TRUE, *FALSE, "NA", "NaN", "NaT"]
+    forms = str, str.lower, str.upper, str.title, str.capitalize, "{}.0".format
+    spellings = sorted({form(word) for word in words for form in forms})
+    pairs = zip(spellings, column.codes(spellings).tolist(), strict=True)
+    return {text: code for text, code in pairs if code != NEW_LABEL}
+
+
+def _predict(fitted: Fitted, columns: list[Column], cells: list[Any], level: float) -> list[Tensor]:
+    from dubito.backends.onnx.rows import refusing
+
+    encoded, rows = [], len(cells[0])
+    fields: dict[str, Any] = {SEEDS: np.zeros((len(fitted.schema.groups), rows))}
+    for column, own in zip(columns, cells, strict=True):
+        if isinstance(column, Role):
+            wrong = column.is_wrong(own) | np.isinf(own)
+            own = refusing(own, wrong, f"Column {column.name!r} has an impossible {column.role}")
+            fields[column.role] = column.field(own)[None]
+        elif isinstance(column, Category):
+            encoded.append(column.encoded(own))
+        else:
+            own = refusing(own, np.isinf(own), f"Column {column.name!r} holds infinity")
+            encoded.append(column.encoded(own / _DAY if isinstance(column, Date) else own))
+    posterior = replace(fitted.posterior, fused=False)
+    fitted = replace(fitted, posterior=posterior, follow_up=None)
+    found = fitted.predictive(fitted.schema.inputs(encoded, fields, rows))
+    if fitted.targets.classes is not None:
+        return [found.probabilities]
+    ends, sd = fitted.interval(found, level), found.std
+    return [own.reshape(rows, -1) for own in (found.mean, sd, ends[..., 0], ends[..., 1])]

@@ -1,1 +1,0 @@
-"""All that works without the training rows: draws, predictions, explanations, model files."""

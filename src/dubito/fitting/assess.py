@@ -1,0 +1,87 @@
+"""Turn a posterior into the traces that the diagnostics judge."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import logsumexp
+
+from dubito.common.arrays import Floats, Ints
+from dubito.core.diagnostics.verdict import Traces
+from dubito.core.distributions.base import Distribution
+from dubito.core.fitted.posterior import Posterior, log_likelihoods
+from dubito.inference.run import Sampled
+from dubito.inference.samplers.base import Sampler
+from dubito.training.table import FOLDS, Training
+
+_PROBE_ROWS = 256
+_MOST_ROW_GAP = 5.0  # nats, so that no one row decides
+_LEAST_PROBABILITY_SD = 0.2
+_MOST_DISAGREEMENT = 0.22  # the sd between chains, in predictive sd
+_MOST_GAP = 0.4  # between their log likelihoods, in nats per row
+
+
+def chains_agree(posterior: Posterior, table: Training) -> bool:
+    """Whether they predict alike and fit alike. Means can agree where a chain has missed a mode."""
+    rows, each, function, sd = _probe(posterior, table)
+    chains = sum(len(draws) for _, draws in posterior.members)
+    means = (function / sd).reshape(chains, -1, sd.size).mean(axis=1)
+    fits = _fit_of_draws(each, table, rows).reshape(chains, -1).mean(axis=1)
+    disagreement = np.sqrt(means.var(axis=0, ddof=1).mean())
+    return bool(disagreement <= _MOST_DISAGREEMENT and np.ptp(fits) <= _MOST_GAP)
+
+
+def _probe(posterior: Posterior, table: Training) -> tuple[Ints, Distribution, Floats, Floats]:
+    """A fixed sample of the training rows; each draw's distribution and mean; the predictive sd."""
+    rows = np.random.default_rng(0).permutation(len(table.x))[:_PROBE_ROWS]
+    each = posterior.distribution(table.inputs(rows))
+    function = each.mean()
+    sd = np.sqrt(function.var(axis=0) + each.variance().mean(axis=0))
+    if table.targets.classes is not None:
+        sd = np.maximum(sd, _LEAST_PROBABILITY_SD)
+    return rows, each, function, sd
+
+
+def trace_chains(
+    posterior: Posterior, sampled: Sampled, sampler: Sampler, table: Training
+) -> Traces:
+    rows, each, function, sd = _probe(posterior, table)
+    limit = " at most" * bool(sampled.members[0].model.prior.extras)
+    names = [model.network.describe() + limit for model, own in posterior.members for _ in own]
+    signal = float(np.max(function.mean(axis=0).std(axis=-1) / sd.mean(axis=-1)))
+    undone = round(sampled.rejected.sum() * sampled.transitions)
+    return Traces(
+        predictions=(function / sd).reshape(len(names), -1, sd.size),
+        log_likelihood=_fit_of_draws(each, table, rows).reshape(len(names), -1),
+        networks=names,
+        rejected=sampled.rejected,
+        divergences=undone if sampler.counts_divergences else None,
+        signal=signal if sampler.approximates else None,
+        share=sampled.share,
+        shortfall=_shortfall(posterior, sampled, table) if sampler.may_be_coarse else 0.0,
+    )
+
+
+def _fit_of_draws(each: Distribution, table: Training, rows: Ints) -> Floats:
+    weight = table.weight[:, rows]
+    return np.sum(log_likelihoods(each, table.y[:, rows]) * weight, axis=(1, 2)) / weight.sum()
+
+
+def _shortfall(posterior: Posterior, sampled: Sampled, table: Training) -> float:
+    """By how many nats a row the warm starts beat the posterior, less two standard errors.
+
+    Each is scored on rows that it held out. The posterior has seen those, so it should be ahead.
+    """
+    folds, gaps = table.folds(FOLDS), []
+    for member, fold in sampled.warm:
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(folds == fold))[:_PROBE_ROWS]
+        inputs, y = table.inputs(rows), table.y[:, rows]
+        if known := list(np.flatnonzero(table.weight[:, rows].ravel())):
+            warm, pooled = (
+                logsumexp(log_likelihoods(own.distribution(inputs), y), axis=0) - np.log(own.size)
+                for own in (replace(posterior, members=(member,)), posterior)
+            )
+            gaps.append(np.clip(warm - pooled, -_MOST_ROW_GAP, _MOST_ROW_GAP).ravel()[known])
+    if sum(map(len, gaps)) < 2:
+        return 0.0
+    every = np.concatenate(gaps)
+    return float(every.mean() - 2 * every.std(ddof=1) / max(map(len, gaps)) ** 0.5)

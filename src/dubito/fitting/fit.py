@@ -1,0 +1,109 @@
+"""The way from a recipe and a table to a fitted model."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from dubito.common import checks, notes
+from dubito.common.arrays import Mask
+from dubito.core.diagnostics.verdict import judge
+from dubito.core.fitted.fitted import Fitted
+from dubito.core.fitted.outcomes import with_positive, with_rarer
+from dubito.core.fitted.posterior import Posterior
+from dubito.core.likelihoods.classes import Ordinal
+from dubito.core.model import Member
+from dubito.core.table.bounds import FollowUp
+from dubito.core.table.sketch import Sketch
+from dubito.core.table.targets import Targets
+from dubito.fitting import attempts, copula
+from dubito.fitting.assess import trace_chains
+from dubito.fitting.recipe import Recipe
+from dubito.fitting.setup import SetUp
+from dubito.fitting.widths import settle
+from dubito.inference import run
+from dubito.judging.checking import Checked
+from dubito.judging.misfit import misfits
+from dubito.judging.relevance import relevance_draws
+from dubito.judging.strays import warn_of_strays
+from dubito.training.shapes.choice import describe_shapes
+from dubito.training.table import FOLDS, Training
+
+
+def encode(recipe: Recipe, kind: type[Targets], X: Any, y: Any, sample_weight: Any) -> Training:
+    targets, bounds = kind.of(y, isinstance(recipe.likelihood, Ordinal))
+    table = Training.of(X, targets, bounds, sample_weight, recipe.encoding, recipe.check)
+    targets = with_rarer(targets, table.y[0], table.weight[0] if table.counted else None)
+    return table._replace(targets=with_positive(targets, recipe.positive))
+
+
+def fit(recipe: Recipe, table: Training) -> Fitted:
+    return _conclude(recipe, *attempts.best(recipe, table.dealt_to(FOLDS)))
+
+
+def draw_from_prior(recipe: Recipe, table: Training, draws: int) -> Posterior:
+    checks.whole("draws", draws)
+    (plan, units, _), rng = SetUp.of(recipe, table), np.random.default_rng(recipe.seed)
+    shares = zip(plan.models, np.array_split(np.arange(draws), len(plan.models)), strict=True)
+    members = (Member(m, m.draw_from_prior(rng, len(own))[None]) for m, own in shares if len(own))
+    return Posterior(tuple(members), units, recipe.options.workers)
+
+
+def _conclude(
+    recipe: Recipe,
+    sampled: run.Sampled,
+    setup: SetUp,
+    table: Training,
+    strays: Mask,
+    checked: Checked,
+) -> Fitted:
+    likelihood, discounted = setup.plan.models[0].likelihood, table.with_strays(strays)
+    shapes = describe_shapes(likelihood, table.targets, recipe.ranges(table.targets))
+    warn_of_strays(table.targets.names, discounted)
+    if sampled.share < 1:
+        notes.note(
+            f"To keep to the time limit, sampling was cut to {sampled.share:.0%} of its plan."
+        )
+    first, widths, mixing = settle(sampled.members[0], sampled.states)
+    members = tuple(own.settled(np.random.default_rng(0)) for own in (first, *sampled.members[1:]))
+    posterior = Posterior(members, setup.units, fused=True)
+    posterior = replace(posterior, correlation=copula.correlation(posterior, table))
+    traces = trace_chains(posterior, sampled, setup.plan.sampler, table)._replace(width=mixing)
+    diagnostics = judge(traces)
+    # Where the model was chosen to suit and sampling failed, that is the cause of any misfit.
+    chosen = recipe.chooses
+    found = [] if chosen and not diagnostics.ok else list(misfits(posterior, table, chosen))
+    posterior, unseen, short = replace(posterior, units=checked.posterior.units), *checked[1:3]
+    found += short if diagnostics.ok and not found else []
+    diagnostics = replace(
+        diagnostics,
+        warnings=diagnostics.warnings + found,
+        shapes=shapes,
+        misfits=found,
+        held_out=unseen,
+        strays=np.flatnonzero(~np.isnan(discounted).all(axis=0)).tolist(),
+    )
+    if unseen and any(own.remedy for own in unseen.by_target.values()):
+        notes.note(" ".join(unseen.sentences()))
+    for problem in diagnostics.warnings:
+        notes.warn(problem, ConvergenceWarning)
+    if mixing and (caveat := mixing.caveat()):
+        notes.note(caveat)
+    weight, side = table.weight.max(axis=0), table.fields.get("side")
+    return Fitted(
+        table.schema,
+        table.targets,
+        replace(posterior, fused=False),
+        diagnostics,
+        table.given,
+        float(weight.sum()),
+        table.fingerprint,
+        relevance_draws(posterior, table),
+        traces.log_likelihood,
+        widths=widths,
+        sketch=None if table.keys is None else Sketch.of(table.keys),
+        counted=table.counted,
+        spread=np.sqrt(table.targets.variances(table.y)),
+        follow_up=None if side is None else FollowUp.of(table.weight, side, table.fields["limit"]),
+    )

@@ -1,0 +1,47 @@
+"""The terms that a recipe and a table call for."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dubito.core.architectures.base import Architecture, design
+from dubito.core.likelihoods.base import Likelihood
+from dubito.core.model import Model, Numbers
+from dubito.core.priors.auto import Auto
+from dubito.core.terms.base import Lookup, Term
+from dubito.core.terms.category import categories
+from dubito.core.terms.curve import curves
+from dubito.core.terms.group import groups
+from dubito.core.terms.line import Line
+from dubito.core.terms.network import Network
+from dubito.fitting.recipe import Recipe
+from dubito.training.table import Training
+
+
+def models_for(recipe: Recipe, table: Training, likelihood: Likelihood) -> list[Model]:
+    """One for each activation. On a table of numbers, a plain network is the only term."""
+    schema, rows, outcomes = table.schema, len(table.x), len(table.targets.outcomes)
+    outputs, logits = likelihood.outputs(outcomes), table.targets.classes is not None
+    bent = curves(schema, table.x, outputs) if recipe.encoding.enrich else []
+    lookups: list[Lookup] = [*bent, *categories(schema, recipe.hidden != ()), *groups(schema)]
+    plain = np.delete(np.arange(table.x.shape[1]), [own.feature for own in lookups])
+    numbers = Numbers(np.array([*(own.feature for own in bent), *plain], int), table.whitening)
+    line = [Line(len(numbers.features))] * bool(recipe.is_default and len(numbers.features))
+    terms: list[Term] = [*line, *lookups, *(own.bound(schema) for own in recipe.terms)]
+    terms = [replace(own, outputs=outputs, logits=logits) for own in terms]
+    inputs = max(1, len(plain) + sum(own.feeds for own in terms))
+    if isinstance(recipe.hidden, Architecture):
+        hidden, prior = design(recipe.hidden, rows, inputs, recipe.prior)
+    else:
+        hidden = (recipe.effort.width_for(rows),) * 2 if recipe.hidden is None else recipe.hidden
+        prior = recipe.prior or Auto()
+    network = Network(
+        inputs,
+        hidden,
+        outputs=outputs,
+        side_outputs=outcomes * likelihood.side_outputs,
+        negative_slope=recipe.negative_slope,
+        prior=prior.for_logits() if logits else prior,
+    )
+    model = Model((*terms, network), likelihood, recipe.output_bound, numbers=numbers)
+    return [model.with_network(activation=own) for own in recipe.activations]

@@ -1,0 +1,280 @@
+"""An estimator's arguments, checked and resolved in one place."""
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import numpy as np
+from sklearn.utils import check_random_state
+
+from dubito import likelihoods, methods
+from dubito.common import checks
+from dubito.common.arrays import Floats
+from dubito.common.workers import worker_count
+from dubito.core.architectures.base import Architecture
+from dubito.core.likelihoods.base import Likelihood, in_words
+from dubito.core.likelihoods.classes import ForClasses
+from dubito.core.likelihoods.wrappers import within
+from dubito.core.model import Model
+from dubito.core.priors.base import Prior, Sparse
+from dubito.core.priors.custom import Independent
+from dubito.core.priors.ladder import Ladder
+from dubito.core.registries import LIKELIHOODS, METHODS, PRIORS, architecture_of, is_auto
+from dubito.core.table.roles import Measured, check_roles
+from dubito.core.table.targets import Targets
+from dubito.core.terms.base import Term
+from dubito.core.terms.network import ACTIVATIONS
+from dubito.inference.effort import EFFORTS, FOR_WIDTHS, MOST_FULL_BATCH_ROWS, TRIAL, Effort
+from dubito.inference.plan import Plan
+from dubito.inference.run import Options
+from dubito.inference.samplers.base import Sampler
+from dubito.inference.samplers.choice import sampler_for
+from dubito.inference.widths.moves import WidthMoves
+from dubito.io.cells.text import name_rows
+from dubito.io.options import check_kinds
+from dubito.training.shapes.choice import Choice, choose, together
+from dubito.training.shapes.survey import OPEN, Range
+from dubito.training.table import FOLDS, Encoding, Training
+
+# Smooth functions favour tanh and kinked ones leaky ReLU. Pooling keeps most of both gains.
+_ENSEMBLE = ("tanh", "leaky_relu")
+_LEAST_CHECKED_BLOCKS = 2 * FOLDS
+_LEAST_MIXTURE_ROWS = 2000  # a mixture's shape takes many rows to learn
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All the settings of a fit. One that is None follows from the table."""
+
+    hidden: tuple[int, ...] | Architecture | None
+    activations: tuple[str, ...]  # one for each model
+    negative_slope: float
+    is_default: bool  # whether it is the ensemble, and no plain network
+    terms: tuple[Term, ...]  # the user's own
+    prior: Prior | None
+    likelihood: Likelihood | None
+    target_range: Any  # None to guess it, a pair of ends, or a mapping from names to either
+    positive: Any  # a class, or None
+    may_mix: bool  # whether enough rows get the noise of several humps in any case
+    output_bound: float | None
+    sampler: Sampler | None
+    effort: Effort
+    first_effort: Effort | None  # to try before that
+    encoding: Encoding
+    seed: int
+    options: Options
+
+    @classmethod
+    def of(cls, given: Any, classifies: bool) -> "Recipe":
+        """From an estimator's arguments. This starts the clock of `max_time`."""
+        _check(given)
+        check_roles(given.roles or {}, classifies)
+        # An explicit `hidden`, `activation` or `prior` asks for the plain network of the papers.
+        ensemble = all(map(is_auto, (given.hidden, given.activation, given.prior)))
+        single = "leaky_relu" if is_auto(given.activation) else given.activation
+        counts = {name: int(n) for name in ("chains", "draws") if (n := getattr(given, name))}
+        hidden = _hidden(given.hidden)
+        efforts = FOR_WIDTHS if isinstance(hidden, Architecture) and hidden.is_sampled else EFFORTS
+        effort = efforts[given.effort]._replace(**counts)
+        likelihood = None if is_auto(given.likelihood) else LIKELIHOODS.resolve(given.likelihood)
+        if likelihood and isinstance(likelihood, ForClasses) != classifies:
+            raise ValueError(
+                f"The {likelihood.label()!r} likelihood is for "
+                + ("numbers. Use BNNRegressor" if classifies else "classes. Use BNNClassifier")
+                + f" (--task {'regression' if classifies else 'classification'}), or another one."
+            )
+        return cls(
+            hidden,
+            _ENSEMBLE[: effort.chains] if ensemble else (single,),
+            float(given.negative_slope),
+            ensemble,
+            _terms(given.terms),
+            None if is_auto(given.prior) else PRIORS.resolve(given.prior),
+            likelihood,
+            _target_range(getattr(given, "target_range", "auto")),
+            getattr(given, "positive", None),
+            ensemble and given.effort == "thorough" and given.output_bound is None,
+            given.output_bound and float(given.output_bound),
+            None if is_auto(given.method) else sampler_for(METHODS.resolve(given.method)),
+            effort,
+            TRIAL._replace(**counts) if ensemble and given.effort == "standard" else None,
+            Encoding(
+                given.column_kinds or {},
+                given.standardize,
+                enrich=ensemble and given.standardize,
+                allow_strays=not (classifies or likelihood),
+                roles=given.roles or {},
+                # Whoever writes the whole model down gets its posterior, on the rows as given.
+                literal=bool(hidden is not None and likelihood),
+            ),
+            _seed(given.random_state),
+            Options(
+                worker_count(given.n_jobs),
+                bool(given.verbose),
+                given.max_time and time.monotonic() + given.max_time,
+                given.checkpoint,
+                any_seed=given.random_state is None,
+            ),
+        )
+
+    def trial(self, rows: int) -> "Recipe | None":
+        """The recipe to try first. It takes two chains to tell whether that is enough."""
+        first = self.first_effort
+        if first is None or first.chains < 2 or self.sampler or rows > MOST_FULL_BATCH_ROWS:
+            return None
+        return replace(self, effort=first)
+
+    def ranges(self, targets: Targets) -> list[Range | None]:
+        """Each target's stated range."""
+        if not isinstance(self.target_range, dict):
+            return [self.target_range] * len(targets.names)
+        for name in self.target_range:
+            checks.one_of("target in target_range", name, targets.names)
+        return [self.target_range.get(name) for name in targets.names]
+
+    def check(self, targets: Targets, measured: Measured) -> None:
+        """Refuse, by row, a target that the settings rule out."""
+        for name, stated, values in zip(
+            targets.names, self.ranges(targets), measured.y, strict=True
+        ):
+            if stated and (outside := (values < stated[0]) | (values > stated[1])).any():
+                raise ValueError(
+                    f"The target {name!r} is {name_rows(outside, None, values)}, but its stated "
+                    f"range runs{in_words(*stated)}. Correct those rows, or widen the range."
+                )
+        if likelihood := self._named(measured.fields):
+            likelihood.check_measured(targets.names, measured)
+
+    def _named(self, fields: Mapping[str, Floats]) -> Likelihood | None:
+        """Trials leave no shape to choose."""
+        if self.likelihood or "trials" not in fields:
+            return self.likelihood
+        return likelihoods.Binomial() if "side" in fields else likelihoods.BetaBinomial()
+
+    def choice_for(self, table: Training) -> Choice:
+        if (classes := table.targets.classes) is not None:
+            usual = likelihoods.Categorical if len(classes) > 2 else likelihoods.Bernoulli
+            order, named = table.targets.order, self.likelihood
+            if isinstance(named, likelihoods.Ordinal) or (not named and len(order) > 2):
+                return Choice(likelihoods.Ordinal(order))
+            return Choice(named or usual())
+        mixed = self.may_mix and len(table.x) >= _LEAST_MIXTURE_ROWS
+        noise = likelihoods.NormalMixture() if mixed else likelihoods.Heteroscedastic()
+        ranges = self.ranges(table.targets)
+        named = self._named(table.fields)
+        if self.chooses and not named:
+            alone = table.without_copies()
+            given = alone.y, alone.weight, ranges, noise, alone.fields, table.times
+            return choose(alone.uncoded(), *given)
+        walls = (stated or OPEN for stated in ranges)
+        each = [
+            within(named or noise, low, high, (low in y, high in y))
+            for (low, high), y in zip(walls, table.y, strict=True)
+        ]
+        return Choice(together(each), has_humps=isinstance(named, likelihoods.NormalMixture))
+
+    @property
+    def chooses(self) -> bool:
+        """An output bound is in the target's units, so it keeps to the plain link."""
+        return self.likelihood is None and self.output_bound is None
+
+    @property
+    def repairs(self) -> bool:
+        """Only the default is adjusted after its check. A named model's posterior stays its own."""
+        return self.chooses and self.is_default
+
+    def plan(self, models: Sequence[Model], chains: int, rows: int, blocks: int = 0) -> Plan:
+        """Every prior is continuous in its own coordinates, so the default samplers suit all.
+
+        With enough `blocks` of rows, some are held out for a check. A trial is kept only if its
+        chains agree, so there each can stand for the pool on a fold of its own.
+        """
+        network, prior = models[0].network, models[0].prior
+        in_batches = rows > MOST_FULL_BATCH_ROWS and not isinstance(prior, Ladder)
+        sampler = self.sampler or sampler_for(methods.Annealed() if in_batches else methods.MCLMC())
+        schedule = self.effort.schedule(sampler, rows)
+        prior.check(network)
+        _check_own_density(getattr(prior, "prior", prior))
+        if isinstance(prior, Ladder):
+            sampler = WidthMoves(sampler, prior, network)
+            schedule = sampler.schedule(schedule, rows)
+        if sampler.approximates and isinstance(prior, Sparse):
+            raise ValueError(
+                f"The method {sampler.label()!r} fits a Gaussian, which cannot switch the weights "
+                f"of the prior {prior.label()!r} on and off. Use the method 'mclmc' (or 'auto'), "
+                "or a prior such as 'laplace'."
+            )
+        if sampler.checks and blocks >= _LEAST_CHECKED_BLOCKS:
+            schedule = schedule.with_check()
+        pooled = 1 if self.effort is self.first_effort else len(_ENSEMBLE)
+        return Plan(tuple(models), sampler, schedule, chains, self.seed, pooled)
+
+
+def _check(given: Any) -> None:
+    checks.one_of("effort", given.effort, EFFORTS)
+    checks.one_of("activation", given.activation, ["auto", *ACTIVATIONS])
+    checks.flag("standardize", given.standardize)
+    check_kinds(given.column_kinds or {})
+    checks.slope(given.negative_slope)
+    for name in ("chains", "draws", "output_bound", "max_time"):
+        if (value := getattr(given, name)) is not None:
+            (checks.whole if name in ("chains", "draws") else checks.positive)(name, value)
+    if not isinstance(given.checkpoint, str | os.PathLike | None):
+        raise ValueError(f"checkpoint must be a path, not {given.checkpoint!r}.")
+
+
+def _check_own_density(prior: Prior) -> None:
+    if isinstance(prior, Independent):
+        try:
+            value = jax.jit(prior.log_density)(np.float32(0.01))  # type: ignore[arg-type]
+        except TypeError as error:
+            raise ValueError(
+                "The prior's log_density must take one weight and be written in jax.numpy. "
+                f"It raised {type(error).__name__}."
+            ) from error
+        if not np.isfinite(value).all():
+            raise ValueError("The prior's log_density must be finite near 0, where chains start.")
+
+
+def _terms(given: Any) -> tuple[Term, ...]:
+    terms = tuple(given) if isinstance(given, list | tuple) else () if given is None else (given,)
+    if not all(isinstance(own, Term) for own in terms):
+        raise ValueError(f"terms must be a list of objects of dubito.terms.Term, not {given!r}.")
+    return terms
+
+
+def _hidden(hidden: Any) -> tuple[int, ...] | Architecture | None:
+    if (architecture := architecture_of(hidden)) or is_auto(hidden):
+        return architecture
+    if not isinstance(hidden, tuple | list):
+        raise ValueError(
+            "hidden must be 'auto', 'adaptive', a tuple of widths such as (32, 32), or an object "
+            f"from dubito.architectures, not {hidden!r}."
+        )
+    for each in hidden:
+        checks.whole("Each width in hidden", each)
+    return tuple(map(int, hidden))
+
+
+def _target_range(given: Any) -> Any:
+    if isinstance(given, Mapping):
+        return {str(name): _target_range(own) for name, own in given.items()}
+    if given is None or is_auto(given):
+        return None if given else OPEN
+    if not isinstance(given, tuple | list | np.ndarray) or len(given) != 2:
+        raise ValueError(
+            "target_range must be 'auto', None or (low, high) with None for an open end, or a "
+            f"mapping from targets to those, not {given!r}."
+        )
+    low, high = (None if end == side else end for end, side in zip(given, OPEN, strict=True))
+    checks.ends("target_range's", low, high)
+    return OPEN[0] if low is None else float(low), OPEN[1] if high is None else float(high)
+
+
+def _seed(random_state: Any) -> int:
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31))
+    return int(check_random_state(random_state).randint(2**31 - 1))

@@ -1,0 +1,188 @@
+"""Learn from new rows, without the old ones."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from dubito.common import checks, notes
+from dubito.common.arrays import Floats, Mask
+from dubito.core.columns.group import check_labelled
+from dubito.core.fitted.fitted import Fitted
+from dubito.core.likelihoods.guessed import Guessed
+from dubito.core.table import counting
+from dubito.core.table.bounds import EXACT, FollowUp
+from dubito.core.table.inputs import Inputs
+from dubito.core.table.sketch import fingerprint, row_keys
+from dubito.fitting import growing
+from dubito.fitting.moving import Mover
+from dubito.fitting.recipe import Recipe
+from dubito.fitting.resampling import is_linear, resampled
+from dubito.fitting.stand_ins import information, stand_ins
+from dubito.io.cells.text import name_rows
+from dubito.judging.relevance import relevance_draws
+from dubito.judging.strays import warn_of_strays
+from dubito.training import weights
+from dubito.training.screening import as_columns, cells_of, without_limits_at
+from dubito.training.strays import strays
+from dubito.training.table import Training
+
+
+def update(recipe: Recipe, old: Fitted, X: Any, y: Any, sample_weight: Any) -> Fitted:
+    rng = np.random.default_rng([recipe.seed, old.rows])
+    new = _new_rows(old, X, y, sample_weight, recipe.encoding.literal)
+    starts = [growing.grown(own, new.schema, rng) for own in old.posterior.members]
+    members = tuple(own.member(own.points) for own in starts)
+    # Rows count without their class's emphasis, which stays the fit's.
+    before, made_up = (
+        replace(old.posterior, members=members, fused=True).tilted(0.0),
+        stand_ins(old, rng),
+    )
+    plain = {name: new.fields[name] for name in made_up.fields}
+    told, drawn = information(before, made_up.followed_by(Inputs(new.x, fields=plain)), rng)
+    both = _joined(made_up, drawn[:, : len(made_up)], new, old)
+    if isinstance(old.posterior.likelihood.by_target(len(new.y))[0], Guessed):
+        both = _without_strays(both, len(made_up))
+    both = _with_usable_values(both)
+    is_new = np.arange(len(both.x)) >= len(made_up)
+    if not both.weight[:, is_new].any():
+        notes.note("These rows tell the model nothing new, so it stays as it was.")
+        return old
+    if is_linear(starts[0].model):
+        rows = np.flatnonzero(is_new & both.weight.any(axis=0))
+        members = resampled(recipe, before, both.take(rows, both.weight[:, rows]))
+        posterior, problems = replace(before, members=members), list[str]()
+    else:
+        mover = Mover(before, both, len(made_up), told, int(rng.integers(2**31)))
+        posterior, _, problems, _ = mover.moved(recipe, starts)
+    posterior = posterior.tilted(old.posterior.units.tilt)
+    for problem in problems:
+        notes.warn(problem, ConvergenceWarning)
+    diagnostics = replace(
+        old.diagnostics,
+        warnings=old.diagnostics.warnings + problems,
+        misfits=old.diagnostics.misfits + problems,
+        strays=np.flatnonzero(~np.isnan(both.strays).all(axis=0)).tolist(),
+    )
+    if old.conformal_scores is not None:
+        notes.warn(
+            "The calibration was made before this update. It is kept, but its guarantee is now "
+            "only approximate: calibrate again, on rows that the model has not seen."
+        )
+    weight, total = both.weight.max(axis=0), old.rows + new.given
+    return replace(
+        old,
+        schema=replace(new.schema, relations=new.schema.relations.spread_as(both.x, weight)),  # type: ignore[union-attr]
+        posterior=replace(posterior, fused=False),
+        diagnostics=diagnostics,
+        rows=total,
+        weight=old.weight + float(weight[is_new].sum()),
+        fingerprint=f"{old.fingerprint} {new.fingerprint}",
+        relevance=relevance_draws(posterior, both),
+        spread=np.sqrt(old.targets.variances(both.y)),
+        follow_up=_followed(old, new),
+        sketch=old.sketch and old.sketch.plus(new.keys, total),
+    )
+
+
+def _new_rows(old: Fitted, X: Any, y: Any, sample_weight: Any, literal: bool) -> Training:
+    frame = old.schema.select(X)
+    if absent := [own.name for own in old.schema.roles if own.name not in frame]:
+        raise ValueError(f"An update needs the column {checks.listing(absent)}, as the fit did.")
+    measured = old.measure(X, y)
+    old.posterior.likelihood.check_measured(old.targets.names, measured)
+    weight: Floats = counting.cell_weights(sample_weight, measured.y) * measured.weight
+    weight = weights.without_negligible(weight)
+    rows = np.flatnonzero(kept := counting.rows_that_count(measured.y, weight))
+    for group in old.schema.groups:
+        check_labelled(group.name, frame[group.name], kept)
+    weight *= ~_ruled_out(old, np.where(measured.bounds.censored, np.nan, measured.y))
+    schema, encoded = old.schema.widened(frame[kept])
+    inputs, values = schema.encode(X), measured.y[:, rows]
+    fields = {name: own[:, rows] for name, own in measured.fields.items()}
+    cells = cells_of(as_columns(schema, encoded, fields), values, fields, old.targets)
+    told = weights.evidence(cells, np.maximum(weight[:, rows], 1e-300), literal, old.counted)
+    keys = row_keys(inputs.values[rows], values)
+    mark = fingerprint(inputs.values, measured.y)
+    weight = told.weight * (weight[:, rows] > 0) * _novelty(old, keys, mark)
+    none = np.full(measured.y.shape, np.nan)
+    given = inputs.guessed()[rows], values, weight, mark, told.blocks, rows, len(rows), none
+    return Training(schema, old.targets, *given, fields=fields, counted=told.counted, keys=keys)
+
+
+def _novelty(old: Fitted, keys: np.ndarray, mark: str) -> Floats:
+    """Each row's chance of being one that the model has not yet learned from."""
+    if not old.sketch:
+        return np.ones(len(keys))
+    if mark in old.tables:
+        return np.zeros(len(keys))
+    if not (known := old.sketch.known(keys)).any():
+        return np.ones(len(keys))
+    chance = old.sketch.chance
+    new = (1 - known.mean()) / (1 - chance)
+    notes.note(
+        f"About {1 - new:.0%} of these rows were learned from before, and do not count again."
+    )
+    return np.where(known, new * chance / known.mean(), 1.0)
+
+
+def _ruled_out(old: Fitted, values: Floats) -> Mask:
+    each, found = old.posterior.likelihood.by_target(len(values)), np.zeros(values.shape, bool)
+    for name, own, y, outside in zip(old.targets.names, each, values, found, strict=True):
+        if isinstance(own, Guessed):
+            outside[:] = ~own.family.supports(y) & ~np.isnan(y)
+        if outside.any():
+            notes.warn(
+                f"The target {name!r} is {name_rows(outside, None, y)}, which the shape guessed at "
+                "the first fit rules out, so the update learns nothing there. Fit anew on all rows."
+            )
+    return found
+
+
+def _joined(made_up: Inputs, drawn: Floats, new: Training, old: Fitted) -> Training:
+    """The stand-ins come first, and weigh what the old rows did; a censored one told about half."""
+    told = old.weight * (1 if old.follow_up is None else (1 + old.follow_up.exact.mean()) / 2)
+    theirs = {"side": 0 * drawn} | made_up.fields
+    return new._replace(
+        x=np.vstack([made_up.values, new.x]),
+        y=np.hstack([drawn, new.y]),
+        weight=np.hstack([np.full(drawn.shape, told / len(made_up)), new.weight]),
+        blocks=np.append(np.arange(len(made_up)), len(made_up) + new.blocks),
+        positions=np.append(np.full(len(made_up), -1), new.positions),
+        fields={
+            name: np.hstack([theirs.get(name, drawn), own]) for name, own in new.fields.items()
+        },
+    )
+
+
+def _without_strays(both: Training, first: int) -> Training:
+    """Among the new rows, from the `first` on."""
+    exact = (both.weight > 0) & (both.fields.get("side", EXACT) == EXACT)
+    size = np.ravel(both.fields.get("exposure", 1))
+    far = np.array(
+        [strays(lambda: both.x, y / size, own) for y, own in zip(both.y, exact, strict=True)]
+    )
+    far[:, :first] = False
+    both = both._replace(strays=both.with_strays(far))
+    warn_of_strays(both.targets.names, both.strays)
+    return both._replace(weight=both.weight * ~far)
+
+
+def _with_usable_values(both: Training) -> Training:
+    """A cell of no weight takes a stand-in's value, so that its density stays finite."""
+    idle = both.weight == 0
+    y = np.where(
+        idle, np.quantile(both.y[:, both.positions < 0], 0.5, 1, method="lower")[:, None], both.y
+    )
+    return both._replace(y=y, fields=without_limits_at(idle, both.fields, y))
+
+
+def _followed(old: Fitted, new: Training) -> FollowUp | None:
+    if old.follow_up is None and "side" not in new.fields:
+        return None
+    side, limit = new.fields.get("side", 0 * new.weight), new.fields.get("limit", new.y)
+    last = np.max(limit, axis=1, where=new.weight > 0, initial=-np.inf)
+    before = old.follow_up or FollowUp(np.full(len(last), np.inf), np.ones(len(last)))
+    exact = old.weight * before.exact + np.sum(new.weight * (side == EXACT), axis=1)
+    return FollowUp(np.maximum(before.last, last), exact / (old.weight + new.weight.sum(axis=1)))

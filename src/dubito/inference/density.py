@@ -1,0 +1,160 @@
+"""A model's log posterior, as JAX differentiates it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
+from typing import Any, NamedTuple, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from dubito.backends.arrays import xp
+from dubito.backends.llvm.orders import SLACK, TILE
+from dubito.backends.xla import calls
+from dubito.common.arrays import Tensor
+from dubito.core import fusing
+from dubito.core.distributions.censored import observed
+from dubito.core.likelihoods.base import Likelihood, Outputs
+from dubito.core.model import Model, Parameters
+from dubito.core.priors.base import standard_normal
+from dubito.core.scaling import Scaling
+from dubito.core.shapes import Cells, Position, Scalar
+from dubito.core.terms.network import Network
+from dubito.core.units import Units
+from dubito.inference.rows import NO_FOLD, Rows, sum_over_blocks
+
+# Isokinetic dynamics needs three dimensions, so smaller models get idle N(0, 1) coordinates.
+_LEAST_DIMENSION = 3
+
+
+class Data(NamedTuple):
+    """What varies between tables of one shape. It is an argument of compiled code."""
+
+    rows: Rows
+    units: Units
+
+
+@dataclass(frozen=True)
+class Density:
+    model: Model
+    fused: bool = False  # whether to use the fused code, which has first derivatives alone
+
+    @classmethod
+    def fastest(cls, model: Model) -> "Density":
+        return cls(model, fusing.can_fuse(model) and calls.is_ready())
+
+    def _split(self, position: Position) -> tuple[Array, Array, Array, Array]:
+        """The network's coordinates, the likelihood's, the other terms', and any idle ones."""
+        model = self.model
+        sizes = model.prior.size(model.network), math.prod(model.noise_shape), model.scaling.size
+        own, noise, rest, idle = jnp.split(position, list(accumulate(sizes)))
+        return own, noise.reshape(model.noise_shape), rest, idle
+
+    def locate(self, flat: Array, noise: Array, rest: Array) -> Position:
+        own = self.model.prior.locate(self.model.network, flat)
+        position = jnp.concatenate([own, noise.ravel(), rest])
+        return jnp.pad(position, (0, max(0, _LEAST_DIMENSION - position.size)))
+
+    def draw(self, position: Position, data: Data | None = None) -> Array:
+        model, (own, noise, rest, _) = self.model, self._split(position)
+        flat = model.prior.flat(model.network, own)
+        return jnp.concatenate([flat, noise.ravel(), model.scaling.values(rest)])
+
+    def total(self, of_rows: "OfRows", parameters: Parameters, data: Data, knob: Any = 0) -> Scalar:
+        """The sum over all rows of a function, such as `log_likelihood`."""
+        if self.fused and (kernel := self.kernel(of_rows, data)) is not None:
+            return self._fused_total(kernel, parameters, data, knob)
+        model, (weights, noise, rest) = self.model, parameters
+
+        def of_block(own: Any, block: Rows, shared: Any) -> Scalar:
+            last = model.evaluate(own[0], own[1], block.x)
+            return self._summed(of_rows, last, own[2], block, *shared)
+
+        own = weights, model.prepared(model.scaling.values(rest)), noise
+        return sum_over_blocks(of_block, own, data.rows, (data.units, jnp.float32(knob)))
+
+    def _summed(self, of_rows: "OfRows", last: Cells, *rest: Any) -> Scalar:
+        (noise, block, units, knob), (values, side) = rest, self.model.network.split(last)
+        outputs = Outputs(self.model.bounded(values, units), side, noise, block.fields)
+        return jnp.sum(of_rows(self.model.likelihood, outputs, block, units, knob))
+
+    def kernel(self, of_rows: "OfRows", data: Data) -> int | None:
+        """The number of that function's machine code, if it can have any."""
+        from dubito.backends.xla import rowwise
+
+        tree: Any
+        leaves, tree = jax.tree.flatten((data.rows[1:], data.units))
+        count, model = len(jax.tree.leaves(data.rows[1:])), self.model
+        lines, shapes = [a.shape[1] for a in leaves[:count]], list(map(np.shape, leaves[count:]))
+        sizes = [math.prod(shape) for shape in shapes]
+
+        def of_row(last: Array, noise: Array, given: Array, fixed: Array, knob: Array) -> Scalar:
+            parts = jnp.split(given, list(accumulate(lines))[:-1])
+            parts += map(jnp.reshape, jnp.split(fixed, list(accumulate(sizes))[:-1]), shapes)
+            rest, units = tree.unflatten(parts)
+            return self._summed(of_rows, last, noise, Rows(None, *rest), units, knob)
+
+        arguments = (model.network.shapes[-1][0], 1), model.noise_shape, (sum(lines), 1)
+        key = of_rows, model.likelihood, model.output_bound, tree, arguments, *lines, *shapes
+        return rowwise.kernel(of_row, key, [*arguments, (sum(sizes),), ()])
+
+    def _fused_total(self, kernel: int, parameters: Parameters, data: Data, knob: Any) -> Scalar:
+        network, (weights, noise, others) = self.model.network, parameters
+        start = network.size + noise.size
+        scaling = Scaling.joined([Scaling.plain(start), self.model.scaling])
+        plan = fusing.orders_of(self.model, start, scaling, weights.in_use)
+        x, rest = data.rows.x, rest_of(data.rows)
+        if short := -x.shape[-1] % TILE:  # copies of a row, with no weight
+            pad = partial(jnp.pad, pad_width=((0, 0), (0, 0), (0, short)))
+            rows = jax.tree.map(partial(pad, mode="edge"), data.rows)
+            x, rest = rows.x, rest_of(rows._replace(weight=pad(data.rows.weight)))
+        place = {"blocks": len(x), "block_rows": x.shape[-1], "rest_lines": rest.shape[1]}
+        position = jnp.concatenate(
+            [network.flatten(weights), noise.ravel(), others, jnp.zeros(SLACK)]
+        )
+        fixed = plan.array(kernel=kernel, **place), fusing.constants(scaling, position.size)
+        given = x, rest, fixed_values(network, data.units), jnp.float32(knob)
+        return calls.total(plan.scratch, calls.Operands(*fixed, *given), position)
+
+    def noise_log_prior(self, noise: Array) -> Scalar:
+        if not self.model.noise_prior:
+            return self.model.likelihood.log_prior(noise)
+        mean, sd = np.transpose(self.model.noise_prior)
+        return standard_normal((noise.ravel() - mean) / sd)
+
+    def log_density(self, position: Position, data: Data, without: Any = NO_FOLD) -> Scalar:
+        """The unnormalised log posterior, given all rows but those of one fold.
+
+        If its number has a fraction, the fold's rows count for that much.
+        """
+        model, (own, noise, rest, idle) = self.model, self._split(position)
+        parameters = Parameters(model.prior.weights(model.network, own), noise, rest)
+        log_prior = model.prior.log_prob(model.network, own) + self.noise_log_prior(noise)
+        log_prior += standard_normal(jnp.append(rest, idle))
+        return log_prior + self.total(log_likelihood, parameters, data, without)
+
+
+# The last argument is a number of the caller's own.
+OfRows: TypeAlias = Callable[[Likelihood, Outputs, Rows, Units, Scalar], Cells]
+
+
+def log_likelihood(
+    likelihood: Likelihood, outputs: Outputs, block: Rows, units: Units, without: Scalar
+) -> Cells:
+    each = observed(likelihood.distribution(outputs, units), block.fields)
+    share = xp.where(block.fields["fold"] == xp.floor(without), without - xp.floor(without), 1)
+    return block.weight * share * each.log_density(block.y)
+
+
+def rest_of(rows: Rows) -> Tensor:
+    """All but the features, in one array."""
+    return xp.concatenate(jax.tree.leaves(rows[1:]), axis=1)
+
+
+def fixed_values(network: Network, units: Units) -> Tensor:
+    leaves = [fusing.slope_of(network), *jax.tree.leaves(units)]
+    return xp.concatenate(list(map(xp.ravel, leaves))).astype(np.float32)

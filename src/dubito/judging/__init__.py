@@ -1,0 +1,1 @@
+"""Questions put to a fitted model: checks, scores, explanations and proposals."""

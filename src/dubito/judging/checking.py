@@ -1,0 +1,169 @@
+"""Score a fit on the rows that its chains held out, and repair it where it was too sure.
+
+Those draws have seen four fifths of the rows and are few, so the figures err on the poor side.
+"""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy
+
+from dubito.common.arrays import Floats, Ints
+from dubito.core.diagnostics.unseen import LEVEL, Unseen
+from dubito.core.fitted.posterior import Posterior
+from dubito.core.model import Member
+from dubito.judging.folds import Held, loosened
+from dubito.judging.plain import plain_predictions
+from dubito.training.table import Training
+
+_ERRORS = 2.3  # standard errors that are put down to chance
+_HANDICAP = 0.035  # by which so few draws of so few chains usually cover less than the whole fit
+_CHAIN_ERROR = 2.0  # rows; on a small table, one chain can be too sure of all of its fold
+_COLLAPSED, _WORSE_THAN_A_GUESS = 0.76, 1.1  # a coverage, and a ratio of log losses
+_MOST_REPAIR, _HALVINGS = 256.0, 9
+_UPDATE_SLACK = 0.01  # in coverage; a nudged draw suffers more from the loss of a fold
+_FACTORS = 2.0 ** np.arange(-2, 2.1, 0.5)
+_TEMPERATURES = 2.0 ** np.arange(0.25, 3.1, 0.25)
+
+
+class Checked(NamedTuple):
+    posterior: Posterior
+    unseen: Unseen | None = None
+    problems: list[str] = []  # noqa: RUF012
+    memorised: bool = False  # whether it is so much too sure that it has learned its rows by heart
+
+
+def check(
+    posterior: Posterior, draws: dict[int, list[Member]], table: Training, may_repair: bool
+) -> Checked:
+    """`draws` are those of the chains that held out each fold."""
+    if not draws or not (held := Held(posterior, draws, table)).weight.any():
+        return Checked(posterior)
+    plain = np.hstack(list(map(plain_predictions(table, held.group), held.others, held.folds)))
+    of_kind = _of_numbers if table.targets.classes is None else _of_classes
+    unseen, repair, problems = of_kind(held, plain, may_repair)
+    if held.group is not None:
+        unseen = replace(unseen, groups=table.schema.feature_names[held.group])
+    if unseen.targets:
+        each = {name: replace(own, groups=unseen.groups) for name, own in unseen.targets.items()}
+        unseen = replace(unseen, targets=each)
+    return Checked(loosened(posterior, repair), unseen, problems, _is_memorised(held, unseen))
+
+
+def _is_memorised(held: Held, unseen: Unseen) -> bool:
+    """It covers far too few rows, or is far worse than a guess from the classes' shares."""
+    if unseen.coverage is None:
+        shares = np.bincount(held.y[0].astype(int), held.weight[0]) / held.weight.sum()
+        guess = max(np.sum(scipy.special.entr(shares)), unseen.baseline)
+        return bool(unseen.loss > _WORSE_THAN_A_GUESS * guess + _CHAIN_ERROR / unseen.rows)
+    if all((own.coverage or 0) > _COLLAPSED for own in unseen.by_target.values()):
+        return False
+    return any(
+        held.weight[k].any() and held.mean(own, k)[0] <= _COLLAPSED and _aim(held, own, k)
+        for k, own in enumerate(held.inside())
+    )
+
+
+def recheck(
+    posterior: Posterior, draws: dict[int, list[Member]], new: Training, folds: Ints, rows: float
+) -> Checked:
+    """After an update: the most probable noise, given so many old rows and the new ones."""
+    if new.counted or not (held := Held(posterior, draws, new, folds)).weight.any():
+        return Checked(posterior)
+    losses = [
+        np.sum(np.where(held.weight > 0, held.log_loss(f), 0) * held.weight, 1) for f in _FACTORS
+    ]
+    total = scipy.interpolate.PchipInterpolator(np.log(_FACTORS), np.nan_to_num(losses))
+    logs = np.linspace(np.log(_FACTORS[0]), np.log(_FACTORS[-1]), 513)
+    of_old = rows * (logs + (np.exp(-2 * logs) - 1) / 2)  # for normal noise that was right
+    repair = np.exp(logs[np.argmin(total(logs) + of_old[:, None], axis=0)])[:, None]
+    problems = []
+    for k, inside in enumerate(held.inside(repair) if new.targets.classes is None else []):
+        if held.weight[k].any() and _aim(held, inside + _UPDATE_SLACK, k):
+            problems.append(
+                f"The 90% intervals of {new.targets.names[k]!r} cover only "
+                f"{held.mean(inside, k)[0]:.0%} of the update's rows when held out. They "
+                "are noisier than the old ones, or too unlike them. Fit anew on all rows."
+            )
+    return Checked(loosened(posterior, repair), None, problems)
+
+
+def _of_classes(held: Held, plain: Floats, may_repair: bool) -> tuple[Unseen, Any, list[str]]:
+    losses = held.log_loss()[0]
+    of_plain = -np.log(np.take_along_axis(plain, held.y.astype(int), 0)[0])
+    unseen = Unseen(held.count(held.weight), held.mean(losses)[0], held.mean(of_plain)[0], None)
+    repair, best = 1.0, losses
+    for temperature in _TEMPERATURES if may_repair else []:
+        if held.mean(tried := held.log_loss(temperature)[0])[0] >= held.mean(best)[0]:
+            break
+        repair, best = float(temperature), tried
+    gain, error = held.mean(losses - best)
+    if not gain > _ERRORS * error:
+        return unseen, 1.0, []
+    return replace(unseen, repair=repair, repaired=float(held.mean(best)[0])), repair, []
+
+
+def _of_numbers(held: Held, plain: Floats, may_repair: bool) -> tuple[Unseen, Any, list[str]]:
+    names, inside = held.table.targets.names, held.inside()
+    means = held.map(lambda each, _: each.mean().mean(axis=0))
+    scored = held.weight * held.exact  # a censored row has no error to speak of
+    scored = np.where(scored.any(axis=1, keepdims=True), scored, held.weight)
+
+    def over(targets: list[int]) -> Unseen:
+        loss, baseline = (
+            float(np.average((own - held.y)[targets] ** 2, weights=scored[targets]) ** 0.5)
+            for own in (means, plain)
+        )
+        covered = float(np.average(inside[targets], weights=held.weight[targets]))
+        return Unseen(held.count(held.weight[targets]), loss, baseline, covered)
+
+    each, repairs, problems = {}, np.ones((len(names), 1)), []
+    for k in np.flatnonzero(held.weight.any(axis=1)).tolist():
+        each[names[k]] = own = over([k])
+        if _aim(held, inside[k], k) is None:
+            continue
+        gain = held.gain_to_come(inside[k], k)
+        if (aim := _aim(held, inside[k] + gain, k)) is None:
+            continue
+        if may_repair and (found := _widening(held, k, aim - gain)):
+            # The whole fit may already allow for more noise than those chains did.
+            repairs[k] = factor = max(1.0, found[0] * min(1.0, held.noise_ratio(k)))
+            if factor > 1:
+                each[names[k]] = replace(own, repair=factor, repaired=found[1])
+        else:
+            problems.append(
+                f"The 90% intervals of {names[k]!r} cover only {own.coverage:.0%} of the rows that "
+                "were held out. Leave the likelihood, the prior and the method at their defaults, "
+                "name any groups, or calibrate on rows that the fit has not seen."
+            )
+    if len(names) == 1:
+        return each[names[0]], repairs, problems
+    return replace(over(list(range(len(names)))), targets=each), repairs, problems
+
+
+def _aim(held: Held, inside: Floats, target: int) -> float | None:
+    """The coverage to restore, if it falls short by more than chance.
+
+    Part of a shortfall is still chance, and the less so the larger it is (as in James and Stein).
+    """
+    covered, error = held.mean(inside, target)
+    # The error is to be that of a fit whose level holds.
+    error *= np.sqrt(LEVEL * (1 - LEVEL) / max(covered * (1 - covered), 1e-9))
+    error = np.hypot(error, _CHAIN_ERROR / held.count(held.weight[[target]]))
+    if not LEVEL - covered > _HANDICAP + _ERRORS * error:
+        return None
+    return LEVEL - (error**2 + _HANDICAP**2) / (LEVEL - covered)
+
+
+def _widening(held: Held, target: int, aim: float) -> tuple[float, float] | None:
+    """The least factor of the noise that gives that coverage, and what it gives."""
+
+    def covered(factor: float) -> float:
+        return float(held.mean(held.inside(factor)[target], target)[0])
+
+    low, high = 1.0, _MOST_REPAIR
+    for _ in range(_HALVINGS):
+        middle = (low * high) ** 0.5
+        low, high = (low, middle) if covered(middle) >= aim else (middle, high)
+    return (high, found) if (found := covered(high)) >= aim else None

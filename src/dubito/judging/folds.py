@@ -1,0 +1,112 @@
+"""The rows that a fit held out, put to the draws that have not seen them."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.special import logsumexp
+
+from dubito.common.arrays import Floats, Ints
+from dubito.core.diagnostics.unseen import LEVEL
+from dubito.core.fitted.posterior import Posterior
+from dubito.core.fitted.scoring import share_inside
+from dubito.core.model import Member
+from dubito.core.table.bounds import EXACT
+from dubito.core.table.inputs import SEEDS, Inputs
+from dubito.training.table import FOLDS, Training
+
+_MOST_ROWS, _NOISE_DRAWS = 1000, 32  # the rows are of a fold
+_LEAST_BLOCKS = 8
+
+
+class Held:
+    """The rows that were held out, fold after fold, and the draws that have not seen them."""
+
+    def __init__(
+        self,
+        posterior: Posterior,
+        draws: dict[int, list[Member]],
+        table: Training,
+        folds: Ints | None = None,
+    ) -> None:
+        """With `folds` given, groups were not held out whole."""
+        blocks, self.group = table.held_together(FOLDS) if folds is None else (table.blocks, None)
+        dealt, rng = table.folds(FOLDS) if folds is None else folds, np.random.default_rng(0)
+        self.folds = [rng.permutation(np.flatnonzero(dealt == k))[:_MOST_ROWS] for k in draws]
+        self.others = [rng.permutation(np.flatnonzero(dealt != k)) for k in draws]
+        self.pools = [replace(posterior, members=tuple(own)) for own in draws.values()]
+        self.table, self.posterior, rows = table, posterior, np.concatenate(self.folds)
+        self.y, self.weight = np.nan_to_num(table.y[:, rows]), table.weight[:, rows]
+        self.blocks = np.unique(blocks[rows], return_inverse=True)[1]
+        self.exact = table.fields["side"][:, rows] == EXACT if "side" in table.fields else True
+
+    def map(self, function: Callable[[Any, Floats], Floats], repair: Any = 1.0) -> Floats:
+        """The function takes the draws' distributions and the targets."""
+        found = []
+        for pool, rows in zip(self.pools, self.folds, strict=True):
+            y, pool = np.nan_to_num(self.table.y[:, rows]), loosened(pool, repair)
+            if len(rows):
+                of_block = lambda each, at, y=y: function(each, y[:, at])  # noqa: E731
+                found.append(pool.map_rows(of_block, self._as_new(rows)))
+        return np.concatenate(found, axis=-1)
+
+    def _as_new(self, rows: Ints) -> Inputs:
+        inputs = self.table.inputs(rows)
+        if self.group is None:
+            return inputs
+        seeds = inputs.values[:, list(self.table.schema.coded_features[1])].T
+        inputs.values[:, self.group] = 0
+        return replace(inputs, fields=inputs.fields | {SEEDS: seeds})
+
+    def inside(self, repair: Any = 1.0) -> Floats:
+        def of_block(each: Any, y: Floats) -> Floats:
+            return share_inside(np.stack([own.mean(axis=0) for own in each.cdf_limits(y)]), LEVEL)
+
+        return self.map(of_block, repair)
+
+    def log_loss(self, repair: Any = 1.0) -> Floats:
+        def of_block(each: Any, y: Floats) -> Floats:
+            logs = each.log_density(y)
+            return np.log(len(logs)) - logsumexp(logs, axis=0)
+
+        return self.map(of_block, repair)
+
+    def gain_to_come(self, inside: Floats, target: int) -> float:
+        """In coverage, from the fit's further chains: half of what a second one gave (as 1 / n)."""
+        if sum(len(own.draws) for own in self.posterior.members) <= len(self.pools[0].members):
+            return 0.0
+        single, covered = copy.copy(self), []
+        for k in (0, -1):
+            single.pools = [replace(own, members=(own.members[k],)) for own in self.pools]
+            covered.append(self.mean(single.inside()[target], target)[0])
+        return max(0.0, self.mean(inside, target)[0] - sum(covered) / 2) / 2
+
+    def noise_ratio(self, target: int) -> float:
+        """The typical noise under the draws at hand, over that under the whole fit."""
+
+        def noise(each: Any, _: Any) -> Floats:
+            return each.variance().mean(axis=0) ** 0.5
+
+        rows = self._as_new(np.concatenate(self.folds))
+        whole = self.posterior.thinned(_NOISE_DRAWS).map_rows(noise, rows)[target]
+        return float(np.median(self.map(noise)[target] / np.maximum(whole, 1e-300)))
+
+    def mean(self, values: Floats, target: int = 0) -> tuple[float, float]:
+        """With its standard error, which takes a block's rows together."""
+        weight = self.weight[target]
+        mean = float(np.average(values, weights=weight))
+        if self.table.counted and self.group is None:
+            return mean, np.sqrt(weight @ (values - mean) ** 2) / weight.sum()
+        sums = np.bincount(self.blocks, weight * (values - mean)) / weight.sum()
+        return mean, float(np.linalg.norm(sums)) if len(sums) >= _LEAST_BLOCKS else np.inf
+
+    def count(self, weight: Floats) -> int:
+        return int(weight.max(axis=0).sum() if self.table.counted else weight.any(axis=0).sum())
+
+
+def loosened(posterior: Posterior, repair: Any) -> Posterior:
+    return replace(
+        posterior, units=posterior.units._replace(spread=posterior.units.spread * repair)
+    )

@@ -1,0 +1,190 @@
+"""Ranges and choices of settings, under linear constraints.
+
+A point has a number for each column: its value or, for a choice that is no number, its position.
+"""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_list_like
+
+from dubito.common import checks
+from dubito.common.arrays import Floats, Mask
+from dubito.core.table.schema import Schema
+from dubito.io.frames import find_columns
+from dubito.judging.constraints import Constraints
+
+_MOST_LISTED = 20_000
+_DIGITS = 3  # decimal places below a range's own size
+
+
+class Space:
+    def __init__(self, schema: Schema, settings: Any, constraints: Any) -> None:
+        if not isinstance(settings, Mapping) or not settings:
+            raise ValueError(
+                "The space must map each input to a range or a list of choices, as "
+                f"{{'days': (1, 28), 'mill': ['wet', 'dry']}}, not {settings!r}."
+            )
+        self.columns = [column.name for column in schema.columns]
+        self.names = _names(self.columns, settings)
+        needed = (own.name for own in (*schema.used, *schema.roles) if not own.optional)
+        if absent := [name for name in needed if name not in self.names]:
+            raise ValueError(
+                f"The space says nothing of {checks.listing(absent)}. Give each a range, or a list "
+                "of choices; a list of one holds it fixed."
+            )
+        self.choices: dict[int, list[Any]] = {}
+        self.values: dict[int, Floats] = {}  # of the choices, in a point
+        ends, whole = [], []
+        for at, (name, given) in enumerate(zip(self.names, settings.values(), strict=True)):
+            if isinstance(given, tuple):
+                if len(given) != 2 or not all(map(checks.is_number, given)) or given[0] > given[1]:
+                    raise ValueError(
+                        f"The range of {name!r} must be two numbers, the lower first, not "
+                        f"{given!r}. Give choices as a list."
+                    )
+            else:
+                self.choices[at] = own = list(
+                    dict.fromkeys(given if is_list_like(given) else [given])
+                )
+                if not own:
+                    raise ValueError(
+                        f"The list of choices for {name!r} is empty. Give one or more."
+                    )
+                are_numbers = all(map(checks.is_number, own))
+                self.values[at] = np.array(own if are_numbers else range(len(own)), float)
+                given = self.values[at].min(), self.values[at].max()
+            ends.append(given)
+            whole.append(all(isinstance(end, Integral) for end in given))
+        (self.low, self.high), self.whole = np.array(ends, float).T, np.array(whole)
+        self.spans = np.where(self.high > self.low, self.high - self.low, 1)
+        self.places = np.where(whole, 0, _DIGITS - np.floor(np.log10(self.spans))).astype(int)
+        self.rules = self._rules(constraints)
+        self.anchors = self.rules.anchors(self.whole, self.values)
+
+    def _rules(self, constraints: Any) -> Constraints:
+        lines, ends, texts = [], [], []
+        for given in constraints or []:
+            if not (
+                isinstance(given, Sequence) and len(given) == 3 and isinstance(given[0], Mapping)
+            ):
+                raise ValueError(
+                    "Each constraint must be (coefficients, low, high), as "
+                    f"({{'sand': 1, 'cement': 1}}, None, 900), not {given!r}."
+                )
+            line, (terms, low, high) = np.zeros(len(self.names)), given
+            numbers = [
+                *terms.values(),
+                *(end for end in (low, high) if end not in (None, -np.inf, np.inf)),
+            ]
+            if not (terms and all(map(checks.is_number, numbers))):
+                raise ValueError(
+                    f"A constraint's coefficients and ends must be numbers: {given!r}."
+                )
+            for name, coefficient in zip(_names(self.columns, terms), terms.values(), strict=True):
+                at = self.names.index(find_columns(self.names, [name])[0])
+                if not all(map(checks.is_number, self.choices.get(at, []))):
+                    raise ValueError(
+                        f"{name!r} is in a constraint, so its choices must be numbers."
+                    )
+                line[at] = coefficient
+            lines.append(line)
+            ends.append((-np.inf if low is None else low, np.inf if high is None else high))
+            total = " + ".join(f"{'' if c == 1 else f'{c:g} '}{k}" for k, c in terms.items())
+            left, right = (
+                f"{low} <= " * (low not in (None, high)),
+                f" <= {high}" * (high is not None),
+            )
+            texts.append(f"{total} = {low}" if low == high else left + total + right)
+        matrix, limits = np.reshape(lines, (-1, len(self.names))), np.reshape(ends, (-1, 2)).T
+        return Constraints(matrix, limits[0], limits[1], texts, self.low, self.high)
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether `points` gives all that there are."""
+        return math.prod(map(self._count, range(len(self.names)))) <= _MOST_LISTED
+
+    def _count(self, at: int) -> float:
+        if at in self.values:
+            return len(self.values[at])
+        span = self.high[at] - self.low[at]
+        return span + 1 if self.whole[at] or not span else np.inf
+
+    def points(self, count: int, rng: np.random.Generator) -> Floats:
+        """About so many, all over the space."""
+        if self.is_listed:
+            axes = (
+                self.values.get(at, low + np.arange(self._count(at)))
+                for at, low in enumerate(self.low)
+            )
+            points = np.array(list(itertools.product(*axes)))
+            return np.vstack([points[self.rules.hold(points)], self.anchors])
+        points = rng.uniform(self.low, self.high, (count, len(self.names)))
+        points = self._shuffled(points, 1.0, rng)
+        return np.vstack(
+            [self._written(self.rules.inside(points, self.anchors, rng)), self.anchors]
+        )
+
+    def near(self, centres: Floats, step: float, count: int, rng: np.random.Generator) -> Floats:
+        """Around those, by steps of that share of each range."""
+        points = centres[rng.integers(len(centres), size=count)]
+        sds = np.maximum(step * self.spans, 0.4 * self.whole)
+        points = self._shuffled(points + sds * rng.normal(size=points.shape), step, rng, points)
+        return self._written(self.rules.inside(points, self.anchors))
+
+    def locate(self, frame: pd.DataFrame) -> Floats:
+        """Points like those rows. What they lack, or is no number, takes an end of its range."""
+        numbers = frame.reindex(columns=self.names).apply(pd.to_numeric, errors="coerce")
+        return np.clip(np.nan_to_num(numbers.to_numpy(float), nan=-np.inf), self.low, self.high)
+
+    def _shuffled(
+        self, points: Floats, chance: float, rng: np.random.Generator, before: Floats | None = None
+    ) -> Floats:
+        """Each choice is drawn anew with that chance, and is otherwise as before."""
+        for at, values in self.values.items():
+            kept = points[:, at] if before is None else before[:, at]
+            points[:, at] = np.where(
+                rng.random(len(points)) < chance, rng.choice(values, len(points)), kept
+            )
+        return points
+
+    def _written(self, points: Floats) -> Floats:
+        """Rounded as they will be written; only those that then still obey the constraints."""
+        points = np.column_stack(
+            [own.round(k) for own, k in zip(points.T, self.places, strict=True)]
+        )
+        points = np.clip(points, self.low, self.high)
+        listed: Mask = np.isin(range(len(self.names)), list(self.values))
+        for at, values in self.values.items():
+            points[:, at] = values[np.abs(points[:, at, None] - values).argmin(axis=1)]
+        points = self.rules.balanced(
+            points, np.where(listed, np.inf, self.places - 100 * ~self.whole)
+        )
+        points = np.where(self.whole, points.round(), points)
+        allowed = [np.isin(points[:, at], values) for at, values in self.values.items()]
+        return points[np.all([self.rules.hold(points), *allowed], axis=0)]
+
+    def table(self, points: Floats) -> pd.DataFrame:
+        columns: dict[str, Any] = {}
+        for at, (name, own) in enumerate(zip(self.names, points.T, strict=True)):
+            if at in self.values:
+                which = np.abs(own[:, None] - self.values[at]).argmin(axis=1)
+                columns[name] = pd.Series(self.choices[at]).to_numpy()[which]
+            else:
+                columns[name] = own.astype(int) if self.whole[at] else own + 0.0
+        return pd.DataFrame(columns)
+
+    def inputs(self, points: Floats) -> pd.DataFrame:
+        """The same table, with all of the model's columns."""
+        return self.table(points).reindex(columns=self.columns)
+
+
+def _names(columns: list[str], given: Mapping[Any, Any]) -> list[str]:
+    return find_columns(
+        columns, [columns[k] if k in range(len(columns)) else str(k) for k in given]
+    )

@@ -1,1 +1,0 @@
-"""A network, a prior and a likelihood make a log density."""

@@ -1,0 +1,1 @@
+"""What a training table shows before anything is sampled."""

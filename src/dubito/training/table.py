@@ -1,0 +1,235 @@
+"""A training table, encoded once."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from dubito.common.arrays import Floats, Ints, Mask
+from dubito.core.columns.group import check_labelled
+from dubito.core.table import counting
+from dubito.core.table.bounds import Bounds
+from dubito.core.table.inputs import Inputs
+from dubito.core.table.roles import Measured, cast, measure
+from dubito.core.table.schema import Schema
+from dubito.core.table.sketch import digest, row_hashes, row_keys
+from dubito.core.table.targets import Targets
+from dubito.io.cells.codes import warn_of_codes
+from dubito.io.frames import as_frame
+from dubito.training import copies, weights
+from dubito.training.effects import uncoded
+from dubito.training.leaks import warn_of_leaks
+from dubito.training.screening import as_columns, cells_of, find_strays, without_limits_at
+from dubito.training.whitening import find_whitening
+
+FOLDS = 5  # a chain holds one out of its warm start and its check
+_INDICATORS = 8
+
+
+class Encoding(NamedTuple):
+    """How to encode."""
+
+    kinds: Mapping[Any, str] = {}  # as `column_kinds`
+    standardize: bool = True
+    enrich: bool = False  # whether columns may gain features, and be decorrelated
+    allow_strays: bool = False  # whether a target value may owe nothing to its row
+    roles: Mapping[str, Any] = {}
+    literal: bool = False  # whether weights and copies are taken as they are
+
+
+class Training(NamedTuple):
+    """The rows that count."""
+
+    schema: Schema
+    targets: Targets
+    x: Floats  # (rows, features)
+    y: Floats  # (targets, rows), in the targets' units
+    weight: Floats  # (targets, rows): what each tells
+    fingerprint: str
+    blocks: Ints  # a label that a row's copies share
+    positions: Ints  # in the table as it was given
+    given: int  # rows, with their copies
+    strays: Floats  # (targets, all rows): the values that were left out as such, and else NaN
+    whitening: Floats | None = None  # the network is to be sampled on x @ whitening
+    fields: dict[str, Floats] = {}  # noqa: RUF012
+    times: bool = False  # whether the targets are times to an event
+    counted: bool = False  # whether the weights are frequencies
+    emphasis: Floats | None = None  # (classes,): the factors by which weights shift the odds
+    keys: Any = None  # for a `Sketch`, if the rows can be told from new ones
+    dealt: Ints | None = None  # the folds, once frequencies have been dealt to them
+
+    def inputs(self, rows: Ints | slice) -> Inputs:
+        return Inputs(self.x, fields=self.fields)[rows]
+
+    def held_together(self, count: int) -> tuple[Ints, int | None]:
+        """Labels that join copies and the coarsest grouping of over `count`; and that's feature."""
+        enough = {at: n for at, n in self.schema.coded_features[1].items() if n > count}
+        if not enough:
+            return self.blocks, None
+        feature = min(enough, key=enough.__getitem__)
+        return copies.joined(self.blocks, copies.labels(self.x[:, feature])), feature
+
+    def folds(self, count: int) -> Floats:
+        """Blocks are shuffled and dealt class by class, so no fold follows the rows' order."""
+        blocks, group = self.held_together(count)
+        if self.dealt is not None and group is None:
+            return 1.0 * self.dealt
+        first, rng = copies.firsts(blocks), np.random.default_rng(0)
+        strata = self.y[0, first] * (self.targets.classes is not None)
+        return np.lexsort((rng.random(len(first)), strata)).argsort()[blocks] % float(count)
+
+    def uncoded(self) -> Floats:
+        """The features, for a stand-in that has no lookups."""
+        levels, groups = self.schema.coded_features
+        y = self.targets.summary(self.y)[:, 0]
+        return uncoded(uncoded(self.x, groups, y, 0), levels, y, _INDICATORS)
+
+    def dealt_to(self, count: int) -> "Training":
+        """Frequencies are split among so many folds, as the rows that they stand for would be."""
+        if not self.counted:
+            return self
+        whole = np.round(self.weight.max(axis=0)).astype(int)
+        parts = np.random.default_rng(0).multinomial(whole, np.full(count, 1 / count))
+        rows, folds = np.nonzero(parts)
+        dealt = self.take(rows, parts[rows, folds].astype(float))
+        return dealt._replace(blocks=np.arange(len(rows)), dealt=folds)
+
+    def without_copies(self) -> "Training":
+        """One row of each block, with the weight of all."""
+        if self.blocks.max() + 1 == len(self.blocks):
+            return self
+        weight = np.array([np.bincount(self.blocks, own) for own in self.weight], float)
+        return self.take(copies.firsts(self.blocks), weight)
+
+    def without_strays(self, cells: Mask) -> "Training":
+        """`cells` is (targets, rows)."""
+        y, weight = np.where(cells, np.nan, self.y), self.weight * ~cells
+        fields, rows = without_limits_at(cells, self.fields, y), np.flatnonzero(weight.any(axis=0))
+        table = self._replace(y=y, fields=fields, strays=self.with_strays(cells))
+        return table.take(rows, weight[:, rows])
+
+    def with_strays(self, cells: Mask) -> Floats:
+        """Its `strays`, and those cells too."""
+        found, (targets, rows) = self.strays.copy(), np.nonzero(cells)
+        found[targets, self.positions[rows]] = self.y[targets, rows]
+        return found
+
+    def take(self, rows: Ints, weight: Floats) -> "Training":
+        """Those rows, with that weight on the targets that they have."""
+        return self._replace(
+            x=self.x[rows],
+            y=self.y[:, rows],
+            weight=weight * (self.weight[:, rows] > 0),
+            blocks=copies.labels(self.blocks[rows]),
+            positions=self.positions[rows],
+            fields=self.inputs(rows).fields,
+            dealt=None if self.dealt is None else self.dealt[rows],
+        )
+
+    @classmethod
+    def of(
+        cls,
+        X: Any,
+        targets: Targets,
+        bounds: Bounds,
+        sample_weight: Any,
+        how: Encoding,
+        check: Callable[[Targets, Measured], None] | None = None,
+    ) -> "Training":
+        """`check` sees all rows, so that it can refuse one by its number."""
+        whole, named = as_frame(X)
+        counting.check_length(len(whole), bounds.low)
+        roles = cast(whole, how.roles, len(targets.names))
+        measured = measure(list(filter(None, roles.values())), whole, targets.names, bounds)
+        for name, values in (
+            *whole.select_dtypes("number").items(),
+            *zip(targets.names, measured.y, strict=True),
+        ):
+            warn_of_codes(name, pd.Series(values).to_numpy(float, na_value=np.nan))
+        if check:
+            check(targets, measured)
+        given = measured.y
+        weight: Floats = counting.cell_weights(sample_weight, given) * measured.weight
+        weight = weights.without_negligible(weight)
+        targets.check_usable(given, weight)
+        _check_two_sided(targets, measured.bounds, weight)
+        kept = counting.rows_that_count(given, weight)
+        groups = [name for name, role in roles.items() if not role]
+        for name in groups:
+            check_labelled(name, whole[name], kept)
+
+        def encode(rows: Ints, weight: Floats | None) -> Any:
+            frame = whole if len(rows) == len(whole) else whole.iloc[rows].reset_index(drop=True)
+            return Schema.fit(frame, named, *how[:3], weight, roles)
+
+        rows = np.flatnonzero(kept)
+        y, fields = given[:, rows], {name: own[:, rows] for name, own in measured.fields.items()}
+        schema, encoded, x = encode(rows, None)
+        columns = as_columns(schema, encoded, fields)
+        cells = cells_of(columns, y, fields, targets)
+        told = weights.evidence(cells, weight[:, rows], how.literal)
+        is_sketched = not told.counted and cells.are_identifying()
+        weight, count, wild = told.weight, len(rows), np.full(given.shape, np.nan)
+        if how.allow_strays:
+            far = find_strays(columns, y, fields, told)
+            wild[:, rows], weight = np.where(far, y, np.nan), weight * ~far
+            y = np.where(far, np.nan, y)
+        left = weight.any(axis=0)
+        if np.ptp(weight.max(axis=0)) > 0:  # the columns' scales follow what the rows tell
+            rows, y, weight = rows[left], y[:, left], weight[:, left]
+            fields = {name: own[:, left] for name, own in fields.items()}
+            del cells, columns, encoded, x
+            with warnings.catch_warnings(action="ignore"):
+                schema, encoded, x = encode(rows, weight.max(axis=0))
+        fields = without_limits_at(np.isnan(y) & ~np.isnan(given[:, rows]), fields, y)
+        schema.report_set_aside()
+        warn_of_leaks({k: own for k, own in encoded.items() if k not in groups}, targets, y)
+
+        hashes = [row_hashes(x, given[:, rows])]
+        others = np.asarray(~np.isnan(given).all(axis=0))
+        others[rows] = False
+        if others.any():
+            with warnings.catch_warnings(action="ignore"):  # they take no part in the fit
+                hashes.append(row_hashes(schema.encode(whole[others]).values, given[:, others]))
+        table = cls(
+            schema,
+            targets,
+            x,
+            y,
+            weight,
+            digest(np.concatenate(hashes)),
+            copies.labels(told.blocks[left]),
+            rows,
+            count,
+            wild,
+            fields=fields,
+            times=measured.bounds.times,
+            counted=told.counted,
+            keys=row_keys(x, given[:, rows]) if is_sketched else None,
+        )
+        if told.emphasis is not None:
+            by_class = np.ones(len(targets.classes))
+            by_class[y[0].astype(int)] = told.emphasis[left]
+            table = table._replace(emphasis=by_class)
+        if how.enrich and not groups:
+            alone = table.without_copies()
+            whitening = find_whitening(
+                alone.uncoded(), schema.number_features, targets.summary(alone.y)
+            )
+            if whitening is not None:
+                table = table._replace(whitening=whitening[: x.shape[1], : x.shape[1]])
+                schema = replace(schema, decorrelated=True)
+        return table._replace(schema=schema.related(encoded, x, weight.max(axis=0)))
+
+
+def _check_two_sided(targets: Targets, bounds: Bounds, weight: Floats) -> None:
+    for side, end in (("above", bounds.high), ("below", bounds.low)):
+        for name, own, counts in zip(targets.names, end, weight > 0, strict=True):
+            if np.isinf(own[counts]).all():
+                raise ValueError(
+                    f"The table has no events: every value of {name!r} is censored, known only to "
+                    f"lie {side} some limit. Add rows whose value was observed."
+                )

@@ -1,0 +1,77 @@
+import copy
+import tracemalloc
+
+import numpy as np
+import pytest
+from helpers import make_houses
+from scipy import stats
+
+
+@pytest.fixture(scope="module")
+def found(regressor, houses):
+    return regressor.predict_distribution(houses[0][:7])
+
+
+def test_shapes_and_the_split_of_the_variance(found):
+    draws = found.function_draws()
+    assert draws.shape == (100, 7)
+    assert found.quantile(0.5).shape == (7,)
+    assert found.quantile([0.1, 0.5, 0.9]).shape == (7, 3)
+    np.testing.assert_allclose(found.mean, draws.mean(axis=0))
+    np.testing.assert_allclose(found.model_std, draws.std(axis=0))
+    np.testing.assert_allclose(found.std**2, found.model_std**2 + found.noise_std**2)
+
+
+def test_samples_cdf_density_and_quantiles_agree(found):
+    samples = found.sample(5000, random_state=0)
+    np.testing.assert_array_equal(samples, found.sample(5000, random_state=0))
+    upper = found.quantile(0.8)
+    np.testing.assert_allclose(found.cdf(upper), 0.8, atol=1e-8)
+    np.testing.assert_allclose(np.mean(samples < upper, axis=0), 0.8, atol=0.025)
+    slope = (found.cdf(upper + 1e-3) - found.cdf(upper - 1e-3)) / 2e-3
+    np.testing.assert_allclose(np.exp(found.log_density(upper)), slope, rtol=1e-5)
+    expected = np.mean(np.abs(samples - upper) - np.abs(samples - samples[::-1]) / 2, axis=0)
+    np.testing.assert_allclose(found.crps(upper), expected, rtol=0.08)
+
+
+def test_order_and_batching_of_rows_change_nothing(regressor):
+    inputs, _ = make_houses(2100, seed=1)
+    inputs.loc[::5, "area"] = np.nan
+    whole = regressor.predict_interval(inputs)
+    np.testing.assert_allclose(regressor.predict_interval(inputs[::-1])[::-1], whole, rtol=1e-9)
+    np.testing.assert_allclose(regressor.predict_interval(inputs[900:]), whole[900:], 1e-9)
+    few = regressor.predict_interval(inputs[1490:1590])
+    np.testing.assert_allclose(regressor.predict_interval(inputs[1500:1501]), few[[10]], 1e-9)
+    np.testing.assert_allclose(few, whole[1490:1590], 3e-7)  # many rows take float32
+
+
+def test_memory_does_not_grow_with_draws_times_rows(regressor):
+    def peak(rows):
+        found = copy.copy(regressor).set_params(n_jobs=1).predict_distribution(make_houses(rows)[0])
+        tracemalloc.start()
+        found.quantile(0.9)
+        try:
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(48_000) - peak(30_000) < 18_000 * 100  # one copy of the draws is 800 bytes a row
+
+
+def test_bad_arguments_are_named(found):
+    with pytest.raises(ValueError, match="between 0 and 1"):
+        found.quantile(90)
+    with pytest.raises(ValueError, match=r"shape \(7,\)"):
+        found.cdf(np.zeros(3))
+    with pytest.raises(ValueError, match="missing"):
+        found.crps(np.full(7, np.nan))
+
+
+def test_class_entropies(classifier, houses):
+    found = classifier.predict_distribution(houses[0][:7])
+    draws = found.probability_draws()
+    assert draws.shape == (100, 7, 3)
+    np.testing.assert_allclose(found.probabilities, draws.mean(axis=0))
+    np.testing.assert_allclose(found.entropy, stats.entropy(found.probabilities, axis=1))
+    expected = found.entropy - stats.entropy(draws, axis=2).mean(axis=0)
+    np.testing.assert_allclose(found.model_entropy, expected, atol=1e-12)

@@ -1,0 +1,187 @@
+"""ONNX Runtime against the model itself, for every likelihood and every kind of column."""
+
+import json
+from dataclasses import dataclass, replace
+
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+import pytest
+from saved_models import FILES
+from scipy import special
+from typer.testing import CliRunner
+
+import dubito
+from dubito import BNNClassifier, BNNRegressor, likelihoods
+from dubito.cli.app import app
+from dubito.core.likelihoods.classes import ForClasses
+from dubito.core.likelihoods.guessed import Guessed
+from dubito.core.registries import LIKELIHOODS
+from dubito.estimators.base import fitted_of
+from dubito.fitting.fit import draw_from_prior, encode
+from dubito.terms import Basis, xp
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def table(rows=120, seed=0):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame({"a": rng.normal(size=rows), "skewed": rng.lognormal(0, 1.5, rows)})
+    frame["twin"] = frame["a"] + rng.normal(0, 0.2, rows)
+    frame["kind"] = rng.choice(["p", "Q", "r s"], rows)
+    frame["sold"] = rng.random(rows) < 0.4
+    frame["when"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.uniform(0, 900, rows), "D")
+    frame.loc[::6, "skewed"] = np.nan
+    return frame, rng
+
+
+def awkward(frame):
+    """With gaps, a new label, another spelling and a wild value. Their number fills no block."""
+    rows = frame[:11].astype(dict.fromkeys(frame.select_dtypes(["bool", "str", "object"]), object))
+    for k, name in enumerate(rows.columns.drop(["n", "years"], errors="ignore")):
+        rows.loc[[k, 10][: 1 + (k < 3)], name] = None
+    for name in rows.select_dtypes("object"):
+        rows.loc[8, name], rows.loc[9, name] = "unheard of", str(rows.loc[9, name]).upper()
+    rows.loc[7, rows.select_dtypes("float").columns[0]] *= 30
+    return rows
+
+
+def run(path, rows):
+    onnx.checker.check_model(path)
+    session, feed = onnxruntime.InferenceSession(path), {}
+    for own in session.get_inputs():
+        column = rows[own.name]
+        if own.type == "tensor(string)":
+            column = column.astype(object).map(str, na_action="ignore").fillna("")
+        elif column.dtype.kind == "M":
+            column = (column - pd.Timestamp(0)).dt.total_seconds()
+        feed[own.name] = column.to_numpy(object if own.type == "tensor(string)" else float)[:, None]
+    return dict(
+        zip([own.name for own in session.get_outputs()], session.run(None, feed), strict=True)
+    )
+
+
+def assert_agrees(model, rows, folder, level=0.9):
+    model.export(folder / "m.onnx", level)
+    found = run(folder / "m.onnx", rows)
+    if isinstance(model, BNNClassifier):
+        assert list(found) == ["label", "probabilities"]
+        np.testing.assert_allclose(found["probabilities"], model.predict_proba(rows), atol=1e-6)
+        assert found["label"].tolist() == model.predict(rows).tolist()
+        return
+    assert list(found) == ["mean", "sd", "lower", "upper"]
+    (mean, sd), ends = model.predict(rows, return_std=True), model.predict_interval(rows, level)
+    expected = np.reshape([mean, sd, ends[..., 0], ends[..., 1]], (4, len(rows), -1))
+    np.testing.assert_array_less(np.abs(list(found.values()) - expected) / expected[1], 1e-4)
+
+
+@pytest.fixture(scope="module")
+def default():
+    frame, rng = table()
+    y = frame["a"] + (frame["kind"] == "p") + np.sin(frame["when"].dt.dayofyear / 58)
+    return BNNRegressor(effort="quick", random_state=0).fit(frame, 5 + y + rng.normal(0, 0.3, 120))
+
+
+def unfitted(default, likelihood, y, frame=None, **arguments):
+    """A model of that likelihood with no sampling: a few small draws from its prior."""
+    kind = (
+        BNNClassifier if isinstance(LIKELIHOODS.resolve(likelihood), ForClasses) else BNNRegressor
+    )
+    model = kind(likelihood=likelihood, effort="quick", random_state=0, **arguments)
+    recipe = model._recipe()
+    rows = encode(recipe, model._targets, table()[0] if frame is None else frame, y, None)
+    prior = draw_from_prior(recipe, rows, 30)
+    members = tuple(own._replace(draws=np.float32(0.3 * own.draws)) for own in prior.members)
+    parts = {"schema": rows.schema, "targets": rows.targets}
+    return model._adopt(
+        replace(fitted_of(default), posterior=replace(prior, members=members), **parts)
+    )
+
+
+RNG = np.random.default_rng(1)
+AMOUNTS, COUNTS, SHARES = RNG.gamma(3, 2, 120), RNG.poisson(3, 120), RNG.beta(2, 3, 120)
+CASES = [
+    *((name, AMOUNTS) for name in ("gaussian", "student_t", "heteroscedastic", "normal_mixture")),
+    *((name, AMOUNTS) for name in ("log_normal", "gamma", "generalized_gamma", "clipped")),
+    *((name, COUNTS) for name in ("poisson", "negative_binomial", "rounded", "ordinal")),
+    ("poisson", 1000 * COUNTS),
+    ("beta", SHARES),
+    ("inflated", AMOUNTS * (COUNTS > 1)),
+    ("inflated(family=negative_binomial)", COUNTS),
+    ("inflated(family=beta,at=0/1)", np.clip(2 * SHARES - 0.3, 0, 1)),
+    ("clipped(family=student_t,low=2,high=9)", np.clip(AMOUNTS, 2, 9)),
+    ("clipped(family=generalized_gamma,low=None,high=9)", np.minimum(AMOUNTS, 9)),
+    ("clipped(family=negative_binomial,low=None,high=4)", np.minimum(COUNTS, 4)),
+    (Guessed(likelihoods.Heteroscedastic(), soft=(5.0, 7.0)), AMOUNTS),
+    (Guessed(likelihoods.Rounded(), soft=(2.0, None)), COUNTS),
+    ("binomial", COUNTS),
+    ("beta_binomial", COUNTS),
+    ("beta_binomial", 40 * COUNTS),
+    ("bernoulli", COUNTS > 2),
+    ("categorical", np.array(list("uvw"))[COUNTS % 3]),
+]
+
+
+def test_the_cases_leave_out_no_likelihood():
+    assert {LIKELIHOODS.resolve(own).label() for own, _ in CASES} >= set(LIKELIHOODS.classes)
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "y"), CASES, ids=lambda own: own if isinstance(own, str) else ""
+)
+def test_every_likelihood(default, likelihood, y, tmp_path):
+    frame, roles = table()[0], None
+    if LIKELIHOODS.resolve(likelihood).needs_trials:
+        frame, roles = frame.assign(n=2 * y + 3), {"trials": "n"}
+    assert_agrees(unfitted(default, likelihood, y, frame, roles=roles), awkward(frame), tmp_path)
+
+
+def test_the_default_on_a_few_rows_on_many_and_once_calibrated(default, tmp_path):
+    assert_agrees(default, awkward(table()[0]), tmp_path, 0.5)
+    many = table(1500, 1)[0]
+    assert fitted_of(default).posterior.for_rows(len(many)).fused
+    assert_agrees(default, many, tmp_path)
+    default.save(tmp_path / "model")
+    calibrated = dubito.load(tmp_path / "model").calibrate(many[:50], 5 + many["a"][:50])
+    assert_agrees(calibrated, many[:1], tmp_path)
+
+
+def test_new_groups_an_exposure_and_two_targets(default, tmp_path):
+    frame = table()[0].assign(years=1.0 + COUNTS)
+    y, roles = np.column_stack([AMOUNTS, SHARES]), {"group": "kind", "exposure": "years"}
+    model = unfitted(default, "gamma", y, frame, roles=roles)
+    assert_agrees(model, awkward(frame), tmp_path)
+    with pytest.raises(Exception, match="'years' has an impossible exposure"):
+        run(tmp_path / "m.onnx", frame.assign(years=-1.0))
+    with pytest.raises(Exception, match="'a' holds infinity"):
+        run(tmp_path / "m.onnx", frame.assign(a=np.inf))
+
+
+@pytest.mark.parametrize("name", ["v1-offsets", "v1-three-classes", "v2-default", "v2-guessed"])
+def test_older_files_by_the_command(name, tmp_path):
+    path = FILES / f"{name}.dubito"
+    rows = pd.DataFrame(json.loads(path.with_suffix(".answers").read_text())["X"])[:9]
+    result = CliRunner().invoke(
+        app, ["export", str(path), "-o", str(tmp_path / "c"), "--level", "0.8"]
+    )
+    assert result.exit_code == 0, result.output
+    assert_agrees(dubito.load(path), rows, tmp_path, 0.8)
+    assert (tmp_path / "c").read_bytes() == (tmp_path / "m.onnx").read_bytes()
+
+
+@dataclass(frozen=True)
+class Bessel(Basis):
+    def functions(self, values):
+        return [special.j0(values), xp.sin(values)]
+
+
+def test_what_cannot_be_exported_is_refused_by_name(default, tmp_path):
+    with pytest.raises(ValueError, match=r"term 'bessel' cannot be exported.*'j0'"):
+        unfitted(default, "gaussian", AMOUNTS, terms=[Bessel("a")]).export(tmp_path / "m")
+    frame = table()[0].rename(columns={"a": "mean"})
+    with pytest.raises(ValueError, match="column 'mean' cannot be exported"):
+        unfitted(default, "gaussian", AMOUNTS, frame).export(tmp_path / "m")
+    with pytest.raises(ValueError, match="level must lie"):
+        default.export(tmp_path / "m", 90)
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,64 @@
+"""What "auto" chooses, which needs no sampling."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks.simulated import SHAPES, simulate
+from dubito import BNNRegressor
+from dubito.core.table.targets import Targets
+from dubito.fitting import fit as fitting
+
+
+def chosen(x, y, **arguments):
+    recipe = BNNRegressor(**arguments)._recipe()
+    return recipe.choice_for(fitting.encode(recipe, Targets, x, y, None)).likelihood
+
+
+@pytest.mark.parametrize(
+    ("shape", "words"),
+    [
+        ("normal", "a number with symmetric noise"),
+        ("far from 0", "a number with symmetric noise"),
+        ("heavy tails", "a number with symmetric noise"),
+        ("log-normal", "a skewed amount"),
+        ("negative binomial", "a count"),
+        ("counts with zeros", "a count, piled up at 0"),
+        ("amounts with zeros", "a skewed amount, piled up at 0"),
+        ("signed with zeros", "a number with symmetric noise, piled up at 0"),
+        ("piled at 100", "piled up at 100"),
+        ("shares", "a share"),
+        ("percentages", ""),
+        ("shares with 0 and 1", "piled up at 0 and 1"),
+        ("ratings", "a whole number"),
+        ("two modes", "several humps"),
+        ("mirrored modes", "several humps"),
+    ],
+)
+def test_each_shape_is_recognised_with_its_ends(shape, words):
+    likelihood = chosen(*simulate(shape, 1000, 1)[:2])
+    assert likelihood.words.endswith(words)
+    assert likelihood.usual_range == SHAPES[shape][1:]
+
+
+@pytest.mark.parametrize("rows", [50, 500, 2000])
+def test_noise_alone_or_a_fine_wave_is_no_mixture(rows):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(-1, 1, (rows, 1))
+    for y in (rng.normal(size=rows), np.sin(20 * x[:, 0]) + rng.normal(0, 0.1, rows)):
+        assert chosen(x, y).text() == "heteroscedastic"
+
+
+def test_each_target_is_chosen_for_alone_and_gaps_are_no_values():
+    (x, amounts, _), counts = simulate("log-normal", 500, 0), simulate("poisson", 500, 0)[1]
+    counts[::3] = np.nan
+    first, second = chosen(x, pd.DataFrame({"a": amounts, "b": counts})).by_target(2)
+    assert (first.text(), second.support[:3]) == ("generalized_gamma", (0, np.inf, True))
+
+
+def test_a_stated_range_replaces_the_guess():
+    x, y, _ = simulate("shares", 300, 0)
+    for stated, ends in [(None, (-np.inf, np.inf)), ((-1, 2), (-1, 2)), ((None, 1), (-np.inf, 1))]:
+        assert chosen(x, y, target_range=stated).support[:2] == ends
+    assert chosen(x, y, likelihood="gaussian").support[:2] == (-np.inf, np.inf)
+    assert chosen(x, y, likelihood="gaussian", target_range=(0, 1)).support[:2] == (0, 1)
