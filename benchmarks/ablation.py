@@ -9,9 +9,10 @@ import pickle
 import pkgutil
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest import mock
@@ -26,9 +27,22 @@ from benchmarks.simulated import SHAPES
 from dubito import BNNClassifier, BNNRegressor
 from dubito.core.fitted.scoring import share_inside
 from dubito.inference import run
+from dubito.research.studies.truths import blocks
 
 _MOST_ROWS, _NEW_ROWS = 2000, 1000
 _ONE_IN = 4  # of the matrix's cells outside its plain column
+# Truths with fine structure and little noise, which the suite lacks: function, inputs, rows, sd.
+_FINE: dict[str, tuple[Callable[..., Any], int, int, float]] = {
+    "blocks": (blocks, 1, 1000, 0.5),
+    "doppler": (
+        lambda a: 10 * np.sqrt(a * (1 - a)) * np.sin(2.1 * np.pi / (a + 0.05)),
+        1,
+        1000,
+        0.5,
+    ),
+    "ripples": (lambda a, b, c, *_: np.sin(12 * a * b) + c, 5, 200, 0.1),
+    "checks": (lambda a, b, *_: np.sin(9 * a) * np.sin(9 * b), 5, 200, 0.1),
+}
 
 
 class Case(NamedTuple):
@@ -39,12 +53,19 @@ class Case(NamedTuple):
 
 
 def cases(suite: Path, whole: bool) -> Iterator[Case]:
-    """Each table's first fold, and the plain shapes. If `whole`, the other circumstances too."""
+    """Fine truths, each table's first fold and the plain shapes. If `whole`, circumstances too."""
+    for (name, (truth, inputs, rows, sd)), seed in product(_FINE.items(), range(3)):
+        rng = np.random.default_rng(seed)
+        y = truth(*(x := rng.random((rows + _NEW_ROWS, inputs))).T) + rng.normal(0, sd, len(x))
+        both = circumstances.Sample(pd.DataFrame(x), y)
+        yield Case(
+            f"{name} {seed}", BNNRegressor(), *map(both.take, (slice(rows), slice(rows, None)))
+        )
     for table in ordinary.load(suite, None):
         x, y, x_test, y_test = next(iter(table.folds(False)))
-        rows = np.sort(np.random.default_rng(0).permutation(len(x))[:_MOST_ROWS])
+        some = np.sort(np.random.default_rng(0).permutation(len(x))[:_MOST_ROWS])
         kind = BNNClassifier if table.task == "class" else BNNRegressor
-        old = circumstances.Sample(x.iloc[rows], np.asarray(y)[rows])
+        old = circumstances.Sample(x.iloc[some], np.asarray(y)[some])
         yield Case(table.name, kind(), old, circumstances.Sample(x_test, np.asarray(y_test)))
     for row, shape in enumerate(SHAPES):
         for column, own in enumerate(circumstances.CIRCUMSTANCES):

@@ -15,7 +15,7 @@ from benchmarks.common import load_splits
 
 LINES = {
     "fit": "fit table.csv --target y",
-    "predict": "predict table.dubito many.csv -o out.csv",
+    "predict": "predict table.dubito new.csv -o out.csv",
     "evaluate": "evaluate table.dubito table.csv",
 }
 
@@ -35,7 +35,7 @@ def main() -> None:
     for shell, root in zip(shells, (Path(__file__).parent.parent, options.other), strict=True):
         shell.environment["PYTHONPATH"] = str(root.resolve() / "src")
         table.to_csv(shell.folder / "table.csv", index=False)
-        table.sample(5000, replace=True, random_state=0).to_csv(shell.folder / "many.csv")
+        table.sample(100, replace=True, random_state=0).to_csv(shell.folder / "new.csv")
     for name, line in LINES.items():
         runs = [
             [shell.python(f"-m dubito {line}") for shell in shells]

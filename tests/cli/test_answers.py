@@ -25,7 +25,6 @@ def test_chances_quantiles_and_levels(dubito, regressor, houses):
         "p_below_150": each.cdf(150),
         "lower_0.5": each.quantile(0.25),
         "upper_0.8": each.quantile(0.9),
-        "upper": each.quantile(0.9),
     }
     for name, values in expected.items():
         np.testing.assert_allclose(found[f"price_{name}"], values, rtol=1e-5, atol=1e-9)

@@ -36,18 +36,14 @@ def curve(rng, median):
 def network(rng, activation, output=(1, 1), line=(0.2, 1), added=0.025):
     """(draws, rows) of the output, and of the side output."""
 
-    def scale(median, sd, units=1):
-        return rng.lognormal(np.log(median), sd, (DRAWS, units, 1))
+    def scale(median, sd):
+        return rng.lognormal(np.log(median), sd, (DRAWS, 1, 1))
 
     def layer(h, units, gain, bias_sd):
         matrix = gain * rng.normal(size=(DRAWS, units, h.shape[-2])) / h.shape[-2] ** 0.5
         return matrix @ h + rng.normal(0, bias_sd, (DRAWS, units, 1))
 
-    h = activation(
-        layer(
-            Z + curve(rng, 0.04), WIDTH, scale(2, 0.5) * scale(1, 0.5, WIDTH) * scale(1, 0.7), 1.2
-        )
-    )
+    h = activation(layer(Z + curve(rng, 0.04), WIDTH, scale(2, 0.5) * scale(1, 0.7), 1.2))
     h = activation(layer(h, WIDTH, scale(2, 0.5), 1.2))
     main = (
         layer(h, 1, scale(*output), 1.5)

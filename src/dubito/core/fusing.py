@@ -94,7 +94,7 @@ def _spans(scaling: Scaling) -> tuple[list[Span], int, int]:
     *starts, first_scale = accumulate(map(int, scaling.lengths), initial=0)
     spans = []
     for start, run in zip(starts, scaling.runs, strict=True):
-        shared = (scaling.size if own == NONE else first_scale + own for own in run[1:3])
+        shared = scaling.size if run.shared == NONE else first_scale + run.shared
         each = NONE if run.each == NONE else first_scale + run.each
-        spans.append(Span(start, len(run.factors), *shared, each))  # type: ignore[call-arg]
+        spans.append(Span(start, len(run.factors), shared, each))
     return spans, first_scale, len(scaling.scales) + 1

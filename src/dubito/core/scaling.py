@@ -17,8 +17,7 @@ class Run(NamedTuple):
     """Neighbouring coordinates z, whose values are factor · z (1 + tail · z⁴) · their scales."""
 
     factors: Floats
-    first: int = NONE  # two scales that they share
-    second: int = NONE
+    shared: int = NONE  # a scale that they share
     each: int = NONE  # from this scale on, they have one each
     tail: float = 0.0
 
@@ -36,12 +35,12 @@ class Scaling:
         return np.arange(len(self.scales) - count, len(self.scales))
 
     def add_matrix(
-        self, shape: tuple[int, int], factor: float, *shared: Any, each: Any = ()
+        self, shape: tuple[int, int], factor: float, shared: Any = NONE, each: Any = ()
     ) -> None:
-        """A run for each row. Up to two scales are `shared` along it, and columns have one each."""
-        rows = zip(*(np.broadcast_to(own, shape[:1]).tolist() for own in shared), strict=True)
+        """A run for each row. One scale is `shared` along it, and columns have one `each`."""
+        rows = np.broadcast_to(shared, shape[:1]).tolist()
         first = int(each[0]) if len(each) else NONE
-        self.runs += [Run(np.full(shape[1], factor), *own)._replace(each=first) for own in rows]
+        self.runs += [Run(np.full(shape[1], factor), own, first) for own in rows]
 
     @classmethod
     def plain(cls, size: int) -> "Scaling":
@@ -52,8 +51,8 @@ class Scaling:
         whole = cls()
         for part in parts:
             for run in part.runs:
-                moved = (own if own == NONE else own + len(whole.scales) for own in run[1:4])
-                whole.runs.append(Run(run.factors, *moved, run.tail))  # type: ignore[call-arg]
+                shared, each = (k if k == NONE else k + len(whole.scales) for k in run[1:3])
+                whole.runs.append(run._replace(shared=shared, each=each))
             whole.scales += part.scales
         return whole
 
@@ -100,11 +99,11 @@ class Scaling:
         kinds = self._kinds().items()
         scales = xp.concatenate([u[..., :0], *(own.value(u[..., at]) for own, at in kinds)], -1)
         scales = scales[..., np.argsort([k for _, at in kinds for k in at]).astype(int)]
-        first, second, each = np.repeat([run[1:4] for run in self.runs], lengths, axis=0).T
+        shared, each = np.repeat([run[1:3] for run in self.runs], lengths, axis=0).T
         along = np.concatenate([np.arange(length) for length in lengths])
         values = factor * z * (1 + tail * z**4 if tail.any() else 1)
         with_one = xp.concatenate([scales, xp.ones_like(z[..., :1])], axis=-1)
-        for numbers in (first, second, np.where(each == NONE, NONE, each + along)):
+        for numbers in (shared, np.where(each == NONE, NONE, each + along)):
             if np.any(numbers != NONE):
                 values = values * with_one[..., numbers]
         return xp.concatenate([values, scales], axis=-1)

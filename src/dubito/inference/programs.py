@@ -25,6 +25,7 @@ from dubito.inference.density import Data, Density
 from dubito.inference.packed import Packed, packed
 from dubito.inference.rows import NO_FOLD
 from dubito.inference.samplers.base import Sampler, Target, choose
+from dubito.inference.samplers.redraws import redrawn
 
 DRAWS_PER_CHUNK, CHECK_DRAWS = 32, 16
 _FIRST_SHARE, _JOINING = 1e-4, 0.25  # of a fold that joins; and of the tuning that it takes
@@ -188,6 +189,10 @@ def _sample(
             earlier = _joining(progress - 1 / (span.tuning - span.start), span)
             afresh = sampler.moved_to(target, before, before.position)
             before = choose((span.start > 0) & (earlier < 1), afresh, before)
+        if isinstance(model, Density) and sampler.moves and model.model.prior.needs_redraws:
+            key, own = jax.random.split(key)
+            position = redrawn(target, before.position, own, model.model.network.size)
+            before = sampler.moved_to(target, before, position)
         moved, undone = sampler.step(target, before, key, progress)
         # Every transition writes; the last one before a row is read is the one that is kept.
         row = (index - span.tuning) // span.thinning % DRAWS_PER_CHUNK

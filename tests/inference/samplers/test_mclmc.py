@@ -6,7 +6,7 @@ from scipy import stats
 
 from dubito.inference.samplers.base import Target
 from dubito.inference.samplers.isokinetic import Point, _integrate, transition
-from dubito.methods import MCLMC
+from dubito.inference.samplers.mclmc import MCLMC
 
 
 def run(sampler, log_density, dimension, tuning=400, kept=4000):

@@ -77,8 +77,7 @@ class Span(NamedTuple):
 
     start: Any
     length: Any
-    first: Any
-    second: Any
+    shared: Any
     each: Any
 
 

@@ -55,12 +55,11 @@ def backward(e: Emitter, span: Span, v: Vectors) -> None:
         with e.if_then(span.each > -1):
             e.add_to(in_log, v.gradient, span.each + along)
         sums[0] = e.fadd(sums[0], in_log)
-    for scale in (span.first, span.second):
-        e.add_to(e.total(sums[0]), v.gradient, scale)
+    e.add_to(e.total(sums[0]), v.gradient, span.shared)
 
 
 def _shared(e: Emitter, span: Span, v: Vectors) -> Value:
-    return e.spread(e.fmul(e.read(v.values, span.first), e.read(v.values, span.second)), _LANES)
+    return e.spread(e.read(v.values, span.shared), _LANES)
 
 
 def _terms(

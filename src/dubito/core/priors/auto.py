@@ -1,4 +1,4 @@
-"""The default prior: Gaussian weights with learned scales per layer, unit, input and output."""
+"""The default prior: Gaussian weights with learned scales per layer, input and output."""
 
 from dataclasses import dataclass, replace
 from itertools import accumulate
@@ -16,7 +16,6 @@ from dubito.core.terms.network import Network
 
 # Chosen on rows held out of the training parts of the benchmark tables, and on synthetic tables.
 _LAYER = LogNormal(2.0, 0.5)
-_UNIT = LogNormal(1.0, 0.5)
 _INPUT = LogNormal(1.0, 0.7)
 _OUTPUT = LogNormal(1.0, 1.0)
 _LOGIT = LogNormal(2.0, 1.5)
@@ -55,24 +54,19 @@ class Auto(ScaledGaussian):
 
     def scaling(self, network: Network) -> Scaling:
         scaling, hidden = Scaling(), network.hidden
-        layers, units = scaling.add(_LAYER, len(hidden)), scaling.add(_UNIT, sum(hidden[:1]))
-        inputs = scaling.add(_INPUT, network.inputs)
+        layers, inputs = scaling.add(_LAYER, len(hidden)), scaling.add(_INPUT, network.inputs)
         outputs = scaling.add(_LOGIT if self.logits else _OUTPUT, network.outputs)
         gains = [*layers, np.append(outputs, np.full(network.side_outputs, NONE))]
         for k, (shape, gain) in enumerate(zip(network.shapes, gains, strict=True)):
             fan_in, each = self._sources(scaling, shape[1]) if k else (shape[1], inputs)
-            own = units if hidden and not k else NONE
-            scaling.add_matrix(shape, fan_in**-0.5, gain, own, each=each)
+            scaling.add_matrix(shape, fan_in**-0.5, gain, each=each)
             bias = _HIDDEN_BIAS if k < len(hidden) else _OUTPUT_BIAS
-            scaling.add_matrix((1, shape[0]), bias, NONE)
+            scaling.add_matrix((1, shape[0]), bias)
         return scaling
 
     def _sources(self, scaling: Scaling, width: int) -> tuple[int, Any]:
         """The fan-in from a hidden layer, and any scales of its units."""
         return width, ()
-
-    def unit_coordinates(self, network: Network) -> list[tuple[int, int]]:
-        return [(0, network.size + len(network.hidden))]
 
     @property
     def follows_fan_in(self) -> bool:
@@ -100,8 +94,7 @@ class AutoUnits(Auto):
 
     def unit_coordinates(self, network: Network) -> list[tuple[int, int]]:
         first = self.size(network) - sum(network.hidden)
-        gains = list(accumulate(network.hidden, initial=first))[:-1]
-        return [*super().unit_coordinates(network), *enumerate(gains)]
+        return list(enumerate(accumulate(network.hidden[:-1], initial=first)))
 
     @property
     def follows_fan_in(self) -> bool:

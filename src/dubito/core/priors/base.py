@@ -38,6 +38,11 @@ class Prior(Spec, ABC):
     def extras(self) -> int:
         return 0
 
+    @property
+    def needs_redraws(self) -> bool:
+        """Whether gradients alone leave a chain trapped. Its weights must be standard normal."""
+        return False
+
     def size(self, network: Network) -> int:
         """The length of a position."""
         return network.size

@@ -12,7 +12,7 @@ from dubito.common.arrays import Tensor
 from dubito.core.priors.assumptions import Assumption
 from dubito.core.priors.scaled import ScaledGaussian
 from dubito.core.priors.scales import HalfNormal
-from dubito.core.scaling import NONE, Scaling
+from dubito.core.scaling import Scaling
 from dubito.core.terms.network import Network, Weights
 
 
@@ -33,7 +33,7 @@ class Radial(ScaledGaussian):
         for shape in network.shapes:
             radii = scaling.add(HalfNormal(self.scale), shape[0])
             scaling.add_matrix(shape, 1.0, radii)
-            scaling.add_matrix((1, shape[0]), 1.0, NONE, each=radii)
+            scaling.add_matrix((1, shape[0]), 1.0, each=radii)
         return scaling
 
     def weights(self, network: Network, position: Tensor) -> Weights:

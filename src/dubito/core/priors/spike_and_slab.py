@@ -32,6 +32,11 @@ class SpikeAndSlab(Sparse):
         if self.nonzero is not None:
             checks.whole("SpikeAndSlab's nonzero", self.nonzero)
 
+    @property
+    def needs_redraws(self) -> bool:
+        """With a fixed count, a weight can come on only once a useful one has gone."""
+        return self.nonzero is not None
+
     def check(self, network: Network) -> None:
         if (self.nonzero or 0) > network.size:
             raise ValueError(

@@ -32,7 +32,7 @@ class State(NamedTuple):
 
 class Adjusted(Sampler):
     counts_divergences = True
-    moves_widths = True
+    moves = True
 
     target_acceptance: float
 

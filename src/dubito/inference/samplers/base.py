@@ -39,8 +39,8 @@ class Sampler(Spec, ABC):
 
     counts_divergences: ClassVar[bool] = False  # whether that is what it rejects
     approximates: ClassVar[bool] = False  # whether it fits a Gaussian instead of sampling
-    # Whether it has `moved_to`. Minibatch steps are too coarse where units fade in and out.
-    moves_widths: ClassVar[bool] = False
+    # Whether it has `moved_to`, which the moves of a width and redraws need.
+    moves: ClassVar[bool] = False
     # Whether its tuning can start again after `moved_to`, once rows that were held out join in.
     checks: ClassVar[bool] = False
     pads: ClassVar[bool] = False  # whether it needs no batches, and allows for a padded position

@@ -30,7 +30,7 @@ class State(NamedTuple):
 
 
 class MCLMC(methods.MCLMC, Sampler):
-    moves_widths = pads = checks = True
+    moves = pads = checks = True
 
     @property
     def may_be_coarse(self) -> bool:

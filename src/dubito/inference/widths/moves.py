@@ -50,7 +50,7 @@ class WidthMoves(Sampler):
     network: Network
 
     def __post_init__(self) -> None:
-        if not self.sampler.moves_widths:
+        if not self.sampler.moves:
             raise ValueError(
                 f"The method {self.sampler.label()!r} cannot weigh several widths against each "
                 "other. Use 'mclmc' (or 'auto'), 'mams' or 'nuts', or give widths in hidden."

@@ -31,7 +31,7 @@ _MOST_TYPICAL_COUNT = 1000
 _TOP_ROWS, _TOP_PART = 3, 50
 _UNSEEN_REACH = 30.0  # where means may lie far above every value on record
 _TIE = 0.02  # nats per row, within which the earlier candidate wins
-_MIXTURE_PRICE = 0.01  # nats per row; it is slower, and the pilot's own misfit flatters it
+_MIXTURE_TIE = 0.01  # the pilot already charges a mixture about as much for its parameters
 _GAIN_OF_HUMPS = 0.2  # nats per row; the mixture gains under 0.1 from a skew, over 0.5 from humps
 
 
@@ -214,18 +214,16 @@ class _Contest:
     def run(self, field: list[ForNumbers]) -> tuple[ForNumbers, float]:
         """The winner, and the nats per row that it gains by being a mixture."""
         scores = {family: self._scores(family) for family in field}
-        unmixed = scores[self._best(scores)]
+        winner = unmixed = self._best(scores)
+        self.highest = max(scores, key=lambda own: scores[own] @ self.counts)
         mixed = {family: self._mixed(family) for family in field}
         plain = [family for family in field if mixed[family] != family]
         if plain and len(self.y) >= _LEAST_MIXTURE_ROWS:
             family = mixed[self._best({family: scores[family] for family in plain})]
-            scores[family] = self._scores(family) - _MIXTURE_PRICE
-        winner, self.highest = (
-            self._best(scores),
-            max(scores, key=lambda k: scores[k] @ self.counts),
-        )
-        gain = np.average(scores[winner] - unmixed, weights=self.counts)
-        return winner, float(gain)
+            scores[family] = self._scores(family)
+            if self._best({k: scores[k] for k in (self.highest, family)}, _MIXTURE_TIE) == family:
+                winner = self.highest = family
+        return winner, float(np.average(scores[winner] - scores[unmixed], weights=self.counts))
 
     def highest_mean(self) -> float:
         """Of the positive targets in the rows whose pilot levels are highest."""
@@ -236,9 +234,9 @@ class _Contest:
         pilot = contest.Pilot(Guessed(family), self.basis, self.y, self.weight, self.fields)
         return pilot.log_densities
 
-    def _best(self, scores: dict[ForNumbers, Floats]) -> ForNumbers:
+    def _best(self, scores: dict[ForNumbers, Floats], tie: float = _TIE) -> ForNumbers:
         """The first within a tie, or a standard error, of the best. A censored row tells little."""
-        tie = _TIE * np.mean(self.fields.get("side", EXACT) == EXACT)
+        tie *= np.mean(self.fields.get("side", EXACT) == EXACT)
         shares = self.counts / self.counts.sum()
         best = max(scores.values(), key=lambda own: own @ shares)
 
