@@ -18,6 +18,7 @@ class Shell:
         self.folder = Path(tempfile.mkdtemp())
         self.environment = os.environ | {"XDG_CACHE_HOME": str(self.folder)}
         self.environment.pop("JAX_COMPILATION_CACHE_DIR", None)
+        self.environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has bytecode
 
     def python(self, line: str) -> float:
         """Return the seconds that it took."""

@@ -13,7 +13,7 @@ from scipy import special
 from typer.testing import CliRunner
 
 import dubito
-from dubito import BNNClassifier, BNNRegressor, likelihoods
+from dubito import BNNClassifier, BNNRegressor, likelihoods, priors
 from dubito.cli.app import app
 from dubito.core.likelihoods.classes import ForClasses
 from dubito.core.likelihoods.guessed import Guessed
@@ -168,6 +168,51 @@ def test_older_files_by_the_command(name, tmp_path):
     assert result.exit_code == 0, result.output
     assert_agrees(dubito.load(path), rows, tmp_path, 0.8)
     assert (tmp_path / "c").read_bytes() == (tmp_path / "m.onnx").read_bytes()
+
+
+def test_untidy_labels_are_read_as_in_training(default, tmp_path):
+    frame = table()[0]
+    frame["kind"] = frame["kind"].map({"p": " p", "Q": "Q  r", "r s": "r s\t"})
+    frame["site"] = np.array([" 1", "2 ", "3"])[COUNTS % 3]
+    model = unfitted(default, "gaussian", AMOUNTS, frame, roles={"group": "site"})
+    assert_agrees(model, frame[:12], tmp_path)
+
+
+def test_draws_so_many_that_any_rows_would_take_the_fused_code(default, tmp_path, monkeypatch):
+    monkeypatch.setattr("dubito.core.fitted.posterior._LEAST_FUSED", 0)
+    assert_agrees(unfitted(default, "gaussian", AMOUNTS), table()[0][:4], tmp_path)
+
+
+@dataclass(frozen=True)
+class Weekly(Basis):
+    def functions(self, values):
+        return [xp.round(xp.sin(2 * np.pi * values / 7), 3)]
+
+
+def test_a_term_gets_the_true_dates_far_beyond_the_data(default, tmp_path):
+    model = unfitted(default, "gaussian", AMOUNTS, terms=[Weekly("when")])
+    days = np.arange(30_000.0, 30_006)
+    rows, fitted = table()[0][:6].assign(when=pd.to_datetime(days, unit="D")), fitted_of(model)
+    basis = fitted.posterior.model.others[-1].basis(fitted.schema.encode(rows).values.T)
+    np.testing.assert_allclose(basis[0], np.sin(2 * np.pi * days / 7), atol=1e-3)
+    assert_agrees(model, rows, tmp_path)
+
+
+@dataclass(frozen=True)
+class Miscounted(Weekly):
+    lines = 2
+
+
+@dataclass(frozen=True)
+class Folded(Weekly):
+    def scaling(self):
+        return replace(super().scaling(), scales=[priors.HalfNormal(1.0)])
+
+
+@pytest.mark.parametrize(("term", "cause"), [(Miscounted, "`lines` call"), (Folded, "LogNormal")])
+def test_a_term_that_breaks_the_rules_is_refused(term, cause):
+    with pytest.raises(ValueError, match=f"'{term.label()}'.*{cause}"):
+        BNNRegressor(terms=[term("a")]).fit(table()[0], AMOUNTS)
 
 
 @dataclass(frozen=True)

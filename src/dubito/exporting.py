@@ -16,7 +16,7 @@ from dubito.core.columns.role import Role
 from dubito.core.fitted.fitted import Fitted
 from dubito.core.table.inputs import SEEDS
 from dubito.io.cells.labels import FALSE, NEW_LABEL, TRUE
-from dubito.io.cells.text import ALWAYS_MISSING
+from dubito.io.cells.text import ALWAYS_MISSING, tidy
 
 _BLOCK_ROWS = 4  # a lone row costs so many, and the graph's overhead is shared by so many
 _MOST_BYTES = 2**31  # protobuf's
@@ -28,7 +28,6 @@ def export(fitted: Fitted, path: PathLike, level: float) -> None:
     check_writable(path)
     try:
         from dubito.backends.onnx.rows import Rows
-        from dubito.backends.onnx.traced import Unsupported
     except ModuleNotFoundError:
         raise ModuleNotFoundError(
             'Exporting needs the onnx package. Install it with: pip install "dubito[onnx]"'
@@ -40,14 +39,14 @@ def export(fitted: Fitted, path: PathLike, level: float) -> None:
     try:
         block = min(_BLOCK_ROWS, fitted.posterior.block_rows)
         found = rows.map(lambda cells: _predict(fitted, columns, cells, level), block)
-    except Unsupported as error:
+    except (TypeError, AttributeError) as error:  # a traced array is not all that an array is
         model = fitted.posterior.model
         own = [
             term.label() for term in model.terms if not type(term).__module__.startswith("dubito.")
         ]
         owner = f"term {checks.listing(own)}" if own else f"likelihood {model.likelihood.text()}"
         raise ValueError(
-            f"The {owner} cannot be exported: it needs {error}. Write it with the functions that "
+            f"The {owner} cannot be exported ({error}). Write it with the functions that "
             "the manual lists for export, or predict with dubito.load."
         ) from error
     if classes is not None:
@@ -80,8 +79,8 @@ def _codes(column: Column) -> dict[str, int] | None:
         return None
     words = [*column.levels, *ALWAYS_MISSING, *TRUE, *FALSE, "NA", "NaN", "NaT"]
     forms = str, str.lower, str.upper, str.title, str.capitalize, "{}.0".format
-    spellings = sorted({form(word) for word in words for form in forms})
-    pairs = zip(spellings, column.codes(spellings).tolist(), strict=True)
+    spellings = sorted({form(word) for word in words for form in forms}.union(column.spellings))
+    pairs = zip(spellings, column.codes([*map(tidy, spellings)]).tolist(), strict=True)
     return {text: code for text, code in pairs if code != NEW_LABEL}
 
 

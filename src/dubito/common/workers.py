@@ -3,8 +3,6 @@
 import os
 from numbers import Integral
 
-import joblib
-
 
 def worker_count(n_jobs: int | None) -> int:
     """Read `n_jobs` as scikit-learn does.
@@ -20,6 +18,8 @@ def worker_count(n_jobs: int | None) -> int:
         )
     if n_jobs > 0:
         return int(n_jobs)
+    import joblib  # it is slow to import, and a few rows need no threads
+
     cores = joblib.cpu_count()
     if (share := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
         cores = min(cores, int(share))

@@ -94,7 +94,7 @@ def _conclude(
     return Fitted(
         table.schema,
         table.targets,
-        replace(posterior, fused=False),
+        replace(posterior, fused=None),
         diagnostics,
         table.given,
         float(weight.sum()),

@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from dubito.common.arrays import Floats
 from dubito.core.architectures.base import Architecture, design
 from dubito.core.likelihoods.base import Likelihood
 from dubito.core.model import Model, Numbers
 from dubito.core.priors.auto import Auto
+from dubito.core.priors.scales import LogNormal
 from dubito.core.terms.base import Lookup, Term
 from dubito.core.terms.category import categories
 from dubito.core.terms.curve import curves
@@ -29,6 +31,8 @@ def models_for(recipe: Recipe, table: Training, likelihood: Likelihood) -> list[
     line = [Line(len(numbers.features))] * bool(recipe.is_default and len(numbers.features))
     terms: list[Term] = [*line, *lookups, *(own.bound(schema) for own in recipe.terms)]
     terms = [replace(own, outputs=outputs, logits=logits) for own in terms]
+    for own in terms[len(terms) - len(recipe.terms) :]:
+        _check(own, table.x[:2].T)
     inputs = max(1, len(plain) + sum(own.feeds for own in terms))
     if isinstance(recipe.hidden, Architecture):
         hidden, prior = design(recipe.hidden, rows, inputs, recipe.prior)
@@ -45,3 +49,13 @@ def models_for(recipe: Recipe, table: Training, likelihood: Likelihood) -> list[
     )
     model = Model((*terms, network), likelihood, recipe.output_bound, numbers=numbers)
     return [model.with_network(activation=own) for own in recipe.activations]
+
+
+def _check(term: Term, x: Floats) -> None:
+    if (found := np.shape(term.basis(x))) != (expected := (term.lines, x.shape[1])):
+        raise ValueError(
+            f"The basis of the term {term.label()!r} has the shape {found}, and its `lines` call "
+            f"for {expected}. Make the two agree."
+        )
+    if any(type(own) is not LogNormal for own in term.scaling().scales):
+        raise ValueError(f"The scales of the term {term.label()!r} must be priors.LogNormal.")

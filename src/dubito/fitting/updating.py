@@ -74,7 +74,7 @@ def update(recipe: Recipe, old: Fitted, X: Any, y: Any, sample_weight: Any) -> F
     return replace(
         old,
         schema=replace(new.schema, relations=new.schema.relations.spread_as(both.x, weight)),  # type: ignore[union-attr]
-        posterior=replace(posterior, fused=False),
+        posterior=replace(posterior, fused=None),
         diagnostics=diagnostics,
         rows=total,
         weight=old.weight + float(weight[is_new].sum()),

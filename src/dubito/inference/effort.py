@@ -25,7 +25,7 @@ class Schedule(NamedTuple):
     splits: bool = False  # whether sampling starts with the likelihood's humps apart
 
     def with_check(self) -> "Schedule":
-        """The check does most of the tuning's work, so the chain gets only a tenth longer."""
+        """The check does most of the tuning's work, which so gets only a quarter longer."""
         checking = max(2, round(_CHECKING * self.tuning))
         return self._replace(
             tuning=checking + max(1, round(_RETUNING * self.tuning)), checking=checking

@@ -11,7 +11,7 @@ import numpy as np
 
 from dubito.backends import arrays
 from dubito.backends.onnx.graph import Port
-from dubito.backends.onnx.traced import FUNCTIONS, Traced
+from dubito.backends.onnx.traced import FUNCTIONS, Traced, Unsupported
 from dubito.backends.special import (
     LOG_ROOT_TWO_PI,
     log_of_positive,
@@ -20,7 +20,7 @@ from dubito.backends.special import (
 )
 from dubito.backends.tails import beta_tails, gamma_tails, log_complement
 
-_OF_FLOATS = {"divide": "Div", "power": "Pow", "rint": "Round", "round": "Round", "isnan": "IsNaN"}
+_OF_FLOATS = {"divide": "Div", "power": "Pow", "rint": "Round", "isnan": "IsNaN"}
 _OF_FLOATS |= {
     name: name.title() for name in ("sqrt", "exp", "log", "tanh", "sin", "floor", "ceil", "sign")
 }
@@ -101,11 +101,17 @@ def _searchsorted(knots: Any, x: Traced) -> Traced:
 
 
 def _interp(x: Traced, knots: Any, values: Any) -> Traced:
+    if np.any(np.diff(knots) <= 0):
+        raise Unsupported("'interp' on knots that do not rise")
     index = _searchsorted(knots[1:-1], flat := x.reshape(-1))
     left, low, slope = (
         _take_along_axis(own, index, 0) for own in (knots, values, np.diff(values) / np.diff(knots))
     )
     return (low + slope * (np.clip(flat, knots[0], knots[-1]) - left)).reshape(x.shape)
+
+
+def _round(x: Traced, decimals: int = 0) -> Any:
+    return np.rint(x * 10.0**decimals) / 10.0**decimals if decimals else np.rint(x)
 
 
 def _clip(x: Any, low: Any, high: Any) -> Any:
@@ -181,7 +187,7 @@ FUNCTIONS |= {
     for own in (
         *(_where, _concatenate, _broadcast_to, _split, _moveaxis, _matmul, _take_along_axis, _clip),
         *(_searchsorted, _interp, _power, _cholesky, _log_ndtr, _ndtr, _ndtri, _gammainc, _betainc),
-        _stdtr,
+        *(_stdtr, _round),
     )
 }
 FUNCTIONS |= {

@@ -19,6 +19,9 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {}
 class Unsupported(TypeError):
     """A formula needs what a graph cannot do."""
 
+    def __str__(self) -> str:
+        return f"it needs {self.args[0]}"
+
 
 class Traced(np.lib.mixins.NDArrayOperatorsMixin):
     def __init__(self, graph: Graph, name: str, dtype: Any, shape: Any) -> None:

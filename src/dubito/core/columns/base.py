@@ -123,5 +123,13 @@ def warn_if_far(name: str, values: Floats, low: float, high: float, margins: Flo
         )
 
 
+def compressed(z: Floats, fences: tuple[float, float] | None, by: Any = np.log1p) -> Floats:
+    """Beyond any fences it grows as a logarithm. `np.expm1` undoes that."""
+    if not fences:
+        return z
+    inside = np.clip(z, *fences)
+    return inside + np.sign(z - inside) * by(np.abs(z - inside))
+
+
 def guess_levels() -> Floats:
     return (np.arange(GUESSES) + 0.5) / GUESSES

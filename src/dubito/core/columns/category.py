@@ -25,12 +25,17 @@ class Category(Column):
     # Files before format 4 may fix each level's features, and may have had the targets set those.
     table: tuple[tuple[float, ...], ...] = ()
     learned: bool = False
+    spellings: tuple[str, ...] = ()  # other than the levels', for an export, which cannot tidy
 
     @classmethod
     def fit(cls, name: str, labels: pd.Series, weight: Floats) -> "Category":
         counts = pd.Series(weight).groupby(labels).sum().sort_values(ascending=False, kind="stable")
         missing = int(labels.isna().sum())
         return cls(name, len(labels), missing, tuple(counts.index), tuple(counts.tolist()))
+
+    def spelled(self, values: pd.Series) -> Self:
+        met = set(values.dropna().astype(str).unique()) - set(self.levels)
+        return replace(self, spellings=tuple(sorted(met.union(self.spellings))))
 
     @property
     def entries(self) -> int:
@@ -47,7 +52,8 @@ class Category(Column):
             if code != NO_LABEL:
                 own = label if code == NEW_LABEL else self.levels[code]
                 tally[own] = tally.get(own, 0.0) + count
-        return self if self.table else replace(self, levels=tuple(tally.index), counts=tuple(tally))
+        grown = replace(self, levels=tuple(tally.index), counts=tuple(tally))
+        return self if self.table else grown.spelled(values)
 
     def codes(self, labels: Any) -> Ints:
         """Each tidy text's position among the levels, or else NO_LABEL or NEW_LABEL."""

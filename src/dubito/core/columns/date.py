@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dubito.common.arrays import Floats
-from dubito.core.columns.base import Column, guess_levels, warn_if_far
+from dubito.core.columns.base import Column, compressed, guess_levels, warn_if_far
 from dubito.io.cells.interpret import interpret
 from dubito.io.cells.text import Conventions
 
@@ -19,6 +19,7 @@ class Date(Column):
     """Times are in days since 1970."""
 
     kind = "date"
+    fences = (-8.0, 8.0)
 
     center: float
     scale: float
@@ -87,9 +88,7 @@ class Date(Column):
         return super().describe() | {"min": low, "max": high}
 
     def _features(self, parsed: Floats) -> Floats:
-        trend = (parsed - self.center) / self.scale
-        inside = np.clip(trend, -8, 8)
-        features = [inside + np.sign(trend) * np.log1p(np.abs(trend - inside))]
+        features = [compressed((parsed - self.center) / self.scale, self.fences)]
         for period in self.periods:
             angle = 2 * np.pi * (parsed % period) / period
             features += [1.4 * np.sin(angle), 1.4 * np.cos(angle)]

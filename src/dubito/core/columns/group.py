@@ -22,7 +22,9 @@ class Group(Category):
     @classmethod
     def of(cls, name: str, values: pd.Series, weight: Floats) -> "Group":
         counts = pd.Series(weight).groupby(to_labels(values), sort=False).sum()
-        return cls(name, len(values), 0, tuple(counts.index), tuple(counts.tolist()))
+        return cls(name, len(values), 0, tuple(counts.index), tuple(counts.tolist())).spelled(
+            values
+        )
 
     @property
     def entries(self) -> int:

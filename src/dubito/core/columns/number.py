@@ -12,7 +12,7 @@ import pandas as pd
 from dubito.common import notes
 from dubito.common.arrays import Floats
 from dubito.common.caching import cached
-from dubito.core.columns.base import Column, Encoded, guess_levels, warn_if_far
+from dubito.core.columns.base import Column, Encoded, compressed, guess_levels, warn_if_far
 from dubito.io.cells.interpret import UNIT, as_numbers, attribute, to_numbers
 from dubito.io.cells.suffixes import spelled_alike
 
@@ -120,10 +120,7 @@ class Number(Column):
         return super().describe() | {"mean": self.mean, "min": self.low, "max": self.high} | unit
 
     def _features(self, parsed: Floats) -> Floats:
-        z = (parsed - self.center) / self.scale
-        if self.fences:
-            inside = np.clip(z, *self.fences)
-            z = inside + np.sign(z - inside) * np.log1p(np.abs(z - inside))
+        z = compressed((parsed - self.center) / self.scale, self.fences)
         if self.scale != 1:
             z = np.minimum(np.maximum(z, -_LARGEST_FEATURE), _LARGEST_FEATURE)
         features = [z]

@@ -89,7 +89,8 @@ def load(path: PathLike) -> Saved:
     except (KeyError, TypeError) as error:
         raise ValueError(
             f"{path} uses a feature ({error}) that this release lacks. It was saved by dubito "
-            f"{header.get('written_by')}; upgrade to open it."
+            f"{header.get('written_by')}; upgrade to open it. A term of your own needs the fields "
+            "that it was saved with."
         ) from None
 
 

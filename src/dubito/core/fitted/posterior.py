@@ -45,7 +45,7 @@ class Posterior:
     units: Units
     n_jobs: int | None = -1
     correlation: Floats | None = None  # of the noise of several targets
-    fused: bool = False  # whether even a few rows take the fused code
+    fused: bool | None = None  # whether it takes the fused code; None, if the rows are many
     by_label: bool = False  # whether a new group's own summary follows its seed, as before format 4
 
     @property
@@ -90,7 +90,7 @@ class Posterior:
 
     def for_rows(self, count: int) -> "Posterior":
         is_many = count * self.size * (self.model.network.size + _OF_DISTRIBUTION) >= _LEAST_FUSED
-        return replace(self, fused=True) if is_many and not self.fused else self
+        return replace(self, fused=True) if is_many and self.fused is None else self
 
     def last_layer(self, inputs: Inputs) -> Floats:
         """(draws, outputs, rows)."""

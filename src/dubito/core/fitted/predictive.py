@@ -144,7 +144,7 @@ class Predictive(OnRows):
         """The function also gets the targets and the rows that its pool is for."""
 
         def of_block(each: Numeric, rows: slice) -> Floats:
-            fused = self._posterior.fused
+            fused = bool(self._posterior.fused)
             parts = [function(Pool(own, fused), (at, rows)) for own, at in each.by_target()]
             return np.concatenate(parts, axis=-2)
 

@@ -83,6 +83,8 @@ class Schema:
             )
             if unit and isinstance(column, Number):
                 columns[name] = column = replace(column, unit=unit)
+            if isinstance(column, Category):
+                columns[name] = column = column.spelled(raw)
             if not isinstance(column, Ignored):
                 encoded[name] = column.encode(values)
         features = join([own.features for own in encoded.values()], len(frame))

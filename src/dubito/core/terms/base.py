@@ -9,6 +9,7 @@ import numpy as np
 from dubito.backends.arrays import xp
 from dubito.common.arrays import Floats, Tensor
 from dubito.common.specs import Spec, hidden
+from dubito.core.columns.base import compressed
 from dubito.core.priors.scales import LogNormal
 from dubito.core.scaling import Scaling
 from dubito.core.shapes import Features
@@ -81,6 +82,7 @@ class Basis(Term):
     _: KW_ONLY
     feature: int = hidden(0, compare=False)
     units: tuple[float, float] = hidden((0.0, 1.0), compare=False)
+    fences: tuple[float, float] | None = hidden(None, compare=False)
 
     @abstractmethod
     def functions(self, values: Tensor) -> list[Tensor]:
@@ -94,11 +96,12 @@ class Basis(Term):
         column, own = schema.find(self.column)
         if own.start not in schema.ordered_features:
             raise ValueError(f"The term {self} needs a number or a date. Name another column.")
-        return replace(self, feature=own.start, units=(column.center, column.scale))
+        units = column.center, column.scale
+        return replace(self, feature=own.start, units=units, fences=column.fences)
 
     def basis(self, x: Features) -> Features:
-        center, scale = self.units
-        return xp.stack(self.functions(center + scale * x[..., self.feature, :]), axis=-2)
+        (center, scale), z = self.units, compressed(x[..., self.feature, :], self.fences, np.expm1)
+        return xp.stack(self.functions(center + scale * z), axis=-2)
 
     def scaling(self) -> Scaling:
         scaling = Scaling()
