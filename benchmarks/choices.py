@@ -1,8 +1,6 @@
 """Each prior and each method on concrete, energy and ionosphere, with one 2x16 network.
 
-Methods use a Gaussian prior with fan-in scaling. Each is also set against a long NUTS run on the
-same model, on the test rows of the first split: the shift of the posterior mean in posterior
-standard deviations, and the ratio of those deviations (medians over rows).
+Methods use a Gaussian prior with fan-in scaling.
 """
 
 import argparse
@@ -12,7 +10,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from sklearn.model_selection import train_test_split
 
@@ -27,7 +24,6 @@ PRIORS = [
 ]
 METHODS = ["mclmc", "mams", "nuts", "sgld", "psgld", "sghmc", "vi", "vi:rank=0"]
 FOR_METHODS = {"prior": "gaussian:scale=1.5,fan_in=true"}
-LONG_RUN = FOR_METHODS | {"method": "nuts", "draws": 600, "random_state": 99}
 
 
 def tables(data: Path, count: int) -> dict[str, list[Split]]:
@@ -46,17 +42,11 @@ def measure(split: Split, arguments: dict[str, Any]) -> dict[str, Any]:
     with warnings.catch_warnings(action="ignore"):
         model.fit(split.x_train, split.y_train)
         seconds = time.perf_counter() - began
-        scores, found = (
-            score(fitted_of(model), *split[2:]),
-            model.predict_distribution(split.x_test),
-        )
-    draws = found.probability_draws()[..., 0] if classify else found.function_draws()
+        scores = score(fitted_of(model), *split[2:])
     return {
         "nll": scores["log_loss" if classify else "nll"],
         "coverage": scores.get("coverage"),
         "seconds": seconds,
-        "mean": draws.mean(axis=0).tolist(),
-        "sd": draws.std(axis=0).tolist(),
     }
 
 
@@ -81,11 +71,6 @@ def main() -> None:
             runs = [run(table, index, split, arguments) for index, split in enumerate(splits)]
             record = pd.DataFrame(runs)[["nll", "coverage"]].astype(float).mean().to_dict()
             record["seconds"] = runs[-1]["seconds"]  # only the first split compiles
-            if options.what == "methods":
-                long = run(table, 0, splits[0], LONG_RUN)
-                shift = np.abs(np.subtract(runs[0]["mean"], long["mean"])) / long["sd"]
-                record["shift"] = np.median(shift)
-                record["sd ratio"] = np.median(np.divide(runs[0]["sd"], long["sd"]))
             records.append({"table": table, "choice": name} | record)
     print(hardware())
     print(pd.DataFrame(records).round(2).to_string(index=False, na_rep=""))

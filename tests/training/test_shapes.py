@@ -62,3 +62,15 @@ def test_a_stated_range_replaces_the_guess():
         assert chosen(x, y, target_range=stated).support[:2] == ends
     assert chosen(x, y, likelihood="gaussian").support[:2] == (-np.inf, np.inf)
     assert chosen(x, y, likelihood="gaussian", target_range=(0, 1)).support[:2] == (0, 1)
+
+
+@pytest.mark.parametrize("seed", [3, 4])
+def test_a_pilot_reaches_the_top_when_most_rows_are_censored(seed):
+    rng = np.random.default_rng(seed)
+    level = 1.5 * rng.normal(size=800)
+    y = np.exp(level + 0.5 * rng.normal(size=800))
+    limit = np.quantile(y, 0.6)
+    recipe = BNNRegressor()._recipe()
+    cells = [f"<{limit}" if own < limit else str(own) for own in y]
+    table = encode(recipe, BNNRegressor._targets, level[:, None], cells, None)
+    assert recipe.choice_for(table).likelihood.text() == "generalized_gamma"

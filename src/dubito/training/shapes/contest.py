@@ -111,7 +111,11 @@ class Pilot:
         return np.hstack([by_weight.reshape(len(slopes), self.sds.size, -1), slopes[:, count:]])
 
     def _climb(self, kind: Callable, rounds: int) -> None:
-        """The folds are one problem, whose curvature is the sum of the rows' squared gradients."""
+        """The folds are one problem, whose curvature is the sum of the rows' squared gradients.
+
+        Far from the top that sum is much too large, so it is halved. The trust region curbs a step
+        that is then too long.
+        """
         shape, losses = self.point.shape, [np.inf]
 
         @lru_cache(maxsize=1)
@@ -120,7 +124,7 @@ class Pilot:
             weighted = slopes * self.weight[:, None]
             curvature = weighted @ slopes.swapaxes(1, 2)
             curvature += (1 + 1e-9 * curvature.max()) * np.eye(shape[1])
-            return (point - weighted.sum(axis=-1)).ravel(), scipy.linalg.block_diag(*curvature)
+            return (point - weighted.sum(axis=-1)).ravel(), scipy.linalg.block_diag(*curvature / 2)
 
         def stop_if_settled(intermediate_result: Any) -> None:
             losses.append(intermediate_result.fun)
