@@ -8,6 +8,7 @@ from benchmarks.simulated import SHAPES, simulate
 from dubito import BNNRegressor
 from dubito.core.table.targets import Targets
 from dubito.fitting import fit as fitting
+from dubito.fitting.fit import encode
 
 
 def chosen(x, y, **arguments):

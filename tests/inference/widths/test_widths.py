@@ -46,10 +46,10 @@ def width_prior(widths, penalty):
     return -((penalty * np.log(len(X))) ** 5) * np.square(widths)
 
 
-def posterior_of(log_prior, log_likelihoods):
+def posterior_of(log_prior, log_likelihoods, moved=0.15):
     assert all(np.sum(special.softmax(each) ** 2) < 3e-3 for each in log_likelihoods)
     expected = special.softmax(log_prior + [special.logsumexp(each) for each in log_likelihoods])
-    assert distance(expected, special.softmax(log_prior)) > 0.15, "the data must move it"
+    assert distance(expected, special.softmax(log_prior)) > moved, "the data must move it"
     return expected
 
 
@@ -155,19 +155,26 @@ def test_chains_that_share_a_start_share_its_error():
     np.testing.assert_allclose(standard_error(values, starts), stats.sem(by_start))
 
 
-@pytest.mark.parametrize("power", [0, pytest.param(1, marks=slow)])
-def test_the_resolution_matches_its_evidence(power):
-    rng, log_likelihoods, count = np.random.default_rng(0), [], 800_000
-    for resolution in (2, 3, 4):  # one layer of N units, with ⌈N log 8⌉ parameters on
+@pytest.mark.parametrize(
+    ("power", "bound", "moved"),
+    [(0, 2, 0.15), pytest.param(1, 1.2, 0.15, marks=slow), pytest.param(1, 2, 0.02, marks=slow)],
+)
+def test_the_resolution_matches_its_evidence(power, bound, moved):
+    """In the last case the data hardly move the prior. It checks the moves under a wide slab."""
+    rng, count = np.random.default_rng(0), 800_000
+
+    def batch(resolution):  # one layer of N units, with ⌈N log 8⌉ parameters on
         size, on = 3 * resolution + 1, int(np.ceil(resolution * np.log(8)))
-        flat = rng.uniform(-2, 2, (count, size)) * (resolution / 2) ** power
+        flat = rng.uniform(-bound, bound, (count, size)) * (resolution / 2) ** power
         flat *= rng.random((count, size)).argsort() < on
         parts = iter(np.split(flat, np.arange(1, 4) * resolution, axis=1))
-        values = outputs([resolution], lambda shape, _, parts=parts: next(parts).reshape(shape))
-        log_likelihoods.append(regression(values))
+        return regression(outputs([resolution], lambda shape, _: next(parts).reshape(shape)))
+
+    # Few of a wider prior's draws fit, so the oracle takes more.
+    log_likelihoods = [np.hstack([batch(n) for _ in range(8**power)]) for n in (2, 3, 4)]
     z = stats.poisson(2).pmf([1, 2, 3, 4])
-    expected = posterior_of(np.log([z[0] + z[1], z[2], z[3]]), log_likelihoods)
-    besov = Besov(width_constant=1, sparsity_constant=1, bound=2, rate=2, max_resolution=4)
+    expected = posterior_of(np.log([z[0] + z[1], z[2], z[3]]), log_likelihoods, moved)
+    besov = Besov(width_constant=1, sparsity_constant=1, bound=bound, rate=2, max_resolution=4)
     besov = replace(besov, bound_power=power)
     model = tiny(besov, prior="auto", draws=200).fit(X, Y)
     assert list(model.resolution_posterior_.index) == [2, 3, 4]
