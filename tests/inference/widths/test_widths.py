@@ -239,7 +239,7 @@ def test_classification():
     logits = [outputs([r], lambda shape, _: rng.normal(0, 2, shape)) for r in widths]
     each = [1.5 * special.log_expit(np.where(labels, z, -z)).sum(axis=1) for z in logits]
     model = BNNClassifier(Adaptive(1, 5, 0.3), prior=priors.Gaussian(2), **SETTINGS)
-    model.fit(X, labels, sample_weight=np.full(8, 1.5))
+    model.set_params(likelihood="bernoulli").fit(X, labels, sample_weight=np.full(8, 1.5))
     assert distance(model.width_posterior_, posterior_of(width_prior(widths, 0.3), each)) < 0.05
 
 

@@ -221,7 +221,11 @@ class _Contest:
         if plain and len(self.y) >= _LEAST_MIXTURE_ROWS:
             family = mixed[self._best({family: scores[family] for family in plain})]
             scores[family] = self._scores(family)
-            if self._best({k: scores[k] for k in (self.highest, family)}, _MIXTURE_TIE) == family:
+            pair = {own: scores[own] for own in (self.highest, family)}
+            is_ahead = (pair[family] - pair[self.highest]) @ self.counts > 0
+            if is_ahead and self._best(pair, _MIXTURE_TIE) != family:  # few folds hold it back
+                pair = {own: self._scores(own, closely=True) for own in pair}
+            if self._best(pair, _MIXTURE_TIE) == family:
                 winner = self.highest = family
         return winner, float(np.average(scores[winner] - scores[unmixed], weights=self.counts))
 
@@ -230,9 +234,9 @@ class _Contest:
         ranked = self.y[np.argsort(self.basis[:, 1])]
         return float(ranked[ranked > 0][-max(_TOP_ROWS, len(ranked) // _TOP_PART) :].mean())
 
-    def _scores(self, family: ForNumbers) -> Floats:
-        pilot = contest.Pilot(Guessed(family), self.basis, self.y, self.weight, self.fields)
-        return pilot.log_densities
+    def _scores(self, family: ForNumbers, closely: bool = False) -> Floats:
+        given = self.basis, self.y, self.weight, self.fields
+        return contest.Pilot(Guessed(family), *given, closely).log_densities
 
     def _best(self, scores: dict[ForNumbers, Floats], tie: float = _TIE) -> ForNumbers:
         """The first within a tie, or a standard error, of the best. A censored row tells little."""

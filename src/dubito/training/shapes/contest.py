@@ -19,7 +19,7 @@ from dubito.core.distributions.censored import observed
 from dubito.core.likelihoods.base import Likelihood, Outputs
 from dubito.training.smooth_fit import Smoother
 
-_WARM_ROUNDS, _MOST_ROUNDS = 8, 30
+_MOST_ROUNDS = 30
 _SETTLED = 5e-4  # nats per row
 _NUDGE = 1e-5
 _FEW_ROWS = 500  # up to which there are five folds, and not two
@@ -52,9 +52,10 @@ class Pilot:
         y: Floats,
         weight: Floats,
         fields: Mapping[str, Floats] = {},
+        closely: bool = False,
     ) -> None:
         self.likelihood, self.units = likelihood, likelihood.units(y[None], weight[None], True)
-        folds = 5 if len(y) <= _FEW_ROWS else 2
+        folds = 5 if closely or len(y) <= _FEW_ROWS else 2
         fold_of = np.arange(len(y)) % folds
         # The folds are made as long as the longest, with rows of no weight.
         rows = np.argsort(fold_of == np.arange(folds)[:, None], kind="stable")
@@ -67,11 +68,11 @@ class Pilot:
         self.sds = sds[:, np.minimum(np.arange(basis.shape[1]), 2)]
         self.point = np.zeros((folds, self.sds.size + likelihood.parameter_count))
         with np.errstate(all="ignore"):
-            self._climb(likelihood.warm_distribution, _WARM_ROUNDS)
+            self._climb(likelihood.warm_distribution, 3)
             sides, parameters = likelihood.split_start()
             self.point[:, : self.sds.size : basis.shape[1]][:, main:] += sides / _SIDE_SDS[0]
             self.point[:, self.sds.size :] += parameters
-            self._climb(likelihood.distribution, _MOST_ROUNDS)
+            self._climb(likelihood.distribution, 1)
             outputs, parameters = self._inputs(self.point, basis.T)
             found = self._distribution(likelihood.distribution, outputs, parameters, fields)
             # Each row's, from the fit without it.
@@ -110,11 +111,11 @@ class Pilot:
         by_weight = slopes[:, :count, None] * self.sds[..., None] * self.basis[:, None]
         return np.hstack([by_weight.reshape(len(slopes), self.sds.size, -1), slopes[:, count:]])
 
-    def _climb(self, kind: Callable, rounds: int) -> None:
+    def _climb(self, kind: Callable, stride: float) -> None:
         """The folds are one problem, whose curvature is the sum of the rows' squared gradients.
 
-        Far from the top that sum is much too large, so it is halved. The trust region curbs a step
-        that is then too long.
+        Far from the top that sum is much too large, so it is divided by `stride`. The trust region
+        curbs a step that is then too long.
         """
         shape, losses = self.point.shape, [np.inf]
 
@@ -124,7 +125,9 @@ class Pilot:
             weighted = slopes * self.weight[:, None]
             curvature = weighted @ slopes.swapaxes(1, 2)
             curvature += (1 + 1e-9 * curvature.max()) * np.eye(shape[1])
-            return (point - weighted.sum(axis=-1)).ravel(), scipy.linalg.block_diag(*curvature / 2)
+            return (point - weighted.sum(axis=-1)).ravel(), scipy.linalg.block_diag(
+                *curvature / stride
+            )
 
         def stop_if_settled(intermediate_result: Any) -> None:
             losses.append(intermediate_result.fun)
@@ -138,5 +141,5 @@ class Pilot:
             jac=lambda flat: derivatives(flat.tobytes())[0],
             hess=lambda flat: derivatives(flat.tobytes())[1],
             callback=stop_if_settled,
-            options={"maxiter": rounds, "initial_trust_radius": len(self.point) ** 0.5},
+            options={"maxiter": _MOST_ROUNDS, "initial_trust_radius": len(self.point) ** 0.5},
         ).x.reshape(shape)
