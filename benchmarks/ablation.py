@@ -137,7 +137,7 @@ def summary(results: Results) -> pd.DataFrame:
         for rule, own in by_rule.items()
     ]
     table, lines = pd.DataFrame(records).set_index(["rule", "case"]), {}
-    for rule, own in table.drop("default").groupby("rule", sort=False):
+    for rule, own in table.drop("default", level="rule").groupby("rule", sort=False):
         own, default = own.droplevel(0).align(table.loc["default"], join="inner")
         logs = np.log(own / default)[["loss", "interval"]]
         if len(logs := logs[logs.abs().max(axis=1) > 1e-9]):

@@ -71,7 +71,8 @@ def test_a_few_whole_numbers_are_a_regression_with_a_note(dubito, houses):
 
 
 @pytest.mark.parametrize(
-    ("target", "drop", "score"), [("price", "band", "rmse"), ("band", "price", "brier")]
+    ("target", "drop", "score"),
+    [pytest.param("price", "band", "rmse", marks=pytest.mark.slow), ("band", "price", "brier")],
 )
 def test_cv_scores_three_models(dubito, target, drop, score):
     line = f"cv houses.csv --target {target} --drop {drop} --folds 5 --effort quick --json"

@@ -165,6 +165,7 @@ def test_overdispersion_follows_the_data_and_trials_bound_the_predictions():
         wide.predict(new[["a"]])
 
 
+@pytest.mark.slow
 def test_roles_travel_through_cross_validation():
     rng = np.random.default_rng(0)
     x = np.column_stack([rng.normal(size=200), rng.lognormal(size=200)])
@@ -193,6 +194,7 @@ def test_ordered_classes_keep_their_order_and_an_empty_level():
         model.fit(x, np.asarray(y))
 
 
+@pytest.mark.slow
 def test_joint_draws_follow_shared_noise_across_gaps_and_point_masses(tmp_path):
     rng = np.random.default_rng(0)
     x, z = rng.normal(size=(500, 1)), rng.multivariate_normal([0, 0], [[1, 0.7], [0.7, 1]], 500)

@@ -88,6 +88,7 @@ def test_one_wild_value_hardly_moves_the_mean(model, wild):
     np.testing.assert_allclose(quick().fit(x, y).predict(AT), model.predict(AT), rtol=0.15)
 
 
+@pytest.mark.slow
 def test_targets_of_unlike_shapes_fit_together_and_are_saved(tmp_path):
     x = simulate("normal", 400, 0)[0]
     y = pd.DataFrame({name: simulate(name, 400, 0)[1] for name in ("shares", "poisson", "normal")})
