@@ -6,6 +6,7 @@ With several targets, `target` names the one to show; the first is the default.
 from dubito.report.plots.accuracy import calibration, confusion, predicted_vs_observed, surprises
 from dubito.report.plots.curves import fit, prior_draws
 from dubito.report.plots.effects import partial_dependence, relevance
+from dubito.report.plots.forecasts import forecast
 from dubito.report.plots.sampling import chains, width_posterior
 from dubito.report.plots.survival import survival
 from dubito.report.plots.thresholds import thresholds
@@ -16,6 +17,7 @@ __all__ = [
     "chains",
     "confusion",
     "fit",
+    "forecast",
     "partial_dependence",
     "predicted_vs_observed",
     "prior_draws",

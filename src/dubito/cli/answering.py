@@ -78,6 +78,35 @@ def predict(
     write_pieces(map(predicted, Table.pieces(data, reading)), output)
 
 
+def forecast(
+    model: ModelFile,
+    horizon: Annotated[int, Option(min=1, help="How many steps, of the training rows' own.")] = 12,
+    future: Annotated[
+        Path | None, Option(metavar="DATA", help="The other inputs at those times.")
+    ] = None,
+    output: Output = None,
+    level: Levels = None,
+    *,
+    reading: Reading,
+) -> None:
+    """Predict what comes after the last training row, for each group."""
+    from dubito.cli.reading import Table
+    from dubito.core.fitted.forecasting import future_rows, naming
+    from dubito.core.fitted.model_file import load
+    from dubito.core.fitted.predictions import Asked, beside, prediction_table
+    from dubito.io.files.writer import write_table
+
+    for share in level or []:
+        checks.fraction("--level", share)
+    if output:
+        check_output(output, model, future or model)
+    fitted = load(model).fitted
+    given = future and Table(future, reading).inputs_for(fitted, some=True)
+    rows = future_rows(fitted, horizon, given)
+    predictions = prediction_table(fitted, rows, level or [0.9], Asked(sets=bool(level)))
+    write_table(beside(rows[naming(fitted)], predictions), output)
+
+
 def explain(
     model: ModelFile,
     data: DataFile,

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from dubito.cli.answering import contrast, explain, predict
+from dubito.cli.answering import contrast, explain, forecast, predict
 from dubito.cli.compiled import keep_compiled_code
 from dubito.cli.demo import demo
 from dubito.cli.inspect import inspect
@@ -27,8 +27,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _COMMANDS = (
-    *(demo, fit, predict, explain, contrast, evaluate, report, cv, compare, update, calibrate),
-    *(export, suggest, propose, inspect, plan, study),
+    *(demo, fit, predict, forecast, explain, contrast, evaluate, report, cv, compare, update),
+    *(calibrate, export, suggest, propose, inspect, plan, study),
 )
 for function in _COMMANDS:
     app.command()(command(function))

@@ -18,7 +18,7 @@ from dubito.cli.options import (
     Settings,
     written,
 )
-from dubito.cli.output import check_output, print_json, print_scores, print_table
+from dubito.cli.output import check_output, print_by_name, print_json, print_scores, print_table
 from dubito.cli.running import on_cluster, say
 from dubito.common import checks, notes
 
@@ -86,9 +86,6 @@ def cv(
     data: DataFile,
     problem: Problem,
     folds: Annotated[int, Option(help="How many times to fit.")] = 5,
-    time: Annotated[
-        str | None, Option(metavar="COL", help="Always predict later rows from earlier ones.")
-    ] = None,
     level: Level = 0.9,
     json: AsJson = False,
     *,
@@ -102,9 +99,7 @@ def cv(
     from dubito.cli.reading import Table
     from dubito.report import cross_validation
 
-    group = problem.group[-1] if problem.group else None
-    if group and time:
-        raise ValueError("Give --group or --time, not both.")
+    group, time = (own[-1] if own else None for own in (problem.group, problem.time))
     if len(problem.target) > 1:
         raise ValueError("Cross-validation takes one --target. Run it for each.")
     table = Table(data, reading)
@@ -113,10 +108,10 @@ def cv(
     if not known.all():
         notes.note(f"Left out {checks.counted(int((~known).sum()), 'row')} with no target.")
     inputs, y = inputs[known], y[known]
-    if group:
-        splits = cross_validation.group_folds(table.column(group)[known], folds, settings.seed)
-    elif time:
+    if time:
         splits = cross_validation.time_folds(table.column(time)[known], folds)
+    elif group:
+        splits = cross_validation.group_folds(table.column(group)[known], folds, settings.seed)
     else:
         splits = cross_validation.random_folds(y, folds, is_classifier(estimator), settings.seed)
     say(f"Fitting {folds} folds.")
@@ -132,8 +127,12 @@ def cv(
         )
     if json:
         print_json({"rows": scores["dubito"]["rows"], "folds": folds, **scores})
-    else:
-        print_scores({_TITLES[name]: each for name, each in scores.items()}, level)
+        return
+    bands = scores.pop("horizons", None)
+    print_scores({_TITLES[name]: each for name, each in scores.items()}, level)
+    if bands:
+        print("\ndubito by the steps ahead, beside each series' last value:\n")
+        print_by_name("steps", bands)
 
 
 def compare(

@@ -90,6 +90,9 @@ class Problem:
     group: Annotated[
         list[str] | None, _role("whose label related rows share. cv keeps them in one fold.")
     ] = None
+    time: Annotated[
+        list[str] | None, _role("that orders the rows. cv then predicts later from earlier ones.")
+    ] = None
     weight: Annotated[
         list[str] | None, _role("of how much each row matters, or of its frequency.")
     ] = None

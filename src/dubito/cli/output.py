@@ -16,6 +16,10 @@ _SCORE_NAMES = {
     "auc": "AUC",
     "average_precision": "avg. precision",
     "integrated_brier": "integrated Brier",
+    "last_rmse": "last value's RMSE",
+    "seasonal_rmse": "seasonal one's",
+    "last_accuracy": "last value's accuracy",
+    "seasonal_accuracy": "seasonal one's",
 }
 
 
@@ -44,14 +48,21 @@ def print_table(rows: Sequence[Sequence[object]], text_columns: int = 1) -> None
         print("  ".join(padded).rstrip())
 
 
+def print_by_name(corner: str, scores: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    """One line for each named set of scores. It returns the scores' names."""
+    first = next(iter(scores.values()))
+    names = [name for name in first if name not in ("targets", "nll_of", "positive")]
+    lines = [[title, *(each.get(name, "") for name in names)] for title, each in scores.items()]
+    print_table([[corner, *(_SCORE_NAMES.get(name, name) for name in names)], *lines])
+    return names
+
+
 def print_scores(
     scores: Mapping[str, Mapping[str, Any]], level: float, nll_of: str | None = None
 ) -> None:
-    """One line for each named set of scores, and a key."""
+    """With a key."""
     first = next(iter(scores.values()))
-    names = [name for name in first if name not in ("targets", "nll_of", "positive")]
-    lines = [[title, *(each[name] for name in names)] for title, each in scores.items()]
-    print_table([["", *(_SCORE_NAMES.get(name, name) for name in names)], *lines])
+    names = print_by_name("", scores)
     if "coverage" in names:
         but = ", but for concordance" * ("concordance" in names)
         print(f"\nLower is better{but}. Coverage should be near the intervals' level, {level:g}.")

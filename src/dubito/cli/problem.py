@@ -62,11 +62,11 @@ def _roles(table: Table, problem: Problem, gone: set[str]) -> tuple[dict[str, An
         given = []
         for text in getattr(problem, role) or []:
             name, value = split_value(table.raw.cells.columns, text, role)
-            if name in gone and role != "group":
+            if name in gone and role not in ("group", "time"):
                 raise ValueError(f"--{role} names {name!r}, which is a target or dropped as well.")
             if name not in gone:
                 given.append(name if value is None else f"{name}={value}")
-                kinds |= {name: role_kind(role)} if role != "event" else {}
+                kinds |= {name: role_kind(role)} if role not in ("event", "time") else {}
         if given:
             roles[role] = given if given[1:] else given[0]
     return roles, kinds

@@ -97,15 +97,16 @@ class Table:
     def column(self, name: str) -> pd.Series:
         return self.guessed(self.raw.cells.columns.drop(self.find([name]))).iloc[:, 0]
 
-    def inputs_for(self, fitted: "Fitted", measured: bool = False) -> pd.DataFrame:
+    def inputs_for(self, fitted: "Fitted", measured: bool = False, some: bool = False) -> pd.DataFrame:
         """A model's inputs, each read as the kind that it was in training.
 
-        If `measured`, the roles that only describe a target's measurement come too.
+        If `measured`, the roles that only describe a target's measurement come too. With `some`,
+        the table may lack any.
         """
         schema, cells = fitted.schema, self.raw.cells
         wanted = [*schema.used, *(own for own in schema.roles if measured or not own.optional)]
         if schema.named:
-            self.find(column.name for column in wanted if not column.optional)
+            self.find(column.name for column in wanted if not (some or column.optional))
             names = match_columns(cells.columns, [column.name for column in wanted])
         else:
             positions = cells.columns.drop(list(fitted.targets.names), errors="ignore")
@@ -121,7 +122,7 @@ class Table:
             if isinstance(column, Number):
                 column.check_unit(frame.attrs.get(UNIT, {}).get(name), refuse=True)
         frame = frame.set_axis([column.name for column in found.values()], axis=1)
-        absent = [own for own in schema.roles if own.name not in frame]
+        absent = [own for own in (schema.columns if some else schema.roles) if own.name not in frame]
         return frame.reindex(columns=[own.name for own in schema.columns if own not in absent])
 
     def targets_for(self, fitted: "Fitted") -> pd.Series | pd.DataFrame:

@@ -25,12 +25,13 @@ from dubito.core.terms.curve import Curve
 from dubito.core.terms.group import Group
 from dubito.core.terms.line import Line
 from dubito.core.terms.network import Network
+from dubito.core.terms.time import Season, Wander
 
 _MOST_CHUNK, _CACHED = 512, 2**17  # rows; floats
 
 
 def can_fuse(model: Model) -> bool:
-    known = all(type(term) in (Line, Curve, Category, Group) for term in model.others)
+    known = all(type(term) in (Line, Curve, Category, Group, Wander, Season) for term in model.others)
     return known and model.network.activation != "silu"
 
 
@@ -56,7 +57,8 @@ def orders_of(
         ends = [(start + k * term.size, line) for k, line in enumerate(targets)]
         # A table without a partner goes with itself, and the copy is added to a spare line.
         for first, second in zip(ends[::2], [*ends[1::2], (ends[-1][0], spare)], strict=False):
-            pairs.append(Pair(basis.start, term.size, term.interpolates, tables, *first, *second))
+            shape = term.size, term.interpolates, term.roots
+            pairs.append(Pair(basis.start, *shape, tables, *first, *second))
             tables += NODE * term.size * (1 + term.interpolates)
     spans, first_scale, scales = _spans(scaling or Scaling())
     chunk = int(np.clip(_CACHED // (2 * spare) // TILE * TILE, TILE, _MOST_CHUNK))

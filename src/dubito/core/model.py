@@ -24,6 +24,7 @@ class Numbers(NamedTuple):
 
     features: Ints
     whitening: Floats | None = None  # (features, features), for numbers that move together
+    limits: Floats | None = None  # (2, features), within which a time is held
 
 
 class Parameters(NamedTuple):
@@ -117,10 +118,12 @@ class Model:
         """From a table's features to the numbers, and then each term's basis."""
         if self.numbers is None:
             return x
-        features, whitening = self.numbers
-        numbers = x[..., features, :] if whitening is None else snap(whitening[features] @ x)
+        features, whitening, limits = self.numbers
+        held = x if limits is None else np.clip(x, *limits[..., None])
+        numbers = held[..., features, :] if whitening is None else snap(whitening[features] @ held)
+        bases = (term.basis(held if term.holds else x) for term in self.others)
         blanks = np.zeros((*x.shape[:-2], self.number_count - len(features), x.shape[-1]))
-        return np.concatenate([numbers, blanks, *(term.basis(x) for term in self.others)], axis=-2)
+        return np.concatenate([numbers, blanks, *bases], axis=-2)
 
     def prepared(self, rest: Tensor) -> list[Any]:
         """For each term but the network, all that follows from a draw alone."""

@@ -14,7 +14,7 @@ from dubito.common.arrays import Ints
 from dubito.common.files import PathLike
 from dubito.core.architectures.base import Architecture
 from dubito.core.diagnostics.verdict import Diagnostics
-from dubito.core.fitted import model_file
+from dubito.core.fitted import forecasting, model_file
 from dubito.core.fitted.fitted import Fitted, predictive
 from dubito.core.likelihoods.base import Likelihood
 from dubito.core.methods import Method
@@ -66,6 +66,7 @@ PARAMETERS = """
     roles : dict or None
         Maps "group" or "weight", and for the regressor "event", "upper", "error", "exposure" or
         "trials", to the column of X that plays it, by name or position. That column is no input.
+        "time" names the dates or numbers that order the rows: by default a date, and None for none.
     max_time : float or None
         Seconds. Sampling is shortened to end by then; compiling cannot be.
     checkpoint : path or None
@@ -135,6 +136,14 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
         from dubito.fitting.updating import update
 
         return self._adopt(update(self._recipe(), fitted_of(self), X, y, sample_weight))
+
+    def forecast(self, horizon: int = 12, future: Any = None, level: float = 0.9) -> pd.DataFrame:
+        """A row for each group and each of so many steps after the last training row.
+
+        After the time and the group come `mean`, `sd`, `lower` and `upper`, or for classes
+        `predicted` and each one's probability. `future` holds any other inputs at those times.
+        """
+        return forecasting.forecast(fitted_of(self), horizon, future, level)
 
     def relevance(self, level: float = 0.9) -> pd.DataFrame:
         """How much each input column moves the function, as a share of the target's sd.

@@ -21,6 +21,7 @@ from dubito.fitting import attempts, copula
 from dubito.fitting.assess import trace_chains
 from dubito.fitting.recipe import Recipe
 from dubito.fitting.setup import SetUp
+from dubito.fitting.time.course import course_of
 from dubito.fitting.widths import settle
 from dubito.inference import run
 from dubito.judging.checking import Checked
@@ -76,8 +77,13 @@ def _conclude(
     found = [] if chosen and not diagnostics.ok else list(misfits(posterior, table, chosen))
     posterior, unseen, short = replace(posterior, units=checked.posterior.units), *checked[1:3]
     found += short if diagnostics.ok and not found else []
+    relevance, course, ahead = relevance_draws(posterior, table), None, None
+    if table.clock:
+        scored = table._replace(weight=table.weight * ~strays)
+        course, ahead = course_of(posterior.tilted(0.0), scored, table.clock)
     diagnostics = replace(
         diagnostics,
+        ahead=ahead,
         warnings=diagnostics.warnings + found,
         shapes=shapes,
         misfits=found,
@@ -94,12 +100,12 @@ def _conclude(
     return Fitted(
         table.schema,
         table.targets,
-        replace(posterior, fused=None),
+        replace(posterior, fused=None, course=course),
         diagnostics,
         table.given,
         float(weight.sum()),
         table.fingerprint,
-        relevance_draws(posterior, table),
+        relevance,
         traces.log_likelihood,
         widths=widths,
         sketch=None if table.keys is None else Sketch.of(table.keys),

@@ -16,8 +16,10 @@ from dubito.core.terms.curve import curves
 from dubito.core.terms.group import groups
 from dubito.core.terms.line import Line
 from dubito.core.terms.network import Network
+from dubito.core.terms.time import time_terms
 from dubito.fitting.recipe import Recipe
 from dubito.training.table import Training
+from dubito.training.timing import limits
 
 
 def models_for(recipe: Recipe, table: Training, likelihood: Likelihood) -> list[Model]:
@@ -28,6 +30,9 @@ def models_for(recipe: Recipe, table: Training, likelihood: Likelihood) -> list[
     lookups: list[Lookup] = [*bent, *categories(schema, recipe.hidden != ()), *groups(schema)]
     plain = np.delete(np.arange(table.x.shape[1]), [own.feature for own in lookups])
     numbers = Numbers(np.array([*(own.feature for own in bent), *plain], int), table.whitening)
+    if table.clock:
+        lookups += time_terms(table.clock, rows)
+        numbers = numbers._replace(limits=limits(schema, table.x, table.clock))
     line = [Line(len(numbers.features))] * bool(recipe.is_default and len(numbers.features))
     terms: list[Term] = [*line, *lookups, *(own.bound(schema) for own in recipe.terms)]
     terms = [replace(own, outputs=outputs, logits=logits) for own in terms]

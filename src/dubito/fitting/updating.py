@@ -13,13 +13,14 @@ from dubito.core.fitted.fitted import Fitted
 from dubito.core.likelihoods.guessed import Guessed
 from dubito.core.table import counting
 from dubito.core.table.bounds import EXACT, FollowUp
-from dubito.core.table.inputs import Inputs
+from dubito.core.table.inputs import OFFSET, Inputs
 from dubito.core.table.sketch import fingerprint, row_keys
 from dubito.fitting import growing
 from dubito.fitting.moving import Mover
 from dubito.fitting.recipe import Recipe
 from dubito.fitting.resampling import is_linear, resampled
 from dubito.fitting.stand_ins import information, stand_ins
+from dubito.fitting.time.updating import moved_on
 from dubito.io.cells.text import name_rows
 from dubito.judging.relevance import relevance_draws
 from dubito.judging.strays import warn_of_strays
@@ -35,10 +36,12 @@ def update(recipe: Recipe, old: Fitted, X: Any, y: Any, sample_weight: Any) -> F
     starts = [growing.grown(own, new.schema, rng) for own in old.posterior.members]
     members = tuple(own.member(own.points) for own in starts)
     # Rows count without their class's emphasis, which stays the fit's.
-    before, made_up = (
-        replace(old.posterior, members=members, fused=True).tilted(0.0),
-        stand_ins(old, rng),
-    )
+    before = replace(old.posterior, members=members, fused=True, course=None).tilted(0.0)
+    made_up, course, bare = stand_ins(old, rng), old.posterior.course, new.fields
+    if course:
+        offsets = moved_on(course, before, new)[1]
+        new = new._replace(fields=new.fields | {OFFSET: offsets})
+        made_up.fields[OFFSET] = np.zeros((len(offsets), len(made_up)))
     plain = {name: new.fields[name] for name in made_up.fields}
     told, drawn = information(before, made_up.followed_by(Inputs(new.x, fields=plain)), rng)
     both = _joined(made_up, drawn[:, : len(made_up)], new, old)
@@ -56,6 +59,10 @@ def update(recipe: Recipe, old: Fitted, X: Any, y: Any, sample_weight: Any) -> F
     else:
         mover = Mover(before, both, len(made_up), told, int(rng.integers(2**31)))
         posterior, _, problems, _ = mover.moved(recipe, starts)
+    if course:  # it has taken up some of the new rows' noise, so they cannot show that to be less
+        spread = np.maximum(posterior.units.spread, before.units.spread)
+        posterior = replace(posterior, units=posterior.units._replace(spread=spread))
+        course = moved_on(course, posterior, new._replace(weight=both.weight[:, is_new], fields=bare))[0]
     posterior = posterior.tilted(old.posterior.units.tilt)
     for problem in problems:
         notes.warn(problem, ConvergenceWarning)
@@ -74,7 +81,7 @@ def update(recipe: Recipe, old: Fitted, X: Any, y: Any, sample_weight: Any) -> F
     return replace(
         old,
         schema=replace(new.schema, relations=new.schema.relations.spread_as(both.x, weight)),  # type: ignore[union-attr]
-        posterior=replace(posterior, fused=None),
+        posterior=replace(posterior, fused=None, course=course),
         diagnostics=diagnostics,
         rows=total,
         weight=old.weight + float(weight[is_new].sum()),

@@ -22,6 +22,7 @@ from dubito.core.distributions.censored import observed
 from dubito.core.likelihoods.base import Likelihood, Outputs
 from dubito.core.model import Model
 from dubito.core.shapes import Cells, Scalar
+from dubito.core.table.inputs import OFFSET
 from dubito.core.units import Units
 from dubito.inference.compiling import compiler_options
 from dubito.inference.density import Data, Density
@@ -94,6 +95,8 @@ def _gain(likelihood: Likelihood, outputs: Outputs, block: Rows, units: Units, _
     moves = jnp.concatenate([outputs.values, outputs.side], axis=-2) - anchor
     cost = jnp.sum(block.fields["information"] * moves**2, axis=-2, keepdims=True) / 2
     held = outputs._replace(side=anchor[..., outputs.values.shape[-2] :, :])
+    if OFFSET in block.fields:
+        held = held._replace(values=held.values + block.fields[OFFSET])
     each = observed(likelihood.distribution(held, units), block.fields)
     return jnp.sum(block.weight * each.log_density(block.y), axis=-2, keepdims=True) - cost
 

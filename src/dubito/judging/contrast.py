@@ -10,7 +10,7 @@ from dubito.common import checks
 from dubito.common.arrays import Floats
 from dubito.core.fitted.fitted import Fitted
 from dubito.core.fitted.outcomes import outcome_index, outcome_title
-from dubito.core.table.inputs import SEEDS, Inputs
+from dubito.core.table.inputs import SEEDS
 from dubito.judging.explaining import bands
 
 _ROWS = 4096  # at a time
@@ -34,15 +34,17 @@ def contrast(
         ours, theirs = a.fields[SEEDS], b.fields[SEEDS]
         b = replace(b, fields=b.fields | {SEEDS: np.where((ours < 0) & (theirs < 0), ours, theirs)})
 
-    def function(inputs: Inputs) -> Floats:
-        return fitted.posterior.map_rows(lambda each, _: each.mean()[:, which], inputs)
+    def difference(rows: slice) -> Floats:
+        both = fitted.posterior.together(a[rows].followed_by(b[rows]))
+        means = fitted.posterior.map_rows(lambda each, _: each.mean()[:, which], both)
+        return np.subtract(*np.split(means, 2, axis=1))  # type: ignore[no-any-return]
 
     def summary(draws: Floats) -> pd.DataFrame:
         return pd.DataFrame(bands(draws, level) | {"p_greater": np.mean(draws > 0, axis=0)})
 
     parts, total = [], np.zeros((fitted.posterior.size, 1))
     for rows in (slice(first, first + _ROWS) for first in range(0, count, _ROWS)):
-        parts.append(summary(draws := function(a[rows]) - function(b[rows])))
+        parts.append(summary(draws := difference(rows)))
         total += draws.sum(axis=1, keepdims=True)
     table = pd.concat(parts, ignore_index=True)
     table = table.set_axis(index) if isinstance(index, pd.Index) else table

@@ -1,6 +1,7 @@
 """Cross-validated scores, beside those of a linear model and boosted trees."""
 
 import warnings
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -19,7 +20,9 @@ from dubito.core.table.roles import cast, check_roles, measure
 from dubito.estimators.base import BaseBNN, fitted_of
 from dubito.inference.places import dask_client
 from dubito.report.baselines import linear_scores, tree_scores
+from dubito.report.horizons import band_name, by_horizon
 from dubito.report.scores import score
+from dubito.training.timing import LEAST_TIMES
 
 Folds = list[tuple[Ints, Ints]]  # each fold's rows to fit and rows to score
 
@@ -74,7 +77,10 @@ def cross_validate(
     announce: Callable[[int], None],
     time: str | None = None,
 ) -> dict[str, dict[str, Any]]:
-    """Each model's scores, pooled over all scored rows. `time` is the column that cut the folds."""
+    """Each model's scores, pooled over all scored rows. `time` is the column that cut the folds.
+
+    With that, "horizons" has dubito's by the steps ahead.
+    """
     on_cluster, estimator = dask_client() is not None, clone(estimator)
     if on_cluster:
         estimator.set_params(n_jobs=1)
@@ -83,8 +89,10 @@ def cross_validate(
         if (rarer := with_rarer(targets, bounds.low[~np.isnan(bounds.low)]).positive) is not None:
             estimator.set_params(positive=targets.outcomes[rarer])
     tasks = (delayed(_score_fold)(estimator, inputs, y, *fold, level, time) for fold in folds)
-    results = []
+    results, bands = [], defaultdict(list)
     for scores, said in Parallel(-1 if on_cluster else 1, return_as="generator")(tasks):
+        for band, own in scores.pop("horizons", {}).items():
+            bands[band].append(own)
         results.append(scores)
         for message, category in said:
             notes.warn(message, category)
@@ -92,7 +100,9 @@ def cross_validate(
     names = [name for name in results[0] if all(name in result for result in results)]
     if len(names) == 1:
         notes.note("The linear model and the trees cannot use censored rows, and are left out.")
-    return {name: _pooled([result[name] for result in results]) for name in names}
+    found = {name: _pooled([result[name] for result in results]) for name in names}
+    each = {band_name(band): _pooled(bands[band]) for band in sorted(bands)}
+    return found | ({"horizons": each} if each else {})
 
 
 def _score_fold(
@@ -110,7 +120,10 @@ def _score_fold(
         # Cutting the table into folds makes these, and the user can do nothing about them.
         warnings.filterwarnings("ignore", category=notes.UnseenCategory)
         warnings.filterwarnings("ignore", category=notes.Coding)
-        fitted = fitted_of(clone(estimator).fit(*split[:2]))
+        estimator = clone(estimator)
+        if time in inputs and split[0][time].nunique() < LEAST_TIMES:
+            estimator.set_params(roles={**(estimator.roles or {}), "time": None})
+        fitted = fitted_of(estimator.fit(*split[:2]))
         # Later rows lie beyond the earlier times by design, which is no cause for a warning.
         columns = (c.widened(inputs[time]) if c.name == time else c for c in fitted.schema.columns)
         fitted = replace(fitted, schema=replace(fitted.schema, columns=tuple(columns)))
@@ -118,6 +131,9 @@ def _score_fold(
         if "concordance" not in scores["dubito"]:
             scores["linear"] = linear_scores(estimator, *split, level=level)
             scores["trees"] = tree_scores(estimator, *split, level=level)
+        if time and fitted.posterior.course:
+            rows = np.append(train, test)
+            scores["horizons"] = by_horizon(fitted, inputs.iloc[rows], y.iloc[rows], level)  # type: ignore[assignment]
     return scores, [(str(each.message), each.category) for each in said]
 
 
@@ -128,7 +144,7 @@ def _pooled(folds: list[dict[str, Any]]) -> dict[str, Any]:
         if name == "positive":
             pooled[name] = folds[0][name]
             continue
-        power = 2 if name == "rmse" else 1
+        power = 2 if name.endswith("rmse") else 1
         known = np.ma.masked_array(own := [f[name] ** power for f in folds], np.isnan(own))
         pooled[name] = float(np.ma.filled(np.ma.average(known, weights=rows), np.nan)) ** (
             1 / power

@@ -17,6 +17,7 @@ from dubito.common.files import PathLike, replacing
 from dubito.common.notes import FlatteringScore
 from dubito.estimators.base import fitted_of
 from dubito.judging.shapley import explain
+from dubito.report import later
 from dubito.report.plots import accuracy, effects, sampling, style, survival, thresholds, waterfall
 from dubito.report.review import Review
 from dubito.report.verdicts import number, provenance, verdicts
@@ -59,6 +60,7 @@ def write_report(path: PathLike, model: Any, inputs: pd.DataFrame, y: Any, level
         verdicts=verdicts(review),
         provenance=" ".join([provenance(review), *review.caveats]),
         accuracy=[picture for t in targets for picture in _accuracy(review, t)],
+        later=[_picture(*own) for own in later.figures(model, inputs, y, level)],
         relevance=_picture(
             partial(effects.relevance, model, level=level),
             "How far the prediction moves when one input is swapped for another row's. "

@@ -13,16 +13,18 @@ from dubito.core.columns.group import check_labelled
 from dubito.core.table import counting
 from dubito.core.table.bounds import Bounds
 from dubito.core.table.inputs import Inputs
-from dubito.core.table.roles import Measured, cast, measure
+from dubito.core.table.roles import Measured, cast, measure, time_column
 from dubito.core.table.schema import Schema
 from dubito.core.table.sketch import digest, row_hashes, row_keys
 from dubito.core.table.targets import Targets
+from dubito.core.time.clock import Clock
 from dubito.io.cells.codes import warn_of_codes
 from dubito.io.frames import as_frame
 from dubito.training import copies, weights
 from dubito.training.effects import uncoded
 from dubito.training.leaks import warn_of_leaks
 from dubito.training.screening import as_columns, cells_of, find_strays, without_limits_at
+from dubito.training.timing import find_clock
 from dubito.training.whitening import find_whitening
 
 FOLDS = 5  # a chain holds one out of its warm start and its check
@@ -60,6 +62,7 @@ class Training(NamedTuple):
     emphasis: Floats | None = None  # (classes,): the factors by which weights shift the odds
     keys: Any = None  # for a `Sketch`, if the rows can be told from new ones
     dealt: Ints | None = None  # the folds, once frequencies have been dealt to them
+    clock: Clock | None = None
 
     def inputs(self, rows: Ints | slice) -> Inputs:
         return Inputs(self.x, fields=self.fields)[rows]
@@ -142,7 +145,9 @@ class Training(NamedTuple):
         """`check` sees all rows, so that it can refuse one by its number."""
         whole, named = as_frame(X)
         counting.check_length(len(whole), bounds.low)
-        roles = cast(whole, how.roles, len(targets.names))
+        roles, time = cast(whole, how.roles, len(targets.names)), time_column(whole, how.roles)
+        if time in roles:
+            raise ValueError(f"Column {time!r} is given two roles. Copy it, or keep one.")
         measured = measure(list(filter(None, roles.values())), whole, targets.names, bounds)
         for name, values in (
             *whole.select_dtypes("number").items(),
@@ -163,7 +168,7 @@ class Training(NamedTuple):
 
         def encode(rows: Ints, weight: Floats | None) -> Any:
             frame = whole if len(rows) == len(whole) else whole.iloc[rows].reset_index(drop=True)
-            return Schema.fit(frame, named, *how[:3], weight, roles)
+            return Schema.fit(frame, named, *how[:3], weight, roles, time)
 
         rows = np.flatnonzero(kept)
         y, fields = given[:, rows], {name: own[:, rows] for name, own in measured.fields.items()}
@@ -185,6 +190,9 @@ class Training(NamedTuple):
             with warnings.catch_warnings(action="ignore"):
                 schema, encoded, x = encode(rows, weight.max(axis=0))
         fields = without_limits_at(np.isnan(y) & ~np.isnan(given[:, rows]), fields, y)
+        clock = None
+        if time or not (how.literal or "time" in how.roles):
+            schema, clock = find_clock(schema, encoded, x, time)
         schema.report_set_aside()
         warn_of_leaks({k: own for k, own in encoded.items() if k not in groups}, targets, y)
 
@@ -209,6 +217,7 @@ class Training(NamedTuple):
             times=measured.bounds.times,
             counted=told.counted,
             keys=row_keys(x, given[:, rows]) if is_sketched else None,
+            clock=clock,
         )
         if told.emphasis is not None:
             by_class = np.ones(len(targets.classes))

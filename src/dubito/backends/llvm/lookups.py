@@ -1,7 +1,8 @@
 """The stage's tables: building a pair from its values, looking rows up in it, and the way back.
 
 A curve is a binary tree of intervals, in which node n has the children 2n and 2n + 1. Its leaves
-are the table. A category has leaves alone.
+are the table. So many curves together have their roots from that node on. A category has leaves
+alone.
 """
 
 from llvmlite import ir
@@ -19,7 +20,7 @@ def build(e: Emitter, pair: Pair, values: Value, tables: Value) -> None:
     table, half = e.address(tables, pair.table), e.spread(0.5, 2)
 
     def both(index: Index | int) -> Value:
-        first, second = (e.read(values, at + index) for at in pair[4::2])
+        first, second = (e.read(values, at + index) for at in pair[5::2])
         return e.insert_element(e.spread(first, 2), second, INT32(1))
 
     def put(node: Index | int, left: Value, rise: Value) -> None:
@@ -27,13 +28,14 @@ def build(e: Emitter, pair: Pair, values: Value, tables: Value) -> None:
 
     with e.if_else(pair.is_curve > 0) as (curve, category):
         with curve:
-            tilt = both(0)
-            put(1, e.fneg(tilt), e.fadd(tilt, tilt))
-            with e.loop(pair.size - 1) as count:
-                left, rise = _node(e, table, count + 1)
-                first = e.multiply_add(rise, half, both(count + 1))
-                put(2 * count + 2, left, first)
-                put(2 * count + 3, e.fadd(left, first), e.fsub(rise, first))
+            with e.loop(pair.roots) as root:
+                tilt = both(root)
+                put(pair.roots + root, e.fneg(tilt), e.fadd(tilt, tilt))
+            with e.loop(pair.size - pair.roots) as count:
+                left, rise = _node(e, table, node := count + pair.roots)
+                first = e.multiply_add(rise, half, both(node))
+                put(2 * node, left, first)
+                put(2 * node + 1, e.fadd(left, first), e.fsub(rise, first))
         with category, e.loop(pair.size) as level:
             put(level, both(level), e.spread(0, 2))
 
@@ -44,26 +46,27 @@ def unbuild(e: Emitter, pair: Pair, gradient: Value, tables: Value) -> None:
 
     def give(index: Index | int, both: Value) -> None:
         for lane in (1, 0):  # the first comes last, since it may be its own partner
-            e.write(e.extract_element(both, INT32(lane)), gradient, pair[4 + 2 * lane] + index)
+            e.write(e.extract_element(both, INT32(lane)), gradient, pair[5 + 2 * lane] + index)
 
     with e.if_else(pair.is_curve > 0) as (curve, category):
         with curve:
-            with e.loop(pair.size - 1) as count:
+            with e.loop(pair.size - pair.roots) as count:
                 node = pair.size - 1 - count
                 (a_left, a_rise), (b_left, b_rise) = (_node(e, table, 2 * node + k) for k in (0, 1))
                 first = e.fsub(e.fadd(a_rise, b_left), b_rise)
                 give(node, first)
                 own = e.fadd(a_left, b_left), e.multiply_add(first, half, b_rise)
                 e.write(e.shuffle(*own, range(NODE)), table, NODE * node)
-            left, rise = _node(e, table, 1)
-            give(0, e.fsub(e.fadd(rise, rise), left))
+            with e.loop(pair.roots) as root:
+                left, rise = _node(e, table, pair.roots + root)
+                give(root, e.fsub(e.fadd(rise, rise), left))
         with category, e.loop(pair.size) as level:
             give(level, _node(e, table, level)[0])
 
 
 def gather(e: Emitter, pair: Pair, tables: Value, x: Lines, lines: Lines, rows: Index) -> None:
     leaves, places = _leaves(e, pair, tables), x.line(pair.place)
-    targets = list(map(lines.line, pair[5::2]))
+    targets = list(map(lines.line, pair[6::2]))
     with e.loop(rows, _ROWS) as row:
         offsets, along = _places(e, places, row)
         nodes = [e.read(leaves, offset, NODE) for offset in offsets]
@@ -75,7 +78,7 @@ def gather(e: Emitter, pair: Pair, tables: Value, x: Lines, lines: Lines, rows: 
 
 def scatter(e: Emitter, pair: Pair, tables: Value, x: Lines, deltas: Lines, rows: Index) -> None:
     leaves, places = _leaves(e, pair, tables), x.line(pair.place)
-    targets = list(map(deltas.line, pair[5::2]))
+    targets = list(map(deltas.line, pair[6::2]))
     with e.loop(rows, _ROWS) as row:
         offsets, along = _places(e, places, row)
         lefts = [e.read(target, row, _ROWS) for target in targets]

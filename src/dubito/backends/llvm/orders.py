@@ -65,6 +65,7 @@ class Pair(NamedTuple):
     place: Any  # a line of the features
     size: Any
     is_curve: Any
+    roots: Any  # curves that lie end to end in each
     table: Any
     first_values: Any
     first_target: Any

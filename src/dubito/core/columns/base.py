@@ -107,9 +107,11 @@ class Ignored(Column):
         return super().describe() | {"reason": self.reason}
 
 
-def warn_if_far(name: str, values: Floats, low: float, high: float, margins: Floats) -> None:
+def warn_if_far(
+    name: str, values: Floats, low: float, high: float, margins: Floats, is_time: bool
+) -> None:
     """Far is beyond the training range by more than that side's margin, or the range's length."""
-    below, above = np.minimum(margins, high - low)
+    below, above = np.minimum([margins[0], np.inf if is_time else margins[1]], high - low)
     far = (values < low - below) | (values > high + above)
     if len(values) > 1 and high > 1 and low > 0 and np.all((values > 0) & (values * 20 < low)):
         far = np.ones(len(values), bool)  # fractions, say, where training had percentages

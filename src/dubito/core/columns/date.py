@@ -27,6 +27,7 @@ class Date(Column):
     high: float
     periods: tuple[float, ...]
     order: str | None  # of day and month, if the training file had to be read for it
+    is_time: bool = False  # whether later rows are expected
 
     @classmethod
     def fit(cls, name: str, values: pd.Series, order: str | None) -> "Date":
@@ -52,7 +53,7 @@ class Date(Column):
 
     def parse(self, values: pd.Series) -> Floats:
         days = self._read(values)
-        warn_if_far(self.name, days, self.low, self.high, np.full(2, self.scale))
+        warn_if_far(self.name, days, self.low, self.high, np.full(2, self.scale), self.is_time)
         return days
 
     def grid(self) -> pd.Series:

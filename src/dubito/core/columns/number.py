@@ -37,6 +37,7 @@ class Number(Column):
     bend: tuple[float, float, float, float] | None = None
     offsets: tuple[tuple[float, ...], ...] | None = None  # values and effects, in format 1
     unit: str | None = None  # as the cells, or a row under the header, had it
+    is_time: bool = False  # whether later rows are expected
 
     @classmethod
     def fit(
@@ -70,7 +71,7 @@ class Number(Column):
             attribute(typed, UNIT, self.name), refuse=isinstance(typed.attrs.get(UNIT), str)
         )
         numbers = to_numbers(typed, self.name)
-        warn_if_far(self.name, numbers, self.low, self.high, self._margins)
+        warn_if_far(self.name, numbers, self.low, self.high, self._margins, self.is_time)
         return numbers
 
     def parse_cells(self, cells: list[Any]) -> Floats:

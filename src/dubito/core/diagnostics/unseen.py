@@ -9,6 +9,27 @@ LEVEL = 0.9
 
 
 @dataclass(frozen=True)
+class Ahead:
+    """The coverage of 90% intervals, in forecasts from earlier times of the training rows."""
+
+    origins: int
+    steps: tuple[float, ...]  # horizons
+    coverage: tuple[float, ...]
+    repaired: tuple[float, ...]  # once the width at each horizon was set to suit
+
+    def __str__(self) -> str:
+        shown = sorted({0, len(self.steps) // 2, len(self.steps) - 1})
+        steps, before, after = (
+            ", ".join(format(own[k], form) for k in shown)
+            for own, form in ((self.steps, ",.0f"), (self.coverage, ".0%"), (self.repaired, ".0%"))
+        )
+        return (
+            f"From {checks.counted(self.origins, 'earlier time')}, 90% intervals for {steps} steps "
+            f"ahead cover {before}" + f"; as adjusted, {after}" * (before != after) + "."
+        )
+
+
+@dataclass(frozen=True)
 class Unseen:
     """The figures are those before any repair."""
 

@@ -14,7 +14,7 @@ import numpy as np
 from dubito.common import checks
 from dubito.common.arrays import Floats
 from dubito.core.diagnostics import convergence
-from dubito.core.diagnostics.unseen import Unseen
+from dubito.core.diagnostics.unseen import Ahead, Unseen
 from dubito.core.diagnostics.widths import WidthMixing
 
 _LEAST_DRAWS_PER_CHAIN = 10
@@ -62,6 +62,7 @@ class Diagnostics:
     misfits: list[str] = field(default_factory=list)  # the warnings that are about the model
     held_out: Unseen | None = None  # if the fit was checked on rows that it had not seen
     strays: list[int] = field(default_factory=list)  # positions of rows whose target is discounted
+    ahead: Ahead | None = None  # if the rows have a time
 
     @property
     def ok(self) -> bool:
@@ -98,6 +99,7 @@ class Diagnostics:
         ]
         lines = [*(("target", shape) for shape in self.shapes), *rows.items()]
         unseen = self.held_out.sentences() if self.held_out else []
+        unseen += [str(self.ahead)] * bool(self.ahead)
         return "\n".join(
             [*unseen, verdict, *problems, *(f"  {name:<16}{text}" for name, text in lines)]
         )

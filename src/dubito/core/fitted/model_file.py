@@ -9,7 +9,7 @@ from dubito.common import container
 from dubito.common.files import PathLike
 from dubito.common.specs import Registry, Spec, to_json, tupled
 from dubito.common.version import VERSION as RELEASE
-from dubito.core.diagnostics.unseen import Unseen
+from dubito.core.diagnostics.unseen import Ahead, Unseen
 from dubito.core.diagnostics.verdict import Diagnostics
 from dubito.core.diagnostics.widths import WidthMixing, Widths
 from dubito.core.fitted import labels
@@ -23,6 +23,7 @@ from dubito.core.table.relations import Relations
 from dubito.core.table.schema import COLUMNS, Schema
 from dubito.core.table.sketch import Sketch
 from dubito.core.table.targets import ClassTarget, Targets
+from dubito.core.time.course import Course
 from dubito.core.units import Units
 
 VERSION = 4
@@ -68,6 +69,9 @@ def save(path: PathLike, arguments: dict[str, Any], fitted: Fitted) -> None:
     arrays |= {name: value for name in _SUMMARIES if (value := getattr(fitted, name)) is not None}
     if posterior.correlation is not None:
         arrays["correlation"] = posterior.correlation
+    if posterior.course:
+        header["course"], own = posterior.course.to_file()
+        arrays |= {f"course/{name}": values for name, values in own.items()}
     groups: Any = (
         posterior.units,
         model.numbers,
@@ -95,10 +99,11 @@ def load(path: PathLike) -> Saved:
 
 
 def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
+    def titled(title: str) -> dict[str, Any]:
+        return {key[len(title) + 1 :]: arrays[key] for key in arrays if key.startswith(f"{title}/")}
+
     def group(kind: Any) -> Any:
-        title = f"{kind.__name__.lower()}/"
-        own = {key.removeprefix(title): arrays[key] for key in arrays if key.startswith(title)}
-        return kind(**own) if own else None
+        return kind(**own) if (own := titled(kind.__name__.lower())) else None
 
     for name in {term["name"] for term in header["terms"]} - TERMS.classes.keys():
         raise ValueError(
@@ -120,6 +125,10 @@ def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
         diagnostics["width"] = WidthMixing(**diagnostics["width"])
     if diagnostics.get("held_out"):
         diagnostics["held_out"] = Unseen.from_json(diagnostics["held_out"])
+    if diagnostics.get("ahead"):
+        diagnostics["ahead"] = Ahead(**{k: tupled(own) for k, own in diagnostics["ahead"].items()})
+    course = header.get("course") and Course.from_file(header["course"], titled("course"))
+    of_posterior = group(Units), -1, arrays.get("correlation"), False, header["by_label"], course
     columns = tuple(map(COLUMNS.from_json, header["columns"]))
     fitted = Fitted(
         Schema(
@@ -131,7 +140,7 @@ def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
         (Targets if classes is None else ClassTarget)(
             names, header["flat_target"], classes, tuple(header["order"]), header["positive"]
         ),
-        Posterior(members, group(Units), -1, arrays.get("correlation"), False, header["by_label"]),
+        Posterior(members, *of_posterior),
         Diagnostics(**diagnostics),
         header["rows"],
         header["weight"],

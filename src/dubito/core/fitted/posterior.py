@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from dubito.backends.arrays import anywhere
 from dubito.backends.llvm import calls
 from dubito.backends.llvm.orders import TILE
 from dubito.common.arrays import Floats, Ints
@@ -24,8 +25,9 @@ from dubito.core.distributions.censored import observed
 from dubito.core.likelihoods.base import Likelihood, Outputs
 from dubito.core.model import Member, Model
 from dubito.core.shapes import Cells, PerRow
-from dubito.core.table.inputs import SEEDS, Inputs
+from dubito.core.table.inputs import LOOSER, OFFSET, PATHS, SEEDS, Inputs
 from dubito.core.terms.network import Weights
+from dubito.core.time.course import Course
 from dubito.core.units import Units
 
 # In draws x outputs x rows. A worker runs the network on a slab, which repays each draw's set-up,
@@ -47,6 +49,7 @@ class Posterior:
     correlation: Floats | None = None  # of the noise of several targets
     fused: bool | None = None  # whether it takes the fused code; None, if the rows are many
     by_label: bool = False  # whether a new group's own summary follows its seed, as before format 4
+    course: Course | None = None
 
     @property
     def model(self) -> Model:
@@ -76,11 +79,33 @@ class Posterior:
     def thinned(self, size: int) -> "Posterior":
         """About that many of the draws, evenly spaced in each chain."""
         step = max(1, self.size // size)
-        return replace(self, members=tuple(Member(m, own[:, ::step]) for m, own in self.members))
+        members = tuple(Member(m, own[:, ::step]) for m, own in self.members)
+        kept = [np.indices(own.shape[:2])[1].ravel() % step == 0 for _, own in self.members]
+        course = self.course and self.course.of_draws(np.flatnonzero(np.concatenate(kept)))
+        return replace(self, members=members, course=course)
 
     def distribution(self, inputs: Inputs) -> Any:
         """That of each draw and row. Callers keep the rows few; `map_rows` does that for them."""
-        return self.given(self.last_layer(inputs), inputs.fields)
+        return self._finished(self.last_layer(inputs), inputs)
+
+    def _finished(self, last: Floats, inputs: Inputs, draws: Any = slice(None)) -> Any:
+        """Those draws' distributions, with the course of any rows after the last training row."""
+        last, fields, x = last[draws], inputs.fields, inputs.values.T
+        if self.course and anywhere(self.course.reaches(x)):
+            paths = fields[PATHS].reshape(-1, len(last), len(inputs)) if PATHS in fields else None
+            added, looser = self.course.at(x, paths, draws)
+            last = self.model.plus(last, added)
+            fields = fields if looser is None else fields | {LOOSER: looser}
+        return self.given(last, fields, draws)
+
+    def together(self, inputs: Inputs, draws: Ints | None = None, seed: Any = 0) -> Inputs:
+        """For answers about several rows at once: with a path in time for each of those draws."""
+        if not (self.course and self.course.reaches(x := inputs.values.T).any()):
+            return inputs
+        new = np.abs(inputs.fields.get(SEEDS, 0 * x[:1])).sum(axis=0)
+        own, rng = np.arange(self.size) if draws is None else draws, np.random.default_rng(seed)
+        paths = self.course.paths(x, new, own, rng, noisy=draws is not None)
+        return replace(inputs, fields=inputs.fields | {PATHS: paths.reshape(-1, len(inputs))})
 
     def apart(self, inputs: Inputs) -> Inputs:
         """For answers about each row alone, in which all new groups are alike."""
@@ -110,11 +135,14 @@ class Posterior:
             last = last if more is None else model.plus(last, more)
         return last
 
-    def given(self, last: Floats, fields: dict[str, Floats]) -> Any:
-        """The distributions that those outputs stand for."""
-        values, side = self.model.network.split(last.astype(float))
-        outputs = Outputs(self.model.bounded(values, self.units), side, self._noise, fields)
-        return observed(self.likelihood.distribution(outputs, self.units), fields)
+    def given(self, last: Floats, fields: dict[str, Floats], draws: Any = slice(None)) -> Any:
+        """The distributions that those draws' outputs stand for."""
+        (values, side), units = self.model.network.split(last.astype(float)), self.units
+        values = values + fields[OFFSET] if OFFSET in fields else values
+        if LOOSER in fields:
+            units = units._replace(spread=units.spread * fields[LOOSER])
+        outputs = Outputs(self.model.bounded(values, units), side, self._noise[draws], fields)
+        return observed(self.likelihood.distribution(outputs, units), fields)
 
     @cached
     def _flat(self) -> list[Floats]:
@@ -160,7 +188,9 @@ class Posterior:
     def __getstate__(self) -> dict[str, Any]:
         return {own.name: getattr(self, own.name) for own in fields(self)}
 
-    def map_rows(self, function: Callable[[Any, slice], Floats], inputs: Inputs) -> Floats:
+    def map_rows(
+        self, function: Callable[[Any, slice], Floats], inputs: Inputs, draws: Any = slice(None)
+    ) -> Floats:
         """Apply `function` to a block's distribution, and join the results on their last axis."""
         posterior, step = self.for_rows(len(inputs)), self.block_rows
         workers = worker_count(self.n_jobs) if len(inputs) > step else 1
@@ -170,7 +200,7 @@ class Posterior:
         def of_slab(slab: slice) -> Floats:
             last, found = posterior.last_layer(own := inputs[slab]), []
             for rows in _cut(len(own), step):
-                each = self.given(last[..., rows], {k: v[:, rows] for k, v in own.fields.items()})
+                each = self._finished(last[..., rows], own[rows], draws)
                 found.append(function(each, slice(slab.start + rows.start, slab.start + rows.stop)))
             return np.concatenate(found, axis=-1)
 
@@ -208,8 +238,8 @@ class OnRows:
         )
 
     def _map_rows(self, function: Callable[[Any, slice], Floats], joint: bool = False) -> Floats:
-        inputs = self._inputs if joint else self._posterior.apart(self._inputs)
-        return self._posterior.map_rows(function, inputs)
+        posterior, inputs = self._posterior, self._inputs
+        return posterior.map_rows(function, (posterior.together if joint else posterior.apart)(inputs))
 
     def __len__(self) -> int:
         return len(self._inputs)

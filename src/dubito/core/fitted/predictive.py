@@ -16,6 +16,7 @@ from dubito.core.fitted.posterior import OnRows
 from dubito.core.fitted.scoring import crps
 
 _LEAST_TAIL = 1e-9
+_OfPool = Callable[[Pool, tuple[slice, slice]], Floats]
 
 
 class Predictive(OnRows):
@@ -77,7 +78,7 @@ class Predictive(OnRows):
         return self._at(crps, y)
 
     def sample(self, size: int = 1, random_state: Any = None) -> Floats:
-        """New observations. Each of the `size` sets comes from one network on all rows."""
+        """New observations. Each of the `size` sets is one network, and one path in time."""
         checks.whole("size", size)
         rng = np.random.default_rng(random_state)
         draws, seed = rng.integers(self._posterior.size, size=size), int(rng.integers(2**63))
@@ -86,16 +87,17 @@ class Predictive(OnRows):
             (targets, rows), correlation = at, self._posterior.correlation
             if correlation is None:
                 own = np.random.default_rng([seed, rows.start, targets.start or 0])
-                return pool.each.of_draws(draws).sample(own)
+                return pool.each.sample(own)
             # A Gaussian copula joins the targets. Each draw is a pool of one.
             shape = size, len(correlation), rows.stop - rows.start
             scores = np.linalg.cholesky(correlation) @ np.random.default_rng(
                 [seed, rows.start]
             ).normal(size=shape)
             levels = np.clip(ndtr(scores[:, targets]), _LEAST_TAIL, 1 - _LEAST_TAIL)
-            return Pool(pool.each.of_draws(draws[None])).quantile(levels)
+            return Pool(pool.each.of_draws(np.arange(size)[None])).quantile(levels)
 
-        return self._map(of_pool, joint=True)
+        inputs = self._posterior.together(self._inputs, draws, seed)
+        return self._arranged(self._posterior.map_rows(self._by_block(of_pool), inputs, draws))
 
     def function_draws(self) -> Floats:
         """The regression function E[y | x]. Row k is one network on all rows."""
@@ -138,9 +140,10 @@ class Predictive(OnRows):
     def _cdf_limits(self, y: ArrayLike) -> Floats:
         return self._at(Pool.cdf_limits, y)
 
-    def _map(
-        self, function: Callable[[Pool, tuple[slice, slice]], Floats], joint: bool = False
-    ) -> Floats:
+    def _map(self, function: _OfPool, joint: bool = False) -> Floats:
+        return self._arranged(self._map_rows(self._by_block(function), joint))
+
+    def _by_block(self, function: _OfPool) -> Callable[[Numeric, slice], Floats]:
         """The function also gets the targets and the rows that its pool is for."""
 
         def of_block(each: Numeric, rows: slice) -> Floats:
@@ -148,7 +151,9 @@ class Predictive(OnRows):
             parts = [function(Pool(own, fused), (at, rows)) for own, at in each.by_target()]
             return np.concatenate(parts, axis=-2)
 
-        joined = self._map_rows(of_block, joint)
+        return of_block
+
+    def _arranged(self, joined: Floats) -> Floats:
         return joined[..., 0, :] if self._flat else joined.swapaxes(-1, -2)
 
     def _at(self, function: Callable[[Pool, Floats], Floats], y: ArrayLike) -> Floats:

@@ -9,6 +9,9 @@ from dubito.common.arrays import Floats, Ints, Tensor
 from dubito.core.table.relations import Relations
 
 SEEDS = "seeds"  # the field of new groups' draws, with a line for each grouping column
+PATHS = "paths"  # of joint paths after the last training row, with a line for each output and draw
+OFFSET = "offset"  # of what is known to be added to each output
+LOOSER = "looser"  # of a factor of each target's noise
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from dubito.core.table.bounds import Bounds, refuse
 from dubito.io.cells.interpret import to_numbers
 from dubito.io.frames import find_columns, match_columns
 
-FOR_CLASSES = ("group", "weight")
+FOR_CLASSES = ("group", "weight", "time")
 _PER_TARGET = ("event", "upper", "error")
 ROLES = (*_PER_TARGET, "exposure", "trials", *FOR_CLASSES)
 
@@ -45,6 +45,8 @@ def cast(frame: pd.DataFrame, roles: Mapping[str, Any], targets: int) -> dict[st
     """The columns that play a role, by name. Those that hold groups have None."""
     found: dict[str, Role | None] = {}
     for role, given in roles.items():
+        if role == "time":  # that column stays an input
+            continue
         each = list(given) if isinstance(given, list | tuple) else [given]
         count = targets if role in _PER_TARGET else len(each) if role == "group" else 1
         if len(each) != count:
@@ -59,6 +61,15 @@ def cast(frame: pd.DataFrame, roles: Mapping[str, Any], targets: int) -> dict[st
                 None if role == "group" else Role.fit(name, frame[name], role, place, value)
             )
     return found
+
+
+def time_column(frame: pd.DataFrame, roles: Mapping[str, Any]) -> str | None:
+    if (given := roles.get("time")) is None:
+        return None
+    each = list(given) if isinstance(given, list | tuple) else [given]
+    if len(each) != 1:
+        raise ValueError(f"The role 'time' takes 1 column, and was given {len(each)}.")
+    return next(_named(frame.columns, each, "time"))[0]
 
 
 def _named(columns: pd.Index, given: list[Any], role: str) -> Iterator[tuple[str, str | None]]:

@@ -50,6 +50,7 @@ class Schema:
         enrich: bool = False,
         weight: Floats | None = None,
         roles: Mapping[str, Role | None] = {},
+        time: str | None = None,
     ) -> tuple["Schema", dict[str, Encoded], Floats]:
         """Return the schema, each used column as `encode` gives it, and the training features.
 
@@ -76,7 +77,7 @@ class Schema:
                 name,
                 values,
                 weight,
-                screen=name not in kinds and frame.shape[1] > 1 + len(roles),
+                screen=name not in (*kinds, time) and frame.shape[1] > 1 + len(roles),
                 standardize=standardize,
                 enrich=enrich,
                 date_order=order,

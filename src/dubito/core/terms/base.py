@@ -9,11 +9,11 @@ import numpy as np
 from dubito.backends.arrays import xp
 from dubito.common.arrays import Floats, Tensor
 from dubito.common.specs import Spec, hidden
-from dubito.core.columns.base import compressed
 from dubito.core.priors.scales import LogNormal
 from dubito.core.scaling import Scaling
 from dubito.core.shapes import Features
 from dubito.core.table.schema import Schema
+from dubito.core.time.clock import times_of
 
 KINDS: dict[str, type["Term"]] = {}  # by their names in model files
 _COEFFICIENTS = LogNormal(0.3, 1.0)
@@ -34,6 +34,7 @@ class Term(Spec):
     lines: ClassVar[int] = 1  # of its basis
     feeds: ClassVar[int] = 0  # features that it gives to the network
     bends: ClassVar[int] = 0  # of those, the ones that are added to a number
+    holds: ClassVar[bool] = False  # whether it sees no time later than the last training row's
     early_weight: ClassVar[float] = 1.0  # of its prior, in the first half of the warm start
     new_sd: ClassVar[float] = 0.0  # the least of an effect that an update adds
 
@@ -100,8 +101,8 @@ class Basis(Term):
         return replace(self, feature=own.start, units=units, fences=column.fences)
 
     def basis(self, x: Features) -> Features:
-        (center, scale), z = self.units, compressed(x[..., self.feature, :], self.fences, np.expm1)
-        return xp.stack(self.functions(center + scale * z), axis=-2)
+        values = times_of(x[..., self.feature, :], self.units, self.fences)
+        return xp.stack(self.functions(values), axis=-2)
 
     def scaling(self) -> Scaling:
         scaling = Scaling()
@@ -118,6 +119,7 @@ class Lookup(Term):
     size: int = 1
 
     interpolates: ClassVar[bool] = False
+    roots: ClassVar[int] = 1
 
     def basis(self, x: Features) -> Features:
         return np.minimum(np.rint(x[..., self.feature, None, :]), self.size - 1)

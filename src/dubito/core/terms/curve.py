@@ -13,7 +13,7 @@ import numpy as np
 from dubito.backends.arrays import xp
 from dubito.common.arrays import Floats, Tensor, snap
 from dubito.common.caching import cached
-from dubito.common.specs import hidden
+from dubito.common.specs import hidden, saved
 from dubito.core.priors.scales import LogNormal
 from dubito.core.scaling import Run, Scaling
 from dubito.core.shapes import Features
@@ -30,14 +30,44 @@ _COARSE_SHARE, _FINE_SHARE = 0.5, 1.25
 
 
 @dataclass(frozen=True)
-class Curve(Lookup):
-    """Its `size`, a power of two, counts the intervals."""
+class Hats(Lookup):
+    """So many curves end to end. Its `size` counts their intervals: a power of two for each."""
 
+    roots: int = saved(1)  # type: ignore[misc]
+
+    interpolates = True
+
+    @property
+    def depths(self) -> Floats:
+        """How often each coefficient's interval has been halved."""
+        return np.floor(np.log2(np.maximum(np.arange(self.size) // self.roots, 1)))
+
+    def prepared(self, coefficients: Tensor) -> Tensor:
+        """The values at the left of each interval, and then the rises over it.
+
+        The first coefficients tilt each whole curve. Each of the others lifts a midpoint.
+        """
+        hats = super().prepared(coefficients)
+        tilts, shape = hats[..., : self.roots], (*hats.shape[:-1], -1)
+        left, rise = -tilts, 2 * tilts
+        while (count := left.shape[-1]) < self.size:
+            first = rise / 2 + hats[..., count : 2 * count]
+            left = xp.stack([left, left + first], axis=-1).reshape(shape)
+            rise = xp.stack([first, rise - first], axis=-1).reshape(shape)
+        return xp.concatenate([left, rise], axis=-2)
+
+    def __call__(self, prepared: Any, basis: Features, numbers: Features) -> Features:
+        both, count = super().__call__(prepared, basis, numbers), self.feeds + self.outputs
+        return both[..., :count, :] + basis % 1 * both[..., count:, :]
+
+
+@dataclass(frozen=True)
+class Curve(Hats):
     among: int = 1  # curves, which share their prior's variance
     knots: tuple[float, ...] = hidden((), compare=False)
 
     feeds = bends = 1
-    interpolates = True
+    holds = True
 
     def basis(self, x: Features) -> Features:
         place = np.interp(x[..., self.feature, None, :], *self._grid)
@@ -54,23 +84,6 @@ class Curve(Lookup):
             Run(self.among**-share, own, tail=_TAIL) for own in range(1 + self.outputs)
         ]
         return scaling
-
-    def prepared(self, coefficients: Tensor) -> Tensor:
-        """The values at the left of each interval, and then the rises over it.
-
-        The first coefficient tilts the whole curve. Each of the others lifts a midpoint.
-        """
-        hats = super().prepared(coefficients)
-        left, rise, shape = -hats[..., :1], 2 * hats[..., :1], (*hats.shape[:-1], -1)
-        while (count := left.shape[-1]) < self.size:
-            first = rise / 2 + hats[..., count : 2 * count]
-            left = xp.stack([left, left + first], axis=-1).reshape(shape)
-            rise = xp.stack([first, rise - first], axis=-1).reshape(shape)
-        return xp.concatenate([left, rise], axis=-2)
-
-    def __call__(self, prepared: Any, basis: Features, numbers: Features) -> Features:
-        both, count = super().__call__(prepared, basis, numbers), 1 + self.outputs
-        return both[..., :count, :] + basis % 1 * both[..., count:, :]
 
 
 def curves(schema: Schema, x: Floats, outputs: int) -> list[Curve]:

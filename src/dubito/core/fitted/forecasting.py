@@ -1,0 +1,164 @@
+"""The rows that come next: each series, at each of so many steps after the last training row."""
+
+import contextlib
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dubito.common import checks
+from dubito.common.arrays import Floats, Ints
+from dubito.core.fitted.fitted import Fitted
+from dubito.core.fitted.predictions import beside, prediction_table
+from dubito.core.time.clock import Clock, times_of
+from dubito.io.cells.labels import to_labels
+from dubito.io.frames import as_frame, match_columns
+
+_STEP = -1  # a column's name that no table has, since theirs are text
+
+
+def forecast(fitted: Fitted, horizon: int, future: Any, level: float) -> pd.DataFrame:
+    """With one target, its name is left out of the columns'."""
+    rows, names = future_rows(fitted, horizon, future), fitted.targets.names
+    found = prediction_table(fitted, rows, [level])
+    if fitted.targets.classes is None:
+        found = found.drop(columns=[f"{name}_model_sd" for name in names])
+    if len(names) == 1:
+        found.columns = found.columns.str.removeprefix(f"{names[0]}_")
+    return beside(rows[naming(fitted)], found)
+
+
+def clock_of(fitted: Fitted) -> Clock:
+    if fitted.posterior.course is None:
+        raise ValueError(
+            "The model has no time column, so nothing comes next. Fit it with one: "
+            "roles={'time': ...}, or --time."
+        )
+    return fitted.posterior.course.clock
+
+
+def naming(fitted: Fitted) -> list[str]:
+    """The time column, and those that tell the series apart."""
+    clock, names = clock_of(fitted), fitted.schema.feature_names
+    return [clock.name, *(names[own] for own in clock.series.features)]
+
+
+def known_ahead(fitted: Fitted) -> list[str]:
+    """The other inputs."""
+    columns, given = (*fitted.schema.used, *fitted.schema.needed), naming(fitted)
+    return [own.name for own in columns if own.name not in given and not own.optional]
+
+
+def shown(clock: Clock, times: Floats) -> Any:
+    """As the column has them."""
+    if clock.dated:
+        return pd.to_datetime(np.rint(times * 86_400_000), unit="ms").as_unit("us")
+    times = times.round(7 - int(np.floor(np.log10(clock.steps.length))))
+    return times if np.any(times % 1) else times.astype(int)
+
+
+def future_rows(fitted: Fitted, horizon: int, future: Any) -> pd.DataFrame:
+    """Series by series, with all of the model's inputs."""
+    checks.whole("horizon", horizon)
+    clock, (time, *keys), schema = clock_of(fitted), naming(fitted), fitted.schema
+    times, wanted = clock.steps.after(clock.now, horizon), known_ahead(fitted)
+    given = pd.DataFrame(index=[0]) if future is None else _by_name(fitted, future)
+    if absent := [name for name in wanted if name not in given]:
+        first, last = shown(clock, times[[0, -1]]).astype(str)
+        raise ValueError(
+            f"A forecast needs {checks.listing(absent, most=20)} for each {time!r} from {first} to "
+            f"{last}. Give a table of them as `future` (--future), or fit without what cannot be "
+            "known ahead."
+        )
+    series = pd.DataFrame(index=range(len(clock.series.codes)))
+    for name, entries in zip(keys, clock.series.entries(), strict=True):
+        series[name] = _labels(schema.find(name)[0].levels)[entries.astype(int)]
+    named = [name for name in keys if name in given]
+    if time in given:
+        given = _at_times(fitted, given, times, named)
+    elif not named and len(series) > 1 and len(given) == len(series) * horizon:
+        given[keys], named = series.loc[series.index.repeat(horizon)].set_axis(given.index), keys
+    given = given if time in given else _in_turn(given, horizon, named)
+    rows = _for_series(fitted, given, series, named).infer_objects()
+    rows[time] = shown(clock, times[rows[_STEP]])
+    return rows.reindex(columns=[own.name for own in schema.columns if own.name in rows or not own.optional])
+
+
+def _by_name(fitted: Fitted, future: Any) -> pd.DataFrame:
+    frame, named = as_frame(future)
+    if not (named and fitted.schema.named):
+        wanted = known_ahead(fitted)
+        return frame.set_axis(wanted, axis=1) if frame.shape[1] == len(wanted) else fitted.schema.select(future)
+    found = match_columns(frame.columns, [own.name for own in fitted.schema.columns])
+    return frame[list(found.values())].set_axis(list(found), axis=1)
+
+
+def _labels(levels: tuple[str, ...]) -> Any:
+    """By entry. Whole numbers are numbers again."""
+    with contextlib.suppress(ValueError):
+        if all(str(int(own)) == own for own in levels):
+            return np.array([None, *map(int, levels)], object)
+    return np.array([None, *levels], object)
+
+
+def _series_of(rows: pd.DataFrame, named: list[str]) -> Ints:
+    labels = [0 * rows.index, *(to_labels(rows[name]).to_numpy() for name in named)]
+    return rows.groupby(labels, sort=False, dropna=False).ngroup().to_numpy()  # type: ignore[no-any-return]
+
+
+def _at_times(fitted: Fitted, given: pd.DataFrame, times: Floats, named: list[str]) -> pd.DataFrame:
+    """A row belongs to the nearest step, and rows before or after the steps are left out."""
+    clock = clock_of(fitted)
+    encoded = fitted.schema.find(clock.name)[0].encode(given[clock.name])
+    own = times_of(encoded.features[:, 0], clock.units, clock.fences)
+    ends = np.concatenate([[clock.now], times, [times[-1] + clock.steps.length]])
+    steps = np.searchsorted((ends[1:] + ends[:-1]) / 2, own) - 1
+    given[_STEP] = steps
+    given = given[~encoded.absent & (steps >= 0) & (steps < len(times))]
+    series = _series_of(given, named)
+    has = np.zeros((series.max(initial=0) + 1, len(times)), bool)
+    has[series, given[_STEP]] = True
+    if not has.all():
+        which, step = np.argwhere(~has)[0]
+        of = "".join(f" and {k!r} {v}" for k in named for v in given[k][series == which][:1])
+        raise ValueError(
+            f"`future` has no row for {clock.name!r} {shown(clock, times).astype(str)[step]}{of}. "
+            f"Add it{f', or set the horizon to {step}' * bool(step)}."
+        )
+    return given
+
+
+def _in_turn(given: pd.DataFrame, horizon: int, named: list[str]) -> pd.DataFrame:
+    """With no times, a series has a row for each step, or one for all."""
+    series = _series_of(given, named)
+    counts = np.bincount(series)
+    if not np.isin(counts, [1, horizon]).all():
+        raise ValueError(
+            f"`future` has no time column, so it needs {checks.counted(horizon, 'row')}"
+            f"{' for each series' * bool(named)}, or one that holds for all steps. Add the times."
+        )
+    order = np.argsort(series, kind="stable")
+    given = given.iloc[order.repeat(horizon // counts[series[order]])].reset_index(drop=True)
+    given[_STEP] = given.index % horizon
+    return given
+
+
+def _for_series(fitted: Fitted, given: pd.DataFrame, series: pd.DataFrame, named: list[str]) -> pd.DataFrame:
+    """A row that leaves labels open holds for each series that has its others."""
+    if named == list(series):
+        own = _series_of(given, named)
+        return given.iloc[np.lexsort((given[_STEP], own))].reset_index(drop=True)
+    given = given.sort_values(_STEP, kind="stable")
+    ours, theirs = np.zeros(len(series)), np.zeros(len(given))
+    for name in named:
+        column = fitted.schema.find(name)[0]
+        ours, theirs = (
+            code * (len(column.levels) + 2) + column.parse(rows[name])
+            for code, rows in ((ours, series), (theirs, given))
+        )
+    first, second = (pd.DataFrame({"key": own}).reset_index() for own in (ours, theirs))
+    pairs = first.merge(second, on="key")
+    if pairs.empty:
+        raise ValueError(f"No series has the labels in `future`. Give all of {checks.listing(series)}.")
+    parts = series.iloc[pairs["index_x"]], given.drop(columns=named).iloc[pairs["index_y"]]
+    return pd.concat([own.reset_index(drop=True) for own in parts], axis=1)

@@ -1,0 +1,85 @@
+"""Time within the training rows: a level that wanders, for all rows or for each series, and seasons.
+
+Beyond the data a level holds its end and a season repeats. What follows is a model's `Course`.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dubito.common.arrays import Floats
+from dubito.common.specs import hidden
+from dubito.core.columns.date import Date
+from dubito.core.priors.scales import LogNormal
+from dubito.core.scaling import Run, Scaling
+from dubito.core.shapes import Features
+from dubito.core.terms.curve import Hats
+from dubito.core.time.calendar import CALENDAR, Period
+from dubito.core.time.clock import Clock, Series, times_of
+
+_WANDER, _SEASON, _TAIL = LogNormal(0.1, 1.5), LogNormal(0.015, 1.6), 0.15
+_MOST_INTERVALS, _MOST_OF_SERIES, _MOST_ENTRIES = 256, 32, 2048
+_MOST_SERIES, _LEAST_CYCLES = 4096, 1.8
+_SHORT = 2.0**-8  # keeps a place inside its series' last interval, in float32 too
+
+
+@dataclass(frozen=True)
+class Wander(Hats):
+    """Brownian motion, in Lévy's construction. Each series has its own, and new ones share one."""
+
+    ends: tuple[float, float] = hidden((0.0, 1.0), compare=False)  # of the feature
+    series: tuple[tuple[float, ...], ...] = hidden((), compare=False)  # the fields of `Series`
+
+    holds = True
+
+    def basis(self, x: Features) -> Features:
+        (first, last), each = self.ends, self.size // self.roots
+        along = np.clip((x[..., self.feature, :] - first) / (last - first) * each, 0, each - _SHORT)
+        before = each * Series(*self.series).numbers(x) if self.series else 0  # type: ignore[arg-type]
+        return (before + along)[..., None, :]
+
+    def scaling(self) -> Scaling:
+        runs = [Run(2 ** (-self.depths / 2) / 2, own) for own in range(self.outputs)]
+        return Scaling(runs, [self._on_outputs(_WANDER)] * self.outputs)
+
+
+@dataclass(frozen=True)
+class Season(Hats):
+    """A curve over a period, with heavy tails, so that one day of it can stand out."""
+
+    period: str = hidden("year", compare=False)
+    units: tuple[float, float] = hidden((0.0, 1.0), compare=False)
+    lead: float = hidden(0.0, compare=False)  # keeps times clear of the seam, where rounding counts
+
+    def basis(self, x: Features) -> Features:
+        times = times_of(x[..., self.feature, :], self.units, Date.fences)
+        turns = CALENDAR[self.period].turns(times + self.lead)
+        return np.minimum(turns % 1 * self.size, self.size - _SHORT)[..., None, :]
+
+    def scaling(self) -> Scaling:
+        runs = [Run(2 ** (-self.depths / 4), own, tail=_TAIL) for own in range(self.outputs)]
+        return Scaling(runs, [self._on_outputs(_SEASON)] * self.outputs)
+
+
+def time_terms(clock: Clock, rows: int) -> list[Hats]:
+    step, (center, scale) = clock.steps.length, clock.units
+    ends = (clock.start - center) / scale, (clock.end - center) / scale
+    most = min(_MOST_INTERVALS, rows / 2)
+    found: list[Hats] = [Wander(clock.feature, _size(clock.span / step, most), ends=ends)]
+    if 2 < (count := 1 + len(clock.series.codes)) <= _MOST_SERIES:
+        each = _size(clock.span / step, min(_MOST_OF_SERIES, min(_MOST_ENTRIES, rows / 2) / count))
+        found.append(Wander(clock.feature, count * each, ends, clock.series, roots=count))
+    for name, period in seasons(clock).items():
+        lead = min(step, 1.0) / 2
+        found.append(Season(clock.feature, _size(period.mean / step, most), name, clock.units, lead))
+    return found
+
+
+def seasons(clock: Clock) -> dict[str, Period]:
+    """Those of the calendar that the rows can show."""
+    longest, shortest = clock.span / _LEAST_CYCLES, 1.9 * clock.steps.length
+    return {k: own for k, own in CALENDAR.items() if clock.dated and shortest < own.mean < longest}
+
+
+def _size(wanted: float, most: float | Floats) -> int:
+    return 2 ** max(1, int(min(np.ceil(np.log2(wanted)), np.log2(most))))

@@ -1,0 +1,1 @@
+"""Learn where a model's outputs go after its last row."""

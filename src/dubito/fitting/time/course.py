@@ -1,0 +1,130 @@
+"""A fit's course in time, layer by layer: each takes what the coarser ones have left."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dubito.common.arrays import Floats, Ints
+from dubito.core.diagnostics.unseen import Ahead
+from dubito.core.fitted.posterior import Posterior
+from dubito.core.time.clock import Clock, Series
+from dubito.core.time.course import Course, Layer
+from dubito.core.time.dynamics import TREND, Dynamics, advance
+from dubito.fitting.time.cells import Binned, Cells
+from dubito.fitting.time.filtering import Filter, State
+from dubito.fitting.time.learning import SETS, learned
+from dubito.fitting.time.rolling import Origins, Trials
+from dubito.training.table import Training
+
+_CHECKED_SERIES, _SHIFTS = 64, 6
+
+
+def course_of(posterior: Posterior, table: Training, clock: Clock) -> tuple[Course, Ahead | None]:
+    """And how it did from earlier origins, for the first output."""
+    table, rng = table.without_copies(), np.random.default_rng(0)
+    binned = Binned(table, clock, timed_rows(table, clock, clock.start - clock.steps.length / 2))
+    each, shifts = binned.gathered(posterior)
+    origins, for_classes = Origins(binned.times, clock), table.targets.classes is not None
+    ranks = np.array([rng.permutation(posterior.size) for _ in each])
+    checked = rng.permutation(binned.series)[:_CHECKED_SERIES]
+    layers, figures = list[Layer](), list[Ahead | None]()
+    for output, cells in enumerate(each):
+        trials, repairs, values = [], [], cells.values.mean(axis=1)
+        for series in _partitions(clock, table.x[binned.rows].T):
+            parents = parents_of(clock, series)
+            own = cells if series == clock.series else cells.pooled(parents)
+            waves, settings = learned(own, clock, for_classes, rng)
+            layer = _first(output, series, waves, settings, posterior.size)
+            shown, which = np.unique(parents[checked], return_inverse=True)
+            found: list[Floats] = []
+
+            def watch(k: int, *given: Any, found: Any = found, shown: Ints = shown) -> None:
+                if k in origins.bins:
+                    found.append(origins.trial(len(found), *given, shown))
+
+            layer, signal = advanced(layer, own, own.times[0], clock, ranks[output], watch)
+            tried = Trials(*np.stack(found, axis=1))
+            repairs.append(origins.repair(tried))
+            trials.append(Trials(*(part[..., which] for part in tried)))
+            layers.append(layer._replace(repair=np.stack([origins.horizons, repairs[-1]])))
+            cells = cells._replace(values=cells.values - signal[..., parents])
+        actual = np.where(np.isnan(trials[-1].value), np.nan, values[origins.aims][..., checked])
+        trials[0] = trials[0]._replace(value=actual, noise=trials[-1].noise)
+        figures.append(origins.figures(trials, repairs))
+    noise = [_usual_noise(own) for own in each[: len(table.y) * (not for_classes)]]
+    lags = (clock.end - binned.times) / clock.span
+    return Course(clock, tuple(layers), ranks, np.array(noise), _shifts(lags, *shifts)), figures[0]
+
+
+def timed_rows(table: Training, clock: Clock, after: float) -> Ints:
+    """Those that have a time, from then on."""
+    column, own = table.schema.find(clock.name)
+    times = clock.times(table.x.T)
+    is_known = table.x[:, own.stop - 1] <= 0 if column.missing else True
+    return np.flatnonzero(is_known & clock.is_after(times, after) & table.weight.any(axis=0))
+
+
+def _partitions(clock: Clock, x: Floats) -> list[Series]:
+    """All rows as one, those of each label, and the series; without any that repeat another."""
+    each = [Series(own).widened(x) for own in [(), *zip(clock.series.features)]]
+    coarse = [own for own in each if len(own.codes) < len(clock.series.codes)]
+    return [*coarse[:1], *(own for own in coarse if len(own.codes) > 1), clock.series]
+
+
+def parents_of(clock: Clock, coarse: Series) -> Ints:
+    """From 0, for each of the clock's series."""
+    return coarse.numbers(rows_of(clock.series)).astype(int) - 1  # type: ignore[no-any-return]
+
+
+def rows_of(series: Series) -> Floats:
+    x = np.zeros((1 + max(series.features, default=0), len(series.codes)))
+    x[list(series.features)] = series.entries()
+    return x
+
+
+def _first(output: int, series: Series, waves: Floats, settings: Floats, draws: int) -> Layer:
+    size, count = TREND + 2 * len(waves), 1 + len(series.codes)
+    covariance = np.repeat(Dynamics(*settings[..., None]).prior(size), count, axis=-1)
+    covariance[0, 0, :, 0] = 0  # the terms already doubt a new series' level
+    states = np.zeros((size, draws, count)), covariance, np.zeros((2, SETS, count))
+    return Layer(output, series, waves, settings, *states, np.ones((2, 1)))
+
+
+def advanced(
+    layer: Layer,
+    cells: Cells,
+    since: float,
+    clock: Clock,
+    ranks: Ints,
+    watch: Callable[[int, Filter, State], None] | None = None,
+) -> tuple[Layer, Floats]:
+    """Through the cells to the clock's `now`; and where it was thought to be after each bin."""
+    slots = np.resize(np.argsort(ranks), (-(-len(ranks) // SETS), SETS))
+    own = Filter(layer.settings, layer.waves, cells._replace(values=cells.values[:, slots]), clock.span)
+    parts = layer.mean[:, slots], layer.covariance, layer.errors
+    state, signal = State(*(part[..., 1:].astype(float) for part in parts)), np.empty_like(cells.values)
+    for k, _ in enumerate(own.run(state, since)):
+        found = np.einsum("ijhs,ih->jhs", state.mean, own.loadings[k])
+        signal[k] = found.reshape(slots.size, -1)[ranks]
+        if watch:
+            watch(k, own, state)
+    advance(own.dynamics.move(max(0, clock.now - cells.times[-1]) / clock.span), *state[:2])
+    now = state.mean.reshape(len(state.mean), slots.size, -1)[:, ranks], *state[1:]
+    mean, covariance, errors = (np.concatenate([old[..., :1], new], -1) for old, new in zip(layer[4:7], now, strict=True))
+    return layer._replace(mean=mean.astype(np.float32), covariance=covariance, errors=errors), signal
+
+
+def _usual_noise(cells: Cells) -> float:
+    """Of one of the latest rows."""
+    seen = cells.precision > 0
+    each = (1 + cells.within[1][seen]) / cells.precision[seen]
+    return float(np.median(each[-max(1, len(each) // 5) :]))
+
+
+def _shifts(lags: Floats, squares: Floats, counts: Floats) -> Floats:
+    """The inputs' effects are taken to change in the time to come as they did in as much of the past."""
+    parts = np.array_split(np.arange(len(lags))[::-1], min(_SHIFTS, len(lags)))
+    each = [[lags[own].mean(), *(squares[:, own].sum(1) / (counts[:, own].sum(1) + 1))] for own in parts]
+    each = [own for own in each if own[0] > 0]
+    return np.maximum.accumulate(np.array([[0.0] * len(each[0]), *each])).T

@@ -1,0 +1,147 @@
+"""A layer's seasons, and the posterior of its dynamics with the states summed out."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from dubito.common.arrays import Floats
+from dubito.core.terms.time import seasons
+from dubito.core.time.calendar import Period
+from dubito.core.time.clock import Clock
+from dubito.core.time.dynamics import TREND, Dynamics, waves_at
+from dubito.fitting.time.cells import Cells
+from dubito.fitting.time.filtering import Filter
+
+SETS = 10
+_MOST_CELLS, _LEAST_SERIES, _DRAWS = 3000, 16, 2  # that the dynamics are learned from
+_WORK, _LEAST_TRIED, _MOST_TRIED = 4e7, 64, 192  # in cells x sets x the state's size squared
+_ROUNDS, _ENOUGH = 12, 10
+_MOST_WAVES, _MOST_PERIODS, _LONGEST_PERIOD, _MOST_STATES = 12, 3, 170, 2e7
+
+
+def learned(cells: Cells, clock: Clock, for_classes: bool, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """The layer's waves, and `SETS` draws of its dynamics."""
+    (bins, draws, series), seen = cells.values.shape, np.sum(cells.precision > 0, axis=0)
+    count = max(_LEAST_SERIES, _MOST_CELLS // bins)
+    some = cells.of_series(np.argsort(rng.random(series) ** (1 / (seen + 1e-9)))[-count:])
+    median, sd = np.array(_prior(some, clock, for_classes)).T[..., None]
+    mean = some._replace(values=some.values.mean(axis=1)[:, None, None])
+    few = some._replace(values=some.values[:, rng.integers(draws, size=_DRAWS), None])
+
+    def settings(waves: Floats) -> Floats:
+        def log_likelihood(z: Floats) -> Floats:
+            return Filter(median * np.exp(sd * z), waves, few, clock.span).log_likelihood()
+
+        work = few.precision.size * (20 + (TREND + 2 * len(waves)) ** 2)
+        tried = int(np.clip(_WORK / work, _LEAST_TRIED, _MOST_TRIED))
+        return median * np.exp(sd * posterior_draws(log_likelihood, len(sd), tried, rng))  # type: ignore[no-any-return]
+
+    plain = settings(none := np.zeros((0, 3)))
+    own = Filter(np.median(plain, axis=1, keepdims=True), none, mean, clock.span)
+    errors = [k.error[0, 0] * k.precision[0] ** 0.5 for k in own.run(own.first(), mean.times[0])]
+    waves = _waves(np.array(errors), some, clock)[: int(_MOST_STATES / (2 * draws * series))]
+    return waves, settings(waves) if len(waves) else plain
+
+
+def _prior(cells: Cells, clock: Clock, for_classes: bool) -> Dynamics:
+    """Each one's median, and the sd of its logarithm."""
+    seen = cells.precision > 0
+    weight = 1 / (1 / cells.precision[seen] + np.median(1 / cells.precision[seen]))
+    size = np.average(np.mean(cells.values**2, axis=1)[seen], weights=weight) ** 0.5
+    size, step = float(np.clip(size, 1e-4, 2)), clock.steps.length / clock.span
+    return Dynamics(
+        start=(0.5 * size, 1.5),
+        level=(0.3 * size, 1.5),
+        slope=(0.4 * size, 1.5),
+        damping=(0.7, 1.3),
+        fading=(0.1 * size, 1.5),
+        memory=(0.3 * step**0.7, 1.3),
+        waves=(0.2 * size, 1.2),
+        drift=(0.05 * size, 1.5),
+        noise=(1.0, 0.01) if for_classes else (0.8, 0.6),
+        alike=(1e4, 0.01) if for_classes else (20.0, 1.2),
+        calm=(0.5, 1.5),
+    )
+
+
+def posterior_draws(
+    log_likelihood: Callable[[Floats], Floats], size: int, tried: int, rng: np.random.Generator
+) -> Floats:
+    """(size, SETS), under a standard normal prior, by adaptive multiple importance sampling.
+
+    That is Cornuet and others' (2012), with weights that are flattened while too few would count.
+    """
+    proposals, points, logs = [(np.zeros((size, 1)), np.eye(size))], np.zeros((size, 0)), np.zeros(0)
+    for _ in range(_ROUNDS):
+        z = rng.normal(size=(size, tried // 2))
+        new = proposals[-1][0] + proposals[-1][1] @ np.hstack([z, -z])
+        with np.errstate(all="ignore"):
+            found = np.nan_to_num(log_likelihood(new), nan=-1e300, neginf=-1e300)
+        points, logs = np.hstack([points, new]), np.append(logs, found - np.sum(new**2, axis=0) / 2)
+        each = [
+            -np.sum(np.linalg.solve(root, points - center) ** 2, 0) / 2 - np.log(np.diag(root)).sum()
+            for center, root in proposals
+        ]
+        ratios = logs - logsumexp(each, axis=0)
+        if 1 / np.sum(softmax(ratios) ** 2) > 2 * _ENOUGH:
+            break
+        weights = _flattened(ratios, max(_ENOUGH, tried / 8))
+        center, (last, root) = points @ weights[:, None], proposals[-1]
+        spread = (points - center) * weights @ (points - center).T
+        # The step just taken counts too, or the search would stall on a long slope.
+        spread += (center - last) @ (center - last).T / 2 + 0.3 * np.diag(np.diag(spread))
+        proposals.append((center, np.linalg.cholesky(0.7 * spread + 0.2 * root @ root.T)))
+    picks = np.searchsorted(np.cumsum(_flattened(ratios, _ENOUGH / 2)), (np.arange(SETS) + 0.5) / SETS)
+    return points[:, picks]
+
+
+def _flattened(logs: Floats, least: float) -> Floats:
+    """Weights, raised to the highest power that leaves so many effective points."""
+    each = softmax(0.8 ** np.arange(80)[:, None] * logs, axis=1)
+    is_enough = 1 / np.sum(each**2, axis=1) >= least
+    return each[is_enough.argmax() if is_enough.any() else -1]  # type: ignore[no-any-return]
+
+
+def _waves(errors: Floats, cells: Cells, clock: Clock) -> Floats:
+    """Those of the periods that explain a filter's errors, at all times or lately, beyond chance."""
+    step, found = clock.steps.length, np.zeros((0, 3))
+    periods = list(seasons(clock).values())
+    if not clock.dated:  # whole steps; the weeks or days of a year; and the unit itself
+        lengths = [*step * np.append(np.arange(2, _LONGEST_PERIOD), [52.1775, 365.25]), 1.0]
+        periods = [Period(own) for own in lengths if 1.9 * step < own < clock.span / 2]
+    errors = errors[1:] / (np.sqrt(np.mean(errors[1:] ** 2, axis=0)) + 1e-300)
+    errors, seen = np.clip(errors, -3, 3), cells.precision[1:] > 0
+    each = [_harmonics(own, step) for own in periods]
+    bases = [waves_at(own, cells.times[1:], cells.widths[1:]).T for own in each]
+    for _ in range(min(_MOST_PERIODS, len(each))):
+        tried = [
+            (*_explained(errors[first:], seen[first:], basis[first:]), k, first)
+            for k, basis in enumerate(bases)
+            for first in (0, len(errors) // 2)
+        ]
+        gain, count, rest, k, first = max(tried, key=lambda own: own[0] - own[1] / 2 - 2 * own[1] ** 0.5)
+        if not gain > count / 2 + 1.5 * count**0.5 + np.log(len(tried)):
+            break
+        errors = np.vstack([errors[:first], rest])
+        found = np.vstack([found, each.pop(k)])
+        del bases[k]
+    return found[np.sort(np.unique(found[:, :2].round(9), axis=0, return_index=True)[1])]
+
+
+def _harmonics(period: Period, step: float) -> Floats:
+    orders = np.arange(1, min(_MOST_WAVES, int(period.mean / step / 2 + 0.1)) + 1.0)
+    turns = np.outer(orders / period.length, [not period.monthly, period.monthly])
+    return np.column_stack([turns, orders**-0.75])
+
+
+def _explained(errors: Floats, seen: Floats, basis: Floats) -> tuple[float, float, Floats]:
+    """A regression's gain in log likelihood, its count of weights, and its residuals."""
+    vectors, sizes, _ = np.linalg.svd(basis, full_matrices=False)
+    vectors = vectors[:, sizes > 0.02 * sizes[0]]
+    rest, count = errors - vectors @ (vectors.T @ errors), vectors.shape[1]
+    free, series = len(errors) - count, np.count_nonzero(seen.any(axis=0))
+    if free < count / 2 or not rest.any():
+        return -np.inf, 0, errors
+    gain = (free + count / 2 - 1) / 2 * np.log(np.sum(errors**2) / np.sum(rest**2))
+    return series * gain, series * count, rest

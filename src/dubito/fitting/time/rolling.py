@@ -1,0 +1,91 @@
+"""Forecast from earlier origins, and widen each layer at the horizons where it was too sure."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from dubito.common.arrays import Floats, Ints, Mask
+from dubito.core.diagnostics.unseen import LEVEL, Ahead
+from dubito.core.time.clock import Clock
+from dubito.core.time.dynamics import ahead, variance_of
+from dubito.fitting.time.filtering import Filter, State
+
+_ORIGINS, _HORIZONS, _FIRST_SHARE = 40, 10, 0.25
+_REACH = ndtri((1 + LEVEL) / 2)
+_FACTORS, _FACTOR_SD = 2 ** np.linspace(-1, 2, 49), 0.3
+
+
+class Trials(NamedTuple):
+    """Each is (origins, horizons, series), and NaN where there was nothing to forecast."""
+
+    value: Floats
+    forecast: Floats
+    doubt: Floats  # variances
+    noise: Floats
+
+    def inside(self, factor: Floats | float = 1.0) -> Floats:
+        reach = _REACH * np.sqrt(self.doubt * factor**2 + self.noise)
+        return np.where(np.isnan(self.value), np.nan, np.abs(self.value - self.forecast) < reach)
+
+
+class Origins:
+    """Bins to forecast from, and for each horizon the bin that lies about so far ahead."""
+
+    def __init__(self, times: Floats, clock: Clock) -> None:
+        step, count = clock.steps.length, len(times)
+        self.bins = np.unique(np.linspace(max(1, _FIRST_SHARE * count), count - 2, _ORIGINS).astype(int))
+        steps = np.unique(np.geomspace(1, max(1, clock.span / step / 3), _HORIZONS).round())
+        self.steps, self.horizons = steps, steps * step / clock.span
+        wanted = times[self.bins, None] + steps * step
+        self.aims: Ints = np.abs(wanted[..., None] - times).argmin(axis=-1)
+        self.gaps = (times[self.aims] - times[self.bins, None]) / clock.span
+        self.valid: Mask = np.abs(self.gaps / self.horizons - 1) < 0.3
+        # Forecasts that overlap tell as much as one.
+        apart = np.gradient(times[self.bins]) / clock.span if len(self.bins) > 1 else np.zeros(1)
+        self.shares = np.minimum(1, apart[:, None] / self.horizons)
+
+    def trial(self, index: int, own: Filter, state: State, series: Ints) -> Floats:
+        """The fields of `Trials` for that origin, at which the state is."""
+        aims, gaps, dynamics = self.aims[index], np.maximum(self.gaps[index], 0), own.dynamics
+        move, blur = dynamics.move(gaps), own.blur[aims].T
+        move = move._replace(kept=move.kept * blur, fading=move.fading * blur**2)
+        loadings, more = (part[..., None] for part in ahead(move, own.waves[:, aims]))
+        mean, covariance, errors = (part[..., None, series] for part in state)
+        means = np.sum(loadings * mean.mean(axis=1), axis=0)
+        size = _size(own, errors, gaps)
+        doubt = np.mean(size * (variance_of(loadings, covariance) + more), axis=0) + means.var(axis=0)
+        precision = own.cells.precision[aims][:, series]
+        noise = np.mean(size * dynamics.noise[..., None] ** 2, axis=0) / (precision + 1e-300)
+        is_known = self.valid[index, :, None] & (precision > 0) & (errors[1, 0] > 0)
+        value = np.where(is_known, own.cells.values[aims][..., series].mean(axis=(1, 2)), np.nan)
+        return np.stack([value, means.mean(axis=0), doubt, noise])
+
+    def repair(self, trials: Trials) -> Floats:
+        """The most probable factor at each horizon, given the coverage there and next to it."""
+        known = ~np.isnan(trials.value)
+        count = np.sum(self.shares[..., None] * known, axis=(0, 2))
+        hits = [np.nansum(self.shares[..., None] * trials.inside(own), axis=(0, 2)) for own in _FACTORS]
+        covered = (np.array(hits) + 0.5 * LEVEL) / (count + 0.5)
+        cost = count * (covered * np.log(covered / LEVEL) + (1 - covered) * np.log((1 - covered) / (1 - LEVEL)))
+        places = np.arange(len(count))
+        near = np.exp(-((places[:, None] - places) ** 2) / 4.5) / 2
+        cost = cost @ near + (np.log(_FACTORS)[:, None] / _FACTOR_SD) ** 2 / 2
+        return _FACTORS[cost.argmin(axis=0)]  # type: ignore[no-any-return]
+
+    def figures(self, layers: list[Trials], repairs: list[Floats]) -> Ahead | None:
+        """Of the layers' sum. The first has the rows' own values."""
+        forecast = sum(own.forecast for own in layers)
+        each = [own.doubt for own in layers], [own.doubt * k[:, None] ** 2 for own, k in zip(layers, repairs, strict=True)]
+        known = ~np.isnan(layers[0].value)
+        if not (kept := known.any(axis=(0, 2))).any():
+            return None
+        before, after = (
+            np.nanmean(Trials(layers[0].value, forecast, sum(own), layers[0].noise).inside()[:, kept], (0, 2))
+            for own in each
+        )
+        return Ahead(len(self.bins), *(tuple(own.tolist()) for own in (self.steps[kept], before, after)))
+
+
+def _size(own: Filter, errors: Floats, gaps: Floats) -> Floats:
+    return own.dynamics._make(part[..., None] for part in own.dynamics).size(*errors, gaps[:, None])  # type: ignore[no-any-return]

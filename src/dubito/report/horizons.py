@@ -1,0 +1,81 @@
+"""Scores on later rows by how far ahead they lie, beside the last value and the seasonal one."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dubito.common.arrays import Floats
+from dubito.core.fitted.fitted import Fitted, Observed
+from dubito.core.fitted.forecasting import clock_of
+from dubito.core.terms.time import seasons
+from dubito.core.time.clock import Clock
+from dubito.report.scores import score
+
+_KEPT = ("rows", "rmse", "coverage", "log_loss", "accuracy")
+
+
+def steps_ahead(clock: Clock, x: Floats) -> Floats:
+    """Of encoded rows: 0 for one that is no later than the model's own."""
+    times = clock.times(x.T)
+    steps = np.maximum(1, np.rint((times - clock.now) / clock.steps.length))
+    return np.where(clock.is_after(times, clock.now), steps, 0)
+
+
+def by_horizon(fitted: Fitted, X: pd.DataFrame, y: Any, level: float) -> dict[int, dict[str, Any]]:
+    """From 1, 2, 4, 8 steps on, and so on. The table's earlier rows give the last values.
+
+    Those are scored as the first target is: by the RMSE or, for classes, by accuracy.
+    """
+    observed, clock = fitted.observe(X, y, new_classes=True), clock_of(fitted)
+    steps, found = steps_ahead(clock, observed.inputs.values), {}
+    bands, (truth, *_) = 2 ** np.floor(np.log2(np.maximum(steps, 0.5))), observed.y
+    naive = {} if observed.bounds.censored.any() else _last_values(fitted, observed, steps > 0)
+    for band in np.unique(bands[(steps > 0) & ~np.isnan(truth)]).astype(int).tolist():
+        at = observed.positions[bands == band]
+        scores = score(fitted, X.iloc[at], y.iloc[at] if hasattr(y, "iloc") else y[at], level)
+        scores = scores.get("targets", {}).get(fitted.targets.names[0], scores)
+        found[band] = {name: scores[name] for name in _KEPT if name in scores}
+        rows = (bands == band) & ~np.isnan(truth)
+        for name, guesses in naive.items():
+            errors, weight = (guesses - truth)[rows], observed.weight[0, rows]
+            if fitted.targets.classes is None:
+                found[band][f"{name}_rmse"] = float(np.average(errors**2, weights=weight) ** 0.5)
+            else:
+                found[band][f"{name}_accuracy"] = float(np.average(errors == 0, weights=weight))
+    return found
+
+
+def band_name(first: int) -> str:
+    return f"{first}-{2 * first - 1}" if first > 1 else "1"
+
+
+def _last_values(fitted: Fitted, observed: Observed, later: Any) -> dict[str, Floats]:
+    """A series with no earlier row takes those of all rows."""
+    clock, x = clock_of(fitted), observed.inputs.values.T
+    rows = pd.DataFrame({"time": clock.times(x), "series": clock.series.numbers(x)})
+    past = rows.assign(value=observed.y[0])[~later].dropna()
+    if past.empty:
+        return {}
+    usual = "mean" if fitted.targets.classes is None else lambda own: own.mode()[0]
+    both = pd.concat([past[past["series"] > 0], past.assign(series=0.0)])
+    past = both.groupby(["time", "series"], as_index=False).agg(usual)
+    rows["series"] *= rows["series"].isin(past["series"])
+    wanted = {"last": clock.now + 0 * rows["time"]}
+    if period := _period(fitted):
+        turns = np.ceil((rows["time"] - clock.now - clock.steps.length / 2) / period)
+        wanted["seasonal"] = rows["time"] - period * turns
+    found = {}
+    for name, times in wanted.items():
+        ordered = rows.assign(time=times).sort_values("time")
+        nearest = pd.merge_asof(ordered, past, on="time", by="series", direction="nearest")
+        found[name] = nearest["value"].set_axis(ordered.index).sort_index().to_numpy()
+    return found
+
+
+def _period(fitted: Fitted) -> float | None:
+    """The calendar's shortest, but for the month; or else the first that the model found."""
+    if own := [p.mean for name, p in seasons(clock_of(fitted)).items() if name != "month"]:
+        return own[0]
+    turns = [k.waves[0, 0] for k in fitted.posterior.course.layers if k.waves[:1, 0].any()]  # type: ignore[union-attr]
+    return 1 / turns[0] if turns else None

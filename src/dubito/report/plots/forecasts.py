@@ -1,0 +1,108 @@
+"""The past and what follows it, and how forecasts fare as they reach further."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import dates, ticker
+from matplotlib.axes import Axes
+
+from dubito.common import checks
+from dubito.core.fitted.fitted import Fitted
+from dubito.core.fitted.forecasting import clock_of, future_rows, naming, shown
+from dubito.core.fitted.outcomes import outcome_index, outcome_title
+from dubito.estimators.base import fitted_of
+from dubito.io.cells.labels import to_labels
+from dubito.report.horizons import band_name, steps_ahead
+from dubito.report.plots import style
+
+_PATHS, _MOST_ROWS, _LEAST_PAST, _PAST_SHARE = 600, 20_000, 60, 4
+NAIVE = {"last": "last value", "seasonal": "seasonal last value"}
+
+
+def forecast(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    horizon: int = 12,
+    future: Any = None,
+    group: Any = None,
+    level: float = 0.9,
+    target: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """A fan chart of the rows' mean at each time: of all rows, or of one `group`.
+
+    The fan is over X's rows after the model's own or, if there are none, over `model.forecast`'s.
+    For classes it is of the chance of the class `target`.
+    """
+    checks.fraction("level", level)
+    fitted = fitted_of(model)
+    clock, which = clock_of(fitted), outcome_index(fitted.targets, target)
+    frame, observed = fitted.schema.select(X), fitted.observe(X, y, new_classes=True)
+    ahead = frame[steps_ahead(clock, fitted.schema.encode(frame).values) > 0]
+    ahead = ahead if len(ahead) else future_rows(fitted, horizon, future)
+    ahead = ahead[_of_group(fitted, ahead, group)]
+    inputs = fitted.schema.encode(ahead.sample(min(len(ahead), _MOST_ROWS), random_state=0))
+    found, for_classes = fitted.predictive(inputs), fitted.targets.classes is not None
+    draws = found.probability_draws() if for_classes else found.sample(_PATHS, 0)
+    draws = draws.reshape(len(draws), len(inputs), -1)[..., which]
+    paths = pd.DataFrame(draws.T).groupby(clock.times(inputs.values.T)).mean()
+    values = pd.Series(1.0 * (observed.y[0] == which) if for_classes else observed.y[which])
+    kept = _of_group(fitted, frame.iloc[observed.positions], group) & values.notna()
+    seen = values[kept].groupby(clock.times(observed.inputs.values.T)[kept]).mean()
+    seen = seen.loc[: paths.index[-1]].iloc[-max(_LEAST_PAST, (1 + _PAST_SHARE) * len(paths)) :]
+
+    title = outcome_title(fitted.targets, which) + (", mean of the rows" * (len(inputs) > len(paths)))
+    ax, later = style.axes(ax, clock.name, title), shown(clock, paths.index.to_numpy())
+    handles: list[Any] = ax.plot(
+        shown(clock, seen.index.to_numpy()), seen, ".-", color="black", lw=0.7, ms=2.5, zorder=3
+    )
+    handles += ax.plot(later, paths.mean(axis=1), "-" if len(paths) > 1 else "o", color=style.BLUE)
+    for share, alpha in ((0.5, 0.35), (level, 0.18)):
+        ends = np.quantile(paths, [(1 - share) / 2, (1 + share) / 2], axis=1)
+        handles.append(ax.fill_between(later, *ends, color=style.BLUE, alpha=alpha, linewidth=0))
+    if clock.dated:
+        ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(3, maxticks=7))  # type: ignore[no-untyped-call]
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    elif later.dtype.kind == "i":
+        ax.xaxis.set_major_locator(ticker.MaxNLocator(6, integer=True))
+    style.legend(ax, handles, ["observed", "forecast", "50%", f"{level * 100:g}%"])
+    return ax
+
+
+def _of_group(fitted: Fitted, frame: pd.DataFrame, group: Any) -> Any:
+    if group is None:
+        return np.ones(len(frame), bool)
+    label = to_labels(pd.Series([group]))[0]
+    found = frame[naming(fitted)[1:]].apply(to_labels).eq(label).any(axis=1).to_numpy()
+    if not found.any():
+        raise ValueError(f"No row is of the group {group!r}. Name one that the model has learned.")
+    return found
+
+
+def draw_errors(bands: dict[int, dict[str, Any]], ax: Axes | None = None) -> Axes:
+    table = pd.DataFrame(bands).T
+    kind = "accuracy" if "accuracy" in table else "rmse"
+    ax = _by_band(ax, bands, "RMSE" if kind == "rmse" else kind)
+    names = {kind: "dubito"} | {f"{k}_{kind}": own for k, own in NAIVE.items() if f"{k}_{kind}" in table}
+    lines = [ax.plot(table[k].to_numpy(), "o-", color=c)[0] for k, c in zip(names, style.PALETTE, strict=False)]
+    ax.set_ylim(bottom=0)
+    style.legend(ax, lines, names.values())
+    return ax
+
+
+def draw_coverage(bands: dict[int, dict[str, Any]], level: float, ax: Axes | None = None) -> Axes:
+    ax = _by_band(ax, bands, f"share inside the {level * 100:g}% interval")
+    ax.axhline(level, color=style.GREY, linestyle="--", linewidth=1)
+    ax.plot([own["coverage"] for own in bands.values()], "o-", color=style.BLUE)
+    ax.set_ylim(0, 1.04)
+    ax.yaxis.set_major_formatter(ticker.PercentFormatter(1))
+    return ax
+
+
+def _by_band(ax: Axes | None, bands: dict[int, Any], title: str) -> Axes:
+    ax = style.axes(ax, "steps ahead", title)
+    style.name_ticks(ax, "x", map(band_name, bands))
+    return ax
