@@ -33,7 +33,10 @@ MORE = [
     ("tsibbledata/hh_budget", "Savings", "", "Year", "Country"),
 ]
 SERIES = [
-    *(f"datasets/{name}" for name in ("AirPassengers", "ldeaths", "nottem", "UKgas", "Nile", "BJsales")),
+    *(
+        f"datasets/{name}"
+        for name in ("AirPassengers", "ldeaths", "nottem", "UKgas", "Nile", "BJsales")
+    ),
     *(f"datasets/{name}" for name in ("JohnsonJohnson", "LakeHuron", "USAccDeaths", "WWWusage")),
     *(f"datasets/{name}" for name in ("UKDriverDeaths", "austres", "nhtemp", "lynx")),
     *(f"fpp2/{name}" for name in ("a10", "h02", "ausbeer", "euretail", "goog200", "livestock")),
@@ -164,7 +167,9 @@ def on_shuffled(timed: bool, x: Any, y: Any, roles: dict[str, Any], idle: bool) 
     began = time.process_time()
     model.fit(x.iloc[train], y.iloc[train])
     found = {"seconds": time.process_time() - began}
-    return found | scores(y.iloc[test], model.predict(x.iloc[test]), model.predict_interval(x.iloc[test]))
+    return found | scores(
+        y.iloc[test], model.predict(x.iloc[test]), model.predict_interval(x.iloc[test])
+    )
 
 
 def geometric(values: Any) -> float:
@@ -188,7 +193,9 @@ def show_tables(results: Results, options: Any) -> None:
 
 def show_series(results: Results, options: Any) -> None:
     found = pd.DataFrame(
-        results.get({"series": name, "tool": tool, "back": back}, partial(on_series, tool, name, back))
+        results.get(
+            {"series": name, "tool": tool, "back": back}, partial(on_series, tool, name, back)
+        )
         for name in SERIES
         if not options.only or name.split("/")[1] in options.only
         for back in (1, 2, 3)
@@ -227,7 +234,9 @@ def show_shuffled(results: Results, options: Any) -> None:
 
 
 def main() -> None:
-    parts = {own.__name__[5:]: own for own in (show_tables, show_series, show_simulated, show_shuffled)}
+    parts = {
+        own.__name__[5:]: own for own in (show_tables, show_series, show_simulated, show_shuffled)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("listed", type=Path, nargs="?", help="a CSV file of tables, as hard.csv")

@@ -97,7 +97,9 @@ class Table:
     def column(self, name: str) -> pd.Series:
         return self.guessed(self.raw.cells.columns.drop(self.find([name]))).iloc[:, 0]
 
-    def inputs_for(self, fitted: "Fitted", measured: bool = False, some: bool = False) -> pd.DataFrame:
+    def inputs_for(
+        self, fitted: "Fitted", measured: bool = False, some: bool = False
+    ) -> pd.DataFrame:
         """A model's inputs, each read as the kind that it was in training.
 
         If `measured`, the roles that only describe a target's measurement come too. With `some`,
@@ -122,7 +124,9 @@ class Table:
             if isinstance(column, Number):
                 column.check_unit(frame.attrs.get(UNIT, {}).get(name), refuse=True)
         frame = frame.set_axis([column.name for column in found.values()], axis=1)
-        absent = [own for own in (schema.columns if some else schema.roles) if own.name not in frame]
+        absent = [
+            own for own in (schema.columns if some else schema.roles) if own.name not in frame
+        ]
         return frame.reindex(columns=[own.name for own in schema.columns if own not in absent])
 
     def targets_for(self, fitted: "Fitted") -> pd.Series | pd.DataFrame:

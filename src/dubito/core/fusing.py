@@ -31,7 +31,9 @@ _MOST_CHUNK, _CACHED = 512, 2**17  # rows; floats
 
 
 def can_fuse(model: Model) -> bool:
-    known = all(type(term) in (Line, Curve, Category, Group, Wander, Season) for term in model.others)
+    known = all(
+        type(term) in (Line, Curve, Category, Group, Wander, Season) for term in model.others
+    )
     return known and model.network.activation != "silu"
 
 

@@ -62,7 +62,9 @@ def update(recipe: Recipe, old: Fitted, X: Any, y: Any, sample_weight: Any) -> F
     if course:  # it has taken up some of the new rows' noise, so they cannot show that to be less
         spread = np.maximum(posterior.units.spread, before.units.spread)
         posterior = replace(posterior, units=posterior.units._replace(spread=spread))
-        course = moved_on(course, posterior, new._replace(weight=both.weight[:, is_new], fields=bare))[0]
+        course = moved_on(
+            course, posterior, new._replace(weight=both.weight[:, is_new], fields=bare)
+        )[0]
     posterior = posterior.tilted(old.posterior.units.tilt)
     for problem in problems:
         notes.warn(problem, ConvergenceWarning)

@@ -18,7 +18,9 @@ from dubito.report.plots import forecasts
 _LEAST_TIMES, _FITTED_SHARE, _HORIZON = 8, 0.8, 12
 
 
-def figures(model: Any, inputs: pd.DataFrame, y: Any, level: float) -> Iterator[tuple[Callable[..., Any], str]]:
+def figures(
+    model: Any, inputs: pd.DataFrame, y: Any, level: float
+) -> Iterator[tuple[Callable[..., Any], str]]:
     """Each with its caption. A table with no later rows is split in time, for a fit of its own."""
     fitted = fitted_of(model)
     if fitted.posterior.course is None:
@@ -44,7 +46,10 @@ def figures(model: Any, inputs: pd.DataFrame, y: Any, level: float) -> Iterator[
             trial = clone(model).set_params(effort="quick").fit(inputs[earlier], y[earlier])
     except ValueError:  # such as a class that only the later rows have
         return
-    yield partial(fan, trial), "A quick fit to the first four fifths of the times, set against the rest."
+    yield (
+        partial(fan, trial),
+        "A quick fit to the first four fifths of the times, set against the rest.",
+    )
     yield from _by_horizon(trial, inputs, y, level)
 
 
@@ -53,14 +58,19 @@ def _first_outcome(model: Any) -> str:
     return targets.outcomes[targets.positive or 0]
 
 
-def _by_horizon(model: Any, inputs: pd.DataFrame, y: Any, level: float) -> Iterator[tuple[Any, str]]:
+def _by_horizon(
+    model: Any, inputs: pd.DataFrame, y: Any, level: float
+) -> Iterator[tuple[Any, str]]:
     with warnings.catch_warnings(action="ignore"):
         bands = by_horizon(fitted_of(model), inputs, y, level)
     names = next(iter(bands.values()), {}).keys()
     if names & {"rmse", "accuracy"}:
         hint = " With the earlier rows in the table, the last value would be shown beside it."
         caption = "That forecast, by how far ahead the rows lie."
-        yield partial(forecasts.draw_errors, bands), caption + hint * all("last" not in k for k in names)
+        yield (
+            partial(forecasts.draw_errors, bands),
+            caption + hint * all("last" not in k for k in names),
+        )
     if "coverage" in names:
         caption = "Its coverage. Rows that are close in time tend to miss together."
         yield partial(forecasts.draw_coverage, bands, level), caption

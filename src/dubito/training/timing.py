@@ -88,4 +88,6 @@ def limits(schema: Schema, x: Floats, clock: Clock) -> Floats:
 
 
 def _in_step(x: Floats, feature: int, clock: Clock) -> bool:
-    return bool(np.ptp(x[:, feature]) and np.corrcoef(x.T[[feature, clock.feature]])[0, 1] > _IN_STEP)
+    return bool(
+        np.ptp(x[:, feature]) and np.corrcoef(x.T[[feature, clock.feature]])[0, 1] > _IN_STEP
+    )

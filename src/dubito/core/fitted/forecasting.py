@@ -81,14 +81,20 @@ def future_rows(fitted: Fitted, horizon: int, future: Any) -> pd.DataFrame:
     given = given if time in given else _in_turn(given, horizon, named)
     rows = _for_series(fitted, given, series, named).infer_objects()
     rows[time] = shown(clock, times[rows[_STEP]])
-    return rows.reindex(columns=[own.name for own in schema.columns if own.name in rows or not own.optional])
+    return rows.reindex(
+        columns=[own.name for own in schema.columns if own.name in rows or not own.optional]
+    )
 
 
 def _by_name(fitted: Fitted, future: Any) -> pd.DataFrame:
     frame, named = as_frame(future)
     if not (named and fitted.schema.named):
         wanted = known_ahead(fitted)
-        return frame.set_axis(wanted, axis=1) if frame.shape[1] == len(wanted) else fitted.schema.select(future)
+        return (
+            frame.set_axis(wanted, axis=1)
+            if frame.shape[1] == len(wanted)
+            else fitted.schema.select(future)
+        )
     found = match_columns(frame.columns, [own.name for own in fitted.schema.columns])
     return frame[list(found.values())].set_axis(list(found), axis=1)
 
@@ -143,7 +149,9 @@ def _in_turn(given: pd.DataFrame, horizon: int, named: list[str]) -> pd.DataFram
     return given
 
 
-def _for_series(fitted: Fitted, given: pd.DataFrame, series: pd.DataFrame, named: list[str]) -> pd.DataFrame:
+def _for_series(
+    fitted: Fitted, given: pd.DataFrame, series: pd.DataFrame, named: list[str]
+) -> pd.DataFrame:
     """A row that leaves labels open holds for each series that has its others."""
     if named == list(series):
         own = _series_of(given, named)
@@ -159,6 +167,8 @@ def _for_series(fitted: Fitted, given: pd.DataFrame, series: pd.DataFrame, named
     first, second = (pd.DataFrame({"key": own}).reset_index() for own in (ours, theirs))
     pairs = first.merge(second, on="key")
     if pairs.empty:
-        raise ValueError(f"No series has the labels in `future`. Give all of {checks.listing(series)}.")
+        raise ValueError(
+            f"No series has the labels in `future`. Give all of {checks.listing(series)}."
+        )
     parts = series.iloc[pairs["index_x"]], given.drop(columns=named).iloc[pairs["index_y"]]
     return pd.concat([own.reset_index(drop=True) for own in parts], axis=1)

@@ -239,7 +239,9 @@ class OnRows:
 
     def _map_rows(self, function: Callable[[Any, slice], Floats], joint: bool = False) -> Floats:
         posterior, inputs = self._posterior, self._inputs
-        return posterior.map_rows(function, (posterior.together if joint else posterior.apart)(inputs))
+        return posterior.map_rows(
+            function, (posterior.together if joint else posterior.apart)(inputs)
+        )
 
     def __len__(self) -> int:
         return len(self._inputs)

@@ -71,7 +71,9 @@ def time_terms(clock: Clock, rows: int) -> list[Hats]:
         found.append(Wander(clock.feature, count * each, ends, clock.series, roots=count))
     for name, period in seasons(clock).items():
         lead = min(step, 1.0) / 2
-        found.append(Season(clock.feature, _size(period.mean / step, most), name, clock.units, lead))
+        found.append(
+            Season(clock.feature, _size(period.mean / step, most), name, clock.units, lead)
+        )
     return found
 
 

@@ -28,8 +28,12 @@ class Series(NamedTuple):
         """(..., rows), as floats."""
         order, codes = np.argsort(self.codes), self._codes(x)
         known, flat = np.array(self.codes)[order], codes.reshape(-1)
-        nearest = np.searchsorted((known[1:] + known[:-1]) / 2, flat) if len(known) > 1 else 0 * flat
-        found, number = (np.take_along_axis(a, nearest.astype(int), 0) for a in (known, order + 1.0))
+        nearest = (
+            np.searchsorted((known[1:] + known[:-1]) / 2, flat) if len(known) > 1 else 0 * flat
+        )
+        found, number = (
+            np.take_along_axis(a, nearest.astype(int), 0) for a in (known, order + 1.0)
+        )
         return (number * (found == flat)).reshape(codes.shape)
 
     def entries(self) -> Floats:
@@ -75,7 +79,9 @@ class Clock(NamedTuple):
 
     def is_after(self, times: Tensor, limit: float) -> Tensor:
         slack = _SAME_TIME * self.steps.length
-        return (times > limit + slack) & (times < (np.inf if self.far is None else self.far - slack))
+        return (times > limit + slack) & (
+            times < (np.inf if self.far is None else self.far - slack)
+        )
 
 
 def times_of(z: Tensor, units: tuple[float, float], fences: tuple[float, float] | None) -> Tensor:

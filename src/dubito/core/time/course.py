@@ -63,7 +63,11 @@ class Layer(NamedTuple):
         state = rng.normal(size=(len(self.mean), len(sets), len(own)))
         for k, root in enumerate(roots):
             state[:, sets == k] = np.einsum("sij,jns->ins", root, state[:, sets == k])
-        found, errors, last = np.empty((len(sets), len(series))), self.errors[:, sets][..., own], 0.0
+        found, errors, last = (
+            np.empty((len(sets), len(series))),
+            self.errors[:, sets][..., own],
+            0.0,
+        )
         for time, rows in _by_value(np.maximum(clock.times(x), clock.now)):
             horizon = (time - clock.now) / clock.span
             move, last, z = dynamics.move(horizon - last), horizon, rng.normal(size=state.shape)
@@ -139,7 +143,9 @@ class Course(NamedTuple):
     def _marginal(self, output: int, x: Features) -> tuple[Tensor, Tensor, Tensor]:
         layers = [own for own in self.layers if own.output == output]
         sets = self.ranks[output] % layers[0].settings.shape[1]
-        means, variances, factors = zip(*(k.marginal(self.clock, sets, x) for k in layers), strict=True)
+        means, variances, factors = zip(
+            *(k.marginal(self.clock, sets, x) for k in layers), strict=True
+        )
         return sum(means), sum(variances) + self._shift(output, x), factors[-1]
 
     def _shift(self, output: int, x: Features) -> Tensor:
@@ -152,7 +158,9 @@ class Course(NamedTuple):
         rows = np.flatnonzero(self.reaches(x))
         for layer in self.layers:
             sets = self.ranks[layer.output, draws] % layer.settings.shape[1]
-            found[layer.output][:, rows] += layer.paths(self.clock, sets, x[:, rows], new[rows], rng)
+            found[layer.output][:, rows] += layer.paths(
+                self.clock, sets, x[:, rows], new[rows], rng
+            )
         for output, own in enumerate(found if noisy else []):
             own += np.sqrt(self._shift(output, x)) * rng.normal(size=own.shape)
         return found

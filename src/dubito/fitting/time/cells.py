@@ -62,7 +62,9 @@ class Binned:
             rows = np.append(np.random.default_rng(0).permutation(older)[: len(latest)], latest)
         self.series = len(clock.series.codes)
         distinct, which = np.unique(times[rows], return_inverse=True)
-        bins = _bins(len(distinct), int(np.clip(_MOST_CELLS / self.series, _LEAST_BINS, _MOST_BINS)))
+        bins = _bins(
+            len(distinct), int(np.clip(_MOST_CELLS / self.series, _LEAST_BINS, _MOST_BINS))
+        )
         counts = np.bincount(bins)
         self.times = np.bincount(bins, distinct) / counts
         self.widths = np.sqrt(12 * np.bincount(bins, (distinct - self.times[bins]) ** 2) / counts)
@@ -112,13 +114,20 @@ class Binned:
                 shape = *own.shape[:-1], len(self.times) * self.series
                 total = sums.setdefault(name, np.zeros(shape, own.dtype))
                 total[..., distinct] += np.add.reduceat(own, firsts, axis=-1)
-        return self._cells(**{k: own.reshape(*own.shape[:-1], -1, self.series) for k, own in sums.items()})
+        return self._cells(
+            **{k: own.reshape(*own.shape[:-1], -1, self.series) for k, own in sums.items()}
+        )
 
     def _cells(self, **sums: Floats) -> tuple[list[Cells], Floats]:
         weight = np.maximum(sums["weight"], 1e-30)
         scatter = sums["squares"] - np.mean(sums["residual"] ** 2, axis=0) / weight
         within = np.maximum(np.stack([scatter, sums["told"][0] - sums["told"][1] / weight], 1), 0)
-        each = zip((sums["values"] / np.float32(weight)).transpose(1, 2, 0, 3), sums["weight"], within, strict=True)
+        each = zip(
+            (sums["values"] / np.float32(weight)).transpose(1, 2, 0, 3),
+            sums["weight"],
+            within,
+            strict=True,
+        )
         count, total, squares = sums["effect"]
         shifts = np.stack([squares - total**2 / np.maximum(count, 1), np.maximum(count - 1, 0)])
         return [Cells(self.times, self.widths, *own) for own in each], shifts.sum(axis=-1)
@@ -152,8 +161,11 @@ def _scores(few: Posterior, last: Floats, inputs: Inputs, y: Floats) -> tuple[Fl
         up, down = (few.given(last + sign * step, inputs.fields) for sign in (1, -1))
         with np.errstate(invalid="ignore"):
             slopes.append((up.log_density(known) - down.log_density(known)) / (2 * _NUDGE))
-            curvatures.append((2 * level - up.log_density(drawn) - down.log_density(drawn)) / _NUDGE**2)
+            curvatures.append(
+                (2 * level - up.log_density(drawn) - down.log_density(drawn)) / _NUDGE**2
+            )
     slope, curvature = (
-        np.nan_to_num(own, posinf=0, neginf=0).sum(axis=2).mean(axis=1) for own in (slopes, curvatures)
+        np.nan_to_num(own, posinf=0, neginf=0).sum(axis=2).mean(axis=1)
+        for own in (slopes, curvatures)
     )
     return slope, np.maximum(curvature, 1e-4)

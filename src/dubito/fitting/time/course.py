@@ -101,9 +101,14 @@ def advanced(
 ) -> tuple[Layer, Floats]:
     """Through the cells to the clock's `now`; and where it was thought to be after each bin."""
     slots = np.resize(np.argsort(ranks), (-(-len(ranks) // SETS), SETS))
-    own = Filter(layer.settings, layer.waves, cells._replace(values=cells.values[:, slots]), clock.span)
+    own = Filter(
+        layer.settings, layer.waves, cells._replace(values=cells.values[:, slots]), clock.span
+    )
     parts = layer.mean[:, slots], layer.covariance, layer.errors
-    state, signal = State(*(part[..., 1:].astype(float) for part in parts)), np.empty_like(cells.values)
+    state, signal = (
+        State(*(part[..., 1:].astype(float) for part in parts)),
+        np.empty_like(cells.values),
+    )
     for k, _ in enumerate(own.run(state, since)):
         found = np.einsum("ijhs,ih->jhs", state.mean, own.loadings[k])
         signal[k] = found.reshape(slots.size, -1)[ranks]
@@ -111,8 +116,12 @@ def advanced(
             watch(k, own, state)
     advance(own.dynamics.move(max(0, clock.now - cells.times[-1]) / clock.span), *state[:2])
     now = state.mean.reshape(len(state.mean), slots.size, -1)[:, ranks], *state[1:]
-    mean, covariance, errors = (np.concatenate([old[..., :1], new], -1) for old, new in zip(layer[4:7], now, strict=True))
-    return layer._replace(mean=mean.astype(np.float32), covariance=covariance, errors=errors), signal
+    mean, covariance, errors = (
+        np.concatenate([old[..., :1], new], -1) for old, new in zip(layer[4:7], now, strict=True)
+    )
+    return layer._replace(
+        mean=mean.astype(np.float32), covariance=covariance, errors=errors
+    ), signal
 
 
 def _usual_noise(cells: Cells) -> float:
@@ -125,6 +134,8 @@ def _usual_noise(cells: Cells) -> float:
 def _shifts(lags: Floats, squares: Floats, counts: Floats) -> Floats:
     """The inputs' effects are taken to change in the time to come as they did in as much of the past."""
     parts = np.array_split(np.arange(len(lags))[::-1], min(_SHIFTS, len(lags)))
-    each = [[lags[own].mean(), *(squares[:, own].sum(1) / (counts[:, own].sum(1) + 1))] for own in parts]
+    each = [
+        [lags[own].mean(), *(squares[:, own].sum(1) / (counts[:, own].sum(1) + 1))] for own in parts
+    ]
     each = [own for own in each if own[0] > 0]
     return np.maximum.accumulate(np.array([[0.0] * len(each[0]), *each])).T

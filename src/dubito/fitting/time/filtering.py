@@ -43,7 +43,9 @@ class Filter:
     def first(self) -> State:
         (_, count, sets), (_, draws, _, series) = self.loadings.shape, self.cells.values.shape
         covariance = np.repeat(self.dynamics.prior(count), series, axis=-1)
-        return State(np.zeros((count, draws, sets, series)), covariance, np.zeros((2, sets, series)))
+        return State(
+            np.zeros((count, draws, sets, series)), covariance, np.zeros((2, sets, series))
+        )
 
     def run(self, state: State, since: float) -> Iterator[Surprise]:
         """It changes the state in place, a bin at a time."""
@@ -62,7 +64,9 @@ class Filter:
             mean += gain[:, None] * error
             covariance -= gain[:, None] * pull
             before, more = errors * kept[k], np.empty(errors.shape)
-            more[0] = (error * error).sum(axis=0) * (precision / len(error)) + cells.within[0, k] / noise
+            more[0] = (error * error).sum(axis=0) * (precision / len(error)) + cells.within[
+                0, k
+            ] / noise
             more[1] = rows[k]
             np.add(before, more, out=errors)
             yield Surprise(error, precision, before, more)
@@ -71,8 +75,13 @@ class Filter:
         """Of each set. With a series' factor summed out, each bin has a t distribution."""
         _, *each = zip(*self.run(self.first(), self.cells.times[0]), strict=True)
         precision, before, more = map(np.array, each)
-        (squares, rows), (scale, count) = more.swapaxes(0, 1), before.swapaxes(0, 1) + self.dynamics.alike
+        (squares, rows), (scale, count) = (
+            more.swapaxes(0, 1),
+            before.swapaxes(0, 1) + self.dynamics.alike,
+        )
         found = gammaln((count + rows) / 2) - gammaln(count / 2) - rows / 2 * np.log(scale)
         found += np.log(np.where(rows > 0, precision, 1) + 1e-300) / 2
         found -= (count + rows) / 2 * np.log1p(squares / scale)
-        return found.sum(axis=(0, 2)) - self.cells.within[1].sum() * np.log(self.dynamics.noise[:, 0])  # type: ignore[no-any-return]
+        return found.sum(axis=(0, 2)) - self.cells.within[1].sum() * np.log(
+            self.dynamics.noise[:, 0]
+        )  # type: ignore[no-any-return]

@@ -20,7 +20,9 @@ _ROUNDS, _ENOUGH = 12, 10
 _MOST_WAVES, _MOST_PERIODS, _LONGEST_PERIOD, _MOST_STATES = 12, 3, 170, 2e7
 
 
-def learned(cells: Cells, clock: Clock, for_classes: bool, rng: np.random.Generator) -> tuple[Floats, Floats]:
+def learned(
+    cells: Cells, clock: Clock, for_classes: bool, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
     """The layer's waves, and `SETS` draws of its dynamics."""
     (bins, draws, series), seen = cells.values.shape, np.sum(cells.precision > 0, axis=0)
     count = max(_LEAST_SERIES, _MOST_CELLS // bins)
@@ -72,7 +74,11 @@ def posterior_draws(
 
     That is Cornuet and others' (2012), with weights that are flattened while too few would count.
     """
-    proposals, points, logs = [(np.zeros((size, 1)), np.eye(size))], np.zeros((size, 0)), np.zeros(0)
+    proposals, points, logs = (
+        [(np.zeros((size, 1)), np.eye(size))],
+        np.zeros((size, 0)),
+        np.zeros(0),
+    )
     for _ in range(_ROUNDS):
         z = rng.normal(size=(size, tried // 2))
         new = proposals[-1][0] + proposals[-1][1] @ np.hstack([z, -z])
@@ -80,7 +86,8 @@ def posterior_draws(
             found = np.nan_to_num(log_likelihood(new), nan=-1e300, neginf=-1e300)
         points, logs = np.hstack([points, new]), np.append(logs, found - np.sum(new**2, axis=0) / 2)
         each = [
-            -np.sum(np.linalg.solve(root, points - center) ** 2, 0) / 2 - np.log(np.diag(root)).sum()
+            -np.sum(np.linalg.solve(root, points - center) ** 2, 0) / 2
+            - np.log(np.diag(root)).sum()
             for center, root in proposals
         ]
         ratios = logs - logsumexp(each, axis=0)
@@ -92,7 +99,9 @@ def posterior_draws(
         # The step just taken counts too, or the search would stall on a long slope.
         spread += (center - last) @ (center - last).T / 2 + 0.3 * np.diag(np.diag(spread))
         proposals.append((center, np.linalg.cholesky(0.7 * spread + 0.2 * root @ root.T)))
-    picks = np.searchsorted(np.cumsum(_flattened(ratios, _ENOUGH / 2)), (np.arange(SETS) + 0.5) / SETS)
+    picks = np.searchsorted(
+        np.cumsum(_flattened(ratios, _ENOUGH / 2)), (np.arange(SETS) + 0.5) / SETS
+    )
     return points[:, picks]
 
 
@@ -120,7 +129,9 @@ def _waves(errors: Floats, cells: Cells, clock: Clock) -> Floats:
             for k, basis in enumerate(bases)
             for first in (0, len(errors) // 2)
         ]
-        gain, count, rest, k, first = max(tried, key=lambda own: own[0] - own[1] / 2 - 2 * own[1] ** 0.5)
+        gain, count, rest, k, first = max(
+            tried, key=lambda own: own[0] - own[1] / 2 - 2 * own[1] ** 0.5
+        )
         if not gain > count / 2 + 1.5 * count**0.5 + np.log(len(tried)):
             break
         errors = np.vstack([errors[:first], rest])

@@ -34,7 +34,9 @@ class Origins:
 
     def __init__(self, times: Floats, clock: Clock) -> None:
         step, count = clock.steps.length, len(times)
-        self.bins = np.unique(np.linspace(max(1, _FIRST_SHARE * count), count - 2, _ORIGINS).astype(int))
+        self.bins = np.unique(
+            np.linspace(max(1, _FIRST_SHARE * count), count - 2, _ORIGINS).astype(int)
+        )
         steps = np.unique(np.geomspace(1, max(1, clock.span / step / 3), _HORIZONS).round())
         self.steps, self.horizons = steps, steps * step / clock.span
         wanted = times[self.bins, None] + steps * step
@@ -54,7 +56,9 @@ class Origins:
         mean, covariance, errors = (part[..., None, series] for part in state)
         means = np.sum(loadings * mean.mean(axis=1), axis=0)
         size = _size(own, errors, gaps)
-        doubt = np.mean(size * (variance_of(loadings, covariance) + more), axis=0) + means.var(axis=0)
+        doubt = np.mean(size * (variance_of(loadings, covariance) + more), axis=0) + means.var(
+            axis=0
+        )
         precision = own.cells.precision[aims][:, series]
         noise = np.mean(size * dynamics.noise[..., None] ** 2, axis=0) / (precision + 1e-300)
         is_known = self.valid[index, :, None] & (precision > 0) & (errors[1, 0] > 0)
@@ -65,9 +69,13 @@ class Origins:
         """The most probable factor at each horizon, given the coverage there and next to it."""
         known = ~np.isnan(trials.value)
         count = np.sum(self.shares[..., None] * known, axis=(0, 2))
-        hits = [np.nansum(self.shares[..., None] * trials.inside(own), axis=(0, 2)) for own in _FACTORS]
+        hits = [
+            np.nansum(self.shares[..., None] * trials.inside(own), axis=(0, 2)) for own in _FACTORS
+        ]
         covered = (np.array(hits) + 0.5 * LEVEL) / (count + 0.5)
-        cost = count * (covered * np.log(covered / LEVEL) + (1 - covered) * np.log((1 - covered) / (1 - LEVEL)))
+        cost = count * (
+            covered * np.log(covered / LEVEL) + (1 - covered) * np.log((1 - covered) / (1 - LEVEL))
+        )
         places = np.arange(len(count))
         near = np.exp(-((places[:, None] - places) ** 2) / 4.5) / 2
         cost = cost @ near + (np.log(_FACTORS)[:, None] / _FACTOR_SD) ** 2 / 2
@@ -76,15 +84,23 @@ class Origins:
     def figures(self, layers: list[Trials], repairs: list[Floats]) -> Ahead | None:
         """Of the layers' sum. The first has the rows' own values."""
         forecast = sum(own.forecast for own in layers)
-        each = [own.doubt for own in layers], [own.doubt * k[:, None] ** 2 for own, k in zip(layers, repairs, strict=True)]
+        each = (
+            [own.doubt for own in layers],
+            [own.doubt * k[:, None] ** 2 for own, k in zip(layers, repairs, strict=True)],
+        )
         known = ~np.isnan(layers[0].value)
         if not (kept := known.any(axis=(0, 2))).any():
             return None
         before, after = (
-            np.nanmean(Trials(layers[0].value, forecast, sum(own), layers[0].noise).inside()[:, kept], (0, 2))
+            np.nanmean(
+                Trials(layers[0].value, forecast, sum(own), layers[0].noise).inside()[:, kept],
+                (0, 2),
+            )
             for own in each
         )
-        return Ahead(len(self.bins), *(tuple(own.tolist()) for own in (self.steps[kept], before, after)))
+        return Ahead(
+            len(self.bins), *(tuple(own.tolist()) for own in (self.steps[kept], before, after))
+        )
 
 
 def _size(own: Filter, errors: Floats, gaps: Floats) -> Floats:

@@ -54,7 +54,9 @@ def forecast(
     seen = values[kept].groupby(clock.times(observed.inputs.values.T)[kept]).mean()
     seen = seen.loc[: paths.index[-1]].iloc[-max(_LEAST_PAST, (1 + _PAST_SHARE) * len(paths)) :]
 
-    title = outcome_title(fitted.targets, which) + (", mean of the rows" * (len(inputs) > len(paths)))
+    title = outcome_title(fitted.targets, which) + (
+        ", mean of the rows" * (len(inputs) > len(paths))
+    )
     ax, later = style.axes(ax, clock.name, title), shown(clock, paths.index.to_numpy())
     handles: list[Any] = ax.plot(
         shown(clock, seen.index.to_numpy()), seen, ".-", color="black", lw=0.7, ms=2.5, zorder=3
@@ -86,8 +88,13 @@ def draw_errors(bands: dict[int, dict[str, Any]], ax: Axes | None = None) -> Axe
     table = pd.DataFrame(bands).T
     kind = "accuracy" if "accuracy" in table else "rmse"
     ax = _by_band(ax, bands, "RMSE" if kind == "rmse" else kind)
-    names = {kind: "dubito"} | {f"{k}_{kind}": own for k, own in NAIVE.items() if f"{k}_{kind}" in table}
-    lines = [ax.plot(table[k].to_numpy(), "o-", color=c)[0] for k, c in zip(names, style.PALETTE, strict=False)]
+    names = {kind: "dubito"} | {
+        f"{k}_{kind}": own for k, own in NAIVE.items() if f"{k}_{kind}" in table
+    }
+    lines = [
+        ax.plot(table[k].to_numpy(), "o-", color=c)[0]
+        for k, c in zip(names, style.PALETTE, strict=False)
+    ]
     ax.set_ylim(bottom=0)
     style.legend(ax, lines, names.values())
     return ax
