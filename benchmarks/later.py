@@ -30,7 +30,7 @@ MORE = [
     ("plm/EmplUK", "emp", "", "year", "firm"),
     ("AER/USSeatBelts", "fatalities", "", "year", "state"),
     ("ggplot2/economics", "unemploy", "", "date", ""),
-    ("tsibbledata/hh_budget", "Savings", "", "Year", "Country"),
+    ("plm/SumHes", "gdp", "", "year", "country"),
 ]
 SERIES = [
     *(

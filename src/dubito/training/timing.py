@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from dubito.common.arrays import Floats
 from dubito.core.columns.base import Encoded
@@ -17,6 +18,7 @@ from dubito.core.time.clock import Clock, Series, times_of
 LEAST_TIMES, _MOST_KEYS = 3, 3
 _TOLD_APART, _LEAST_SERIES_ROWS = 0.95, 3
 _IN_STEP = 0.9  # a correlation
+_CLEAR_GAIN = 2.0
 
 
 def find_clock(
@@ -73,6 +75,22 @@ def _keys(schema: Schema, x: Floats, time: int) -> tuple[int, ...]:
     return tuple(keys if is_panel else list(groups)[:_MOST_KEYS])
 
 
+def in_proportion(clock: Clock, x: Floats, y: Floats) -> bool:
+    """Whether a target moves through time by factors, more than by amounts."""
+    rows = pd.DataFrame({"series": clock.series.numbers(x.T), "time": clock.times(x.T), "y": y})
+    means = rows.groupby(["series", "time"])["y"].mean().dropna()
+    if not np.all(means > 0):
+        return False
+    logs = means.apply(np.log)
+    steps, factors = (own.groupby("series").diff().dropna() for own in (means, logs))
+    if not factors.any() or np.mean(factors**2) > logs.var():  # it does not follow its last value
+        return False
+    # The gain in log likelihood, if either has a Laplace distribution.
+    middle = (logs - factors / 2).mean()
+    sizes = [np.abs(own - own.median()).mean() + 1e-300 for own in (steps, factors)]
+    return bool(len(steps) * (np.log(sizes[0] / sizes[1]) - middle) > _CLEAR_GAIN)
+
+
 def limits(schema: Schema, x: Floats, clock: Clock) -> Floats:
     """(2, features): the least and the most that the terms see, where nothing is to extrapolate.
 
@@ -88,6 +106,5 @@ def limits(schema: Schema, x: Floats, clock: Clock) -> Floats:
 
 
 def _in_step(x: Floats, feature: int, clock: Clock) -> bool:
-    return bool(
-        np.ptp(x[:, feature]) and np.corrcoef(x.T[[feature, clock.feature]])[0, 1] > _IN_STEP
-    )
+    both = x.T[[feature, clock.feature]]
+    return bool(np.ptp(both[0]) and np.min(np.corrcoef(both)) > _IN_STEP)

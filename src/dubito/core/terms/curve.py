@@ -102,5 +102,5 @@ def curves(schema: Schema, x: Floats, outputs: int) -> list[Curve]:
     for feature, own in values.items() if most >= _LEAST_INTERVALS else ():
         size = 2 ** int(min(np.log2(most), np.ceil(np.log2(len(own) - 1))))
         knots = np.quantile(own, np.linspace(0, 1, size + 1)).tolist()
-        found.append(Curve(feature, size, len(values), tuple(knots)))
+        found.append(Curve(feature, size, among=len(values), knots=tuple(knots)))
     return found

@@ -1,9 +1,9 @@
-"""Time within the training rows: a level that wanders, for all rows or for each series, and seasons.
+"""Time within the training rows: a level that wanders, shared and for each series, and seasons.
 
 Beyond the data a level holds its end and a season repeats. What follows is a model's `Course`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -65,15 +65,14 @@ def time_terms(clock: Clock, rows: int) -> list[Hats]:
     step, (center, scale) = clock.steps.length, clock.units
     ends = (clock.start - center) / scale, (clock.end - center) / scale
     most = min(_MOST_INTERVALS, rows / 2)
-    found: list[Hats] = [Wander(clock.feature, _size(clock.span / step, most), ends=ends)]
+    shared = Wander(clock.feature, _size(clock.span / step, most), ends=ends)
+    found: list[Hats] = [shared]
     if 2 < (count := 1 + len(clock.series.codes)) <= _MOST_SERIES:
         each = _size(clock.span / step, min(_MOST_OF_SERIES, min(_MOST_ENTRIES, rows / 2) / count))
-        found.append(Wander(clock.feature, count * each, ends, clock.series, roots=count))
+        found.append(replace(shared, size=count * each, series=clock.series, roots=count))
     for name, period in seasons(clock).items():
-        lead = min(step, 1.0) / 2
-        found.append(
-            Season(clock.feature, _size(period.mean / step, most), name, clock.units, lead)
-        )
+        size, lead = _size(period.mean / step, most), min(step, 1.0) / 2
+        found.append(Season(clock.feature, size, period=name, units=clock.units, lead=lead))
     return found
 
 

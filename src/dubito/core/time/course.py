@@ -79,7 +79,7 @@ class Layer(NamedTuple):
             state[TREND:] += np.sqrt(move.waves) * z[TREND:]
             waves = waves_at(self.waves, np.array([time]))[:, 0]
             value = state[0] + state[2] + np.tensordot(waves, state[TREND:], 1)
-            size = dynamics.size(*errors, horizon)
+            size = dynamics.size(errors[0], errors[1], horizon)
             value *= np.sqrt(size) * self._repair(horizon)
             if known > 1 and (among := own > 0).any():
                 value[:, among] = _balanced(value[:, among], size[:, among], among.sum() / known)
@@ -176,7 +176,7 @@ def _of(table: Floats, series: Tensor) -> Tensor:
 
 
 def _balanced(values: Floats, sizes: Floats, share: float) -> Floats:
-    """That share of all series, whose departures add up to nothing: their mean is a coarser layer."""
+    """That share of all series, whose departures add up to 0: their mean is a coarser layer."""
     parts = sizes / sizes.sum(axis=1, keepdims=True)
     values = values - (1 - np.sqrt(1 - share)) * parts * values.sum(axis=1, keepdims=True)
     return values / np.sqrt(np.maximum(1 - share * parts, 0.5))  # type: ignore[no-any-return]

@@ -1,7 +1,7 @@
 """A fit's course in time, layer by layer: each takes what the coarser ones have left."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
 
 import numpy as np
 
@@ -39,10 +39,7 @@ def course_of(posterior: Posterior, table: Training, clock: Clock) -> tuple[Cour
             shown, which = np.unique(parents[checked], return_inverse=True)
             found: list[Floats] = []
 
-            def watch(k: int, *given: Any, found: Any = found, shown: Ints = shown) -> None:
-                if k in origins.bins:
-                    found.append(origins.trial(len(found), *given, shown))
-
+            watch = partial(origins.watch, found, shown)
             layer, signal = advanced(layer, own, own.times[0], clock, ranks[output], watch)
             tried = Trials(*np.stack(found, axis=1))
             repairs.append(origins.repair(tried))
@@ -132,7 +129,7 @@ def _usual_noise(cells: Cells) -> float:
 
 
 def _shifts(lags: Floats, squares: Floats, counts: Floats) -> Floats:
-    """The inputs' effects are taken to change in the time to come as they did in as much of the past."""
+    """The inputs' effects are taken to change in the time to come as in as much of the past."""
     parts = np.array_split(np.arange(len(lags))[::-1], min(_SHIFTS, len(lags)))
     each = [
         [lags[own].mean(), *(squares[:, own].sum(1) / (counts[:, own].sum(1) + 1))] for own in parts

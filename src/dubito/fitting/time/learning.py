@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from dubito.common.arrays import Floats
+from dubito.common.arrays import Floats, Mask
 from dubito.core.terms.time import seasons
 from dubito.core.time.calendar import Period
 from dubito.core.time.clock import Clock
@@ -113,7 +113,7 @@ def _flattened(logs: Floats, least: float) -> Floats:
 
 
 def _waves(errors: Floats, cells: Cells, clock: Clock) -> Floats:
-    """Those of the periods that explain a filter's errors, at all times or lately, beyond chance."""
+    """Those of the periods that explain a filter's errors, always or lately, beyond chance."""
     step, found = clock.steps.length, np.zeros((0, 3))
     periods = list(seasons(clock).values())
     if not clock.dated:  # whole steps; the weeks or days of a year; and the unit itself
@@ -146,7 +146,7 @@ def _harmonics(period: Period, step: float) -> Floats:
     return np.column_stack([turns, orders**-0.75])
 
 
-def _explained(errors: Floats, seen: Floats, basis: Floats) -> tuple[float, float, Floats]:
+def _explained(errors: Floats, seen: Mask, basis: Floats) -> tuple[float, float, Floats]:
     """A regression's gain in log likelihood, its count of weights, and its residuals."""
     vectors, sizes, _ = np.linalg.svd(basis, full_matrices=False)
     vectors = vectors[:, sizes > 0.02 * sizes[0]]

@@ -8,12 +8,12 @@ from scipy.special import ndtri
 from dubito.common.arrays import Floats, Ints, Mask
 from dubito.core.diagnostics.unseen import LEVEL, Ahead
 from dubito.core.time.clock import Clock
-from dubito.core.time.dynamics import ahead, variance_of
+from dubito.core.time.dynamics import Dynamics, ahead, variance_of
 from dubito.fitting.time.filtering import Filter, State
 
 _ORIGINS, _HORIZONS, _FIRST_SHARE = 40, 10, 0.25
 _REACH = ndtri((1 + LEVEL) / 2)
-_FACTORS, _FACTOR_SD = 2 ** np.linspace(-1, 2, 49), 0.3
+_FACTORS, _FACTOR_SD = 2 ** np.linspace(0, 2, 33), 0.3
 
 
 class Trials(NamedTuple):
@@ -47,7 +47,12 @@ class Origins:
         apart = np.gradient(times[self.bins]) / clock.span if len(self.bins) > 1 else np.zeros(1)
         self.shares = np.minimum(1, apart[:, None] / self.horizons)
 
-    def trial(self, index: int, own: Filter, state: State, series: Ints) -> Floats:
+    def watch(self, found: list[Floats], series: Ints, at: int, own: Filter, state: State) -> None:
+        """Add to the trials, if that bin is an origin."""
+        if at in self.bins:
+            found.append(self._trial(len(found), own, state, series))
+
+    def _trial(self, index: int, own: Filter, state: State, series: Ints) -> Floats:
         """The fields of `Trials` for that origin, at which the state is."""
         aims, gaps, dynamics = self.aims[index], np.maximum(self.gaps[index], 0), own.dynamics
         move, blur = dynamics.move(gaps), own.blur[aims].T
@@ -55,7 +60,8 @@ class Origins:
         loadings, more = (part[..., None] for part in ahead(move, own.waves[:, aims]))
         mean, covariance, errors = (part[..., None, series] for part in state)
         means = np.sum(loadings * mean.mean(axis=1), axis=0)
-        size = _size(own, errors, gaps)
+        each = Dynamics(*(part[..., None] for part in dynamics))
+        size = each.size(errors[0], errors[1], gaps[:, None])
         doubt = np.mean(size * (variance_of(loadings, covariance) + more), axis=0) + means.var(
             axis=0
         )
@@ -83,25 +89,11 @@ class Origins:
 
     def figures(self, layers: list[Trials], repairs: list[Floats]) -> Ahead | None:
         """Of the layers' sum. The first has the rows' own values."""
-        forecast = sum(own.forecast for own in layers)
-        each = (
-            [own.doubt for own in layers],
-            [own.doubt * k[:, None] ** 2 for own, k in zip(layers, repairs, strict=True)],
-        )
-        known = ~np.isnan(layers[0].value)
-        if not (kept := known.any(axis=(0, 2))).any():
+        values, forecasts, doubts, noises = np.stack(layers, axis=1)
+        if not (kept := ~np.isnan(values[0]).all(axis=(0, 2))).any():
             return None
-        before, after = (
-            np.nanmean(
-                Trials(layers[0].value, forecast, sum(own), layers[0].noise).inside()[:, kept],
-                (0, 2),
-            )
-            for own in each
-        )
-        return Ahead(
-            len(self.bins), *(tuple(own.tolist()) for own in (self.steps[kept], before, after))
-        )
-
-
-def _size(own: Filter, errors: Floats, gaps: Floats) -> Floats:
-    return own.dynamics._make(part[..., None] for part in own.dynamics).size(*errors, gaps[:, None])  # type: ignore[no-any-return]
+        found = [self.steps[kept]]
+        for factors in (1, np.array(repairs)[:, None, :, None]):
+            whole = Trials(values[0], forecasts.sum(0), np.sum(doubts * factors**2, 0), noises[0])
+            found.append(np.nanmean(whole.inside()[:, kept], axis=(0, 2)))
+        return Ahead(len(self.bins), *(tuple(own.tolist()) for own in found))

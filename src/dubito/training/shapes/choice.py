@@ -28,6 +28,7 @@ from dubito.training.smooth_fit import Smoother
 
 _MOST_ROWS, _LEAST_ROWS, _LEAST_MIXTURE_ROWS = 2000, 12, 100
 _MOST_TYPICAL_COUNT = 1000
+_LOGGED = GeneralizedGamma, NegativeBinomial, Beta
 _TOP_ROWS, _TOP_PART = 3, 50
 _UNSEEN_REACH = 30.0  # where means may lie far above every value on record
 _TIE = 0.02  # nats per row, within which the earlier candidate wins
@@ -57,8 +58,12 @@ def choose(
     noise: ForNumbers,
     fields: Mapping[str, Floats] = {},
     times: bool = False,
+    grows: Sequence[bool] = (),
 ) -> Choice:
-    """For targets (targets, rows), each with its stated range. `noise` is the unbounded default."""
+    """For targets (targets, rows), each with its stated range. `noise` is the unbounded default.
+
+    `grows` says of each whether it moves through time by factors, which takes a log link.
+    """
 
     @cache
     def smoother(rows: bytes) -> Smoother:  # targets with the same gaps share one
@@ -81,6 +86,8 @@ def choose(
         hides_low = BELOW in given.get("side", ()) and not times
         if "side" in fields and not hides_low:
             field.sort(key=lambda family: not _is_amount(family))
+        if grows and grows[index]:
+            field = [own for own in field if isinstance(_core(own), _LOGGED)] or field
         if len(rows) >= _LEAST_ROWS and np.ptp(values[rows]) > 0:
             given = {name: part[:, :_MOST_ROWS] for name, part in given.items()}
             held = _Contest(survey, smoother(rows.tobytes()), values[rows], own[rows], given)
@@ -123,6 +130,10 @@ def describe_shapes(
 
 def _is_amount(family: ForNumbers) -> bool:
     return family.words.startswith(GeneralizedGamma.words)
+
+
+def _core(family: ForNumbers) -> ForNumbers:
+    return _core(family.family) if isinstance(family, Wrapper) else family
 
 
 def _guessed(family: ForNumbers, stated: Range | None, survey: Survey) -> ForNumbers:
