@@ -25,14 +25,15 @@ from dubito.core.terms.curve import Curve
 from dubito.core.terms.group import Group
 from dubito.core.terms.line import Line
 from dubito.core.terms.network import Network
-from dubito.core.terms.time import Season, Wander
+from dubito.core.terms.time import Holiday, Season, Wander
 
 _MOST_CHUNK, _CACHED = 512, 2**17  # rows; floats
 
 
 def can_fuse(model: Model) -> bool:
     known = all(
-        type(term) in (Line, Curve, Category, Group, Wander, Season) for term in model.others
+        type(term) in (Line, Curve, Category, Group, Wander, Season, Holiday)
+        for term in model.others
     )
     return known and model.network.activation != "silu"
 

@@ -31,7 +31,7 @@ def models_for(recipe: Recipe, table: Training, likelihood: Likelihood) -> list[
     plain = np.delete(np.arange(table.x.shape[1]), [own.feature for own in lookups])
     numbers = Numbers(np.array([*(own.feature for own in bent), *plain], int), table.whitening)
     if table.clock:
-        lookups += time_terms(table.clock, rows)
+        lookups += time_terms(table.clock, rows, recipe.hidden != ())
         numbers = numbers._replace(limits=limits(schema, table.x, table.clock))
     line = [Line(len(numbers.features))] * bool(recipe.is_default and len(numbers.features))
     terms: list[Term] = [*line, *lookups, *(own.bound(schema) for own in recipe.terms)]

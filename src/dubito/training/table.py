@@ -24,7 +24,7 @@ from dubito.training import copies, weights
 from dubito.training.effects import uncoded
 from dubito.training.leaks import warn_of_leaks
 from dubito.training.screening import as_columns, cells_of, find_strays, without_limits_at
-from dubito.training.timing import find_clock
+from dubito.training.timing import find_clock, is_panel
 from dubito.training.whitening import find_whitening
 
 FOLDS = 5  # a chain holds one out of its warm start and its check
@@ -68,9 +68,12 @@ class Training(NamedTuple):
         return Inputs(self.x, fields=self.fields)[rows]
 
     def held_together(self, count: int) -> tuple[Ints, int | None]:
-        """Labels that join copies and the coarsest grouping of over `count`; and that's feature."""
+        """Labels that join copies and the coarsest grouping of over `count`; and that's feature.
+
+        A panel's groups are not joined, since its later rows are of the same ones.
+        """
         enough = {at: n for at, n in self.schema.coded_features[1].items() if n > count}
-        if not enough:
+        if not enough or (self.clock and is_panel(self.clock, self.x)):
             return self.blocks, None
         feature = min(enough, key=enough.__getitem__)
         return copies.joined(self.blocks, copies.labels(self.x[:, feature])), feature

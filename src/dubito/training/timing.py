@@ -71,8 +71,15 @@ def _keys(schema: Schema, x: Floats, time: int) -> tuple[int, ...]:
             return tuple(groups)[:_MOST_KEYS]
         keys.append(max(others, key=lambda own: count(time, *keys, own)))
     # Where most times have one row, any category would part the others by chance.
-    is_panel = len(x) >= max(_LEAST_SERIES_ROWS * count(*keys), 1.5 * count(time, *list(groups)))
-    return tuple(keys if is_panel else list(groups)[:_MOST_KEYS])
+    recur = len(x) >= max(_LEAST_SERIES_ROWS * count(*keys), 1.5 * count(time, *list(groups)))
+    return tuple(keys if recur else list(groups)[:_MOST_KEYS])
+
+
+def is_panel(clock: Clock, x: Floats) -> bool:
+    """Whether most series have a row at most times."""
+    times = pd.factorize(x[:, clock.feature])[0]
+    cells = pd.unique(times * (1 + len(clock.series.codes)) + clock.series.numbers(x.T))
+    return bool(2 * len(cells) > (1 + times.max()) * len(clock.series.codes))
 
 
 def in_proportion(clock: Clock, x: Floats, y: Floats) -> bool:

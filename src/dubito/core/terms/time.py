@@ -3,7 +3,7 @@
 Beyond the data a level holds its end and a season repeats. What follows is a model's `Course`.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
 
@@ -13,13 +13,16 @@ from dubito.core.columns.date import Date
 from dubito.core.priors.scales import LogNormal
 from dubito.core.scaling import Run, Scaling
 from dubito.core.shapes import Features
+from dubito.core.terms.base import Lookup
 from dubito.core.terms.curve import Hats
-from dubito.core.time.calendar import CALENDAR, Period
+from dubito.core.time.calendar import CALENDAR, Period, first_day, months
 from dubito.core.time.clock import Clock, Series, times_of
 
 _WANDER, _SEASON, _TAIL = LogNormal(0.1, 1.5), LogNormal(0.015, 1.6), 0.15
 _MOST_INTERVALS, _MOST_OF_SERIES, _MOST_ENTRIES = 256, 32, 2048
 _MOST_SERIES, _LEAST_CYCLES = 4096, 1.8
+_HOLIDAY, _DAYS = LogNormal(0.005, 1.6), 35  # entries for each month
+_EARLY = 1e-3  # of a day, by which rounding may bring midnight forward
 _SHORT = 2.0**-8  # keeps a place inside its series' last interval, in float32 too
 
 
@@ -61,18 +64,48 @@ class Season(Hats):
         return Scaling(runs, [self._on_outputs(_SEASON)] * self.outputs)
 
 
-def time_terms(clock: Clock, rows: int) -> list[Hats]:
+@dataclass(frozen=True)
+class Holiday(Lookup):
+    """An effect for each day of the year, which most days lack. The network gets one too.
+
+    A day is known by its `rule`: its date, or its weekday and which such of its month it is, counted
+    from the "first" or the "last".
+    """
+
+    rule: str = hidden("date", compare=False)
+    units: tuple[float, float] = hidden((0.0, 1.0), compare=False)
+    _: KW_ONLY
+    feeds: int = 0  # type: ignore[misc]
+
+    def basis(self, x: Features) -> Features:
+        times = times_of(x[..., self.feature, None, :], self.units, Date.fences)
+        days = np.floor(times + _EARLY)
+        month = np.floor(months(days + 0.5))
+        before, after = days - first_day(month), first_day(month + 1) - 1 - days
+        weeks = np.floor((after if self.rule == "last" else before) / 7)
+        return _DAYS * (month % 12) + (before if self.rule == "date" else 7 * weeks + days % 7)
+
+    def scaling(self) -> Scaling:
+        scales = [_HOLIDAY] * self.feeds + [self._on_outputs(_HOLIDAY)] * self.outputs
+        return Scaling([Run(np.ones(self.size), k, tail=_TAIL) for k in range(len(scales))], scales)
+
+
+def time_terms(clock: Clock, rows: int, feeding: bool) -> list[Lookup]:
     step, (center, scale) = clock.steps.length, clock.units
     ends = (clock.start - center) / scale, (clock.end - center) / scale
     most = min(_MOST_INTERVALS, rows / 2)
     shared = Wander(clock.feature, _size(clock.span / step, most), ends=ends)
-    found: list[Hats] = [shared]
+    found: list[Lookup] = [shared]
     if 2 < (count := 1 + len(clock.series.codes)) <= _MOST_SERIES:
         each = _size(clock.span / step, min(_MOST_OF_SERIES, min(_MOST_ENTRIES, rows / 2) / count))
         found.append(replace(shared, size=count * each, series=clock.series, roots=count))
     for name, period in seasons(clock).items():
         size, lead = _size(period.mean / step, most), min(step, 1.0) / 2
         found.append(Season(clock.feature, size, period=name, units=clock.units, lead=lead))
+    if step <= 1 and "year" in seasons(clock):
+        day = Holiday(clock.feature, 12 * _DAYS, units=clock.units)
+        found.append(replace(day, feeds=int(feeding)))  # a date matters less at a weekend
+        found += [replace(day, rule=own) for own in ("first", "last")]
     return found
 
 

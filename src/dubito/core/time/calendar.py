@@ -35,6 +35,12 @@ def months(days: Tensor) -> Tensor:
     return cycles * _CYCLE[-1] + np.interp(days - cycles * _FIRSTS[-1], _FIRSTS, 1.0 * _CYCLE)
 
 
+def first_day(month: Tensor) -> Tensor:
+    cycles = np.floor(month / _CYCLE[-1])
+    within = np.interp(month - cycles * _CYCLE[-1], 1.0 * _CYCLE, _FIRSTS)
+    return cycles * _FIRSTS[-1] + np.rint(within)
+
+
 class Steps(NamedTuple):
     """How a table's times follow each other."""
 
@@ -69,7 +75,7 @@ class Steps(NamedTuple):
         numbers = np.arange(1, count + 1)
         if self.months:
             later = np.floor(months(time + 1e-6)) + self.months * numbers
-            first, last = (_first_day(later + k) - k for k in (0, 1))
+            first, last = (first_day(later + k) - k for k in (0, 1))
             day = np.inf if self.month_ends else _day_of_month(time)
             return np.minimum(first + day, last) + (time + 1e-6) % 1 - 1e-6
         if not self.hours:
@@ -79,13 +85,9 @@ class Steps(NamedTuple):
         return times[np.isin(_hour_of_week(times), self.hours)][:count]
 
 
-def _first_day(month: Floats) -> Floats:
-    return np.asarray(month, int).astype("datetime64[M]").astype("datetime64[D]").astype(float)
-
-
 def _day_of_month(days: Tensor) -> Floats:
     """From 0."""
-    return np.floor(days + 1e-6) - _first_day(np.floor(months(days + 1e-6)))
+    return np.floor(days + 1e-6) - first_day(np.floor(months(days + 1e-6)))
 
 
 def _hour_of_week(days: Floats) -> Tensor:

@@ -34,7 +34,7 @@ def course_of(posterior: Posterior, table: Training, clock: Clock) -> tuple[Cour
         for series in _partitions(clock, table.x[binned.rows].T):
             parents = parents_of(clock, series)
             own = cells if series == clock.series else cells.pooled(parents)
-            waves, settings = learned(own, clock, for_classes, rng)
+            waves, settings = learned(own, clock, for_classes, own is not cells, rng)
             layer = _first(output, series, waves, settings, posterior.size)
             shown, which = np.unique(parents[checked], return_inverse=True)
             found: list[Floats] = []

@@ -16,34 +16,42 @@ from dubito.fitting.time.filtering import Filter
 SETS = 10
 _MOST_CELLS, _LEAST_SERIES, _DRAWS = 3000, 16, 2  # that the dynamics are learned from
 _WORK, _LEAST_TRIED, _MOST_TRIED = 4e7, 64, 192  # in cells x sets x the state's size squared
-_ROUNDS, _ENOUGH = 12, 10
+_ROUNDS, _ENOUGH, _CLEAR_GAIN = 12, 10, 2.0
 _MOST_WAVES, _MOST_PERIODS, _LONGEST_PERIOD, _MOST_STATES = 12, 3, 170, 2e7
 
 
 def learned(
-    cells: Cells, clock: Clock, for_classes: bool, rng: np.random.Generator
+    cells: Cells, clock: Clock, for_classes: bool, pooled: bool, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
-    """The layer's waves, and `SETS` draws of its dynamics."""
+    """The layer's waves, and `SETS` draws of its dynamics.
+
+    What `pooled` series share is no noise of their rows, however briefly it lasts.
+    """
     (bins, draws, series), seen = cells.values.shape, np.sum(cells.precision > 0, axis=0)
     count = max(_LEAST_SERIES, _MOST_CELLS // bins)
     some = cells.of_series(np.argsort(rng.random(series) ** (1 / (seen + 1e-9)))[-count:])
-    median, sd = np.array(_prior(some, clock, for_classes)).T[..., None]
+    prior = _prior(some, clock, for_classes)
+    prior = prior._replace(noise=(prior.noise[0], 0.01)) if pooled else prior
+    median, sd = np.array(prior).T[..., None]
     mean = some._replace(values=some.values.mean(axis=1)[:, None, None])
     few = some._replace(values=some.values[:, rng.integers(draws, size=_DRAWS), None])
 
-    def settings(waves: Floats) -> Floats:
+    def settings(waves: Floats) -> tuple[Floats, float]:
         def log_likelihood(z: Floats) -> Floats:
             return Filter(median * np.exp(sd * z), waves, few, clock.span).log_likelihood()
 
         work = few.precision.size * (20 + (TREND + 2 * len(waves)) ** 2)
         tried = int(np.clip(_WORK / work, _LEAST_TRIED, _MOST_TRIED))
-        return median * np.exp(sd * posterior_draws(log_likelihood, len(sd), tried, rng))  # type: ignore[no-any-return]
+        z, fit = posterior_draws(log_likelihood, len(sd), tried, rng)
+        return median * np.exp(sd * z), fit
 
-    plain = settings(none := np.zeros((0, 3)))
+    plain, fit = settings(none := np.zeros((0, 3)))
     own = Filter(np.median(plain, axis=1, keepdims=True), none, mean, clock.span)
     errors = [k.error[0, 0] * k.precision[0] ** 0.5 for k in own.run(own.first(), mean.times[0])]
     waves = _waves(np.array(errors), some, clock)[: int(_MOST_STATES / (2 * draws * series))]
-    return waves, settings(waves) if len(waves) else plain
+    if len(waves) and (found := settings(waves))[1] > fit + _CLEAR_GAIN:
+        return waves, found[0]
+    return none, plain
 
 
 def _prior(cells: Cells, clock: Clock, for_classes: bool) -> Dynamics:
@@ -69,10 +77,11 @@ def _prior(cells: Cells, clock: Clock, for_classes: bool) -> Dynamics:
 
 def posterior_draws(
     log_likelihood: Callable[[Floats], Floats], size: int, tried: int, rng: np.random.Generator
-) -> Floats:
-    """(size, SETS), under a standard normal prior, by adaptive multiple importance sampling.
+) -> tuple[Floats, float]:
+    """(size, SETS) under a standard normal prior, and the log of the evidence.
 
-    That is Cornuet and others' (2012), with weights that are flattened while too few would count.
+    It is the adaptive multiple importance sampling of Cornuet and others (2012), with weights that
+    are flattened while too few would count.
     """
     proposals, points, logs = (
         [(np.zeros((size, 1)), np.eye(size))],
@@ -102,7 +111,7 @@ def posterior_draws(
     picks = np.searchsorted(
         np.cumsum(_flattened(ratios, _ENOUGH / 2)), (np.arange(SETS) + 0.5) / SETS
     )
-    return points[:, picks]
+    return points[:, picks], float(logsumexp(ratios)) - np.log(len(new.T))
 
 
 def _flattened(logs: Floats, least: float) -> Floats:

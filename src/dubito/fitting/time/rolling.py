@@ -13,7 +13,9 @@ from dubito.fitting.time.filtering import Filter, State
 
 _ORIGINS, _HORIZONS, _FIRST_SHARE = 40, 10, 0.25
 _REACH = ndtri((1 + LEVEL) / 2)
-_FACTORS, _FACTOR_SD = 2 ** np.linspace(0, 2, 33), 0.3
+# The dynamics have seen the rows that are forecast, so no factor is below 1. They also change with
+# time, so before any trial the factor is thought to be 1.6 over a whole span.
+_FACTORS, _FACTOR_SD, _CHANGE = 2 ** np.linspace(0, 2, 33), 0.25, 0.6
 
 
 class Trials(NamedTuple):
@@ -84,7 +86,8 @@ class Origins:
         )
         places = np.arange(len(count))
         near = np.exp(-((places[:, None] - places) ** 2) / 4.5) / 2
-        cost = cost @ near + (np.log(_FACTORS)[:, None] / _FACTOR_SD) ** 2 / 2
+        usual = 1 + _CHANGE * self.horizons**0.5
+        cost = cost @ near + (np.log(_FACTORS[:, None] / usual) / _FACTOR_SD) ** 2 / 2
         return _FACTORS[cost.argmin(axis=0)]  # type: ignore[no-any-return]
 
     def figures(self, layers: list[Trials], repairs: list[Floats]) -> Ahead | None:
