@@ -62,14 +62,14 @@ def _prior(cells: Cells, clock: Clock, for_classes: bool) -> Dynamics:
     size, step = float(np.clip(size, 1e-4, 2)), clock.steps.length / clock.span
     return Dynamics(
         start=(0.5 * size, 1.5),
-        level=(0.3 * size, 1.5),
-        slope=(0.4 * size, 1.5),
-        damping=(0.7, 1.3),
-        fading=(0.1 * size, 1.5),
-        memory=(0.3 * step**0.7, 1.3),
+        level=(0.2 * size, 2.0),
+        slope=(0.15 * size, 2.0),
+        damping=(1.0, 1.3),
+        fading=(0.04 * size, 2.0),
+        memory=(0.15 * step**0.7, 1.3),
         waves=(0.2 * size, 1.2),
         drift=(0.05 * size, 1.5),
-        noise=(1.0, 0.01) if for_classes else (0.8, 0.6),
+        noise=(1.0, 0.01) if for_classes else (0.8, 0.9),
         alike=(1e4, 0.01) if for_classes else (20.0, 1.2),
         calm=(0.5, 1.5),
     )

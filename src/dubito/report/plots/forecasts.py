@@ -66,7 +66,7 @@ def forecast(
         ends = np.quantile(paths, [(1 - share) / 2, (1 + share) / 2], axis=1)
         handles.append(ax.fill_between(later, *ends, color=style.BLUE, alpha=alpha, linewidth=0))
     if clock.dated:
-        ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(3, maxticks=7))  # type: ignore[no-untyped-call]
+        ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(None, 3, 7))  # type: ignore[no-untyped-call]
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     elif later.dtype.kind == "i":
         ax.xaxis.set_major_locator(ticker.MaxNLocator(6, integer=True))
