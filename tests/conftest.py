@@ -34,6 +34,24 @@ def regressor(houses):
 
 
 @pytest.fixture(scope="session")
+def shops():
+    """Three years to learn from, and the next."""
+    from helpers import make_shops
+
+    rows = make_shops()
+    return rows[:108], rows[108:]
+
+
+@pytest.fixture(scope="session")
+def forecaster(shops):
+    """It is told of no role."""
+    from dubito import BNNRegressor
+
+    past = shops[0]
+    return BNNRegressor(effort="quick", random_state=0).fit(past.iloc[:, :-1], past["sales"])
+
+
+@pytest.fixture(scope="session")
 def classifier(houses):
     import pandas as pd
 

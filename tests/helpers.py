@@ -19,6 +19,17 @@ def make_houses(rows=160, seed=0):
     return pd.DataFrame({"area": area, "age": age, "zone": zone}), pd.Series(price, name="price")
 
 
+def make_shops(months=48, seed=0):
+    """Three shops' sales, month by month. Each is a random walk, on top of one that they share."""
+    rng = np.random.default_rng(seed)
+    walks = (rng.normal(size=(months, 1)) + 0.5 * rng.normal(size=(months, 3))).cumsum(axis=0)
+    month = pd.date_range("2019-01-01", periods=months, freq="MS").repeat(3)
+    rows = pd.DataFrame({"month": month, "shop": ["a", "b", "c"] * months})
+    rows["price"] = rng.normal(size=len(rows))
+    rows["sales"] = (walks + np.array([0, 10, 20])).ravel() - 2 * rows["price"]
+    return rows.assign(sales=rows["sales"] + rng.normal(0, 0.3, len(rows)))
+
+
 def linear_problem(rows=30, seed=0):
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(rows, 3)) @ np.array([[1, 0.6, 0], [0, 0.8, 0.3], [0, 0, 1]])

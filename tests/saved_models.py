@@ -88,6 +88,14 @@ def successes():
     return frame.assign(n=y + np.arange(40) % 5 + 1), y
 
 
+def in_time():
+    """Two shops' months. The fit's own rows are the last, and the first five lie after them."""
+    frame, y = numbers()
+    months = (np.arange(40) // 2 + 600).astype("M8[M]").astype("M8[D]").astype(str)
+    frame = frame.assign(kind=["p", "q"] * 20, month=months)
+    return frame[::-1].reset_index(drop=True), (y + np.arange(40) / 4)[::-1].reset_index(drop=True)
+
+
 def plain(likelihood, **more):
     return BNNRegressor((3,), likelihood=likelihood, **more)
 
@@ -119,6 +127,7 @@ KINDS = {
     "guessed": (plain("auto", target_range={"shares": (0, 1)}), lambda: shaped(slice(None))),
     "roles": (plain("auto", roles={"event": "status", "exposure": 4, "group": "kind"}), measured),
     "trials": (plain("auto", roles={"trials": "n"}), successes),
+    "time": (BNNRegressor(roles={"time": "month", "group": "kind"}), in_time),
     "ordinal": (BNNClassifier((3,), likelihood="ordinal"), lambda: shaped("ratings")),
 }
 
@@ -156,7 +165,8 @@ def answers(path, X, y, folder):
 def record(kind, folder):
     model, make = KINDS[kind]
     X, y = make()
-    model.set_params(**SMALL).fit(X, y)
+    first = 6 * (kind == "time")
+    model.set_params(**SMALL).fit(X[first:], y[first:])
     if kind.startswith("calibrated"):
         model.calibrate(X[::-1], y)
     if kind == "grown":

@@ -1,5 +1,6 @@
 """ONNX Runtime against the model itself, for every likelihood and every kind of column."""
 
+import copy
 import json
 from dataclasses import dataclass, replace
 
@@ -145,6 +146,21 @@ def test_the_default_on_a_few_rows_on_many_and_once_calibrated(default, tmp_path
     default.save(tmp_path / "model")
     calibrated = dubito.load(tmp_path / "model").calibrate(many[:50], 5 + many["a"][:50])
     assert_agrees(calibrated, many[:1], tmp_path)
+
+
+def test_later_rows_of_known_and_new_series(forecaster, shops, tmp_path):
+    rows = pd.concat(shops, ignore_index=True).drop(columns="sales")[103:140:2]
+    rows.loc[[105, 131], "shop"], rows.loc[133, "month"] = "new", pd.NaT
+    assert_agrees(forecaster, rows, tmp_path)
+    updated = copy.deepcopy(forecaster).update(shops[1].iloc[:9, :-1], shops[1]["sales"][:9])
+    assert_agrees(updated, rows, tmp_path)
+
+
+def test_days_with_holidays_and_classes(tmp_path):
+    days = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=760)})
+    y = np.sin(np.arange(760) / 30) + days["day"].dt.dayofweek / 3 + RNG.normal(size=760) > 1
+    model = BNNClassifier(effort="quick", draws=10, random_state=0).fit(days[:730], y[:730])
+    assert_agrees(model, days[720::3], tmp_path)
 
 
 def test_new_groups_an_exposure_and_two_targets(default, tmp_path):

@@ -19,6 +19,7 @@ from dubito.core.terms.curve import Curve
 from dubito.core.terms.group import Group
 from dubito.core.terms.line import Line
 from dubito.core.terms.network import Network
+from dubito.core.terms.time import Holiday, Season, Wander
 from dubito.inference import warm_start
 from dubito.inference.density import Data, Density, log_likelihood
 from dubito.inference.packed import packed
@@ -28,13 +29,15 @@ pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="it serve
 CASES = [
     (
         Network(7, (7, 5), outputs=2, side_outputs=2, activation="tanh"),
-        [Line(5), Curve(0, 8, 2), Curve(0, 32, 2), Category(0, 5), Group(0, 7)],
+        [Line(5), Curve(0, 8, among=2), Curve(0, 32, among=2), Category(0, 5), Group(0, 7)],
         64,
     ),
     (Network(13, (33, 1, 6), side_outputs=1, negative_slope=0.3), [], 45),
     (Network(1, (2,), outputs=5, activation="relu"), [Curve(0, 4)], 2),
     (Network(4, ()), [Category(0, 4, feeds=0), Group(0, 3), Group(0, 40, 1)], 1500),
     (Network(3, (4,)), [Category(0, 3, feeds=1), Category(0, 9)], 70),
+    (Network(3, (4,)), [Wander(0, 24, roots=3), Wander(0, 5, roots=5), Season(0, 4)], 90),
+    (Network(3, (4,)), [Holiday(0, 420, feeds=1), Holiday(0, 420)], 90),
 ]
 
 

@@ -38,6 +38,10 @@ def verdicts(review: Review) -> list[Verdict]:
         )
         # Leave-one-out can flatter, so on training rows the fit's own check alone has a say.
         found = [*own, *kept] if review.in_training else found + own
+    if ahead := diagnostics.ahead:
+        holds = np.mean(ahead.repaired) > _LEAST_COVERAGE
+        headline = f"Forecasts' intervals {'held' if holds else 'were too narrow'} in the past."
+        found.append(Verdict(bool(holds), headline, str(ahead)))
     if diagnostics.misfits:
         found.append(
             Verdict(False, "The model does not suit the data.", " ".join(diagnostics.misfits))

@@ -86,11 +86,12 @@ def in_proportion(clock: Clock, x: Floats, y: Floats) -> bool:
     """Whether a target moves through time by factors, more than by amounts."""
     rows = pd.DataFrame({"series": clock.series.numbers(x.T), "time": clock.times(x.T), "y": y})
     means = rows.groupby(["series", "time"])["y"].mean().dropna()
-    if not np.all(means > 0):
+    if not np.all(means > 0) or len(means) <= len(clock.series.codes):
         return False
     logs = means.apply(np.log)
     steps, factors = (own.groupby("series").diff().dropna() for own in (means, logs))
-    if not factors.any() or np.mean(factors**2) > logs.var():  # it does not follow its last value
+    departures = logs - logs.groupby("series").transform("mean")
+    if not np.mean(factors**2) < 1.5 * np.mean(departures**2):  # 2, if no value follows the last
         return False
     # The gain in log likelihood, if either has a Laplace distribution.
     middle = (logs - factors / 2).mean()

@@ -68,8 +68,8 @@ class Season(Hats):
 class Holiday(Lookup):
     """An effect for each day of the year, which most days lack. The network gets one too.
 
-    A day is known by its `rule`: its date, or its weekday and which such of its month it is, counted
-    from the "first" or the "last".
+    A day is known by its `rule`: its "date", or its weekday and which such of its month it is,
+    counted from the "first" or the "last".
     """
 
     rule: str = hidden("date", compare=False)

@@ -35,7 +35,7 @@ def course_of(posterior: Posterior, table: Training, clock: Clock) -> tuple[Cour
             parents = parents_of(clock, series)
             own = cells if series == clock.series else cells.pooled(parents)
             waves, settings = learned(own, clock, for_classes, own is not cells, rng)
-            layer = _first(output, series, waves, settings, posterior.size)
+            layer = first_layer(output, series, waves, settings, posterior.size)
             shown, which = np.unique(parents[checked], return_inverse=True)
             found: list[Floats] = []
 
@@ -80,7 +80,7 @@ def rows_of(series: Series) -> Floats:
     return x
 
 
-def _first(output: int, series: Series, waves: Floats, settings: Floats, draws: int) -> Layer:
+def first_layer(output: int, series: Series, waves: Floats, settings: Floats, draws: int) -> Layer:
     size, count = TREND + 2 * len(waves), 1 + len(series.codes)
     covariance = np.repeat(Dynamics(*settings[..., None]).prior(size), count, axis=-1)
     covariance[0, 0, :, 0] = 0  # the terms already doubt a new series' level

@@ -59,7 +59,7 @@ def forecast(
     )
     ax, later = style.axes(ax, clock.name, title), shown(clock, paths.index.to_numpy())
     handles: list[Any] = ax.plot(
-        shown(clock, seen.index.to_numpy()), seen, ".-", color="black", lw=0.7, ms=2.5, zorder=3
+        shown(clock, seen.index.to_numpy()), seen, ".-", color="black", lw=0.5, ms=2.5, zorder=3
     )
     handles += ax.plot(later, paths.mean(axis=1), "-" if len(paths) > 1 else "o", color=style.BLUE)
     for share, alpha in ((0.5, 0.35), (level, 0.18)):
@@ -70,7 +70,8 @@ def forecast(
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     elif later.dtype.kind == "i":
         ax.xaxis.set_major_locator(ticker.MaxNLocator(6, integer=True))
-    style.legend(ax, handles, ["observed", "forecast", "50%", f"{level * 100:g}%"])
+    names = ["observed", "forecast", "50%", f"{level * 100:g}%"]
+    style.legend(ax, handles, names, ncols=4, loc=(0, 1), columnspacing=1, handlelength=1.2)
     return ax
 
 
