@@ -12,6 +12,7 @@ nav:
   - Reading the uncertainty: diagnostics.md
   - The target's shape: targets.md
   - What kind of data do you have?: observations.md
+  - Rows in time: time.md
   - From a prediction to a decision: decisions.md
   - Priors, likelihoods and methods: models.md
   - How to choose: choosing.md

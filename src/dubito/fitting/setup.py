@@ -28,7 +28,7 @@ class SetUp(NamedTuple):
         choice = recipe.choice_for(table)
         choice.likelihood.check_terms(len(table.y), table.fields)
         plan = _plan(recipe, table, choice.likelihood)
-        if choice.has_humps and recipe.repairs:
+        if choice.has_humps:
             plan = replace(plan, schedule=plan.schedule._replace(splits=True))
         trials = table.fields.get("trials", 1.0)
         units = choice.units(table.y, table.weight, recipe.encoding.standardize, trials)

@@ -87,7 +87,8 @@ class Holiday(Lookup):
 
     def scaling(self) -> Scaling:
         scales = [_HOLIDAY] * self.feeds + [self._on_outputs(_HOLIDAY)] * self.outputs
-        return Scaling([Run(np.ones(self.size), k, tail=_TAIL) for k in range(len(scales))], scales)
+        runs = [Run(np.ones(self.size), k, tail=_TAIL) for k in range(len(scales))]
+        return Scaling(runs, [*scales])
 
 
 def time_terms(clock: Clock, rows: int, feeding: bool) -> list[Lookup]:

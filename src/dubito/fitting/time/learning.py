@@ -83,11 +83,8 @@ def posterior_draws(
     It is the adaptive multiple importance sampling of Cornuet and others (2012), with weights that
     are flattened while too few would count.
     """
-    proposals, points, logs = (
-        [(np.zeros((size, 1)), np.eye(size))],
-        np.zeros((size, 0)),
-        np.zeros(0),
-    )
+    proposals: list[tuple[Floats, Floats]] = [(np.zeros((size, 1)), np.eye(size))]
+    points, logs = np.zeros((size, 0)), np.zeros(0)
     for _ in range(_ROUNDS):
         z = rng.normal(size=(size, tried // 2))
         new = proposals[-1][0] + proposals[-1][1] @ np.hstack([z, -z])
