@@ -10,6 +10,7 @@ import numpy as np
 from dubito.common.arrays import Floats
 from dubito.common.specs import hidden
 from dubito.core.columns.date import Date
+from dubito.core.priors.auto import FREE_START
 from dubito.core.priors.scales import LogNormal
 from dubito.core.scaling import Run, Scaling
 from dubito.core.shapes import Features
@@ -76,6 +77,8 @@ class Holiday(Lookup):
     units: tuple[float, float] = hidden((0.0, 1.0), compare=False)
     _: KW_ONLY
     feeds: int = 0  # type: ignore[misc]
+
+    early_weight = FREE_START  # or the noise's tail takes the day
 
     def basis(self, x: Features) -> Features:
         times = times_of(x[..., self.feature, None, :], self.units, Date.fences)
