@@ -56,7 +56,7 @@ def run(path, rows):
         if own.type == "tensor(string)":
             column = column.astype(object).map(str, na_action="ignore").fillna("")
         elif column.dtype.kind == "M":
-            column = (column - pd.Timestamp(0)).dt.total_seconds()
+            column = (column - pd.Timestamp(0, tz=column.dt.tz)).dt.total_seconds()
         feed[own.name] = column.to_numpy(object if own.type == "tensor(string)" else float)[:, None]
     return dict(
         zip([own.name for own in session.get_outputs()], session.run(None, feed), strict=True)
@@ -157,7 +157,8 @@ def test_later_rows_of_known_and_new_series(forecaster, shops, tmp_path):
 
 
 def test_days_with_holidays_and_classes(tmp_path):
-    days = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=760)})
+    days = pd.DataFrame({"day": pd.date_range("2020-03-01", periods=760, tz="Europe/Berlin")})
+    days["sent"] = days["day"] - pd.to_timedelta(RNG.integers(1, 9, 760), "D")
     y = np.sin(np.arange(760) / 30) + days["day"].dt.dayofweek / 3 + RNG.normal(size=760) > 1
     model = BNNClassifier(effort="quick", draws=10, random_state=0).fit(days[:730], y[:730])
     assert_agrees(model, days[720::3], tmp_path)

@@ -32,6 +32,10 @@ def test_cv_sets_each_horizon_beside_the_last_values(dubito, shops):
     assert bands["1"]["last_rmse"] == pytest.approx(np.sqrt(np.mean(steps**2)))
 
 
+def test_a_time_that_is_dropped_is_refused(dubito):
+    assert "dropped" in dubito("fit shops.csv --target sales --time month --drop month", 2).output
+
+
 def test_the_report_looks_ahead(dubito):
     dubito("report shops.dubito shops.csv -o r.html")
     with open("r.html", encoding="utf-8") as page:

@@ -9,6 +9,7 @@ import pytest
 import dubito
 from benchmarks.later import KINDS, on_simulated
 from dubito import BNNClassifier, BNNRegressor
+from dubito.fitting.fit import encode
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 QUICK = {"effort": "quick", "random_state": 0}
@@ -62,6 +63,13 @@ def test_inputs_are_asked_for_by_name_and_matched_by_time_and_group(forecaster, 
     np.testing.assert_allclose(found["mean"], forecaster.predict(ordered))
     with pytest.raises(ValueError, match="no row for 'month' 2022-02-01 and 'shop' b"):
         forecaster.forecast(3, future.drop(index=112))
+    by_index = future[::-1].assign(month=future["month"] + pd.offsets.MonthEnd()).set_index("month")
+    same = forecaster.forecast(3, by_index).sort_values(["shop", "month"])
+    np.testing.assert_allclose(same["mean"], found["mean"])
+    with pytest.raises(ValueError, match="Add 'shop'"):
+        forecaster.forecast(3, future.drop(columns="shop"))
+    with pytest.raises(ValueError, match="Call them 'month'"):
+        forecaster.forecast(3, future[:9].rename(columns={"month": "date"}))
     with pytest.raises(ValueError, match="needs 3 rows"):
         forecaster.forecast(3, pd.DataFrame({"price": [1.0, 2.0]}))
 
@@ -76,6 +84,15 @@ def test_update_moves_the_origin_and_learns_a_new_series(forecaster, shops):
     last = pd.concat([later[-3:], opened[-1:]]).eval("sales + 2 * price")
     assert np.abs(found["mean"].to_numpy() - last).max() < 1.5
     assert found["sd"].max() < 0.6 * forecaster.forecast(13, PRICE)["sd"].max()
+
+
+def test_a_series_row_may_come_after_the_others(forecaster, shops):
+    model, new = copy.deepcopy(forecaster), shops[1][:3].copy()
+    new.loc[110, "sales"] += 2.5
+    for rows in (new[:2], new[2:]):
+        model.update(rows.drop(columns="sales"), rows["sales"])
+    last = new.eval("sales + 2 * price").to_numpy()
+    assert np.abs(model.forecast(1, PRICE)["mean"] - last).max() < 1
 
 
 def test_numbers_as_times_that_are_uneven_and_repeated_find_their_period():
@@ -108,6 +125,53 @@ def test_classes_follow_their_latest_share_and_then_grow_unsure():
     assert list(found) == ["year", "predicted", "p_down", "p_up"]
     assert found["p_up"][0] == pytest.approx(0.87, abs=0.08)
     assert 0.25 < found["p_up"][29] < 0.75
+
+
+def test_two_dates_in_step_keep_their_difference():
+    rng = np.random.default_rng(0)
+    stays, start = rng.integers(1, 30, 300), pd.date_range("2020", periods=300, freq="2D")
+    rows = pd.DataFrame({"start": start, "end": start + pd.to_timedelta(stays, "D")})
+    model = BNNRegressor(**QUICK).fit(rows[:240], stays[:240] + rng.normal(size=240))
+    assert np.sqrt(np.mean((model.predict(rows[260:]) - stays[260:]) ** 2)) < 2
+
+
+def test_hours_follow_their_zones_clocks():
+    hours = pd.date_range("2023-03-15", "2023-03-25 23:00", freq="h", tz="Europe/Berlin")
+    y = 10 * (hours.hour == 8) + np.random.default_rng(0).normal(0, 0.3, len(hours))
+    found = BNNRegressor(**QUICK).fit(pd.DataFrame({"t": hours}), y).forecast(48)
+    peaks = found["t"][found["mean"] > 5]
+    assert peaks.astype(str).tolist() == ["2023-03-26 08:00:00+02:00", "2023-03-27 08:00:00+02:00"]
+
+
+def test_a_trend_passes_a_guessed_end_and_packed_months_are_months():
+    months = pd.date_range("2019", periods=60, freq="MS").strftime("%Y%m").astype(int)
+    y = 20 - 0.3 * np.arange(60) + np.random.default_rng(0).normal(0, 0.5, 60)
+    model = BNNRegressor(roles={"time": "t"}, **QUICK).fit(pd.DataFrame({"t": months}), y)
+    last = model.forecast(30).iloc[-1]
+    assert last["t"] == pd.Timestamp("2026-06-01")
+    assert last["lower"] < 20 - 0.3 * 89 < last["upper"]
+    assert last["mean"] < -3
+
+
+def clock_of(rows, y):
+    model = BNNRegressor()
+    return encode(model._recipe(), model._targets, rows, y, None).clock
+
+
+def test_the_time_is_the_latest_date_that_the_target_follows():
+    rng = np.random.default_rng(0)
+    first, second = (pd.date_range(own, periods=150) for own in ("2020", "2022"))
+    rows = pd.DataFrame({"sold": first, "expires": rng.permutation(second)})
+    assert clock_of(rows, rng.normal(size=150).cumsum()).name == "sold"
+    assert clock_of(rows, rng.normal(size=150)).name == "expires"
+
+
+def test_a_mistyped_year_neither_moves_the_origin_nor_ends_the_doubt():
+    days = pd.date_range("2020", periods=100).append(pd.DatetimeIndex(["2021-06-01"]))
+    with pytest.warns(UserWarning, match="1 value of 't' came long after all others"):
+        clock = clock_of(pd.DataFrame({"t": days}), np.random.default_rng(0).normal(size=101))
+    assert clock.span == pytest.approx(99)
+    assert clock.is_after(clock.end + 600, clock.end)
 
 
 def test_a_time_that_cannot_be_one_is_refused(regressor, shops):

@@ -33,6 +33,8 @@ def fit(
     if checkpoint and checkpoint.resolve() == output.resolve():
         raise ValueError("The checkpoint and the model need different files. Rename one.")
     model, inputs, y = pose(Table(data, reading), problem, settings)
+    if problem.time and "time" not in (model.roles or {}):
+        raise ValueError(f"--time names {problem.time[0]!r}, which is a target or dropped as well.")
     say(
         f"Fitting {checks.listing(problem.target)} on {checks.counted(len(inputs), 'row')} and "
         f"{checks.counted(inputs.shape[1], 'input column')}."

@@ -10,6 +10,8 @@ import numpy as np
 from dubito.backends.arrays import xp
 from dubito.common.arrays import Floats, Ints, Tensor, snap
 from dubito.common.caching import cached
+from dubito.core.columns.base import compressed
+from dubito.core.columns.date import Date
 from dubito.core.likelihoods.base import Likelihood
 from dubito.core.priors.base import Prior
 from dubito.core.scaling import Scaling
@@ -25,6 +27,15 @@ class Numbers(NamedTuple):
     features: Ints
     whitening: Floats | None = None  # (features, features), for numbers that move together
     limits: Floats | None = None  # (2, features), within which a time is held
+    pace: Floats | None = None  # (2, features): 1 at that time; and how far other dates go with it
+
+    def held(self, x: Features) -> Features:
+        held = x if self.limits is None else np.clip(x, *self.limits[..., None])
+        if self.pace is None:
+            return held
+        free, bound = (compressed(own, Date.fences, np.expm1) for own in (x, held))
+        moved = free + self.pace[1][:, None] * (self.pace[:1] @ (bound - free))
+        return np.where(self.pace[1][:, None] * x != 0, compressed(moved, Date.fences), held)
 
 
 class Parameters(NamedTuple):
@@ -118,8 +129,7 @@ class Model:
         """From a table's features to the numbers, and then each term's basis."""
         if self.numbers is None:
             return x
-        features, whitening, limits = self.numbers
-        held = x if limits is None else np.clip(x, *limits[..., None])
+        (features, whitening, *_), held = self.numbers, self.numbers.held(x)
         numbers = held[..., features, :] if whitening is None else snap(whitening[features] @ held)
         bases = (term.basis(held if term.holds else x) for term in self.others)
         blanks = np.zeros((*x.shape[:-2], self.number_count - len(features), x.shape[-1]))

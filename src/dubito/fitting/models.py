@@ -19,7 +19,7 @@ from dubito.core.terms.network import Network
 from dubito.core.terms.time import time_terms
 from dubito.fitting.recipe import Recipe
 from dubito.training.table import Training
-from dubito.training.timing import limits
+from dubito.training.timing import held_in
 
 
 def models_for(recipe: Recipe, table: Training, likelihood: Likelihood) -> list[Model]:
@@ -32,7 +32,7 @@ def models_for(recipe: Recipe, table: Training, likelihood: Likelihood) -> list[
     numbers = Numbers(np.array([*(own.feature for own in bent), *plain], int), table.whitening)
     if table.clock:
         lookups += time_terms(table.clock, rows, recipe.hidden != ())
-        numbers = numbers._replace(limits=limits(schema, table.x, table.clock))
+        numbers = held_in(numbers, schema, table.x, table.clock)
     line = [Line(len(numbers.features))] * bool(recipe.is_default and len(numbers.features))
     terms: list[Term] = [*line, *lookups, *(own.bound(schema) for own in recipe.terms)]
     terms = [replace(own, outputs=outputs, logits=logits) for own in terms]

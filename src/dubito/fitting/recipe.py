@@ -38,7 +38,7 @@ from dubito.io.options import check_kinds
 from dubito.training.shapes.choice import Choice, choose, together
 from dubito.training.shapes.survey import OPEN, Range
 from dubito.training.table import FOLDS, Encoding, Training
-from dubito.training.timing import in_proportion
+from dubito.training.timing import movement
 
 # Smooth functions favour tanh and kinked ones leaky ReLU. Pooling keeps most of both gains.
 _ENSEMBLE = ("tanh", "leaky_relu")
@@ -169,8 +169,8 @@ class Recipe:
         if self.chooses and not named:
             alone = table.without_copies()
             given = alone.y, alone.weight, ranges, noise, alone.fields, table.times
-            grows = [bool(table.clock and in_proportion(table.clock, alone.x, y)) for y in alone.y]
-            return choose(alone.uncoded(), *given, grows)
+            moves = [movement(table.clock, alone.x, y) for y in alone.y] if table.clock else []
+            return choose(alone.uncoded(), *given, moves)
         walls = (stated or OPEN for stated in ranges)
         each = [
             within(named or noise, low, high, (low in y, high in y))

@@ -195,7 +195,7 @@ class Training(NamedTuple):
         fields = without_limits_at(np.isnan(y) & ~np.isnan(given[:, rows]), fields, y)
         clock = None
         if time or not (how.literal or "time" in how.roles):
-            schema, clock = find_clock(schema, encoded, x, time)
+            schema, clock = find_clock(schema, encoded, x, targets.summary(y)[:, 0], time)
         schema.report_set_aside()
         warn_of_leaks({k: own for k, own in encoded.items() if k not in groups}, targets, y)
 

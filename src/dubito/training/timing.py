@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dubito.common import checks, notes
 from dubito.common.arrays import Floats
 from dubito.core.columns.base import Encoded
 from dubito.core.columns.date import Date
 from dubito.core.columns.number import Number, fences
+from dubito.core.model import Numbers
 from dubito.core.table.schema import Schema
 from dubito.core.time.calendar import Steps
-from dubito.core.time.clock import Clock, Series, times_of
+from dubito.core.time.clock import NO_TIME, Clock, Series, times_of
 
 LEAST_TIMES, _MOST_KEYS = 3, 3
 _TOLD_APART, _LEAST_SERIES_ROWS = 0.95, 3
@@ -22,13 +24,20 @@ _CLEAR_GAIN = 2.0
 
 
 def find_clock(
-    schema: Schema, encoded: Mapping[str, Encoded], x: Floats, name: str | None
+    schema: Schema, encoded: Mapping[str, Encoded], x: Floats, y: Floats, name: str | None
 ) -> tuple[Schema, Clock | None]:
-    """Unless one is named, it is the latest of the dates, as a sale is later than a birth."""
+    """Unless one is named, it is the latest of the dates that `y` follows, or else of all.
+
+    The latest, since a sale is later than a birth.
+    """
     dates = [own for own, _ in schema.of_kind(Date) if own.missing < own.rows / 2]
     if not name and not dates:
         return schema, None
-    latest = name or max(dates, key=lambda own: own.center).name
+
+    def merit(own: Date) -> tuple[bool, float]:
+        return bool(dates[1:]) and _runs_along(x[:, schema.find(own.name)[1].start], y), own.center
+
+    latest = name or max(dates, key=merit).name
     column: Any = next(own for own in schema.columns if own.name == latest)
     times = np.zeros(0)
     if isinstance(column, Number | Date):
@@ -50,12 +59,25 @@ def find_clock(
             )
         return schema, None
     dated, ends = isinstance(column, Date), usual[[0, -1, -1]].tolist()
-    far = float(times[times > high][0]) if times[-1] > high else None
+    is_far = times > usual[-1] + NO_TIME * np.ptp(usual)
+    far = float(times[is_far][0]) if is_far.any() else None
+    if len(apart := times[(times > high) & ~is_far]):
+        notes.note(
+            f"{checks.counted(len(apart), 'value')} of {latest!r} came long after all others, so "
+            "forecasts start before that. If those rows are real, give them to `update`."
+        )
     series = Series(_keys(schema, x, feature)).widened(x.T)
-    place = feature, units, column.fences
-    clock = Clock._make([latest, dated, *place, *ends, far, Steps.of(usual, dated), series])
+    place, zone = (feature, units, column.fences), column.zone if dated else None
+    clock = Clock._make([latest, dated, *place, *ends, far, Steps.of(usual, dated), series, zone])
     columns = (replace(own, is_time=True) if own is column else own for own in schema.columns)  # type: ignore[call-arg]
     return replace(schema, columns=tuple(columns)), clock
+
+
+def _runs_along(times: Floats, y: Floats) -> bool:
+    """Whether rows that are next to each other in time are alike, beyond chance."""
+    order = np.lexsort((np.random.default_rng(0).random(len(y)), times))
+    ranks = pd.Series(y[order]).rank(pct=True).dropna().to_numpy() - 0.5
+    return bool(ranks[1:] @ ranks[:-1] * len(ranks) ** 0.5 > 3 * ranks @ ranks)
 
 
 def _keys(schema: Schema, x: Floats, time: int) -> tuple[int, ...]:
@@ -82,35 +104,35 @@ def is_panel(clock: Clock, x: Floats) -> bool:
     return bool(2 * len(cells) > (1 + times.max()) * len(clock.series.codes))
 
 
-def in_proportion(clock: Clock, x: Floats, y: Floats) -> bool:
-    """Whether a target moves through time by factors, more than by amounts."""
+def movement(clock: Clock, x: Floats, y: Floats) -> str | None:
+    """Whether a target moves through time by "factors" or by "amounts", if it moves at all."""
     rows = pd.DataFrame({"series": clock.series.numbers(x.T), "time": clock.times(x.T), "y": y})
     means = rows.groupby(["series", "time"])["y"].mean().dropna()
-    if not np.all(means > 0) or len(means) <= len(clock.series.codes):
-        return False
-    logs = means.apply(np.log)
-    steps, factors = (own.groupby("series").diff().dropna() for own in (means, logs))
-    departures = logs - logs.groupby("series").transform("mean")
-    if not np.mean(factors**2) < 1.5 * np.mean(departures**2):  # 2, if no value follows the last
-        return False
-    # The gain in log likelihood, if either has a Laplace distribution.
-    middle = (logs - factors / 2).mean()
-    sizes = [np.abs(own - own.median()).mean() + 1e-300 for own in (steps, factors)]
-    return bool(len(steps) * (np.log(sizes[0] / sizes[1]) - middle) > _CLEAR_GAIN)
+    is_positive = bool(np.all(means > 0))
+    own = means.apply(np.log) if is_positive else means
+    steps, changes = (each.groupby("series").diff().dropna() for each in (means, own))
+    departures = own - own.groupby("series").transform("mean")
+    if not (changes**2).mean() < 1.5 * (departures**2).mean():  # 2, if no value follows the last
+        return None
+    # The logarithms' gain in log likelihood, if either kind of change has a Laplace distribution.
+    sizes = [(each - each.median()).abs().mean() + 1e-300 for each in (steps, changes)]
+    gain = len(steps) * (np.log(sizes[0] / sizes[1]) - (own - changes / 2).mean())
+    return "factors" if is_positive and gain > _CLEAR_GAIN else "amounts"
 
 
-def limits(schema: Schema, x: Floats, clock: Clock) -> Floats:
-    """(2, features): the least and the most that the terms see, where nothing is to extrapolate.
-
-    That is the time, and any date that keeps in step with it, but not their seasons.
-    """
-    found, times = np.outer([-np.inf, np.inf], np.ones(x.shape[1])), clock.times(x.T)
+def held_in(numbers: Numbers, schema: Schema, x: Floats, clock: Clock) -> Numbers:
+    """The terms see no later time than the last, and dates in step with it move back as much."""
+    limits, times = np.outer([-np.inf, np.inf], np.ones(x.shape[1])), clock.times(x.T)
     usual = x[np.abs(times - (clock.start + clock.end) / 2) <= 0.501 * clock.span]
+    pace = np.outer([1, 0], np.arange(x.shape[1]) == clock.feature) * 1.0
     for column, own in schema.of_kind(Number | Date):
-        if column.is_time or (isinstance(column, Date) and _in_step(usual, own.start, clock)):
+        follows = isinstance(column, Date) and _in_step(usual, own.start, clock)
+        if column.is_time or (follows and not clock.dated):
             rising = slice(own.start, own.start + 1 + bool(getattr(column, "bend", None)))
-            found[1, rising] = usual[:, rising].max(axis=0)
-    return found
+            limits[1, rising] = usual[:, rising].max(axis=0)
+        elif follows:
+            pace[1, own.start] = clock.units[1] / column.scale
+    return numbers._replace(limits=limits, pace=pace if pace[1].any() else None)
 
 
 def _in_step(x: Floats, feature: int, clock: Clock) -> bool:

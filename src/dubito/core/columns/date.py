@@ -1,6 +1,7 @@
 """Dates: a trend, and the seasons that the training rows can show."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ class Date(Column):
     periods: tuple[float, ...]
     order: str | None  # of day and month, if the training file had to be read for it
     is_time: bool = False  # whether later rows are expected
+    zone: str | None = None  # the features follow its clocks
 
     @classmethod
     def fit(cls, name: str, values: pd.Series, order: str | None) -> "Date":
@@ -89,6 +91,7 @@ class Date(Column):
         return super().describe() | {"min": low, "max": high}
 
     def _features(self, parsed: Floats) -> Floats:
+        parsed = parsed + np.interp(parsed, *_offsets(self.zone)) if self.zone else parsed
         features = [compressed((parsed - self.center) / self.scale, self.fences)]
         for period in self.periods:
             angle = 2 * np.pi * (parsed % period) / period
@@ -98,6 +101,22 @@ class Date(Column):
 
 def _days(values: pd.Series) -> Floats:
     return (values.to_numpy("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+
+
+@cache
+def _offsets(zone: str) -> Floats:
+    """(2, points): times on both sides of each change of clocks, and how far those are ahead."""
+
+    def ahead(days: Floats) -> Floats:
+        stamps = pd.to_datetime(np.rint(days * 86400), unit="s", utc=True)
+        local = stamps.tz_convert(zone).tz_localize(None) - stamps.tz_localize(None)
+        return np.asarray(local / pd.Timedelta(days=1))
+
+    days = np.arange(-70 * _YEAR // 1, 130 * _YEAR)
+    quarters = days[:-1][np.diff(ahead(days)) != 0, None] + np.arange(97) / 96
+    moved = np.diff(ahead(quarters.ravel()).reshape(quarters.shape)) != 0
+    points = np.sort([days[0], days[-1], *(at := quarters[:, 1:][moved]), *(at - 1e-5)])
+    return np.stack([points, ahead(points)])
 
 
 def _recurs(days: Floats, period: float) -> bool:

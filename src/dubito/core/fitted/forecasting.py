@@ -10,6 +10,7 @@ from dubito.common import checks
 from dubito.common.arrays import Floats, Ints
 from dubito.core.fitted.fitted import Fitted
 from dubito.core.fitted.predictions import beside, prediction_table
+from dubito.core.time.calendar import first_day, months
 from dubito.core.time.clock import Clock, times_of
 from dubito.io.cells.labels import to_labels
 from dubito.io.frames import as_frame, match_columns
@@ -52,7 +53,9 @@ def known_ahead(fitted: Fitted) -> list[str]:
 def shown(clock: Clock, times: Floats) -> Any:
     """As the column has them."""
     if clock.dated:
-        return pd.to_datetime(np.rint(times * 86_400_000), unit="ms").as_unit("us")
+        grain = 1000 if clock.steps.length > 1e-6 else 1  # microseconds
+        stamps = pd.DatetimeIndex((np.rint(times * 864e8 / grain) * grain).astype("M8[us]"))
+        return stamps.tz_localize(clock.zone, np.ones(len(stamps), bool), "shift_forward")
     times = times.round(7 - int(np.floor(np.log10(clock.steps.length))))
     return times if np.any(times % 1) else times.astype(int)
 
@@ -87,6 +90,12 @@ def future_rows(fitted: Fitted, horizon: int, future: Any) -> pd.DataFrame:
 
 
 def _by_name(fitted: Fitted, future: Any) -> pd.DataFrame:
+    time = clock_of(fitted).name
+    if isinstance(future, pd.Series | pd.DataFrame):
+        future = pd.DataFrame(future)
+        if isinstance(future.index, pd.DatetimeIndex | pd.PeriodIndex):
+            future = future.rename_axis(time)
+        future = future.reset_index([k for k in future.index.names if k and k not in future])
     frame, named = as_frame(future)
     if not (named and fitted.schema.named):
         wanted = known_ahead(fitted)
@@ -96,6 +105,12 @@ def _by_name(fitted: Fitted, future: Any) -> pd.DataFrame:
             else fitted.schema.select(future)
         )
     found = match_columns(frame.columns, [own.name for own in fitted.schema.columns])
+    if time not in found and len(
+        others := frame.drop(columns=list(found.values()))
+        .select_dtypes(["datetime", "datetimetz"])
+        .columns
+    ):
+        raise ValueError(f"`future` has the dates {others[0]!r}. Call them {time!r}, or drop them.")
     return frame[list(found.values())].set_axis(list(found), axis=1)
 
 
@@ -118,10 +133,18 @@ def _at_times(fitted: Fitted, given: pd.DataFrame, times: Floats, named: list[st
     encoded = fitted.schema.find(clock.name)[0].encode(given[clock.name])
     own = times_of(encoded.features[:, 0], clock.units, clock.fences)
     ends = np.concatenate([[clock.now], times, [times[-1] + clock.steps.length]])
-    steps = np.searchsorted((ends[1:] + ends[:-1]) / 2, own) - 1
+    edges = (ends[1:] + ends[:-1]) / 2
+    if count := clock.steps.months:  # any day of a month, a quarter or a year stands for it
+        first = np.floor(months(times[0] + 1e-6)) - (count - 1) * clock.steps.month_ends
+        edges = first_day(first + count * np.arange(len(edges))) - 1e-6
+    steps = np.searchsorted(edges, own) - 1
     given[_STEP] = steps
     given = given[~encoded.absent & (steps >= 0) & (steps < len(times))]
     series = _series_of(given, named)
+    if (unnamed := [k for k in naming(fitted)[1:] if k not in named]) and given.assign(
+        **{clock.name: series}
+    ).duplicated([clock.name, _STEP]).any():
+        raise ValueError(f"`future` has several rows for one time. Add {checks.listing(unnamed)}.")
     has = np.zeros((series.max(initial=0) + 1, len(times)), bool)
     has[series, given[_STEP]] = True
     if not has.all():

@@ -26,6 +26,7 @@ from dubito.core.table.inputs import SEEDS, Inputs
 from dubito.core.table.relations import Relations
 from dubito.core.table.roles import read_roles
 from dubito.io import limits
+from dubito.io.cells import dates
 from dubito.io.cells.interpret import DATE_ORDER, UNIT, attribute, interpret
 from dubito.io.cells.text import Conventions
 from dubito.io.frames import as_frame, few_rows, find_columns, match_columns
@@ -70,6 +71,9 @@ class Schema:
                     encoded[name] = columns[name].encode(raw)
                 continue
             values = interpret(raw, name, Conventions(), kinds.get(name))
+            may_be_packed = name == time and name not in kinds and values.dtype.kind in "iuf"
+            if may_be_packed and dates.are_packed(values.to_numpy(float, na_value=np.nan)):
+                values = interpret(raw, name, Conventions(), "date")
             order, unit = (
                 attribute(values, k, name) or attribute(raw, k, name) for k in (DATE_ORDER, UNIT)
             )
@@ -84,6 +88,8 @@ class Schema:
             )
             if unit and isinstance(column, Number):
                 columns[name] = column = replace(column, unit=unit)
+            if isinstance(column, Date):
+                columns[name] = column = replace(column, zone=dates.zone_of(raw))
             if isinstance(column, Category):
                 columns[name] = column = column.spelled(raw)
             if not isinstance(column, Ignored):

@@ -10,7 +10,7 @@ import numpy as np
 from dubito.common.arrays import Floats
 from dubito.common.specs import hidden
 from dubito.core.columns.date import Date
-from dubito.core.priors.auto import FREE_START
+from dubito.core.priors.base import FREE_START
 from dubito.core.priors.scales import LogNormal
 from dubito.core.scaling import Run, Scaling
 from dubito.core.shapes import Features

@@ -54,14 +54,14 @@ class Steps(NamedTuple):
         """The times are distinct and in order."""
         gaps = np.diff(times)
         usual = np.quantile(gaps, 0.5, method="lower")
-        length = float(gaps[np.abs(gaps / usual - 1) < 0.125].mean())
+        length = float(gaps[np.abs(gaps / usual - 1) < 0.2].mean())
         if not dated:
             return cls(length)
         ends = bool(np.all(months(np.floor(times + 1e-6) + 1) % 1 == 0))
         count = round(length / MONTH)
         if count and (ends or np.ptp(_day_of_month(times)) <= 3):
             return cls(length, count, ends)
-        steps = cls(max(round(usual * 86400), 1) / 86400 if usual > 1e-5 else length)
+        steps = cls(round(usual * 86_400_000) / 86_400_000 if usual > 1e-7 else length)
         if steps.length > 1 or times[-1] - times[0] < 7 * _LEAST_WEEKS:
             return steps
         seen = np.unique(_hour_of_week(times))

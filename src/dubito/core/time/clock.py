@@ -11,6 +11,7 @@ from dubito.core.shapes import Features
 from dubito.core.time.calendar import Steps
 
 _SAME_TIME = 0.01  # of a step
+NO_TIME = 30  # spans after the last row, from where a time is taken for a placeholder
 
 
 class Series(NamedTuple):
@@ -61,14 +62,15 @@ class Clock(NamedTuple):
     start: float
     end: float  # of the fit's rows. The other terms hold what they do there.
     now: float  # the same, with the rows of any updates
-    far: float | None  # where placeholders begin, such as the year 9999
+    far: float | None  # where the training rows' placeholders begin, such as the year 9999
     steps: Steps
     series: Series = Series()
+    zone: str | None = None
 
     @classmethod
     def from_json(cls, record: Any) -> "Clock":
-        *plain, steps, series = tupled(record)
-        return cls._make([*plain, Steps(*steps), Series(*series)])
+        *plain, steps, series, zone = tupled(record)
+        return cls._make([*plain, Steps(*steps), Series(*series), zone])
 
     @property
     def span(self) -> float:

@@ -23,7 +23,7 @@ _CHECKED_SERIES, _SHIFTS = 64, 6
 def course_of(posterior: Posterior, table: Training, clock: Clock) -> tuple[Course, Ahead | None]:
     """And how it did from earlier origins, for the first output."""
     table, rng = table.without_copies(), np.random.default_rng(0)
-    binned = Binned(table, clock, timed_rows(table, clock, clock.start - clock.steps.length / 2))
+    binned = Binned(table, clock, timed_rows(table, clock, clock.start, clock.end))
     each, shifts = binned.gathered(posterior)
     origins, for_classes = Origins(binned.times, clock), table.targets.classes is not None
     ranks = np.array([rng.permutation(posterior.size) for _ in each])
@@ -54,12 +54,13 @@ def course_of(posterior: Posterior, table: Training, clock: Clock) -> tuple[Cour
     return Course(clock, tuple(layers), ranks, np.array(noise), _shifts(lags, *shifts)), figures[0]
 
 
-def timed_rows(table: Training, clock: Clock, after: float) -> Ints:
-    """Those that have a time, from then on."""
+def timed_rows(table: Training, clock: Clock, first: float, last: float) -> Ints:
+    """Those with a time within half a step of that range."""
     column, own = table.schema.find(clock.name)
     times = clock.times(table.x.T)
+    is_within = np.abs(times - np.clip(times, first, last)) < clock.steps.length / 2
     is_known = table.x[:, own.stop - 1] <= 0 if column.missing else True
-    return np.flatnonzero(is_known & clock.is_after(times, after) & table.weight.any(axis=0))
+    return np.flatnonzero(is_known & is_within & table.weight.any(axis=0))
 
 
 def _partitions(clock: Clock, x: Floats) -> list[Series]:

@@ -50,7 +50,7 @@ class Filter:
     def run(self, state: State, since: float) -> Iterator[Surprise]:
         """It changes the state in place, a bin at a time."""
         (mean, covariance, errors), cells = state, self.cells
-        gaps = np.diff(cells.times, prepend=since)[:, None, None] / self.span
+        gaps = np.diff(np.maximum(cells.times, since), prepend=since)[:, None, None] / self.span
         noise, kept = self.dynamics.noise**2, np.exp(-gaps / self.dynamics.calm)
         moves = map(Move._make, zip(*self.dynamics.move(gaps), strict=True))
         rows = (cells.precision > 0) + cells.within[1]

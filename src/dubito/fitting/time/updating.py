@@ -4,6 +4,7 @@ import numpy as np
 
 from dubito.common.arrays import Floats
 from dubito.core.fitted.posterior import Posterior
+from dubito.core.time.clock import NO_TIME
 from dubito.core.time.course import Course, Layer
 from dubito.fitting.time.cells import Binned
 from dubito.fitting.time.course import advanced, parents_of, timed_rows
@@ -20,7 +21,7 @@ def moved_on(course: Course, posterior: Posterior, new: Training) -> tuple[Cours
     """
     x, old = new.x.T, course.clock
     added = course.at(x)[0]
-    offsets, rows = added.mean(axis=0), timed_rows(new, old, old.now)
+    offsets, rows = added.mean(axis=0), timed_rows(new, old, old.now, old.now + NO_TIME * old.span)
     now = float(np.max(old.times(x)[rows], initial=old.now))
     clock = old._replace(now=now, series=old.series.widened(x))
     layers = [_widened(own, x, x[:, rows]) for own in course.layers]

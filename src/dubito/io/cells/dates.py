@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from dubito.common import notes
 from dubito.common.arrays import Mask
@@ -145,8 +146,26 @@ def without_placeholders(name: str, stamps: pd.Series) -> pd.Series:
     return stamps
 
 
+def are_packed(numbers: np.ndarray) -> bool:
+    """Whether all are months such as 202401, or all days such as 20240131."""
+    seen = numbers[~np.isnan(numbers)]
+    days = seen if np.all(seen > 1e7) else 100 * seen + 1
+    parts = days // 10_000, days // 100 % 100, days % 100
+    ends = zip(parts, (1800, 1, 1), (2200, 12, 31), strict=True)
+    fit = all(np.all((low <= own) & (own <= high)) for own, low, high in ends)
+    return bool(len(seen) and fit and not np.any(seen % 1))
+
+
+def zone_of(values: pd.Series) -> str | None:
+    if not isinstance(values.dtype, pd.DatetimeTZDtype):
+        return None
+    return str(pa.array(values.iloc[:0]).type.tz)
+
+
 def from_numbers(name: str, numbers: np.ndarray) -> np.ndarray:
-    """Dates that lost their format: 20240131, or a spreadsheet's count of days."""
+    """Dates that lost their format: 20240131, 202401, or a spreadsheet's count of days."""
+    if are_packed(numbers) and np.nanmax(numbers) < 1e6:
+        numbers = 100 * numbers + 1
     seen = numbers[~np.isnan(numbers)]
     if np.all((seen > 1e7) & (seen < 3e7)):
         return _stamps(pd.Series(numbers).round().astype("Int64").astype("string"), "%Y%m%d")

@@ -58,11 +58,11 @@ def choose(
     noise: ForNumbers,
     fields: Mapping[str, Floats] = {},
     times: bool = False,
-    grows: Sequence[bool] = (),
+    moves: Sequence[str | None] = (),
 ) -> Choice:
     """For targets (targets, rows), each with its stated range. `noise` is the unbounded default.
 
-    `grows` says of each whether it moves through time by factors, which takes a log link.
+    One that `moves` through time by factors takes a log link, and none that moves has a soft end.
     """
 
     @cache
@@ -86,7 +86,8 @@ def choose(
         hides_low = BELOW in given.get("side", ()) and not times
         if "side" in fields and not hides_low:
             field.sort(key=lambda family: not _is_amount(family))
-        if grows and grows[index]:
+        move = moves[index] if moves else None
+        if move == "factors":
             field = [own for own in field if isinstance(_core(own), _LOGGED)] or field
         if len(rows) >= _LEAST_ROWS and np.ptp(values[rows]) > 0:
             given = {name: part[:, :_MOST_ROWS] for name, part in given.items()}
@@ -101,7 +102,8 @@ def choose(
             winner = field[0]
         if terms(fields) & {"censoring", "exposure"}:
             reach[index] = _UNSEEN_REACH
-        chosen.append(_guessed(winner, stated, survey))
+        found = _guessed(winner, stated, survey)
+        chosen.append(replace(found, soft=(None, None)) if move else found)
     return Choice(together(chosen), reach, has_humps)
 
 
@@ -136,7 +138,7 @@ def _core(family: ForNumbers) -> ForNumbers:
     return _core(family.family) if isinstance(family, Wrapper) else family
 
 
-def _guessed(family: ForNumbers, stated: Range | None, survey: Survey) -> ForNumbers:
+def _guessed(family: ForNumbers, stated: Range | None, survey: Survey) -> Guessed:
     """An end that no rows lie on becomes soft, unless it is the family's own."""
     soft: list[float | None] = [None, None]
 
