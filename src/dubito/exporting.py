@@ -15,7 +15,8 @@ from dubito.core.columns.date import Date
 from dubito.core.columns.role import Role
 from dubito.core.fitted.fitted import Fitted
 from dubito.core.table.inputs import SEEDS
-from dubito.io.cells.labels import FALSE, NEW_LABEL, TRUE
+from dubito.io.cells.codes import code_values
+from dubito.io.cells.labels import FALSE, NEW_LABEL, NO_LABEL, TRUE
 from dubito.io.cells.text import ALWAYS_MISSING, tidy
 
 _BLOCK_ROWS = 4  # a lone row costs so many, and the graph's overhead is shared by so many
@@ -81,7 +82,8 @@ def _codes(column: Column) -> dict[str, int] | None:
     forms = str, str.lower, str.upper, str.title, str.capitalize, "{}.0".format
     spellings = sorted({form(word) for word in words for form in forms}.union(column.spellings))
     pairs = zip(spellings, column.codes([*map(tidy, spellings)]).tolist(), strict=True)
-    return {text: code for text, code in pairs if code != NEW_LABEL}
+    found = {text: code for text, code in pairs if code != NEW_LABEL}
+    return found | dict.fromkeys(column.parser.missing, NO_LABEL)
 
 
 def _predict(fitted: Fitted, columns: list[Column], cells: list[Any], level: float) -> list[Tensor]:
@@ -98,6 +100,8 @@ def _predict(fitted: Fitted, columns: list[Column], cells: list[Any], level: flo
             encoded.append(column.encoded(own))
         else:
             own = refusing(own, np.isinf(own), f"Column {column.name!r} holds infinity")
+            for code in code_values(column.parser.missing):
+                own = np.where(own == code, np.nan, own)
             encoded.append(column.encoded(own / _DAY if isinstance(column, Date) else own))
     posterior = replace(fitted.posterior, fused=False)
     fitted = replace(fitted, posterior=posterior, follow_up=None)

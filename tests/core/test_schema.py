@@ -56,8 +56,7 @@ def test_dates_become_trend_and_season():
     for signal in (np.arange(1000), np.cos(2 * np.pi * days.dayofyear / 365.25)):
         design = np.column_stack([features["when"], np.ones(1000)])
         assert np.corrcoef(design @ np.linalg.lstsq(design, signal)[0], signal)[0, 1] > 0.999
-    with pytest.warns(UserWarning, match="as in training"):
-        ambiguous = schema.encode(pd.DataFrame({"when": ["01/02/2020"]}))
+    ambiguous = schema.encode(pd.DataFrame({"when": ["01/02/2020"]}))
     np.testing.assert_array_equal(ambiguous.values[0], features["when"][31])
 
 
@@ -96,7 +95,7 @@ def test_leaks_are_found_and_strong_inputs_are_not(rng):
 
 def test_the_order_of_day_and_month_carries_over_from_the_file():
     schema, _ = fit(read_table(io.StringIO("when,x\n01/13/2024,1\n02/14/2024,2\n")))
-    assert schema.columns[0].order == "mdy"
+    assert schema.columns[0].parser.order == "mdy"
 
 
 def test_only_booleans_have_interchangeable_spellings():

@@ -10,6 +10,8 @@ import pandas as pd
 import pytest
 from table_files import column, quietly, read, workbook
 
+from dubito.io.cells.interpret import to_numbers
+
 CLEAN = "name,size,day\nAsh,1.5,2024-01-31\nÉlm,2.25,2024-02-01\nAsh,1200.5,2024-03-05\n"
 
 
@@ -120,8 +122,11 @@ def test_an_ambiguous_mark_is_settled_by_the_file_or_asked_for():
 def test_strays_and_detection_limits_are_reported_by_row():
     with pytest.warns(UserWarning, match=r"'broken' in row 10 \(line 11\)"):
         assert column([*"123456789", "broken"]).isna().sum() == 1
+    with pytest.warns(UserWarning, match="'<0.05' in row 1.*stay text"):
+        limits = column(["<0,05", "0,3", "10+"])
+    assert limits.tolist() == ["<0.05", 0.3, ">=10"]
     with pytest.warns(UserWarning, match="'<0.05' in row 1.*half the limit"):
-        assert column(["<0.05", "0.3", ">10"]).tolist() == [0.025, 0.3, 10]
+        assert to_numbers(limits, "value").tolist() == [0.025, 0.3, 10]
 
 
 @pytest.mark.parametrize(
@@ -165,7 +170,8 @@ def test_booleans():
     ],
 )
 def test_spellings_of_dates(cells):
-    assert column(cells).tolist() == [pd.Timestamp("2024-01-31"), pd.Timestamp("2024-03-02")]
+    found = column(cells).dt.tz_localize(None)
+    assert found.tolist() == [pd.Timestamp("2024-01-31"), pd.Timestamp("2024-03-02")]
 
 
 def test_day_and_month_are_never_swapped_in_silence():

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from dubito.common.notes import Extrapolation
-from dubito.core.table.targets import Targets
+from dubito.core.table.targets import ClassTarget, Targets
 from dubito.training.table import Encoding, Training
 
 
@@ -56,3 +56,12 @@ def test_a_leak_with_gaps_is_found(rng, both):
     y = 3 * x["a"] + both * x["b"]
     with pytest.warns(UserWarning, match="give the target away.*'a'"):
         encoded(x.assign(a=x["a"].where(rng.random(200) < 0.6)), y)
+
+
+def test_a_product_and_a_telling_gap_are_leaks(rng):
+    x = pd.DataFrame(rng.uniform(1, 9, size=(100, 3)), columns=list("abc"))
+    with pytest.warns(UserWarning, match="give the target away.*from '[ab]' and '[ab]'"):
+        encoded(x, (x["a"] / x["b"]).round(3))
+    left = rng.random(100) < 0.3
+    with pytest.warns(UserWarning, match="give the target away.*from 'c'"):
+        Training.of(x.assign(c=x["c"].where(left)), *ClassTarget.of(left), None, Encoding())

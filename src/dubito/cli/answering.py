@@ -48,7 +48,7 @@ def predict(
     reading: Reading,
 ) -> None:
     """Predict each row of a table, with its uncertainty."""
-    from dubito.cli.reading import Table
+    from dubito.cli.reading import Table, names_in
     from dubito.core.fitted.model_file import load
     from dubito.core.fitted.predictions import Asked, beside, prediction_table
     from dubito.io.files.writer import write_pieces
@@ -75,7 +75,7 @@ def predict(
         predictions = prediction_table(fitted, table.inputs_for(fitted), level or [0.9], asked)
         return predictions if only_predictions else beside(table.echo(), predictions)
 
-    write_pieces(map(predicted, Table.pieces(data, reading)), output)
+    write_pieces(map(predicted, Table.pieces(data, reading, names_in(fitted))), output)
 
 
 def forecast(
@@ -90,7 +90,7 @@ def forecast(
     reading: Reading,
 ) -> None:
     """Predict what comes after the last training row, for each group."""
-    from dubito.cli.reading import Table
+    from dubito.cli.reading import Table, names_in
     from dubito.core.fitted.forecasting import future_rows, naming
     from dubito.core.fitted.model_file import load
     from dubito.core.fitted.predictions import Asked, beside, prediction_table
@@ -101,7 +101,7 @@ def forecast(
     if output:
         check_output(output, model, future or model)
     fitted = load(model).fitted
-    given = future and Table(future, reading).inputs_for(fitted, some=True)
+    given = future and Table(future, reading, names_in(fitted)).inputs_for(fitted, some=True)
     rows = future_rows(fitted, horizon, given)
     predictions = prediction_table(fitted, rows, level or [0.9], Asked(sets=bool(level)))
     write_table(beside(rows[naming(fitted)], predictions), output)
@@ -122,7 +122,7 @@ def explain(
     """Say how much each input adds to each row's prediction, with intervals."""
     import pandas as pd
 
-    from dubito.cli.reading import Table
+    from dubito.cli.reading import Table, names_in
     from dubito.core.fitted.model_file import load
     from dubito.io.files.writer import write_table
     from dubito.io.frames import distinct
@@ -132,7 +132,8 @@ def explain(
         check_output(output, data, model, background or data)
     fitted = load(model).fitted
     inputs, others = (
-        path and Table(path, reading).inputs_for(fitted) for path in (data, background)
+        path and Table(path, reading, names_in(fitted)).inputs_for(fitted)
+        for path in (data, background)
     )
     told = shapley.explain(fitted, inputs, others, level, outcome)
     say(f"Explaining {notes.printable(told.outcome)}.")
@@ -165,7 +166,7 @@ def contrast(
     reading: Reading,
 ) -> None:
     """Say what a change of settings does to each row's prediction. That is no causal effect."""
-    from dubito.cli.reading import Table
+    from dubito.cli.reading import Table, names_in
     from dubito.core.fitted.model_file import load
     from dubito.core.fitted.predictions import beside
     from dubito.io.files.writer import write_table
@@ -173,7 +174,8 @@ def contrast(
 
     if output:
         check_output(output, data, model)
-    fitted, table = load(model).fitted, Table(data, reading)
+    fitted = load(model).fitted
+    table = Table(data, reading, names_in(fitted))
     a, b = (
         table.with_cells(pairs(flag, texts, "dose=20", last=False), fitted).inputs_for(fitted)
         for flag, texts in (("--set", settings), ("--against", against))

@@ -33,9 +33,10 @@ def inspect(
     else:
         from dubito.cli.reading import Table
         from dubito.core.table.description import describe_table
+        from dubito.io.reader import with_limits_told
 
         table = Table(path, reading)
-        description, closing = describe_table(table.guessed(), table.kinds), ""
+        description, closing = describe_table(with_limits_told(table.guessed()), table.kinds), ""
         if not json:
             description = table.raw.details | description
     if json:

@@ -35,7 +35,7 @@ def evaluate(
     reading: Reading,
 ) -> None:
     """Score a model on a table whose targets are known."""
-    from dubito.cli.reading import Table
+    from dubito.cli.reading import Table, names_in
     from dubito.core.fitted.model_file import load
     from dubito.core.fitted.outcomes import with_positive
     from dubito.report.scores import coverages, score
@@ -43,7 +43,7 @@ def evaluate(
     last, fitted = level[-1] if level else 0.9, load(model).fitted
     checks.fraction("--level", last)
     fitted = replace(fitted, targets=with_positive(fitted.targets, positive))
-    inputs, y = Table(data, reading).rows_for(fitted)
+    inputs, y = Table(data, reading, names_in(fitted)).rows_for(fitted)
     scores = score(fitted, inputs, y, last)
     if level and (level[1:] or fitted.targets.classes is not None):
         scores |= coverages(fitted, inputs, y, level)
@@ -67,7 +67,7 @@ def report(
     reading: Reading,
 ) -> None:
     """Write one HTML page that shows and explains how a model does on a table."""
-    from dubito.cli.reading import Table
+    from dubito.cli.reading import Table, names_in
     from dubito.core.fitted.outcomes import with_positive
     from dubito.estimators.base import fitted_of
     from dubito.estimators.loading import load
@@ -75,7 +75,8 @@ def report(
 
     output = output or model.with_suffix(".html")
     check_output(output, data, model)
-    estimator, table = load(model), Table(data, reading)
+    estimator = load(model)
+    table = Table(data, reading, names_in(fitted_of(estimator)))
     fitted = fitted_of(estimator)
     estimator._adopt(replace(fitted, targets=with_positive(fitted.targets, positive)))
     write_report(output, estimator, *table.rows_for(fitted), level)
@@ -102,7 +103,7 @@ def cv(
     group, time = (own[-1] if own else None for own in (problem.group, problem.time))
     if len(problem.target) > 1:
         raise ValueError("Cross-validation takes one --target. Run it for each.")
-    table = Table(data, reading)
+    table = Table(data, reading, problem.target)
     estimator, inputs, y = pose(table, problem, settings)
     known = cross_validation.rows_with_a_target(estimator, inputs, y)
     if not known.all():

@@ -32,7 +32,7 @@ def fit(
     check_output(output, data)
     if checkpoint and checkpoint.resolve() == output.resolve():
         raise ValueError("The checkpoint and the model need different files. Rename one.")
-    model, inputs, y = pose(Table(data, reading), problem, settings)
+    model, inputs, y = pose(Table(data, reading, problem.target), problem, settings)
     if problem.time and "time" not in (model.roles or {}):
         raise ValueError(f"--time names {problem.time[0]!r}, which is a target or dropped as well.")
     say(
@@ -55,13 +55,14 @@ def update(
     reading: Reading,
 ) -> None:
     """Learn from new rows, without the old ones. This approximates a refit on all of them."""
-    from dubito.cli.reading import Table
+    from dubito.cli.reading import Table, names_in
     from dubito.estimators.base import fitted_of
     from dubito.estimators.loading import load
 
     output = output or model.with_name(f"{model.stem}-updated.dubito")
     check_output(output, data)
-    estimator, table = load(model), Table(data, reading)
+    estimator = load(model)
+    table = Table(data, reading, names_in(fitted_of(estimator)))
     rows = table.rows_for(fitted_of(estimator))
     estimator.set_params(verbose=True).update(*rows).set_params(verbose=False).save(output)
     print(estimator.diagnostics_)
@@ -76,14 +77,14 @@ def calibrate(
     reading: Reading,
 ) -> None:
     """Guarantee the level of intervals or sets of classes, from rows that the fit has not seen."""
-    from dubito.cli.reading import Table
+    from dubito.cli.reading import Table, names_in
     from dubito.estimators.base import fitted_of
     from dubito.estimators.loading import load
 
     output = output or model.with_name(f"{model.stem}-calibrated.dubito")
     check_output(output, data)
     estimator = load(model)
-    inputs, y = Table(data, reading).rows_for(fitted_of(estimator))
+    inputs, y = Table(data, reading, names_in(fitted_of(estimator))).rows_for(fitted_of(estimator))
     estimator.calibrate(inputs, y).save(output)
     print(f"Saved {output}, calibrated on {checks.counted(len(y), 'row')}.")
 

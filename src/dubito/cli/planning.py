@@ -38,7 +38,7 @@ def suggest(
     reading: Reading,
 ) -> None:
     """Pick a varied batch of rows to measure next, and print them with their predictions."""
-    from dubito.cli.reading import Table
+    from dubito.cli.reading import Table, names_in
     from dubito.core.fitted.model_file import load
     from dubito.core.fitted.predictions import beside, prediction_table
     from dubito.io.files.writer import write_table
@@ -46,7 +46,8 @@ def suggest(
 
     if output:
         check_output(output, *filter(None, (candidates, model, measured, pending)))
-    fitted, table = load(model).fitted, Table(candidates, reading)
+    fitted = load(model).fitted
+    table = Table(candidates, reading, names_in(fitted))
     inputs, known = table.inputs_for(fitted), _known(fitted, reading, measured, pending)
     rows = suggest(fitted, fitted.schema.encode(inputs), n, _goal(goal), *known)
     predictions = prediction_table(fitted, inputs.iloc[rows], level or [0.9])
@@ -84,9 +85,9 @@ def propose(
 
 
 def _known(fitted: "Fitted", reading: Reading, *paths: Path | None) -> list[Any]:
-    from dubito.cli.reading import Table
+    from dubito.cli.reading import Table, names_in
 
-    return [path and Table(path, reading).inputs_for(fitted) for path in paths]
+    return [path and Table(path, reading, names_in(fitted)).inputs_for(fitted) for path in paths]
 
 
 def _goal(texts: list[str] | None) -> Any:

@@ -31,7 +31,7 @@ def pose(
         kinds |= dict.fromkeys(targets, "category")
     elif problem.task == "classification":
         kinds |= {name: "category" for name in targets if table.has_limits(name)}
-    frame = table.guessed(dropped, kinds, targets)
+    frame = table.guessed(dropped, kinds)
     inputs, y = frame.drop(columns=targets), frame[targets[0] if len(targets) == 1 else targets]
     classify, reason = _task(y, problem, settings)
     if classify and y.ndim > 1:

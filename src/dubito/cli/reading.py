@@ -10,10 +10,7 @@ import pandas as pd
 
 from dubito.cli.options import Reading
 from dubito.common import checks
-from dubito.core.columns.date import Date
-from dubito.core.columns.number import Number
-from dubito.core.columns.role import Role
-from dubito.io.cells.interpret import UNIT
+from dubito.io.cells.parser import Parser
 from dubito.io.cells.text import Distinct
 from dubito.io.files import formats
 from dubito.io.files.raw import RawTable
@@ -25,12 +22,16 @@ if TYPE_CHECKING:
     from dubito.core.fitted.fitted import Fitted
 
 
-def _options(reading: Reading) -> ReadOptions:
+def _options(reading: Reading, names: Sequence[str]) -> ReadOptions:
     given: dict[str, Any] = {
         name: value for name, value in vars(reading).items() if name not in KINDS
     }
     given["missing"] = reading.missing or ()
-    return ReadOptions(**given)
+    return ReadOptions(**given, names=names)
+
+
+def names_in(fitted: "Fitted") -> list[str]:
+    return [own.name for own in fitted.schema.used if fitted.schema.named]
 
 
 def role_kind(role: str) -> str:
@@ -40,19 +41,24 @@ def role_kind(role: str) -> str:
 class Table:
     """A file's cells. Only the columns that a command uses are converted, or can stop it."""
 
-    def __init__(self, source: Path | RawTable, reading: Reading) -> None:
+    def __init__(
+        self, source: Path | RawTable, reading: Reading, names: Sequence[str] = ()
+    ) -> None:
+        """The header is expected to have those `names`."""
         kinds = {name: kind for kind in KINDS for name in getattr(reading, kind) or []}
-        self.options = _options(reading)
+        self.options = _options(reading, names)
         self.raw = formats.read_raw(source, self.options) if isinstance(source, Path) else source
         self.kinds = dict(zip(self.find(kinds), kinds.values(), strict=True))
 
     @classmethod
-    def pieces(cls, path: Path, reading: Reading) -> Iterator["Table"]:
+    def pieces(cls, path: Path, reading: Reading, names: Sequence[str]) -> Iterator["Table"]:
         """The file a piece at a time, so that it need not fit in memory."""
         return (
             cls(raw, reading)
             for raw in formats.read_pieces(
-                path, replace(_options(reading), keep_empty_records=True), formats.PIECE_BYTES
+                path,
+                replace(_options(reading, names), keep_empty_records=True),
+                formats.PIECE_BYTES,
             )
         )
 
@@ -63,15 +69,10 @@ class Table:
         """The cells to repeat beside predictions."""
         return as_written(self.raw, self.options)
 
-    def guessed(
-        self,
-        without: Iterable[str] = (),
-        kinds: Mapping[str, str] = {},
-        targets: Sequence[str] = (),
-    ) -> pd.DataFrame:
+    def guessed(self, without: Iterable[str] = (), kinds: Mapping[str, str] = {}) -> pd.DataFrame:
         """The columns as the reader takes them to be."""
         names = self.raw.cells.columns.drop(self.find(without))
-        options = replace(self.options, column_kinds={**self.kinds, **kinds}, keep_limits=targets)
+        options = replace(self.options, column_kinds={**self.kinds, **kinds})
         return typed(self.raw, options, list(names))
 
     def with_cells(self, values: Mapping[str, str], fitted: "Fitted") -> "Table":
@@ -114,25 +115,19 @@ class Table:
             positions = cells.columns.drop(list(fitted.targets.names), errors="ignore")
             names = schema.select(pd.DataFrame([positions])).iloc[0].dropna().to_dict()
         found = {names[column.name]: column for column in wanted if column.name in names}
-        kinds = {
-            name: role_kind(column.role) if isinstance(column, Role) else column.kind
-            for name, column in found.items()
-        }
-        orders = {name: c.conventions for name, c in found.items() if isinstance(c, Date)}
-        frame = typed(self.raw, replace(self.options, column_kinds=kinds), list(found), orders)
-        for name, column in found.items():
-            if isinstance(column, Number):
-                column.check_unit(frame.attrs.get(UNIT, {}).get(name), refuse=True)
+        frame = self._parsed({name: column.parser for name, column in found.items()})
         frame = frame.set_axis([column.name for column in found.values()], axis=1)
         absent = [
             own for own in (schema.columns if some else schema.roles) if own.name not in frame
         ]
         return frame.reindex(columns=[own.name for own in schema.columns if own not in absent])
 
+    def _parsed(self, parsers: Mapping[str, Parser]) -> pd.DataFrame:
+        return typed(self.raw, self.options, list(parsers), parsers)
+
     def targets_for(self, fitted: "Fitted") -> pd.Series | pd.DataFrame:
         names = self.find(fitted.targets.names)
-        kinds = dict.fromkeys(names, fitted.targets.kind)
-        frame = typed(self.raw, replace(self.options, column_kinds=kinds, keep_limits=names), names)
+        frame = self._parsed({name: fitted.targets.parser(k) for k, name in enumerate(names)})
         return frame[names[0]] if len(names) == 1 else frame
 
     def rows_for(self, fitted: "Fitted") -> tuple[pd.DataFrame, pd.Series | pd.DataFrame]:

@@ -11,7 +11,9 @@ def worker_count(n_jobs: int | None) -> int:
     keeps a parallel cross-validation from oversubscribing them.
     """
     if n_jobs is None:
-        return 1
+        import joblib
+
+        return int(joblib.effective_n_jobs(None))  # 1, unless `parallel_config` says otherwise
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise ValueError(
             f"n_jobs must be a whole number other than 0 (-1 for all), not {n_jobs!r}."

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dubito.common import checks
+from dubito.io.cells.parser import has_units
 
 _FEW_ROWS = 16
 
@@ -28,7 +29,7 @@ def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
             f"The table has {len(table)} rows and {table.shape[1]} input columns. "
             "It needs at least one of each."
         )
-    named = any(isinstance(name, str) for name in table.columns)
+    named = table.columns.tolist() != list(range(table.shape[1]))
     names = map(str, table.columns) if named else (f"x{i}" for i in range(table.shape[1]))
     frame = table.copy(deep=False)
     frame.columns, frame.index = distinct(names), pd.RangeIndex(len(table))
@@ -37,9 +38,9 @@ def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
 
 def few_rows(table: Any, names: list[str]) -> list[dict[Any, Any]]:
     """The rows by name, if they are so few and plain that a frame would be most of their cost."""
-    if isinstance(table, pd.DataFrame) and len(table) <= _FEW_ROWS and not table.attrs:
+    if isinstance(table, pd.DataFrame) and len(table) <= _FEW_ROWS and not has_units(table):
         own, table = table.columns.tolist(), table.to_numpy(object)
-        names = names if own == list(range(len(own))) else own
+        names = names if own == list(range(len(own))) and not names[0].isdigit() else own
     if (
         type(table) is np.ndarray
         and table.dtype.kind in "fO"

@@ -19,7 +19,7 @@ class ReadOptions:
     missing: Sequence[str] = ()
     column_kinds: Mapping[str, str] = field(default_factory=dict)
     all_rows: bool = False  # whether totals and remarks below the header stay
-    keep_limits: Sequence[str] = ()  # columns in which <0.12 stays text
+    names: Sequence[str] = ()  # that the header is expected to have
     keep_empty_records: bool = False  # rows of bare separators, between other rows
 
     def __post_init__(self) -> None:

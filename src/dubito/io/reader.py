@@ -11,10 +11,12 @@ import pyarrow as pa
 from pandas.api import types
 
 from dubito.common import checks, notes
-from dubito.io.cells import numbers
-from dubito.io.cells.codes import blanked, warn_of_codes
-from dubito.io.cells.interpret import DATE_ORDER, UNIT, interpret
-from dubito.io.cells.text import MISSING, Conventions, Distinct
+from dubito.io.cells import numerals
+from dubito.io.cells.codes import warn_of_codes
+from dubito.io.cells.dates import epoch_of
+from dubito.io.cells.interpret import infer, parse
+from dubito.io.cells.parser import Parser, record
+from dubito.io.cells.text import MISSING, Conventions, Distinct, name_rows
 from dubito.io.files.formats import read_raw
 from dubito.io.files.raw import RawTable
 from dubito.io.files.source import Source
@@ -23,7 +25,9 @@ from dubito.io.options import ReadOptions
 
 _SAMPLE_ROWS = 300
 _MANY_ROWS = 50_000  # past which columns are converted side by side
-_DATE_NAME = re.compile(r"(?i)date|datum|day|time|when")
+_DATE_NAME = re.compile(r"(?i)date|datum|day|time|when|month|stamp|period|(^|_)(ts|at|epoch)$")
+_PLACE_NAME = re.compile(r"(?i)(^|[\W_])(zip|plz|post(al)?[\W_]?code|fips)([\W_]?code)?$")
+_PADDED, _MANY_LEVELS = re.compile(r"\d{1,3}"), 20
 
 
 def read_table(
@@ -41,7 +45,8 @@ def read_table(
 ) -> pd.DataFrame:
     """Read CSV, TSV, xlsx, Parquet or JSON Lines as the commands do, gzipped or not.
 
-    Columns come back as numbers, dates, booleans or categories. What had to be assumed is issued
+    Columns come back as numbers, dates, booleans or categories; a censored cell, such as <5, stays
+    text. What had to be assumed is issued
     as a warning, and what is truly ambiguous raises a `ValueError` naming the argument to set.
 
     Parameters
@@ -60,44 +65,49 @@ def read_table(
     options = ReadOptions(
         sep, decimal, encoding, header_row, sheet, date_order, missing, kinds, all_rows
     )
-    return typed(read_raw(path, options), options)
+    return with_limits_told(typed(read_raw(path, options), options))
 
 
 def typed(
     table: RawTable,
     options: ReadOptions,
     columns: Sequence[str] | None = None,
-    trained: Mapping[str, Conventions] = {},
+    trained: Mapping[str, Parser] = {},
 ) -> pd.DataFrame:
-    """Convert the given columns, or all. `trained` is what a model knows of its dates."""
+    """Convert the given columns, or all: by their `trained` parsers, or else by new ones."""
     cells, given = table.cells, options.column_kinds
     kinds = dict(zip(find_columns(cells.columns, given), given.values(), strict=True))
     conventions = _conventions(table, options)
-    names = list(cells.columns if columns is None else columns)
+    names, parsers = list(cells.columns if columns is None else columns), {}
 
     def convert(name: str) -> pd.Series:
-        known = trained.get(name, conventions)
-        own = replace(
-            conventions,
-            likely_date_order=known.likely_date_order,
-            likely_year=known.likely_year,
-            keep_limits=name in options.keep_limits,
-        )
-        found = interpret(blanked(cells[name], options.missing, own), name, own, kinds.get(name))
-        if found.dtype.kind in "if":
-            warn_of_codes(name, found.to_numpy(float))
-        return found
+        own = replace(conventions, unit=table.units.get(name))
+        if name in trained:
+            found = parse(cells[name], name, trained[name], own)
+        else:
+            found, parsers[name] = infer(cells[name], name, kinds.get(name), own)
+        if found.values.dtype.kind in "if":
+            warn_of_codes(name, found.values.to_numpy(float))
+        return found.as_text()
 
     with ThreadPoolExecutor(min(4, pa.cpu_count())) as pool:
         apply = pool.map if len(cells) > _MANY_ROWS else map
         result = dict(zip(names, apply(convert, names), strict=True))
     frame = pd.DataFrame(result, pd.RangeIndex(len(cells)), copy=False)
-    for key, stated in ((DATE_ORDER, {}), (UNIT, table.units)):
-        each = {name: values.attrs.get(key) or stated.get(name) for name, values in result.items()}
-        if any(each.values()):
-            frame.attrs[key] = {name: own for name, own in each.items() if own}
     _warn_of_infinities(frame)
-    _note_serial_dates(frame.drop(columns=list(kinds), errors="ignore"))
+    for name in (name for name in names if name in parsers and name not in kinds):
+        if doubt := _other_kind(name, frame[name]):
+            notes.note(f"Column {name!r} was read as {doubt}.")
+    if parsers:
+        record(frame, {name: parsers[name] for name in names if name in parsers})
+    return frame
+
+
+def with_limits_told(frame: pd.DataFrame) -> pd.DataFrame:
+    for name in frame.columns[frame.dtypes == "object"]:
+        cells = frame[name].to_numpy()
+        rows = name_rows(np.array([isinstance(own, str) for own in cells]), None, cells)
+        notes.note(f"Column {name!r} has {rows}. Those stay text, for a fit to take as censored.")
     return frame
 
 
@@ -111,13 +121,12 @@ def as_written(table: RawTable, options: ReadOptions) -> pd.DataFrame:
     cells = table.cells.copy()
     for name in filter(lambda name: types.is_string_dtype(cells[name]), cells):
         column = Distinct(cells[name])
-        reading = numbers.parse(column, conventions)
+        values = numerals.guessed(column, conventions)
+        strays = np.isnan(values) & ~column.among(MISSING)
         marked = column.texts.str.fullmatch(r"[-+]?[\d.,]*[.,]\d+").to_numpy(bool)
-        if column.count(reading.strays) < len(cells) / 2:
-            plain = np.array([f"{value:.15g}" for value in reading.values], object)
-            cells[name] = cells[name].mask(
-                (marked & ~reading.strays)[column.codes], plain[column.codes]
-            )
+        if column.count(strays) < len(cells) / 2:
+            plain = np.array([f"{value:.15g}" for value in values], object)
+            cells[name] = cells[name].mask((marked & ~strays)[column.codes], plain[column.codes])
     return cells
 
 
@@ -129,19 +138,26 @@ def _conventions(table: RawTable, options: ReadOptions) -> Conventions:
     marks, gaps = set(), set()
     for texts in sample.values():
         filled = [cell for cell in texts if cell.lower() not in MISSING]
-        numeric = list(filter(numbers.NUMBER_LIKE.fullmatch, filled))
+        numeric = list(filter(numerals.NUMBER_LIKE.fullmatch, filled))
         if len(numeric) > len(filled) / 2:
             gaps |= texts & {"", "NA"}
-            marks |= set(map(numbers.evident_mark, numeric))
+            marks |= set(map(numerals.evident_mark, numeric))
     shown = {mark for mark in marks if mark}
     likely: str | None
-    if len(shown) == 1:
+    if is_evident := len(shown) == 1:
         likely = shown.pop()
     else:  # semicolons suggest decimal commas, and tabs suggest nothing
         with_commas = any(re.search(r"\d,\d{3}", " ".join(texts)) for texts in sample.values())
         likely = None if table.sep == ";" or (table.sep not in (",", None) and with_commas) else "."
     na_is_missing = bool(table.sep or "sheet" in table.details) and gaps != {""}
-    return Conventions(options.decimal, likely, options.date_order, None, na_is_missing)
+    return Conventions(
+        options.decimal,
+        likely,
+        is_evident,
+        options.date_order,
+        na_is_missing,
+        tuple(options.missing),
+    )
 
 
 def _sample(values: pd.Series) -> set[str]:
@@ -155,7 +171,18 @@ def _warn_of_infinities(frame: pd.DataFrame) -> None:
         notes.warn(f"Column {checks.listing(names)} holds infinity, which no model accepts.")
 
 
-def _note_serial_dates(frame: pd.DataFrame) -> None:
-    for name in frame.select_dtypes("number"):
-        if _DATE_NAME.search(name) and frame[name].min() > 20_000 and frame[name].max() < 60_000:
-            notes.note(f"Column {name!r} was read as numbers. If they are dates, use --date.")
+def _other_kind(name: str, values: pd.Series) -> str | None:
+    """Where it is a matter of judgement."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        levels = values.cat.categories
+        is_padded = len(levels) > _MANY_LEVELS and all(map(_PADDED.fullmatch, map(str, levels)))
+        return "labels, for its leading zeros. For numbers, use --number" if is_padded else None
+    if values.dtype.kind not in "if":
+        return None
+    some = values.to_numpy(float)[:_MANY_ROWS]
+    epoch, is_named = epoch_of(some), _DATE_NAME.search(name)
+    if epoch == "sheet" and not 20_000 < np.nanmin(some) <= np.nanmax(some) < 60_000:
+        epoch = None
+    if epoch and (is_named or (epoch == "packed" and len(np.unique(some)) > _MANY_LEVELS)):
+        return "numbers. If they are dates, use --date"
+    return "numbers. If they are places, use --category" if _PLACE_NAME.search(name) else None

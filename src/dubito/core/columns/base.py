@@ -9,7 +9,8 @@ import pandas as pd
 
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Mask, Tensor
-from dubito.common.specs import Spec
+from dubito.common.specs import Spec, saved
+from dubito.io.cells.parser import Parser
 
 GUESSES = 25
 # With fewer missing values than this in training, the network cannot learn what one implies.
@@ -30,6 +31,7 @@ class Column(Spec, ABC):
     name: str
     rows: int
     missing: int
+    parser: Parser = saved(Parser())
 
     def encode(self, values: pd.Series) -> Encoded:
         return self.encoded(self.parse(values))

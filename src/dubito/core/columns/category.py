@@ -10,6 +10,7 @@ from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Ints
 from dubito.common.caching import cached
 from dubito.core.columns.base import Column, Encoded, guess_levels
+from dubito.io.cells.codes import blanked
 from dubito.io.cells.labels import NEW_LABEL, NO_LABEL, match_labels, to_labels
 from dubito.io.cells.text import distinct_texts, tidy
 
@@ -45,7 +46,7 @@ class Category(Column):
     def widened(self, values: pd.Series) -> Self:
         """With any new levels."""
         counts, tally = (
-            to_labels(values).value_counts(sort=False),
+            to_labels(blanked(values, self.parser.missing)).value_counts(sort=False),
             pd.Series(self.counts, self.levels),
         )
         for (label, count), code in zip(counts.items(), self.codes(counts.index), strict=True):
@@ -65,7 +66,7 @@ class Category(Column):
         return {"": NO_LABEL} | {label: code for code, label in enumerate(self.levels)}
 
     def parse(self, values: pd.Series) -> Ints:
-        rows, labels = distinct_texts(values)
+        rows, labels = distinct_texts(blanked(values, self.parser.missing))
         known = self.codes(labels)
         if NEW_LABEL in known and not self.optional:
             unseen = [text for text, code in zip(labels, known, strict=True) if code == NEW_LABEL]

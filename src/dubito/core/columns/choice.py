@@ -34,7 +34,6 @@ def fit_column(
     screen: bool,
     standardize: bool,
     enrich: bool,
-    date_order: str | None,
 ) -> Column:
     """`values` are typed. With `screen`, identifiers and free text are set aside."""
     is_number = types.is_numeric_dtype(values) and not types.is_bool_dtype(values)
@@ -61,7 +60,7 @@ def fit_column(
     if is_number:
         return Number.fit(name, values.to_numpy(), weight, standardize, enrich)
     if values.dtype != object:
-        return Date.fit(name, values, date_order)
+        return Date.fit(name, values)
     limits.check(f"Too many categories in {name!r}", values.nunique(), limits.LEVELS, "Drop it.")
     return Category.fit(name, values, weight)
 

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from dubito.common.arrays import Floats
+from dubito.common.specs import saved
 from dubito.core.columns.base import Column, compressed, guess_levels, warn_if_far
-from dubito.io.cells.interpret import interpret
-from dubito.io.cells.text import Conventions
+from dubito.io.cells.interpret import parse
+from dubito.io.cells.parser import SEVERAL_ZONES, Parser
 
 _YEAR, _WEEK, _DAY = 365.2425, 7.0, 1.0
 
@@ -27,12 +28,11 @@ class Date(Column):
     low: float
     high: float
     periods: tuple[float, ...]
-    order: str | None  # of day and month, if the training file had to be read for it
     is_time: bool = False  # whether later rows are expected
-    zone: str | None = None  # the features follow its clocks
+    parser: Parser = saved(Parser("date"))
 
     @classmethod
-    def fit(cls, name: str, values: pd.Series, order: str | None) -> "Date":
+    def fit(cls, name: str, values: pd.Series) -> "Date":
         days = _days(values)
         seen = days[~np.isnan(days)]
         # Placeholders such as 1900-01-01 must not flatten the trend.
@@ -44,14 +44,19 @@ class Date(Column):
         )
         low, high, missing = float(seen.min()), float(seen.max()), len(days) - len(seen)
         scale = (upper - lower) / 3.1 or 1.0
-        return cls(name, len(days), missing, center, scale, low, high, periods, order)
+        return cls(name, len(days), missing, center, scale, low, high, periods)
 
     @property
-    def conventions(self) -> Conventions:
-        return Conventions(likely_date_order=self.order, likely_year=1970 + self.center / _YEAR)
+    def zone(self) -> str | None:
+        """The features follow its clocks."""
+        return "UTC" if self.parser.zone == SEVERAL_ZONES else self.parser.zone
+
+    def _stamps(self, days: Floats) -> pd.Series:
+        found = pd.Series(pd.to_datetime(days, unit="D", utc=bool(self.zone)))
+        return found.dt.tz_convert(self.zone) if self.zone else found
 
     def _read(self, values: pd.Series) -> Floats:
-        return _days(interpret(values, self.name, self.conventions, "date"))
+        return _days(parse(values, self.name, self.parser).values)
 
     def parse(self, values: pd.Series) -> Floats:
         days = self._read(values)
@@ -69,11 +74,11 @@ class Date(Column):
         days = np.arange(
             low if _DAY in self.periods or step < 1 else np.floor(low), high + 1e-6, step
         )
-        return pd.Series(pd.to_datetime(days, unit="D"))
+        return self._stamps(days)
 
     def _spread(self, levels: Floats) -> pd.Series:
         days = self.center + self.scale * 3.4 * (levels - 0.5)
-        return pd.Series(pd.to_datetime(days if _DAY in self.periods else days.round(), unit="D"))
+        return self._stamps(days if _DAY in self.periods else days.round())
 
     def widened(self, values: pd.Series) -> Column:
         known = np.append(self._read(values), [self.low, self.high])
@@ -114,7 +119,7 @@ def _offsets(zone: str) -> Floats:
 
     days = np.arange(-70 * _YEAR // 1, 130 * _YEAR)
     quarters = days[:-1][np.diff(ahead(days)) != 0, None] + np.arange(97) / 96
-    moved = np.diff(ahead(quarters.ravel()).reshape(quarters.shape)) != 0
+    moved = np.diff(ahead(quarters.ravel()).reshape(-1, 97)) != 0
     points = np.sort([days[0], days[-1], *(at := quarters[:, 1:][moved]), *(at - 1e-5)])
     return np.stack([points, ahead(points)])
 

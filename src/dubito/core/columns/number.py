@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dubito.common import notes
 from dubito.common.arrays import Floats
 from dubito.common.caching import cached
+from dubito.common.specs import saved
 from dubito.core.columns.base import Column, Encoded, compressed, guess_levels, warn_if_far
-from dubito.io.cells.interpret import UNIT, as_numbers, attribute, to_numbers
-from dubito.io.cells.suffixes import spelled_alike
+from dubito.io.cells.interpret import NUMBERS, to_numbers
+from dubito.io.cells.parser import Parser
 
 _FENCE = 4.0  # spans of the central 90% of the distinct values
 _SKEWED = 1.25
@@ -36,7 +36,7 @@ class Number(Column):
     # The second feature, (asinh((z - origin) / width) - mean) / sd, as those four numbers.
     bend: tuple[float, float, float, float] | None = None
     offsets: tuple[tuple[float, ...], ...] | None = None  # values and effects, in format 1
-    unit: str | None = None  # as the cells, or a row under the header, had it
+    parser: Parser = saved(NUMBERS)
     is_time: bool = False  # whether later rows are expected
 
     @classmethod
@@ -65,32 +65,18 @@ class Number(Column):
         return column
 
     def parse(self, values: pd.Series) -> Floats:
-        typed = as_numbers(values, self.name)
-        # A frame's own record of a unit can outlive a conversion, so it gives only a warning.
-        self.check_unit(
-            attribute(typed, UNIT, self.name), refuse=isinstance(typed.attrs.get(UNIT), str)
-        )
-        numbers = to_numbers(typed, self.name)
+        numbers = to_numbers(values, self.name, self.parser)
         warn_if_far(self.name, numbers, self.low, self.high, self._margins, self.is_time)
         return numbers
 
     def parse_cells(self, cells: list[Any]) -> Floats:
-        if all(type(own) in (int, float) and self.low <= own <= self.high for own in cells):
+        are_usual = all(type(own) in (int, float) and self.low <= own <= self.high for own in cells)
+        if are_usual and not self.parser.missing:
             return np.array(cells, float)
         return super().parse_cells(cells)
 
     def encoded(self, parsed: Floats) -> Encoded:
         return Encoded(*super().encoded(parsed)[:3], parsed)
-
-    def check_unit(self, unit: str | None, refuse: bool) -> None:
-        if unit and self.unit and spelled_alike(unit) != spelled_alike(self.unit):
-            message = (
-                f"Column {self.name!r} is in {unit!r}, and the model learned it in {self.unit!r}. "
-            )
-            message += "Convert the values, and write that unit or none."
-            if refuse:
-                raise ValueError(message)
-            notes.warn(message)
 
     @cached
     def _margins(self) -> Floats:
@@ -110,14 +96,14 @@ class Number(Column):
         return pd.Series(np.array(self.quantiles)[(levels * len(self.quantiles)).astype(int)])
 
     def widened(self, values: pd.Series) -> Column:
-        known = np.append(to_numbers(values, self.name), [self.low, self.high])
+        known = np.append(to_numbers(values, self.name, self.parser), [self.low, self.high])
         return replace(self, low=float(np.nanmin(known)), high=float(np.nanmax(known)))
 
     def guesses(self) -> Floats:
         return self._features(np.array(self.quantiles))
 
     def describe(self) -> dict[str, Any]:
-        unit = {"unit": self.unit} if self.unit else {}
+        unit = {"unit": self.parser.unit} if self.parser.unit else {}
         return super().describe() | {"mean": self.mean, "min": self.low, "max": self.high} | unit
 
     def _features(self, parsed: Floats) -> Floats:

@@ -9,9 +9,11 @@ import pandas as pd
 
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Mask
+from dubito.common.specs import saved
 from dubito.core.columns.base import Ignored
-from dubito.io.cells.interpret import to_numbers
+from dubito.io.cells.interpret import NUMBERS, infer, to_numbers
 from dubito.io.cells.labels import FALSE, NEW_LABEL, NO_LABEL, TRUE, match_labels, to_labels
+from dubito.io.cells.parser import Parser
 from dubito.io.cells.text import name_rows
 
 NEEDED = ("exposure", "trials")  # to predict, too
@@ -28,6 +30,7 @@ class Role(Ignored):
     usual: float = 1.0
     labels: tuple[str, ...] = ()  # of an event column, of which the first `events` mean an event
     events: int = 0
+    parser: Parser = saved(NUMBERS)
 
     @classmethod
     def fit(cls, name: str, values: pd.Series, role: str, place: int, value: str | None) -> "Role":
@@ -36,8 +39,10 @@ class Role(Ignored):
             name, len(values), int(values.isna().sum()), f"its role is {role}", role, place
         )
         if role == "event":
-            return column._with_coding(values, value)
-        numbers = to_numbers(values, name, finite=role != "upper")
+            return replace(column, parser=Parser())._with_coding(values, value)
+        found, parser = infer(values, name, "number")
+        numbers = to_numbers(found.values, name, finite=role != "upper")
+        column = replace(column, parser=parser)
         usable = numbers[np.isfinite(numbers) & (numbers >= 0)]
         if role == "upper" or not usable.any():
             return column
@@ -57,8 +62,9 @@ class Role(Ignored):
     def read(self, values: pd.Series, needed: Mask) -> Floats:
         """Its numbers, of which only the `needed` rows' are checked."""
         if self.role == "upper":
-            return to_numbers(values, self.name, finite=False)
-        found = self._happened(values) if self.role == "event" else to_numbers(values, self.name)
+            return to_numbers(values, self.name, self.parser, finite=False)
+        is_event = self.role == "event"
+        found = self._happened(values) if is_event else to_numbers(values, self.name, self.parser)
         if (wrong := self.is_wrong(found) & needed).any():
             rule = {
                 "event": f"one of {checks.listing(self.labels)}",

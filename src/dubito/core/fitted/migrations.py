@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from dubito.common.arrays import Floats
+from dubito.common.specs import to_json
 from dubito.core.columns.number import Number
 from dubito.core.table.schema import COLUMNS, Schema
+from dubito.io.cells.parser import Parser
 
 Record = dict[str, Any]
 
@@ -22,12 +24,25 @@ def migrated(header: Record, arrays: Any) -> tuple[Record, Record]:
     for column in header["columns"]:
         if column["name"] in ("category", "group"):
             _with_table(column["arguments"])
+        _with_parser(column["name"], column["arguments"])
+    header["target_parsers"] = []
     header |= {name: first[name] for name in ("likelihood", "output_bound")}
     header["activations"] = [own["network"]["activation"] for own in header["models"]]
     header["terms"] = _terms(header, arrays)
     relations = _relations(header, arrays)
     arrays = {k: own for k, own in arrays.items() if not k.startswith("relations/")}
     return header, arrays | {f"relations/{name}": own for name, own in relations.items()}
+
+
+def _with_parser(kind: str, column: Record) -> None:
+    """What those files lack is told from each new table, as it was."""
+    if kind == "number":
+        column["parser"] = to_json(Parser(kind, unit=column.pop("unit", None)))
+    elif kind == "date":
+        year = 1970 + column["center"] / 365.2425
+        column["parser"] = to_json(Parser(kind, order=column.pop("order"), year=year))
+    elif column.get("role") == "event":
+        column["parser"] = to_json(Parser())
 
 
 def _with_table(column: Record) -> None:

@@ -20,7 +20,7 @@ from dubito.core.model import Member, Model, Numbers
 from dubito.core.registries import ARCHITECTURES, LIKELIHOODS, METHODS, PRIORS, TERMS
 from dubito.core.table.bounds import FollowUp
 from dubito.core.table.relations import Relations
-from dubito.core.table.schema import COLUMNS, Schema
+from dubito.core.table.schema import COLUMNS, PARSERS, Schema
 from dubito.core.table.sketch import Sketch
 from dubito.core.table.targets import ClassTarget, Targets
 from dubito.core.time.course import Course
@@ -51,6 +51,7 @@ def save(path: PathLike, arguments: dict[str, Any], fitted: Fitted) -> None:
         "columns": to_json(fitted.schema.columns),
         "named_columns": fitted.schema.named,
         "targets": targets.names,
+        "target_parsers": to_json(targets.parsers),
         "flat_target": targets.flat,
         "classes": None if targets.classes is None else labels.to_json(targets.classes),
         "order": targets.order,
@@ -129,6 +130,7 @@ def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
         diagnostics["ahead"] = Ahead(**{k: tupled(own) for k, own in diagnostics["ahead"].items()})
     course = header.get("course") and Course.from_file(header["course"], titled("course"))
     of_posterior = group(Units), -1, arrays.get("correlation"), False, header["by_label"], course
+    parsers = tuple(map(PARSERS.from_json, header["target_parsers"]))
     columns = tuple(map(COLUMNS.from_json, header["columns"]))
     fitted = Fitted(
         Schema(
@@ -138,7 +140,12 @@ def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
             header["decorrelated"],
         ),
         (Targets if classes is None else ClassTarget)(
-            names, header["flat_target"], classes, tuple(header["order"]), header["positive"]
+            names,
+            header["flat_target"],
+            classes,
+            tuple(header["order"]),
+            header["positive"],
+            parsers,
         ),
         Posterior(members, *of_posterior),
         Diagnostics(**diagnostics),

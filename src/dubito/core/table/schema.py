@@ -26,12 +26,15 @@ from dubito.core.table.inputs import SEEDS, Inputs
 from dubito.core.table.relations import Relations
 from dubito.core.table.roles import read_roles
 from dubito.io import limits
-from dubito.io.cells import dates
-from dubito.io.cells.interpret import DATE_ORDER, UNIT, attribute, interpret
-from dubito.io.cells.text import Conventions
+from dubito.io.cells.dates import epoch_of
+from dubito.io.cells.interpret import infer
+from dubito.io.cells.parser import Parser
 from dubito.io.frames import as_frame, few_rows, find_columns, match_columns
 
-COLUMNS: Registry[Column] = Registry("column", [Number, Category, Date, Ignored, Group, Role])
+PARSERS = Registry("parser", [Parser])
+COLUMNS: Registry[Column] = Registry(
+    "column", [Number, Category, Date, Ignored, Group, Role], PARSERS
+)
 
 
 @dataclass(frozen=True)
@@ -70,26 +73,16 @@ class Schema:
                 if not roles[name]:
                     encoded[name] = columns[name].encode(raw)
                 continue
-            values = interpret(raw, name, Conventions(), kinds.get(name))
-            may_be_packed = name == time and name not in kinds and values.dtype.kind in "iuf"
-            if may_be_packed and dates.are_packed(values.to_numpy(float, na_value=np.nan)):
-                values = interpret(raw, name, Conventions(), "date")
-            order, unit = (
-                attribute(values, k, name) or attribute(raw, k, name) for k in (DATE_ORDER, UNIT)
+            found, parser = infer(raw, name, kinds.get(name))
+            may_be_packed = name == time and name not in kinds and parser.kind == "number"
+            if may_be_packed and epoch_of(found.values.to_numpy(float)) == "packed":
+                found, parser = infer(raw, name, "date")
+            values = found.as_input(name)
+            screen = name not in (*kinds, time) and frame.shape[1] > 1 + len(roles)
+            column = fit_column(
+                name, values, weight, screen=screen, standardize=standardize, enrich=enrich
             )
-            columns[name] = column = fit_column(
-                name,
-                values,
-                weight,
-                screen=name not in (*kinds, time) and frame.shape[1] > 1 + len(roles),
-                standardize=standardize,
-                enrich=enrich,
-                date_order=order,
-            )
-            if unit and isinstance(column, Number):
-                columns[name] = column = replace(column, unit=unit)
-            if isinstance(column, Date):
-                columns[name] = column = replace(column, zone=dates.zone_of(raw))
+            columns[name] = column = replace(column, parser=parser)
             if isinstance(column, Category):
                 columns[name] = column = column.spelled(raw)
             if not isinstance(column, Ignored):
@@ -211,7 +204,16 @@ class Schema:
         They are found by name, or else by position. An absent group column is there, but empty.
         """
         frame, named = as_frame(table)
-        if not (named and self.named):
+        numbered = {own.name.removeprefix("x"): own.name for own in self.columns}
+        labels = [name.removeprefix("x") for name in frame.columns]
+        if (
+            named != self.named
+            and set(labels) == set(numbered)
+            and "".join(labels).isdigit()
+            and isinstance(table, pd.DataFrame)
+        ):
+            frame.columns = [numbered[own] for own in labels]  # 0, 1, 2 in some order
+        elif not (named and self.named):
             frame.columns = self._by_position(frame.shape[1], owner)
         wanted = [*self.used, *self.roles]
         if [column.name for column in wanted] == list(frame.columns):

@@ -1,5 +1,6 @@
 """What is predicted: numbers or classes. Values are (targets, rows), NaN where missing."""
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -10,8 +11,10 @@ from dubito.common import checks
 from dubito.common.arrays import Floats, Mask
 from dubito.core.table.bounds import Bounds
 from dubito.io import limits
-from dubito.io.cells.interpret import to_limits, to_numbers
+from dubito.io.cells.codes import blanked
+from dubito.io.cells.interpret import infer, parse, to_numbers
 from dubito.io.cells.labels import NO_LABEL, match_labels, to_labels
+from dubito.io.cells.parser import Parser, recorded
 from dubito.io.cells.text import tidy
 from dubito.io.frames import match_columns
 
@@ -30,12 +33,18 @@ class Targets:
     classes: Any = None
     order: tuple[int, ...] = ()  # for ordered classes: their positions, from the lowest up
     positive: int | None = None  # the position of the class that scores and explanations are of
+    parsers: tuple[Parser, ...] = ()  # a model from an older file has none
 
     @classmethod
     def of(cls, y: Any, ordinal: bool = False) -> tuple["Targets", Bounds]:
         frame, flat = _as_frame(_without_events(y)[0])
-        targets = cls(tuple(frame.columns), flat)
+        with warnings.catch_warnings(action="ignore"):  # reading them says the same
+            parsers = tuple(infer(own, str(name), cls.kind)[1] for name, own in frame.items())
+        targets = cls(tuple(frame.columns), flat, parsers=parsers)
         return targets, targets.read(y)
+
+    def parser(self, place: int) -> Parser:
+        return self.parsers[place] if self.parsers else Parser(self.kind)
 
     @property
     def shown(self) -> list[int]:
@@ -62,7 +71,10 @@ class Targets:
         return bounds if happened is None else bounds.with_events(self.names, happened[None])
 
     def _bounds(self, frame: pd.DataFrame) -> Bounds:
-        each = (to_limits(column, str(name)) for name, column in frame.items())
+        each = (
+            parse(column, str(name), self.parser(k)).as_target(str(name), self.parser(k).least)
+            for k, (name, column) in enumerate(frame.items())
+        )
         return Bounds.signed(*map(np.array, zip(*each, strict=True)))
 
     def check_usable(self, values: Floats, weight: Floats) -> None:
@@ -117,6 +129,7 @@ class ClassTarget(Targets):
 
     @classmethod
     def _unordered(cls, name: str, column: pd.Series) -> tuple[Targets, Floats]:
+        known_by = recorded(column, name)[0] or Parser()
         if pd.api.types.infer_dtype(column.astype(object)) == "string":
             column = _one_spelling(column)
         known = column.notna().to_numpy()
@@ -140,14 +153,16 @@ class ClassTarget(Targets):
         )
         values = np.full((1, len(column)), np.nan)
         values[0, known] = codes
-        return cls((name,), True, classes), values
+        return cls((name,), True, classes, parsers=(Parser(missing=known_by.missing),)), values
 
     @property
     def outcomes(self) -> list[str]:
         return list(map(tidy, self.classes))
 
     def _bounds(self, frame: pd.DataFrame) -> Bounds:
-        positions, labels = pd.factorize(to_labels(frame.iloc[:, 0]))
+        positions, labels = pd.factorize(
+            to_labels(blanked(frame.iloc[:, 0], self.parser(0).missing))
+        )
         codes = np.array([*match_labels(labels, self.outcomes), NO_LABEL])[positions]
         return Bounds.exact(np.where(codes == NO_LABEL, np.nan, codes)[None])
 

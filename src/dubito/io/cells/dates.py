@@ -3,14 +3,16 @@
 import datetime
 import re
 import zoneinfo
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from dubito.common import notes
-from dubito.common.arrays import Mask
+from dubito.common.arrays import Floats, Mask
+from dubito.io.cells.limits import Read
+from dubito.io.cells.parser import SEVERAL_ZONES, Parser
 from dubito.io.cells.text import MISSING, Conventions, Distinct, name_rows
 
 _CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm])?"
@@ -25,52 +27,188 @@ _WORDED = (
     rf"{_MONTH} {_DAY},? \d{{4}}|{_MONTH}[-/ ']{{0,2}}\d{{4}}|{_MONTH}(?:[-/]| ?')\d\d){_TIME}"
 )
 _MONTH_ALONE = rf"(?:0?[1-9]|1[0-2])[-/](?:19|20)\d\d|(?:19|20)\d\d[- ](?:{_MONTH})"
-DATE_LIKE = re.compile(f"{_YEAR_FIRST}|{_YEAR_LAST}|{_WORDED}|{_MONTH_ALONE}")
-_SPAN = r"\d+(?:\.\d+)? ?(?:days?|d|hours?|hrs?|h|minutes?|mins?|m|seconds?|secs?|s),? ?"
-_DURATION = (
-    rf"(?:{_SPAN})*\d+:[0-5]\d(?::[0-5]\d(?:[.,]\d+)?)?|(?:{_SPAN})+|P(?:\d+D)?T(?:[\d.]+[HMS])+"
-)
+_PERIOD = r"[12]\d{3}[- ]?Q[1-4]|Q[1-4][- /]?[12]\d{3}|[12]\d{3}-?W[0-5]\d(?:-?[1-7])?"
+_COMPACT = r"[12]\d{7}T\d{4}(?:\d\d)?Z?"
+DATE_LIKE = re.compile(f"{_YEAR_FIRST}|{_YEAR_LAST}|{_WORDED}|{_MONTH_ALONE}|{_PERIOD}|{_COMPACT}")
 # Hours ahead of UTC. Such as IST and CST stand for several zones; CST is taken as American.
 _ZONES = {"UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "MEZ": 1}
 _ZONES |= {"MESZ": 2, "EET": 2, "EEST": 3, "MSK": 3, "JST": 9, "KST": 9}
 _ZONES |= {"AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13}
 _ZONES |= {f"{z}{s}T": h - k for k, z in enumerate("ECMP") for s, h in (("S", -5), ("D", -4))}
 _AHEAD = 5  # years into the future that short years may be centred on
-_SPREADSHEET_EPOCH = "1899-12-30"
+# What a bare number may count, and the least and the most that their median size is then.
+_EPOCHS = {"sheet": (3000, 80_000), "s": (1e8, 1e10), "ms": (1e10, 1e13), "us": (1e13, 1e16)}
+_EPOCHS |= {"ns": (1e16, 1e19)}
+_BARE = r"-?\d+(?:\.\d+)?"
+_NAMED_ZONE = rf"\d(?::\d\d(?:[.,]\d+)?(?: ?[AaPp][Mm])?|T\d+) ?({_ZONE})?(?: ?\[([\w/]+)\])?$"
 _UNIT = "datetime64[us]"
 
 
-class Dates(NamedTuple):
-    values: np.ndarray  # for each row
-    strays: Mask  # for each distinct text
-    order: str | None
+def infer(name: str, cells: Distinct, conventions: Conventions, stated: bool) -> Parser | None:
+    """A spreadsheet may have left its own numbers among the dates."""
+    dated, bare = cells.matching(DATE_LIKE.pattern), cells.matching(_BARE)
+    if not (stated or dated.any()):
+        return None
+    epoch = epoch_of(cells.texts[bare].to_numpy(float))
+    others = cells.filled - cells.count(dated | (bare & (epoch == "sheet")))
+    if not stated and not (cells.are_few(others) and cells.count(dated) > cells.filled / 5):
+        return None
+    named = _zones(cells.texts)[dated]
+    zones = set(named.dropna())
+    zone = "".join(zones) if len(zones) < 2 else "UTC" if named.isna().any() else SEVERAL_ZONES
+    parser = Parser("date", order=_order(name, cells, conventions, None), zone=zone or None)
+    values = _values(name, cells, parser := replace(parser, epoch=epoch))
+    strays = cells.count(np.isnat(values) & ~cells.among(MISSING))
+    if strays >= cells.filled / 2 and not stated:
+        return None
+    return replace(parser, words=0 < strays < cells.filled, year=_usual_year(values))
 
 
-def looks_like(cells: Distinct) -> Mask:
-    return cells.texts.str.fullmatch(f"(?:{DATE_LIKE.pattern})").to_numpy(bool)
+def infer_typed(name: str, values: pd.Series) -> Parser:
+    """Of dates, or of numbers that stand for them."""
+    if values.dtype.kind != "M":
+        parser = Parser("date", epoch=epoch_of(values.to_numpy(float, na_value=np.nan)))
+        return replace(parser, year=_usual_year(_of_numbers(name, values, parser)))
+    zone = values.dt.tz and pa.array(values.iloc[:0]).type.tz
+    return Parser("date", zone=zone, year=_usual_year(values.to_numpy(_UNIT)))
 
 
-def parse(name: str, cells: Distinct, conventions: Conventions) -> Dates:
-    texts, order = cells.texts.where(looks_like(cells)), None
-    year_last = texts.str.fullmatch(_YEAR_LAST).fillna(False).to_numpy(bool)
-    if year_last.any():
+def parse(name: str, cells: Distinct, parser: Parser, conventions: Conventions) -> Read:
+    own = replace(parser, order=_order(name, cells, conventions, parser.order))
+    values = _values(name, cells, own)
+    unreal = cells.matching("0000.*")  # a database's "no date"
+    cells.report(name, np.isnat(values) & ~cells.among(MISSING) & ~unreal, "date", parser.words)
+    return Read(_finished(name, values[cells.codes], parser))
+
+
+def parse_typed(name: str, values: pd.Series, parser: Parser) -> pd.Series:
+    if values.dtype.kind != "M":
+        return _finished(name, _of_numbers(name, values, parser), parser)
+    found = values.to_numpy(_UNIT)
+    return _finished(name, found if values.dt.tz else _from_local(name, found, parser.zone), parser)
+
+
+def stamps(values: pd.Series) -> pd.Series:
+    if isinstance(values.dtype, pd.PeriodDtype):
+        return values.dt.to_timestamp()
+    has_zone = values.dtype == object and any(getattr(own, "tzinfo", None) for own in values)
+    return pd.to_datetime(values, utc=has_zone)
+
+
+def _values(name: str, cells: Distinct, parser: Parser) -> np.ndarray:
+    """Of each distinct text, in UTC."""
+    texts, year_last = (
+        cells.texts.where(cells.matching(DATE_LIKE.pattern)),
+        cells.matching(_YEAR_LAST),
+    )
+    if parser.order and year_last.any():
         parts = texts[year_last].str.extract(r"(\d+)\D+(\d+)\D+(\d+)(.*)")
-        order = conventions.date_order or _order(name, cells, year_last, parts, conventions)
-        day, month, year = (parts[order.index(letter)] for letter in "dmy")
+        day, month, year = (parts[parser.order.index(letter)] for letter in "dmy")
         texts[year_last] = year + "-" + month + "-" + day + parts[3]
+    if (periods := cells.matching(_PERIOD)).any():
+        texts[periods] = texts[periods].map(_first_day)
+    is_end = cells.matching(r".*[ T]24:00(?::00)?(?:[^:\d].*)?")
+    texts[is_end] = texts[is_end].str.replace("24:00", "00:00", n=1)
     values = _stamps(texts, "ISO8601")
     values[texts.str.match(r"\d\d-").fillna(False).to_numpy(bool)] = np.datetime64("NaT")
     if (rest := np.isnat(values) & texts.notna().to_numpy()).any():
-        texts[rest] = _with_centuries(name, cells, texts[rest], year_last[rest], conventions)
+        texts[rest] = _with_centuries(name, cells, texts[rest], year_last[rest], parser.year)
         values[rest] = _in_zones(name, texts[rest])
+    values[is_end] += np.timedelta64(1, "D")
+    if parser.zone:
+        local = _zones(cells.texts).isna().to_numpy()
+        values[local] = _from_local(name, values[local], parser.zone)
     far = texts.str.extract(r"^([2-9]999)\D12\D31")[0].dropna()  # beyond pandas 2's range
     values[far.index] = (far + "-12-31").to_numpy(str).astype(_UNIT)
-    unreal = texts.str.startswith("0000").fillna(False).to_numpy(bool)  # a database's "no date"
-    return Dates(values[cells.codes], np.isnat(values) & ~cells.among(MISSING) & ~unreal, order)
+    bare = cells.matching(_BARE)
+    numbers = cells.texts[bare].astype(float)
+    if bare.any() and (parser.epoch or (not parser.words and epoch_of(numbers.to_numpy()))):
+        values[bare] = _of_numbers(name, numbers, parser)
+    return values
+
+
+def _first_day(period: str) -> str | None:
+    """Of a quarter, or of a week as ISO 8601 counts them."""
+    if quarter := re.search("Q([1-4])", period):
+        year = re.sub(r"\D", "", period.replace(quarter[0], "", 1))
+        return f"{year}-{3 * int(quarter[1]) - 2:02}-01"
+    try:
+        return datetime.date.fromisoformat(period.replace("-", "")).isoformat()
+    except ValueError:
+        return None
+
+
+def _zones(texts: pd.Series) -> pd.Series:
+    """Each one's, by a name that pandas knows."""
+
+    def known(zone: str) -> str | None:
+        if offset := re.fullmatch(r"(?:UTC|GMT)?([-+])(\d\d?):?(\d\d)?", zone):
+            return f"{offset[1]}{int(offset[2]):02}:{offset[3] or '00'}".replace("+00:00", "UTC")
+        if zone in _ZONES or zone == "Z":
+            return known(f"{_ZONES.get(zone, 0):+03}")
+        return zone if zone in zoneinfo.available_timezones() else None
+
+    zoned = texts.where(texts.str.contains(r"[:T]\d.*[-+A-Z]"))
+    parts = zoned.dropna().str.extract(_NAMED_ZONE).replace("", None).reindex(texts.index)
+    named = parts[1].fillna(parts[0]).astype(object)
+    return named.map({own: known(own) for own in named.dropna().unique()})
+
+
+def _from_local(name: str, values: np.ndarray, zone: str | None) -> np.ndarray:
+    if zone is None or np.isnat(values).all():
+        return values
+    if zone == SEVERAL_ZONES:
+        raise ValueError(
+            f"Column {name!r} has times with no zone, and the model learned it from times in "
+            "several. Write their offset, as in 2024-01-31 14:00+01:00."
+        )
+    local = pd.Series(values).dt.tz_localize(zone, np.ones(len(values), bool), "shift_forward")
+    return local.to_numpy(_UNIT)
+
+
+def _finished(name: str, values: np.ndarray, parser: Parser) -> pd.Series:
+    found = _without_placeholders(name, pd.Series(values))
+    zone = "UTC" if parser.zone == SEVERAL_ZONES else parser.zone
+    return found.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else found
+
+
+def _usual_year(values: np.ndarray) -> float | None:
+    years = values[~np.isnat(values)].astype("datetime64[Y]").astype(float)
+    return 1970.5 + float(np.median(years)) if len(years) else None
+
+
+def epoch_of(numbers: Floats) -> str | None:
+    """What they count, if they are dates that lost their format."""
+    if not len(seen := numbers[~np.isnan(numbers)]):
+        return None
+    if _are_packed(seen):
+        return "packed"
+    size = np.median(np.abs(seen))
+    return next((own for own, (low, high) in _EPOCHS.items() if low < size <= high), None)
+
+
+def _of_numbers(name: str, values: pd.Series, parser: Parser) -> np.ndarray:
+    numbers = values.to_numpy(float, na_value=np.nan)
+    # Times near 1970 are small in any unit, so there the training rows' holds.
+    epoch, is_unix = epoch_of(numbers), parser.epoch in ("s", "ms", "us", "ns")
+    if parser.epoch and (epoch is None or (is_unix and epoch in ("sheet", "s"))):
+        epoch = parser.epoch
+    if epoch is None and not np.isnan(numbers).all():
+        raise ValueError(f"Column {name!r} must hold dates. Write them as 2024-01-31.")
+    if epoch == "packed":
+        days = pd.Series(np.where(numbers < 1e6, 100 * numbers + 1, numbers))
+        found = _stamps(days.round().astype("Int64").astype("string"), "%Y%m%d")
+    elif epoch == "sheet":
+        notes.note(f"Column {name!r} holds numbers, which were read as a spreadsheet's dates.")
+        days = pd.Series(numbers).where((numbers > 0) & (numbers < 1e5))
+        found = pd.to_datetime(days, unit="D", origin="1899-12-30").dt.round("s").to_numpy(_UNIT)
+    else:
+        return pd.to_datetime(numbers, unit=epoch or "s", errors="coerce").to_numpy(_UNIT)
+    return _from_local(name, found, parser.zone)
 
 
 def _with_centuries(
-    name: str, cells: Distinct, texts: pd.Series, year_first: Mask, conventions: Conventions
+    name: str, cells: Distinct, texts: pd.Series, year_first: Mask, usual: float | None
 ) -> pd.Series:
     """Short years form the shortest span that they can, in the latest century that is plausible."""
     worded = texts.str.extract(rf"^(.*{_MONTH}[-, /']*)(\d\d)((?:,? \d\d?:.*)?)$")
@@ -80,8 +218,8 @@ def _with_centuries(
     if parts.empty:
         return texts
     years, now = parts[1].to_numpy(int), datetime.date.today().year
-    if conventions.likely_year:
-        years += 100 * np.round((conventions.likely_year - years) / 100).astype(int)
+    if usual:
+        years += 100 * np.round((usual - years) / 100).astype(int)
     else:
         seen = np.unique(years)
         years += 100 * (years < seen[np.argmax(np.diff(seen, prepend=seen[-1] - 100))])
@@ -117,10 +255,7 @@ def _in_zones(name: str, texts: pd.Series) -> np.ndarray:
         if zone in _ZONES:
             values[own] -= np.timedelta64(_ZONES[zone], "h")
         elif zone in zoneinfo.available_timezones():
-            local = pd.Series(values[own]).dt.tz_localize(
-                zone, np.ones(own.sum(), bool), "shift_forward"
-            )
-            values[own] = from_stamps(local)
+            values[own] = _from_local(name, values[own], zone)
         elif own.all():
             notes.note(
                 f"Column {name!r}: {zone!r} names no one time zone, so its times stay local."
@@ -132,7 +267,7 @@ def _in_zones(name: str, texts: pd.Series) -> np.ndarray:
     return values
 
 
-def without_placeholders(name: str, stamps: pd.Series) -> pd.Series:
+def _without_placeholders(name: str, stamps: pd.Series) -> pd.Series:
     """Dates that mean "no end" or "none" would stretch the column."""
     values = stamps.to_numpy(_UNIT)
     unreal = (values >= np.datetime64("2099-12-31")) | (values < np.datetime64("0002-01-01"))
@@ -146,76 +281,24 @@ def without_placeholders(name: str, stamps: pd.Series) -> pd.Series:
     return stamps
 
 
-def are_packed(numbers: np.ndarray) -> bool:
+def _are_packed(seen: Floats) -> bool:
     """Whether all are months such as 202401, or all days such as 20240131."""
-    seen = numbers[~np.isnan(numbers)]
     days = seen if np.all(seen > 1e7) else 100 * seen + 1
     parts = days // 10_000, days // 100 % 100, days % 100
     ends = zip(parts, (1800, 1, 1), (2200, 12, 31), strict=True)
     fit = all(np.all((low <= own) & (own <= high)) for own, low, high in ends)
-    return bool(len(seen) and fit and not np.any(seen % 1))
-
-
-def zone_of(values: pd.Series) -> str | None:
-    if not isinstance(values.dtype, pd.DatetimeTZDtype):
-        return None
-    return str(pa.array(values.iloc[:0]).type.tz)
-
-
-def from_numbers(name: str, numbers: np.ndarray) -> np.ndarray:
-    """Dates that lost their format: 20240131, 202401, or a spreadsheet's count of days."""
-    if are_packed(numbers) and np.nanmax(numbers) < 1e6:
-        numbers = 100 * numbers + 1
-    seen = numbers[~np.isnan(numbers)]
-    if np.all((seen > 1e7) & (seen < 3e7)):
-        return _stamps(pd.Series(numbers).round().astype("Int64").astype("string"), "%Y%m%d")
-    if not np.all((seen > 3000) & (seen < 80_000)):
-        raise ValueError(f"Column {name!r} must hold dates. Write them as 2024-01-31.")
-    notes.note(f"Column {name!r} holds numbers, which were read as a spreadsheet's dates.")
-    return pd.to_datetime(numbers, unit="D", origin=_SPREADSHEET_EPOCH).round("s").to_numpy(_UNIT)
-
-
-def from_stamps(values: pd.Series) -> np.ndarray:
-    """Times with a zone become UTC."""
-    if isinstance(values.dtype, pd.PeriodDtype):
-        values = values.dt.to_timestamp()
-    return pd.to_datetime(values, utc=True).dt.tz_localize(None).to_numpy(_UNIT)
-
-
-def hours(name: str, cells: Distinct) -> np.ndarray | None:
-    """Each row's hours, if the column holds only times of day, or only durations."""
-    texts, missing = cells.texts, cells.among(MISSING)
-    clock, spans = (texts.str.fullmatch(own).to_numpy(bool) for own in (_CLOCK, f"(?:{_DURATION})"))
-    if clock.any() and np.all(clock | missing):
-        stamps = _stamps("2000-01-01 " + texts.where(clock), "mixed")
-        if not np.isnat(stamps[clock]).any():
-            return ((stamps - np.datetime64("2000-01-01")) / np.timedelta64(1, "h"))[cells.codes]
-    # A lone 90 min is a number with a unit.
-    if not (np.all(spans | missing) and texts[spans].str.contains(r"^P|\d[^\d.]+\d").any()):
-        return None
-    if (short := spans & texts.str.fullmatch(r"\d+:\d\d").to_numpy(bool)).any():
-        mixed = texts.str.fullmatch(r"\d+:\d\d:.*").any()  # as a race's times are written
-        texts = texts.mask(short, "0:" + texts if mixed else texts + ":00")
-        parts_are = "minutes and seconds" if mixed else "hours and minutes"
-        notes.note(f"Column {name!r}: read {cells.where(short)} as {parts_are}.")
-    texts = texts.str.replace(
-        r"(\d+):(\d+):(\d+)(?:[.,](\d+))?", r"\1h \2min \3.\g<4>0s", regex=True
-    )
-    texts = texts.str.replace(r"(\d ?(?:hr|min|sec))s\b", r"\1", regex=True).str.replace(
-        r"(\d ?)d\b", r"\1D", regex=True
-    )
-    return (
-        pd.to_timedelta(texts.where(spans), errors="coerce").dt.total_seconds() / 3600
-    ).to_numpy()[cells.codes]
+    return bool(fit and not np.any(seen % 1))
 
 
 def _stamps(texts: pd.Series, form: str) -> np.ndarray:
-    return from_stamps(pd.to_datetime(texts, format=form, errors="coerce", utc=True)).copy()
+    return pd.to_datetime(texts, format=form, errors="coerce", utc=True).to_numpy(_UNIT, copy=True)
 
 
-def _order(
-    name: str, cells: Distinct, chosen: Mask, parts: pd.DataFrame, conventions: Conventions
-) -> str:
+def _order(name: str, cells: Distinct, conventions: Conventions, trained: str | None) -> str | None:
+    """That of the training rows, unless these rule it out."""
+    if not (chosen := cells.matching(_YEAR_LAST)).any() or conventions.date_order:
+        return conventions.date_order or trained
+    parts = cells.texts[chosen].str.extract(r"(\d+)\D+(\d+)\D+(\d+)")
     first, second = (parts[index].to_numpy(int) for index in (0, 1))
     day_first, month_first = (first > 12) & (second <= 12), (second > 12) & (first <= 12)
     texts = cells.texts[chosen]
@@ -228,13 +311,13 @@ def _order(
         and len(set(first)) < len(set(third))
         and len(set(third)) > 2
     ):
-        if conventions.likely_date_order:
-            return conventions.likely_date_order
+        if trained:
+            return trained
         raise ValueError(
             f"Column {name!r} has dates such as {texts.iloc[0]!r}, whose year may come first or "
             "last. Settle it with --date-order ymd, dmy or mdy (date_order= in read_table)."
         )
-    if conventions.likely_date_order == "ymd" and third.max() <= 31:
+    if trained == "ymd" and third.max() <= 31:
         return "ymd"
     if day_first.any() and month_first.any():
         raise ValueError(
@@ -243,9 +326,8 @@ def _order(
         )
     if day_first.any() or month_first.any() or np.all(first == second):
         return "mdy" if month_first.any() else "dmy"
-    if (order := conventions.likely_date_order) and order != "ymd":
-        notes.note(f"Column {name!r}: dates were read in the order {order}, as in training.")
-        return order
+    if trained and trained != "ymd":
+        return trained
     raise ValueError(
         f"Column {name!r} has dates such as {texts[first != second].iloc[0]!r}, and nothing "
         f"shows whether the day or the month comes first. {remedy}"

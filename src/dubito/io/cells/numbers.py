@@ -1,178 +1,163 @@
-"""Numbers as people write them: 1.234,5 and $1,234.50, 12% and (40), <0.05."""
+"""Whether a column holds numbers, and what is said or refused as they are read."""
 
-import re
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from dubito.common import checks, notes
-from dubito.common.arrays import Floats, Mask
-from dubito.io.cells.suffixes import Suffixes, read_suffixes
+from dubito.common.arrays import Floats
+from dubito.io.cells import durations, labels, units
+from dubito.io.cells.limits import TOO_LITTLE, Read, least_of
+from dubito.io.cells.numerals import Written, are_codes, is_money, plain_numbers
+from dubito.io.cells.parser import Parser
 from dubito.io.cells.text import MISSING, Conventions, Distinct
 
-_CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪₫฿]|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR|S?Fr\.|kr\.?)"
-_FLAG = r"[*#†‡§]+|[(\[]\w{1,3}\.?[)\]]|(?:±|\+/-).*"
-_UNIT = r"[°μΩa-zA-Zł㎡][a-zA-Zčłμ]{0,9}[23]?(?:/[a-zA-Z0-9μ]{1,6})*\.?"
-_PARTS = (
-    rf"^(?P<about>[~≈*]|ca\.|approx\.?)? ?(?P<limit>[<>]=?|[≤≥])? ?(?P<open>\()?(?P<sign>[-+])? ?"
-    rf"(?P<currency>{_CURRENCY})? ?(?P<inner>[-+(])?"
-    r"(?P<digits>[.,]?\d(?:[\d.,' ]*[\d.])?(?:[eE][-+]?\d+)?)(?P<after>-)?\)? ?(?P<plus>\+)? ?"
-    rf"(?P<unit>[%‰]|{_CURRENCY}|{_UNIT})?(?P<more>\+)? ?(?P<last>{_CURRENCY})?\)?"
-    rf" ?(?P<flag>{_FLAG})?$"
-)
-# Enough to tell a header from a row of data.
-NUMBER_LIKE = re.compile(
-    rf"[-+−(<>≤≥~ ]*{_CURRENCY}?[-+( ]*[.,]?\d[\d.,'’ ]*(?:[eE][-+]?\d+)?[-–)% €$£*#+]*"
-)
-_INFINITY = frozenset(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞"))
-_SYMBOLS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "Fr.": "CHF", "SFr.": "CHF"}
-_LONGEST_WHOLE = 15  # digits that a float holds exactly
+_MOST_WORDS, _MANY_VALUES = 3, 12
 
 
-class Numbers(NamedTuple):
-    """A reading of a column's distinct texts."""
-
-    values: Floats
-    strays: Mask
-    ambiguous: Mask  # such as 1,234, whose value hangs on the decimal mark
-    limits: np.ndarray  # one of <, <=, > and >=, or else empty
-    decimal: str | None  # the mark that the column itself shows
-    currencies: list[str]
-    suffixes: Suffixes
-
-
-def plain_numbers(values: pd.Series) -> Floats | None:
-    """The fast path, for text that is nothing but plain numbers and blanks."""
-    try:
-        array = pa.array(values, pa.large_string(), from_pandas=True)
-        array[:50].filter(pc.not_equal(array[:50], "")).cast(pa.float64())  # most text fails here
-        try:
-            found = array.cast(pa.float64())
-        except pa.ArrowInvalid:
-            found = pc.if_else(pc.equal(array, ""), None, array).cast(pa.float64())
-        return found.to_numpy(zero_copy_only=False)
-    except (pa.ArrowInvalid, pa.ArrowTypeError):
+def infer(name: str, cells: Distinct, conventions: Conventions, stated: bool) -> Parser | None:
+    """If few cells are no numbers; or there are many values, and a few words that stand for one."""
+    gaps, are_durations = cells.among(MISSING), durations.looks_like(cells)
+    if are_durations.any() and cells.are_few(others := cells.filled - cells.count(are_durations)):
+        return Parser("number", words=bool(others), unit="h", clock=durations.infer(cells))
+    words = ~cells.matching(".*(?:[0-9０-９∞]|(?i:inf)).*") & ~gaps
+    is_wordy = words.sum() > _MOST_WORDS and not cells.are_few(cells.count(words))
+    if not stated and (is_wordy or np.all(words | gaps) or are_codes(cells.texts)):
         return None
+    written = Written(cells, conventions)
+    values, _ = written.values(parser := written.parser(name))
+    strays, seen = np.isnan(values) & ~gaps, np.unique(values[~np.isnan(values)])
+    least = least_of(values) if cells.among(TOO_LITTLE).any() else None
+    parser = replace(parser, words=bool(strays.any() and len(seen)), least=least)
+    if written.anchored.sum() > min(
+        _MOST_WORDS, len(seen) - 2
+    ):  # most of a scale's points are bare
+        strays |= written.anchored
+    is_measured = len(seen) >= _MANY_VALUES // (1 + np.any(seen[np.isfinite(seen)] % 1))
+    if (
+        stated
+        or cells.are_few(cells.count(strays))
+        or (is_measured and strays.sum() <= _MOST_WORDS)
+    ):
+        return parser
+    if is_measured and cells.count(cells.matching(r"-?[\d.,]+(?: \D.*)?")) > 0.8 * cells.filled:
+        notes.warn(
+            f"Column {name!r} has numbers in different units, such as {cells.where(strays)}, so it "
+            "was read as categories. Write them in one unit."
+        )
+    return None
 
 
-def are_codes(texts: pd.Series) -> bool:
-    """Whole numbers that would lose something as numbers: leading zeros, or their last digits."""
-    texts = pd.Series(texts.unique())
-    pattern = rf"0\d+|\d{{{_LONGEST_WHOLE + 1},}}"
-    return bool(texts.str.fullmatch(pattern).any()) and not texts.str.contains(r"\d[.,]\d").any()
-
-
-def evident_mark(text: str) -> str | None:
-    """The decimal mark, if this number alone shows it."""
-    match = re.search(
-        r"(?:\d{4}|(?<![\d.,])0?|\d[.,]\d{3})([.,])\d+\D*$|([.,])(?:\d\d?|\d{4,})\D*$", text
+def parse(name: str, cells: Distinct, parser: Parser, conventions: Conventions) -> Read:
+    """Say what was assumed, and refuse what cannot be settled."""
+    gaps = cells.among(MISSING)
+    if np.all(gaps | cells.among(labels.TRUE | labels.FALSE)) and not parser.least:
+        return Read(pd.Series(np.where(gaps, np.nan, cells.among(labels.TRUE))[cells.codes]))
+    written = Written(cells, conventions)
+    values, remarks = written.values(_for_suffixes(name, written, parser))
+    _check_marks(name, written, parser, values)
+    if parser.clock or durations.looks_like(cells).any():
+        hours = _hours(name, cells, parser)
+        values, remarks = (
+            np.where(np.isnan(hours), values, hours),
+            np.where(np.isnan(hours), remarks, ""),
+        )
+    little = cells.among(TOO_LITTLE)
+    strays = np.isnan(values) & ~gaps & ~little
+    if parser.unit and cells.count(strays) == cells.filled and not parser.words:
+        for own in written.suffixes[written.suffixes != ""][:1]:
+            raise ValueError(units.mismatch(name, own, parser.unit))
+    cells.report(name, strays, "number", parser.words)
+    for remark in sorted(set(remarks[~np.isnan(values)]) - {""}):
+        rows = (remarks == remark) & ~np.isnan(values)
+        notes.note(f"Column {name!r} has {cells.where(rows)}: {remark}.")
+    marks = np.where(
+        little, cells.texts.to_numpy(str), np.where(np.isnan(values), "", written.limits)
     )
-    mark = match and (match[1] or match[2])
-    return mark if mark and text.count(mark) == 1 else None
+    return Read(narrowest(values[cells.codes]), marks[cells.codes] if any(marks) else None)
 
 
-def parse(cells: Distinct, conventions: Conventions) -> Numbers:
-    texts = cells.texts.str.normalize("NFKC").str.replace("[−–]", "-", regex=True)
-    texts = texts.str.replace(r"(\d[.,])-+( \D+)?$", r"\g<1>00\2", regex=True)  # no cents
-    found = pc.extract_regex(pa.array(texts.str.replace("’", "'")), _PARTS)
-    parts = {
-        name: pc.struct_field(found, name).fill_null("").to_pandas().astype("string[pyarrow]")
-        for name in re.findall(r"\?P<(\w+)>", _PARTS)
-    }
-    digits, unit = parts["digits"], parts["unit"]
-    by_mark = {mark: _with_mark(digits, mark) for mark in ".,"}
-    valid = {mark: ~np.isnan(values) for mark, values in by_mark.items()}
-    points, commas = cells.count(valid["."] & ~valid[","]), cells.count(valid[","] & ~valid["."])
-    shown = None if points == commas == 0 else "." if points >= commas else ","
-    values = by_mark[conventions.decimal or shown or conventions.likely_decimal or "."]
-    ambiguous = valid["."] & valid[","] & (by_mark["."] != by_mark[","])
-
-    is_money = unit.str.fullmatch(_CURRENCY)
-    symbols = pd.concat([parts["currency"], parts["last"], unit[is_money]])
-    currencies = sorted({_SYMBOLS.get(own, own) for own in symbols.unique()} - {""})
-    flagged = _mask(parts["about"] + parts["flag"] != "")
-    suffixes = read_suffixes(
-        unit.mask(is_money, ""),
-        cells.counts * ~np.isnan(values),
-        flagged,
-        bool(currencies),
-        shown is not None,
-    )
-    values = values * suffixes.factors
-    signs = parts["open"] + parts["sign"] + parts["inner"] + parts["after"]
-    values = np.where(_mask(signs.str.contains("[-(]")), -values, values)
-    limits = (parts["limit"] + parts["plus"] + parts["more"]).replace(
-        {"≤": "<=", "≥": ">=", "+": ">="}
-    )
-    values[~_mask(limits.isin(["", "<", "<=", ">", ">="]))] = np.nan
-    infinite = cells.among(_INFINITY)
-    values[infinite] = np.where(_mask(texts.str.startswith("-")), -np.inf, np.inf)[infinite]
-    return Numbers(
-        values,
-        np.isnan(values) & ~cells.among(MISSING),
-        ambiguous & (shown is None and conventions.decimal is None),
-        np.where(np.isnan(values), "", limits.to_numpy(str)),
-        shown,
-        currencies,
-        suffixes,
-    )
+def _for_suffixes(name: str, written: Written, parser: Parser) -> Parser:
+    """Where training had no letters, the cells' own meaning holds, if it is beyond doubt."""
+    money = written.currencies
+    if len(money) > 1:
+        notes.warn(
+            f"Column {name!r} mixes the currencies {checks.listing(money)}. "
+            "The amounts were read as they stand, so convert them to one first."
+        )
+    elif money and is_money(parser.unit) and money != [parser.unit]:
+        raise ValueError(units.mismatch(name, money[0], parser.unit or ""))
+    if parser.unit or parser.letters not in (None, "none") or parser.words:
+        return parser
+    own, kinds = written.parser(name), set(written.suffixes) - {""}
+    is_mixed = len(set(map(units.spelled_alike, kinds))) > 1 and units.are_alike([*kinds])
+    if parser.letters and not own.letters and (is_mixed or units.may_be_no_unit(own.unit or "")):
+        where = written.cells.where((written.suffixes != "").to_numpy(bool))
+        raise ValueError(
+            f"Column {name!r} has {where}, and the "
+            "model learned it from bare numbers. Write them as those were."
+        )
+    return replace(parser, unit=own.unit, letters=own.letters)
 
 
-def accept(name: str, cells: Distinct, numbers: Numbers, conventions: Conventions) -> Floats:
-    """Say what was assumed, and give each row's value. A limit that is kept is text: <0.12."""
-    if numbers.ambiguous.any():
-        example = cells.texts[numbers.ambiguous].iloc[0]
-        if conventions.likely_decimal is None:
-            raise ValueError(
-                f"Column {name!r} has {cells.where(numbers.ambiguous)}, and nothing shows whether "
-                "that mark is a decimal one or separates thousands. Settle it with --decimal . "
-                "or --decimal , (decimal= in read_table)."
-            )
-        if conventions.likely_decimal not in example:
-            notes.note(
-                f"Column {name!r}: read {example!r} as {numbers.values[numbers.ambiguous][0]:.10g}."
-                " If that mark is a decimal one, set --decimal."
-            )
-    percent = _mask(cells.texts.str.contains("%", regex=False))
-    if percent.any() and (~percent & (np.abs(numbers.values) > 0)).any():
+def _check_marks(name: str, written: Written, parser: Parser, values: Floats) -> None:
+    cells, mark, unsure = written.cells, written.mark(parser), written.ambiguous
+    if unsure.any() and mark is None:
+        raise ValueError(
+            f"Column {name!r} has {cells.where(unsure)}, and nothing shows whether that mark is a "
+            "decimal one or separates thousands. Settle it with --decimal . or --decimal , "
+            "(decimal= in read_table)."
+        )
+    is_guess = unsure.any() and not (written.shown or written.conventions.decimal)
+    if is_guess and str(mark) not in (example := cells.texts[unsure].iloc[0]):
+        notes.note(
+            f"Column {name!r}: read {example!r} as {values[unsure][0]:.10g}. If that mark is a "
+            "decimal one, set --decimal."
+        )
+    percent = (written.suffixes == "%").to_numpy(bool)
+    if percent.any() and (~percent & written.is_text & (np.abs(values) > 0)).any():
         notes.warn(
             f"Column {name!r} has percent signs in some cells only. Each was read as it stands, "
             "12% as 12, so check that the others are not fractions."
         )
-    for rows, treatment in numbers.suffixes.remarks:
-        if (rows := rows & ~numbers.strays).any():
-            notes.note(f"Column {name!r} has {cells.where(rows)}: {treatment}.")
-    values, limited = numbers.values, numbers.limits != ""
-    if limited.any() and conventions.keep_limits:
-        pairs = zip(numbers.limits, values.tolist(), strict=True)
-        values = np.array([f"{side}{at!r}" if side else at for side, at in pairs], object)
-    elif limited.any():
-        below = np.char.startswith(numbers.limits, "<")
-        values = np.where(below & (values > 0), values / 2, values)
-        (notes.warn if below.any() else notes.note)(
-            f"Column {name!r} has limits: {cells.where(limited)}. A value below a limit was taken "
-            "as half the limit, and one above a limit as the limit itself. A target that is left "
-            "as text is fitted as censored instead."
+
+
+def _hours(name: str, cells: Distinct, parser: Parser) -> Floats:
+    """In the parser's unit; NaN for a cell that is no duration."""
+    if parser.words and not parser.clock:
+        return np.full(len(cells.texts), np.nan)
+    clock, short = parser.clock or durations.infer(cells), durations.are_short(cells)
+    if short.any() and not parser.clock and units.spelled_alike(parser.unit or "h") != "h":
+        raise ValueError(
+            f"Column {name!r} has {cells.where(short)}, which may be hours or minutes. Write "
+            f"hours, minutes and seconds, or numbers in {parser.unit!r}."
         )
-    if len(numbers.currencies) > 1:
-        notes.warn(
-            f"Column {name!r} mixes the currencies {checks.listing(numbers.currencies)}. "
-            "The amounts were read as they stand, so convert them to one first."
-        )
-    return values[cells.codes]
+    if short.any() and (
+        clock == "m:s" or not cells.matching(r"(?:[01]?\d|2[0-3]):.*")[short].all()
+    ):
+        parts = "minutes and seconds" if clock == "m:s" else "hours and minutes"
+        notes.note(f"Column {name!r}: read {cells.where(short)} as {parts}.")
+    return units.converted(name, durations.hours(cells, clock), "h", parser.unit)
 
 
-def _mask(flags: pd.Series) -> Mask:
-    return flags.to_numpy(bool)
+def plain(
+    values: pd.Series, parser: Parser, conventions: Conventions, kind: str | None
+) -> pd.Series | None:
+    """The fast path, if no cell can be read in two ways."""
+    if (found := plain_numbers(values)) is None:
+        return None
+    has_points = (conventions.decimal or conventions.likely_decimal) == "." and not parser.grouped
+    if any(np.any(part > np.floor(part)) for part in (found[:100], found)):
+        return pd.Series(found, copy=False) if has_points else None
+    texts = values.astype("string[pyarrow]")
+    if kind is None and are_codes(texts):
+        return None
+    return (
+        narrowest(found) if has_points or not texts.str.contains(".", regex=False).any() else None
+    )
 
 
-def _with_mark(digits: pd.Series, mark: str) -> Floats:
-    """The values if `mark` is the decimal one, and NaN where it cannot be."""
-    group = "[,' ]" if mark == "." else "[.' ]"
-    grouped = rf"[1-9]\d{{0,2}}(?:{group}\d{{3}})+" + r"|[1-9]\d?(?:,\d\d)+,\d{3}" * (mark == ".")
-    fits = digits.str.fullmatch(rf"(?:(?:{grouped}|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE].*)?")
-    plain = digits.where(fits).str.replace(group, "", regex=True).str.replace(mark, ".")
-    return np.array(pa.array(plain).cast(pa.float64()).to_numpy(zero_copy_only=False))
+def narrowest(found: Floats) -> pd.Series:
+    whole = np.all(found == np.floor(found)) and np.all(np.abs(found) < 2**53)
+    return pd.Series(found.astype(np.int64) if whole else found)

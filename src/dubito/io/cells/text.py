@@ -6,8 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from dubito.common import notes
 from dubito.common.arrays import Floats, Ints, Mask
+from dubito.common.caching import cached
 
+_MOST_STRAYS = 0.2
 # Missing in a column of any kind, in any letter case.
 ALWAYS_MISSING = frozenset(
     {"", "?", "n/a", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "(null)", "\\n"}
@@ -26,11 +29,14 @@ class Conventions:
 
     decimal: str | None = None  # as the user set it
     likely_decimal: str | None = "."  # None if the file gives no hint
+    is_evident: bool = False  # whether its numbers show that mark, and not just its separator
     date_order: str | None = None
-    likely_date_order: str | None = None
     na_is_missing: bool = False
-    likely_year: float | None = None  # that the dates lay around in training
-    keep_limits: bool = False  # such as <0.12, as a target does
+    missing: tuple[str, ...] = ()
+    unit: str | None = None  # from a row under the header
+
+
+USUAL = Conventions()  # where there is no file
 
 
 def tidy(value: object) -> str:
@@ -59,7 +65,33 @@ class Distinct:
         self.codes, texts = distinct_texts(values)
         self.texts = pd.Series(texts, dtype="string[pyarrow]")
         self.counts = np.bincount(self.codes, minlength=len(self.texts))
-        self.index = values.index
+        self.index, self.given = values.index, np.full(len(texts), np.nan)
+        if values.dtype == object:  # a number among texts needs no reading
+            is_float = np.array([isinstance(own, float) for own in values.tolist()], bool)
+            self.given[self.codes[is_float]] = values.to_numpy()[is_float]
+
+    @cached
+    def filled(self) -> int:
+        return self.count(~self.among(MISSING))
+
+    def are_few(self, strays: int) -> bool:
+        return strays <= _MOST_STRAYS * self.filled or (strays <= 2 and self.filled > 2 * strays)
+
+    def matching(self, pattern: str) -> Mask:
+        return self.texts.str.fullmatch(f"(?:{pattern})").to_numpy(bool)
+
+    def report(self, name: str, strays: Mask, kind: str, expected: bool) -> None:
+        """Cells that cannot be read count as missing, unless there is nothing else."""
+        if self.count(strays) == self.filled > 0 and not (expected and strays.sum() <= 2):
+            raise ValueError(
+                f"Column {name!r} must hold {kind}s, and has {self.where(strays)}. "
+                "Check that it is the right column."
+            )
+        if strays.any():
+            notes.warn(
+                f"Column {name!r} holds {kind}s, but also {self.where(strays)}. Those cells count "
+                "as missing. Correct them, name the text with --missing, or use --category."
+            )
 
     def among(self, words: frozenset[str]) -> Mask:
         return self.texts.str.lower().isin(words).to_numpy(bool)

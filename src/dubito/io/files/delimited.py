@@ -15,7 +15,7 @@ import pyarrow.csv
 
 from dubito.common import checks, notes
 from dubito.io import limits
-from dubito.io.cells.numbers import NUMBER_LIKE
+from dubito.io.cells.numerals import NUMBER_LIKE
 from dubito.io.files.layout import HEAD_ROWS, PADDING, find_layout
 from dubito.io.files.raw import RawTable
 from dubito.io.files.rows import trim
@@ -44,7 +44,7 @@ def read_delimited(
         )
     ]
     limits.check_shape(1, max(map(len, rows), default=0))
-    layout = find_layout(rows, options.header_row)
+    layout = find_layout(rows, options)
     details = {
         "separator": "none" if sep == _NO_SEPARATOR else repr(sep),
         "header": f"line {layout.header_row}" if layout.header_row else "none",

@@ -50,7 +50,7 @@ def read_pieces(source: Source, options: ReadOptions, size: int | None) -> Itera
                     "The file is a web page (HTML or XML), whatever its name says. Open it in a "
                     "spreadsheet program, and save it as xlsx or CSV."
                 )
-            is_json = re.match(rb'\s*(\[\s*)?\{\s*["}]', head)
+            is_json = re.match(rb'\s*((\[\s*)?\{\s*["}]|\[\s*\[)', head)
             details = {"format": "JSON" if is_json else "text", "encoding": encoding}
             tables = (
                 records.read_json(chain([head], texts), size)

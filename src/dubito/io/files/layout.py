@@ -9,9 +9,10 @@ import numpy as np
 
 from dubito.common import checks, notes
 from dubito.io.cells.dates import DATE_LIKE
-from dubito.io.cells.numbers import NUMBER_LIKE
+from dubito.io.cells.numerals import NUMBER_LIKE
 from dubito.io.cells.text import MISSING, tidy
 from dubito.io.files.raw import column_names
+from dubito.io.options import ReadOptions
 
 HEAD_ROWS = 300
 _UNIT = re.compile(
@@ -27,17 +28,21 @@ class Layout(NamedTuple):
     units: Mapping[str, str] = {}  # by column name
 
 
-def find_layout(head: list[list[str]], header_row: int | None) -> Layout:
+def find_layout(head: list[list[str]], options: ReadOptions) -> Layout:
     """Read the layout off the first rows."""
     rows = [[tidy(cell[:1000]) if cell.strip(PADDING) else "" for cell in row] for row in head]
     if not any(map(any, rows)):
         raise ValueError("The file is empty. Check that the export worked.")
-    if header_row is not None:
+    if (header_row := options.header_row) is not None:
         if header_row > len(rows):
             raise ValueError(f"--header-row is {header_row}, past the end. Give a smaller one.")
         header, first_data = header_row - 1, header_row
     else:
         header, first_data = _guess(rows)
+        known = [i for i, row in enumerate(rows) if options.names and {*options.names} <= {*row}]
+        if known and header not in known:
+            header, first_data = known[0], known[0] + 1
+        first_data += header >= 0 and _is_subheading(rows[first_data:])
         if skipped := [i + 1 for i in range(first_data) if i != header and any(rows[i])]:
             notes.note(
                 f"Skipped line {checks.listing(skipped)} as titles or units. "
@@ -66,6 +71,15 @@ def find_layout(head: list[list[str]], header_row: int | None) -> Layout:
         name: cell.strip("()[]") for own in under for name, cell in own if _UNIT.fullmatch(cell)
     }
     return Layout(names, header + 1, first_data, units)
+
+
+def _is_subheading(rows: list[list[str]]) -> bool:
+    """A survey's export says one word under its questions, such as Response, and never again."""
+    if len(rows) < 10 or not (typed := typed_columns(rows[1:])):
+        return False
+    words = {j: cell for j, cell in enumerate(rows[0]) if cell}
+    is_apart = not any(j in typed or cell in row for j, cell in words.items() for row in rows[1:])
+    return is_apart and (len(set(words.values())) < len(words) or "Response" in words.values())
 
 
 def _are_row_names(cells: list[str]) -> bool:
@@ -108,7 +122,7 @@ def _guess(rows: list[list[str]]) -> tuple[int, int]:
         return wide[0], wide[0] + 1
     above = [i for i in wide if i < data]
     if not above:
-        if words(data) or _counts_up(rows[data], typed):
+        if words(data) or _counts_up(rows[data], rows[data + 1 :][:3], typed):
             return data, data + 1
         sparse = [i for i in filled if i < data and words(i) and any(rows[i][1:])]
         sparse = [
@@ -164,12 +178,16 @@ def _is_comment(row: list[str], width: int) -> bool:
     return row[0].startswith("# ") or (row[0] == "#" and len(row) > width)
 
 
-def _counts_up(row: list[str], typed: list[int]) -> bool:
-    """A header of years, or of column numbers from 0."""
+def _counts_up(row: list[str], below: list[list[str]], typed: list[int]) -> bool:
+    """A header of years, of column numbers from 0, or of even steps above fractions."""
     cells = [row[j] for j in typed if j < len(row) and row[j]]
     if len(cells) < 2 or not all(cell.isdecimal() for cell in cells):
         return False
     numbers = list(map(int, cells))
     steps = {b - a for a, b in pairwise(numbers)}
     years = all(1800 < number < 2200 for number in numbers)
-    return (steps == {1} and numbers[0] == 0 and len(cells) > 2) or (years and len(steps) == 1)
+    others = [own[j] for own in below for j in typed if j < len(own)]
+    stands_out = (
+        len(cells) > 3 and min(steps) > 0 and sum(map(str.isdecimal, others)) < len(others) / 4
+    )
+    return len(steps) == 1 and (years or stands_out or numbers[:3] == [0, 1, 2])

@@ -4,6 +4,7 @@ import io
 import json
 import os
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any
 
 import pandas as pd
@@ -25,12 +26,23 @@ def read_parquet(content: Any, size: int | None) -> Iterator[RawTable]:
         unpacked = sum(about.row_group(k).total_byte_size for k in range(about.num_row_groups))
         limits.check_unpacked(unpacked, source.seek(0, os.SEEK_END), bool(size))
         in_pieces = size and about.num_rows
+        first = 0
         for part in (
             file.iter_batches(1 + (size or 0) // 8 // about.num_columns)
             if in_pieces
             else [file.read()]
         ):
-            yield _named(part.to_pandas(integer_object_nulls=True))
+            frame = part.to_pandas(integer_object_nulls=True)
+            for own in (file.schema_arrow.pandas_metadata or {}).get("index_columns", []):
+                if isinstance(own, dict):  # a range, which Arrow restores only to the whole
+                    whole = pd.RangeIndex(own["start"], own["stop"], own["step"], name=own["name"])
+                    frame.index = (
+                        whole[first : first + len(frame)]
+                        if len(whole) == about.num_rows
+                        else frame.index
+                    )
+            first += len(frame)
+            yield _named(frame)
     except (pa.ArrowException, OSError) as error:
         raise ValueError(f"The Parquet file is damaged ({error}). Write it again.") from None
 
@@ -46,16 +58,32 @@ def read_json(texts: Iterator[bytes], size: int | None) -> Iterator[RawTable]:
             records = _records(_parsed(b"".join(lines) + file.read(), 1))
         else:
             records = [_parsed(line, at) for at, line in enumerate(lines, number) if line.strip()]
+        if all(isinstance(record, list) for record in records):
+            records = [{f"column_{k}": cell for k, cell in enumerate(own, 1)} for own in records]
         if not all(isinstance(record, dict) for record in records):
             raise ValueError("Not every JSON record is an object. Give one object on each line.")
-        records, number = list(map(_flat, records)), number + len(lines)
         limits.check_shape(len(records), len({key for record in records for key in record}))
-        yield _named(pd.DataFrame(records, dtype=object))
+        number += len(lines)
+        flat = pd.json_normalize(records)
+        yield _named(pd.DataFrame({name: _cells(own) for name, own in flat.items()}))
+
+
+def _cells(values: pd.Series) -> pd.Series:
+    def plain(cell: Any) -> Any:
+        return (
+            json.dumps(cell, default=int)
+            if isinstance(cell, list)
+            else int(cell)
+            if isinstance(cell, Decimal)
+            else cell
+        )
+
+    return pd.Series(map(plain, values), dtype=object)
 
 
 def _parsed(text: bytes, line: int) -> Any:
     try:
-        return json.loads(text.rstrip())
+        return json.loads(text.rstrip(), parse_int=Decimal)  # or a gap would turn them into floats
     except (json.JSONDecodeError, RecursionError) as error:
         line += getattr(error, "lineno", 1) - 1
         raise ValueError(
@@ -69,7 +97,7 @@ def _records(document: Any) -> list[Any]:
         return document
     if isinstance(data := document.get("data"), list) and document.keys() & {"columns", "schema"}:
         names = document.get("columns")
-        return [dict(zip(names, row, strict=False)) for row in data] if names else data
+        return [dict(zip(map(str, names), row, strict=False)) for row in data] if names else data
     parts = [dict(enumerate(own)) if isinstance(own, list) else own for own in document.values()]
     if not parts or not all(
         isinstance(own, dict) and own.keys() == parts[0].keys() for own in parts
@@ -80,18 +108,10 @@ def _records(document: Any) -> list[Any]:
     return [{name: own[key] for name, own in zip(document, parts, strict=True)} for key in parts[0]]
 
 
-def _flat(record: dict[Any, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in record.items():
-        if isinstance(value, dict):
-            flat |= _flat(value, f"{prefix}{key}.")
-        else:
-            flat[f"{prefix}{key}"] = json.dumps(value) if isinstance(value, list) else value
-    return flat
-
-
 def _named(frame: pd.DataFrame) -> RawTable:
     if frame.empty:
         raise ValueError("The table has no rows. Check that the export worked.")
-    frame = frame.reset_index(drop=not any(frame.index.names))
+    frame = frame.reset_index([k for k in frame.index.names if k and k not in frame]).reset_index(
+        drop=True
+    )
     return RawTable(frame.set_axis(column_names(list(map(str, frame.columns))), axis=1), {})

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dubito.common.arrays import Floats, Mask
-from dubito.io.cells import numbers
+from dubito.io.cells.numerals import Written
 from dubito.io.cells.text import Conventions, Distinct
 
 _TOTAL = r"(?:sub|grand ?)?tota+l\w{0,2}|sum|summ?[ea]|somme|gesamt\w*|итого|всего|[合小総总][計计]"
@@ -76,10 +76,10 @@ def _numbers(cells: pd.DataFrame) -> tuple[Floats, Floats]:
     values, slack = np.full((2, *cells.shape), np.nan)
     for j, (_, column) in enumerate(cells.items()):
         own = Distinct(column)
-        reading = numbers.parse(own, Conventions())
-        places = own.texts.str.extract(f"[{reading.decimal or '.'}](\\d+)")[0].str.len().fillna(0)
+        reading = Written(own, Conventions())
+        places = own.texts.str.extract(f"[{reading.shown or '.'}](\\d+)")[0].str.len().fillna(0)
         values[:, j], slack[:, j] = (
-            reading.values[own.codes],
+            reading.values(reading.parser())[0][own.codes],
             (0.5 / 10 ** places.to_numpy(float))[own.codes],
         )
     return values, slack

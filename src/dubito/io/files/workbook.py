@@ -14,6 +14,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from dubito.common import checks, notes
 from dubito.io import limits
+from dubito.io.cells.limits import unmistakable
 from dubito.io.cells.text import tidy
 from dubito.io.files.layout import HEAD_ROWS, find_layout, is_value, typed_columns
 from dubito.io.files.raw import RawTable, column_names
@@ -21,8 +22,8 @@ from dubito.io.files.rows import trim
 from dubito.io.options import ReadOptions
 
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]+)(\d+)"[^>]*[^/>]?(?<!/)>')
-_BARE_FORMULA = re.compile(
-    rb'<c (?![^>]*t="str")[^>]*?\br="([A-Z]+)\d+"[^>]*><f[^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>'
+_FORMULA = re.compile(
+    rb'<c (?=[^>]*?\br="([A-Z]+)(\d+)")([^>]*)><f[^<]*(?:</f>)?(?:<v ?/>|<v>([^<]*)</v>)?</c>'
 )
 
 
@@ -40,13 +41,16 @@ def read_workbook(data: bytes, options: ReadOptions) -> RawTable:
             f"The file is not a workbook that can be opened ({error}). If it is an archive, "
             "unpack it; otherwise save it again as xlsx or CSV, without a password."
         ) from None
+    for row, at in formulas:
+        if row < len(grid) and at < len(grid[row]):
+            grid[row][at] = ""
     rows = [list(map(_text, row)) for row in grid]
-    layout = find_layout(rows[: max(HEAD_ROWS, options.header_row or 0)], options.header_row)
+    layout = find_layout(rows[: max(HEAD_ROWS, options.header_row or 0)], options)
     index = pd.RangeIndex(layout.first_data + 1, len(rows) + 1, name="line")
     body = pd.DataFrame(rows[layout.first_data :], index, range(len(rows[0])), "string[pyarrow]")
     header = f"line {layout.header_row}" if layout.header_row else "none"
     cells, names = trim(body, layout, options), column_names(layout.header)
-    if empty := [names[at] for at in formulas if at < len(names)]:
+    if empty := [name for at, name in enumerate(names) if any(at == own for _, own in formulas)]:
         notes.warn(
             f"Column {checks.listing(empty)} holds formulas with no saved values, which count as "
             "missing. To compute them, open the workbook in a spreadsheet program and save it."
@@ -84,8 +88,8 @@ def _unmerged(grid: list[list[Any]], merged: list[Any]) -> list[list[Any]]:
     return grid
 
 
-def _uncomputed(data: bytes, sheet: str) -> list[int]:
-    """The columns that have formulas with no value."""
+def _uncomputed(data: bytes, sheet: str) -> list[tuple[int, int]]:
+    """The formulas with no value. A library that cannot compute them writes 0 for all."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if "xl/workbook.xml" not in archive.namelist():
             return []
@@ -95,8 +99,14 @@ def _uncomputed(data: bytes, sheet: str) -> list[int]:
         )
         keys = next(own.attrib.values() for own in sheets if own.get("name") == sheet)
         target = next(own.get("Target", "") for own in links if own.get("Id") in keys)
-        found = _BARE_FORMULA.findall(archive.read(posixpath.join("/xl", target)[1:]))
-    return sorted({_column(letters) - 1 for letters in found})
+        found = _FORMULA.findall(archive.read(posixpath.join("/xl", target)[1:]))
+        asks = b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
+    computed = {letters for letters, *_, value in found if value not in (b"", b"0") or not asks}
+    return [
+        (int(row) - 1, _column(letters) - 1)
+        for letters, row, kind, value in found
+        if (value == b"0" and letters not in computed) or not (value or b't="str"' in kind)
+    ]
 
 
 def _column(letters: bytes) -> int:
@@ -142,9 +152,7 @@ def _text(cell: Any) -> str:
         return f"{tidy(cell.total_seconds())} s"
     if isinstance(cell, int | float) and abs(cell) >= 1e15:
         return f"{cell:.17e}"  # so many plain digits would be taken for a code
-    if isinstance(cell, float) and re.fullmatch(r"-?\d{1,3}\.\d{3}", repr(cell)):
-        return f"{cell!r}0"  # so that it cannot be taken for thousands
-    return cell if isinstance(cell, str) else tidy(cell)
+    return cell if isinstance(cell, str) else (unmistakable if type(cell) is float else tidy)(cell)
 
 
 def _stored(cell: Any) -> Any:

@@ -10,6 +10,7 @@ import io
 import json
 import sys
 from collections.abc import Iterable
+from decimal import Decimal
 from pathlib import Path
 from typing import IO, Any
 
@@ -20,7 +21,7 @@ from pandas.api import types
 
 from dubito.common.files import replacing
 from dubito.common.notes import printable
-from dubito.io.cells.numbers import are_codes, plain_numbers
+from dubito.io.cells.numerals import are_codes, plain_numbers
 
 _FORMULA_START = r"\s*[-=+@＝＋－＠]|[\t\r]"
 _SIGNED_NUMBER = r" *[-+][$€£]?[.,]?\d[\d.,' ]*(?:[eE][-+]?\d+)?[ %€]*"
@@ -72,9 +73,10 @@ def _write(frames: Iterable[pd.DataFrame], file: IO[bytes], ending: str) -> None
             _write_text(frame, file, "\t" if ending == ".tsv" else ",", with_header=index == 0)
             continue
         # pandas' own writer keeps a fixed number of decimal places, and so loses small numbers.
-        typed = _with_numbers(frame).astype(object).replace([np.inf, -np.inf], None)
+        typed = _with_numbers(frame).astype(object)
+        typed = typed.mask(typed.map(lambda own: isinstance(own, float) and np.isinf(own)))
         records = typed.where(typed.notna(), None).to_dict("records")
-        lines = (json.dumps(own, default=_json_text) for own in records)
+        lines = (json.dumps(own, default=_plain) for own in records)
         if ending == ".json":
             file.write(((",\n" if index else "[\n") + ",\n".join(lines)).encode())
         else:
@@ -82,8 +84,27 @@ def _write(frames: Iterable[pd.DataFrame], file: IO[bytes], ending: str) -> None
     file.write(b"\n]\n" * (ending == ".json"))
 
 
-def _json_text(value: Any) -> str:
-    return value.isoformat() if isinstance(value, datetime.date | datetime.time) else str(value)
+def _plain(value: Any) -> Any:
+    """What JSON has no form for. Bytes are in hexadecimal."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, Decimal):
+        return int(value) if value == value.to_integral() else float(value)
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    return value.hex() if isinstance(value, bytes) else str(value)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, np.ndarray | list | dict):
+        return json.dumps(value, default=_plain, ensure_ascii=False)
+    return value.hex() if isinstance(value, bytes) else str(value)
+
+
+def _as_text(values: pd.Series) -> pd.Series:
+    return (values.map(_text, na_action="ignore") if values.dtype == object else values).astype(
+        "string"
+    )
 
 
 def _harmless(value: Any) -> Any:
@@ -96,7 +117,7 @@ def _parquet(frame: pd.DataFrame) -> bytes:
         try:
             pa.array(frame[name], from_pandas=True)
         except (pa.ArrowException, OverflowError):
-            frame[name] = frame[name].astype("string")
+            frame[name] = _as_text(frame[name])
     return frame.to_parquet(index=False)
 
 
@@ -114,7 +135,7 @@ def _write_text(frame: pd.DataFrame, file: IO[bytes], sep: str, with_header: boo
 
 def _defused(values: pd.Series) -> pd.Series:
     # A bare carriage return is not quoted on writing, and would start a new row on reading.
-    texts = values.astype("string").fillna("").str.replace(r"\r\n?", "\n", regex=True)
+    texts = _as_text(values).fillna("").str.replace(r"\r\n?", "\n", regex=True)
     risky = texts.str.match(f"(?:{_FORMULA_START})") & ~texts.str.fullmatch(_SIGNED_NUMBER)
     return texts.mask(risky, "'" + texts) if risky.any() else texts
 
@@ -142,7 +163,7 @@ def _workbook(frame: pd.DataFrame) -> bytes:
     import xlsxwriter
 
     longest = max(
-        (frame[c].astype("string").str.len().fillna(0).max() for c in frame if _is_text(frame[c])),
+        (_as_text(frame[c]).str.len().fillna(0).max() for c in frame if _is_text(frame[c])),
         default=0,
     )
     if len(frame) > _SHEET_ROWS or longest > _SHEET_CELL_CHARACTERS:
@@ -161,10 +182,18 @@ def _workbook(frame: pd.DataFrame) -> bytes:
                     (own for kind, own in formats.items() if isinstance(value, kind)), None
                 )
                 is_exact = isinstance(value, float) or (
-                    isinstance(value, int) and abs(value) < 1e15
+                    isinstance(value, int | Decimal)
+                    and len(Decimal(value).normalize().as_tuple().digits) <= 15
+                    and abs(value) < 1e15
                 )
-                if known and (shown or is_exact):
+                is_early = isinstance(value, datetime.date) and (value.year, value.month) < (
+                    1900,
+                    3,
+                )
+                if known and (shown or is_exact) and not is_early:  # a sheet's dates start in 1900
                     sheet.write(row, column, value, shown)
                 elif known:
-                    sheet.write_string(row, column, str(value))
+                    sheet.write_string(
+                        row, column, _text(value).removesuffix(" 00:00:00" * is_early)
+                    )
     return content.getvalue()
