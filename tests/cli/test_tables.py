@@ -63,6 +63,14 @@ def test_a_failed_prediction_leaves_the_old_output(dubito):
     assert Path("out.csv").read_text() == "old"
 
 
+def test_traces_in_a_target_are_censored_and_no_class(dubito):
+    cells = ["T" if k % 7 == 0 else f"{k / 10}" for k in range(1, 40)]
+    pd.DataFrame({"x": range(3, 120, 3), "rain": cells}).to_csv("rain.csv", index=False)
+    said = dubito("fit rain.csv --target rain --effort quick").output
+    assert "Task: regression" in said
+    assert "below its least value, 0.1" in said
+
+
 def test_a_few_whole_numbers_are_a_regression_with_a_note(dubito, houses):
     houses[0].assign(stars=(houses[1] // 100).astype(int)).to_csv("stars.csv", index=False)
     result = dubito("fit stars.csv --target stars --effort quick")

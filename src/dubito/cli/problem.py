@@ -126,7 +126,7 @@ def _task(y: Any, problem: Problem, settings: Settings) -> tuple[bool, str]:
         return False, "since there are several targets"
     if pd.api.types.is_datetime64_any_dtype(y):
         raise ValueError(f"The target {y.name!r} holds dates. Turn them into a number of days.")
-    if y.dtype == object and y.map(str).str.fullmatch(r"[<>]=?-?\d.*").any():
+    if y.dtype == object:  # the reader leaves text only there
         return False, "since the target is a number, with some values censored"
     values = y.dropna().unique()
     if len(values) == 2:

@@ -179,7 +179,7 @@ def _other_kind(name: str, values: pd.Series) -> str | None:
         return "labels, for its leading zeros. For numbers, use --number" if is_padded else None
     if values.dtype.kind not in "if":
         return None
-    some = values.to_numpy(float)[:_MANY_ROWS]
+    some = values.to_numpy(float)[:: 1 + len(values) // _SAMPLE_ROWS]
     epoch, is_named = epoch_of(some), _DATE_NAME.search(name)
     if epoch == "sheet" and not 20_000 < np.nanmin(some) <= np.nanmax(some) < 60_000:
         epoch = None

@@ -1,7 +1,7 @@
 """What a fitted column provides. It keeps summaries, never rows."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Mask, Tensor
-from dubito.common.specs import Spec, saved
+from dubito.common.specs import Spec
 from dubito.io.cells.parser import Parser
 
 GUESSES = 25
@@ -31,7 +31,7 @@ class Column(Spec, ABC):
     name: str
     rows: int
     missing: int
-    parser: Parser = saved(Parser())
+    parser: Parser = field(default=Parser(), kw_only=True, repr=False)
 
     def encode(self, values: pd.Series) -> Encoded:
         return self.encoded(self.parse(values))

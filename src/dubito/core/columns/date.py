@@ -1,6 +1,6 @@
 """Dates: a trend, and the seasons that the training rows can show."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from dubito.common.arrays import Floats
-from dubito.common.specs import saved
 from dubito.core.columns.base import Column, compressed, guess_levels, warn_if_far
 from dubito.io.cells.interpret import parse
 from dubito.io.cells.parser import SEVERAL_ZONES, Parser
@@ -29,7 +28,7 @@ class Date(Column):
     high: float
     periods: tuple[float, ...]
     is_time: bool = False  # whether later rows are expected
-    parser: Parser = saved(Parser("date"))
+    parser: Parser = field(default=Parser("date"), kw_only=True, repr=False)
 
     @classmethod
     def fit(cls, name: str, values: pd.Series) -> "Date":

@@ -3,7 +3,7 @@
 Every step commutes with a change of units.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,6 @@ import pandas as pd
 
 from dubito.common.arrays import Floats
 from dubito.common.caching import cached
-from dubito.common.specs import saved
 from dubito.core.columns.base import Column, Encoded, compressed, guess_levels, warn_if_far
 from dubito.io.cells.interpret import NUMBERS, to_numbers
 from dubito.io.cells.parser import Parser
@@ -36,7 +35,7 @@ class Number(Column):
     # The second feature, (asinh((z - origin) / width) - mean) / sd, as those four numbers.
     bend: tuple[float, float, float, float] | None = None
     offsets: tuple[tuple[float, ...], ...] | None = None  # values and effects, in format 1
-    parser: Parser = saved(NUMBERS)
+    parser: Parser = field(default=NUMBERS, kw_only=True, repr=False)
     is_time: bool = False  # whether later rows are expected
 
     @classmethod

@@ -1,7 +1,7 @@
 """Columns that say how a row was measured, and are no inputs."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,6 @@ import pandas as pd
 
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Mask
-from dubito.common.specs import saved
 from dubito.core.columns.base import Ignored
 from dubito.io.cells.interpret import NUMBERS, infer, to_numbers
 from dubito.io.cells.labels import FALSE, NEW_LABEL, NO_LABEL, TRUE, match_labels, to_labels
@@ -30,7 +29,7 @@ class Role(Ignored):
     usual: float = 1.0
     labels: tuple[str, ...] = ()  # of an event column, of which the first `events` mean an event
     events: int = 0
-    parser: Parser = saved(NUMBERS)
+    parser: Parser = field(default=NUMBERS, kw_only=True, repr=False)
 
     @classmethod
     def fit(cls, name: str, values: pd.Series, role: str, place: int, value: str | None) -> "Role":

@@ -283,6 +283,8 @@ def _without_placeholders(name: str, stamps: pd.Series) -> pd.Series:
 
 def _are_packed(seen: Floats) -> bool:
     """Whether all are months such as 202401, or all days such as 20240131."""
+    if seen.min() < 1e5:
+        return False
     days = seen if np.all(seen > 1e7) else 100 * seen + 1
     parts = days // 10_000, days // 100 % 100, days % 100
     ends = zip(parts, (1800, 1, 1), (2200, 12, 31), strict=True)

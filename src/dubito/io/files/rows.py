@@ -92,13 +92,25 @@ def _texts(cells: pd.DataFrame, rows: Iterable[int]) -> list[list[str]]:
 
 
 def _rows_equal_to(cells: pd.DataFrame, texts: list[str]) -> Mask:
-    equal = np.ones(len(cells), bool)
+    equal = ~_are_numbers(cells.iloc[:, 0]) | texts[0].removeprefix("-")[:1].isdigit()
     for (_, values), text in zip(cells.items(), texts, strict=True):
-        own = values if equal.all() else values[equal]
-        equal[equal] = (own.str.strip() == text).to_numpy(bool)
         if not equal.any():
             break
+        own = values if equal.all() else values[equal]
+        equal[equal] = (own.str.strip() == text).to_numpy(bool)
     return equal
+
+
+def _are_numbers(texts: pd.Series) -> Mask:
+    """By a digit at the start, or after a minus. It is ten times as quick as a pattern."""
+    found = [np.zeros(0, bool)]
+    for own in filter(len, pa.chunked_array(pa.array(texts)).cast(pa.large_string()).chunks):
+        _, ends, data = own.buffers()
+        ends = np.frombuffer(ends, np.int64)[own.offset :][: len(own) + 1]
+        data = np.frombuffer(data or b" ", np.uint8)
+        at = ends[:-1] + (data.take(ends[:-1], mode="clip") == ord("-"))
+        found.append((at < ends[1:]) & (data.take(at, mode="clip") - ord("0") < 10))
+    return np.concatenate(found)
 
 
 def _headers(cells: pd.DataFrame, typed: list[int], last: bool) -> Mask:
@@ -147,10 +159,11 @@ def _remarks(cells: pd.DataFrame, typed: list[int], last: bool) -> Mask:
 
 def _suspects(cells: pd.DataFrame, typed: list[int]) -> Iterator[tuple[int, list[str]]]:
     """The rows that start with a mark, or whose last typed cell does not start with a number."""
-    first, other = (pa.array(cells.iloc[:, j]) for j in (0, typed[-1] if typed else -1))
-    marked = pc.is_in(pc.utf8_slice_codeunits(first, 0, 1), pa.array(list("#*/`"), first.type))
-    odd = pc.invert(pc.match_substring_regex(other, r"^\W*\d" if typed else "."))
-    rows = np.flatnonzero(pc.or_(marked, odd).to_numpy(zero_copy_only=False))
+    first, other = (cells.iloc[:, j] for j in (0, typed[-1] if typed else -1))
+    rows = np.flatnonzero(~(_are_numbers(first) & _are_numbers(other)))
+    first, other = (own if len(rows) == len(own) else own.iloc[rows] for own in (first, other))
+    is_odd = ~other.str.match(r"\W*\d" if typed else ".")
+    rows = rows[(first.str.match("[#*/`]") | is_odd).to_numpy(bool)]
     if len(rows) > _MOST_SUSPECTS:  # gaps are common there, so ask the other columns too
         for j in typed[:20]:
             rows = rows[~cells.iloc[rows, j].str.match(r"\W*\d").to_numpy(bool)]

@@ -184,7 +184,7 @@ def _workbook(frame: pd.DataFrame) -> bytes:
                 is_exact = isinstance(value, float) or (
                     isinstance(value, int | Decimal)
                     and len(Decimal(value).normalize().as_tuple().digits) <= 15
-                    and abs(value) < 1e15
+                    and abs(float(value)) < 1e15
                 )
                 is_early = isinstance(value, datetime.date) and (value.year, value.month) < (
                     1900,
