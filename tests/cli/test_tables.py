@@ -120,16 +120,18 @@ def test_a_workbook_keeps_its_cells(dubito):
     assert [cell.value for cell in openpyxl.load_workbook("out.xlsx").active[2]][3:9] == kept
 
 
-def test_another_unit_is_refused(dubito):
+def test_another_unit_is_converted_or_refused(dubito):
     frame = pd.read_csv("houses.csv").drop(columns="band").dropna()
     frame.assign(area=frame["area"].map("{:.1f} m²".format)).to_csv("units.csv", index=False)
     dubito("fit units.csv --target price --effort quick -o units.dubito")
     line = "predict units.dubito - --only-predictions"
     plain, alike = (dubito(line, input=f"area,age,zone\n{a},1,east\n") for a in ("50", "50 m2"))
     assert plain.stdout == alike.stdout
-    for rows in ("540 ft2,1,east", "(ft2),(years),\n540,1,east\n600,2,east"):
-        refused = dubito(line, code=2, input=f"area,age,zone\n{rows}\n")
-        assert "is in 'ft2', and the model learned it in 'm2'" in refused.stderr
+    for rows in ("5000 {},1,east", "({}),(years),\n5000,1,east\n6000,2,east"):
+        converted = dubito(line, input=f"area,age,zone\n{rows.format('dm2')}\n")
+        assert converted.stdout.startswith(plain.stdout[:75])
+        refused = dubito(line, code=2, input=f"area,age,zone\n{rows.format('kg')}\n")
+        assert "is in 'kg', and the model learned it in 'm2'" in refused.stderr
 
 
 def test_control_characters_do_not_reach_the_terminal(dubito):

@@ -60,7 +60,7 @@ def test_a_leak_with_gaps_is_found(rng, both):
 
 def test_a_product_and_a_telling_gap_are_leaks(rng):
     x = pd.DataFrame(rng.uniform(1, 9, size=(100, 3)), columns=list("abc"))
-    with pytest.warns(UserWarning, match="give the target away.*from '[ab]' and '[ab]'"):
+    with pytest.warns(UserWarning, match="give the target away.*from '[ab]', '[ab]'"):
         encoded(x, (x["a"] / x["b"]).round(3))
     left = rng.random(100) < 0.3
     with pytest.warns(UserWarning, match="give the target away.*from 'c'"):
