@@ -45,7 +45,15 @@ def test_many_words_do_not_make_measurements_a_category(word):
     np.testing.assert_array_equal(found, [np.nan] * 8 + list(map(float, MEASURED)))
 
 
-@pytest.mark.parametrize("cells", [["1a", "2b", "3a", "1c"], ["2 bed", "3 bath", "studio"]])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1a", "2b", "3a", "1c"],
+        ["2 bed", "3 bath", "studio"],
+        ["9am", "11am", "1pm", "3pm"],
+        ["1st", "2nd", "3rd", "4th"],
+    ],
+)
 def test_labels_that_start_with_a_number_stay_labels(cells):
     assert column(cells).tolist() == cells
 

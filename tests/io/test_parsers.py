@@ -14,6 +14,7 @@ from table_files import quietly, read
 from dubito.cli.options import Reading
 from dubito.cli.reading import Table, names_in
 from dubito.common.specs import to_json
+from dubito.core.table.roles import cast
 from dubito.core.table.schema import COLUMNS, Schema
 from dubito.core.table.targets import Targets
 from dubito.io.files.formats import read_raw
@@ -70,6 +71,10 @@ CASES = [
     (HOURS, "2023-06-10 14:00", days("2023-06-10 21:00")),
     (HOURS, "2023-06-10T14:00Z", days("2023-06-10 14:00")),
     (["2023-01-05", "2023-02-05", "2023-03-09"], "1679270400000", days("2023-03-20")),
+    (["13/02/20", "14/03/18", "15/03/15", "2/3/85", "1/2/55"], "1/2/55", days("1955-02-01")),
+    (["20", "21", "22", "23", "no"], "no", np.nan),
+    (["5 mW", "3 mW", "4 mW"], "2 MW", 2e9),
+    (["1 kg", "2 kg", "3 kg"], "200 gr", 0.2),
 ]
 
 
@@ -117,6 +122,34 @@ def test_codes_for_a_gap_are_remembered():
     schema = learned(read("age,kind\n30,a\n99,99\n120,b\n45,a\n", missing="99"))
     coded, blank = (schema.encode({"age": own, "kind": own}).values for own in (99, None))
     np.testing.assert_array_equal(coded, blank)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_code_is_a_bare_number():
+    column = learned(read(text_of(["999K", "1.2M", "999", "5K"]), missing="999")).columns[0]
+    found = [column.parse(pd.Series([cell]))[0] for cell in ("999K", "999.0", "999+")]
+    np.testing.assert_array_equal(found, [999_000, np.nan, 999])
+
+
+def test_a_record_of_the_reading_does_not_outlive_an_edit():
+    frame = read(text_of(["0", "1 kg", "2 kg", "3 kg"]), missing="0")
+    parser = learned(frame.assign(v=1000 * frame["v"].fillna(0))).columns[0].parser
+    assert (parser.missing, parser.unit) == ((), None)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_another_column_does_not_overrule_a_trained_mark_and_one_row_keeps_its_units():
+    model = Model(learned(read("v;w\n[kg];\n1,234;1.5\n2,5;2.5\n3,111;1.5\n")))
+    assert model.rows(b"v;w\n1,234;1.5\n")["v"].tolist() == [1.234]
+    assert model.rows(b"v,w\n[g],[m]\n1500,2.5\n")["v"].tolist() == [1.5]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_errors_and_upper_ends_take_their_targets_unit():
+    frame = read("y,e,u\n4.2 kg,100 g,4700 g\n5.5 kg,200 g,6000 g\n")
+    roles = cast(frame, {"error": "e", "upper": "u"}, Targets.of(frame["y"])[0].units)
+    found = [own.read(frame[name][1:], np.ones(1, bool)) for name, own in roles.items()]
+    np.testing.assert_allclose(found, [[0.2], [6.0]])
 
 
 def test_a_censored_target_stays_so_and_keeps_its_unit_and_its_least_value():

@@ -33,7 +33,7 @@ def rows_with_a_target(estimator: BaseBNN, inputs: pd.DataFrame, y: pd.Series) -
         return y.notna().to_numpy()
     check_roles(estimator.roles, is_classifier(estimator))
     targets, bounds = estimator._targets.of(y)
-    roles = list(filter(None, cast(inputs, estimator.roles, 1).values()))
+    roles = list(filter(None, cast(inputs, estimator.roles, targets.units).values()))
     return ~np.isnan(measure(roles, inputs, targets.names, bounds).y[0])
 
 

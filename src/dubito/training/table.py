@@ -148,7 +148,7 @@ class Training(NamedTuple):
         """`check` sees all rows, so that it can refuse one by its number."""
         whole, named = as_frame(X)
         counting.check_length(len(whole), bounds.low)
-        roles, time = cast(whole, how.roles, len(targets.names)), time_column(whole, how.roles)
+        roles, time = cast(whole, how.roles, targets.units), time_column(whole, how.roles)
         if time in roles:
             raise ValueError(f"Column {time!r} is given two roles. Copy it, or keep one.")
         measured = measure(list(filter(None, roles.values())), whole, targets.names, bounds)

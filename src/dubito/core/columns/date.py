@@ -51,8 +51,11 @@ class Date(Column):
         return "UTC" if self.parser.zone == SEVERAL_ZONES else self.parser.zone
 
     def _stamps(self, days: Floats) -> pd.Series:
-        found = pd.Series(pd.to_datetime(days, unit="D", utc=bool(self.zone)))
-        return found.dt.tz_convert(self.zone) if self.zone else found
+        found = pd.Series(pd.to_datetime(days, unit="D"))
+        return found.dt.tz_localize(self.zone, np.ones(len(days), bool), "shift_forward")
+
+    def _local(self, days: Any) -> Any:
+        return days + np.interp(days, *_offsets(self.zone)) if self.zone else days
 
     def _read(self, values: pd.Series) -> Floats:
         return _days(parse(values, self.name, self.parser).values)
@@ -65,6 +68,7 @@ class Date(Column):
     def grid(self) -> pd.Series:
         """In steps of whole weeks or days where it can, or faster cycles would show as noise."""
         low, high = np.clip([self.low, self.high], *(self.center + np.array([-2, 2]) * self.scale))
+        low, high = self._local(low), self._local(high)
         step = (high - low) / 40 or 1.0
         for period in (_WEEK, _DAY):
             if step > period / 2:
@@ -95,7 +99,7 @@ class Date(Column):
         return super().describe() | {"min": low, "max": high}
 
     def _features(self, parsed: Floats) -> Floats:
-        parsed = parsed + np.interp(parsed, *_offsets(self.zone)) if self.zone else parsed
+        parsed = self._local(parsed)
         features = [compressed((parsed - self.center) / self.scale, self.fences)]
         for period in self.periods:
             angle = 2 * np.pi * (parsed % period) / period

@@ -14,6 +14,7 @@ from dubito.io.cells.interpret import NUMBERS, infer, to_numbers
 from dubito.io.cells.labels import FALSE, NEW_LABEL, NO_LABEL, TRUE, match_labels, to_labels
 from dubito.io.cells.parser import Parser
 from dubito.io.cells.text import name_rows
+from dubito.io.cells.units import converted
 
 NEEDED = ("exposure", "trials")  # to predict, too
 _HAPPENED = TRUE | {"dead", "died", "death", "deceased", "event", "failed", "failure", "observed"}
@@ -29,10 +30,19 @@ class Role(Ignored):
     usual: float = 1.0
     labels: tuple[str, ...] = ()  # of an event column, of which the first `events` mean an event
     events: int = 0
+    into: str | None = None  # its target's unit, if it has to be in that
     parser: Parser = field(default=NUMBERS, kw_only=True, repr=False)
 
     @classmethod
-    def fit(cls, name: str, values: pd.Series, role: str, place: int, value: str | None) -> "Role":
+    def fit(
+        cls,
+        name: str,
+        values: pd.Series,
+        role: str,
+        place: int,
+        value: str | None,
+        into: str | None = None,
+    ) -> "Role":
         """`value` is that which means an event, if the user has said."""
         column = cls(
             name, len(values), int(values.isna().sum()), f"its role is {role}", role, place
@@ -40,8 +50,8 @@ class Role(Ignored):
         if role == "event":
             return replace(column, parser=Parser())._with_coding(values, value)
         found, parser = infer(values, name, "number")
-        numbers = to_numbers(found.values, name, finite=role != "upper")
-        column = replace(column, parser=parser)
+        column = replace(column, parser=parser, into=into if role in ("upper", "error") else None)
+        numbers = column._numbers(pd.Series(found.values.to_numpy()))
         usable = numbers[np.isfinite(numbers) & (numbers >= 0)]
         if role == "upper" or not usable.any():
             return column
@@ -61,9 +71,8 @@ class Role(Ignored):
     def read(self, values: pd.Series, needed: Mask) -> Floats:
         """Its numbers, of which only the `needed` rows' are checked."""
         if self.role == "upper":
-            return to_numbers(values, self.name, self.parser, finite=False)
-        is_event = self.role == "event"
-        found = self._happened(values) if is_event else to_numbers(values, self.name, self.parser)
+            return self._numbers(values)
+        found = self._happened(values) if self.role == "event" else self._numbers(values)
         if (wrong := self.is_wrong(found) & needed).any():
             rule = {
                 "event": f"one of {checks.listing(self.labels)}",
@@ -75,6 +84,11 @@ class Role(Ignored):
                 f"each row needs {rule}. Correct or remove those rows."
             )
         return self.field(np.where(needed, found, self.usual))
+
+    def _numbers(self, values: pd.Series) -> Floats:
+        found = to_numbers(values, self.name, self.parser, finite=self.role != "upper")
+        both = converted(self.name, np.append(found, 0.0), self.parser.unit, self.into)
+        return both[:-1] - both[-1] * (self.role == "error")  # type: ignore[no-any-return]
 
     def field(self, numbers: Floats) -> Floats:
         """Exposure is relative."""

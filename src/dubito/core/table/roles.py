@@ -41,14 +41,16 @@ def check_roles(roles: Any, classifies: bool) -> None:
         raise ValueError("The roles 'exposure' and 'trials' cannot be combined. Keep one of them.")
 
 
-def cast(frame: pd.DataFrame, roles: Mapping[str, Any], targets: int) -> dict[str, Role | None]:
-    """The columns that play a role, by name. Those that hold groups have None."""
+def cast(
+    frame: pd.DataFrame, roles: Mapping[str, Any], units: Sequence[str | None]
+) -> dict[str, Role | None]:
+    """The columns that play a role, by name. Groups have None. `units` are the targets'."""
     found: dict[str, Role | None] = {}
     for role, given in roles.items():
         if role == "time":  # that column stays an input
             continue
         each = list(given) if isinstance(given, list | tuple) else [given]
-        count = targets if role in _PER_TARGET else len(each) if role == "group" else 1
+        count = len(units) if role in _PER_TARGET else len(each) if role == "group" else 1
         if len(each) != count:
             raise ValueError(
                 f"The role {role!r} takes {checks.counted(count, 'column')} here"
@@ -58,7 +60,9 @@ def cast(frame: pd.DataFrame, roles: Mapping[str, Any], targets: int) -> dict[st
             if name in found:
                 raise ValueError(f"Column {name!r} is given two roles. Copy it, or keep one.")
             found[name] = (
-                None if role == "group" else Role.fit(name, frame[name], role, place, value)
+                None
+                if role == "group"
+                else Role.fit(name, frame[name], role, place, value, units[place])
             )
     return found
 

@@ -11,9 +11,10 @@ from dubito.common import checks
 from dubito.common.arrays import Floats, Mask
 from dubito.core.table.bounds import Bounds
 from dubito.io import limits
-from dubito.io.cells.codes import blanked
+from dubito.io.cells.codes import absent_from, blanked
 from dubito.io.cells.interpret import infer, parse, to_numbers
 from dubito.io.cells.labels import NO_LABEL, match_labels, to_labels
+from dubito.io.cells.limits import least_of
 from dubito.io.cells.parser import Parser, recorded
 from dubito.io.cells.text import tidy
 from dubito.io.frames import match_columns
@@ -39,9 +40,15 @@ class Targets:
     def of(cls, y: Any, ordinal: bool = False) -> tuple["Targets", Bounds]:
         frame, flat = _as_frame(_without_events(y)[0])
         with warnings.catch_warnings(action="ignore"):  # reading them says the same
-            parsers = tuple(infer(own, str(name), cls.kind)[1] for name, own in frame.items())
+            each = [infer(own, str(name), cls.kind) for name, own in frame.items()]
+        least = (least_of(found.values.to_numpy(float, na_value=np.nan)) for found, _ in each)
+        parsers = tuple(replace(own[1], least=at) for own, at in zip(each, least, strict=True))
         targets = cls(tuple(frame.columns), flat, parsers=parsers)
         return targets, targets.read(y)
+
+    @property
+    def units(self) -> list[str | None]:
+        return [self.parser(k).unit for k in range(len(self.names))]
 
     def parser(self, place: int) -> Parser:
         return self.parsers[place] if self.parsers else Parser(self.kind)
@@ -129,7 +136,7 @@ class ClassTarget(Targets):
 
     @classmethod
     def _unordered(cls, name: str, column: pd.Series) -> tuple[Targets, Floats]:
-        known_by = recorded(column, name)[0] or Parser()
+        codes_for_gaps = absent_from(column, (recorded(column, name)[0] or Parser()).missing)
         if pd.api.types.infer_dtype(column.astype(object)) == "string":
             column = _one_spelling(column)
         known = column.notna().to_numpy()
@@ -153,7 +160,7 @@ class ClassTarget(Targets):
         )
         values = np.full((1, len(column)), np.nan)
         values[0, known] = codes
-        return cls((name,), True, classes, parsers=(Parser(missing=known_by.missing),)), values
+        return cls((name,), True, classes, parsers=(Parser(missing=codes_for_gaps),)), values
 
     @property
     def outcomes(self) -> list[str]:

@@ -8,7 +8,8 @@ import pandas as pd
 
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats
-from dubito.io.cells.numerals import guessed
+from dubito.io.cells.numerals import Written, guessed
+from dubito.io.cells.parser import Parser
 from dubito.io.cells.text import USUAL, Conventions, Distinct, name_rows, tidy
 
 _NINES = re.compile(r"-?9{2,}(\.9+)?|-9|-?8{3,}")
@@ -17,16 +18,24 @@ _LEAST_OTHERS, _MOST_CODES = 3, 5
 
 
 def blanked(
-    values: pd.Series, missing: tuple[str, ...], conventions: Conventions = USUAL
+    values: pd.Series,
+    missing: tuple[str, ...],
+    conventions: Conventions = USUAL,
+    parser: Parser | None = None,
 ) -> pd.Series:
     """Without the cells that spell one of those texts, or are the same number."""
     if not missing:
         return values
     if values.dtype.kind in "iuf":
         return values.mask(values.isin(code_values(missing)))
-    cells = Distinct(values)
-    same = np.isin(guessed(cells, conventions), code_values(missing))
+    written = Written(cells := Distinct(values), conventions)
+    same = np.isin(written.bare(parser or written.parser()), code_values(missing))
     return values.mask((same | cells.texts.isin(list(map(tidy, missing))).to_numpy())[cells.codes])
+
+
+def absent_from(values: pd.Series, missing: tuple[str, ...]) -> tuple[str, ...]:
+    """A code that is among values which were read without it has since become a value."""
+    return tuple(own for own in missing if blanked(values, (own,)).count() == values.count())
 
 
 @cache

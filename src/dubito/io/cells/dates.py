@@ -88,11 +88,13 @@ def parse_typed(name: str, values: pd.Series, parser: Parser) -> pd.Series:
     return _finished(name, found if values.dt.tz else _from_local(name, found, parser.zone), parser)
 
 
-def stamps(values: pd.Series) -> pd.Series:
+def stamps(values: pd.Series) -> pd.Series | None:
+    """None if only some have a zone, which their text then tells apart."""
     if isinstance(values.dtype, pd.PeriodDtype):
         return values.dt.to_timestamp()
-    has_zone = values.dtype == object and any(getattr(own, "tzinfo", None) for own in values)
-    return pd.to_datetime(values, utc=has_zone)
+    each = values.dropna() if values.dtype == object else []
+    zoned = {getattr(own, "tzinfo", None) is not None for own in each}
+    return None if len(zoned) > 1 else pd.to_datetime(values, utc=True in zoned)
 
 
 def _values(name: str, cells: Distinct, parser: Parser) -> np.ndarray:
@@ -174,7 +176,8 @@ def _finished(name: str, values: np.ndarray, parser: Parser) -> pd.Series:
 
 def _usual_year(values: np.ndarray) -> float | None:
     years = values[~np.isnat(values)].astype("datetime64[Y]").astype(float)
-    return 1970.5 + float(np.median(years)) if len(years) else None
+    years = years[np.abs(years) < 200]  # the others are placeholders
+    return 1970 + float(years.min() + years.max()) / 2 if len(years) else None
 
 
 def epoch_of(numbers: Floats) -> str | None:

@@ -9,7 +9,7 @@ from pandas.api import types
 from dubito.common import notes
 from dubito.common.arrays import Floats
 from dubito.io.cells import dates, labels, numbers, units
-from dubito.io.cells.codes import blanked
+from dubito.io.cells.codes import absent_from, blanked
 from dubito.io.cells.limits import Read
 from dubito.io.cells.numerals import is_money
 from dubito.io.cells.parser import Parser, recorded
@@ -43,6 +43,7 @@ def infer(
         parser = Parser("number", decimal=mark, unit=unit, letters=None if unit else "none")
     else:
         found, parser = _of_text(Distinct(values), name, kind, conventions)
+    known = known and replace(known, missing=absent_from(values, known.missing))
     if known and known.kind == parser.kind:  # the reader has seen the cells as they were written
         return found, replace(known, zone=known.zone if parser.zone == "UTC" else parser.zone)
     return found, replace(parser, missing=known.missing if known else plain.missing)
@@ -64,7 +65,7 @@ def _of_text(
 def parse(values: pd.Series, name: str, parser: Parser, conventions: Conventions = USUAL) -> Read:
     """`conventions` are those of the file, where it shows or states any."""
     known, is_unchanged = recorded(values, name)
-    values = blanked(values, (*parser.missing, *conventions.missing), conventions)
+    values = blanked(values, (*parser.missing, *conventions.missing), conventions, parser)
     if parser.kind == "category":
         return Read(labels.as_categories(name, Distinct(values), conventions, verbatim=True))
     typed = _typed(values, name)

@@ -51,8 +51,9 @@ def infer(name: str, cells: Distinct, conventions: Conventions, stated: bool) ->
 
 def parse(name: str, cells: Distinct, parser: Parser, conventions: Conventions) -> Read:
     """Say what was assumed, and refuse what cannot be settled."""
-    gaps = cells.among(MISSING)
-    if np.all(gaps | cells.among(labels.TRUE | labels.FALSE)) and not parser.least:
+    gaps, little = cells.among(MISSING), cells.among(TOO_LITTLE)
+    may_be_flags = not (parser.words or (parser.least and little.any()))
+    if may_be_flags and np.all(gaps | cells.among(labels.TRUE | labels.FALSE)):
         return Read(pd.Series(np.where(gaps, np.nan, cells.among(labels.TRUE))[cells.codes]))
     written = Written(cells, conventions)
     values, remarks = written.values(_for_suffixes(name, written, parser))
@@ -63,7 +64,6 @@ def parse(name: str, cells: Distinct, parser: Parser, conventions: Conventions) 
             np.where(np.isnan(hours), values, hours),
             np.where(np.isnan(hours), remarks, ""),
         )
-    little = cells.among(TOO_LITTLE)
     strays = np.isnan(values) & ~gaps & ~little
     if parser.unit and cells.count(strays) == cells.filled and not parser.words:
         for own in written.suffixes[written.suffixes != ""][:1]:

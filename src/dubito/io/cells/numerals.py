@@ -71,17 +71,27 @@ class Written:
         unit = unit or "".join(self.currencies[:1]) or self.conventions.unit
         has = {own: self.digits[self.is_text].str.contains(own, regex=False).any() for own in ".,"}
         decimal, grouped = mark if any(has.values()) else None, has[",."[mark == ","]]
-        return Parser("number", (), False, decimal, bool(grouped), unit, letters)
+        given = self.conventions
+        apart = bool(decimal) and not (given.is_evident and given.likely_decimal == decimal)
+        return Parser("number", (), False, decimal, bool(grouped), apart, unit, letters)
 
     def mark(self, parser: Parser) -> str | None:
         """The training rows settle only the marks that they had, and only if the file does not."""
         given, own = self.conventions, parser.decimal
-        if found := given.decimal or self.shown or (given.is_evident and given.likely_decimal):
+        is_evident = given.is_evident and not parser.apart
+        if found := given.decimal or self.shown or (is_evident and given.likely_decimal):
             return found
         is_met = own and (
             parser.grouped or self.digits[self.ambiguous].str.contains(own, regex=False).all()
         )
         return own if is_met else given.likely_decimal
+
+    def bare(self, parser: Parser) -> Floats:
+        """Of the cells that are just a number, in any unit of the parser's."""
+        own = ["", units.spelled_alike(parser.unit or "%")]
+        is_bare = _mask(self.suffixes.map(units.spelled_alike).isin(own)) & (self.limits == "")
+        found = np.where(is_bare, self.signs * self.by_mark[self.mark(parser) or "."], np.nan)
+        return np.where(self.is_text, found, self.cells.given)
 
     def values(self, parser: Parser) -> tuple[Floats, np.ndarray]:
         """And a remark on each."""

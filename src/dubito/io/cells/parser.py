@@ -22,6 +22,7 @@ class Parser(Spec):
     # Of numbers:
     decimal: str | None = None
     grouped: bool = False  # whether thousands were set apart
+    apart: bool = False  # whether that mark held though the file as a whole did not show it
     unit: str | None = None
     letters: str | None = None  # others than units: "multipliers", "compass", "flags" or "none"
     clock: str | None = None  # if they are durations, whether 45:00 is "h:m" or "m:s"; or "h:m?"
@@ -44,11 +45,13 @@ def record(frame: pd.DataFrame, parsers: Mapping[str, Parser]) -> None:
 
 def recorded(values: pd.Series, name: str) -> tuple[Parser | None, bool]:
     """The parser that read those values, and whether they seem to be in its unit still."""
-    if not isinstance(text := values.attrs.get(RECORD), str) or name not in _loaded(text):
+    each = _loaded(text) if isinstance(text := values.attrs.get(RECORD), str) else {}
+    if not (found := each.get(name) or each.get(name.casefold())):
         return None, False
-    changed, ends = _loaded(text)[name]
-    parser = Parser(**{key: tupled(value) for key, value in changed.items()})
-    return parser, bool(ends) and ends == _ends(values)
+    parser, ends = Parser(**{key: tupled(value) for key, value in found[0].items()}), found[1]
+    if ends and not ends[0] <= (own := _ends(values))[0] <= own[1] <= ends[1]:
+        return Parser(parser.kind, parser.missing), False  # they have been converted since
+    return parser, bool(ends) and ends == own
 
 
 def has_units(frame: pd.DataFrame) -> bool:
@@ -57,7 +60,8 @@ def has_units(frame: pd.DataFrame) -> bool:
 
 @lru_cache(maxsize=2)
 def _loaded(text: str) -> Any:
-    return json.loads(text)
+    found = json.loads(text)
+    return {name.casefold(): own for name, own in found.items()} | found
 
 
 def _ends(values: pd.Series) -> list[float]:

@@ -16,10 +16,15 @@ _COMPASS = {"n": 1.0, "e": 1.0, "s": -1.0, "w": -1.0}
 _PLACE = re.compile(r"(?i)(^|[\W_])(lat|lon|lng|long)($|[\W_]|itude)")
 _SPELLINGS = {"sec": "s", "second": "s", "minute": "min", "hr": "h", "hour": "h", "d": "day"}
 _SPELLINGS |= {"yr": "year", "sqm": "m2", "degc": "°c", "degf": "°f", "ug": "μg"}
-_LONE_UNITS = "gmlshdtKLMVAWJN"  # Pint knows nearly every letter, as in the labels 1a and 1d
+_SPELLINGS |= {"gr": "g", "eur": "€", "usd": "$", "gbp": "£"}
+_MILLI_OR_MEGA = re.compile(r"[mM](Wh?|Pa|V|J|N|Hz|A|Ω)")
+# Pint knows nearly every letter or two, as in the labels 1a, 3rd and 9am.
+_LONE_UNITS, _NO_UNITS = "gmlshdtKLMVAWJN", {"am", "pm", "st", "nd", "rd", "th", "gr", "mt"}
 
 
 def spelled_alike(unit: str) -> str:
+    if _MILLI_OR_MEGA.fullmatch(unit):
+        return unit
     unit = unit.casefold().rstrip(".").replace(" ", "").replace("²", "2").replace("³", "3")
     unit = unit.removesuffix("s") if len(unit) > 2 and "/" not in unit else unit
     return _SPELLINGS.get(unit, unit)
@@ -104,7 +109,7 @@ def _known(unit: str) -> list[Any]:
 
     found = []
     for text in [unit, spelled_alike(unit)][:: -1 if unit[1:].isupper() and unit.isupper() else 1]:
-        if len(text) > 1 or text in _LONE_UNITS:
+        if (len(text) > 1 or text in _LONE_UNITS) and text.lower() not in _NO_UNITS:
             text = re.sub(r"(?<=[^\W\d])([23])\b", r"**\1", text.replace("°c", "°C"))
             try:
                 found.append(_registry().Unit(text.replace("°f", "°F")))

@@ -18,6 +18,7 @@ HEAD_ROWS = 300
 _UNIT = re.compile(
     r"[(\[].*[)\]]|[%$€£]|°.?|deg ?[CF]|[mckµμn]?[mgslLVAWN]|[kM]?Pa|h|Hz|ppm|\w{1,3}/\w{1,3}"
 )
+_BRACKETED = re.compile(r"([(\[]\D[^)\]]*[)\]])?")
 PADDING = " \t,;"  # what a program may leave after a row's last cell
 
 
@@ -74,7 +75,9 @@ def find_layout(head: list[list[str]], options: ReadOptions) -> Layout:
 
 
 def _is_subheading(rows: list[list[str]]) -> bool:
-    """A survey's export says one word under its questions, such as Response, and never again."""
+    """Units in brackets; or a word under a survey's questions, such as Response, said once."""
+    if rows[1:] and any(rows[0]) and all(map(_BRACKETED.fullmatch, rows[0])):
+        return not any(map(_BRACKETED.fullmatch, filter(None, rows[1])))
     if len(rows) < 10 or not (typed := typed_columns(rows[1:])):
         return False
     words = {j: cell for j, cell in enumerate(rows[0]) if cell}
