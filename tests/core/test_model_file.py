@@ -12,6 +12,7 @@ from sklearn.base import clone
 import dubito
 from dubito.common import container
 from dubito.core.fitted import labels
+from dubito.estimators.base import fitted_of
 
 
 @pytest.fixture
@@ -115,3 +116,9 @@ def test_a_row_may_be_a_dict_and_a_table_a_list_or_a_dict_of_columns(regressor, 
         np.testing.assert_allclose(regressor.predict_interval(row), [ends], rtol=1e-9)
     with pytest.raises(ValueError, match="no column 'zone'"):
         regressor.predict({"area": 80, "age": 3})
+
+
+def test_a_loaded_model_takes_the_fused_code_for_many_rows_alone(saved):
+    posterior = fitted_of(dubito.load(saved)).posterior
+    assert posterior.for_rows(100_000).fused
+    assert not posterior.for_rows(1).fused

@@ -129,7 +129,7 @@ def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
     if diagnostics.get("ahead"):
         diagnostics["ahead"] = Ahead(**{k: tupled(own) for k, own in diagnostics["ahead"].items()})
     course = header.get("course") and Course.from_file(header["course"], titled("course"))
-    of_posterior = group(Units), -1, arrays.get("correlation"), False, header["by_label"], course
+    of_posterior = group(Units), -1, arrays.get("correlation"), None, header["by_label"], course
     parsers = tuple(map(PARSERS.from_json, header["target_parsers"]))
     columns = tuple(map(COLUMNS.from_json, header["columns"]))
     fitted = Fitted(
