@@ -161,4 +161,4 @@ def test_the_code_for_other_processors_agrees_too(lanes):
         f"sys.exit(pytest.main([{__file__!r}, '-qk', 'values_and_gradients']))"
     )
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert "5 passed" in result.stdout, result.stdout
+    assert f"{len(CASES)} passed" in result.stdout, result.stdout
