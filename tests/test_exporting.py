@@ -1,6 +1,7 @@
 """ONNX Runtime against the model itself, for every likelihood and every kind of column."""
 
 import copy
+import io
 import json
 from dataclasses import dataclass, replace
 
@@ -162,6 +163,18 @@ def test_days_with_holidays_and_classes(tmp_path):
     y = np.sin(np.arange(760) / 30) + days["day"].dt.dayofweek / 3 + RNG.normal(size=760) > 1
     model = BNNClassifier(effort="quick", draws=10, random_state=0).fit(days[:730], y[:730])
     assert_agrees(model, days[720::3], tmp_path)
+
+
+def test_a_code_for_a_gap_is_one_in_the_graph_too(default, tmp_path):
+    frame = table()[0][["a", "kind"]]
+    frame = dubito.read_table(io.StringIO(frame.to_csv(index=False)), missing="99")
+    model = unfitted(default, "gaussian", AMOUNTS, frame)
+    coded, blank = (
+        pd.DataFrame({"a": [number, 0.5], "kind": ["p", label]})
+        for number, label in ((99.0, "99"), (np.nan, None))
+    )
+    np.testing.assert_array_equal(model.predict(coded), model.predict(blank))
+    assert_agrees(model, coded, tmp_path)
 
 
 def test_new_groups_an_exposure_and_two_targets(default, tmp_path):

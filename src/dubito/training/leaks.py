@@ -22,20 +22,25 @@ def warn_of_leaks(columns: dict[str, Encoded], targets: Targets, y: Floats) -> N
         else own.features
         for name, own in columns.items()
     }
-    with np.errstate(all="ignore"):  # a product or a ratio is a sum of logarithms
-        each = {k: np.log(own.numbers) for k, own in columns.items() if own.numbers is not None}
-        logs = {k: own[:, None] for k, own in each.items() if np.isfinite(own).any()}
-        logs, of_y = {k: np.where(np.isinf(own), np.nan, own) for k, own in logs.items()}, np.log(y)
-    for name, values, own in zip(targets.names, y, of_y, strict=True):
+    for name, values in zip(targets.names, y, strict=True):
         sources = find_leak(blocks, values, classes := targets.classes is not None)
         if not (sources or classes or np.any(values <= 0)):
-            sources = find_leak(logs, own, False)
+            sources = find_leak(_logarithms(columns), np.log(values), False)
         if sources:
             notes.warn(
                 f"The inputs give the target away: {name!r} follows almost exactly from "
                 f"{checks.listing(sources)}. If that will not be known when you predict, it is a "
                 "leak: leave it out (--drop)."
             )
+
+
+def _logarithms(columns: dict[str, Encoded]) -> dict[str, Floats]:
+    """Of the positive numbers, since a product or a ratio is a sum of those."""
+    return {
+        name: np.log(np.where(own.numbers > 0, own.numbers, np.nan))[:, None]
+        for name, own in columns.items()
+        if own.numbers is not None and np.any(own.numbers > 0)
+    }
 
 
 def find_leak(blocks: dict[str, Floats], y: Floats, classes: bool) -> list[str]:
@@ -52,12 +57,8 @@ def find_leak(blocks: dict[str, Floats], y: Floats, classes: bool) -> list[str]:
     blocks = {name: block[rows] for name, block in blocks.items()}
     known = {name: ~np.isnan(block[:, 0]) for name, block in blocks.items()}
     for name, own in known.items():
-        sides = set(y[own]), set(y[~own])
-        if (
-            classes
-            and min(own.sum(), (~own).sum()) >= _LEAST_SIDE
-            and sides[0].isdisjoint(sides[1])
-        ):
+        has_gaps = min(own.sum(), (~own).sum()) >= _LEAST_SIDE
+        if classes and has_gaps and set(y[own]).isdisjoint(y[~own]):
             return [name]  # its gaps alone tell
         if own.sum() >= max(_LEAST_ROWS, _LEAST_SHARE * len(y)) and np.ptp(y[own]) > 0:
             block = blocks[name][own]

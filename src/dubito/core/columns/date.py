@@ -9,6 +9,7 @@ import pandas as pd
 
 from dubito.common.arrays import Floats
 from dubito.core.columns.base import Column, compressed, guess_levels, warn_if_far
+from dubito.io.cells.dates import localized
 from dubito.io.cells.interpret import parse
 from dubito.io.cells.parser import SEVERAL_ZONES, Parser
 
@@ -51,8 +52,7 @@ class Date(Column):
         return "UTC" if self.parser.zone == SEVERAL_ZONES else self.parser.zone
 
     def _stamps(self, days: Floats) -> pd.Series:
-        found = pd.Series(pd.to_datetime(days, unit="D"))
-        return found.dt.tz_localize(self.zone, np.ones(len(days), bool), "shift_forward")
+        return pd.Series(localized(pd.to_datetime(days, unit="D"), self.zone))
 
     def _local(self, days: Any) -> Any:
         return days + np.interp(days, *_offsets(self.zone)) if self.zone else days

@@ -12,6 +12,7 @@ from dubito.core.fitted.fitted import Fitted
 from dubito.core.fitted.predictions import beside, prediction_table
 from dubito.core.time.calendar import first_day, months
 from dubito.core.time.clock import Clock, times_of
+from dubito.io.cells.dates import localized
 from dubito.io.cells.labels import to_labels
 from dubito.io.frames import as_frame, match_columns
 
@@ -54,8 +55,7 @@ def shown(clock: Clock, times: Floats) -> Any:
     """As the column has them."""
     if clock.dated:
         grain = 1000 if clock.steps.length > 1e-6 else 1  # microseconds
-        stamps = pd.DatetimeIndex((np.rint(times * 864e8 / grain) * grain).astype("M8[us]"))
-        return stamps.tz_localize(clock.zone, np.ones(len(stamps), bool), "shift_forward")
+        return localized((np.rint(times * 864e8 / grain) * grain).astype("M8[us]"), clock.zone)
     times = times.round(7 - int(np.floor(np.log10(clock.steps.length))))
     return times if np.any(times % 1) else times.astype(int)
 

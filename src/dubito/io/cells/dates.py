@@ -4,6 +4,7 @@ import datetime
 import re
 import zoneinfo
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -46,9 +47,10 @@ _UNIT = "datetime64[us]"
 
 def infer(name: str, cells: Distinct, conventions: Conventions, stated: bool) -> Parser | None:
     """A spreadsheet may have left its own numbers among the dates."""
-    dated, bare = cells.matching(DATE_LIKE.pattern), cells.matching(_BARE)
+    dated = cells.matching(DATE_LIKE.pattern)
     if not (stated or dated.any()):
         return None
+    bare = cells.matching(_BARE)
     epoch = epoch_of(cells.texts[bare].to_numpy(float))
     others = cells.filled - cells.count(dated | (bare & (epoch == "sheet")))
     if not stated and not (cells.are_few(others) and cells.count(dated) > cells.filled / 5):
@@ -164,8 +166,12 @@ def _from_local(name: str, values: np.ndarray, zone: str | None) -> np.ndarray:
             f"Column {name!r} has times with no zone, and the model learned it from times in "
             "several. Write their offset, as in 2024-01-31 14:00+01:00."
         )
-    local = pd.Series(values).dt.tz_localize(zone, np.ones(len(values), bool), "shift_forward")
-    return local.to_numpy(_UNIT)
+    return pd.Series(localized(values, zone)).to_numpy(_UNIT)
+
+
+def localized(times: Any, zone: str | None) -> pd.DatetimeIndex:
+    """As that zone's clocks show them. A repeated hour is its first; a skipped one moves on."""
+    return pd.DatetimeIndex(times).tz_localize(zone, np.ones(len(times), bool), "shift_forward")
 
 
 def _finished(name: str, values: np.ndarray, parser: Parser) -> pd.Series:

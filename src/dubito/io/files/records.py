@@ -70,13 +70,9 @@ def read_json(texts: Iterator[bytes], size: int | None) -> Iterator[RawTable]:
 
 def _cells(values: pd.Series) -> pd.Series:
     def plain(cell: Any) -> Any:
-        return (
-            json.dumps(cell, default=int)
-            if isinstance(cell, list)
-            else int(cell)
-            if isinstance(cell, Decimal)
-            else cell
-        )
+        if isinstance(cell, list):
+            return json.dumps(cell, default=int)
+        return int(cell) if isinstance(cell, Decimal) else cell
 
     return pd.Series(map(plain, values), dtype=object)
 

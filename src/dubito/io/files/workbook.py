@@ -50,7 +50,7 @@ def read_workbook(data: bytes, options: ReadOptions) -> RawTable:
     body = pd.DataFrame(rows[layout.first_data :], index, range(len(rows[0])), "string[pyarrow]")
     header = f"line {layout.header_row}" if layout.header_row else "none"
     cells, names = trim(body, layout, options), column_names(layout.header)
-    if empty := [name for at, name in enumerate(names) if any(at == own for _, own in formulas)]:
+    if empty := [names[at] for at in sorted({at for _, at in formulas}) if at < len(names)]:
         notes.warn(
             f"Column {checks.listing(empty)} holds formulas with no saved values, which count as "
             "missing. To compute them, open the workbook in a spreadsheet program and save it."
