@@ -83,7 +83,7 @@ def study(
         Option(metavar="NAME=VALUE", help="Only the cells with this setting. May be repeated."),
     ] = None,
     paper_setting: Annotated[
-        bool, Option("--paper-setting", help="For besov: 5x200 and NUTS. It takes days on a CPU.")
+        bool, Option("--paper-setting", help="For besov: the 5x200 network. It takes hours.")
     ] = False,
     jobs: Annotated[int, Option(help="How many cores to use; -1 is all.")] = -1,
 ) -> None:

@@ -32,7 +32,8 @@ class MCLMC(Method):
     `energy_variance` is the variance of the energy error, per step and dimension, that the step
     size is tuned to. By default it is 3e-6 times the smaller of the rows and the dimension, kept
     between 1e-4 and 7e-3. Only the directions that the data constrain carry energy error, and
-    there are no more of those than rows.
+    there are no more of those than rows. For that reason it also falls as 1 / dimension
+    beyond 8,192.
     """
 
     energy_variance: float | None = None

@@ -12,7 +12,7 @@ from dubito.backends.arrays import xp
 from dubito.common import checks
 from dubito.common.arrays import Floats, Tensor
 from dubito.core.priors.assumptions import UNIMODAL, Assumption
-from dubito.core.priors.base import LogMarginal, Sparse, standard_normal
+from dubito.core.priors.base import FREE_START, LogMarginal, Sparse, standard_normal
 from dubito.core.terms.network import Network, Weights
 
 _LAST_KNOT, _KNOTS = 12.0, 4096
@@ -25,6 +25,8 @@ class GaussianMixture(Sparse):
     A weight is sampled as the mixture's quantile at Φ(z), with z ~ N(0, 1). The spike then becomes
     a plateau in z, with no barrier around it, however narrow it is.
     """
+
+    early_weight = FREE_START
 
     slab_weight: float = 0.2
     spike_scale: float = 0.01
@@ -73,9 +75,10 @@ class GaussianMixture(Sparse):
         return xp.sign(flat) * xp.interp(xp.abs(flat), knots, z, right="extrapolate")
 
     def warm_log_prob(self, network: Network, flat: Tensor) -> Tensor:
-        """The slab alone, with a pull towards zero that is too weak to trap a useful weight."""
-        scaled = flat / self.slab_scale
-        return standard_normal(scaled) - 2 * xp.sum(xp.abs(scaled))
+        """The slab alone. A pull that lasts down to zero would silence a wide network: no single
+        weight of it has a gradient that can resist, and ReLU units that have died stay dead.
+        """
+        return standard_normal(flat / self.slab_scale)
 
     def inclusion(self, flat: Floats) -> Floats:
         spike, slab = self._parts(scipy.stats.norm.logpdf, flat)

@@ -15,6 +15,7 @@ from dubito.inference.samplers.base import Sampler, Target, choose
 from dubito.inference.samplers.isokinetic import Info, Point, transition
 
 _FIRST_STEP_SIZE = 0.02
+_MOST_DIMENSION = 8192  # coordinates beyond these add no more to the energy error that is allowed
 _AT_EASE, _SHRINKING, _GROWING = 1.3, 0.8, 1.025
 
 
@@ -47,6 +48,7 @@ class MCLMC(methods.MCLMC, Sampler):
     ) -> tuple[State, Array]:
         dimension = state.position.size if target.dimension is None else target.dimension
         usual = jnp.clip(3e-6 * jnp.minimum(target.rows, dimension), 1e-4, 7e-3)
+        usual *= jnp.minimum(1, _MOST_DIMENSION / dimension)
         variance = (self.energy_variance or usual) * dimension / state.position.size
         settings = state.step_size * jnp.minimum(1, state.caution), _inverse_mass(state)
         point, info = transition(target.log_density, state.point, key, *settings, variance)

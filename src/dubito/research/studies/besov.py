@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from dubito import methods, priors
+from dubito import likelihoods, priors
 from dubito.common.arrays import Floats
 from dubito.common.files import replacing
 from dubito.estimators.regressor import BNNRegressor
@@ -28,26 +28,28 @@ _FUNCTIONS = {
     "f3": (truths.blocks, 0.1),
     "f4": (truths.heavisine, 0.1),
 }
-_REPLICATES = {100: 5, 1000: 3, 10_000: 3}
+_REPLICATES = {100: 5, 1000: 3, 10_000: 1}
 _MODELS = ("mixture", "gaussian", "default")
-# The better entry of the paper's Table 2, for each n above.
+# The paper's Tables 2 and 1, for each n above. The default is set beside the better entry.
 _PUBLISHED = {
-    "f1": (0.01921, 0.01327, 0.01201),
-    "f2": (0.01363, 0.01151, 0.01155),
-    "f3": (1.041, 0.3699, 0.2478),
-    "f4": (0.4493, 0.1666, 0.1128),
+    "f1": {"mixture": (0.01921, 0.01327, 0.01212), "gaussian": (0.02359, 0.01335, 0.01201)},
+    "f2": {"mixture": (0.01363, 0.01151, 0.01177), "gaussian": (0.01652, 0.01164, 0.01155)},
+    "f3": {"mixture": (1.120, 0.3750, 0.2478), "gaussian": (1.041, 0.3699, 0.2479)},
+    "f4": {"mixture": (0.4942, 0.1715, 0.1550), "gaussian": (0.4493, 0.1666, 0.1128)},
 }
-# The paper's Table 1. The default is set beside the better entry.
 _PUBLISHED_TRAINING = {
     "f1": {"mixture": (0.01398, 0.01451, 0.01455), "gaussian": (0.01386, 0.01455, 0.01461)},
     "f2": {"mixture": (0.01336, 0.01424, 0.01420), "gaussian": (0.01359, 0.01427, 0.01419)},
     "f3": {"mixture": (0.1428, 0.2297, 0.2200), "gaussian": (0.1497, 0.2289, 0.2204)},
     "f4": {"mixture": (0.1389, 0.1430, 0.1543), "gaussian": (0.1390, 0.1460, 0.1500)},
 }
-_GRID = np.arange(1, 1001) / 1000
+# The paper's k / n*. With a prime n*, no point lies on a jump, where no fit can tell the side.
+_GRID = np.arange(1, 2000) / 1999
 # Lemma 6's S / T at the paper's size, and the floor that it puts on the spike. The supplement does
-# not give the slab's sd; these keep the activations of each network in scale.
-_SLAB_WEIGHT, _SPIKE, _SLABS = 0.25, 0.001, {"2x32 mclmc": 2.0, "5x200 nuts": 0.2}
+# not give the slab's sd. B / √(2 K n ε²) is 0.64 at its size, for B = 10 N, K = 5 and n = 100.
+_SLAB_WEIGHT, _SPIKE = 0.25, 0.001
+_SETTINGS = {"2x32": ((32,) * 2, 2.0), "5x200": ((200,) * 5, 0.6)}  # the widths, and the slab's sd
+_WIDE_DRAWS = 30
 
 
 @dataclass(frozen=True)
@@ -57,26 +59,26 @@ class Besov(Study):
     def cells(self) -> Iterator[Cell]:
         sizes = list(_REPLICATES)[: 2 if self.quick else None]
         for n, model, function in product(sizes, _MODELS, _FUNCTIONS):
-            is_default = model == "default"
-            setting = "auto" if is_default else list(_SLABS)[self.paper_setting]
-            is_comparable = is_default and function in ("f1", "f2")
-            is_dear = setting == "5x200 nuts" or (n == max(_REPLICATES) and not is_comparable)
-            for replicate in range(1 if self.quick or is_dear else _REPLICATES[n]):
+            setting = "auto" if model == "default" else list(_SETTINGS)[self.paper_setting]
+            for replicate in range(1 if self.quick or setting == "5x200" else _REPLICATES[n]):
                 cell = {"function": function, "n": n, "model": model, "setting": setting}
                 yield cell | {"effort": self.effort, "replicate": replicate}
 
     def _estimator(self, cell: Cell) -> BNNRegressor:
+        """The paper's models know the noise. The default does not."""
         model = BNNRegressor(effort=self.effort, n_jobs=self.jobs, random_state=cell["replicate"])
         if cell["model"] == "default":
             return model
-        slab = _SLABS[cell["setting"]]
+        hidden, slab = _SETTINGS[cell["setting"]]
         mixture = priors.GaussianMixture(_SLAB_WEIGHT, _SPIKE, slab)
-        prior = mixture if cell["model"] == "mixture" else priors.Gaussian(slab)
-        model.set_params(prior=prior, activation="relu", likelihood="gaussian", chains=2)
-        if self.paper_setting:
-            nuts = methods.NUTS(max_depth=8 if self.quick else 10)
-            return model.set_params(hidden=(200,) * 5, method=nuts)
-        return model.set_params(hidden=(32, 32))
+        model.set_params(
+            hidden=hidden,
+            activation="relu",
+            prior=mixture if cell["model"] == "mixture" else priors.Gaussian(slab),
+            likelihood=likelihoods.Gaussian(_FUNCTIONS[cell["function"]][1]),
+            chains=2,
+        )
+        return model.set_params(chains=1, draws=_WIDE_DRAWS) if self.paper_setting else model
 
     def measure(self, cell: Cell) -> dict[str, Any]:
         f, sd = _FUNCTIONS[cell["function"]]
@@ -92,6 +94,7 @@ class Besov(Study):
             with replacing(self._curves(cell)) as file:
                 np.savez(file, x=x[:1000], y=y[:1000], mean=new.mean, lower=lower, upper=upper)
         train, test = _errors(seen.sample(400, rng), y[:1000]), _errors(new.sample(400, rng), truth)
+        bottom, top = np.quantile(new.function_draws(), [0.05, 0.95], axis=0)
         return {
             "train_error": train.mean(),
             "train_error_sd": train.std(),
@@ -99,6 +102,7 @@ class Besov(Study):
             "test_error_sd": test.std(),
             "noise_free_error": _errors(new.function_draws(), truth).mean(),
             "coverage": np.mean((lower <= fresh) & (fresh <= upper)),
+            "truth_coverage": np.mean((bottom <= truth) & (truth <= top)),
             "ok": model.diagnostics_.ok,
         }
 
@@ -107,13 +111,12 @@ class Besov(Study):
         return self.folder / "curves" / f"{name.replace(' ', '-')}.npz"
 
     def summary(self, results: pd.DataFrame) -> pd.DataFrame:
-        scores = ["train_error", "test_error", "noise_free_error", "coverage"]
+        scores = ["train_error", "test_error", "noise_free_error", "coverage", "truth_coverage"]
         groups = results.groupby(["function", "n", "model"])
         table = groups[scores].median().assign(ok=groups["ok"].mean()).reset_index()
-        cells = zip(table["function"], table["n"], strict=True)
-        table.insert(5, "published", [_PUBLISHED[f][list(_REPLICATES).index(n)] for f, n in cells])
-        named = zip(table["function"], table["n"], table["model"], strict=True)
-        table.insert(4, "published_train", [_published_training(*cell) for cell in named])
+        cells = table[["function", "n", "model"]].to_numpy()
+        table.insert(5, "published", [_published(_PUBLISHED, *cell) for cell in cells])
+        table.insert(4, "published_train", [_published(_PUBLISHED_TRAINING, *c) for c in cells])
         return table
 
     def figures(self, results: pd.DataFrame) -> Iterator[tuple[str, Figure]]:
@@ -131,9 +134,9 @@ class Besov(Study):
             yield f"besov-{model}", figure
 
 
-def _published_training(function: str, n: int, model: str) -> float:
+def _published(table: dict[str, Any], function: str, n: int, model: str) -> float:
     at = list(_REPLICATES).index(n)
-    each = {name: own[at] for name, own in _PUBLISHED_TRAINING[function].items()}
+    each = {name: own[at] for name, own in table[function].items()}
     return each.get(model, min(each.values()))
 
 
