@@ -46,9 +46,9 @@ _PUBLISHED_TRAINING = {
 # The paper's k / n*. With a prime n*, no point lies on a jump, where no fit can tell the side.
 _GRID = np.arange(1, 2000) / 1999
 # Lemma 6's S / T at the paper's size, and the floor that it puts on the spike. The supplement does
-# not give the slab's sd. B / √(2 K n ε²) is 0.64 at its size, for B = 10 N, K = 5 and n = 100.
+# not give the slab's sd. For B = 10 N and K = 5, B / √(2 K n ε²) is 0.64 to 0.23 over its sizes.
 _SLAB_WEIGHT, _SPIKE = 0.25, 0.001
-_SETTINGS = {"2x32": ((32,) * 2, 2.0), "5x200": ((200,) * 5, 0.6)}  # the widths, and the slab's sd
+_SETTINGS = {"2x32": ((32,) * 2, 2.0), "5x200": ((200,) * 5, 0.4)}  # the widths, and the slab's sd
 _WIDE_DRAWS = 30
 
 
