@@ -1,4 +1,4 @@
-"""Simulation-based calibration (Talts et al., 2018) of the default sampler.
+"""Simulation-based calibration (Talts et al., 2018) of every sampler.
 
 Draw weights from the prior and data from the weights. The true value of any statistic then has a
 uniform rank among the posterior's draws, unless the sampler targets something else.
@@ -6,6 +6,7 @@ uniform rank among the posterior's draws, unless the sampler targets something e
 
 from dataclasses import dataclass
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -14,14 +15,17 @@ from prior_oracles import PRIORS
 from scipy import stats
 
 from dubito import likelihoods, methods, priors
+from dubito.core.registries import METHODS
 from dubito.core.terms.network import Network
 from dubito.core.units import Units
-from dubito.inference import run
-from dubito.inference.density import Data
+from dubito.inference import programs, run
+from dubito.inference.density import Data, Density
 from dubito.inference.effort import Schedule
 from dubito.inference.plan import Plan
-from dubito.inference.rows import pack
+from dubito.inference.rows import NO_FOLD, pack
 from dubito.inference.samplers.choice import sampler_for
+
+DRAWS = programs.DRAWS_PER_CHUNK
 
 
 @dataclass(frozen=True)
@@ -40,15 +44,41 @@ class EagerToSwitchOn(priors.SpikeAndSlab):
         return -0.5 * jnp.sum((position / 1.5) ** 2)
 
 
-def least_p_value(prior, oracle, replicates=500, weight=1.0):
-    rng = np.random.default_rng(0)
+def through_a_run(model, tables, _):
+    """One fit after another, each with its warm start."""
+    sampler, schedule = sampler_for(methods.MCLMC()), Schedule(100, 200, 15, DRAWS)
+    return [
+        run.sample(Plan((model,), sampler, schedule, 1, seed), own, run.Options()).members[0][1][0]
+        for seed, own in enumerate(tables)
+    ]
+
+
+def side_by_side(model, tables, method):
+    """All replicates as one batch, which is what makes so many affordable."""
+    sampler, density = sampler_for(method), Density(model)
+    tuning, thinning = sampler.transitions(2000), sampler.thinning(400)
+    span = programs.Span(*map(np.int32, (0, tuning + DRAWS * thinning, 0, tuning, thinning)))
+
+    def chain(point, seed, data):
+        state = programs._start(density, sampler, (point, seed), data)._replace(warm=None)
+        return programs._sample(density, sampler, (state, NO_FOLD), data, span)[1][:DRAWS]
+
+    rng, data = np.random.default_rng(1), jax.tree.map(lambda *own: np.float32(own), *tables)
+    data = data._replace(rows=jax.tree.map(lambda own: own[..., :6], data.rows))  # no padding
+    points = np.float32(0.5 * rng.normal(size=(len(tables), model.draw_size)))
+    seeds = rng.integers(2**32, size=(len(tables), 2), dtype=np.uint32)
+    return np.asarray(jax.jit(jax.vmap(chain))(points, seeds, data))
+
+
+def least_p_value(prior, oracle, replicates=500, weight=1.0, method=None):
+    rng, ranks = np.random.default_rng(0), []
     model = model_of(Network(1, (2,)), likelihoods.Gaussian(TINY_NOISE), prior=prior)
-    ranks = []
-    for seed, truth in enumerate(oracle(rng, replicates)):
-        y = tiny_network(truth[None], TINY_X) + TINY_NOISE * rng.normal(size=6)
-        plan = Plan((model,), sampler_for(methods.MCLMC()), Schedule(100, 200, 15, 39), 1, seed)
-        data = Data(pack(TINY_X, y, np.full_like(y, weight)), Units.identity(1))
-        weights = np.vstack([truth, run.sample(plan, data, run.Options()).members[0].draws[0]])
+    truths = oracle(rng, replicates)
+    ys = tiny_network(truths, TINY_X) + TINY_NOISE * rng.normal(size=(replicates, 6))
+    tables = [Data(pack(TINY_X, y[None], np.full((1, 6), weight)), Units.identity(1)) for y in ys]
+    found = (side_by_side if method else through_a_run)(model, tables, method)
+    for truth, y, draws in zip(truths, ys, found, strict=True):
+        weights = np.vstack([truth, draws])
         fitted = tiny_network(weights, TINY_X)
         values = [
             np.log(np.abs(weights) + 1e-3).sum(axis=1),
@@ -56,9 +86,9 @@ def least_p_value(prior, oracle, replicates=500, weight=1.0):
             fitted[:, 0],
             np.sum((fitted - y) ** 2, axis=1),
         ]
-        jittered = np.array(values) + 1e-9 * rng.random((4, 40))  # breaks ties
+        jittered = np.array(values) + 1e-9 * rng.random((4, 1 + DRAWS))  # breaks ties
         ranks.append(np.sum(jittered[:, 1:] < jittered[:, :1], axis=1))
-    uniform = (np.array(ranks) + rng.random((replicates, 4))) / 40
+    uniform = (np.array(ranks) + rng.random((replicates, 4))) / (1 + DRAWS)
     return stats.kstest(uniform, "uniform").pvalue.min()
 
 
@@ -71,6 +101,13 @@ def test_ranks_are_uniform_in_a_quick_form_that_sees_a_wrong_noise():
 @pytest.mark.parametrize("name", ["hierarchical", "spike_and_slab", "fixed_count"])
 def test_ranks_are_uniform(name):
     assert least_p_value(*PRIORS[name], replicates=3000) > 0.002
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["hierarchical", "fixed_count"])
+@pytest.mark.parametrize("method", ["nuts", "mams", "sgld", "psgld", "sghmc", "annealed"])
+def test_ranks_are_uniform_under_the_other_samplers(method, name):
+    assert least_p_value(*PRIORS[name], replicates=3000, method=METHODS.resolve(method)) > 0.002
 
 
 @pytest.mark.slow

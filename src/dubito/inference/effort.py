@@ -66,7 +66,9 @@ EFFORTS = {
     "thorough": Effort(32, 8, 200, warm_steps=2400, tuning_steps=10000, steps_per_draw=80),
 }
 TRIAL = EFFORTS["quick"]._replace(draws=75, steps_per_draw=20)  # what "standard" tries first
-# A chain gives about one independent width, however many draws it keeps. So it takes many chains.
+# A width moves far more slowly than a prediction, so it takes long chains to agree on one.
+_LONG = EFFORTS["standard"]._replace(tuning_steps=20_000, steps_per_draw=140)
 FOR_WIDTHS = EFFORTS | {
-    "thorough": EFFORTS["thorough"]._replace(chains=32, draws=50, steps_per_draw=160)
+    "standard": _LONG,
+    "thorough": _LONG._replace(chains=32, draws=50, steps_per_draw=200),
 }

@@ -22,9 +22,11 @@ from dubito.core.terms.base import Lookup
 
 _LEAST_VALUES, _LEAST_INTERVALS = 5, 4
 _MOST_ENTRIES = 4096  # of all curves together
+_FEW_ENTRIES, _FINER = 1024, 4  # up to those, a curve has so many intervals between two values
 _SHORT = 2.0**-10  # keeps a place inside the last interval, in float32 too
-_WARP, _CURVE = LogNormal(0.04, 1.6), LogNormal(0.025, 1.6)
+_WARP, _CURVE = LogNormal(0.04, 1.6), LogNormal(0.04, 1.6)
 _TAIL, _COARSE = 0.15, 8
+_DECAY = 0.3  # a fine hat's sd is its width to that power
 # Powers of the number of curves, which share their prior's variance: the fine hats more strictly.
 _COARSE_SHARE, _FINE_SHARE = 0.5, 1.25
 
@@ -80,9 +82,8 @@ class Curve(Hats):
     def scaling(self) -> Scaling:
         scaling = Scaling(scales=[_WARP, *[self._on_outputs(_CURVE)] * self.outputs])
         share = np.where(np.arange(self.size) < _COARSE, _COARSE_SHARE, _FINE_SHARE)
-        scaling.runs += [
-            Run(self.among**-share, own, tail=_TAIL) for own in range(1 + self.outputs)
-        ]
+        factors = self.among**-share * 2 ** (-_DECAY * np.maximum(self.depths - 2, 0))
+        scaling.runs += [Run(factors, own, tail=_TAIL) for own in range(1 + self.outputs)]
         return scaling
 
 
@@ -95,12 +96,12 @@ def curves(schema: Schema, x: Floats, outputs: int) -> list[Curve]:
         first = np.unique(codes, return_index=True)[1][codes - 1]
         if codes.max() < len(x) / 1.5:
             values = {own: v for own, v in values.items() if np.any(x[:, own] != x[first, own])}
-    most, found = (
-        min(2 * len(x), _MOST_ENTRIES / max(1, len(values)) / (1 + outputs)),
-        list[Curve](),
-    )
-    for feature, own in values.items() if most >= _LEAST_INTERVALS else ():
-        size = 2 ** int(min(np.log2(most), np.ceil(np.log2(len(own) - 1))))
+    tables, found = max(1, len(values)) * (1 + outputs), list[Curve]()
+    for feature, own in values.items() if _MOST_ENTRIES / tables >= _LEAST_INTERVALS else ():
+        # Detail between two rows is never seen, and without it the doubt there is too small.
+        each = 2 ** np.ceil(np.log2(len(own) - 1))
+        wanted = np.clip(_FEW_ENTRIES / tables, each, _FINER * each)
+        size = 2 ** int(np.log2(min(wanted, _MOST_ENTRIES / tables)))
         knots = np.quantile(own, np.linspace(0, 1, size + 1)).tolist()
         found.append(Curve(feature, size, among=len(values), knots=tuple(knots)))
     return found

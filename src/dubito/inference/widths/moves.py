@@ -27,7 +27,7 @@ from dubito.inference.widths.unit_map import UnitMap
 _STAYS = 4  # arrivals on a rung in each transition
 _SAMPLER_STEPS = 7  # about what a transition costs, passages and jumps included
 _MOST_GRADIENTS = 4000  # between two rungs; a longer passage is undone
-_FEW_CELLS = 1e6
+_FEW_CELLS = 1.3e5
 
 
 class State(NamedTuple):
@@ -70,7 +70,7 @@ class WidthMoves(Sampler):
     def schedule(self, plain: Schedule, rows: int) -> Schedule:
         """A transition is several of the sampler's. Small problems are cheap, and get more."""
         warm, tuning, thinning, draws, *_ = plain
-        factor = min(8.0, max(1.0, (_FEW_CELLS / rows / self.network.size) ** 0.5))
+        factor = min(3.0, max(1.0, (_FEW_CELLS / rows / self.network.size) ** 0.5))
         thinning = max(1, round(factor * thinning / 2))
         return Schedule(self.ladder.warm_effort * warm, max(1, tuning // 2), thinning, draws)
 
