@@ -13,6 +13,7 @@ from dubito.core.columns.base import Column
 from dubito.core.columns.category import Category
 from dubito.core.columns.date import Date
 from dubito.core.columns.role import Role
+from dubito.core.columns.text import Text
 from dubito.core.fitted.fitted import Fitted
 from dubito.core.table.inputs import SEEDS
 from dubito.io.cells.codes import code_values
@@ -65,6 +66,11 @@ def export(fitted: Fitted, path: PathLike, level: float) -> None:
 def _check(fitted: Fitted, columns: list[Column], outputs: list[str]) -> None:
     if not columns:
         raise ValueError("The model uses no input column, so there is no graph to export.")
+    if texts := [own.name for own in columns if isinstance(own, Text)]:
+        raise ValueError(
+            f"ONNX cannot hash the words of the text column {checks.listing(texts)}. Fit again "
+            "without it (--drop), or predict with dubito.load, which needs no JAX."
+        )
     if taken := [own.name for own in columns if own.name in ("", *outputs)]:
         raise ValueError(
             f"The column {checks.listing(taken)} cannot be exported, since a graph's inputs and "

@@ -96,6 +96,8 @@ class Problem:
     weight: Annotated[
         list[str] | None, _role("of how much each row matters, or of its frequency.")
     ] = None
+    increasing: Annotated[list[str] | None, _role("that the prediction must rise with.")] = None
+    decreasing: Annotated[list[str] | None, _role("that the prediction must fall with.")] = None
 
 
 def _columns(kind: str) -> Any:
@@ -121,6 +123,7 @@ class Reading:
     number: Annotated[list[str] | None, _columns("numbers")] = None
     category: Annotated[list[str] | None, _columns("categories")] = None
     date: Annotated[list[str] | None, _columns("dates")] = None
+    text: Annotated[list[str] | None, _columns("free text")] = None
 
 
 @dataclass(frozen=True)

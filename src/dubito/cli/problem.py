@@ -49,6 +49,15 @@ def pose(
         if not classify:
             raise ValueError("--positive names a class. Leave it out, or change --task.")
         estimator.set_params(positive=problem.positive)
+    up, down = (table.find(own or []) for own in (problem.increasing, problem.decreasing))
+    if wrong := [
+        name for name in (*up, *down) if name not in inputs or name in set(up) & set(down)
+    ]:
+        raise ValueError(
+            f"--increasing and --decreasing each take inputs of their own, and {wrong[0]!r} is a "
+            "target, dropped, or given to both."
+        )
+    estimator.set_params(monotonic_cst=dict.fromkeys(up, 1) | dict.fromkeys(down, -1) or None)
     if problem.order and settings.likelihood == "auto":
         estimator.set_params(likelihood="ordinal")
     return estimator.set_params(column_kinds=kinds or None, roles=roles or None), inputs, y

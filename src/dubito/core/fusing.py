@@ -1,4 +1,4 @@
-"""A model as orders for the fused code, which knows lines, lookups and all networks but SiLU's."""
+"""A model as orders for the fused code: lines, texts, lookups and all networks but SiLU's."""
 
 from itertools import accumulate
 
@@ -25,6 +25,7 @@ from dubito.core.terms.curve import Curve
 from dubito.core.terms.group import Group
 from dubito.core.terms.line import Line
 from dubito.core.terms.network import Network
+from dubito.core.terms.text import Words
 from dubito.core.terms.time import Holiday, Season, Wander
 
 _MOST_CHUNK, _CACHED = 512, 2**17  # rows; floats
@@ -32,7 +33,7 @@ _MOST_CHUNK, _CACHED = 512, 2**17  # rows; floats
 
 def can_fuse(model: Model) -> bool:
     known = all(
-        type(term) in (Line, Curve, Category, Group, Wander, Season, Holiday)
+        type(term) in (Line, Curve, Category, Group, Wander, Season, Holiday, Words)
         for term in model.others
     )
     return known and model.network.activation != "silu"
@@ -49,9 +50,12 @@ def orders_of(
     last, spare, x_lines = lines[-2], lines[-1], model.number_count
     for term, (values, _, basis) in zip(model.others, model.places, strict=True):
         start, x_lines = rest + values.start, basis.stop
-        if not isinstance(term, Lookup):
-            place = start, model.number_count, NONE, NONE, last, model.number_count, term.outputs
-            steps.append(Step(*place, IDENTITY, 0, IDENTITY))
+        if not isinstance(term, Lookup):  # a matrix times its basis, or the line's numbers
+            size, source = term.lines or model.number_count, NONE - basis.start * bool(term.lines)
+            for target, count in ((feature, term.feeds), (last, term.outputs)):
+                step = Step(start, size, NONE, source, target, size, count, IDENTITY, 0, IDENTITY)
+                steps, start = [step] * bool(count) + steps, start + count * size
+            feature += term.feeds
             continue
         targets = [
             *range(feature, feature := feature + term.feeds),

@@ -123,7 +123,23 @@ class Model:
     def draw_from_prior(self, rng: np.random.Generator, size: int) -> Floats:
         noise = self.likelihood.draw_parameters(rng, (size, self.noise_shape[0])).reshape(size, -1)
         weights = self.prior.draw(self.network, rng, size)
-        return np.hstack([weights, noise, self.scaling.values(self.scaling.draw(rng, size))])
+        rest = self.scaling.values(self.scaling.draw(rng, size))
+        return np.asarray(self.directed(np.hstack([weights, noise, rest])))
+
+    def directed(self, draws: Tensor) -> Tensor:
+        """With each coefficient of the wrong sign at 0. A term's coordinates may stand for them."""
+        if not self.network.directions:
+            return draws
+        signs = np.nan_to_num(free := self._signs)
+        return xp.where(np.isnan(free), draws, signs * xp.maximum(signs * draws, 0))
+
+    @cached
+    def _signs(self) -> Floats:
+        signs = np.full(self.draw_size, np.nan, np.float32)
+        signs[: self.network.size] = self.network.signs()
+        for term, (own, _, _) in zip(self.others, self.places, strict=True):
+            signs[self.rest_start :][own] = term.signs()
+        return signs
 
     def design(self, x: Features) -> Features:
         """From a table's features to the numbers, and then each term's basis."""

@@ -61,8 +61,11 @@ PARAMETERS = """
     standardize : bool
         If false, numbers reach the network as given, the target's included.
     column_kinds : dict or None
-        Maps an input's name or position to "number", "category" or "date", in place of the guess.
-        Such a column is never set aside as an identifier.
+        Maps an input's name or position to "number", "category", "date" or "text", in place of the
+        guess. Such a column is never set aside as an identifier.
+    monotonic_cst : dict, array or None
+        1 for each number that the prediction must rise with, -1 for fall, and 0 for neither. That
+        is the mean, or the chance of the second class, or of the higher ones if they are ordered.
     roles : dict or None
         Maps "group" or "weight", and for the regressor "event", "upper", "error", "exposure" or
         "trials", to the column of X that plays it, by name or position. That column is no input.
@@ -115,6 +118,7 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
     output_bound: float | None = None
     standardize: bool = True
     column_kinds: Mapping[Any, str] | None = None
+    monotonic_cst: Any = None
     roles: Mapping[str, Any] | None = None
     max_time: float | None = None
     checkpoint: PathLike | None = None
@@ -274,7 +278,7 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
-        tags.input_tags.string = True
+        tags.input_tags.string = tags.input_tags.sparse = True
         return tags
 
 

@@ -25,6 +25,7 @@ from dubito.fitting.time.course import course_of
 from dubito.fitting.widths import settle
 from dubito.inference import run
 from dubito.judging.checking import Checked
+from dubito.judging.directions import contradictions
 from dubito.judging.misfit import misfits
 from dubito.judging.relevance import relevance_draws
 from dubito.judging.strays import warn_of_strays
@@ -75,6 +76,7 @@ def _conclude(
     # Where the model was chosen to suit and sampling failed, that is the cause of any misfit.
     chosen = recipe.chooses
     found = [] if chosen and not diagnostics.ok else list(misfits(posterior, table, chosen))
+    found += contradictions(posterior, table)
     posterior, unseen, short = replace(posterior, units=checked.posterior.units), *checked[1:3]
     found += short if diagnostics.ok and not found else []
     relevance, course, ahead = relevance_draws(posterior, table), None, None

@@ -22,7 +22,7 @@ class Points(NamedTuple):
     def member(self, points: Floats) -> Member:
         before, own = np.split(points, [self.model.rest_start], axis=-1)
         draws = np.concatenate([before, self.model.scaling.values(own)], axis=-1)
-        return Member(self.model, draws.astype(np.float32))
+        return Member(self.model, self.model.directed(draws).astype(np.float32))
 
 
 def grown(member: Member, schema: Schema, rng: np.random.Generator) -> Points:

@@ -16,7 +16,9 @@ from dubito.core.terms.curve import curves
 from dubito.core.terms.group import groups
 from dubito.core.terms.line import Line
 from dubito.core.terms.network import Network
+from dubito.core.terms.text import words
 from dubito.core.terms.time import time_terms
+from dubito.fitting.directions import directed
 from dubito.fitting.recipe import Recipe
 from dubito.training.table import Training
 from dubito.training.timing import held_in
@@ -28,16 +30,22 @@ def models_for(recipe: Recipe, table: Training, likelihood: Likelihood) -> list[
     outputs, logits = likelihood.outputs(outcomes), table.targets.classes is not None
     bent = curves(schema, table.x, outputs) if recipe.encoding.enrich else []
     lookups: list[Lookup] = [*bent, *categories(schema, recipe.hidden != ()), *groups(schema)]
-    plain = np.delete(np.arange(table.x.shape[1]), [own.feature for own in lookups])
+    texts = words(schema, recipe.hidden != ())
+    taken = [own.feature + k for own in (*lookups, *texts) for k in range(own.lines)]
+    plain = np.delete(np.arange(table.x.shape[1]), taken)
     numbers = Numbers(np.array([*(own.feature for own in bent), *plain], int), table.whitening)
     if table.clock:
         lookups += time_terms(table.clock, rows, recipe.hidden != ())
         numbers = held_in(numbers, schema, table.x, table.clock)
-    line = [Line(len(numbers.features))] * bool(recipe.is_default and len(numbers.features))
-    terms: list[Term] = [*line, *lookups, *(own.bound(schema) for own in recipe.terms)]
+    signs = tuple(schema.directions.get(own, 0) for own in numbers.features.tolist())
+    held = (signs, likelihood.rises) if any(signs) else ()
+    line = [Line(len(signs), *held)] * bool(recipe.is_default and signs)
+    terms: list[Term] = [*line, *lookups, *texts, *(own.bound(schema) for own in recipe.terms)]
     terms = [replace(own, outputs=outputs, logits=logits) for own in terms]
     for own in terms[len(terms) - len(recipe.terms) :]:
         _check(own, table.x[:2].T)
+        if getattr(own, "feature", None) in schema.directions:
+            raise ValueError(f"The term {own.text()} could break its column's direction. Drop one.")
     inputs = max(1, len(plain) + sum(own.feeds for own in terms))
     if isinstance(recipe.hidden, Architecture):
         hidden, prior = design(recipe.hidden, rows, inputs, recipe.prior)
@@ -52,6 +60,7 @@ def models_for(recipe: Recipe, table: Training, likelihood: Likelihood) -> list[
         negative_slope=recipe.negative_slope,
         prior=prior.for_logits() if logits else prior,
     )
+    network = directed(network, signs, likelihood, table)
     model = Model((*terms, network), likelihood, recipe.output_bound, numbers=numbers)
     return [model.with_network(activation=own) for own in recipe.activations]
 

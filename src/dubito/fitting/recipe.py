@@ -27,6 +27,7 @@ from dubito.core.table.roles import Measured, check_roles
 from dubito.core.table.targets import Targets
 from dubito.core.terms.base import Term
 from dubito.core.terms.network import ACTIVATIONS
+from dubito.fitting.directions import checked
 from dubito.inference.effort import EFFORTS, FOR_WIDTHS, MOST_FULL_BATCH_ROWS, TRIAL, Effort
 from dubito.inference.plan import Plan
 from dubito.inference.run import Options
@@ -76,6 +77,13 @@ class Recipe:
         # An explicit `hidden`, `activation` or `prior` asks for the plain network of the papers.
         ensemble = all(map(is_auto, (given.hidden, given.activation, given.prior)))
         single = "leaky_relu" if is_auto(given.activation) else given.activation
+        if (directions := checked(given.monotonic_cst)) is not None:
+            if not (is_auto(given.activation) or single == "tanh"):
+                raise ValueError(
+                    "A direction (monotonic_cst) needs the activation 'tanh' or 'auto'. With "
+                    f"{single!r}, the effect could bend only one way, or would not keep to it."
+                )
+            single = "tanh"
         counts = {name: int(n) for name in ("chains", "draws") if (n := getattr(given, name))}
         hidden = _hidden(given.hidden)
         efforts = FOR_WIDTHS if isinstance(hidden, Architecture) and hidden.is_sampled else EFFORTS
@@ -89,7 +97,7 @@ class Recipe:
             )
         return cls(
             hidden,
-            _ENSEMBLE[: effort.chains] if ensemble else (single,),
+            _ENSEMBLE[: effort.chains] if ensemble and directions is None else (single,),
             float(given.negative_slope),
             ensemble,
             _terms(given.terms),
@@ -110,6 +118,7 @@ class Recipe:
                 roles=given.roles or {},
                 # Whoever writes the whole model down gets its posterior, on the rows as given.
                 literal=bool(hidden is not None and likelihood),
+                directions=directions,
             ),
             _seed(given.random_state),
             Options(

@@ -16,7 +16,7 @@ from dubito.training.table import Training
 
 
 def is_linear(model: Model) -> bool:
-    return not (model.network.hidden or model.others)
+    return not (model.network.hidden or model.others or model.network.directions)
 
 
 def resampled(recipe: Recipe, before: Posterior, new: Training) -> tuple[Member, ...]:

@@ -62,10 +62,14 @@ class Density:
     def draw(self, position: Position, data: Data | None = None) -> Array:
         model, (own, noise, rest, _) = self.model, self._split(position)
         flat = model.prior.flat(model.network, own)
-        return jnp.concatenate([flat, noise.ravel(), model.scaling.values(rest)])
+        draw = jnp.concatenate([flat, noise.ravel(), model.scaling.values(rest)])
+        return jnp.asarray(model.directed(draw))
 
     def total(self, of_rows: "OfRows", parameters: Parameters, data: Data, knob: Any = 0) -> Scalar:
         """The sum over all rows of a function, such as `log_likelihood`."""
+        if (network := self.model.network).directions:
+            flat = network.flatten(parameters.weights), parameters.noise.ravel(), parameters.rest
+            parameters = self.model.unpack(self.model.directed(jnp.concatenate(flat)))
         if self.fused and (kernel := self.kernel(of_rows, data)) is not None:
             return self._fused_total(kernel, parameters, data, knob)
         model, (weights, noise, rest) = self.model, parameters

@@ -64,7 +64,7 @@ def packed(density: Density, data: Data, warm: OfRows) -> tuple[Packed, PackedDa
     """Also where a draw's values lie in a position. None for a model that cannot be packed."""
     model, network = density.model, density.model.network
     is_normal = not model.noise_prior and model.likelihood.has_normal_parameters
-    if type(model.prior) is not Auto or not is_normal:
+    if type(model.prior) is not Auto or not is_normal or network.directions:
         return None
     kernels = [density.kernel(of_rows, data) for of_rows in (log_likelihood, warm)]
     if None in kernels:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dubito.common import checks
+from dubito.io import limits
 from dubito.io.cells.parser import has_units
 
 _FEW_ROWS = 16
@@ -106,4 +107,7 @@ def _as_array(table: Any) -> Any:
         table = np.where(table.mask, None, table.data)  # type: ignore[call-overload]
     if isinstance(table, list | tuple) and np.asarray(table).dtype.kind in "US":
         table = np.array(table, dtype=object)  # or its numbers would turn into text
+    if hasattr(table, "toarray"):  # a sparse matrix
+        limits.check_shape(*table.shape)
+        table = table.toarray()
     return check_array(table, dtype=None, ensure_all_finite=False, input_name="X")

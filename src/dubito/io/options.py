@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from dubito.common import checks
 
-KINDS = ("number", "category", "date")
+KINDS = ("number", "category", "date", "text")
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ def read_table(
     sheet : a sheet's name, or its number counted from 1
     date_order : "dmy", "mdy" or "ymd"
     missing : further texts that mean a missing value, such as "-999"
-    column_kinds : maps a column's name to "number", "category" or "date"
+    column_kinds : maps a column's name to "number", "category", "date" or "text"
     all_rows : keep the rows below the header that look like totals or remarks
     """
     missing = [missing] if isinstance(missing, str) else missing

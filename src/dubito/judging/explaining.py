@@ -30,12 +30,13 @@ def partial_dependence(fitted: Fitted, inputs: Inputs, column: Any, level: float
     schema = fitted.schema
     chosen, features = schema.find(column)
     name = chosen.name
+    if not len(grid := chosen.grid()):
+        raise ValueError(f"The text {name!r} has no values to vary over. Use explain or contrast.")
     if schema.decorrelated and features.start in schema.number_features:
         notes.note(
             f"This table's numbers move together, so varying {name!r} alone can leave the data "
             "far behind. Where the band is wide, the curve says nothing."
         )
-    grid = chosen.grid()
     rows = inputs[np.random.default_rng(0).permutation(len(inputs))[:_ROWS]]
     unknown = rows.unknown & ~np.isin(
         range(rows.values.shape[1]), range(features.start, features.stop)

@@ -33,7 +33,9 @@ class Picture(NamedTuple):
 def write_report(path: PathLike, model: Any, inputs: pd.DataFrame, y: Any, level: float) -> None:
     with warnings.catch_warnings(action="ignore", category=FlatteringScore):  # the page says it
         review = Review(fitted_of(model), inputs, y, level)
-    relevance = model.relevance()["mean"].sort_values(ascending=False, kind="stable")
+    relevance = model.relevance()["mean"]
+    relevance = relevance[[own.name for own in fitted_of(model).schema.used if len(own.grid())]]
+    relevance = relevance.sort_values(ascending=False, kind="stable")
     important = list(relevance.index[relevance > 0.05 * relevance.max()][:_MOST_EFFECTS])
     targets = np.flatnonzero(~np.isnan(review.y).all(axis=1)).tolist()
     sample = inputs.sample(min(len(inputs), 100), random_state=0)

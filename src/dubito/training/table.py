@@ -40,6 +40,7 @@ class Encoding(NamedTuple):
     allow_strays: bool = False  # whether a target value may owe nothing to its row
     roles: Mapping[str, Any] = {}
     literal: bool = False  # whether weights and copies are taken as they are
+    directions: Any = None  # as `monotonic_cst`
 
 
 class Training(NamedTuple):
@@ -196,6 +197,7 @@ class Training(NamedTuple):
         clock = None
         if time or not (how.literal or "time" in how.roles):
             schema, clock = find_clock(schema, encoded, x, targets.summary(y)[:, 0], time)
+        schema = schema if how.directions is None else schema.directed(how.directions)
         schema.report_set_aside()
         warn_of_leaks({k: own for k, own in encoded.items() if k not in groups}, targets, y)
 
@@ -226,7 +228,7 @@ class Training(NamedTuple):
             by_class = np.ones(len(targets.classes))
             by_class[y[0].astype(int)] = told.emphasis[left]
             table = table._replace(emphasis=by_class)
-        if how.enrich and not groups:
+        if how.enrich and not (groups or schema.directions):
             alone = table.without_copies()
             whitening = find_whitening(
                 alone.uncoded(), schema.number_features, targets.summary(alone.y)

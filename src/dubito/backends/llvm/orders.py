@@ -45,12 +45,12 @@ class Header(NamedTuple):
 
 
 class Step(NamedTuple):
-    """A layer, or the line."""
+    """A layer, or a term that is linear."""
 
     matrix: Any
     columns: Any
     bias: Any  # or NONE
-    source: Any  # a line, or NONE for the table's own features
+    source: Any  # a line; or -1 - k for the design's, from its line k on
     target: Any
     inputs: Any  # in use
     outputs: Any

@@ -42,7 +42,7 @@ class _Reader:
 
     def _source(self, step: Step, x: Lines) -> Lines:
         e, is_given = self.e, step.source < 0
-        data = e.select(is_given, x.data, self.lines.line(step.source))
+        data = e.select(is_given, x.line(step.source * -1 - 1), self.lines.line(step.source))
         return Lines(e, data, e.choose(is_given, x.stride, self.lines.stride))
 
     def build(self, values: Value) -> None:

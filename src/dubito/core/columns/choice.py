@@ -11,6 +11,7 @@ from dubito.core.columns.base import Column, Ignored
 from dubito.core.columns.category import Category
 from dubito.core.columns.date import Date
 from dubito.core.columns.number import Number
+from dubito.core.columns.text import Text
 from dubito.io import limits
 from dubito.io.cells.interpret import to_numbers
 from dubito.io.cells.labels import to_labels
@@ -23,6 +24,9 @@ _QUANTITY = re.compile(
     r"(?i)(^|[\W_])(x\d*|t|n|time|second|minute|hour|day|week|month|quarter|year|period|age|dose"
     r"|step|cycle|epoch|trial|depth|size|rank|temp\w*|speed|distance|position|angle|load)s?($|[\W_])"
 )
+_TEXT, _TOO_LITTLE = "free text", "too little text to learn from"
+_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]{2}")
+_LEAST_REPEATED = 0.2  # the share of rows whose label another row has too
 _SIXTH_DIGIT, _SINGLE_STEP, _MOST_ROUNDED_LEVELS = 1e-5, 2.4e-7, 16
 
 
@@ -30,12 +34,13 @@ def fit_column(
     name: str,
     values: pd.Series,
     weight: Floats,
+    kind: str | None = None,
     *,
     screen: bool,
     standardize: bool,
     enrich: bool,
 ) -> Column:
-    """`values` are typed. With `screen`, identifiers and free text are set aside."""
+    """`values` are typed. With `screen`, identifiers are set aside and free text is found."""
     is_number = types.is_numeric_dtype(values) and not types.is_bool_dtype(values)
     if is_number:
         values = pd.Series(to_numbers(values, name))
@@ -55,6 +60,8 @@ def fit_column(
         reason = _numbering(name, values.to_numpy())
     elif screen and values.dtype == object:
         reason = _text(name, values.dropna())
+    if reason == _TEXT or (kind == "text" and not reason):
+        return Text.fit(name, values) or Ignored(name, len(values), missing, _TOO_LITTLE)
     if reason:
         return Ignored(name, len(values), missing, reason)
     if is_number:
@@ -99,11 +106,13 @@ def _numbering(name: str, numbers: Floats) -> str | None:
 
 
 def _text(name: str, labels: pd.Series) -> str | None:
-    distinct = labels.nunique()
-    words = np.mean([label.count(" ") + 1 for label in labels[:500]])
-    if words >= 4 and distinct > max(20, 0.2 * len(labels)):
-        return "free text"
-    mostly_unique = distinct > max(20, 0.5 * len(labels))
-    if mostly_unique or (distinct == len(labels) and (distinct >= 8 or _IDENTIFIER.search(name))):
-        return "free text" if words >= 2 else "an identifier"
+    """In a script without spaces, two characters count as a word."""
+    counts, some = labels.value_counts(), labels.iloc[:: 1 + len(labels) // 500]
+    words = np.mean([max(own.count(" ") + 1, len(_UNSPACED.findall(own))) for own in some])
+    is_varied = len(counts) > max(20, (0.2 if words >= 4 else 0.5) * len(labels))
+    if is_varied or (len(counts) == len(labels) and (len(counts) >= 8 or _IDENTIFIER.search(name))):
+        if words >= 2:
+            return _TEXT
+        if counts[counts > 1].sum() < _LEAST_REPEATED * len(labels) or len(counts) > limits.LEVELS:
+            return "an identifier"
     return None

@@ -37,6 +37,7 @@ class Number(Column):
     offsets: tuple[tuple[float, ...], ...] | None = None  # values and effects, in format 1
     parser: Parser = field(default=NUMBERS, kw_only=True, repr=False)
     is_time: bool = False  # whether later rows are expected
+    direction: int = 0  # 1 or -1, if the target is known to rise or fall with it
 
     @classmethod
     def fit(
@@ -102,7 +103,8 @@ class Number(Column):
         return self._features(np.array(self.quantiles))
 
     def describe(self) -> dict[str, Any]:
-        unit = {"unit": self.parser.unit} if self.parser.unit else {}
+        unit: dict[str, Any] = {"unit": self.parser.unit} if self.parser.unit else {}
+        unit |= {"direction": self.direction} if self.direction else {}
         return super().describe() | {"mean": self.mean, "min": self.low, "max": self.high} | unit
 
     def _features(self, parsed: Floats) -> Floats:

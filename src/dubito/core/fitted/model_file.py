@@ -1,5 +1,6 @@
 """A fitted model to and from a file. `docs/model-files.md` describes the format."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
@@ -28,6 +29,7 @@ from dubito.core.units import Units
 
 VERSION = 4
 _SUMMARIES = ("relevance", "trace", "conformal_scores", "spread")
+_BY_COLUMN = ("column_kinds", "monotonic_cst")
 _SPEC_ARGUMENTS: dict[str, Registry[Any]] = {
     "hidden": ARCHITECTURES,
     "prior": PRIORS,
@@ -42,13 +44,18 @@ class Saved(NamedTuple):
 
 
 def save(path: PathLike, arguments: dict[str, Any], fitted: Fitted) -> None:
-    if kinds := arguments.get("column_kinds"):  # JSON's keys cannot be positions
-        arguments = arguments | {"column_kinds": list(kinds.items())}
+    for name in _BY_COLUMN:  # JSON's keys cannot be positions
+        if isinstance(own := arguments.get(name), Mapping):
+            arguments = arguments | {name: list(own.items())}
+    columns, arrays = to_json(fitted.schema.columns), dict[str, Any]()
+    for index, fields in enumerate(column["arguments"] for column in columns):
+        for name in [name for name, value in fields.items() if isinstance(value, bytes)]:
+            arrays[f"column/{index}/{name}"] = np.frombuffer(fields.pop(name), np.uint8)
     posterior, model, targets = fitted.posterior, fitted.posterior.model, fitted.targets
     header = {
         "written_by": RELEASE,
         "arguments": {name: _argument_to_json(value) for name, value in arguments.items()},
-        "columns": to_json(fitted.schema.columns),
+        "columns": columns,
         "named_columns": fitted.schema.named,
         "targets": targets.names,
         "target_parsers": to_json(targets.parsers),
@@ -66,7 +73,7 @@ def save(path: PathLike, arguments: dict[str, Any], fitted: Fitted) -> None:
         "counted": fitted.counted,
         "fingerprint": fitted.fingerprint,
     }
-    arrays = {f"draws/{index}": member.draws for index, member in enumerate(posterior.members)}
+    arrays |= {f"draws/{index}": member.draws for index, member in enumerate(posterior.members)}
     arrays |= {name: value for name in _SUMMARIES if (value := getattr(fitted, name)) is not None}
     if posterior.correlation is not None:
         arrays["correlation"] = posterior.correlation
@@ -131,6 +138,8 @@ def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
     course = header.get("course") and Course.from_file(header["course"], titled("course"))
     of_posterior = group(Units), -1, arrays.get("correlation"), None, header["by_label"], course
     parsers = tuple(map(PARSERS.from_json, header["target_parsers"]))
+    for index, column in enumerate(header["columns"]):
+        column["arguments"] |= {k: own.tobytes() for k, own in titled(f"column/{index}").items()}
     columns = tuple(map(COLUMNS.from_json, header["columns"]))
     fitted = Fitted(
         Schema(
@@ -164,8 +173,9 @@ def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
         else tupled(value)
         for name, value in header["arguments"].items()
     }
-    if kinds := arguments.get("column_kinds"):
-        arguments["column_kinds"] = dict(kinds)
+    for name in _BY_COLUMN:
+        if (own := arguments.get(name)) and isinstance(own[0], tuple):
+            arguments[name] = dict(own)
     if own := arguments.get("terms"):
         arguments["terms"] = list(map(TERMS.from_json, own))
     if isinstance(ranges := arguments.get("target_range"), dict):

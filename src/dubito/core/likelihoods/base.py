@@ -51,6 +51,16 @@ class Likelihood(Spec, ABC):
         return 0
 
     @property
+    def rises(self) -> tuple[int, ...]:
+        """1 or -1 for each main output that the mean always rises or falls with, and else 0."""
+        return (1,)
+
+    @property
+    def side_spares_mean(self) -> bool:
+        """Whether the mean is free of the side outputs."""
+        return False
+
+    @property
     def parameter_count(self) -> int:
         return 0
 

@@ -29,7 +29,7 @@ class GeneralizedGamma(ForPositives, Varying):
     """
 
     words = "a skewed amount"
-    side_outputs = 1
+    side_outputs, side_spares_mean = 1, True
     parameter_count = 3
 
     skew: tuple[float, float] = saved((0.3, 0.6))  # its prior's mean and sd

@@ -54,6 +54,10 @@ class Guessed(Wrapper):
     def takes(self) -> frozenset[str]:
         return self.family.takes
 
+    @property
+    def side_spares_mean(self) -> bool:
+        return bool(self.family.side_spares_mean and self.soft == (None, None))
+
     def text(self) -> str:
         return self.family.text()
 

@@ -25,7 +25,7 @@ class Heteroscedastic(Varying):
 
     words = "a number with symmetric noise"
     takes = frozenset({"censoring", "error", "exposure"})
-    side_outputs = 1
+    side_outputs, side_spares_mean = 1, True
     parameter_count = 5
 
     shoulder: float = saved(2.5)

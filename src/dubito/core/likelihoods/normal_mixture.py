@@ -28,7 +28,7 @@ class NormalMixture(Heteroscedastic):
     """
 
     words = "a number whose noise is skewed or has several humps"
-    side_outputs = 1 + 3 * _SHOULDERS
+    side_outputs, side_spares_mean = 1 + 3 * _SHOULDERS, False
     parameter_count = 8
 
     shape_gain: LogNormal = saved(LogNormal(0.5, 0.5))

@@ -56,6 +56,10 @@ class Wrapper(ForNumbers):
         return self.family.side_outputs
 
     @property
+    def rises(self) -> tuple[int, ...]:
+        return tuple(self.family.rises)
+
+    @property
     def parameter_count(self) -> int:
         return self.family.parameter_count
 
@@ -184,6 +188,15 @@ class Inflated(Wrapper):
     @property
     def main_outputs(self) -> int:
         return self.family.main_outputs + len(self.at)
+
+    @property
+    def rises(self) -> tuple[int, ...]:
+        low, high, *_ = self.support
+        return (*super().rises, *(int(own == high) - int(own == low) for own in self.at))
+
+    @property
+    def side_spares_mean(self) -> bool:
+        return bool(self.family.side_spares_mean)
 
     @property
     def support(self) -> Support:

@@ -22,6 +22,7 @@ from dubito.core.columns.date import Date
 from dubito.core.columns.group import Group
 from dubito.core.columns.number import Number
 from dubito.core.columns.role import Role
+from dubito.core.columns.text import Text
 from dubito.core.table.inputs import SEEDS, Inputs
 from dubito.core.table.relations import Relations
 from dubito.core.table.roles import read_roles
@@ -33,7 +34,7 @@ from dubito.io.frames import as_frame, few_rows, find_columns, match_columns
 
 PARSERS = Registry("parser", [Parser])
 COLUMNS: Registry[Column] = Registry(
-    "column", [Number, Category, Date, Ignored, Group, Role], PARSERS
+    "column", [Number, Category, Date, Text, Ignored, Group, Role], PARSERS
 )
 
 
@@ -79,9 +80,8 @@ class Schema:
                 found, parser = infer(raw, name, "date")
             values = found.as_input(name)
             screen = name not in (*kinds, time) and frame.shape[1] > 1 + len(roles)
-            column = fit_column(
-                name, values, weight, screen=screen, standardize=standardize, enrich=enrich
-            )
+            how = {"screen": screen, "standardize": standardize, "enrich": enrich}
+            column = fit_column(name, values, weight, kinds.get(name), **how)
             columns[name] = column = replace(column, parser=parser)
             if isinstance(column, Category):
                 columns[name] = column = column.spelled(raw)
@@ -139,6 +139,38 @@ class Schema:
         return [own.start for _, own in self.of_kind(Number | Date)]
 
     @property
+    def directions(self) -> dict[int, int]:
+        """By feature. A number's all rise with it, but for the one that marks a gap."""
+        return {
+            feature: column.direction
+            for column, own in self.of_kind(Number)
+            for feature in range(own.start, own.stop - bool(column.missing))
+            if column.direction
+        }
+
+    def directed(self, given: Any) -> "Schema":
+        """With the directions of `monotonic_cst`. A column that was set aside has no effect."""
+        names = [column.name for column in self.columns]
+        if not isinstance(given, Mapping):
+            if len(given) != len(names):
+                raise ValueError(
+                    f"monotonic_cst lists {checks.counted(len(given), 'direction')}, and the table "
+                    f"has {checks.counted(len(names), 'column')}. Give one for each, or name them."
+                )
+            given = dict(enumerate(given))
+        keys = find_columns(names, [names[k] if k in range(len(names)) else str(k) for k in given])
+        columns = dict(zip(names, self.columns, strict=True))
+        for name, direction in zip(keys, given.values(), strict=True):
+            if isinstance(own := columns[name], Number):
+                columns[name] = replace(own, direction=int(direction))
+            elif direction and type(own) is not Ignored:
+                raise ValueError(
+                    f"Only an input number can have a direction, and {name!r} is none. Turn it "
+                    "into numbers (--number, column_kinds=), or leave it free."
+                )
+        return replace(self, columns=tuple(columns.values()))
+
+    @property
     def coded_features(self) -> tuple[dict[int, int], dict[int, int]]:
         """Where the entries' numbers lie, and how many there are: of categories, and of groups."""
         coded = {own.start: c.entries for c, own in self.of_kind(Category) if not c.table}
@@ -166,6 +198,8 @@ class Schema:
                 if column.missing < ENOUGH_MISSING
             ]
         )
+        # A gap that was filled given a number would move with it, in either direction.
+        guessed = [own for own in guessed if own not in self.directions]
         relations = Relations.of(x, weight, self._absent(encoded), guessed, self.decorrelated)
         return replace(self, relations=relations)
 

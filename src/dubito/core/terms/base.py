@@ -55,6 +55,10 @@ class Term(Spec):
     def scaling(self) -> Scaling:
         """Its prior. The runs are the coefficients of each feature and then of each output."""
 
+    def signs(self) -> Floats:
+        """For each coefficient: the sign that it is held to, 0 to silence it, or NaN for none."""
+        return np.full(self.scaling().lengths.sum(), np.nan)
+
     def prepared(self, coefficients: Tensor) -> Any:
         """All that follows from a draw alone."""
         return coefficients.reshape(*coefficients.shape[:-1], self.feeds + self.outputs, -1)
@@ -73,6 +77,12 @@ class Term(Spec):
 
     def _on_outputs(self, scale: LogNormal) -> LogNormal:
         return LogNormal(scale.median * _LOGIT_GAIN**self.logits, scale.sd)
+
+
+def signs_between(sources: Any, targets: Any) -> Floats:
+    """Of a matrix, given how each source moves with the inputs and how each target is to."""
+    sources = np.array(sources, float)
+    return np.outer(np.array(targets, float), np.where(sources == 0, np.nan, sources))
 
 
 @dataclass(frozen=True)

@@ -88,8 +88,12 @@ class Curve(Hats):
 
 
 def curves(schema: Schema, x: Floats, outputs: int) -> list[Curve]:
-    """One for each number and date that has enough values. `x` is (rows, features)."""
-    values = {own: np.unique(snap(x[:, own])) for own in schema.ordered_features}
+    """One for each number and date that has enough values, and no known direction.
+
+    `x` is (rows, features).
+    """
+    free = (own for own in schema.ordered_features if own not in schema.directions)
+    values = {own: np.unique(snap(x[:, own])) for own in free}
     values = {own: found for own, found in values.items() if len(found) >= _LEAST_VALUES}
     for codes in (x[:, at].astype(int) for at in schema.coded_features[1]):
         # A curve over what is constant within groups could tell each from the next.

@@ -16,7 +16,7 @@ from dubito.backends.special import sigmoid
 from dubito.common.arrays import Floats, Ints, Tensor
 from dubito.core.scaling import Scaling
 from dubito.core.shapes import Cells, Features
-from dubito.core.terms.base import Term
+from dubito.core.terms.base import Term, signs_between
 
 
 def _leaky_relu(x: Tensor, slope: float) -> Tensor:
@@ -44,6 +44,9 @@ class Network(Term):
     Beyond the data it does as its prior says, which may be any of `dubito.priors`.
     `side_outputs` follow the `outputs` in the last layer. They steer the likelihood (the noise
     level, say) and are no part of the regression function.
+
+    `directions` has 1 or -1 for each input that the outputs must follow, and else 0. `follows` has
+    the same for each output, where 0 is not to depend on those inputs, and None is to be free.
     """
 
     inputs: int
@@ -53,6 +56,8 @@ class Network(Term):
     activation: str = "leaky_relu"
     negative_slope: float = 0.1
     prior: Any = None
+    directions: tuple[int, ...] = ()
+    follows: tuple[int | None, ...] = ()
 
     lines = 0
 
@@ -83,6 +88,22 @@ class Network(Term):
         for matrix, bias in zip(weights.matrices, weights.biases, strict=True):
             pieces += [matrix.reshape(*bias.shape[:-1], -1), bias]
         return xp.concatenate(pieces, axis=-1)
+
+    def signs(self) -> Floats:
+        """Half of each layer's units rise with the inputs that have a direction, by weights of one
+        sign. The others do not see those inputs, and may have any effect on any unit.
+        """
+        found = np.full(self.size, np.nan)
+        if self.directions:
+            units = [np.arange(width) < (width + 1) // 2 for width in self.hidden]
+            layers = (
+                self.unflatten(found).matrices,
+                [self.directions, *units],
+                [*units, self.follows],
+            )
+            for matrix, sources, targets in zip(*layers, strict=True):
+                matrix[:] = signs_between(sources, targets)
+        return found
 
     def fan_in_scales(self) -> Floats:
         """1/√fan-in for each weight and 1 for each bias, flat."""

@@ -23,6 +23,7 @@ def infer(
     values: pd.Series, name: str, kind: str | None = None, conventions: Conventions = USUAL
 ) -> tuple[Read, Parser]:
     """Numbers, dates, booleans or categories, and their parser. A `kind` overrides the guess."""
+    kind = "category" if kind == "text" else kind  # both keep each cell as it is written
     known, plain = recorded(values, name)[0], Parser(missing=tuple(conventions.missing))
     values = blanked(values, plain.missing, conventions)
     is_labelled = isinstance(values.dtype, pd.CategoricalDtype) and kind is None
