@@ -25,7 +25,7 @@ from dubito.inference.plan import Plan
 from dubito.inference.rows import NO_FOLD, pack
 from dubito.inference.samplers.choice import sampler_for
 
-DRAWS = programs.DRAWS_PER_CHUNK
+DRAWS = 15
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ which a power iteration tracks during the tuning.
 
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -22,7 +22,7 @@ from dubito.inference.samplers.base import Sampler, Target, choose
 
 _STEPS, CYCLE_STEPS = 20, 160
 _WORK = 4  # a minibatch step is cheap, so an effort buys more of them
-_INFLATION = 0.4
+_INFLATION = 0.06  # of the stiffest direction's variance; more fails calibration
 
 
 class State(NamedTuple):
@@ -133,20 +133,21 @@ def glide(
 ) -> tuple[Array, Array, Array]:
     """Return the last position and velocity, and each step's mean squared gradient."""
 
-    def advance(carry: tuple[Array, Array], step: Steps) -> tuple[tuple[Array, Array], Array]:
-        position, velocity = carry
+    def advance(carry: tuple[Array, Array], given: Any) -> tuple[tuple[Array, Array], Array]:
+        (position, velocity), (step, change) = carry, given
         slope = gradient(position, step.batch)
-        velocity = kick(velocity, state.scale * slope, step.noise, step.size, friction)
+        velocity = kick(change * velocity, state.scale * slope, step.noise, step.size, friction)
         return (position + state.scale * velocity, velocity), jnp.mean(slope**2)
 
-    (position, velocity), slopes = jax.lax.scan(advance, (state.position, state.velocity), steps)
+    # The velocity's variance is in proportion to h. If it lagged, a falling h would heat the chain.
+    changes = jnp.sqrt(steps.size / jnp.append(steps.size[0], steps.size[:-1]))
+    start = state.position, state.velocity
+    (position, velocity), slopes = jax.lax.scan(advance, start, (steps, changes))
     return position, velocity, slopes
 
 
 class Steady(Stochastic):
     """With `cyclical`, h falls from twice its value to zero between draws."""
-
-    share: ClassVar[float] = 1.0  # of the step that the tuning's curvature allows
 
     cyclical: bool
 
@@ -158,7 +159,7 @@ class Steady(Stochastic):
         stiffness = state.curvature / (4 - 2 * self.friction) + state.gradient_noise / (
             2 * self.friction
         )
-        return self.step_size or self.share * _INFLATION / 2 / jnp.maximum(stiffness, 1)
+        return self.step_size or _INFLATION / jnp.maximum(stiffness, 1)
 
     def _sizes(self, state: State, rows: Array) -> Array:
         phase = (jnp.arange(self.steps) + 0.5) / self.steps
@@ -175,4 +176,3 @@ class PSGLD(methods.PSGLD, Steady):
 
 class SGHMC(methods.SGHMC, Steady):
     friction = 0.1
-    share = 0.3  # with little friction, a sharper region than the tuning met heats it for long
