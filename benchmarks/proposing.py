@@ -5,6 +5,7 @@ point after another. For two goals the regret is the hypervolume that is missing
 """
 
 import argparse
+import time
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.spatial.distance import pdist
 
 from benchmarks.common import RESULTS, Results
 from dubito import BNNRegressor
@@ -86,11 +88,26 @@ class Problem(NamedTuple):
         return float(first @ np.diff(np.maximum.accumulate(second), prepend=0))
 
 
+def _camel(x: np.ndarray) -> np.ndarray:
+    """The six-hump camel, on [-2, 2] x [-1, 1]."""
+    a, b = 4 * x[:, 0] - 2, 2 * x[:, 1] - 1
+    return -((4 - 2.1 * a**2 + a**4 / 3) * a**2 + a * b + 4 * (b**2 - 1) * b**2)
+
+
+def _ackley(x: np.ndarray) -> np.ndarray:
+    """On [-2, 3] in each input."""
+    z = 5 * x - 2
+    bowl, ripples = np.exp(-0.2 * np.mean(z**2, 1) ** 0.5), np.mean(np.cos(2 * np.pi * z), 1)
+    return 20 * bowl + np.exp(ripples)
+
+
 PROBLEMS = {
     "Branin": Problem(_branin, 2, -0.397887),
     "Hartmann-6": Problem(_hartmann, 6, 3.32237),
     "mixture": Problem(_blend, 3, is_mixture=True),
     "two goals": Problem(_branin_and_currin, 2, 59.3601),
+    "camel": Problem(_camel, 2, 1.031628),
+    "Ackley-4": Problem(_ackley, 4, 20 + np.e),
 }
 
 
@@ -145,18 +162,21 @@ def at_random(problem: Problem, x: np.ndarray, seed: int) -> np.ndarray:
 
 
 def search(problem: Problem, choose: Any, seed: int) -> dict[str, float]:
-    x = problem.random(START, np.random.default_rng(seed))
+    x, began = problem.random(START, np.random.default_rng(seed)), time.process_time()
     while len(x) < TRIALS:
         with warnings.catch_warnings(action="ignore"):
             x = np.vstack([x, choose(problem, x, seed)])
-    return {"regret": problem.regret(x)}
+    batches = x[START:].reshape(-1, BATCH, problem.inputs)
+    closest = min(pdist(own).min() for own in batches)
+    return {"seconds": time.process_time() - began, "regret": problem.regret(x), "closest": closest}
 
 
 def main() -> None:
     tools = {"dubito": by_dubito, "BoTorch": by_botorch, "random": at_random}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tools", nargs="+", default=list(tools), choices=tools)
-    parser.add_argument("--seeds", type=int, default=20)
+    parser.add_argument("--problems", nargs="+", default=list(PROBLEMS), choices=PROBLEMS)
+    parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--out", type=Path, default=RESULTS / "proposing.jsonl")
     options = parser.parse_args()
     results = Results(options.out)
@@ -166,10 +186,11 @@ def main() -> None:
         )
         for seed in range(options.seeds)
         for name, own in PROBLEMS.items()
+        if name in options.problems
         for by in options.tools
     ]
-    regrets = pd.DataFrame(records).groupby(["problem", "by"], sort=False)["regret"]
-    print(regrets.agg(["mean", "sem", "median"]).to_string(float_format="%.3g"))
+    regrets = pd.DataFrame(records).groupby(["problem", "by"], sort=False)
+    print(regrets[["regret", "seconds", "closest"]].median().to_string(float_format="%.3g"))
 
 
 if __name__ == "__main__":

@@ -7,7 +7,9 @@ from dubito.report.plots.accuracy import calibration, confusion, predicted_vs_ob
 from dubito.report.plots.curves import fit, prior_draws
 from dubito.report.plots.effects import partial_dependence, relevance
 from dubito.report.plots.forecasts import forecast
+from dubito.report.plots.pairs import interaction
 from dubito.report.plots.sampling import chains, width_posterior
+from dubito.report.plots.segments import lift
 from dubito.report.plots.survival import survival
 from dubito.report.plots.thresholds import thresholds
 from dubito.report.plots.waterfall import waterfall
@@ -18,6 +20,8 @@ __all__ = [
     "confusion",
     "fit",
     "forecast",
+    "interaction",
+    "lift",
     "partial_dependence",
     "predicted_vs_observed",
     "prior_draws",

@@ -5,6 +5,7 @@ uniform rank among the posterior's draws, unless the sampler targets something e
 """
 
 from dataclasses import dataclass
+from itertools import product
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +15,7 @@ from helpers import TINY_NOISE, TINY_X, model_of, tiny_network
 from prior_oracles import PRIORS
 from scipy import stats
 
-from dubito import likelihoods, methods, priors
+from dubito import BNNRegressor, likelihoods, methods, priors
 from dubito.core.registries import METHODS
 from dubito.core.terms.network import Network
 from dubito.core.units import Units
@@ -104,10 +105,20 @@ def test_ranks_are_uniform(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["hierarchical", "fixed_count"])
-@pytest.mark.parametrize("method", ["nuts", "mams", "sgld", "psgld", "sghmc", "annealed"])
+@pytest.mark.parametrize(
+    ("method", "name"),
+    [
+        *product(["nuts", "mams", "sgld", "psgld", "sghmc", "annealed"], ["hierarchical"]),
+        *product(["nuts", "mams"], ["fixed_count"]),
+    ],
+)
 def test_ranks_are_uniform_under_the_other_samplers(method, name):
     assert least_p_value(*PRIORS[name], replicates=3000, method=METHODS.resolve(method)) > 0.002
+
+
+def test_a_fixed_count_is_refused_under_minibatches_which_fail_there():
+    with pytest.raises(ValueError, match="cannot swap"):
+        BNNRegressor((2,), prior=PRIORS["fixed_count"][0], method="sgld").fit(TINY_X, TINY_X[:, 0])
 
 
 @pytest.mark.slow

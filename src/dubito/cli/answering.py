@@ -6,12 +6,15 @@ from typing import Annotated, Any
 from typer import Option
 
 from dubito.cli.options import (
+    By,
+    Costs,
     DataFile,
     Level,
     Levels,
     ModelFile,
     Outcome,
     Reading,
+    costs,
     number,
     pairs,
     written,
@@ -38,12 +41,14 @@ def predict(
     quantiles: Annotated[list[str] | None, _repeated("Q,Q", "Quantiles, such as 0.1,0.5.")] = None,
     above: Annotated[list[str] | None, _repeated("V", "The chance of more than V.")] = None,
     below: Annotated[list[str] | None, _repeated("V", "The chance of less than V.")] = None,
-    cost: Annotated[
-        list[str] | None, _repeated("CLASS=C", "Decide, if missing CLASS costs C and others 1.")
-    ] = None,
+    cost: Costs = None,
     per_class: Annotated[
         bool, Option("--per-class", help="Sets that hold their level for each class.")
     ] = False,
+    total: Annotated[
+        bool, Option("--total", help="The sum over the rows, or the count of each class.")
+    ] = False,
+    by: By = None,
     *,
     reading: Reading,
 ) -> None:
@@ -52,6 +57,8 @@ def predict(
     from dubito.core.fitted.model_file import load
     from dubito.core.fitted.predictions import Asked, beside, prediction_table
     from dubito.io.files.writer import write_pieces
+    from dubito.judging.drift import Batch
+    from dubito.judging.totals import total_table
 
     def numbers(flag: str, texts: list[str] | None) -> dict[str, float]:
         return {text.strip(): number(flag, text) for text in texts or []}
@@ -60,7 +67,7 @@ def predict(
         numbers("--quantiles", quantiles and ",".join(quantiles).split(",")),
         numbers("--above", above),
         numbers("--below", below),
-        {name: number("--cost", c) for name, c in pairs("--cost", cost, "fraud=20").items()},
+        costs(cost),
         bool(level),
         per_class,
     )
@@ -69,13 +76,22 @@ def predict(
             checks.fraction(flag, share)
     if output:
         check_output(output, data, model)
-    fitted = load(model).fitted
+    if (by and not total) or (total and (any(asked[:4]) or per_class or len(level or []) > 1)):
+        raise ValueError("--by needs --total, which takes one --level and no other columns.")
+    fitted, batch = load(model).fitted, Batch()
 
     def predicted(table: Table) -> Any:
-        predictions = prediction_table(fitted, table.inputs_for(fitted), level or [0.9], asked)
+        inputs = batch.add(table.inputs_for(fitted))
+        predictions = prediction_table(fitted, inputs, level or [0.9], asked)
         return predictions if only_predictions else beside(table.echo(), predictions)
 
-    write_pieces(map(predicted, Table.pieces(data, reading, names_in(fitted))), output)
+    if total:
+        table = Table(data, reading, names_in(fitted))
+        given = batch.add(table.inputs_for(fitted)), table.labels(by), (level or [0.9])[0]
+        write_pieces([total_table(fitted, *given)], output)
+    else:
+        write_pieces(map(predicted, Table.pieces(data, reading, names_in(fitted))), output)
+    batch.tell(fitted)
 
 
 def forecast(

@@ -8,6 +8,8 @@ from typer import Argument, Option
 
 from dubito.cli.options import (
     AsJson,
+    By,
+    Costs,
     DataFile,
     Level,
     Levels,
@@ -16,6 +18,7 @@ from dubito.cli.options import (
     Problem,
     Reading,
     Settings,
+    costs,
     written,
 )
 from dubito.cli.output import check_output, print_by_name, print_json, print_scores, print_table
@@ -31,6 +34,8 @@ def evaluate(
     *,
     level: Levels = None,
     positive: Positive = None,
+    by: By = None,
+    cost: Costs = None,
     json: AsJson = False,
     reading: Reading,
 ) -> None:
@@ -38,13 +43,19 @@ def evaluate(
     from dubito.cli.reading import Table, names_in
     from dubito.core.fitted.model_file import load
     from dubito.core.fitted.outcomes import with_positive
-    from dubito.report.scores import coverages, score
+    from dubito.report import segments
+    from dubito.report.scores import coverages, decision_scores, score
 
     last, fitted = level[-1] if level else 0.9, load(model).fitted
     checks.fraction("--level", last)
     fitted = replace(fitted, targets=with_positive(fitted.targets, positive))
-    inputs, y = Table(data, reading, names_in(fitted)).rows_for(fitted)
+    table = Table(data, reading, names_in(fitted))
+    (inputs, y), labels = table.rows_for(fitted), table.labels(by)
     scores = score(fitted, inputs, y, last)
+    if cost:
+        scores |= decision_scores(fitted, inputs, y, costs(cost))
+    if labels is not None:
+        scores["segments"] = segments.of_each_outcome(fitted, inputs, y, labels, last)
     if level and (level[1:] or fitted.targets.classes is not None):
         scores |= coverages(fitted, inputs, y, level)
     if json:
@@ -55,6 +66,11 @@ def evaluate(
             last,
             scores.get("nll_of"),
         )
+        if found := scores.get("segments"):
+            names = [name for name, value in found[0].items() if value is not None]
+            print()
+            print_table([names, *([own[name] for name in names] for own in found)])
+            print(f"\n{notes.printable(segments.sentence(found))}")
 
 
 def report(
@@ -64,14 +80,19 @@ def report(
     level: Level = 0.9,
     *,
     positive: Positive = None,
+    by: By = None,
+    cost: Costs = None,
+    pair: Annotated[
+        list[str] | None, Option(metavar="COL", help="Twice: two inputs to draw as a map.")
+    ] = None,
     reading: Reading,
 ) -> None:
-    """Write one HTML page that shows and explains how a model does on a table."""
+    """Write one HTML page on how a model does on a table, or on what it predicts for one."""
     from dubito.cli.reading import Table, names_in
     from dubito.core.fitted.outcomes import with_positive
     from dubito.estimators.base import fitted_of
     from dubito.estimators.loading import load
-    from dubito.report.page import write_report
+    from dubito.report.page import Wanted, write_report
 
     output = output or model.with_suffix(".html")
     check_output(output, data, model)
@@ -79,7 +100,12 @@ def report(
     table = Table(data, reading, names_in(fitted_of(estimator)))
     fitted = fitted_of(estimator)
     estimator._adopt(replace(fitted, targets=with_positive(fitted.targets, positive)))
-    write_report(output, estimator, *table.rows_for(fitted), level)
+    wanted = Wanted(table.labels(by), costs(cost), pair)
+    if table.has_targets(fitted):
+        write_report(output, estimator, *table.rows_for(fitted), level, wanted)
+    else:
+        notes.note("The table has no values of the target, so the report cannot judge the model.")
+        write_report(output, estimator, table.inputs_for(fitted), None, level, wanted)
     print(f"Wrote {output}.")
 
 
@@ -129,8 +155,12 @@ def cv(
     if json:
         print_json({"rows": scores["dubito"]["rows"], "folds": folds, **scores})
         return
-    bands = scores.pop("horizons", None)
+    bands, gaps = scores.pop("horizons", None), scores.pop("differences", {})
     print_scores({_TITLES[name]: each for name, each in scores.items()}, level)
+    if gaps:
+        print("\ndubito less each, ± a standard error. Within two of those, it may be chance.\n")
+        told = "{difference:+.3g} ± {se:.2g}".format_map
+        print_by_name("", {_TITLES[k]: {n: told(g) for n, g in gaps[k].items()} for k in gaps})
     if bands:
         print("\ndubito by the steps ahead, beside each series' last value:\n")
         print_by_name("steps", bands)

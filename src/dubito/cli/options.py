@@ -23,6 +23,13 @@ Positive = Annotated[
     str | None,
     Option(metavar="CLASS", help="The class that scores are of. Of two, by default the rarer."),
 ]
+By = Annotated[
+    list[str] | None, Option(metavar="COL", help="A column of segments. May be repeated.")
+]
+Costs = Annotated[
+    list[str] | None,
+    Option(metavar="CLASS=C", help="Missing CLASS costs C, and others 1. May be repeated."),
+]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
@@ -49,6 +56,10 @@ def number(flag: str, text: str) -> float:
         if checks.is_number(value := float(text)):
             return value
     raise ValueError(f"{flag} takes a number, written with a decimal point; not {text!r}.")
+
+
+def costs(texts: list[str] | None) -> dict[str, float]:
+    return {name: number("--cost", own) for name, own in pairs("--cost", texts, "fraud=20").items()}
 
 
 def written(text: str) -> Any:
@@ -147,7 +158,9 @@ class Settings:
         float | None, Option(help="Clip the output to this size, as the theorems ask.")
     ] = None
     jobs: Annotated[int, Option(help="How many cores to use; -1 is all.")] = -1
-    max_time: Annotated[float | None, Option(help="Seconds that a fit may take.")] = None
+    time_limit: Annotated[
+        float | None, Option("--time-limit", "--max-time", help="Seconds that a fit may take.")
+    ] = None
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")
     ] = None

@@ -12,6 +12,7 @@ _SCORE_NAMES = {
     "rmse": "RMSE",
     "crps": "CRPS",
     "log_loss": "log loss",
+    "actual_to_expected": "actual / expected",
     "brier": "Brier",
     "auc": "AUC",
     "average_precision": "avg. precision",
@@ -51,7 +52,7 @@ def print_table(rows: Sequence[Sequence[object]], text_columns: int = 1) -> None
 def print_by_name(corner: str, scores: Mapping[str, Mapping[str, Any]]) -> list[str]:
     """One line for each named set of scores. It returns the scores' names."""
     first = next(iter(scores.values()))
-    names = [name for name in first if name not in ("targets", "nll_of", "positive")]
+    names = [name for name in first if name not in ("targets", "nll_of", "positive", "segments")]
     lines = [[title, *(each.get(name, "") for name in names)] for title, each in scores.items()]
     print_table([[corner, *(_SCORE_NAMES.get(name, name) for name in names)], *lines])
     return names
@@ -66,12 +67,16 @@ def print_scores(
     if "coverage" in names:
         but = ", but for concordance" * ("concordance" in names)
         print(f"\nLower is better{but}. Coverage should be near the intervals' level, {level:g}.")
+        if "deviance" in names:
+            print("Actual / expected should be near 1.")
         if nll_of := nll_of or first.get("nll_of"):
             print(
                 f"dubito's NLL here is of {nll_of}, so it need not compare with one of densities."
             )
     else:
         print("\nLower log loss and Brier score are better, and so is higher of the others.")
+        if "cost" in names:
+            print("The cost is per row, for the classes of least expected cost; lower is better.")
         if first["positive"] is None:
             print("AUC and average precision are means over the classes; --positive names one.")
         else:

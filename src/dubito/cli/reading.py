@@ -98,6 +98,13 @@ class Table:
     def column(self, name: str) -> pd.Series:
         return self.guessed(self.raw.cells.columns.drop(self.find([name]))).iloc[:, 0]
 
+    def labels(self, names: list[str] | None) -> pd.DataFrame | None:
+        """Those columns as they are written, to sort the rows into segments by."""
+        if not names:
+            return None
+        own = list(dict.fromkeys(self.find(names)))
+        return self._parsed(dict.fromkeys(own, Parser())).astype(object)
+
     def inputs_for(
         self, fitted: "Fitted", measured: bool = False, some: bool = False
     ) -> pd.DataFrame:
@@ -124,6 +131,10 @@ class Table:
 
     def _parsed(self, parsers: Mapping[str, Parser]) -> pd.DataFrame:
         return typed(self.raw, self.options, list(parsers), parsers)
+
+    def has_targets(self, fitted: "Fitted") -> bool:
+        names = match_columns(self.raw.cells.columns, fitted.targets.names).values()
+        return any(Distinct(self.raw.cells[name]).filled for name in names)
 
     def targets_for(self, fitted: "Fitted") -> pd.Series | pd.DataFrame:
         names = self.find(fitted.targets.names)

@@ -23,12 +23,14 @@ from dubito.core.table.inputs import Inputs
 from dubito.core.table.targets import Targets
 from dubito.core.terms.base import Term
 from dubito.exporting import export
-from dubito.judging import explaining, held_out, structure
+from dubito.judging import dependence, explaining, held_out, structure
 from dubito.judging.arviz import to_arviz
 from dubito.judging.contrast import contrast
+from dubito.judging.drift import drift
 from dubito.judging.shapley import Explanation, explain
 from dubito.judging.space import Space
 from dubito.judging.suggesting import propose, suggest
+from dubito.judging.totals import total
 
 _WIDTHS = ("width_posterior_", "layer_width_posterior_", "resolution_posterior_")
 PARAMETERS = """
@@ -70,8 +72,10 @@ PARAMETERS = """
         Maps "group" or "weight", and for the regressor "event", "upper", "error", "exposure" or
         "trials", to the column of X that plays it, by name or position. That column is no input.
         "time" names the dates or numbers that order the rows: by default a date, and None for none.
+    time_limit : float or None
+        Seconds for the whole fit. Sampling is shortened to end by then; compiling cannot be.
     max_time : float or None
-        Seconds. Sampling is shortened to end by then; compiling cannot be.
+        Another name for `time_limit`.
     checkpoint : path or None
         Save the run there as it goes. The same call resumes it, and more `draws` extend it.
     n_jobs : int or None
@@ -120,6 +124,7 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
     column_kinds: Mapping[Any, str] | None = None
     monotonic_cst: Any = None
     roles: Mapping[str, Any] | None = None
+    time_limit: float | None = None
     max_time: float | None = None
     checkpoint: PathLike | None = None
     n_jobs: int | None = -1
@@ -156,9 +161,9 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
         """
         return explaining.relevance(fitted_of(self), level)
 
-    def partial_dependence(self, X: Any, column: str | int, level: float = 0.9) -> pd.DataFrame:
-        """The mean prediction over X's rows as one column varies, with a credible band."""
-        return explaining.partial_dependence(fitted_of(self), self._inputs(X), column, level)
+    def partial_dependence(self, X: Any, column: Any, level: float = 0.9) -> pd.DataFrame:
+        """The mean prediction over X's rows as a column or a pair varies, with a credible band."""
+        return dependence.partial_dependence(fitted_of(self), self._inputs(X), column, level)
 
     def leave_one_out(self, X: Any, y: Any) -> pd.DataFrame:
         """How each training row would be predicted without it, by Pareto-smoothed weights.
@@ -182,6 +187,19 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
     ) -> pd.DataFrame:
         """By row, f(a) - f(b): `mean`, `lower`, `upper` and `p_greater`. It is no causal effect."""
         return contrast(fitted_of(self), X_a, X_b, level, outcome)[0]
+
+    def total(
+        self, X: Any, by: Any = None, level: float = 0.9, *, outcome: Any = None
+    ) -> pd.DataFrame:
+        """The sum of the rows' outcomes, or the count of a class: `mean`, `sd`, `lower`, `upper`.
+
+        `by` is a column of X, a list of them, or a label for each row. The index has the segments.
+        """
+        return total(fitted_of(self), X, by, level, outcome)
+
+    def drift(self, X: Any) -> pd.DataFrame:
+        """By input: its `distance` from the training rows, and whether it has `shifted`."""
+        return drift(fitted_of(self), X)
 
     def calibrate(self, X: Any, y: Any) -> Self:
         """Make `predict_interval` or `predict_set` split-conformal, from rows not seen in the fit.

@@ -21,6 +21,7 @@ from dubito.fitting import attempts, copula
 from dubito.fitting.assess import trace_chains
 from dubito.fitting.recipe import Recipe
 from dubito.fitting.setup import SetUp
+from dubito.fitting.smooth import smooth_of
 from dubito.fitting.time.course import course_of
 from dubito.fitting.widths import settle
 from dubito.inference import run
@@ -112,6 +113,7 @@ def _conclude(
         widths=widths,
         sketch=None if table.keys is None else Sketch.of(table.keys),
         counted=table.counted,
+        smooth=smooth_of(table._replace(weight=table.weight * ~strays)) if recipe.repairs else None,
         spread=np.sqrt(table.targets.variances(table.y)),
         follow_up=None if side is None else FollowUp.of(table.weight, side, table.fields["limit"]),
     )

@@ -43,6 +43,7 @@ from dubito.training.timing import movement
 
 # Smooth functions favour tanh and kinked ones leaky ReLU. Pooling keeps most of both gains.
 _ENSEMBLE = ("tanh", "leaky_relu")
+_FOR_SAMPLING = 0.9  # of a time limit; the checks that follow take the rest
 _LEAST_CHECKED_BLOCKS = 2 * FOLDS
 _LEAST_MIXTURE_ROWS = 2000  # a mixture's shape takes many rows to learn
 
@@ -71,7 +72,7 @@ class Recipe:
 
     @classmethod
     def of(cls, given: Any, classifies: bool) -> "Recipe":
-        """From an estimator's arguments. This starts the clock of `max_time`."""
+        """From an estimator's arguments. This starts the clock of `time_limit`."""
         _check(given)
         check_roles(given.roles or {}, classifies)
         # An explicit `hidden`, `activation` or `prior` asks for the plain network of the papers.
@@ -85,7 +86,7 @@ class Recipe:
                 )
             single = "tanh"
         counts = {name: int(n) for name in ("chains", "draws") if (n := getattr(given, name))}
-        hidden = _hidden(given.hidden)
+        hidden, limits = _hidden(given.hidden), [*filter(None, (given.time_limit, given.max_time))]
         efforts = FOR_WIDTHS if isinstance(hidden, Architecture) and hidden.is_sampled else EFFORTS
         effort = efforts[given.effort]._replace(**counts)
         likelihood = None if is_auto(given.likelihood) else LIKELIHOODS.resolve(given.likelihood)
@@ -124,7 +125,7 @@ class Recipe:
             Options(
                 worker_count(given.n_jobs),
                 bool(given.verbose),
-                given.max_time and time.monotonic() + given.max_time,
+                time.monotonic() + _FOR_SAMPLING * min(limits) if limits else None,
                 given.checkpoint,
                 any_seed=given.random_state is None,
             ),
@@ -204,7 +205,9 @@ class Recipe:
         chains agree, so there each can stand for the pool on a fold of its own.
         """
         network, prior = models[0].network, models[0].prior
-        in_batches = rows > MOST_FULL_BATCH_ROWS and not isinstance(prior, Ladder)
+        in_batches = rows > MOST_FULL_BATCH_ROWS and not (
+            isinstance(prior, Ladder) or prior.needs_redraws
+        )
         sampler = self.sampler or sampler_for(methods.Annealed() if in_batches else methods.MCLMC())
         schedule = self.effort.schedule(sampler, rows)
         prior.check(network)
@@ -218,6 +221,12 @@ class Recipe:
                 f"of the prior {prior.label()!r} on and off. Use the method 'mclmc' (or 'auto'), "
                 "or a prior such as 'laplace'."
             )
+        if prior.needs_redraws and not sampler.moves:
+            raise ValueError(
+                f"The method {sampler.label()!r} cannot swap the weights that are on, as a fixed "
+                "count of them needs. Use 'mclmc' (or 'auto'), 'mams' or 'nuts'; or give the prior "
+                "a slab_weight in place of nonzero."
+            )
         if sampler.checks and blocks >= _LEAST_CHECKED_BLOCKS:
             schedule = schedule.with_check()
         pooled = 1 if self.effort is self.first_effort else len(_ENSEMBLE)
@@ -230,7 +239,7 @@ def _check(given: Any) -> None:
     checks.flag("standardize", given.standardize)
     check_kinds(given.column_kinds or {})
     checks.slope(given.negative_slope)
-    for name in ("chains", "draws", "output_bound", "max_time"):
+    for name in ("chains", "draws", "output_bound", "time_limit", "max_time"):
         if (value := getattr(given, name)) is not None:
             (checks.whole if name in ("chains", "draws") else checks.positive)(name, value)
     if not isinstance(given.checkpoint, str | os.PathLike | None):

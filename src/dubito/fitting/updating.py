@@ -90,6 +90,7 @@ def update(recipe: Recipe, old: Fitted, X: Any, y: Any, sample_weight: Any) -> F
         fingerprint=f"{old.fingerprint} {new.fingerprint}",
         relevance=relevance_draws(posterior, both),
         spread=np.sqrt(old.targets.variances(both.y)),
+        smooth=None,  # it cannot learn without the old rows
         follow_up=_followed(old, new),
         sketch=old.sketch and old.sketch.plus(new.keys, total),
     )

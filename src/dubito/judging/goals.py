@@ -1,6 +1,6 @@
 """What a batch of experiments is for, and the batch that serves it best, from joint draws."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,10 @@ from dubito.core.fitted.outcomes import outcome_index
 from dubito.core.table.inputs import Inputs
 
 _DIRECTIONS = 4  # for each draw, towards the Pareto front
-# Far from the data a few draws run wild, and would pull every pick to the space's corners. So the
-# draws are pulled towards their mean, and a gain counts by its square root.
+# Far from the data a few networks run wild, and would pull every pick to the space's corners. So
+# they are pulled towards their mean, and a gain counts by its square root.
 _BOLDNESS = 0.6
+_FAINT = 1e-6
 _MARGIN = 0.25  # of the front's extent, by which its reference point lies behind it
 
 
@@ -35,6 +36,7 @@ class Goal:
                 words = ["maximize", "minimize", "learn"]
                 checks.one_of("goal", aim, words, "a number to hit, or a mapping by target")
         self.learns = all(aim == "learn" for aim in self.aims.values())
+        self.smooth = None if self.learns else fitted.smooth
         if not (self.learns or isinstance(goal, Mapping)):
             if len(self.aims) > 1 + (targets.classes is not None):
                 raise ValueError(
@@ -48,13 +50,19 @@ class Goal:
         values = (
             inputs.guessed() if inputs.relations and len(inputs.relations.filled) else inputs.values
         )
+        if self.smooth:
+            return self._of_function(self.smooth.draws(values))
         return self.posterior.map_rows(self._of_block, Inputs(values, inputs.fields))
 
     def _of_block(self, each: Distribution, _: slice) -> Floats:
-        function, found = each.mean(), []
+        function = each.mean()
         if self.learns:  # in units of the noise
             noise = np.sqrt(each.variance().mean(axis=0) + self.least_noise)
             return ((function - function.mean(axis=0)) / noise)[:, list(self.aims)]
+        return self._of_function(function)
+
+    def _of_function(self, function: Floats) -> Floats:
+        found = []
         for index, aim in self.aims.items():
             own = function[:, index]
             if aim == "learn":
@@ -73,9 +81,11 @@ class Goal:
         count = min(count, worth.shape[-1] - known)
         if self.learns:
             return _most_informative(worth[..., measured:], count, pending)
-        worth = worth.mean(axis=0) + _BOLDNESS * (worth - worth.mean(axis=0))
+        if not self.smooth:
+            worth = worth.mean(axis=0) + _BOLDNESS * (worth - worth.mean(axis=0))
         scenarios = worth[:, 0] if worth.shape[1] == 1 else _towards_the_front(worth)
-        return _best_together(scenarios[:, known:], count, scenarios[:, :known], bool(measured))
+        given = scenarios[:, known:], count, scenarios[:, :known], bool(measured)
+        return _best_together(*given, _soft_gain if self.smooth else _tamed_gain)
 
 
 def _towards_the_front(worth: Floats) -> Floats:
@@ -97,16 +107,32 @@ def _towards_the_front(worth: Floats) -> Floats:
     return np.vstack([np.min(ahead / own, axis=1) ** goals for own in parts])
 
 
-def _best_together(draws: Floats, count: int, known: Floats, any_measured: bool) -> list[int]:
+def _tamed_gain(ahead: Floats) -> Floats:
+    return np.sqrt(np.maximum(ahead, 0)).mean(axis=0)
+
+
+def _soft_gain(ahead: Floats) -> Floats:
+    """The expected improvement. Where no draw improves, a normal tail still ranks the rows, as in
+    the log expected improvement of Ament et al. (2023).
+    """
+    mean, sd = ahead.mean(axis=0), ahead.std(axis=0) + 1e-300
+    z = np.clip(mean / sd, -30, 0)
+    tail = sd * (np.exp(-(z**2) / 2) / (2 * np.pi) ** 0.5 + z * scipy.special.ndtr(z))
+    return np.maximum(ahead, 0).mean(axis=0) + _FAINT * tail
+
+
+def _best_together(
+    draws: Floats, count: int, known: Floats, any_measured: bool, gain_of: Callable[..., Floats]
+) -> list[int]:
     """Greedily raise the expected best of all rows. A near copy of a chosen row adds nothing."""
     chosen: list[int] = []
     free, mean = np.ones(draws.shape[1], bool), draws.mean(axis=0)
     best = known.max(axis=1, initial=-np.inf if any_measured else mean.max())
     while len(chosen) < count:
-        gain = np.sqrt(np.maximum(draws - best[:, None], 0)).mean(axis=0) * free
+        gain = gain_of(draws - best[:, None]) * free
         if not gain.any():  # start over among the rest, from the best mean
             best[:] = mean[free].max()
-            gain = np.sqrt(np.maximum(draws - best[:, None], 0)).mean(axis=0) * free
+            gain = gain_of(draws - best[:, None]) * free
         pick = int(np.lexsort((mean, gain, free))[-1])
         chosen.append(pick)
         free[pick], best = False, np.maximum(best, draws[:, pick])

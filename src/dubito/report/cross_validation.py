@@ -24,6 +24,7 @@ from dubito.report.horizons import band_name, by_horizon
 from dubito.report.scores import score
 from dubito.training.timing import LEAST_TIMES
 
+_LOSSES = ("nll", "rmse", "crps", "log_loss", "brier")
 Folds = list[tuple[Ints, Ints]]  # each fold's rows to fit and rows to score
 
 
@@ -79,7 +80,7 @@ def cross_validate(
 ) -> dict[str, dict[str, Any]]:
     """Each model's scores, pooled over all scored rows. `time` is the column that cut the folds.
 
-    With that, "horizons" has dubito's by the steps ahead.
+    With that, "horizons" has dubito's by the steps ahead. "differences" are from each peer.
     """
     on_cluster, estimator = dask_client() is not None, clone(estimator)
     if on_cluster:
@@ -102,7 +103,19 @@ def cross_validate(
         notes.note("The linear model and the trees cannot use censored rows, and are left out.")
     found = {name: _pooled([result[name] for result in results]) for name in names}
     each = {band_name(band): _pooled(bands[band]) for band in sorted(bands)}
-    return found | ({"horizons": each} if each else {})
+    gaps = {name: _differences(results, name) for name in names[1:]}
+    return found | {k: own for k, own in (("horizons", each), ("differences", gaps)) if own}
+
+
+def _differences(folds: list[dict[str, Any]], peer: str) -> dict[str, dict[str, float]]:
+    """dubito's loss less the peer's. The standard error is from the spread between the folds."""
+    found, rows = {}, np.array([fold[peer]["rows"] for fold in folds])
+    for name in (own for own in _LOSSES if all(own in fold[peer] for fold in folds)):
+        gaps = np.array([fold["dubito"][name] - fold[peer][name] for fold in folds])
+        ours, theirs = (_pooled([fold[own] for fold in folds])[name] for own in ("dubito", peer))
+        spread = np.average((gaps - np.average(gaps, weights=rows)) ** 2, weights=rows)
+        found[name] = {"difference": ours - theirs, "se": float(spread / (len(gaps) - 1)) ** 0.5}
+    return found
 
 
 def _score_fold(

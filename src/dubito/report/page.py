@@ -1,76 +1,68 @@
 """Put the report together as one file that needs no network and runs no script."""
 
-import base64
-import io
 import warnings
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import jinja2
-import matplotlib
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from dubito.common.files import PathLike, replacing
 from dubito.common.notes import FlatteringScore
+from dubito.core.fitted.fitted import Fitted
 from dubito.estimators.base import fitted_of
-from dubito.judging.shapley import explain
-from dubito.report import later
-from dubito.report.plots import accuracy, effects, sampling, style, survival, thresholds, waterfall
+from dubito.judging.dependence import strongest_pair
+from dubito.report import batch, later, segments
+from dubito.report.pictures import Picture, picture
+from dubito.report.plots import accuracy, effects, pairs, sampling, survival, thresholds
+from dubito.report.plots.segments import draw_lift, draw_segments
 from dubito.report.review import Review
-from dubito.report.verdicts import number, provenance, verdicts
+from dubito.report.scores import is_amount
+from dubito.report.surprises import SHOWN_INPUTS, surprises
+from dubito.report.verdicts import Verdict, of_the_fit, provenance, verdicts
 
-_MOST_EFFECTS, _SHOWN_INPUTS, _WATERFALLS, _BACKGROUND = 6, 3, 2, 200
-
-
-class Picture(NamedTuple):
-    source: str
-    caption: str
+_MOST_EFFECTS = 6
 
 
-def write_report(path: PathLike, model: Any, inputs: pd.DataFrame, y: Any, level: float) -> None:
-    with warnings.catch_warnings(action="ignore", category=FlatteringScore):  # the page says it
-        review = Review(fitted_of(model), inputs, y, level)
-    relevance = model.relevance()["mean"]
-    relevance = relevance[[own.name for own in fitted_of(model).schema.used if len(own.grid())]]
-    relevance = relevance.sort_values(ascending=False, kind="stable")
+class Wanted(NamedTuple):
+    by: pd.DataFrame | None = None  # each row's segment
+    costs: dict[str, float] = {}  # noqa: RUF012
+    pair: list[str] | None = None
+
+
+def write_report(
+    path: PathLike,
+    model: Any,
+    inputs: pd.DataFrame,
+    y: Any,
+    level: float,
+    wanted: Wanted | None = None,
+) -> None:
+    """With no `y`, it shows what the model predicts, and not how well."""
+    fitted, wanted = fitted_of(model), wanted or Wanted()
+    if wanted.costs and len(fitted.targets.outcomes) * (fitted.targets.classes is not None) != 2:
+        raise ValueError("In a report, --cost is for two classes. Leave it out, or use evaluate.")
+    varied = [own.name for own in fitted.schema.used if len(own.grid())]
+    relevance = model.relevance()["mean"][varied].sort_values(ascending=False, kind="stable")
     important = list(relevance.index[relevance > 0.05 * relevance.max()][:_MOST_EFFECTS])
-    targets = np.flatnonzero(~np.isnan(review.y).all(axis=1)).tolist()
-    sample = inputs.sample(min(len(inputs), 100), random_state=0)
-    curves = [
-        _picture(
-            partial(
-                effects.partial_dependence,
-                model,
-                sample,
-                name,
-                level=level,
-                target=review.targets[t],
-            ),
-            f"The mean prediction as {name} varies, with a {level * 100:g}% band.",
-        )
-        for t in targets
-        for name in important
-    ]
+    if y is None:
+        parts = _predicted(fitted, inputs, level, wanted)
+    else:
+        parts = _judged(model, inputs, y, level, wanted, important)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("dubito.report", "."), autoescape=True
     )
     page = environment.get_template("page.html").render(
-        title=", ".join(review.targets),
-        verdicts=verdicts(review),
-        provenance=" ".join([provenance(review), *review.caveats]),
-        accuracy=[picture for t in targets for picture in _accuracy(review, t)],
-        later=[_picture(*own) for own in later.figures(model, inputs, y, level)],
-        relevance=_picture(
+        parts,
+        title=", ".join(fitted.targets.names),
+        relevance=picture(
             partial(effects.relevance, model, level=level),
             "How far the prediction moves when one input is swapped for another row's. "
             "Correlated inputs share their effect.",
         ),
-        effects=curves,
-        surprises=[_surprises(review, t, inputs, important[:_SHOWN_INPUTS]) for t in targets],
-        chains=_picture(
+        effects=_effects(model, inputs, level, important, wanted.pair),
+        chains=picture(
             partial(sampling.chains, model),
             "One line for each chain. They should wander, and need not coincide.",
         ),
@@ -81,111 +73,107 @@ def write_report(path: PathLike, model: Any, inputs: pd.DataFrame, y: Any, level
         file.write(page.encode(errors="replace"))
 
 
-def _picture(draw: Callable[..., Any], caption: str) -> Picture:
-    """An image, unlike inline SVG, cannot reach the page. Its text is set in the reader's fonts."""
-    figure, content = Figure(style.SIZE, layout="constrained"), io.BytesIO()
-    with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings(action="ignore"):
-        draw(ax=figure.subplots())
-        figure.savefig(
-            content, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"])
+def _judged(
+    model: Any, inputs: pd.DataFrame, y: Any, level: float, wanted: Wanted, important: list[str]
+) -> dict[str, Any]:
+    with warnings.catch_warnings(action="ignore", category=FlatteringScore):  # the page says it
+        review = Review(fitted := fitted_of(model), inputs, y, level)
+    targets = np.flatnonzero(~np.isnan(review.y).all(axis=1)).tolist()
+    shifted, drift = ([], None) if review.in_training else batch.shifts(fitted, inputs)
+    parts: dict[str, Any] = {
+        "verdicts": verdicts(review) + shifted,
+        "provenance": " ".join([provenance(review), *review.caveats]),
+        "accuracy": [own for t in targets for own in _accuracy(review, t, wanted.costs)],
+        "later": [picture(*own) for own in later.figures(model, inputs, y, level)],
+        "surprises": [surprises(review, t, inputs, important[:SHOWN_INPUTS]) for t in targets],
+        "drift": drift,
+    }
+    if wanted.by is not None:
+        found = segments.of_each_outcome(fitted, inputs, y, wanted.by, level)
+        detail = "The model has seen these rows, which flatters it." * review.in_training
+        is_good = not any(own["off"] for own in found)
+        parts["verdicts"].append(Verdict(is_good, segments.sentence(found), detail))
+        caption = "Bars are two standard errors. Orange segments are off by more than chance."
+        drawn = picture(partial(draw_segments, found), caption)
+        parts["segments"] = batch.as_table(found) | {"picture": drawn}
+    return parts
+
+
+def _predicted(
+    fitted: Fitted, inputs: pd.DataFrame, level: float, wanted: Wanted
+) -> dict[str, Any]:
+    (shifted, drift), positive = batch.shifts(fitted, inputs), fitted.targets.positive
+    shown = list(fitted.targets.shown) if positive is None else [positive]
+    caption = "How the predictions are spread over the rows."
+    return {
+        "verdicts": shifted + of_the_fit(fitted),
+        "provenance": f"These {len(inputs):,} rows have no target, so they test nothing.",
+        "predicted": [
+            picture(partial(batch.draw_predicted, fitted, inputs, own), caption) for own in shown
+        ],
+        "totals": [batch.totals(fitted, inputs, wanted.by, level, own) for own in shown],
+        "drift": drift,
+    }
+
+
+def _effects(
+    model: Any, inputs: pd.DataFrame, level: float, names: list[str], pair: Any
+) -> list[Picture]:
+    sample, fitted = inputs.sample(min(len(inputs), 100), random_state=0), fitted_of(model)
+    found = [
+        picture(
+            partial(effects.partial_dependence, model, sample, name, level=level, target=target),
+            f"The mean prediction as {name} varies, with a {level * 100:g}% band.",
         )
-    return Picture(
-        f"data:image/svg+xml;base64,{base64.b64encode(content.getvalue()).decode()}", caption
-    )
+        for target in fitted.targets.names
+        for name in names
+    ]
+    caption = "The mean prediction as two inputs vary" + ": those that interact most" * (not pair)
+    if pair := pair or strongest_pair(fitted, fitted.schema.encode(sample)):
+        draw = partial(pairs.interaction, model, sample, pair, level=level)
+        found.append(picture(draw, f"{caption}. A larger ring is less sure."))
+    return found
 
 
 def _width(model: Any) -> Picture | None:
     if (mixing := model.diagnostics_.width) is None:
         return None
     caption = mixing.caveat() or "How wide a network the data ask for."
-    return _picture(partial(sampling.width_posterior, model), caption)
+    return picture(partial(sampling.width_posterior, model), caption)
 
 
-def _accuracy(review: Review, target: int) -> list[Picture]:
-    calibration = _picture(
+def _accuracy(review: Review, target: int, costs: dict[str, float]) -> list[Picture]:
+    calibration = picture(
         partial(accuracy.draw_calibration, review, target),
         "Calibration: honest uncertainty keeps the line within the grey band.",
     )
     if review.classes:
         caption = "Confusion: rows on the diagonal were classed correctly."
+        priced = "The cost of each threshold." + " Each mistake costs 1; --cost sets that." * (
+            not costs
+        )
         return [
-            _picture(partial(accuracy.draw_confusion, review), caption),
+            picture(partial(accuracy.draw_confusion, review), caption),
             calibration,
-            _picture(
+            picture(
                 partial(thresholds.draw_thresholds, review, None),
                 "Precision is the share of the flagged rows that are of the class, and recall the "
                 "share of the class that is flagged. If a miss costs C false alarms, flag from "
                 "1 / (1 + C).",
             ),
-            _picture(
-                partial(thresholds.draw_gains, review), "Gains: what a short list would find."
+            picture(partial(thresholds.draw_gains, review), "Gains: what a short list would find."),
+            *(
+                picture(partial(thresholds.draw_costs, review, costs), priced)
+                for _ in range(len(review.classes) == 2)
             ),
         ]
     if review.bounds.censored[target].any():
         caption = "Predicted curves with their bands, beside those that the rows themselves give."
-        return [_picture(partial(survival.draw_survival, review, target), caption), calibration]
+        return [picture(partial(survival.draw_survival, review, target), caption), calibration]
     caption = "Predicted against observed, for up to 300 rows."
     caption += " The model has seen these rows." * review.in_training
-    return [_picture(partial(accuracy.draw_predictions, review, target), caption), calibration]
-
-
-def _surprises(
-    review: Review, target: int, inputs: pd.DataFrame, names: list[str]
-) -> dict[str, Any]:
-    def outcome(row: int) -> list[str]:
-        if review.classes:
-            chances = review.held_out.mean[:, row]
-            seen = int(review.y[0, row])
-            return [review.classes[seen], review.classes[chances.argmax()], f"{chances[seen]:.1%}"]
-        lower, upper = review.interval[:, target, row]
-        seen_value, mean, low, high = (
-            number(value, upper - lower or None)
-            for value in (review.y[target, row], review.fitted_mean[target, row], lower, upper)
-        )
-        if review.bounds.censored[target, row]:
-            (seen_value,) = review.bounds.texts(target, np.array([row]))
-        return [seen_value, mean, f"{low}\xa0to\xa0{high}"]
-
-    chosen = review.surprising(target)
-    table = inputs.iloc[review.positions[chosen]]
-    about = review.y[0, chosen].astype(int) if review.classes else [target] * len(chosen)
-    names_of, background = (
-        review.fitted.targets.outcomes,
-        inputs.iloc[review.positions[:: 1 + len(review.positions) // _BACKGROUND]],
-    )
-    told = {
-        k: explain(review.fitted, table, background, review.level, names_of[k])
-        for k in set(about if names else [])
-    }
-
-    def why(place: int) -> str:
-        steps = told[about[place]].mean.iloc[place] if told else pd.Series(dtype=float)
-        largest = steps[steps.abs().nlargest(_SHOWN_INPUTS).index]
-        return ", ".join(
-            f"{k}\xa0{'+' * (v > 0)}{number(v, largest.iloc[0])}" for k, v in largest.items() if v
-        )
-
-    pictures = [
-        _picture(
-            partial(waterfall.draw_waterfall, told[about[place]], place, table.iloc[place]),
-            f"Why row {review.positions[chosen[place]] + 1} got its prediction. The black bars are "
-            f"each step's {review.level * 100:g}% interval.",
-        )
-        for place in range(len(chosen[:_WATERFALLS]) if told else 0)
-    ]
-    last = "chance of observed" if review.classes else f"{review.level * 100:g}% interval"
-    rows = [
-        [
-            position + 1,
-            *outcome(row),
-            *(style.cell(inputs[name].iloc[position]) for name in names),
-            why(place),
-        ]
-        for place, row in enumerate(chosen)
-        for position in [review.positions[row]]
-    ]
-    return {
-        "header": ["row", f"observed {review.targets[target]}", "predicted", last, *names, "why"],
-        "pictures": pictures,
-        "rows": rows,
-    }
+    found = [picture(partial(accuracy.draw_predictions, review, target), caption), calibration]
+    if not is_amount(review.fitted, target):
+        return found
+    caption = "Lift: a steep line tells rows apart, and the actual means should lie on it."
+    return [picture(partial(draw_lift, review, target), caption), *found]

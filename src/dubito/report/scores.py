@@ -9,12 +9,14 @@ import numpy as np
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Mask
 from dubito.core.fitted import deciding
-from dubito.core.fitted.fitted import Fitted, completed, predictive
+from dubito.core.fitted.fitted import Fitted, Observed, completed, predictive
 from dubito.core.fitted.scoring import share_inside
+from dubito.core.likelihoods.base import ForPositives
+from dubito.core.likelihoods.wrappers import Wrapper
 from dubito.core.table.targets import Targets
 from dubito.report.survival import censored_scores
 
-_LEAST_PROBABILITY = 1e-15
+LEAST_PROBABILITY = 1e-15
 
 
 def score(fitted: Fitted, X: Any, y: Any, level: float = 0.9) -> dict[str, Any]:
@@ -30,12 +32,6 @@ def score(fitted: Fitted, X: Any, y: Any, level: float = 0.9) -> dict[str, Any]:
         )
 
     known, values = ~np.isnan(observed.y.T), np.nan_to_num(observed.y.T, nan=1.0)
-    if fitted.conformal_scores is None:
-        inside: Floats = share_inside(distribution._cdf_limits(values), level).reshape(values.shape)
-    else:
-        ends = fitted.interval(distribution, level).reshape(*values.shape, 2)
-        seen = completed(distribution, observed).T
-        inside = np.where((ends[..., 0] <= seen) & (seen <= ends[..., 1]), 1.0, 0.0)
     cells: dict[str, Any] = {
         "nll": -distribution.log_density(values).reshape(values.shape),
     }
@@ -45,7 +41,7 @@ def score(fitted: Fitted, X: Any, y: Any, level: float = 0.9) -> dict[str, Any]:
     else:
         cells["rmse"] = (distribution.mean.reshape(values.shape) - values) ** 2
         cells["crps"] = distribution.crps(values).reshape(values.shape)
-    cells["coverage"] = inside
+    cells["coverage"] = covered(fitted, distribution, observed, level)
 
     def over(chosen: Mask) -> dict[str, Any]:
         weight = observed.weight.T[chosen]
@@ -56,6 +52,9 @@ def score(fitted: Fitted, X: Any, y: Any, level: float = 0.9) -> dict[str, Any]:
         return {"rows": int(chosen.any(axis=1).sum()), **means}
 
     scores, supports = over(known), fitted.posterior.supports
+    if len(supports) == 1 and "rmse" in scores and is_amount(fitted):
+        means = distribution.mean.ravel()
+        scores = {"rows": 0} | _of_amounts(values[:, 0], means, observed.weight[0], fitted) | scores
     if any(own.has_masses for own in supports):
         scores["nll_of"] = (
             "masses" if all(own.whole for own in supports) else "masses and densities"
@@ -64,6 +63,61 @@ def score(fitted: Fitted, X: Any, y: Any, level: float = 0.9) -> dict[str, Any]:
         masks = {name: known & (np.arange(len(names)) == i) for i, name in enumerate(names)}
         scores["targets"] = {name: over(mask) for name, mask in masks.items() if mask.any()}
     return scores
+
+
+def covered(fitted: Fitted, distribution: Any, observed: Observed, level: float) -> Floats:
+    """(rows, targets): whether the interval holds each value; on a point mass, by what share."""
+    values = np.nan_to_num(observed.y.T, nan=1.0)
+    if fitted.conformal_scores is None:
+        return share_inside(distribution._cdf_limits(values), level).reshape(values.shape)
+    ends = fitted.interval(distribution, level).reshape(*values.shape, 2)
+    seen = completed(distribution, observed).T
+    return np.where((ends[..., 0] <= seen) & (seen <= ends[..., 1]), 1.0, 0.0)
+
+
+def is_amount(fitted: Fitted, target: int = 0) -> bool:
+    """Whether it is a count or a positive amount, which the model takes on a log scale."""
+    family = fitted.posterior.likelihood.by_target(len(fitted.targets.names))[target]
+    while isinstance(family, Wrapper):
+        family = family.family
+    return isinstance(family, ForPositives)
+
+
+def _of_amounts(y: Floats, means: Floats, weight: Floats, fitted: Fitted) -> dict[str, float]:
+    """The deviance is Poisson's for counts, the gamma's for amounts, and between if some are 0."""
+    from sklearn.metrics import mean_tweedie_deviance  # slow to import
+
+    if y.min() < 0 or means.min() <= 0:
+        return {}
+    support = fitted.posterior.supports[0]
+    power = 1 if support.whole else 1.5 if support.has_masses or not y.min() else 2
+    return {
+        "deviance": float(mean_tweedie_deviance(y, means, sample_weight=weight, power=power)),
+        "actual_to_expected": float(y @ weight / (means @ weight)),
+    }
+
+
+def decision_scores(fitted: Fitted, X: Any, y: Any, costs: dict[str, float]) -> dict[str, float]:
+    """Of the classes that `decide` takes: the cost per row, and the positive class's hits."""
+    if (classes := fitted.targets.classes) is None:
+        raise ValueError("--cost is for classes, and this model predicts numbers.")
+    observed, prices = (
+        fitted.observe(X, y, new_classes=True),
+        deciding.prices(fitted.targets, costs),
+    )
+    codes, weight = observed.y[0].astype(int), observed.weight[0]
+    chosen = deciding.decide(
+        fitted.targets, fitted.predictive(observed.inputs).probabilities, costs
+    )
+    paid = (chosen != codes) * np.where(codes < 0, 1, prices[codes])
+    found = {"cost": float(np.average(paid, weights=weight))}
+    if (positive := fitted.targets.positive) is not None:
+        hits = weight @ ((chosen == positive) & (codes == positive))
+        for name, among in (("precision", chosen == positive), ("recall", codes == positive)):
+            found[name] = float(hits / (weight @ among)) if among.any() else np.nan
+        if len(classes) == 2:
+            found["threshold"] = float(prices[1 - positive] / (prices.sum() or 1))
+    return found
 
 
 def class_scores(
@@ -81,7 +135,7 @@ def class_scores(
     brier = mean(np.sum((probabilities - truth) ** 2, axis=1) + (codes < 0))
     return {
         "rows": len(codes),
-        "log_loss": float(-mean(np.log(np.maximum(of_truth, _LEAST_PROBABILITY)))),
+        "log_loss": float(-mean(np.log(np.maximum(of_truth, LEAST_PROBABILITY)))),
         "accuracy": float(mean(probabilities.argmax(axis=1) == codes)),
         "brier": float(brier / 2 if probabilities.shape[1] == 2 else brier),
         **_ranking(probabilities, truth, weight, targets.positive),

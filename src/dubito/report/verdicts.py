@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dubito.core.diagnostics.unseen import Unseen
+from dubito.core.fitted.fitted import Fitted
 from dubito.report.review import Review
+from dubito.report.scores import is_amount
 from dubito.report.survival import concordance
 
 _LEAST_COVERAGE, _MOST_LOSS = 0.82, 1.15  # of the fit's own check; the loss over the baseline's
@@ -38,6 +40,11 @@ def verdicts(review: Review) -> list[Verdict]:
         )
         # Leave-one-out can flatter, so on training rows the fit's own check alone has a say.
         found = [*own, *kept] if review.in_training else found + own
+    return found + of_the_fit(review.fitted)
+
+
+def of_the_fit(fitted: Fitted) -> list[Verdict]:
+    found, diagnostics = [], fitted.diagnostics
     if ahead := diagnostics.ahead:
         holds = np.mean(ahead.repaired) > _LEAST_COVERAGE
         headline = f"Forecasts' intervals {'held' if holds else 'were too narrow'} in the past."
@@ -112,6 +119,11 @@ def _accuracy(review: Review, target: int) -> Verdict:
         detail += f" The model explains {min(explained, 0.999):.1%} of the variance."
     else:
         detail += " The model does no better, so these inputs tell little."
+    if is_amount(review.fitted, target):
+        actual, expected = (
+            np.nan_to_num(own) @ review.weight[target] for own in (y, review.held_out.mean[target])
+        )
+        detail += f" The actual total is {actual / expected:.3f} times the expected one."
     headline = f"Predictions of {review.targets[target]} typically miss by {number(typical)}."
     return Verdict(explained > 0.02, headline, detail)
 

@@ -27,12 +27,14 @@ class Category(Column):
     table: tuple[tuple[float, ...], ...] = ()
     learned: bool = False
     spellings: tuple[str, ...] = ()  # other than the levels', for an export, which cannot tidy
+    tallies: tuple[int, ...] = ()  # the first fit's rows of each level, whatever their weights
 
     @classmethod
     def fit(cls, name: str, labels: pd.Series, weight: Floats) -> "Category":
         counts = pd.Series(weight).groupby(labels).sum().sort_values(ascending=False, kind="stable")
         missing = int(labels.isna().sum())
-        return cls(name, len(labels), missing, tuple(counts.index), tuple(counts.tolist()))
+        column = cls(name, len(labels), missing, tuple(counts.index), tuple(counts.tolist()))
+        return replace(column, tallies=tuple(labels.value_counts()[counts.index].tolist()))
 
     def spelled(self, values: pd.Series) -> Self:
         met = set(values.dropna().astype(str).unique()) - set(self.levels)

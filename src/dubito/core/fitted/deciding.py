@@ -14,14 +14,18 @@ from dubito.core.table.targets import Targets
 
 def decide(targets: Targets, probabilities: Floats, costs: Any) -> Ints:
     """`costs` maps a class to the cost of missing it; that of any other is 1."""
+    return np.argmax(probabilities * prices(targets, costs), axis=1)
+
+
+def prices(targets: Targets, costs: Any) -> Floats:
     if not isinstance(costs, Mapping):
         raise ValueError(f"costs must map classes to numbers, as {{'fraud': 20}}, not {costs!r}.")
-    missing = np.ones(probabilities.shape[1])
+    missing = np.ones(len(targets.outcomes))
     for label, cost in costs.items():
         if not checks.is_number(cost) or cost < 0:
             raise ValueError(f"The cost of {label!r} must be a number, 0 or more, not {cost!r}.")
         missing[outcome_index(targets, str(label) if label is None else label)] = cost
-    return np.argmax(probabilities * missing, axis=1)
+    return missing
 
 
 def set_scores(probabilities: Floats, codes: Floats) -> Floats:

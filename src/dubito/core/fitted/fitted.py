@@ -13,6 +13,7 @@ from dubito.core.fitted import conformal, deciding
 from dubito.core.fitted.class_predictive import ClassPredictive
 from dubito.core.fitted.posterior import Posterior
 from dubito.core.fitted.predictive import Predictive
+from dubito.core.fitted.smooth import Smooth
 from dubito.core.table import counting
 from dubito.core.table.bounds import Bounds, FollowUp
 from dubito.core.table.inputs import Inputs
@@ -60,6 +61,7 @@ class Fitted:
     spread: Floats | None = None  # (outcomes,): the sd that `relevance` is a share of
     sketch: Sketch | None = None
     counted: bool = False  # whether its weights were frequencies
+    smooth: Smooth | None = None  # if the rows were few
 
     @property
     def tables(self) -> list[str]:

@@ -17,6 +17,7 @@ from dubito.core.fitted import labels
 from dubito.core.fitted.fitted import Fitted
 from dubito.core.fitted.migrations import migrated
 from dubito.core.fitted.posterior import Posterior
+from dubito.core.fitted.smooth import Smooth
 from dubito.core.model import Member, Model, Numbers
 from dubito.core.registries import ARCHITECTURES, LIKELIHOODS, METHODS, PRIORS, TERMS
 from dubito.core.table.bounds import FollowUp
@@ -86,6 +87,7 @@ def save(path: PathLike, arguments: dict[str, Any], fitted: Fitted) -> None:
         fitted.widths,
         fitted.follow_up,
         fitted.sketch,
+        fitted.smooth,
         fitted.schema.relations,
     )
     for group in filter(None, groups):
@@ -164,6 +166,7 @@ def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
         widths=group(Widths),
         follow_up=group(FollowUp),
         sketch=group(Sketch),
+        smooth=group(Smooth),
         counted=header["counted"],
         **{name: arrays[name] for name in _SUMMARIES if name in arrays},
     )

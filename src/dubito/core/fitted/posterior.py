@@ -107,6 +107,21 @@ class Posterior:
         paths = self.course.paths(x, new, own, rng, noisy=draws is not None)
         return replace(inputs, fields=inputs.fields | {PATHS: paths.reshape(-1, len(inputs))})
 
+    def paths_for(self, inputs: Inputs, rng: Any) -> Callable[[Ints], dict[str, Floats]]:
+        """The same as the fields of a few rows at a time, from a path for each time and series."""
+        if not ((course := self.course) and course.reaches(x := inputs.values.T).any()):
+            return lambda rows: inputs[rows].fields
+        keys = [np.maximum(course.clock.times(x), course.clock.now), course.reaches(x)]
+        keys += [*(own.series.numbers(x) for own in course.layers), *inputs.fields.get(SEEDS, ())]
+        _, firsts, which = np.unique(keys, axis=1, return_index=True, return_inverse=True)
+        shared = self.together(inputs[firsts]).fields[PATHS]
+
+        def fields(rows: Ints) -> dict[str, Floats]:
+            own = course.shifted(x[:, rows], self.size, rng).reshape(-1, len(rows))
+            return inputs[rows].fields | {PATHS: shared[:, which.ravel()[rows]] + own}
+
+        return fields
+
     def apart(self, inputs: Inputs) -> Inputs:
         """For answers about each row alone, in which all new groups are alike."""
         if self.by_label or SEEDS not in inputs.fields:

@@ -161,9 +161,12 @@ class Course(NamedTuple):
             found[layer.output][:, rows] += layer.paths(
                 self.clock, sets, x[:, rows], new[rows], rng
             )
-        for output, own in enumerate(found if noisy else []):
-            own += np.sqrt(self._shift(output, x)) * rng.normal(size=own.shape)
-        return found
+        return found + self.shifted(x, len(draws), rng) if noisy else found
+
+    def shifted(self, x: Features, draws: int, rng: Any) -> Floats:
+        """(outputs, draws, rows): by how much each row's inputs come to act otherwise."""
+        sds = (np.sqrt(self._shift(output, x)) for output in range(len(self.ranks)))
+        return np.array([sd * rng.normal(size=(draws, x.shape[-1])) for sd in sds])
 
 
 def _of(table: Floats, series: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from dubito.core.fitted.outcomes import outcome_index, outcome_title
 from dubito.core.table.schema import Schema
 from dubito.estimators.base import fitted_of
 from dubito.report.plots import style
+from dubito.report.plots.pairs import interaction
 
 _MOST_COLUMNS, _MOST_LEVELS = 15, 12
 
@@ -53,13 +54,15 @@ def _by_effect(table: pd.DataFrame, outcome: str, schema: Schema) -> tuple[pd.Da
 def partial_dependence(
     model: Any,
     X: Any,
-    column: str | int,
+    column: Any,
     *,
     level: float = 0.9,
     target: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """The mean prediction as one input varies and the others stay as in X, with its band."""
+    if isinstance(column, list | tuple):
+        return interaction(model, X, column, level=level, outcome=target, ax=ax)
     table, described = model.partial_dependence(X, column, level), fitted_of(model).targets
     outcomes = [described.outcomes[index] for index in described.shown]
     if described.classes is None:

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from dubito.common.arrays import Floats
+from dubito.core.fitted import deciding
 from dubito.core.fitted.outcomes import outcome_index
 from dubito.estimators.base import fitted_of
 from dubito.report.plots import style
@@ -28,6 +29,24 @@ def draw_thresholds(review: Review, which: int | None, ax: Axes | None) -> Axes:
         lines += ax.step(chances, share, color=colour, where="post")
     ax.set_xlim(0, 1)
     style.legend(ax, lines, ["precision", "recall", "rows flagged"])
+    return ax
+
+
+def draw_costs(review: Review, costs: dict[str, float], ax: Axes | None) -> Axes:
+    """For two classes."""
+    name, chances, flagged, found = _ranked(review, None)
+    which, prices = (
+        review.fitted.targets.positive or 0,
+        deciding.prices(review.fitted.targets, costs),
+    )
+    paid = prices[which] * (found[-1] - np.append(0, found))
+    paid = (paid + prices[1 - which] * np.append(0, flagged - found)) / flagged[-1]
+    ax = style.axes(ax, f"flag a row if its probability of {name} is at least", "cost per row")
+    lines = ax.step([1, *chances, 0], [*paid, paid[-1]], color=style.BLUE, where="post")
+    best = prices[1 - which] / (prices.sum() or 1)
+    lines.append(ax.axvline(best, color=style.GREY, linestyle="--", linewidth=1))
+    ax.set(xlim=(0, 1), ylim=(0, None))
+    style.legend(ax, lines, ["on these rows", f"least expected, at {best:.3g}"])
     return ax
 
 

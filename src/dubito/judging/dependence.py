@@ -1,0 +1,84 @@
+"""Partial dependence: the mean prediction as one column varies, or two."""
+
+from dataclasses import replace
+from itertools import combinations, product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dubito.common import notes
+from dubito.common.arrays import Floats
+from dubito.core.columns.category import Category
+from dubito.core.fitted.fitted import Fitted
+from dubito.core.table.inputs import Inputs
+from dubito.judging.explaining import bands
+
+_ROWS, _DRAWS, _MOST_OF_A_PAIR = 100, 100, 15
+_CANDIDATES, _COARSE, _FEW = 6, 5, 20  # in the search for a pair: columns, values, rows and draws
+
+
+def partial_dependence(fitted: Fitted, inputs: Inputs, column: Any, level: float) -> pd.DataFrame:
+    schema, given = fitted.schema, list(column) if isinstance(column, list | tuple) else [column]
+    names = [schema.find(own)[0].name for own in given]
+    if not len(names) == len(set(names)) in (1, 2):
+        raise ValueError(f"Give one column, or a pair of different ones; not {column!r}.")
+    for name in names:
+        if schema.decorrelated and schema.find(name)[1].start in schema.number_features:
+            notes.note(
+                f"This table's numbers move together, so varying {name!r} alone can leave the data "
+                "far behind. Where the band is wide, the curve says nothing."
+            )
+    grids = {name: _grid(fitted, name, _MOST_OF_A_PAIR if names[1:] else None) for name in names}
+    draws, outcomes = _means(fitted, inputs, grids, _ROWS, _DRAWS), fitted.targets.outcomes
+    keys = ["outcome", "value", "second_value"][: 1 + len(names)]
+    table = pd.MultiIndex.from_product([outcomes, *grids.values()], names=keys).to_frame(False)
+    table = table.assign(**{key: part.ravel() for key, part in bands(draws, level).items()})
+    table.attrs["columns"] = names
+    return table.rename_axis(columns=" and ".join(names))
+
+
+def strongest_pair(fitted: Fitted, inputs: Inputs) -> tuple[str, str] | None:
+    """Of the most relevant columns, the two whose joint effect is least the sum of their own."""
+    ranked = (fitted.schema.used[k] for k in np.argsort(-fitted.relevance.mean(axis=0)))
+    names = [own.name for own in ranked if len(own.grid()) > 1 and not own.optional]
+
+    def interaction(pair: tuple[str, str]) -> float:
+        grids = {name: _grid(fitted, name, _COARSE) for name in pair}
+        means = _means(fitted, inputs, grids, _FEW, _FEW).mean(axis=0)
+        means = means - means.mean(axis=1, keepdims=True)
+        return float(np.mean((means - means.mean(axis=2, keepdims=True)) ** 2))
+
+    return max(combinations(names[:_CANDIDATES], 2), key=interaction, default=None)
+
+
+def _grid(fitted: Fitted, name: str, most: int | None) -> pd.Series:
+    column = fitted.schema.find(name)[0]
+    if not len(grid := column.grid()):
+        raise ValueError(f"The text {name!r} has no values to vary over. Use explain or contrast.")
+    if most is None or len(grid) <= most:
+        return grid
+    if isinstance(column, Category):
+        return grid[grid.isin(column.levels[:most])]
+    return grid.iloc[np.linspace(0, len(grid) - 1, most).round().astype(int)]
+
+
+def _means(
+    fitted: Fitted, inputs: Inputs, grids: dict[str, pd.Series], rows: int, draws: int
+) -> Floats:
+    """(draws, outcomes, *grids)."""
+    some = inputs[np.random.default_rng(0).permutation(len(inputs))[:rows]]
+    columns, places = zip(*map(fitted.schema.find, grids), strict=True)
+    each = [
+        c.encode(g.reset_index(drop=True)).features
+        for c, g in zip(columns, grids.values(), strict=True)
+    ]
+    features, shape, found = np.r_[places], [len(own) for own in each], []
+    unknown = some.unknown & ~np.isin(range(some.values.shape[1]), features)
+    posterior = fitted.posterior.thinned(draws).for_rows(len(some) * int(np.prod(shape)))
+    for encoded in product(*each):
+        values = some.values.copy()
+        values[:, features] = np.concatenate(encoded)
+        own = posterior.distribution(replace(some, values=values, unknown=unknown))
+        found.append(own.mean().mean(axis=-1))
+    return np.stack(found, axis=-1).reshape(*found[0].shape, *shape)

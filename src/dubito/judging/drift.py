@@ -1,0 +1,99 @@
+"""Whether a batch of rows as a whole differs from the training rows, column by column.
+
+A distance is the largest gap between the two tables' shares of rows in some range: of values up to
+a training quantile, of a common category, or of gaps. Chance is bounded as in Kolmogorov and
+Smirnov's test, over all columns together.
+"""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import erf
+
+from dubito.common import checks, notes
+from dubito.common.arrays import Floats
+from dubito.core.columns.base import Column, guess_levels
+from dubito.core.columns.category import Category
+from dubito.core.columns.text import Text
+from dubito.core.fitted.fitted import Fitted
+
+MOST_ROWS = 20_000
+_FALSE_ALARMS, _LEAST_DISTANCE = 0.03, 0.05
+_MOST_LEVELS, _LEAST_OF_A_LEVEL, _DIRECTIONS = 20, 10, 8
+
+
+def drift(fitted: Fitted, X: Any) -> pd.DataFrame:
+    """The time and the groups are left out, since new ones are expected."""
+    schema, course = fitted.schema, fitted.posterior.course
+    frame = schema.select(X)
+    frame = frame.sample(min(len(frame), MOST_ROWS), random_state=0, ignore_index=True)
+    sizes = [(min(fitted.weight, schema.columns[0].rows), len(frame))]
+    for own in schema.groups:  # an input may be the same for all of a group's rows
+        sizes.append((len(own.levels), frame[own.name].nunique() or len(frame)))
+    with warnings.catch_warnings(action="ignore"):  # a prediction gives them
+        distances = {
+            column.name: _distance(column, frame[column.name])
+            for column, own in schema.of_kind(Column)
+            if column not in schema.groups and not (course and own.start == course.clock.feature)
+        }
+    spread = max(1 / old + 1 / new for old, new in sizes)
+    chance = np.sqrt(np.log(2 * max(1, len(distances)) / _FALSE_ALARMS) / 2 * spread)
+    found = pd.Series(distances, dtype=float, name="distance").rename_axis("column").to_frame()
+    return found.assign(shifted=found["distance"] > max(chance, _LEAST_DISTANCE))
+
+
+def sentence(found: pd.DataFrame) -> str | None:
+    if (shifted := found[found["shifted"]].sort_values("distance", ascending=False)).empty:
+        return None
+    return (
+        f"These rows as a whole differ from the training rows in {checks.listing(shifted.index)}. "
+        "Their predictions still hold if each row resembles some in training, and the inputs act "
+        "as they did. Check that against outcomes when those come."
+    )
+
+
+class Batch:
+    """A fair sample of a table that comes a piece at a time."""
+
+    def __init__(self) -> None:
+        self.rows, self.rng = list[pd.DataFrame](), np.random.default_rng(0)
+
+    def add(self, piece: pd.DataFrame) -> pd.DataFrame:
+        rows = pd.concat([*self.rows, piece.set_axis(self.rng.random(len(piece)))])
+        self.rows = [rows.sort_index().head(MOST_ROWS)]
+        return piece
+
+    def tell(self, fitted: Fitted) -> None:
+        if self.rows and (text := sentence(drift(fitted, self.rows[0]))):
+            notes.note(text)
+
+
+def _distance(column: Column, values: pd.Series) -> float:
+    parsed = column.parse(values)
+    features, _, absent, _ = column.encoded(parsed)
+    gaps = [np.array([absent.mean() - column.missing / column.rows])]
+    if absent.all():
+        return float(abs(gaps[0][0]))
+    if isinstance(column, Category):
+        found = _of_levels(column, parsed[~absent])
+    elif isinstance(column, Text):  # as between two normals; the first direction is a text's length
+        own = slice(1, min(1 + _DIRECTIONS, len(column.sd)))
+        found = erf(features[~absent, own].mean(axis=0) / column.sd[own] / 8**0.5)
+    else:
+        seen, marks = np.sort(features[~absent, 0]), np.sort(column.guesses()[:, 0])
+        slack = 1e-6 * np.maximum(1, np.abs(marks))  # for a passage through float32
+        below, up_to = (np.searchsorted(seen, marks + own) / len(seen) for own in (-slack, slack))
+        found = np.maximum(0, np.maximum(below - guess_levels(), guess_levels() - up_to))
+    told = min(1 - absent.mean(), 1 - column.missing / column.rows) ** 0.5  # by so many fewer rows
+    return float(np.abs(np.concatenate([*gaps, told * found])).max())
+
+
+def _of_levels(column: Category, codes: Any) -> Floats:
+    counts = np.array(column.tallies or column.counts, float)
+    common = np.flatnonzero(counts >= _LEAST_OF_A_LEVEL)[:_MOST_LEVELS]
+    gaps = np.mean(codes[:, None] == common, axis=0) - counts[common] / counts.sum()
+    # A new label is about as likely as one that was seen once (Good and Turing).
+    new = np.mean((codes < 0) | (codes >= len(counts))) - np.sum(counts == 1) / counts.sum()
+    return np.concatenate([gaps, gaps.cumsum(), [max(new, 0)]])
