@@ -14,6 +14,7 @@ import pandas as pd
 
 from benchmarks.common import RESULTS, Results, Split, load_splits
 from dubito import BNNRegressor
+from dubito.estimators.base import fitted_of
 from dubito.research.studies.truths import blocks, heavisine, weierstrass
 
 FIXED = (4, 8, 16, 32, 64)
@@ -55,6 +56,8 @@ def measure(data: Path, validation: bool, key: dict[str, Any]) -> dict[str, Any]
         mean = shares @ shares.index
         result |= {"width": mean, "sd": np.sqrt(shares @ (shares.index - mean) ** 2)}
         result |= {name: getattr(mixing, name) for name in ("rhat", "ess", "acceptance")}
+        each = fitted_of(model).widths.trace.mean(axis=(1, 2))
+        result["widest / narrowest chain"] = each.max() / each.min()
         result |= {"cdf": shares.cumsum().tolist(), "cdf error": mixing.error}
     return result
 
@@ -67,6 +70,7 @@ def keys(case: str, splits: int) -> Iterator[dict[str, Any]]:
             ["adaptive"],
             [{"effort": "thorough", "seed": seed} for seed in (0, 1)],
         ),
+        "chains": (["two inputs", "yacht", "energy"], ["adaptive"], [{}]),
         "besov": (["line", "HeaviSine", "Blocks"], ["besov", "auto"], [{}]),
         "penalty": (
             ["line", "energy"],
@@ -81,7 +85,7 @@ def keys(case: str, splits: int) -> Iterator[dict[str, Any]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of NAME.csv and NAME.splits.json")
-    parser.add_argument("case", choices=["search", "seeds", "besov", "penalty"])
+    parser.add_argument("case", choices=["search", "seeds", "chains", "besov", "penalty"])
     parser.add_argument("--table", help="leave the others out")
     parser.add_argument("--splits", type=int, default=1)
     parser.add_argument("--out", type=Path, default=RESULTS / "widths.jsonl")

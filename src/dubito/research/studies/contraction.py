@@ -40,6 +40,8 @@ _CASES = {
     "laplace": Case(1.5, Holder(1.5), "laplace"),
     "hierarchical": Case(1.5, Holder(1.5), "hierarchical"),
     "adaptive": Case(1.5, Adaptive(max_width=32)),
+    "adaptive 0.5": Case(0.5, Adaptive(max_width=32)),
+    "adaptive 2.5": Case(2.5, Adaptive(max_width=32)),
     "logistic": Case(1.5, Holder(1.5), logistic=True),
     "composition": Case(4, Compositional([(4, 3), (4, 2), (5, 3)]), dim=8, hardest_dim=3),  # type: ignore[arg-type]
 }
@@ -50,7 +52,11 @@ _PANELS = {  # each maps its cases to their names in the legend
         "laplace": "laplace",
         "hierarchical": "hierarchical",
     },
-    "width, at β = 1.5": {"beta 1.5": "from theory", "adaptive": "adaptive"},
+    "a sampled width": {
+        "adaptive 0.5": "β = 0.5",
+        "adaptive": "β = 1.5",
+        "adaptive 2.5": "β = 2.5",
+    },
     "logistic, at β = 1.5": {"logistic": "probability"},
     "8 inputs (dotted: their rate)": {"composition": "composition"},
 }
@@ -100,12 +106,14 @@ class Contraction(Study):
             case, last = _CASES[name], own[own["n"] == own["n"].max()]
             slope, within = fitted_slope(own["n"], own["error"])
             of_variance, variance_within = fitted_slope(own["n"], own["variance_error"])
+            of_width, width_within = fitted_slope(own["n"], own["width"])
             lines.append(
                 {"case": name, "slope": slope, "95% within": within}
                 | {"theory": -exponent(case.hardest_dim, case.smoothness)}
                 | {"all inputs": -exponent(case.dim, case.smoothness) if case.dim > 1 else np.nan}
                 | {"variance slope": of_variance, "its 95% within": variance_within}
                 | {"last error": last["error"].mean(), "last width": last["width"].mean()}
+                | {"its se": last["width"].sem(), "width slope": of_width, "within": width_within}
                 | {"ok": own["ok"].mean()}
             )
         return pd.DataFrame(lines)

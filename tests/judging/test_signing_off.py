@@ -1,0 +1,146 @@
+"""Totals, segments, drift, costs and pairs of inputs."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import make_houses
+from scipy import stats
+from sklearn import metrics
+from typer.testing import CliRunner
+
+from dubito import BNNRegressor, plots
+from dubito.cli.app import app
+from dubito.judging import totals
+from dubito.judging.dependence import strongest_pair
+from dubito.report.scores import decision_scores
+from dubito.report.segments import by_segment
+
+pytestmark = pytest.mark.filterwarnings("ignore::dubito.common.notes.Extrapolation")
+
+
+@pytest.fixture(scope="module")
+def new():
+    return make_houses(1500, seed=1)
+
+
+def test_a_total_agrees_with_joint_samples_and_its_segments_add_up(regressor, new):
+    X = new[0][:200]
+    whole, parts = regressor.total(X).iloc[0], regressor.total(X, by="zone")
+    sampled = regressor.predict_distribution(X).sample(4000, 0).sum(axis=1)
+    assert whole["mean"] == pytest.approx(regressor.predict(X).sum())
+    assert whole["sd"] == pytest.approx(sampled.std(), rel=0.05)
+    ends = np.quantile(sampled, [0.05, 0.95])
+    np.testing.assert_allclose(whole[["lower", "upper"]], ends, atol=0.2 * whole["sd"])
+    assert list(parts.index) == ["east", "north", "south"]
+    assert parts["mean"].sum() == pytest.approx(whole["mean"])
+    apart = np.linalg.norm(regressor.predict(X, return_std=True)[1])
+    assert whole["sd"] > 1.2 * apart, "the model's own error must not average away"
+
+
+def test_slabs_and_the_form_of_by_change_nothing(regressor, new, monkeypatch):
+    X = new[0][:90].assign(old=lambda own: (own["age"] > 30).where(own["age"].notna()))
+    expected = regressor.total(X, by=["zone", "old"])
+    assert len(expected) == len(X[["zone", "old"]].drop_duplicates()) > 6
+    monkeypatch.setattr(totals, "_SLAB", 7)
+    found = regressor.total(X, by=["zone", "old"])
+    pd.testing.assert_frame_equal(found[["mean", "sd"]], expected[["mean", "sd"]])
+    for labels in (X["zone"].to_numpy(), list(X["zone"]), X["zone"], 2):
+        np.testing.assert_allclose(
+            regressor.total(X, by=labels)["mean"], expected["mean"].groupby("zone").sum()
+        )
+    with pytest.raises(ValueError, match="2 labels for 90 rows"):
+        regressor.total(X, by=np.array([1, 2]))
+
+
+def test_a_classifier_counts(classifier, new):
+    X = new[0][:60]
+    found = classifier.total(X, outcome="fair").iloc[0]
+    chances = classifier.predict_distribution(X).probability_draws()[..., 2]
+    pmf = np.mean([stats.poisson_binom(own).pmf(range(61)) for own in chances], axis=0)
+    assert found["mean"] == pytest.approx(pmf @ np.arange(61))
+    assert found["sd"] ** 2 == pytest.approx(pmf @ (np.arange(61) - found["mean"]) ** 2)
+    ends = np.searchsorted(pmf.cumsum(), [0.05, 0.95])
+    np.testing.assert_allclose(found[["lower", "upper"]], ends, atol=1)
+
+
+def test_later_rows_share_their_path_across_slabs(forecaster, shops, monkeypatch):
+    X = shops[1].iloc[:, :-1]
+    sampled = forecaster.predict_distribution(X).sample(2000, 0).sum(axis=1)
+    monkeypatch.setattr(totals, "_SLAB", 5)
+    assert forecaster.total(X)["sd"].item() == pytest.approx(sampled.std(), rel=0.25)
+
+
+def test_a_planted_faulty_segment_is_found_alone(regressor, new):
+    (X, y), by = new, pd.DataFrame({"agent": np.arange(1500) % 6})
+    right = by_segment(regressor._fitted, X, y, by, 0.9)
+    assert not any(own["off"] for own in right)
+    assert right[1]["actual"] == pytest.approx(y[1::6].sum())
+    assert right[1]["rmse"] == pytest.approx(
+        metrics.root_mean_squared_error(y[1::6], regressor.predict(X[1::6]))
+    )
+    noisier = 40 * (by["agent"] == 4) * np.resize([1] * 6 + [-1] * 6, 1500)
+    found = by_segment(regressor._fitted, X, y + 8 * (by["agent"] == 2) + noisier, by, 0.9)
+    assert [own["segment"] for own in found if own["off"]] == ["2", "4"]
+
+
+def test_a_planted_shift_is_found_alone(regressor, new):
+    X = new[0]
+    assert not regressor.drift(X)["shifted"].any()
+    shifts = {"area": X["area"] + 30, "zone": X["zone"].replace("east", "north")}
+    for name, values in (shifts | {"age": X["age"].where(X.index % 2 == 0)}).items():
+        found = regressor.drift(X.assign(**{name: values}))
+        assert list(found.index[found["shifted"]]) == [name]
+    expected = stats.ks_2samp(make_houses()[0]["area"], shifts["area"]).statistic
+    found = regressor.drift(X.assign(**shifts)).loc["area", "distance"]
+    assert found == pytest.approx(expected, abs=0.04)
+
+
+def test_costs_agree_with_the_decisions(classifier, new):
+    X, band = new[0], pd.qcut(new[1], 3, labels=["cheap", "fair", "dear"]).astype(str)
+    wrong = classifier.decide(X, {"dear": 5}) != band
+    found = decision_scores(classifier._fitted, X, band, {"dear": 5})
+    assert found["cost"] == pytest.approx(np.mean(wrong * np.where(band == "dear", 5, 1)))
+
+
+@pytest.mark.slow
+def test_the_strongest_pair_is_the_one_that_interacts():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.uniform(-1, 1, (300, 4)), columns=list("abcd"))
+    y = 3 * X["a"] + X["b"] * X["d"] + 2 * X["c"] + 0.1 * rng.normal(size=300)
+    model = BNNRegressor(effort="quick", random_state=0).fit(X, y)
+    assert set(strongest_pair(model._fitted, model._inputs(X))) == {"b", "d"}
+
+
+def test_a_pair_is_the_mean_prediction_at_each_cell(regressor, houses):
+    X = houses[0][:40]
+    table = regressor.partial_dependence(X, ("area", "zone"))
+    cell = table.iloc[7]
+    there = regressor.predict(X.assign(area=cell["value"], zone=cell["second_value"]))
+    assert cell["mean"] == pytest.approx(there.mean())
+    ax = plots.interaction(regressor, X, ("area", "zone"))
+    assert ax.collections[0].get_array()[1, 2] == cell["mean"]
+
+
+def test_the_commands(regressor, new, tmp_path, monkeypatch):
+    def run(line):
+        result = CliRunner().invoke(app, line.split())
+        assert result.exit_code == 0, result.output
+        return result
+
+    monkeypatch.chdir(tmp_path)
+    regressor.save("m")
+    X, y = new[0][:300], new[1][:300]
+    X.assign(price=y, agent=np.resize(["<b>", "b"], 300)).to_csv("known.csv", index=False)
+    X.assign(area=X["area"] + 30).to_csv("moved.csv", index=False)
+    assert "differ" not in run("predict m known.csv --total --by agent -o sums.csv").stderr
+    sums = pd.read_csv("sums.csv")
+    assert sums["price_mean"].sum() == pytest.approx(regressor.predict(X).sum(), rel=1e-5)
+    assert "training rows in 'area'." in run("predict m moved.csv -o rows.csv").stderr
+    found = json.loads(run("evaluate m known.csv --by agent --json").stdout)["segments"]
+    assert [own["expected"] for own in found] == pytest.approx(list(sums["price_mean"]), rel=1e-5)
+    run("report m moved.csv --by zone -o page.html")
+    page = (tmp_path / "page.html").read_text()
+    assert "The inputs have shifted" in page
+    assert "surprising" not in page
