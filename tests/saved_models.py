@@ -96,6 +96,11 @@ def in_time():
     return frame[::-1].reset_index(drop=True), (y + np.arange(40) / 4)[::-1].reset_index(drop=True)
 
 
+def remarks():
+    frame, y = numbers()
+    return frame.assign(note=np.where(y > 10, "up", "low")), y
+
+
 def plain(likelihood, **more):
     return BNNRegressor((3,), likelihood=likelihood, **more)
 
@@ -128,6 +133,8 @@ KINDS = {
     "roles": (plain("auto", roles={"event": "status", "exposure": 4, "group": "kind"}), measured),
     "trials": (plain("auto", roles={"trials": "n"}), successes),
     "time": (BNNRegressor(roles={"time": "month", "group": "kind"}), in_time),
+    "directions": (BNNRegressor(monotonic_cst={"a": 1}), numbers),
+    "text": (plain("auto", column_kinds={"note": "text"}), remarks),
     "ordinal": (BNNClassifier((3,), likelihood="ordinal"), lambda: shaped("ratings")),
 }
 
@@ -189,6 +196,10 @@ def record(kind, folder):
 
 if __name__ == "__main__":
     import tempfile
+
+    from dubito.fitting import smooth
+
+    smooth._DRAWS, smooth._WAVES = 4, 16  # to keep the files small
 
     with warnings.catch_warnings(action="ignore"), tempfile.TemporaryDirectory() as scratch:
         for name in sys.argv[1:] or KINDS:

@@ -1,8 +1,11 @@
 """Rows that are not data: above, inside and below the table."""
 
+import numpy as np
 import pandas as pd
 import pytest
 from table_files import quietly, read
+
+from dubito import read_table
 
 ROWS = [("north", 4, 10.5), ("south", 7, 12.25), ("east", 1, 30.0), ("west", 9, 8.75)] * 2
 ROWS = [(name, count + k, size + k) for k, (name, count, size) in enumerate(ROWS)]
@@ -69,3 +72,12 @@ def test_prose_above_columns_between_spaces():
 def test_padding_by_another_separator():
     frame = quietly("a;b,,,\n1,5;2,25,,\n2,5;3,75,,\n3;4,,,\n;,,,\n")
     assert frame.to_dict("list") == {"a": [1.5, 2.5, 3], "b": [2.25, 3.75, 4]}
+
+
+@pytest.mark.parametrize("word", ["average", "total", "max"])
+def test_rows_of_a_level_that_sounds_like_a_summary_all_stay(word, tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.integers(1, 5, (1500, 3)), columns=["a", "b", "c"])
+    frame.insert(1, "health", rng.choice([word, "poor"], 1500, p=[0.7, 0.3]))
+    frame.to_csv(tmp_path / "survey.csv", index=False)
+    assert len(read_table(tmp_path / "survey.csv")) == 1500

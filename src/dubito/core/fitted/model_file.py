@@ -28,7 +28,7 @@ from dubito.core.table.targets import ClassTarget, Targets
 from dubito.core.time.course import Course
 from dubito.core.units import Units
 
-VERSION = 4
+VERSION = 5
 _SUMMARIES = ("relevance", "trace", "conformal_scores", "spread")
 _BY_COLUMN = ("column_kinds", "monotonic_cst")
 _SPEC_ARGUMENTS: dict[str, Registry[Any]] = {

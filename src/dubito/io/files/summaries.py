@@ -22,13 +22,15 @@ _SUM, _MEAN = 0, 1  # places among the statistics
 def find_summaries(cells: pd.DataFrame, typed: list[int], last: bool) -> Mask:
     """`typed` are the columns of values, and `last` is whether the table ends here."""
     found, labelled, odd = np.zeros((3, len(cells)), bool)
+    labels = []
     for j in [j for j in range(min(3, cells.shape[1])) if j not in typed or not j]:
         column = cells.iloc[:, j]
         texts = pd.Series(
             (column if j not in typed or len(cells) <= _SMALL else column.iloc[-20:]).unique()
         )
         if len(words := texts[texts.str.contains(_LABEL) & (texts.str.len() < 60)]):
-            labelled |= column.isin(words).to_numpy(bool)
+            labels.append(column.where(column.isin(words)).to_numpy(object, na_value=None))
+            labelled |= pd.notna(labels[-1])
         if len(cells) <= _SMALL:  # a label in any language stands alone, and a subtotal's is blank
             is_end = np.isin(np.arange(len(cells)), [0, len(cells) - 1])
             is_word = j not in typed or ~column.str.contains(r"\d").to_numpy(bool)
@@ -64,6 +66,9 @@ def find_summaries(cells: pd.DataFrame, typed: list[int], last: bool) -> Mask:
     tail = cells.iloc[-1].str.strip()
     stands_out[-1] |= (tail == "").any() or 0 in typed or np.sum(~np.isnan(values[-1])) > 1
     found |= weak & (either[:-2] | either[2:] | stands_out)
+    # Among the many rows of a level such as "average", a few meet some statistic by chance.
+    confirmed = (pd.Series(found).groupby(own).transform("mean") > 0.5 for own in labels)
+    found &= np.any([~labelled, *confirmed], axis=0)
     # A closing total may be of more rows than were exported.
     word = next((cell for cell in tail if cell), "")
     if last and re.fullmatch(f"(?i)(?:{_TOTAL}):?", word):
