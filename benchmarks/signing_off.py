@@ -1,13 +1,14 @@
 """On simulated portfolios: how often intervals of totals hold, and how often a flag is raised.
 
 Each repeat draws its own 1,000 policies to fit and 10,000 new ones. Claims are counts over an
-exposure, or skewed amounts. The fault is a third more in one of eight segments, and the shift adds
+exposure, or skewed amounts. The fault is in one of eight segments, and the shift adds
 a third of an sd to one of five inputs.
 """
 
 import argparse
 import warnings
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -40,10 +41,12 @@ def measure(kind: str, seed: int) -> dict[str, Any]:
         held = (totals["lower"] <= actual.sum(axis=1)) & (actual.sum(axis=1) <= totals["upper"])
         found[f"totals of {size:,} hold"] = float(held.mean())
     X, y = X[:4000], y[:4000]
-    faulty = y + (X["region"] == "r3") * (y / 3 if kind == "amounts" else rng.binomial(y, 1 / 3))
-    for name, own in (("segment: false alarm", y), ("segment: found", faulty)):
-        off = [s["off"] for s in by_segment(fitted_of(model), X, own, X[["region"]], 0.9)]
-        found[name] = any(off) if own is y else off[3]
+    for name, more in (("false alarm", 0), ("a third more found", 1 / 3), ("twice found", 1)):
+        extra = y * more if kind == "amounts" else rng.binomial(y, more)
+        lines = by_segment(
+            fitted_of(model), X, y + (X["region"] == "r3") * extra, X[["region"]], 0.9
+        )
+        found[f"segment: {name}"] = lines[3]["off"] if more else any(s["off"] for s in lines)
     found["shift: false alarm"] = bool(model.drift(X)["shifted"].any())
     shifted = model.drift(X.assign(power=X["power"] + 1 / 3))["shifted"]
     return found | {"shift: found": bool(shifted["power"])}
@@ -51,15 +54,14 @@ def measure(kind: str, seed: int) -> dict[str, Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=40)
+    parser.add_argument("--seeds", type=int, default=80)
     parser.add_argument("--out", type=Path, default=RESULTS / "signing_off.jsonl")
     options = parser.parse_args()
     results = Results(options.out)
     with warnings.catch_warnings(action="ignore"):
         found = [
             results.get({"kind": kind, "seed": seed}, partial(measure, kind, seed))
-            for seed in range(options.seeds)
-            for kind in ("counts", "amounts")
+            for seed, kind in zip(range(options.seeds), cycle(["counts", "amounts"]))
         ]
     print(pd.DataFrame(found).drop(columns="seed").groupby("kind").mean().T.round(3))
 

@@ -45,7 +45,7 @@ def checked(given: Any) -> Any:
     """None if no column has a direction."""
     if given is None:
         return None
-    if not isinstance(given, Mapping | list | tuple | np.ndarray) or np.ndim(given) > 1:
+    if not (isinstance(given, Mapping) or np.ndim(given) == 1):
         raise ValueError(
             "monotonic_cst must map columns to 1, -1 or 0, as {'age': 1}, or list one of those "
             f"for each column; not {given!r}."

@@ -31,7 +31,8 @@ def models_for(recipe: Recipe, table: Training, likelihood: Likelihood) -> list[
     bent = curves(schema, table.x, outputs) if recipe.encoding.enrich else []
     lookups: list[Lookup] = [*bent, *categories(schema, recipe.hidden != ()), *groups(schema)]
     texts = words(schema, recipe.hidden != ())
-    taken = [own.feature + k for own in (*lookups, *texts) for k in range(own.lines)]
+    taken = [own.feature for own in lookups]
+    taken += [own.feature + k for own in texts for k in range(own.lines)]
     plain = np.delete(np.arange(table.x.shape[1]), taken)
     numbers = Numbers(np.array([*(own.feature for own in bent), *plain], int), table.whitening)
     if table.clock:

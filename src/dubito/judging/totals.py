@@ -82,7 +82,8 @@ def sums(fitted: Fitted, inputs: Inputs, codes: Ints, which: int, weight: Floats
     posterior, rng = fitted.posterior.for_rows(len(inputs)), np.random.default_rng(0)
     wanted = np.clip(_CELLS / len(inputs), _LEAST_SUMS, _MOST_SUMS)
     repeats, order = int(np.ceil(wanted / posterior.size)), np.argsort(codes, kind="stable")
-    fields_of, begun = posterior.paths_for(inputs, rng), 0.0
+    fields_of = posterior.paths_for(inputs, rng)
+    begun: Any = 0.0  # of a segment that goes on from the slab before
     for start in range(0, len(order), _SLAB):
         rows = order[start : start + _SLAB]
         each = posterior.distribution(replace(inputs[rows], fields=fields_of(rows)))

@@ -131,7 +131,7 @@ def _effects(
     caption = "The mean prediction as two inputs vary" + ": those that interact most" * (not pair)
     if pair := pair or strongest_pair(fitted, fitted.schema.encode(sample)):
         draw = partial(pairs.interaction, model, sample, pair, level=level)
-        found.append(picture(draw, f"{caption}. A larger ring is less sure."))
+        found.append(picture(draw, f"{caption}. A larger dot is less sure."))
     return found
 
 

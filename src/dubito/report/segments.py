@@ -49,7 +49,7 @@ def by_segment(
     codes, index = segments_of(X, by.iloc[observed.positions], len(observed.positions))
     weight, rows = observed.weight[target], np.bincount(codes)
     values, losses, inside = _of_rows(fitted, observed, which, level)
-    actual, found = np.bincount(codes, weight * values), []
+    actual, found = np.bincount(codes, weight * values), list[Floats]()
     for own in sums(fitted, observed.inputs, codes, which, weight):
         seen = actual[sum(part.shape[1] for part in found) :][: len(own.mean), None]
         rarity = np.minimum((own.simulated <= seen).mean(1), (own.simulated >= seen).mean(1))
@@ -58,7 +58,7 @@ def by_segment(
     # The simulation allows for a skewed total, and the normal for a chance too small to simulate.
     off = (rarity <= limit) & (np.abs(actual - expected) > stats.norm.isf(limit) * sd)
 
-    def mean(cells: Floats) -> tuple[Floats, Floats]:
+    def mean(cells: Floats) -> tuple[Any, Any]:
         shares = weight / np.bincount(codes, weight)[codes]
         means = np.bincount(codes, shares * cells)
         return means, np.sqrt(np.bincount(codes, (shares * (cells - means[codes])) ** 2))

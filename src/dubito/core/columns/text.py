@@ -65,8 +65,8 @@ class Text(Column):
 
     def parse(self, values: pd.Series) -> Floats:
         """(rows, features), which are NaN where there is no text."""
-        rows, texts = distinct_texts(blanked(values, self.parser.missing))
-        texts, (rarity, directions) = np.array(texts, object), self._arrays
+        rows, distinct = distinct_texts(blanked(values, self.parser.missing))
+        texts, (rarity, directions) = np.array(distinct, object), self._arrays
         parts = np.array_split(texts, 1 + len(texts) // _AT_A_TIME)
         found = np.vstack([_weighed(_counts(own), rarity) @ directions for own in parts])
         return np.where((texts == "")[:, None], np.nan, found - self.center)[rows]

@@ -26,7 +26,7 @@ def interaction(
 ) -> Axes:
     """A map of the mean prediction over two inputs; by default, the two that interact most.
 
-    Each cell's ring is as wide as its credible band.
+    Each cell's dot is as wide as its credible band.
     """
     fitted = fitted_of(model)
     if (columns := columns or strongest_pair(fitted, fitted.schema.encode(X))) is None:
@@ -47,8 +47,8 @@ def interaction(
     bar = ax.figure.colorbar(cells, ax=ax)
     style.literal(bar.ax.set_ylabel(style.plain(outcome_title(targets, which), 42)))
     sizes = _LARGEST_DOT * (width / (width.max() or 1)) ** 2
-    ax.scatter(*np.indices(mean.shape)[::-1], sizes, "none", edgecolors="white", linewidths=0.7)
-    title = f"rings: the {level * 100:g}% band's width, up to {width.max():.3g}"
+    ax.scatter(*np.indices(mean.shape)[::-1], sizes, c="black", edgecolors="white", linewidths=0.7)
+    title = f"dots: the {level * 100:g}% band's width, up to {width.max():.3g}"
     ax.set_title(title, fontsize="small", color=style.GREY)
     for side, values in (("x", across), ("y", up)):
         is_ordered = values.dtype.kind in "iufM"

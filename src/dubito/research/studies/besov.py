@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from dubito import likelihoods, priors
+from dubito import priors
 from dubito.common.arrays import Floats
 from dubito.common.files import replacing
 from dubito.estimators.regressor import BNNRegressor
@@ -75,7 +75,7 @@ class Besov(Study):
             hidden=hidden,
             activation="relu",
             prior=mixture if cell["model"] == "mixture" else priors.Gaussian(slab),
-            likelihood=likelihoods.Gaussian(_FUNCTIONS[cell["function"]][1]),
+            likelihood=f"gaussian:scale={_FUNCTIONS[cell['function']][1]}",
             chains=2,
         )
         return model.set_params(chains=1, draws=_WIDE_DRAWS) if self.paper_setting else model
