@@ -32,6 +32,7 @@ _LOGGED = GeneralizedGamma, NegativeBinomial, Beta
 _TOP_ROWS, _TOP_PART = 3, 50
 _UNSEEN_REACH = 30.0  # where means may lie far above every value on record
 _TIE = 0.02  # nats per row, within which the earlier candidate wins
+_PLAINER = 0.9  # the ratio of unexplained shares, below which a log link need only be ahead
 _MIXTURE_TIE = 0.01  # the pilot already charges a mixture about as much for its parameters
 _GAIN_OF_HUMPS = 0.2  # nats per row; the mixture gains under 0.1 from a skew, over 0.5 from humps
 
@@ -93,6 +94,9 @@ def choose(
             given = {name: part[:, :_MOST_ROWS] for name, part in given.items()}
             held = _Contest(survey, smoother(rows.tobytes()), values[rows], own[rows], given)
             winner, gain = held.run(field)
+            is_logged = isinstance(_core(held.highest), _LOGGED) and not fields
+            if is_logged and _is_plainer_in_logs(smoother(rows.tobytes()), values[rows]):
+                winner = winner if isinstance(_core(winner), _LOGGED) else held.highest
             if hides_low and not stated and not _is_amount(held.highest):
                 survey = survey._replace(may_be_negative=True)
             has_humps |= gain > _GAIN_OF_HUMPS
@@ -132,6 +136,15 @@ def describe_shapes(
 
 def _is_amount(family: ForNumbers) -> bool:
     return family.words.startswith(GeneralizedGamma.words)
+
+
+def _is_plainer_in_logs(smoother: Smoother, y: Floats) -> bool:
+    """The contest sees only the noise. Effects that multiply are easier to learn under a log."""
+    if y.min() <= 0:
+        return False
+    both = np.array([y, np.log(y)])
+    plain, logged = np.mean((smoother.held_out(both) - both) ** 2, axis=1) / both.var(axis=1)
+    return bool(logged < _PLAINER * plain)
 
 
 def _core(family: ForNumbers) -> ForNumbers:
