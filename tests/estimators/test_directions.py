@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import dubito
 from dubito import BNNClassifier, BNNRegressor, likelihoods
+from dubito.fitting.fit import encode
 
 pytestmark = pytest.mark.filterwarnings("ignore::dubito.common.notes.Extrapolation")
 QUICK = {"monotonic_cst": {"age": 1, "bonus": -1}, "effort": "quick", "random_state": 0}
@@ -126,3 +127,9 @@ def test_classes_and_their_order():
 def test_what_cannot_hold_is_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         BNNRegressor(**QUICK | arguments).fit(*policies()[:2])
+
+
+def test_a_series_of_directions_goes_by_its_names():
+    model = BNNRegressor(monotonic_cst=pd.Series({"zone": 0, "wealth": 0, "bonus": -1, "age": 1}))
+    table = encode(model._recipe(), model._targets, *policies()[:2], None)
+    assert [own.direction for own in table.schema.columns[:3]] == [1, -1, 0]

@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from typer.testing import CliRunner
 
 import dubito
 from dubito import BNNRegressor
+from dubito.cli.app import app
 from dubito.core.table.schema import Schema
 from dubito.io.frames import as_frame
 
@@ -81,3 +83,16 @@ def test_labels_seen_twice_are_a_category_and_those_seen_once_an_identifier():
 def test_a_sparse_matrix_is_its_dense_form():
     matrix = sparse.random_array((20, 4), density=0.3, rng=0, format="csr")
     np.testing.assert_array_equal(as_frame(matrix)[0], matrix.toarray())
+
+
+def test_a_lone_column_is_text_too():
+    assert kinds(listings()[0][["remarks"]]) == ["text"]
+
+
+def test_the_made_up_background_has_texts_and_inspect_names_them(tmp_path):
+    X, y, _ = listings(120)
+    X.loc[:19, "remarks"], y[:20] = None, y[:20] + 6
+    model = BNNRegressor(effort="quick", random_state=0).fit(X, y)
+    assert model.explain(X[:1]).base == pytest.approx(y.mean(), abs=0.5)
+    model.save(tmp_path / "m")
+    assert "remarks  text" in CliRunner().invoke(app, ["inspect", str(tmp_path / "m")]).stdout

@@ -57,7 +57,8 @@ def through_a_run(model, tables, _):
 def side_by_side(model, tables, method):
     """All replicates as one batch, which is what makes so many affordable."""
     sampler, density = sampler_for(method), Density(model)
-    tuning, thinning = sampler.transitions(2000), sampler.thinning(400)
+    steps = (2000, 400) if sampler.minibatch else (1000, 100)  # an exact one's steps go far
+    tuning, thinning = sampler.transitions(steps[0]), sampler.thinning(steps[1])
     span = programs.Span(*map(np.int32, (0, tuning + DRAWS * thinning, 0, tuning, thinning)))
 
     def chain(point, seed, data):

@@ -87,7 +87,8 @@ def predict(
 
     if total:
         table = Table(data, reading, names_in(fitted))
-        given = batch.add(table.inputs_for(fitted)), table.labels(by), (level or [0.9])[0]
+        labels = table.labels(by)
+        given = batch.add(table.inputs_for(fitted)), labels, (level or [0.9])[0]
         write_pieces([total_table(fitted, *given)], output)
     else:
         write_pieces(map(predicted, Table.pieces(data, reading, names_in(fitted))), output)

@@ -71,4 +71,4 @@ def _content(column: dict[str, Any]) -> str:
         return f"{checks.counted(len(levels), 'level')}: {checks.listing(levels, 4)}"
     if "mean" in column:
         return "{min:.6g} to {max:.6g}, mean {mean:.6g} ".format(**column) + column.get("unit", "")
-    return "{min} to {max}".format(**column) if "min" in column else column["reason"]
+    return "{min} to {max}".format(**column) if "min" in column else column.get("reason", "")

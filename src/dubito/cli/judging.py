@@ -50,7 +50,7 @@ def evaluate(
     checks.fraction("--level", last)
     fitted = replace(fitted, targets=with_positive(fitted.targets, positive))
     table = Table(data, reading, names_in(fitted))
-    (inputs, y), labels = table.rows_for(fitted), table.labels(by)
+    labels, (inputs, y) = table.labels(by), table.rows_for(fitted)
     scores = score(fitted, inputs, y, last)
     if cost:
         scores |= decision_scores(fitted, inputs, y, costs(cost))

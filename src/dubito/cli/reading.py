@@ -46,7 +46,7 @@ class Table:
     ) -> None:
         """The header is expected to have those `names`."""
         kinds = {name: kind for kind in KINDS for name in getattr(reading, kind) or []}
-        self.options = _options(reading, names)
+        self.options, self.segments = _options(reading, names), list[str]()
         self.raw = formats.read_raw(source, self.options) if isinstance(source, Path) else source
         self.kinds = dict(zip(self.find(kinds), kinds.values(), strict=True))
 
@@ -102,7 +102,7 @@ class Table:
         """Those columns as they are written, to sort the rows into segments by."""
         if not names:
             return None
-        own = list(dict.fromkeys(self.find(names)))
+        own = self.segments = list(dict.fromkeys(self.find(names)))
         return self._parsed(dict.fromkeys(own, Parser())).astype(object)
 
     def inputs_for(
@@ -120,6 +120,8 @@ class Table:
             names = match_columns(cells.columns, [column.name for column in wanted])
         else:
             positions = cells.columns.drop(list(fitted.targets.names), errors="ignore")
+            if len(positions) > len(schema.columns):
+                positions = positions.drop(self.segments, errors="ignore")
             names = schema.select(pd.DataFrame([positions])).iloc[0].dropna().to_dict()
         found = {names[column.name]: column for column in wanted if column.name in names}
         frame = self._parsed({name: column.parser for name, column in found.items()})

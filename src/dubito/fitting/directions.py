@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from dubito.common import checks
 from dubito.core.likelihoods.base import Likelihood
@@ -45,6 +46,8 @@ def checked(given: Any) -> Any:
     """None if no column has a direction."""
     if given is None:
         return None
+    if isinstance(given, pd.Series):
+        given = given.to_dict()
     if not (isinstance(given, Mapping) or np.ndim(given) == 1):
         raise ValueError(
             "monotonic_cst must map columns to 1, -1 or 0, as {'age': 1}, or list one of those "

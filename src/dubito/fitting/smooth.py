@@ -35,7 +35,8 @@ def smooth_of(table: Training) -> Smooth | None:
     points = scipy.stats.qmc.Sobol(len(spans), seed=0).random(_WAVES)
     standard, found = scipy.special.ndtri(points).T / spans[:, None], []
     for y, weight in zip(table.y, table.weight, strict=True):
-        own, y, weight = x[weight > 0], y[weight > 0], weight[weight > 0]
+        # Relative weights, since the noise is learned, keep its floor under every row.
+        own, y, weight = x[weight > 0], y[weight > 0], weight[weight > 0] / weight.max()
         center, scale = y.mean(), y.std() or 1
         *lengths, size, noise = _most_probable(own / spans, (y - center) / scale, weight)
         frequencies = standard / np.array(lengths)[:, None]

@@ -16,11 +16,13 @@ from dubito.common import checks, notes
 from dubito.common.arrays import Floats
 from dubito.core.columns.base import Column, guess_levels
 from dubito.core.columns.category import Category
+from dubito.core.columns.number import Number
 from dubito.core.columns.text import Text
 from dubito.core.fitted.fitted import Fitted
 
 MOST_ROWS = 20_000
 _FALSE_ALARMS, _LEAST_DISTANCE = 0.03, 0.05
+_STAND_INS = 400  # the least rows that stand for the old ones in an update
 _MOST_LEVELS, _LEAST_OF_A_LEVEL, _DIRECTIONS = 20, 10, 8
 
 
@@ -30,11 +32,13 @@ def drift(fitted: Fitted, X: Any) -> pd.DataFrame:
     frame = schema.select(X)
     frame = frame.sample(min(len(frame), MOST_ROWS), random_state=0, ignore_index=True)
     sizes = [(min(fitted.weight, schema.columns[0].rows), len(frame))]
+    if fitted.tables[1:]:
+        sizes.append((_STAND_INS, len(frame)))
     for own in schema.groups:  # an input may be the same for all of a group's rows
         sizes.append((len(own.levels), frame[own.name].nunique() or len(frame)))
     with warnings.catch_warnings(action="ignore"):  # a prediction gives them
         distances = {
-            column.name: _distance(column, frame[column.name])
+            column.name: _distance(column, frame[column.name], _marks(fitted, column, own.start))
             for column, own in schema.of_kind(Column)
             if column not in schema.groups and not (course and own.start == course.clock.feature)
         }
@@ -70,7 +74,13 @@ class Batch:
             notes.note(text)
 
 
-def _distance(column: Column, values: pd.Series) -> float:
+def _marks(fitted: Fitted, column: Column, feature: int) -> Floats | None:
+    """The feature's quantiles, gaps included, if the column's own summaries will not do."""
+    is_own = isinstance(column, Number) and not fitted.tables[1:]
+    return None if is_own else fitted.schema.relations.quantiles[:, feature]  # type: ignore[union-attr]
+
+
+def _distance(column: Column, values: pd.Series, marks: Floats | None) -> float:
     parsed = column.parse(values)
     features, _, absent, _ = column.encoded(parsed)
     gaps = [np.array([absent.mean() - column.missing / column.rows])]
@@ -82,10 +92,14 @@ def _distance(column: Column, values: pd.Series) -> float:
         own = slice(1, min(1 + _DIRECTIONS, len(column.sd)))
         found = erf(features[~absent, own].mean(axis=0) / column.sd[own] / 8**0.5)
     else:
-        seen, marks = np.sort(features[~absent, 0]), np.sort(column.guesses()[:, 0])
+        if marks is None:
+            seen, marks, levels = features[~absent, 0], column.guesses()[:, 0], guess_levels()
+        else:
+            seen, levels = features[:, 0], np.linspace(0, 1, len(marks))
+        seen = np.sort(seen)
         slack = 1e-6 * np.maximum(1, np.abs(marks))  # for a passage through float32
         below, up_to = (np.searchsorted(seen, marks + own) / len(seen) for own in (-slack, slack))
-        found = np.maximum(0, np.maximum(below - guess_levels(), guess_levels() - up_to))
+        found = np.maximum(0, np.maximum(below - levels, levels - up_to))
     told = min(1 - absent.mean(), 1 - column.missing / column.rows) ** 0.5  # by so many fewer rows
     return float(np.abs(np.concatenate([*gaps, told * found])).max())
 

@@ -18,6 +18,7 @@ import scipy
 
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Ints, Mask
+from dubito.core.columns.text import Text
 from dubito.core.fitted.fitted import Fitted, predictive
 from dubito.core.fitted.outcomes import outcome_index, outcome_title
 from dubito.core.table.inputs import SEEDS, Inputs
@@ -108,7 +109,11 @@ def _background(schema: Schema, table: Any, rng: np.random.Generator) -> Inputs:
             for c in schema.columns
         }
         with warnings.catch_warnings(action="ignore", category=notes.Extrapolation):
-            return schema.encode(pd.DataFrame(made_up))
+            inputs = schema.encode(pd.DataFrame(made_up))
+        for column, own in schema.of_kind(Text):  # the model has no texts, only their spread
+            features = rng.permutation(column.typical_features(_MADE_UP))
+            inputs.values[:, own], inputs.unknown[:, own] = features, False
+        return inputs
     inputs = schema.encode(table)
     return inputs[np.sort(rng.permutation(len(inputs))[:_MOST_BACKGROUND])]
 

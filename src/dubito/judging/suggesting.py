@@ -19,6 +19,10 @@ _FIRST_POOL, _POOL, _SPARE_PICKS = 2048, 512, 8
 _STEPS = (0.2, 0.1, 0.05, 0.02, 0.005)  # as shares of each range
 
 
+def _has_rows(table: Any) -> bool:
+    return table is not None and bool(table.shape[0] if hasattr(table, "shape") else len(table))
+
+
 class _Search:
     """A goal, and the rows that are measured or pending."""
 
@@ -27,7 +31,7 @@ class _Search:
         self.goal, self.taken = Goal(fitted, goal), set[bytes]()
         self.counts, self.known = [0, 0], []
         for index, table in enumerate((measured, pending)):
-            if table is not None and len(table):
+            if _has_rows(table):
                 inputs = fitted.schema.encode(table)
                 rows = self.fresh(inputs)
                 if len(rows):
@@ -84,7 +88,7 @@ def propose(
     for step in (None, *_STEPS * (not space.is_listed)):
         if step is None:
             more = space.points(max(_FIRST_POOL, 4 * n), rng)
-            if measured is not None and len(measured) and not space.is_listed:
+            if _has_rows(measured) and not space.is_listed:
                 near = space.near(space.locate(schema.select(measured)), 0.05, _POOL, rng)
                 more = np.vstack([more, near])
         else:

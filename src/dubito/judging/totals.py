@@ -69,7 +69,7 @@ def segments_of(X: Any, by: Any, rows: int) -> tuple[Ints, pd.Index]:
         labels = frame[list(dict.fromkeys(find_columns(frame.columns, names)))]
     if len(labels) != rows:
         raise ValueError(f"by has {len(labels):,} labels for {rows:,} rows. Give one for each.")
-    groups = labels.groupby(list(labels), dropna=False, observed=True)
+    groups = labels.reset_index(drop=True).groupby(list(labels), dropna=False, observed=True)
     return groups.ngroup().to_numpy(), groups.size().index
 
 

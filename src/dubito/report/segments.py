@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from dubito.common import checks
+from dubito.common import checks, notes
 from dubito.common.arrays import Floats
 from dubito.core.fitted.fitted import Fitted, Observed, completed, predictive
 from dubito.core.fitted.outcomes import outcome_index
@@ -46,6 +46,8 @@ def by_segment(
     observed = observed.take(np.flatnonzero(observed.weight[target] > 0))
     if not len(observed.positions):
         return []
+    if observed.bounds.censored[target].any():
+        notes.note("The model itself fills in the values of censored rows, which flatters it.")
     codes, index = segments_of(X, by.iloc[observed.positions], len(observed.positions))
     weight, rows = observed.weight[target], np.bincount(codes)
     values, losses, inside = _of_rows(fitted, observed, which, level)

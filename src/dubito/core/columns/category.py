@@ -27,7 +27,7 @@ class Category(Column):
     table: tuple[tuple[float, ...], ...] = ()
     learned: bool = False
     spellings: tuple[str, ...] = ()  # other than the levels', for an export, which cannot tidy
-    tallies: tuple[int, ...] = ()  # the first fit's rows of each level, whatever their weights
+    tallies: tuple[int, ...] = ()  # each level's rows, whatever their weights, until an update
 
     @classmethod
     def fit(cls, name: str, labels: pd.Series, weight: Floats) -> "Category":
@@ -55,7 +55,7 @@ class Category(Column):
             if code != NO_LABEL:
                 own = label if code == NEW_LABEL else self.levels[code]
                 tally[own] = tally.get(own, 0.0) + count
-        grown = replace(self, levels=tuple(tally.index), counts=tuple(tally))
+        grown = replace(self, levels=tuple(tally.index), counts=tuple(tally), tallies=())
         return self if self.table else grown.spelled(values)
 
     def codes(self, labels: Any) -> Ints:

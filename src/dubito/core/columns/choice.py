@@ -40,7 +40,7 @@ def fit_column(
     standardize: bool,
     enrich: bool,
 ) -> Column:
-    """`values` are typed. With `screen`, identifiers are set aside and free text is found."""
+    """`values` are typed. With `screen`, identifiers are set aside. With no `kind`, text is found."""
     is_number = types.is_numeric_dtype(values) and not types.is_bool_dtype(values)
     if is_number:
         values = pd.Series(to_numbers(values, name))
@@ -58,8 +58,9 @@ def fit_column(
         values = values.where(values.isna(), values.median())  # only its gaps tell anything
     elif screen and is_number:
         reason = _numbering(name, values.to_numpy())
-    elif screen and values.dtype == object:
+    elif not kind and values.dtype == object:
         reason = _text(name, values.dropna())
+        reason = reason if screen or reason == _TEXT else None
     if reason == _TEXT or (kind == "text" and not reason):
         return Text.fit(name, values) or Ignored(name, len(values), missing, _TOO_LITTLE)
     if reason:

@@ -80,6 +80,12 @@ class Text(Column):
     def guesses(self) -> Floats:
         return self._guesses
 
+    def typical_features(self, count: int) -> Floats:
+        """As many are of gaps as in training."""
+        features = np.resize(self._guesses, (count, len(self.sd)))
+        features[: round(count * self.missing / self.rows)] = np.nan
+        return self.encoded(features).features
+
     @cached
     def _guesses(self) -> Floats:
         drawn = np.random.default_rng(0).normal(size=(GUESSES, len(self.sd)))
