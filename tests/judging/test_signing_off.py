@@ -151,7 +151,7 @@ def test_neither_a_skewed_date_nor_what_an_update_taught_is_drift():
     born = pd.Timestamp("1950") + pd.to_timedelta(rng.exponential(2000, 400).round(), "D")
     X = pd.DataFrame({"born": born, "size": np.arange(400.0), "kind": np.repeat(list("abcc"), 100)})
     X.loc[:199, "kind"], y = np.resize(["a", "b"], 200), rng.normal(size=400)
-    model = BNNRegressor((), roles={"time": None}, effort="quick", draws=10, random_state=0)
+    model = BNNRegressor((), roles={"time": None}, effort="quick", random_state=0)
     assert not model.fit(X[:200], y[:200]).drift(X[:200])["shifted"].any()
     assert list(model.drift(X)["shifted"]) == [False, True, True]
     assert not model.update(X[200:], y[200:]).drift(X)["shifted"].any()

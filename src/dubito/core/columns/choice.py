@@ -40,7 +40,7 @@ def fit_column(
     standardize: bool,
     enrich: bool,
 ) -> Column:
-    """`values` are typed. With `screen`, identifiers are set aside. With no `kind`, text is found."""
+    """`values` are typed. `screen` sets identifiers aside. With no `kind`, text is found."""
     is_number = types.is_numeric_dtype(values) and not types.is_bool_dtype(values)
     if is_number:
         values = pd.Series(to_numbers(values, name))
