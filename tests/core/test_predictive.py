@@ -42,7 +42,7 @@ def test_order_and_batching_of_rows_change_nothing(regressor):
     np.testing.assert_allclose(regressor.predict_interval(inputs[900:]), whole[900:], 1e-9)
     few = regressor.predict_interval(inputs[1490:1590])
     np.testing.assert_allclose(regressor.predict_interval(inputs[1500:1501]), few[[10]], 1e-9)
-    np.testing.assert_allclose(few, whole[1490:1590], 1e-6)  # many rows take float32
+    np.testing.assert_allclose(few, whole[1490:1590], 0, 1e-6 * whole.std())  # many take float32
 
 
 def test_memory_does_not_grow_with_draws_times_rows(regressor):

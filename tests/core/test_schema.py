@@ -31,7 +31,7 @@ def test_later_tables_are_matched_by_name(houses):
         schema.encode(inputs.drop(columns="age"))
 
 
-def test_identifiers_row_numbers_and_free_text_are_set_aside(rng):
+def test_identifiers_and_row_numbers_are_set_aside(rng):
     frame = pd.DataFrame(
         {
             "instant": np.arange(1, 61),
@@ -43,10 +43,10 @@ def test_identifiers_row_numbers_and_free_text_are_set_aside(rng):
         }
     )
     schema, features = fit(frame)
-    assert list(features) == ["day", "humid"]
+    assert list(features) == ["remark", "day", "humid"]
     with pytest.warns(UserWarning, match="Set aside") as said:
         schema.report_set_aside()
-    assert len(said) == 3
+    assert len(said) == 2
     assert "instant" in fit(frame, kinds={"instant": "number"})[1]
 
 

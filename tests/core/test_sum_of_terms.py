@@ -34,7 +34,7 @@ def test_a_model_is_the_sum_of_its_terms():
 def test_the_prior_of_a_curve_is_the_manuals():
     scaling, rng, draws = Curve(0, 16, among=2).scaling(), np.random.default_rng(0), 200_000
     found = scaling.values(rng.normal(size=(draws, scaling.size)))
-    for index, median, share in [(1, 0.04, 0.5), (7, 0.04, 0.5), (24, 0.025, 1.25)]:
+    for index, median, share in [(1, 0.04, 0.5), (7, 0.04, 0.5), (24, 0.04, 1.25 + 0.3)]:
         z = rng.normal(size=draws)
         scale = rng.lognormal(np.log(median / 2**share), 1.6, draws)
         expected = scale * z * (1 + 0.15 * z**4)

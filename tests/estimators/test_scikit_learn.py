@@ -13,10 +13,11 @@ from dubito.common.workers import worker_count
 from dubito.inference.effort import EFFORTS, Effort
 
 EXPECTED_FAILURES = {
-    "check_sample_weight_equivalence_on_dense_data": (
+    f"check_sample_weight_equivalence_on_{form}_data": (
         "Weighted and repeated rows have one posterior, but their chains take different paths. "
         "tests/inference/test_density.py compares the log densities instead."
-    ),
+    )
+    for form in ("dense", "sparse")
 }
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -25,15 +25,16 @@ def tiny(monkeypatch):
 
 
 def curve(rng, median):
-    """(draws, 1, rows). Six values give eight intervals, all of them coarse."""
-    knots = np.quantile(Z[0, SEEN], np.linspace(0, 1, 9))
-    hat = hats(np.interp(Z[0], knots, np.arange(9)), 8)
-    z = rng.normal(size=(DRAWS, 1, 8))
+    """(draws, 1, rows). Six values give eight intervals, and each is cut in four."""
+    knots = np.quantile(Z[0, SEEN], np.linspace(0, 1, 33))
+    sizes = np.repeat([1, 2**-0.3, 4**-0.3], [8, 8, 16])[:, None]
+    hat = sizes * hats(np.interp(Z[0], knots, np.arange(33)), 32)
+    z = rng.normal(size=(DRAWS, 1, 32))
     scale = rng.lognormal(np.log(median), 1.6, (DRAWS, 1, 1))
     return scale * z * (1 + 0.15 * z**4) @ hat
 
 
-def network(rng, activation, output=(1, 1), line=(0.2, 1), added=0.025):
+def network(rng, activation, output=(1, 1), line=(0.2, 1), added=0.04):
     """(draws, rows) of the output, and of the side output."""
 
     def scale(median, sd):
@@ -70,7 +71,7 @@ def regression(rng, activation):
 
 
 def classification(rng, activation):
-    chance = special.expit(network(rng, activation, (2, 1.5), (1, 2), 0.05)[0])
+    chance = special.expit(network(rng, activation, (2, 1.5), (1, 2), 0.08)[0])
     return chance, np.where(Y > 0.3, chance, 1 - chance)
 
 

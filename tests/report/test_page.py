@@ -29,7 +29,7 @@ def test_names_stay_text_in_the_figures(page):
         for image in images
         for text in ElementTree.fromstring(base64.b64decode(image)).itertext()
     }
-    assert len(images) == 9
+    assert len(images) == 10
     assert set(NAMES.values()) <= texts
 
 

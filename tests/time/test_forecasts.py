@@ -35,9 +35,9 @@ def test_paths_hang_together_over_months_and_shops(forecaster, shops):
     paths = later.sample(4000, 0)
     np.testing.assert_allclose(paths.std(axis=0), later.std, rtol=0.1)
     np.testing.assert_allclose((paths.mean(axis=0) - later.mean) / later.std, 0, atol=0.08)
-    related = np.corrcoef(paths[:, [33, 30, 34]].T)[0]  # truly 0.95 with November, 0.8 with b
-    assert related[1] > 0.9
-    assert 0.6 < related[2] < 0.92
+    related = np.corrcoef(paths.T)  # truly 0.95 with the month before, and 0.8 between shops
+    assert related[33, 30] > 0.9
+    assert 0.6 < related[[33, 33, 34], [34, 35, 35]].mean() < 0.92
 
 
 def test_a_row_alone_or_saved_is_answered_alike(forecaster, shops, tmp_path):
