@@ -29,6 +29,22 @@ def test_effort_follows_the_table_on_any_cores_and_after_a_resume(
         np.testing.assert_array_equal(model.fit(X, y).predict(X), expected)
 
 
+@pytest.mark.parametrize(("climbs", "asked", "draws"), [(0, None, 13), (1, None, 20), (0, 15, 15)])
+def test_many_rows_get_a_shorter_run_unless_the_trial_still_climbs(
+    climbs, asked, draws, tmp_path, monkeypatch
+):
+    monkeypatch.setitem(EFFORTS, "standard", Effort(12, 4, 20, 200, 200, 10))
+    monkeypatch.setattr("dubito.fitting.recipe.Brisk.share_of_steps", lambda rows: 0.65)
+    monkeypatch.setattr("dubito.fitting.trial.chains_agree", lambda *_: False)
+    monkeypatch.setattr("dubito.fitting.trial.chains_climb", lambda *_: climbs)
+    model = BNNRegressor(draws=asked, random_state=0, checkpoint=tmp_path / "run")
+    expected = model.fit(X, TABLES["noisy"][0]).predict_distribution(X).function_draws()
+    assert len(expected) == 4 * draws
+    with pytest.warns(Note, match="100% of the run"):
+        model.fit(X, TABLES["noisy"][0])
+    np.testing.assert_array_equal(model.predict_distribution(X).function_draws(), expected)
+
+
 @pytest.mark.parametrize(("apart", "chains"), [(0, 2), (12, 4)])
 def test_a_target_with_humps_gets_the_full_effort_though_chains_agree(apart, chains, monkeypatch):
     monkeypatch.setitem(EFFORTS, "standard", Effort(12, 4, 20, 200, 200, 10))

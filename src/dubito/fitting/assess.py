@@ -18,6 +18,7 @@ _MOST_ROW_GAP = 5.0  # nats, so that no one row decides
 _LEAST_PROBABILITY_SD = 0.2
 _MOST_DISAGREEMENT = 0.22  # the sd between chains, in predictive sd
 _MOST_GAP = 0.4  # between their log likelihoods, in nats per row
+_MOST_CLIMB = 0.04  # the same, between the halves of a run
 
 
 def chains_agree(posterior: Posterior, table: Training) -> bool:
@@ -28,6 +29,14 @@ def chains_agree(posterior: Posterior, table: Training) -> bool:
     fits = _fit_of_draws(each, table, rows).reshape(chains, -1).mean(axis=1)
     disagreement = np.sqrt(means.var(axis=0, ddof=1).mean())
     return bool(disagreement <= _MOST_DISAGREEMENT and np.ptp(fits) <= _MOST_GAP)
+
+
+def chains_climb(posterior: Posterior, table: Training) -> bool:
+    """Whether their later draws fit better than their earlier ones."""
+    rows, each, _, _ = _probe(posterior, table)
+    chains = sum(len(draws) for _, draws in posterior.members)
+    fits = _fit_of_draws(each, table, rows).reshape(chains, -1).mean(axis=0)
+    return bool(fits[len(fits) // 2 :].mean() - fits[: -(-len(fits) // 2)].mean() > _MOST_CLIMB)
 
 
 def _probe(posterior: Posterior, table: Training) -> tuple[Ints, Distribution, Floats, Floats]:

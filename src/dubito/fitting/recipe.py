@@ -33,6 +33,7 @@ from dubito.inference.plan import Plan
 from dubito.inference.run import Options
 from dubito.inference.samplers.base import Sampler
 from dubito.inference.samplers.choice import sampler_for
+from dubito.inference.samplers.mclmc import Brisk
 from dubito.inference.widths.moves import WidthMoves
 from dubito.io.cells.text import name_rows
 from dubito.io.options import check_kinds
@@ -138,6 +139,13 @@ class Recipe:
             return None
         return replace(self, effort=first)
 
+    def shortened(self, rows: int) -> "Recipe":
+        """For chains that find their level early. A number of draws that was asked for is kept."""
+        effort = self.effort.shortened(Brisk.share_of_steps(rows))
+        is_asked = self.first_effort and self.first_effort.draws == self.effort.draws
+        draws = (self.effort if is_asked else effort).draws
+        return replace(self, effort=effort._replace(draws=draws))
+
     def ranges(self, targets: Targets) -> list[Range | None]:
         """Each target's stated range."""
         if not isinstance(self.target_range, dict):
@@ -208,7 +216,8 @@ class Recipe:
         in_batches = rows > MOST_FULL_BATCH_ROWS and not (
             isinstance(prior, Ladder) or prior.needs_redraws
         )
-        sampler = self.sampler or sampler_for(methods.Annealed() if in_batches else methods.MCLMC())
+        whole = Brisk() if self.first_effort else sampler_for(methods.MCLMC())
+        sampler = self.sampler or (sampler_for(methods.Annealed()) if in_batches else whole)
         schedule = self.effort.schedule(sampler, rows)
         prior.check(network)
         _check_own_density(getattr(prior, "prior", prior))

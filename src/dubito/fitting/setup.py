@@ -27,16 +27,15 @@ class SetUp(NamedTuple):
         """The last that can refuse a request, before anything compiles."""
         choice = recipe.choice_for(table)
         choice.likelihood.check_terms(len(table.y), table.fields)
-        plan = _plan(recipe, table, choice.likelihood)
-        if choice.has_humps:
-            plan = replace(plan, schedule=plan.schedule._replace(splits=True))
+        plan = _plan(recipe, table, choice.likelihood, choice.has_humps)
         trials = table.fields.get("trials", 1.0)
         units = choice.units(table.y, table.weight, recipe.encoding.standardize, trials)
         return cls(plan, units, choice.has_humps)
 
     def under(self, recipe: Recipe, table: Training) -> "SetUp":
         """With that recipe's networks and effort."""
-        return self._replace(plan=_plan(recipe, table, self.plan.models[0].likelihood))
+        likelihood = self.plan.models[0].likelihood
+        return self._replace(plan=_plan(recipe, table, likelihood, self.has_humps))
 
     def data(self, table: Training, standardized: bool) -> Data:
         return sampling_data(self.plan.models[0], self.units, table, standardized)
@@ -53,6 +52,7 @@ def sampling_data(model: Model, units: Units, table: Training, standardized: boo
     return Data(pack(x, y, table.weight, fields), framed)
 
 
-def _plan(recipe: Recipe, table: Training, likelihood: Likelihood) -> Plan:
+def _plan(recipe: Recipe, table: Training, likelihood: Likelihood, has_humps: bool) -> Plan:
     models = models_for(recipe, table, likelihood)
-    return recipe.plan(models, recipe.effort.chains, len(table.x), table.blocks.max() + 1)
+    plan = recipe.plan(models, recipe.effort.chains, len(table.x), table.blocks.max() + 1)
+    return replace(plan, schedule=plan.schedule._replace(splits=has_humps))

@@ -1,8 +1,9 @@
 """Effort that follows the table: a short run of small networks, which is all that most tables need.
 
 Its chains differ in their starts and their activations. Where they still predict alike, the noise
-hides whatever a longer run of wider networks would add. Only draws decide that, so a seed gives the
-same fit on any number of cores, and after a resume.
+hides whatever a longer run of wider networks would add. Where they differ but their fit has stopped
+rising, the full run is shortened on a table of many rows. Only draws decide either, so a seed gives
+the same fit on any number of cores, and after a resume.
 """
 
 import sys
@@ -12,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from dubito.core.fitted.posterior import Posterior
-from dubito.fitting.assess import chains_agree
+from dubito.fitting.assess import chains_agree, chains_climb
 from dubito.fitting.recipe import Recipe
 from dubito.fitting.setup import SetUp
 from dubito.inference import run
@@ -26,9 +27,11 @@ def sample(recipe: Recipe, table: Training) -> tuple[run.Sampled, SetUp]:
     """The trial's draws if they have settled, and otherwise those of the full effort."""
     full, options, trial = SetUp.of(recipe, table), recipe.options, recipe.trial(len(table.x))
     data = full.data(table, recipe.encoding.standardize)
-    if full.has_humps:  # both of a trial's chains can miss the same hump, and so agree
-        trial = None
-    if trial and not (options.checkpoint and Checkpoint.holds(options.checkpoint, full.plan)):
+    chosen = full.under(recipe.shortened(len(table.x)), table) if trial else full
+    for begun in (chosen, full):
+        if options.checkpoint and Checkpoint.holds(options.checkpoint, begun.plan):
+            return run.sample(begun.plan, data, options), begun
+    if trial and not full.has_humps:  # both of a trial's chains can miss the same hump, and agree
         short, began = full.under(trial, table), time.monotonic()
         sampled = run.sample(short.plan, data, options)
         now = time.monotonic()
@@ -36,8 +39,10 @@ def sample(recipe: Recipe, table: Training) -> tuple[run.Sampled, SetUp]:
         posterior = Posterior(sampled.members, short.units, fused=True)
         if is_late or chains_agree(posterior, table):
             return sampled, short
+        if chains_climb(posterior, table):
+            chosen = full
         if options.checkpoint:
             Path(options.checkpoint).unlink(missing_ok=True)
         if options.verbose:
             print("A short run has not settled, so a longer one follows.", file=sys.stderr)
-    return run.sample(full.plan, data, options), full
+    return run.sample(chosen.plan, data, options), chosen

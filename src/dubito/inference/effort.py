@@ -50,6 +50,11 @@ class Effort(NamedTuple):
         """Half as wide again for a large table, which needs it and, by minibatches, affords it."""
         return self.width * 3 // 2 if rows > MOST_FULL_BATCH_ROWS else self.width
 
+    def shortened(self, share: float) -> "Effort":
+        """The warm start stays whole, since fine structure is learned there or not at all."""
+        tuning, draws = (max(1, round(share * own)) for own in (self.tuning_steps, self.draws))
+        return self._replace(tuning_steps=tuning, draws=draws)
+
     def schedule(self, sampler: Sampler, rows: int) -> Schedule:
         cheap = sampler.minibatch is not None and rows > _MANY_ROWS
         return Schedule(

@@ -138,7 +138,7 @@ class Schema:
         """The same for each number and date."""
         return [own.start for _, own in self.of_kind(Number | Date)]
 
-    @property
+    @cached
     def directions(self) -> dict[int, int]:
         """By feature. A number's all rise with it, but for the one that marks a gap."""
         return {
