@@ -55,9 +55,9 @@ def through_a_run(model, tables, _):
 
 
 def side_by_side(model, tables, method):
-    """All replicates as one batch, which is what makes so many affordable."""
+    """All replicates in one program, which is what makes so many affordable."""
     sampler, density = sampler_for(method), Density(model)
-    steps = (2000, 400) if sampler.minibatch else (1000, 100)  # an exact one's steps go far
+    steps = (2000, 400) if sampler.minibatch else (1500, 200)  # an exact one's steps go far
     tuning, thinning = sampler.transitions(steps[0]), sampler.thinning(steps[1])
     span = programs.Span(*map(np.int32, (0, tuning + DRAWS * thinning, 0, tuning, thinning)))
 
@@ -69,7 +69,10 @@ def side_by_side(model, tables, method):
     data = data._replace(rows=jax.tree.map(lambda own: own[..., :6], data.rows))  # no padding
     points = np.float32(0.5 * rng.normal(size=(len(tables), model.draw_size)))
     seeds = rng.integers(2**32, size=(len(tables), 2), dtype=np.uint32)
-    return np.asarray(jax.jit(jax.vmap(chain))(points, seeds, data))
+    if sampler.minibatch:
+        return np.asarray(jax.jit(jax.vmap(chain))(points, seeds, data))
+    # In a batch, every trajectory would take as long as the longest.
+    return np.asarray(jax.lax.map(lambda own: chain(*own), (points, seeds, data)))
 
 
 def least_p_value(prior, oracle, replicates=500, weight=1.0, method=None):
