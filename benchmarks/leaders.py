@@ -27,7 +27,7 @@ VARIANTS: dict[str, dict[str, int]] = {
     "two chains": {"chains": 2},
     "width 16": {"width": 16},
     "width 64": {"width": 64},
-    "three layers": {},
+    "three layers": {},  # in the trial too
 }
 
 

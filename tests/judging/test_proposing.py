@@ -80,6 +80,12 @@ def test_two_goals_spread_along_the_front(model):
     assert np.ptp(found["cost"]) > 0.7
 
 
+def test_no_pick_all_but_repeats_another_until_the_space_is_full(model, rows):
+    line = {"a": (0.0, 1.0), "b": 0.2, "c": 0.2, "days": 5, "mill": ["dry"]}
+    assert np.diff(np.sort(model.propose(line, 12, BEST, measured=rows)["a"])).min() > 0.0199
+    assert model.propose(line, 70, BEST)["a"].nunique() == 70
+
+
 def test_a_small_space_runs_out(model):
     space = {"a": [0.5], "b": 0.5, "c": (0.2, 0.2), "days": (1, 2), "mill": ["wet", "dry"]}
     done = pd.DataFrame([{"a": 0.5, "b": 0.5, "c": 0.2, "days": 2, "mill": "dry"}])

@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from dubito.common import checks
-from dubito.common.arrays import Floats
+from dubito.common.arrays import Floats, Mask
 from dubito.core.distributions.base import Distribution
 from dubito.core.fitted.fitted import Fitted
 from dubito.core.fitted.outcomes import outcome_index
@@ -18,7 +18,9 @@ _DIRECTIONS = 4  # for each draw, towards the Pareto front
 # they are pulled towards their mean, and a gain counts by its square root.
 _BOLDNESS = 0.6
 _FAINT = 1e-6
+_AT_A_TIME = 256  # rows
 _MARGIN = 0.25  # of the front's extent, by which its reference point lies behind it
+Beside = Callable[[int], Mask | np.bool_]  # which rows all but repeat that one
 
 
 class Goal:
@@ -75,7 +77,9 @@ class Goal:
                 )
         return np.stack(found, axis=1)
 
-    def choose(self, worth: Floats, count: int, measured: int, pending: int) -> list[int]:
+    def choose(
+        self, worth: Floats, count: int, measured: int, pending: int, beside: Beside
+    ) -> list[int]:
         """Among the rows after the first ones, which are measured and then pending."""
         known = measured + pending
         count = min(count, worth.shape[-1] - known)
@@ -85,7 +89,7 @@ class Goal:
             worth = worth.mean(axis=0) + _BOLDNESS * (worth - worth.mean(axis=0))
         scenarios = worth[:, 0] if worth.shape[1] == 1 else _towards_the_front(worth)
         given = scenarios[:, known:], count, scenarios[:, :known], bool(measured)
-        return _best_together(*given, _soft_gain if self.smooth else _tamed_gain)
+        return _best_together(*given, _soft_gain if self.smooth else _tamed_gain, beside)
 
 
 def _towards_the_front(worth: Floats) -> Floats:
@@ -122,20 +126,37 @@ def _soft_gain(ahead: Floats) -> Floats:
 
 
 def _best_together(
-    draws: Floats, count: int, known: Floats, any_measured: bool, gain_of: Callable[..., Floats]
+    draws: Floats,
+    count: int,
+    known: Floats,
+    any_measured: bool,
+    gain_of: Callable[[Floats], Floats],
+    beside: Beside,
 ) -> list[int]:
-    """Greedily raise the expected best of all rows. A near copy of a chosen row adds nothing."""
+    """Greedily raise the expected best of all rows. Those beside a chosen row come last."""
     chosen: list[int] = []
-    free, mean = np.ones(draws.shape[1], bool), draws.mean(axis=0)
+    mean, bounds = draws.mean(axis=0), np.full(draws.shape[1], np.inf)
+    free, apart = np.ones((2, len(mean)), bool)
     best = known.max(axis=1, initial=-np.inf if any_measured else mean.max())
+
+    def gains() -> Floats:
+        """A row's gain only falls as others are chosen, so most need no second look."""
+        stale, most = apart.copy(), -np.inf
+        while len(rows := np.flatnonzero(stale & (bounds > most))):
+            rows = rows[np.argsort(-bounds[rows])[:_AT_A_TIME]]
+            bounds[rows], stale[rows] = gain_of(draws[:, rows] - best[:, None]), False
+            most = max(most, bounds[rows].max())
+        return np.where(apart & ~stale, bounds, 0)
+
     while len(chosen) < count:
-        gain = gain_of(draws - best[:, None]) * free
-        if not gain.any():  # start over among the rest, from the best mean
-            best[:] = mean[free].max()
-            gain = gain_of(draws - best[:, None]) * free
-        pick = int(np.lexsort((mean, gain, free))[-1])
-        chosen.append(pick)
-        free[pick], best = False, np.maximum(best, draws[:, pick])
+        if not apart.any():
+            apart[:] = free
+        if not (gain := gains()).any():  # start over among the rest, from the best mean
+            best[:], bounds[:] = mean[apart].max(), np.inf
+            gain = gains()
+        chosen.append(pick := int(np.lexsort((mean, gain, apart))[-1]))
+        free[pick], best[:] = False, np.maximum(best, draws[:, pick])
+        apart &= free & ~beside(pick)
     return chosen
 
 

@@ -21,6 +21,7 @@ from dubito.judging.constraints import Constraints
 
 _MOST_LISTED = 20_000
 _DIGITS = 3  # decimal places below a range's own size
+_CLOSE = 0.02  # of a range
 
 
 class Space:
@@ -136,6 +137,11 @@ class Space:
         sds = np.maximum(step * self.spans, 0.4 * self.whole)
         points = self._shuffled(points + sds * rng.normal(size=points.shape), step, rng, points)
         return self._written(self.rules.inside(points, self.anchors))
+
+    def beside(self, points: Floats, which: int) -> Mask:
+        """Those that all but repeat that one: the same choices, and close in every range."""
+        reach = _CLOSE * self.spans * ~np.isin(range(len(self.names)), list(self.values))
+        return np.asarray(np.all(np.abs(points - points[which]) <= reach, axis=1))
 
     def locate(self, frame: pd.DataFrame) -> Floats:
         """Points like those rows. What they lack, or is no number, takes an end of its range."""

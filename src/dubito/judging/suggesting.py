@@ -1,6 +1,7 @@
 """Choose the rows to measure next: among candidates, or anywhere in a space of settings."""
 
 import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from dubito.common.arrays import Floats, Ints
 from dubito.core.fitted.fitted import Fitted
 from dubito.core.fitted.predictions import beside, prediction_table
 from dubito.core.table.inputs import SEEDS, Inputs
-from dubito.judging.goals import Goal
+from dubito.judging.goals import Beside, Goal
 from dubito.judging.space import Space
 
 _SHORTLIST, _SLAB = 4000, 20_000
@@ -60,8 +61,9 @@ class _Search:
             rows = rows[np.argsort(ranks)[: _SHORTLIST + n]]
         return rows, self.goal.worth(inputs[rows])
 
-    def choose(self, worth: Floats, count: int) -> list[int]:
-        return self.goal.choose(np.concatenate([*self.known, worth], axis=-1), count, *self.counts)
+    def choose(self, worth: Floats, count: int, near: Beside = lambda _: np.False_) -> list[int]:
+        (measured, pending), worth = self.counts, np.concatenate([*self.known, worth], axis=-1)
+        return self.goal.choose(worth, count, measured, pending, near)
 
 
 def suggest(
@@ -101,7 +103,8 @@ def propose(
                 points, worths = np.vstack([points, more[rows]]), [*worths, worth]
         if not len(points):
             break
-        picks = search.choose(np.concatenate(worths, axis=-1), n + _SPARE_PICKS)
+        worth = np.concatenate(worths, axis=-1)
+        picks = search.choose(worth, n + _SPARE_PICKS, partial(space.beside, points))
     if len(picks) < n:
         notes.note(
             f"The space has only {checks.counted(len(picks), 'distinct setting')} left that "

@@ -47,7 +47,8 @@ def interaction(
     bar = ax.figure.colorbar(cells, ax=ax)
     style.literal(bar.ax.set_ylabel(style.plain(outcome_title(targets, which), 42)))
     sizes = _LARGEST_DOT * (width / (width.max() or 1)) ** 2
-    ax.scatter(*np.indices(mean.shape)[::-1], sizes, c="black", edgecolors="white", linewidths=0.7)
+    rows, columns = np.indices(mean.shape)
+    ax.scatter(columns, rows, sizes, c="black", edgecolors="white", linewidths=0.7)
     title = f"dots: the {level * 100:g}% band's width, up to {width.max():.3g}"
     ax.set_title(title, fontsize="small", color=style.GREY)
     for side, values in (("x", across), ("y", up)):

@@ -34,7 +34,7 @@ _UNSEEN_REACH = 30.0  # where means may lie far above every value on record
 _TIE = 0.02  # nats per row, within which the earlier candidate wins
 _PLAINER = 0.9  # the ratio of unexplained shares, below which a log link need only be ahead
 _MIXTURE_TIE = 0.01  # the pilot already charges a mixture about as much for its parameters
-_GAIN_OF_HUMPS = 0.2  # nats per row; the mixture gains under 0.1 from a skew, over 0.5 from humps
+_GAIN_OF_HUMPS = 0.15  # nats per exact row; a skew gives a mixture under 0.1, humps 0.2 or more
 
 
 class Choice(NamedTuple):
@@ -229,6 +229,7 @@ class _Contest:
         fields: Mapping[str, Floats],
     ) -> None:
         self.survey, self.y, self.weight, self.fields = survey, y, weight, fields
+        self.exact = float(np.mean(fields.get("side", EXACT) == EXACT))  # a share of the rows
         piles = [end for end, is_piled in zip(survey.ends, survey.piled, strict=True) if is_piled]
         self.basis = contest.features(
             smoother, y / np.ravel(fields.get("exposure", 1)), [*piles, *survey.spikes]
@@ -238,7 +239,7 @@ class _Contest:
         self.counts = weight * (survey.coarse | ~np.isin(y, list(rare)))
 
     def run(self, field: list[ForNumbers]) -> tuple[ForNumbers, float]:
-        """The winner, and the nats per row that it gains by being a mixture."""
+        """The winner, and the nats per exact row that it gains by being a mixture."""
         scores = {family: self._scores(family) for family in field}
         winner = unmixed = self._best(scores)
         self.highest = max(scores, key=lambda own: scores[own] @ self.counts)
@@ -253,7 +254,8 @@ class _Contest:
                 pair = {own: self._scores(own, closely=True) for own in pair}
             if self._best(pair, _MIXTURE_TIE) == family:
                 winner = self.highest = family
-        return winner, float(np.average(scores[winner] - scores[unmixed], weights=self.counts))
+        gain = np.average(scores[winner] - scores[unmixed], weights=self.counts)
+        return winner, float(gain / (self.exact or 1))
 
     def highest_mean(self) -> float:
         """Of the positive targets in the rows whose pilot levels are highest."""
@@ -266,7 +268,7 @@ class _Contest:
 
     def _best(self, scores: dict[ForNumbers, Floats], tie: float = _TIE) -> ForNumbers:
         """The first within a tie, or a standard error, of the best. A censored row tells little."""
-        tie *= np.mean(self.fields.get("side", EXACT) == EXACT)
+        tie *= self.exact
         shares = self.counts / self.counts.sum()
         best = max(scores.values(), key=lambda own: own @ shares)
 
