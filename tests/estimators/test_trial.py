@@ -51,3 +51,16 @@ def test_a_target_with_humps_gets_the_full_effort_though_chains_agree(apart, cha
     monkeypatch.setattr("dubito.fitting.trial.chains_agree", lambda *_: True)
     y = X[:, 0] + NOISE + apart * (np.random.default_rng(1).random(len(X)) < 0.5)
     assert len(BNNRegressor(random_state=0).fit(X, y).diagnostics_.networks) == chains
+
+
+def test_a_short_time_limit_on_a_large_table_learns_from_a_sample_and_says_so(monkeypatch):
+    monkeypatch.setattr("dubito.fitting.trial._FOR_MINIBATCHES", 1000)
+    monkeypatch.setattr("dubito.fitting.trial._ROWS_A_SECOND", 3)
+    rng = np.random.default_rng(0)
+    x = np.sort(rng.uniform(-2, 2, (21_000, 1)), axis=0)
+    y = np.sin(2 * x[:, 0]) + 0.3 * rng.normal(size=len(x))
+    with pytest.warns(Note, match="of the 21,000 rows"):
+        model = BNNRegressor(time_limit=400, random_state=0).fit(x, y)
+    assert np.std(model.predict(x[::20]) - np.sin(2 * x[::20, 0])) < 0.07
+    low, high = model.predict_interval(x[::7]).T
+    assert 0.87 < np.mean((low < y[::7]) & (y[::7] < high)) < 0.93

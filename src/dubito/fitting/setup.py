@@ -1,7 +1,7 @@
 """What a recipe asks of the sampler, for one table."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,19 +37,22 @@ class SetUp(NamedTuple):
         likelihood = self.plan.models[0].likelihood
         return self._replace(plan=_plan(recipe, table, likelihood, self.has_humps))
 
-    def data(self, table: Training, standardized: bool) -> Data:
-        return sampling_data(self.plan.models[0], self.units, table, standardized)
+    def data(self, table: Training, standardized: bool, rows: Any = slice(None)) -> Data:
+        return sampling_data(self.plan.models[0], self.units, table, standardized, rows)
 
 
-def sampling_data(model: Model, units: Units, table: Training, standardized: bool) -> Data:
-    x = model.design((snap(table.x) if standardized else table.x).T).T
+def sampling_data(
+    model: Model, units: Units, table: Training, standardized: bool, rows: Any = slice(None)
+) -> Data:
+    x = model.design((snap(table.x[rows]) if standardized else table.x[rows]).T).T
     y, framed = model.likelihood.for_sampling(table.y, units)
     fields = table.fields | {"fold": table.folds(FOLDS)}
     whole = np.array([[own.support.whole] for own in model.likelihood.by_target(len(y))])
     for name in fields.keys() & {"limit", "top"}:
         ends = np.where(whole, np.floor(fields[name]), fields[name])
         fields[name] = model.likelihood.for_sampling(ends, units)[0]
-    return Data(pack(x, y, table.weight, fields), framed)
+    fields = {name: own[..., rows] for name, own in fields.items()}
+    return Data(pack(x, y[:, rows], table.weight[:, rows], fields), framed)
 
 
 def _plan(recipe: Recipe, table: Training, likelihood: Likelihood, has_humps: bool) -> Plan:

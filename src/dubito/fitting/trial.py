@@ -8,24 +8,33 @@ the same fit on any number of cores, and after a resume.
 
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from dubito.common import notes
 from dubito.core.fitted.posterior import Posterior
 from dubito.fitting.assess import chains_agree, chains_climb
 from dubito.fitting.recipe import Recipe
 from dubito.fitting.setup import SetUp
 from dubito.inference import run
 from dubito.inference.checkpoint import Checkpoint
+from dubito.inference.samplers.mclmc import Brisk
 from dubito.training.table import Training
 
 _LEAST_TIME_LEFT = 3  # trials; a full run cut shorter than that does worse
+_FOR_MINIBATCHES = 15  # seconds, most of which their code takes to compile
+_ROWS_A_SECOND = 1000
 
 
 def sample(recipe: Recipe, table: Training) -> tuple[run.Sampled, SetUp]:
     """The trial's draws if they have settled, and otherwise those of the full effort."""
     full, options, trial = SetUp.of(recipe, table), recipe.options, recipe.trial(len(table.x))
+    left = (options.deadline or np.inf) - time.monotonic()
+    is_rushed = left < _FOR_MINIBATCHES and not options.checkpoint
+    if is_rushed and full.plan.sampler.minibatch and recipe.trial(0):
+        return _on_a_sample(recipe, table, full, int(_ROWS_A_SECOND * max(left, 1)))
     data = full.data(table, recipe.encoding.standardize)
     chosen = full.under(recipe.shortened(len(table.x)), table) if trial else full
     for begun in (chosen, full):
@@ -46,3 +55,16 @@ def sample(recipe: Recipe, table: Training) -> tuple[run.Sampled, SetUp]:
         if options.verbose:
             print("A short run has not settled, so a longer one follows.", file=sys.stderr)
     return run.sample(chosen.plan, data, options), chosen
+
+
+def _on_a_sample(
+    recipe: Recipe, table: Training, full: SetUp, count: int
+) -> tuple[run.Sampled, SetUp]:
+    """The trial, on that many rows. It is as unsure as so few rows call for."""
+    notes.note(
+        f"To keep to the time limit, the model learns from {count:,} of the {len(table.x):,} rows."
+    )
+    rows = np.sort(np.random.default_rng(recipe.seed).permutation(len(table.x))[:count])
+    short = full.under(replace(recipe.trial(0) or recipe, sampler=Brisk()), table)
+    data = short.data(table, recipe.encoding.standardize, rows)
+    return run.sample(short.plan, data, recipe.options), short
