@@ -48,6 +48,12 @@ def test_it_is_one_column_to_explain(fitted):
         fitted.partial_dependence(rows, "remarks")
 
 
+def test_curly_quotes_and_dashes_read_as_they_were_typed(fitted):
+    typed = ['the owner\'s "garden" - large', "the owner\u2019s \u201cgarden\u201d \u2013 large"]
+    plain, curly = fitted.predict(pd.DataFrame({"area": 0.0, "remarks": typed}))
+    assert plain == pytest.approx(curly, abs=1e-9)
+
+
 def test_a_gap_widens_the_interval(fitted):
     rows = pd.DataFrame({"area": 0.0, "remarks": [listings()[0]["remarks"][0], None]})
     with_text, without = fitted.predict(rows, return_std=True)[1]

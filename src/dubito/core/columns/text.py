@@ -21,6 +21,8 @@ from dubito.io.cells.text import distinct_texts
 _BUCKETS, _MOST_CHARACTERS = 2**13, 5000
 _LEAST_DIRECTIONS, _MOST_DIRECTIONS, _MOST_CELLS = 16, 256, 10_000_000
 _MOST_ROWS, _AT_A_TIME = 20_000, 10_000
+# What a word processor makes of quotes and hyphens.
+_AS_TYPED = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2014", "''\"\"---")
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,7 @@ def _counts(texts: Any) -> Any:
     from sklearn.feature_extraction.text import HashingVectorizer
 
     texts = [unicodedata.normalize("NFKC", own[:_MOST_CHARACTERS]) for own in texts]
+    texts = [own.translate(_AS_TYPED) for own in texts]
     plain = {"n_features": _BUCKETS, "norm": None, "alternate_sign": False}
     runs = HashingVectorizer(analyzer="char_wb", ngram_range=(2, 4), **plain)
     words = HashingVectorizer(ngram_range=(1, 2), **plain)

@@ -45,8 +45,8 @@ def _by_effect(table: pd.DataFrame, outcome: str, schema: Schema) -> tuple[pd.Da
     )
     total = next(len(own.describe()["levels"]) for own in schema.used if own.name == name)
     if len(levels) > _MOST_LEVELS:
-        half, among = _MOST_LEVELS // 2, f"the {len(levels)} commonest of " * (total > len(levels))
-        name = f"{style.plain(name, 16)}: lowest and highest {half} of {among}{total:,} levels"
+        half, among = _MOST_LEVELS // 2, "commonest" if total > len(levels) else "levels"
+        name = f"{style.plain(name, 16)}: {half} at each end of {len(levels)} {among}"
         levels = pd.concat([levels.iloc[:half], levels.iloc[-half:]])
     return levels.to_frame().merge(table)[list(table)], name
 
