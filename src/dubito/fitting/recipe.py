@@ -140,8 +140,13 @@ class Recipe:
         return replace(self, effort=first)
 
     def shortened(self, rows: int) -> "Recipe":
-        """For chains that find their level early. A number of draws that was asked for is kept."""
-        effort = self.effort.shortened(Brisk.share_of_steps(rows))
+        """With less of the default effort, as many rows allow. Draws that were asked for stay."""
+        if self.trial(rows):
+            effort = self.effort.shortened(Brisk.share_of_steps(rows))
+        elif self.trial(0):
+            effort = self.effort.with_fewer_draws(rows)
+        else:
+            return self
         is_asked = self.first_effort and self.first_effort.draws == self.effort.draws
         draws = (self.effort if is_asked else effort).draws
         return replace(self, effort=effort._replace(draws=draws))

@@ -36,7 +36,8 @@ def sample(recipe: Recipe, table: Training) -> tuple[run.Sampled, SetUp]:
     if is_rushed and full.plan.sampler.minibatch and recipe.trial(0):
         return _on_a_sample(recipe, table, full, int(_ROWS_A_SECOND * max(left, 1)))
     data = full.data(table, recipe.encoding.standardize)
-    chosen = full.under(recipe.shortened(len(table.x)), table) if trial else full
+    lighter = recipe.shortened(len(table.x))
+    chosen = full if lighter.effort == recipe.effort else full.under(lighter, table)
     for begun in (chosen, full):
         if options.checkpoint and Checkpoint.holds(options.checkpoint, begun.plan):
             return run.sample(begun.plan, data, options), begun

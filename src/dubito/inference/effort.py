@@ -6,6 +6,7 @@ from dubito.inference.samplers.base import Sampler
 
 MOST_FULL_BATCH_ROWS = 20_000  # docs/benchmarks.md has the measurements
 _MANY_ROWS = 8192
+_ROWS_OF_ALL_DRAWS, _LEAST_SHARE = 250_000, 0.25
 _MINIBATCH_WARM_FACTOR = 10
 _CHECKING, _RETUNING = 0.7, 0.55  # shares of an effort's tuning
 
@@ -54,6 +55,11 @@ class Effort(NamedTuple):
         """The warm start stays whole, since fine structure is learned there or not at all."""
         tuning, draws = (max(1, round(share * own)) for own in (self.tuning_steps, self.draws))
         return self._replace(tuning_steps=tuning, draws=draws)
+
+    def with_fewer_draws(self, rows: int) -> "Effort":
+        """Each costs a pass over a very large table, whose noise dwarfs the doubt between them."""
+        share = min(1, max(_ROWS_OF_ALL_DRAWS / rows, _LEAST_SHARE))
+        return self._replace(draws=max(1, round(share * self.draws)))
 
     def schedule(self, sampler: Sampler, rows: int) -> Schedule:
         cheap = sampler.minibatch is not None and rows > _MANY_ROWS
