@@ -1,9 +1,13 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 
 from dubito import BNNRegressor
 from dubito.common.notes import Note
+from dubito.fitting.recipe import Recipe
 from dubito.inference.effort import EFFORTS, Effort
+from dubito.training.shapes import choice
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 RNG = np.random.default_rng(0)
@@ -56,11 +60,21 @@ def test_a_target_with_humps_gets_the_full_effort_though_chains_agree(apart, cha
 def test_a_short_time_limit_on_a_large_table_learns_from_a_sample_and_says_so(monkeypatch):
     monkeypatch.setattr("dubito.fitting.trial._FOR_MINIBATCHES", 1000)
     monkeypatch.setattr("dubito.fitting.trial._ROWS_A_SECOND", 3)
+    monkeypatch.setattr("dubito.training.shapes.choice._ROWS_A_SECOND", 1)
+    contest = mock.Mock(wraps=choice._Contest)
+    monkeypatch.setattr(choice, "_Contest", contest)
     rng = np.random.default_rng(0)
     x = np.sort(rng.uniform(-2, 2, (21_000, 1)), axis=0)
     y = np.sin(2 * x[:, 0]) + 0.3 * rng.normal(size=len(x))
     with pytest.warns(Note, match="of the 21,000 rows"):
         model = BNNRegressor(time_limit=400, random_state=0).fit(x, y)
+    assert len(contest.call_args.args[2]) == 600
     assert np.std(model.predict(x[::20]) - np.sin(2 * x[::20, 0])) < 0.07
     low, high = model.predict_interval(x[::7]).T
     assert 0.87 < np.mean((low < y[::7]) & (y[::7] < high)) < 0.93
+
+
+@pytest.mark.parametrize(("rows", "draws"), [(250_000, 100), (500_000, 50), (5_000_000, 25)])
+def test_a_very_large_table_keeps_fewer_draws_unless_they_are_asked_for(rows, draws):
+    assert Recipe.of(BNNRegressor(), False).shortened(rows).effort.draws == draws
+    assert Recipe.of(BNNRegressor(draws=80), False).shortened(rows).effort.draws == 80

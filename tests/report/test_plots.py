@@ -65,7 +65,7 @@ def test_many_levels_are_ordered_by_effect_and_the_rest_are_named_as_left_out():
     ax = plots.partial_dependence(model.fit(x, rng.normal(effects[codes], 0.3)), x, "shop")
     expected = [f"s{code}" for code in np.argsort(effects)[np.r_[:6, 22:28]]]
     assert [tick.get_text() for tick in ax.get_xticklabels()] == expected
-    assert "6 of 28 levels" in ax.get_xlabel()
+    assert "6 at each end of 28 levels" in ax.get_xlabel()
 
 
 def test_letters_that_the_usual_font_lacks_get_another(monkeypatch):

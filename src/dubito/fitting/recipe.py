@@ -193,7 +193,7 @@ class Recipe:
             alone = table.without_copies()
             given = alone.y, alone.weight, ranges, noise, alone.fields, table.times
             moves = [movement(table.clock, alone.x, y) for y in alone.y] if table.clock else []
-            return choose(alone.uncoded(), *given, moves)
+            return choose(alone.uncoded(), *given, moves, self.options.seconds_left)
         walls = (stated or OPEN for stated in ranges)
         each = [
             within(named or noise, low, high, (low in y, high in y))

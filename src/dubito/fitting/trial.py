@@ -31,9 +31,8 @@ _ROWS_A_SECOND = 1000
 def sample(recipe: Recipe, table: Training) -> tuple[run.Sampled, SetUp]:
     """The trial's draws if they have settled, and otherwise those of the full effort."""
     full, options, trial = SetUp.of(recipe, table), recipe.options, recipe.trial(len(table.x))
-    left = (options.deadline or np.inf) - time.monotonic()
-    is_rushed = left < _FOR_MINIBATCHES and not options.checkpoint
-    if is_rushed and full.plan.sampler.minibatch and recipe.trial(0):
+    left = options.seconds_left
+    if left < _FOR_MINIBATCHES and full.plan.sampler.minibatch and recipe.trial(0):
         return _on_a_sample(recipe, table, full, int(_ROWS_A_SECOND * max(left, 1)))
     data = full.data(table, recipe.encoding.standardize)
     lighter = recipe.shortened(len(table.x))

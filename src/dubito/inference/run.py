@@ -33,6 +33,11 @@ class Options(NamedTuple):
     checkpoint: PathLike | None = None
     any_seed: bool = False
 
+    @property
+    def seconds_left(self) -> float:
+        """For planning. A run with a checkpoint can go on later, so it plans for no limit."""
+        return self.deadline - time.monotonic() if self.deadline and not self.checkpoint else np.inf
+
 
 class Sampled(NamedTuple):
     members: tuple[Member, ...]

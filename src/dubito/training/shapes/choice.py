@@ -27,6 +27,7 @@ from dubito.training.shapes.survey import OPEN, Range, Survey
 from dubito.training.smooth_fit import Smoother
 
 _MOST_ROWS, _LEAST_ROWS, _LEAST_MIXTURE_ROWS = 2000, 12, 100
+_ROWS_A_SECOND, _RUSHED_ROWS = 100, 600
 _MOST_TYPICAL_COUNT = 1000
 _LOGGED = GeneralizedGamma, NegativeBinomial, Beta
 _TOP_ROWS, _TOP_PART = 3, 50
@@ -60,11 +61,14 @@ def choose(
     fields: Mapping[str, Floats] = {},
     times: bool = False,
     moves: Sequence[str | None] = (),
+    seconds: float = np.inf,
 ) -> Choice:
     """For targets (targets, rows), each with its stated range. `noise` is the unbounded default.
 
     One that `moves` through time by factors takes a log link, and none that moves has a soft end.
+    A fit that has few `seconds` chooses on fewer rows.
     """
+    most = int(np.clip(_ROWS_A_SECOND * seconds, _RUSHED_ROWS, _MOST_ROWS))
 
     @cache
     def smoother(rows: bytes) -> Smoother:  # targets with the same gaps share one
@@ -74,7 +78,7 @@ def choose(
     for index, (values, own, stated) in enumerate(zip(y, weight, ranges, strict=True)):
         rows = np.random.default_rng(0).permutation(np.flatnonzero(own))
         given = {name: part[:, rows] for name, part in of_target(fields, index).items()}
-        known, rows = values[rows], rows[:_MOST_ROWS]
+        known, rows = values[rows], rows[:most]
         if np.ptp(known) == 0 and not fields:
             chosen.append(within(noise, *stated or OPEN))
             continue
@@ -91,7 +95,7 @@ def choose(
         if move == "factors":
             field = [own for own in field if isinstance(_core(own), _LOGGED)] or field
         if len(rows) >= _LEAST_ROWS and np.ptp(values[rows]) > 0:
-            given = {name: part[:, :_MOST_ROWS] for name, part in given.items()}
+            given = {name: part[:, :most] for name, part in given.items()}
             held = _Contest(survey, smoother(rows.tobytes()), values[rows], own[rows], given)
             winner, gain = held.run(field)
             is_logged = isinstance(_core(held.highest), _LOGGED) and not fields
