@@ -78,3 +78,10 @@ def test_a_short_time_limit_on_a_large_table_learns_from_a_sample_and_says_so(mo
 def test_a_very_large_table_keeps_fewer_draws_unless_they_are_asked_for(rows, draws):
     assert Recipe.of(BNNRegressor(), False).shortened(rows).effort.draws == draws
     assert Recipe.of(BNNRegressor(draws=80), False).shortened(rows).effort.draws == 80
+
+
+def test_a_noisy_table_just_past_the_full_batch_limit_needs_only_the_trial(monkeypatch):
+    monkeypatch.setattr("dubito.fitting.recipe.MOST_FULL_BATCH_ROWS", 100)
+    monkeypatch.setattr("dubito.inference.effort.MOST_FULL_BATCH_ROWS", 100)
+    model = BNNRegressor(random_state=0).fit(X, TABLES["noisy"][0])
+    assert "2 of 75 draws; an ensemble of 16x16" in str(model.diagnostics_)

@@ -19,6 +19,7 @@ _LEAST_PROBABILITY_SD = 0.2
 _MOST_DISAGREEMENT = 0.22  # the sd between chains, in predictive sd
 _MOST_GAP = 0.4  # between their log likelihoods, in nats per row
 _MOST_CLIMB = 0.04  # the same, between the halves of a run
+_MANY_ROWS = 20_000  # beyond which chains must agree more closely, as the posterior narrows
 
 
 def chains_agree(posterior: Posterior, table: Training) -> bool:
@@ -28,7 +29,8 @@ def chains_agree(posterior: Posterior, table: Training) -> bool:
     means = (function / sd).reshape(chains, -1, sd.size).mean(axis=1)
     fits = _fit_of_draws(each, table, rows).reshape(chains, -1).mean(axis=1)
     disagreement = np.sqrt(means.var(axis=0, ddof=1).mean())
-    return bool(disagreement <= _MOST_DISAGREEMENT and np.ptp(fits) <= _MOST_GAP)
+    most = _MOST_DISAGREEMENT * min(1, _MANY_ROWS / len(table.x)) ** 0.5
+    return bool(disagreement <= most and np.ptp(fits) <= _MOST_GAP)
 
 
 def chains_climb(posterior: Posterior, table: Training) -> bool:

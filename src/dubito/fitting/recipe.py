@@ -47,6 +47,7 @@ _ENSEMBLE = ("tanh", "leaky_relu")
 _FOR_SAMPLING = 0.9  # of a time limit; the checks that follow take the rest
 _LEAST_CHECKED_BLOCKS = 2 * FOLDS
 _LEAST_MIXTURE_ROWS = 2000  # a mixture's shape takes many rows to learn
+_MOST_TRIAL_ROWS = 50_000  # there it takes about half as long as the full run in minibatches
 
 
 @dataclass(frozen=True)
@@ -135,18 +136,22 @@ class Recipe:
     def trial(self, rows: int) -> "Recipe | None":
         """The recipe to try first. It takes two chains to tell whether that is enough."""
         first = self.first_effort
-        if first is None or first.chains < 2 or self.sampler or rows > MOST_FULL_BATCH_ROWS:
+        if first is None or first.chains < 2 or self.sampler or rows > _MOST_TRIAL_ROWS:
             return None
-        return replace(self, effort=first)
+        return replace(self, effort=first, sampler=Brisk())
+
+    @property
+    def is_trial(self) -> bool:
+        return self.effort is self.first_effort
 
     def shortened(self, rows: int) -> "Recipe":
         """With less of the default effort, as many rows allow. Draws that were asked for stay."""
-        if self.trial(rows):
-            effort = self.effort.shortened(Brisk.share_of_steps(rows))
-        elif self.trial(0):
+        if not self.trial(0):
+            return self
+        if rows > MOST_FULL_BATCH_ROWS:
             effort = self.effort.with_fewer_draws(rows)
         else:
-            return self
+            effort = self.effort.shortened(Brisk.share_of_steps(rows))
         is_asked = self.first_effort and self.first_effort.draws == self.effort.draws
         draws = (self.effort if is_asked else effort).draws
         return replace(self, effort=effort._replace(draws=draws))
@@ -243,7 +248,7 @@ class Recipe:
             )
         if sampler.checks and blocks >= _LEAST_CHECKED_BLOCKS:
             schedule = schedule.with_check()
-        pooled = 1 if self.effort is self.first_effort else len(_ENSEMBLE)
+        pooled = 1 if self.is_trial else len(_ENSEMBLE)
         return Plan(tuple(models), sampler, schedule, chains, self.seed, pooled)
 
 

@@ -8,19 +8,18 @@ the same fit on any number of cores, and after a resume.
 
 import sys
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from dubito.common import notes
 from dubito.core.fitted.posterior import Posterior
+from dubito.fitting import levels
 from dubito.fitting.assess import chains_agree, chains_climb
 from dubito.fitting.recipe import Recipe
 from dubito.fitting.setup import SetUp
 from dubito.inference import run
 from dubito.inference.checkpoint import Checkpoint
-from dubito.inference.samplers.mclmc import Brisk
 from dubito.training.table import Training
 
 _LEAST_TIME_LEFT = 3  # trials; a full run cut shorter than that does worse
@@ -29,11 +28,20 @@ _ROWS_A_SECOND = 1000
 
 
 def sample(recipe: Recipe, table: Training) -> tuple[run.Sampled, SetUp]:
-    """The trial's draws if they have settled, and otherwise those of the full effort."""
-    full, options, trial = SetUp.of(recipe, table), recipe.options, recipe.trial(len(table.x))
-    left = options.seconds_left
+    full, left = SetUp.of(recipe, table), recipe.options.seconds_left
     if left < _FOR_MINIBATCHES and full.plan.sampler.minibatch and recipe.trial(0):
         return _on_a_sample(recipe, table, full, int(_ROWS_A_SECOND * max(left, 1)))
+    sampled, setup = _on_all_rows(recipe, table, full)
+    posterior = Posterior(sampled.members, setup.units, fused=True)
+    if levels.need_redrawing(posterior, setup.plan.sampler, len(table.x)):
+        members = levels.redrawn(posterior, table, np.random.default_rng(recipe.seed))
+        sampled = sampled._replace(members=members)
+    return sampled, setup
+
+
+def _on_all_rows(recipe: Recipe, table: Training, full: SetUp) -> tuple[run.Sampled, SetUp]:
+    """The trial's draws if they have settled, and otherwise those of the full effort."""
+    options, trial = recipe.options, recipe.trial(len(table.x))
     data = full.data(table, recipe.encoding.standardize)
     lighter = recipe.shortened(len(table.x))
     chosen = full if lighter.effort == recipe.effort else full.under(lighter, table)
@@ -65,6 +73,6 @@ def _on_a_sample(
         f"To keep to the time limit, the model learns from {count:,} of the {len(table.x):,} rows."
     )
     rows = np.sort(np.random.default_rng(recipe.seed).permutation(len(table.x))[:count])
-    short = full.under(replace(recipe.trial(0) or recipe, sampler=Brisk()), table)
+    short = full.under(recipe.trial(0) or recipe, table)
     data = short.data(table, recipe.encoding.standardize, rows)
     return run.sample(short.plan, data, recipe.options), short

@@ -17,7 +17,7 @@ from dubito.common.version import VERSION as RELEASE
 from dubito.inference.density import Data
 from dubito.inference.plan import Plan, Run
 
-_VERSION = 2
+_VERSION = 3
 _LEAST_SECONDS = 2.0
 _MOST_SHARE = 0.05  # of the time that may go into saving
 

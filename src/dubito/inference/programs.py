@@ -197,7 +197,7 @@ def _sample(
         # Every transition writes; the last one before a row is read is the one that is kept.
         row = (index - span.tuning) // span.thinning % DRAWS_PER_CHUNK
         after = ChainState(moved, state.key, state.rejected + (undone & (index >= span.tuning)))
-        return after, draws.at[row].set(model.draw(moved.position, data))
+        return after, draws.at[row].set(model.draw(sampler.drawn(moved), data))
 
     draws = jnp.zeros(
         (DRAWS_PER_CHUNK, model.size if isinstance(model, Packed) else model.model.draw_size)

@@ -1,6 +1,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from blackjax.mcmc.integrators import IntegratorState, isokinetic_velocity_verlet
 from scipy import stats
 
@@ -75,7 +76,7 @@ def test_the_integrator_and_its_energy_errors_match_blackjax():
         *jax.value_and_grad(log_density)(position),
     )
     start, inverse_mass = [jnp.float32(part) for part in start], jnp.exp(log_mass)
-    point, errors, _ = _integrate(log_density, Point(*start), jnp.float32(0.2), inverse_mass)
+    point, errors, *_ = _integrate(log_density, Point(*start), jnp.float32(0.2), inverse_mass)
 
     leapfrog = jax.jit(isokinetic_velocity_verlet(log_density, inverse_mass))
     state, expected = IntegratorState(*start), []
@@ -86,3 +87,20 @@ def test_the_integrator_and_its_energy_errors_match_blackjax():
     np.testing.assert_allclose(point.momentum, state.momentum, atol=2e-5)
     np.testing.assert_allclose(errors, expected, atol=2e-5)
     assert np.abs(errors).max() > 0.01
+
+
+def test_the_middle_of_a_step_has_a_stiff_directions_own_variance():
+    sds = jnp.append(jnp.full(4, 0.02), jnp.ones(396))
+
+    def log_density(position):
+        return -0.5 * jnp.sum((position / sds) ** 2)
+
+    def advance(point, key):
+        point, info = transition(log_density, point, key, 0.6, jnp.ones(400), 1.0)
+        return point, jnp.stack([point.position, info.middle])[:, :4] / 0.02
+
+    start = Point.at(sds * np.random.default_rng(0).normal(size=400), jnp.zeros(400))
+    _, kept = jax.lax.scan(advance, start, jax.random.split(jax.random.key(0), 4000))
+    ends, middles = kept[200:].var(axis=(0, 2))
+    assert ends == pytest.approx(1 / (1 - (0.6 / 20 / 0.02) ** 2 / 4), rel=0.1)
+    assert middles == pytest.approx(1, rel=0.1)

@@ -20,7 +20,7 @@ _INPUT = LogNormal(1.0, 0.7)
 _OUTPUT = LogNormal(1.0, 1.0)
 _LOGIT = LogNormal(2.0, 1.5)
 _HIDDEN_BIAS = 1.2
-_OUTPUT_BIAS = 1.5
+OUTPUT_BIAS = 1.5
 _USUAL_FAN_IN = 16
 _FADING = 8.0  # so that a quarter of all units have a gain below 0.007
 
@@ -60,7 +60,7 @@ class Auto(ScaledGaussian):
         for k, (shape, gain) in enumerate(zip(network.shapes, gains, strict=True)):
             fan_in, each = self._sources(scaling, shape[1]) if k else (shape[1], inputs)
             scaling.add_matrix(shape, fan_in**-0.5, gain, each=each)
-            bias = _HIDDEN_BIAS if k < len(hidden) else _OUTPUT_BIAS
+            bias = _HIDDEN_BIAS if k < len(hidden) else OUTPUT_BIAS
             scaling.add_matrix((1, shape[0]), bias)
         return scaling
 

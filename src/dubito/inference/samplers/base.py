@@ -72,6 +72,10 @@ class Sampler(Spec, ABC):
         nothing.
         """
 
+    def drawn(self, state: Any) -> Position:
+        """The draw that the last transition gave."""
+        return state.position
+
     def moved_to(self, target: Target, state: Any, position: Position) -> Any:
         """The state at another position, with its tuning kept."""
         raise NotImplementedError

@@ -36,6 +36,7 @@ class Info(NamedTuple):
     excess: Scalar  # the energy error's variance, over that aimed at
     sound: Array  # if not, the move was undone
     squared_gradient: Position  # its mean along the way
+    middle: Position  # of the last step
 
 
 def transition(
@@ -50,12 +51,12 @@ def transition(
     noise = jax.random.normal(key, (dimension,)) / dimension**0.5
     kept = jnp.exp(-_STEPS * step_size / (_DECOHERENCE * dimension**0.5))
     start = point._replace(momentum=_unit(kept * point.momentum + jnp.sqrt(1 - kept**2) * noise))
-    end, errors, squared_gradient = _integrate(log_density, start, step_size, inverse_mass)
+    end, errors, *seen = _integrate(log_density, start, step_size, inverse_mass)
     excess = jnp.mean(errors**2) / dimension / energy_variance
     sound = excess < _BLOWN_UP  # false for NaN too
     # Turning back keeps the chain reversible. A fresh momentum would drive it from sharp regions.
     undone = start._replace(momentum=-start.momentum)
-    return choose(sound, end, undone), Info(excess, sound, squared_gradient)
+    return choose(sound, end, undone), Info(excess, sound, *seen)
 
 
 def _unit(vector: Array) -> Array:
@@ -77,8 +78,8 @@ def _turn(slope: Array, along: Array, time: Array, dimension: int) -> tuple[Arra
 
 def _integrate(
     density: Callable[[Position], Scalar], point: Point, step_size: Scalar, inverse_mass: Position
-) -> tuple[Point, Array, Array]:
-    """Return the end point, each step's energy error and the mean squared gradient."""
+) -> tuple[Point, Array, Array, Array]:
+    """Return the end point, each step's energy error, and the last two fields of `Info`."""
     scale, dimension = jnp.sqrt(inverse_mass), point.position.size
     fresh = (jnp.arange(_STEPS) == 0) & jnp.isnan(point.log_density)
     drifts = jnp.where(fresh, 0, step_size)
@@ -105,4 +106,6 @@ def _integrate(
     slope, along, log_density = jnp.vstack([first, records]).T
     halfway, whole = (_turn(slope, along, t, dimension)[2] for t in (arriving, arriving + leaving))
     errors = (whole - halfway)[:-1] + halfway[1:] - jnp.diff(log_density)
-    return point, jnp.where(fresh, 0 * log_density[1:], errors), total / _STEPS
+    back = kick(point._replace(momentum=-point.momentum), arriving[-1])[0].momentum
+    middle = point.position + arriving[-1] * scale * back
+    return point, jnp.where(fresh, 0 * log_density[1:], errors), total / _STEPS, middle

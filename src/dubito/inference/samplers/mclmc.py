@@ -25,6 +25,7 @@ class State(NamedTuple):
     step_size: Scalar
     squared_gradient: Position  # a running mean
     caution: Scalar  # lowered by each transition that blows up; below 1, it shortens the step
+    drawn: Position
 
     @property
     def position(self) -> Position:
@@ -40,9 +41,8 @@ class MCLMC(methods.MCLMC, Sampler):
 
     def start(self, target: Target, position: Position, key: Array) -> State:
         point = Point.at(position, jnp.zeros_like(position))
-        return State(
-            point, jnp.float32(_FIRST_STEP_SIZE), jnp.ones_like(position), jnp.float32(_AT_EASE)
-        )
+        step_size, caution = jnp.float32(_FIRST_STEP_SIZE), jnp.float32(_AT_EASE)
+        return State(point, step_size, jnp.ones_like(position), caution, position)
 
     def step(
         self, target: Target, state: State, key: Array, progress: Scalar
@@ -53,12 +53,20 @@ class MCLMC(methods.MCLMC, Sampler):
         variance = (self.energy_variance or usual) * dimension / state.position.size
         settings = state.step_size * jnp.minimum(1, state.caution), _inverse_mass(state)
         point, info = transition(target.log_density, state.point, key, *settings, variance)
-        state = state._replace(point=point)
+        state = state._replace(point=point, drawn=choose(info.sound, info.middle, point.position))
         # A fixed step can meet a sharper region than it was tuned in, and would then never move.
         # Steps that followed the place would linger there, which is a bias, so they change slowly.
         caution = state.caution * jnp.where(info.sound, _GROWING, _SHRINKING)
         frozen = state._replace(caution=jnp.clip(caution, 1 / 64, _AT_EASE))
         return choose(progress < 1, _tuned(target, state, info, progress), frozen), ~info.sound
+
+    def drawn(self, state: State) -> Position:
+        """The middle of the last leapfrog step, whose variance is exact for a Gaussian.
+
+        At a step's ends, a direction of frequency ω has 1 / (1 - ω² h² / 4) times its variance.
+        For the stiffest, which is the level of all predictions together, that is four or more.
+        """
+        return state.drawn
 
     def moved_to(self, target: Target, state: State, position: Position) -> State:
         return state._replace(point=Point.at(position, state.point.momentum))
