@@ -12,10 +12,10 @@ from dubito.inference.effort import EFFORTS
 DRAWS, WIDTH = 400_000, 2
 ACTIVATIONS = np.tanh, lambda h: np.maximum(h, 0.1 * h)
 X = np.vstack([TINY_X, TINY_NEW, TINY_X])
-Z = ((X - TINY_X.mean()) / TINY_X.std()).T
+SEEN = slice(5)  # with more, fits through every row are too rare in the prior for the oracle
+Z = ((X - X[SEEN].mean()) / X[SEEN].std()).T
 Y = np.array([1.4, -0.2, 0.3, -0.6, 0.8, 0.5, 1.5, 0.0, 0.3, 1.0, -0.5])
-SEEN = slice(6)
-Y = np.append(Y, Y[SEEN] + 0.4)
+Y = np.append(Y, Y[:6] + 0.4)
 
 
 @pytest.fixture(autouse=True)
@@ -25,16 +25,16 @@ def tiny(monkeypatch):
 
 
 def curve(rng, median):
-    """(draws, 1, rows). Six values give eight intervals, and each is cut in four."""
-    knots = np.quantile(Z[0, SEEN], np.linspace(0, 1, 33))
-    sizes = np.repeat([1, 2**-0.3, 4**-0.3], [8, 8, 16])[:, None]
-    hat = sizes * hats(np.interp(Z[0], knots, np.arange(33)), 32)
-    z = rng.normal(size=(DRAWS, 1, 32))
+    """(draws, 1, rows). Five values give four intervals, and each is cut in four."""
+    knots = np.quantile(Z[0, SEEN], np.linspace(0, 1, 17))
+    sizes = np.repeat([1, 2**-0.3], [8, 8])[:, None]
+    hat = sizes * hats(np.interp(Z[0], knots, np.arange(17)), 16)
+    z = rng.normal(size=(DRAWS, 1, 16))
     scale = rng.lognormal(np.log(median), 1.6, (DRAWS, 1, 1))
     return scale * z * (1 + 0.15 * z**4) @ hat
 
 
-def network(rng, activation, output=(1, 1), line=(0.2, 1), added=0.04):
+def network(rng, activation, output=(1, 1), line=(0.2, 1), added=0.04, bias_sd=1.5):
     """(draws, rows) of the output, and of the side output."""
 
     def scale(median, sd):
@@ -47,41 +47,58 @@ def network(rng, activation, output=(1, 1), line=(0.2, 1), added=0.04):
     h = activation(layer(Z + curve(rng, 0.04), WIDTH, scale(2, 0.5) * scale(1, 0.7), 1.2))
     h = activation(layer(h, WIDTH, scale(2, 0.5), 1.2))
     main = (
-        layer(h, 1, scale(*output), 1.5)
+        layer(h, 1, scale(*output), bias_sd)
         + layer(Z, 1, scale(*line) * scale(1, 0.7), 0)
         + curve(rng, added)
     )
     return main[:, 0], layer(h, 1, 1, 1.5)[:, 0]
 
 
-def regression(rng, activation):
-    """Each prior draw's mean, and its density and CDF at each row's target."""
-    mean, side = network(rng, activation)
+def regression(rng, activation, aimed=False):
+    """Each draw's importance and mean, and its density and CDF at each row's target.
+
+    The prior alone seldom hits the fits with little noise, so an aimed bias centres the residuals.
+    """
+    mean, side = network(rng, activation, bias_sd=0)
     sd, gain, floor, wide_odds, shoulder_odds = (
         rng.lognormal(np.log(median), spread, (DRAWS, 1))
         for median, spread in [(0.37, 2), (0.2, 0.4), (0.47, 0.5), (0.0005, 1), (0.05, 1.2)]
     )
     center, unit = Y[SEEN].mean(), Y[SEEN].std()
-    mean, core = center + unit * mean, unit * sd * np.exp(np.clip(gain * side, -15, 15))
+    source = prior = stats.norm(0, 1.5)
+    if aimed:
+        gap = ((Y - center) / unit - mean)[:, SEEN].mean(axis=1, keepdims=True)
+        source = stats.t(3, gap, np.minimum(sd / 2, 1.5))
+    bias = source.rvs((DRAWS, 1), rng)
+    importance = np.exp(prior.logpdf(bias) - source.logpdf(bias))[:, 0]
+    mean, core = center + unit * (mean + bias), unit * sd * np.exp(np.clip(gain * side, -15, 15))
     parts = (1, core), (shoulder_odds, 2.5 * core), (wide_odds, np.hypot(3 * core, unit * floor))
-    return mean, *(
+    densities, cdfs = (
         sum(odds * of(Y, mean, sd) for odds, sd in parts) / (1 + shoulder_odds + wide_odds)
         for of in (stats.norm.pdf, stats.norm.cdf)
     )
+    return importance, mean, densities, cdfs
 
 
 def classification(rng, activation):
     chance = special.expit(network(rng, activation, (2, 1.5), (1, 2), 0.08)[0])
-    return chance, np.where(Y > 0.3, chance, 1 - chance)
+    return np.ones(DRAWS), chance, np.where(Y > 0.3, chance, 1 - chance)
 
 
-def pooled(model):
+def pooled(model, batches=1, **more):
     """The two members' draws, and weights under which each posterior counts for a half."""
     rng = np.random.default_rng(0)
-    means, densities, *rest = zip(*(model(rng, each) for each in ACTIVATIONS), strict=True)
-    weights = [own[:, SEEN].prod(axis=1) / own[:, SEEN].prod(axis=1).sum() for own in densities]
+    members = [joined(model(rng, each, **more) for _ in range(batches)) for each in ACTIVATIONS]
+    weights = [own[0] * own[2][:, SEEN].prod(axis=1) for own in members]
+    # Truncated as by Ionides (2008), since one draw can still outweigh thousands.
+    weights = [np.minimum(own, own.mean() * len(own) ** 0.5) for own in weights]
+    weights = [own / own.sum() for own in weights]
     assert all(np.sum(own**2) < 1 / 1000 for own in weights)
-    return *map(np.vstack, (means, densities, *rest)), np.concatenate(weights) / 2
+    return *joined(members)[1:], np.concatenate(weights) / 2
+
+
+def joined(batches):
+    return [np.concatenate(own) for own in zip(*batches, strict=True)]
 
 
 def quartiles(values, weights=None):
@@ -92,15 +109,17 @@ def quartiles(values, weights=None):
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_the_default_regression():
-    means, densities, cdfs, weights = pooled(regression)
+    rng = np.random.default_rng(1)
+    _, means, densities, _ = joined(regression(rng, each) for each in ACTIVATIONS)
     model = BNNRegressor(likelihood="heteroscedastic", chains=24, random_state=0)
-    prior = model.prior_predictive(TINY_X, Y[SEEN], 40_000)
+    prior = model.prior_predictive(X[SEEN], Y[SEEN], 40_000)
     assert stats.ks_2samp(prior.function_draws(), means[::10, SEEN]).statistic.max() < 0.015
     np.testing.assert_allclose(
         prior.log_density(Y[SEEN]), np.log(densities[:, SEEN].mean(0)), atol=0.1
     )
 
-    found = model.fit(TINY_X, Y[SEEN]).predict_distribution(X)
+    means, densities, cdfs, weights = pooled(regression, batches=6, aimed=True)
+    found = model.fit(X[SEEN], Y[SEEN]).predict_distribution(X)
     expected = quartiles(means, weights)
     gaps = (quartiles(found.function_draws()) - expected) / (expected[-1] - expected[0])
     assert np.abs(gaps).max() < 0.06
@@ -112,7 +131,7 @@ def test_the_default_regression():
 def test_the_default_classification():
     chances, _, weights = pooled(classification)
     model = BNNClassifier(random_state=0)
-    prior = model.prior_predictive(TINY_X, Y[SEEN] > 0.3, 40_000).probability_draws()[..., 1]
+    prior = model.prior_predictive(X[SEEN], Y[SEEN] > 0.3, 40_000).probability_draws()[..., 1]
     assert stats.ks_2samp(prior.round(6), chances[::10, SEEN].round(6)).statistic.max() < 0.015
-    found = model.fit(TINY_X, Y[SEEN] > 0.3).predict_proba(X)[:, 1]
+    found = model.fit(X[SEEN], Y[SEEN] > 0.3).predict_proba(X)[:, 1]
     np.testing.assert_allclose(found, weights @ chances, atol=0.02)
