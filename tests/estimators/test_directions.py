@@ -133,3 +133,12 @@ def test_a_series_of_directions_goes_by_its_names():
     model = BNNRegressor(monotonic_cst=pd.Series({"zone": 0, "wealth": 0, "bonus": -1, "age": 1}))
     table = encode(model._recipe(), model._targets, *policies()[:2], None)
     assert [own.direction for own in table.schema.columns[:3]] == [1, -1, 0]
+
+
+def test_of_two_ordered_classes_a_direction_concerns_the_higher():
+    age, noise = np.random.default_rng(0).logistic(size=(2, 300))
+    y = pd.Categorical(np.where(age + noise > 0, "high", "low"), ["low", "high"], ordered=True)
+    model = BNNClassifier(monotonic_cst=[1], effort="quick", random_state=0).fit(age[:, None], y)
+    young, old = model.predict_proba([[-3], [3]])[:, list(model.classes_).index("high")]
+    assert young < 0.15
+    assert old > 0.85

@@ -102,3 +102,20 @@ def test_the_made_up_background_has_texts_and_inspect_names_them(tmp_path):
     assert model.explain(X[:1]).base == pytest.approx(y.mean(), abs=0.5)
     model.save(tmp_path / "m")
     assert "remarks  text" in CliRunner().invoke(app, ["inspect", str(tmp_path / "m")]).stdout
+
+
+def test_a_stock_answer_does_not_hide_the_remarks():
+    X = listings(600)[0]
+    X.loc[X.index % 6 > 0, "remarks"] = "No remarks were given"
+    X["land"] = ["New Zealand"] * 500 + [f"Far Island {own % 25}" for own in range(100)]
+    assert kinds(X) == ["number", "text", "category"]
+
+
+def test_foreign_text_is_as_unsure_as_a_gap_and_has_drifted():
+    X, y, _ = listings()
+    model = BNNRegressor(effort="quick", random_state=0).fit(X, y)
+    foreign = X.assign(remarks=[f"完全不同的文本{own}" for own in range(len(X))])
+    sds = [model.predict(own, return_std=True)[1] for own in (foreign, X.assign(remarks=None))]
+    np.testing.assert_allclose(*sds, rtol=1e-3)
+    assert model.drift(foreign)["shifted"].tolist() == [False, True]
+    assert not model.drift(listings(seed=1)[0])["shifted"].any()

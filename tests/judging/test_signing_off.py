@@ -10,7 +10,7 @@ from scipy import stats
 from sklearn import metrics
 from typer.testing import CliRunner
 
-from dubito import BNNRegressor, plots
+from dubito import BNNClassifier, BNNRegressor, plots
 from dubito.cli.app import app
 from dubito.judging import totals
 from dubito.judging.dependence import strongest_pair
@@ -155,3 +155,46 @@ def test_neither_a_skewed_date_nor_what_an_update_taught_is_drift():
     assert not model.fit(X[:200], y[:200]).drift(X[:200])["shifted"].any()
     assert list(model.drift(X)["shifted"]) == [False, True, True]
     assert not model.update(X[200:], y[200:]).drift(X)["shifted"].any()
+
+
+def test_a_series_of_labels_is_matched_by_its_index(regressor, new):
+    X = new[0][:60]
+    found = regressor.total(X, by=X["zone"].sort_values())
+    pd.testing.assert_frame_equal(found, regressor.total(X, by="zone"))
+    with pytest.raises(ValueError, match="one DataFrame"):
+        regressor.total(X, by=["zone", X["age"] > 30])
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_new_labels_differ_from_each_other_and_are_like_the_average_known_one():
+    rng = np.random.default_rng(0)
+    effects, codes = rng.normal(size=200), np.arange(600) % 200
+    X = pd.DataFrame({"shop": [f"s{own}" for own in codes]})
+    model = BNNRegressor(effort="quick", random_state=0).fit(X, rng.normal(effects[codes], 0.3))
+    apart = model.total(pd.DataFrame({"shop": [f"n{own}" for own in range(400)]})).iloc[0]
+    assert apart["mean"] / 400 == pytest.approx(effects.mean(), abs=0.06)
+    assert apart["sd"] == pytest.approx((400 * 1.09 + 400**2 / 200) ** 0.5, rel=0.25)
+    alike = model.total(pd.DataFrame({"shop": ["new"] * 400})).iloc[0]
+    assert alike["sd"] == pytest.approx(400 * effects.std(), rel=0.2)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_table_of_frequencies_drifts_as_the_rows_that_it_stands_for():
+    ages, rng = np.arange(20, 60).repeat(2), np.random.default_rng(0)
+    X = pd.DataFrame({"age": ages, "band": np.where(ages < 40, "young", "old")})
+    counts = 1 + rng.poisson(200 * np.exp((20 - ages) / 8))
+    model = BNNClassifier(effort="quick", random_state=0).fit(X, np.tile([0, 1], 40), counts)
+    assert not model.drift(X.loc[X.index.repeat(counts)])["shifted"].any()
+    assert model.drift(X.loc[X.index.repeat(10)])["shifted"].all()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_total_over_later_times_agrees_with_the_rows_and_with_joint_samples():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"month": pd.date_range("2010", periods=100, freq="MS")})
+    y = rng.normal(size=100).cumsum() + 0.2 * rng.normal(size=100)
+    model = BNNRegressor(effort="quick", random_state=0).fit(X[:90], y[:90])
+    found = model.total(X[90:]).iloc[0]
+    assert found["mean"] == pytest.approx(model.predict(X[90:]).sum())
+    sampled = model.predict_distribution(X[90:]).sample(8000, 0).sum(axis=1)
+    assert found["sd"] == pytest.approx(sampled.std(), rel=0.08)

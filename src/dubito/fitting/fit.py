@@ -23,6 +23,7 @@ from dubito.fitting.recipe import Recipe
 from dubito.fitting.setup import SetUp
 from dubito.fitting.smooth import smooth_of
 from dubito.fitting.time.course import course_of
+from dubito.fitting.typical_levels import with_typical_levels
 from dubito.fitting.widths import settle
 from dubito.inference import run
 from dubito.judging.checking import Checked
@@ -101,7 +102,7 @@ def _conclude(
         notes.note(caveat)
     weight, side = table.weight.max(axis=0), table.fields.get("side")
     return Fitted(
-        table.schema,
+        with_typical_levels(posterior, table),
         table.targets,
         replace(posterior, fused=None, course=course),
         diagnostics,

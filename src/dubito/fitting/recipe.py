@@ -187,7 +187,9 @@ class Recipe:
         if (classes := table.targets.classes) is not None:
             usual = likelihoods.Categorical if len(classes) > 2 else likelihoods.Bernoulli
             order, named = table.targets.order, self.likelihood
-            if isinstance(named, likelihoods.Ordinal) or (not named and len(order) > 2):
+            # Of two ordered classes, a direction concerns the higher.
+            is_ordered = len(order) > 2 or (order and table.schema.directions)
+            if isinstance(named, likelihoods.Ordinal) or (is_ordered and not named):
                 return Choice(likelihoods.Ordinal(order))
             return Choice(named or usual())
         mixed = self.may_mix and len(table.x) >= _LEAST_MIXTURE_ROWS

@@ -22,6 +22,7 @@ def contradictions(posterior: Posterior, table: Training) -> Iterator[str]:
     rows = np.random.default_rng(0).permutation(len(table.x))[:_MOST_ROWS]
     y, weight, classes = table.y[0, rows], table.weight[0, rows], table.targets.classes
     few, inputs = posterior.thinned(_DRAWS).tilted(0.0), table.inputs(rows)
+    subject = repr(table.targets.names[0])
     if classes is None and "side" not in table.fields:
         residuals = y - few.map_rows(lambda each, _: each.mean().mean(axis=0)[0], inputs)
     elif classes is None:  # a censored row has a rank, and no value
@@ -31,6 +32,7 @@ def contradictions(posterior: Posterior, table: Training) -> Iterator[str]:
         ranks = np.argsort(getattr(posterior.likelihood, "order", (0, 1)))
         expected = few.map_rows(lambda each, _: ranks @ each.mean().mean(axis=0), inputs)
         residuals = ranks[y.astype(int)] - expected
+        subject = f"the chance of {str(classes[ranks.argmax()])!r}"
     for column, own in columns:
         known = (weight > 0) & ~(bool(column.missing) & (inputs.values[:, own.stop - 1] > 0))
         x, own_weight = inputs.values[known, own.start], weight[known]
@@ -46,7 +48,7 @@ def contradictions(posterior: Posterior, table: Training) -> Iterator[str]:
         if np.any(column.direction * sums[:-1] > _ERRORS * sd[:-1]):
             verbs = ("rise", "falls") if column.direction > 0 else ("fall", "rises")
             yield (
-                f"The data contradict a direction: {table.targets.names[0]!r} was to {verbs[0]} "
+                f"The data contradict a direction: {subject} was to {verbs[0]} "
                 f"with {column.name!r}, and over some of its range it {verbs[1]}. The fit is flat "
                 "there. Check the sign, or leave that column free."
             )

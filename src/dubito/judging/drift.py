@@ -6,6 +6,7 @@ Smirnov's test, over all columns together.
 """
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,11 @@ from dubito.core.fitted.fitted import Fitted
 MOST_ROWS = 20_000
 _FALSE_ALARMS, _LEAST_DISTANCE = 0.03, 0.05
 _STAND_INS = 400  # the least rows that stand for the old ones in an update
+_OF_FREQUENCIES = 2000  # the rows that the summaries of such a table are worth
 _MOST_LEVELS, _LEAST_OF_A_LEVEL, _DIRECTIONS = 20, 10, 8
+# New texts have less in common with the training texts than those have with each other. So the
+# first direction, which is what all share, may fall by this many sd, and this share be foreign.
+_FAMILIAR = 0.4
 
 
 def drift(fitted: Fitted, X: Any) -> pd.DataFrame:
@@ -31,14 +36,19 @@ def drift(fitted: Fitted, X: Any) -> pd.DataFrame:
     schema, course = fitted.schema, fitted.posterior.course
     frame = schema.select(X)
     frame = frame.sample(min(len(frame), MOST_ROWS), random_state=0, ignore_index=True)
-    sizes = [(min(fitted.weight, schema.columns[0].rows), len(frame))]
+    most = _OF_FREQUENCIES if fitted.counted else schema.columns[0].rows
+    sizes = [(min(fitted.weight, most), len(frame))]
     if fitted.tables[1:]:
         sizes.append((_STAND_INS, len(frame)))
     for own in schema.groups:  # an input may be the same for all of a group's rows
         sizes.append((len(own.levels), frame[own.name].nunique() or len(frame)))
     with warnings.catch_warnings(action="ignore"):  # a prediction gives them
         distances = {
-            column.name: _distance(column, frame[column.name], _marks(fitted, column, own.start))
+            column.name: _distance(
+                _by_frequency(fitted, column, own),
+                frame[column.name],
+                _marks(fitted, column, own.start),
+            )
             for column, own in schema.of_kind(Column)
             if column not in schema.groups and not (course and own.start == course.clock.feature)
         }
@@ -74,23 +84,35 @@ class Batch:
             notes.note(text)
 
 
+def _by_frequency(fitted: Fitted, column: Column, features: slice) -> Column:
+    """With the gaps and the levels of the rows that a table of frequencies stands for."""
+    if not fitted.counted:
+        return column
+    if column.missing:
+        marks = fitted.schema.relations.quantiles[:, features.stop - 1]  # type: ignore[union-attr]
+        column = replace(column, rows=1000, missing=max(1, round(1000 * np.mean(marks > 0))))
+    return replace(column, tallies=()) if isinstance(column, Category) else column
+
+
 def _marks(fitted: Fitted, column: Column, feature: int) -> Floats | None:
     """The feature's quantiles, gaps included, if the column's own summaries will not do."""
-    is_own = isinstance(column, Number) and not fitted.tables[1:]
+    is_own = isinstance(column, Number) and not (fitted.tables[1:] or fitted.counted)
     return None if is_own else fitted.schema.relations.quantiles[:, feature]  # type: ignore[union-attr]
 
 
 def _distance(column: Column, values: pd.Series, marks: Floats | None) -> float:
     parsed = column.parse(values)
-    features, _, absent, _ = column.encoded(parsed)
+    features, unknown, absent, _ = column.encoded(parsed)
     gaps = [np.array([absent.mean() - column.missing / column.rows])]
     if absent.all():
         return float(abs(gaps[0][0]))
     if isinstance(column, Category):
         found = _of_levels(column, parsed[~absent])
-    elif isinstance(column, Text):  # as between two normals; the first direction is a text's length
-        own = slice(1, min(1 + _DIRECTIONS, len(column.sd)))
-        found = erf(features[~absent, own].mean(axis=0) / column.sd[own] / 8**0.5)
+    elif isinstance(column, Text):  # as between two normals
+        own = slice(min(1 + _DIRECTIONS, len(column.sd)))
+        shifts = np.abs(features[~absent, own].mean(axis=0) / column.sd[own])
+        shifts[0] -= _FAMILIAR
+        found = np.maximum(0, [*erf(shifts / 8**0.5), unknown[~absent].mean() - _FAMILIAR])
     else:
         if marks is None:
             seen, marks, levels = features[~absent, 0], column.guesses()[:, 0], guess_levels()

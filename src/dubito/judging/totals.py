@@ -18,9 +18,11 @@ from dubito.core.fitted.outcomes import outcome_index, outcome_title
 from dubito.core.fitted.predictions import beside
 from dubito.core.table.inputs import Inputs
 from dubito.io.frames import as_frame, find_columns
+from dubito.judging.new_labels import new_labels, taken_for
 
 _MOST_SUMS, _LEAST_SUMS = 4000, 600  # that are simulated for each segment
 _CELLS, _SLAB = 2e7, 1024  # simulated outcomes, up to which there are the most sums; and rows
+_WORLDS = 9  # for each draw, of the paths in time and of what new labels stand for
 
 
 class Sums(NamedTuple):
@@ -35,10 +37,10 @@ def total(fitted: Fitted, X: Any, by: Any, level: float, outcome: Any) -> pd.Dat
     checks.fraction("level", level)
     inputs, which = fitted.schema.encode(X), outcome_index(fitted.targets, outcome)
     codes, index = segments_of(X, by, len(inputs))
-    ends = [(1 - level) / 2, (1 + level) / 2]
+    ends, frame = [(1 - level) / 2, (1 + level) / 2], fitted.schema.select(X)
     parts = [
         np.vstack([own.mean, own.sd, np.quantile(own.simulated, ends, 1, method="inverted_cdf")])
-        for own in sums(fitted, inputs, codes, which, np.ones(len(inputs)))
+        for own in sums(fitted, frame, inputs, codes, which, np.ones(len(inputs)))
     ]
     found = pd.DataFrame(np.hstack(parts).T, index, ["mean", "sd", "lower", "upper"])
     found.attrs["outcome"] = outcome_title(fitted.targets, which)
@@ -59,16 +61,23 @@ def segments_of(X: Any, by: Any, rows: int) -> tuple[Ints, pd.Index]:
     """Each row's number among the segments. Rows with no label are a segment too."""
     if by is None or (isinstance(by, list) and not by):
         return np.zeros(rows, int), pd.Index(["total"])
-    frame, given = as_frame(X)[0], by if isinstance(by, list | tuple) else [by]
+    given = by if isinstance(by, list | tuple) else [by]
     if isinstance(by, pd.DataFrame):
         labels = by
-    elif any(map(np.ndim, given)) or (len(given) == rows and not _are_names(frame, given)):
-        labels = pd.DataFrame({getattr(by, "name", None) or "segment": pd.Series(by)})
+    elif np.ndim(given[0]) > 1 or (len(given) > 1 and any(map(np.ndim, given))):
+        raise ValueError("by has several lists of labels. Give them as one DataFrame.")
+    elif np.ndim(given[0]) or (len(given) == rows and not _are_names(as_frame(X)[0], given)):
+        own = given[0] if np.ndim(given[0]) else by
+        labels = pd.DataFrame({getattr(own, "name", None) or "segment": pd.Series(own)})
     else:
+        frame = as_frame(X)[0]
         names = [frame.columns[k] if k in range(frame.shape[1]) else str(k) for k in given]
         labels = frame[list(dict.fromkeys(find_columns(frame.columns, names)))]
     if len(labels) != rows:
         raise ValueError(f"by has {len(labels):,} labels for {rows:,} rows. Give one for each.")
+    is_indexed = isinstance(X, pd.DataFrame) and isinstance(by, pd.Series | pd.DataFrame)
+    if is_indexed and X.index.is_unique and X.index.isin(by.index).all():
+        labels = labels.loc[X.index]
     groups = labels.reset_index(drop=True).groupby(list(labels), dropna=False, observed=True)
     return groups.ngroup().to_numpy(), groups.size().index
 
@@ -77,32 +86,48 @@ def _are_names(frame: pd.DataFrame, given: Any) -> bool:
     return len(set(given)) == len(given) and set(given) <= set(frame.columns)
 
 
-def sums(fitted: Fitted, inputs: Inputs, codes: Ints, which: int, weight: Floats) -> Iterator[Sums]:
-    """Of each outcome times its weight, for the segments in order."""
+def sums(
+    fitted: Fitted, frame: pd.DataFrame, inputs: Inputs, codes: Ints, which: int, weight: Floats
+) -> Iterator[Sums]:
+    """Of each outcome times its weight, for the segments in order. `inputs` encode `frame`."""
     posterior, rng = fitted.posterior.for_rows(len(inputs)), np.random.default_rng(0)
     wanted = np.clip(_CELLS / len(inputs), _LEAST_SUMS, _MOST_SUMS)
     repeats, order = int(np.ceil(wanted / posterior.size)), np.argsort(codes, kind="stable")
-    fields_of = posterior.paths_for(inputs, rng)
+    labels, course = new_labels(fitted.schema, frame), posterior.course
+    is_joint = bool(labels or (course and course.reaches(inputs.values.T).any()))
+    worlds = [
+        (posterior.paths_for(inputs, rng), [own.drawn(rng) for own in labels])
+        for _ in range(min(repeats, _WORLDS) if is_joint else 1)
+    ]
     begun: Any = 0.0  # of a segment that goes on from the slab before
     for start in range(0, len(order), _SLAB):
         rows = order[start : start + _SLAB]
-        each = posterior.distribution(replace(inputs[rows], fields=fields_of(rows)))
+        alone = posterior.distribution(inputs[rows])
         firsts, own = np.unique(codes[rows], return_index=True)[1], weight[rows]
 
         def summed(cells: Floats, firsts: Ints = firsts) -> Floats:
             return np.add.reduceat(cells, firsts, axis=-1)
 
-        mean = each.mean()[:, which]
-        variance = np.broadcast_to(each.variance()[:, which], mean.shape)
-        found = [summed(own * mean), summed(own**2 * variance)]
-        for _ in range(repeats):
-            is_class = fitted.targets.classes is not None
-            drawn = rng.random(mean.shape) < mean if is_class else each.sample(rng)[:, which]
-            found.append(summed(own * drawn))
-        parts = np.stack(found)
+        found = []
+        for fields_of, picks in worlds:
+            given = replace(taken_for(inputs, rows, labels, picks), fields=fields_of(rows))
+            each = posterior.distribution(given) if is_joint else alone
+            mean = each.mean()[:, which]
+            variance = np.broadcast_to(each.variance()[:, which], mean.shape)
+            cells = [
+                summed(own * alone.mean()[:, which]),
+                summed(own * mean),
+                summed(own**2 * variance),
+            ]
+            for _ in range(-(-repeats // len(worlds))):
+                is_class = fitted.targets.classes is not None
+                drawn = rng.random(mean.shape) < mean if is_class else each.sample(rng)[:, which]
+                cells.append(summed(own * drawn))
+            found.append(cells)
+        parts = np.concatenate(found, axis=1)
         parts[..., 0] += begun
         goes_on = start + _SLAB < len(order) and codes[order[start + _SLAB]] == codes[rows[-1]]
         parts, begun = (parts[..., :-1], parts[..., -1]) if goes_on else (parts, 0.0)
         if parts.size:
-            sd = np.sqrt(parts[0].var(axis=0) + parts[1].mean(axis=0))
-            yield Sums(parts[0].mean(axis=0), sd, np.concatenate(parts[2:]).T)
+            sd = np.sqrt(parts[1].var(axis=0) + parts[2].mean(axis=0))
+            yield Sums(parts[0].mean(axis=0), sd, np.concatenate(parts[3:]).T)

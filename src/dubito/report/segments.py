@@ -48,11 +48,12 @@ def by_segment(
         return []
     if observed.bounds.censored[target].any():
         notes.note("The model itself fills in the values of censored rows, which flatters it.")
-    codes, index = segments_of(X, by.iloc[observed.positions], len(observed.positions))
+    frame = fitted.schema.select(X).iloc[observed.positions]
+    codes, index = segments_of(None, by.iloc[observed.positions], len(frame))
     weight, rows = observed.weight[target], np.bincount(codes)
     values, losses, inside = _of_rows(fitted, observed, which, level)
     actual, found = np.bincount(codes, weight * values), list[Floats]()
-    for own in sums(fitted, observed.inputs, codes, which, weight):
+    for own in sums(fitted, frame, observed.inputs, codes, which, weight):
         seen = actual[sum(part.shape[1] for part in found) :][: len(own.mean), None]
         rarity = np.minimum((own.simulated <= seen).mean(1), (own.simulated >= seen).mean(1))
         found.append(np.array([own.mean, own.sd, rarity]))

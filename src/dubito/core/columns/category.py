@@ -28,6 +28,7 @@ class Category(Column):
     learned: bool = False
     spellings: tuple[str, ...] = ()  # other than the levels', for an export, which cannot tidy
     tallies: tuple[int, ...] = ()  # each level's rows, whatever their weights, until an update
+    typical_levels: tuple[int, ...] = ()  # the positions of those that stand for a new one
 
     @classmethod
     def fit(cls, name: str, labels: pd.Series, weight: Floats) -> "Category":
@@ -100,9 +101,17 @@ class Category(Column):
         return pd.Series(np.array(self.levels, object)[codes], dtype=object)
 
     def guesses(self) -> Floats:
+        in_order = np.arange(len(self.levels))
+        return self._features(np.array(self.typical_levels or self._evenly(in_order)))
+
+    def ranked(self, effects: Floats) -> Self:
+        return replace(self, typical_levels=self._evenly(np.argsort(effects, kind="stable")))
+
+    def _evenly(self, order: Ints) -> tuple[int, ...]:
         # A level's chance is its share of the rows, flattened so that rare levels are tried too.
-        chances = np.sqrt(self.counts)
-        return self._features(np.searchsorted(np.cumsum(chances) / chances.sum(), guess_levels()))
+        chances = np.sqrt(self.counts)[order]
+        picks = np.searchsorted(np.cumsum(chances) / chances.sum(), guess_levels())
+        return tuple(order[picks].tolist())
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | {"levels": sorted(self.levels)}

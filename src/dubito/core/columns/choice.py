@@ -27,6 +27,7 @@ _QUANTITY = re.compile(
 _TEXT, _TOO_LITTLE = "free text", "too little text to learn from"
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]{2}")
 _LEAST_REPEATED = 0.2  # the share of rows whose label another row has too
+_STOCK, _LEAST_VARIED = 0.05, 20  # a share of the rows; and distinct labels
 _SIXTH_DIGIT, _SINGLE_STEP, _MOST_ROUNDED_LEVELS = 1e-5, 2.4e-7, 16
 
 
@@ -107,10 +108,17 @@ def _numbering(name: str, numbers: Floats) -> str | None:
 
 
 def _text(name: str, labels: pd.Series) -> str | None:
+    """Stock answers, such as "none", do not hide the text in the other cells."""
+    rest = labels[labels.map(labels.value_counts()) <= max(1, _STOCK * len(labels))]
+    is_hidden = _LEAST_VARIED < len(rest) < len(labels) and _unrepeated(name, rest) == _TEXT
+    return _TEXT if is_hidden else _unrepeated(name, labels)
+
+
+def _unrepeated(name: str, labels: pd.Series) -> str | None:
     """In a script without spaces, two characters count as a word."""
     counts, some = labels.value_counts(), labels.iloc[:: 1 + len(labels) // 500]
     words = np.mean([max(own.count(" ") + 1, len(_UNSPACED.findall(own))) for own in some])
-    is_varied = len(counts) > max(20, (0.2 if words >= 4 else 0.5) * len(labels))
+    is_varied = len(counts) > max(_LEAST_VARIED, (0.2 if words >= 4 else 0.5) * len(labels))
     if is_varied or (len(counts) == len(labels) and (len(counts) >= 8 or _IDENTIFIER.search(name))):
         if words >= 2:
             return _TEXT

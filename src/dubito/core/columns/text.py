@@ -21,6 +21,7 @@ from dubito.io.cells.text import distinct_texts
 _BUCKETS, _MOST_CHARACTERS = 2**13, 5000
 _LEAST_DIRECTIONS, _MOST_DIRECTIONS, _MOST_CELLS = 16, 256, 10_000_000
 _MOST_ROWS, _AT_A_TIME = 20_000, 10_000
+_FOREIGN = 0.25  # of the usual length of a text's features
 # What a word processor makes of quotes and hyphens.
 _AS_TYPED = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2014", "''\"\"---")
 
@@ -74,7 +75,11 @@ class Text(Column):
         return np.where((texts == "")[:, None], np.nan, found - self.center)[rows]
 
     def encoded(self, parsed: Floats) -> Encoded:
-        return self._with_indicator(parsed, np.isnan(parsed[:, 0]))
+        """A text with next to nothing of the training texts in it is as unknown as a gap."""
+        found = self._with_indicator(parsed, np.isnan(parsed[:, 0]))
+        usual = np.hypot(1, np.linalg.norm(self.center))
+        is_foreign = np.linalg.norm(parsed + self.center, axis=1) < _FOREIGN * usual
+        return found._replace(unknown=found.unknown | is_foreign)
 
     def _features(self, parsed: Floats) -> Floats:
         return parsed

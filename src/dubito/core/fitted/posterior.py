@@ -114,7 +114,7 @@ class Posterior:
         keys = [np.maximum(course.clock.times(x), course.clock.now), course.reaches(x)]
         keys += [*(own.series.numbers(x) for own in course.layers), *inputs.fields.get(SEEDS, ())]
         _, firsts, which = np.unique(keys, axis=1, return_index=True, return_inverse=True)
-        shared = self.together(inputs[firsts]).fields[PATHS]
+        shared = self.together(inputs[firsts], seed=rng).fields[PATHS]
 
         def fields(rows: Ints) -> dict[str, Floats]:
             own = course.shifted(x[:, rows], self.size, rng).reshape(-1, len(rows))

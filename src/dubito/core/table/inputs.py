@@ -21,7 +21,7 @@ class Inputs:
     values: Floats  # (rows, features)
     fields: dict[str, Floats] = field(default_factory=dict)  # each (targets or 1, rows)
     unknown: Tensor = None  # (rows, features); None if they are training rows
-    guesses: Floats | None = None  # (guesses, features)
+    guesses: Floats | None = None  # (guesses, features), or with a line for each row between
     relations: Relations | None = None
 
     def __len__(self) -> int:
@@ -49,7 +49,8 @@ class Inputs:
         """(versions, features, rows): one for each guess, which the draws take in turn."""
         if self.guesses is None or not anywhere(self.unknown):
             return self.values.T[None]
-        return self._filled(self.guesses[:, None]).swapaxes(1, 2)
+        guesses = self.guesses.reshape(len(self.guesses), -1, self.values.shape[1])
+        return self._filled(guesses).swapaxes(1, 2)
 
     def _filled(self, guesses: Floats) -> Floats:
         x = np.where(self.unknown, guesses, self.values)
