@@ -9,6 +9,8 @@ import pandas as pd
 import pytest
 from helpers import make_houses
 
+from dubito import BNNRegressor
+
 
 def table(result):
     return pd.read_csv(io.StringIO(result.stdout), keep_default_na=False, na_values=[""])
@@ -89,3 +91,11 @@ def test_propose(dubito):
     assert found.loc[0, "price_mean"] == pytest.approx(150, abs=5)
     Path("s.toml").write_text("area = 40 to 160")
     assert "must be TOML" in dubito("propose price.dubito s.toml", 2).stderr
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_an_input_is_not_taken_for_a_target_of_the_same_name(dubito):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 2)), columns=["x", "y"])
+    BNNRegressor(effort="quick", random_state=0).fit(X, X.to_numpy().sum(axis=1)).save("xy.dubito")
+    X.to_csv("xy.csv", index=False)
+    assert "both called 'y'" in dubito("evaluate xy.dubito xy.csv", code=2).output

@@ -139,6 +139,11 @@ class Table:
         return any(Distinct(self.raw.cells[name]).filled for name in names)
 
     def targets_for(self, fitted: "Fitted") -> pd.Series | pd.DataFrame:
+        if both := set(fitted.targets.names) & {own.name for own in fitted.schema.used}:
+            raise ValueError(
+                f"The model's target and one of its inputs are both called {min(both)!r}, so a "
+                "table cannot hold both. Fit it with another name for y, as in y.rename('target')."
+            )
         names = self.find(fitted.targets.names)
         frame = self._parsed({name: fitted.targets.parser(k) for k, name in enumerate(names)})
         return frame[names[0]] if len(names) == 1 else frame
