@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import CancelledError
 
 import jax
 import joblib
@@ -78,6 +79,22 @@ def test_a_cluster_gives_the_same_draws_though_a_worker_is_killed(
     assert len(set(sent)) >= 2
     assert len(sent) <= len(set(sent)) + 2  # a copy can be lost with the worker, on its way
     np.testing.assert_array_equal(model.predict(houses[0]), regressor.predict(houses[0]))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_chunk_is_lost_if_its_worker_dies_before_handing_it_over(client, monkeypatch):
+    class Fatal:
+        def __reduce__(self):
+            os._exit(1)
+
+    monkeypatch.setattr(places, "_advance", lambda batch, data: Fatal())
+    with joblib.parallel_config(backend="dask"):
+        place = places.choose_place(1)
+    place.open([None], "rows")
+    with pytest.raises(CancelledError):
+        place.submit(0, None).result(timeout=30)
+    place.close()
+    client.wait_for_workers(2)
 
 
 @on_cpu

@@ -89,18 +89,23 @@ class Cluster:
 
     Each worker gets the data under a key of its own, and its chunks follow that. Dask's memory
     manager would drop the copies of a broadcast as spare, and fetch them again for each chunk.
+
+    A thread waits for each task. The futures of Dask's own executor never end if a worker dies
+    between finishing a task and handing over its result.
     """
 
     batched = False
 
     def __init__(self, client: Any) -> None:
-        self.client, self.executor = client, client.get_executor(pure=False)
+        self.client = client
         backend = joblib.parallel.get_active_backend()[0]
         self.patience = backend.wait_for_workers_timeout or _PATIENCE_SECONDS
         self.sent: dict[str, Any] = {}  # by the worker's address
+        self.tasks: dict[int, Any] = {}  # each batch's latest
 
     def open(self, batches: Sequence[Chains], data: Data) -> str:
         self.slots, self.data = len(batches), data
+        self.pool = ThreadPoolExecutor(self.slots, thread_name_prefix="dubito")
         return f"a Dask cluster ({checks.counted(len(self._workers()), 'worker')})"
 
     def _workers(self) -> dict[str, int]:
@@ -127,10 +132,13 @@ class Cluster:
             except (OSError, RuntimeError):  # it died just now, so the chunk counts as lost
                 (lost := Future[Any]()).cancel()
                 return lost
-        return self.executor.submit(_advance, _Parcel(batch), self.sent[worker])
+        task = self.client.submit(_advance, _Parcel(batch), self.sent[worker], pure=False)
+        self.tasks[index] = task
+        return self.pool.submit(task.result)
 
     def close(self) -> None:
-        self.executor.shutdown(wait=False)
+        self.client.cancel(list(self.tasks.values()))
+        self.pool.shutdown(wait=False)
         self.sent.clear()
 
 
