@@ -11,6 +11,8 @@ from benchmarks.circumstances import CIRCUMSTANCES, measure
 from dubito import BNNClassifier, BNNRegressor
 from dubito.judging.checking import check
 from dubito.judging.folds import loosened
+from dubito.research.studies import truths
+from dubito.research.studies.base import generator
 from dubito.training.copies import Cells
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -241,3 +243,12 @@ def test_labels_come_back_as_they_were_given(rng, labels, tmp_path):
     model = dubito.load(tmp_path / "m")
     assert model.classes_.tolist() == np.unique(y).tolist()
     assert model.score(x, y) > 0.85
+
+
+@pytest.mark.slow
+def test_the_noise_does_not_run_away_between_the_rows_of_a_table_with_jumps():
+    rng = generator("f3", 100, 2)
+    x = rng.random(100)
+    y = truths.blocks(x) + 0.1 * rng.normal(size=100)
+    model = BNNRegressor(random_state=2).fit(x[:, None], y)
+    assert model.predict_distribution(np.linspace(0, 1, 2000)[:, None]).std.max() < 3 * np.ptp(y)

@@ -27,6 +27,7 @@ class Units(NamedTuple):
     scale: PerTarget
     spread: PerTarget
     rounding: PerTarget
+    span: PerTarget = np.inf  # the training values' range, in standard deviations
     zero: PerTarget = 0.0
     unit: PerTarget = 1.0
     marks: Mapping[float, PerTarget] = {}
@@ -73,14 +74,14 @@ def _mapped(function: Callable[..., PerTarget], *parts: Units) -> Units:
     return Units(*map(of_field, *parts))
 
 
-def _summarise(y: Floats, weight: Floats, standardize: bool) -> tuple[float, float, float, float]:
+def _summarise(y: Floats, weight: Floats, standardize: bool) -> tuple[float, ...]:
     mean = float(np.average(y, weights=weight))
     sd = float(np.sqrt(np.average((y - mean) ** 2, weights=weight)))
     rounding = _rounding_error(y, sd)
     if np.ptp(y) == 0:
         sd = 1e-3 * abs(mean) or 1e-3
     center, scale = (mean, sd) if standardize else (0.0, 1.0)
-    return center, scale, sd / scale, rounding / scale
+    return center, scale, sd / scale, rounding / scale, np.ptp(y) / sd
 
 
 def grid_step(y: Floats) -> float:

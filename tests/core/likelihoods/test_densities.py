@@ -93,3 +93,13 @@ def test_only_a_coarse_grid_sets_a_noise_floor(step, expected):
     y = step * np.round(np.random.default_rng(0).normal(size=(1, 3000)) / step)
     units = likelihoods.Heteroscedastic().units(y, np.ones_like(y), True)
     assert (units.rounding * units.scale).item() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("side", "usual", "sd"), [(5, 0.5, np.e / 2), (60, 0.5, 4), (60, 9, 9)])
+def test_the_inputs_cannot_lift_the_noise_above_the_targets_range(side, usual, sd):
+    y = np.array([[1.0, *[7] * 6, 13]])  # its range is four sds
+    units, likelihood = Units.of(y, np.ones_like(y), True), likelihoods.Heteroscedastic()
+    parameters = np.array([[[np.log(usual / 0.37) / 2, 0, 0, 0, 0]]])
+    outputs = Outputs(np.zeros((1, 1, 1)), np.full((1, 1, 1), side), parameters)
+    found = likelihood.learned_variance(outputs, units, likelihood.log_noise_factor(outputs))
+    assert np.sqrt(found.item()) == pytest.approx(sd)

@@ -28,8 +28,13 @@ class Noisy(ForNumbers):
     least_noise: float = saved(1e-4)
 
     def learned_variance(self, outputs: Outputs, units: Units, log_factor: Cells = 0.0) -> Cells:
-        """The noise variance under the default prior, times exp(2 · log_factor)."""
-        sd = self.noise.value(outputs.parameter(0)) * xp.exp(log_factor)
+        """The noise variance under the default prior, times exp(2 · log_factor).
+
+        The factor cannot lift the sd above the target's range. Where no rows hold it, it runs away
+        in a few draws, which would then make up all of a prediction's variance.
+        """
+        usual = self.noise.value(outputs.parameter(0))
+        sd = xp.minimum(usual * xp.exp(log_factor), xp.maximum(usual, units.span))
         return units.spread**2 * (sd**2 + self.least_noise**2)
 
 
