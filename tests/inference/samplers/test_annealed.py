@@ -47,9 +47,10 @@ def test_without_cooling_it_is_too_wide(monkeypatch):
     assert np.linalg.eigvalsh(np.cov(draws.T)).max() ** 0.5 > 1.3
 
 
+@pytest.mark.parametrize("progress", [0.5, 1], ids=["tuning", "sampling"])
 @pytest.mark.parametrize(("step_size", "is_undone"), [(1e-5, False), (1.0, True)])
 def test_a_cycle_that_throws_the_chain_off_is_undone_though_no_gradient_explodes(
-    step_size, is_undone
+    step_size, is_undone, progress
 ):
     def log_density(position, batch=None):  # of 10,000 rows under Cauchy noise
         return -10_000 * jnp.log1p(position**2).sum()
@@ -63,6 +64,6 @@ def test_a_cycle_that_throws_the_chain_off_is_undone_though_no_gradient_explodes
     target = Target(log_density, jnp.int32(10_000), batches, log_density, bend)
     sampler, key = sampler_for(methods.Annealed(step_size=step_size)), jax.random.key(0)
     state = sampler.start(target, jnp.full(3, 0.1), key)
-    after, undone = sampler.step(target, state, key, jnp.float32(1))
+    after, undone = sampler.step(target, state, key, jnp.float32(progress))
     assert undone == is_undone
     assert np.abs(after.position).max() < 0.11

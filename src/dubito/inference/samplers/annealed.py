@@ -17,6 +17,7 @@ from dubito.inference.samplers.stochastic import CYCLE_STEPS, SGHMC, State, Step
 _HOT = 0.8  # over the curvature
 _HEAT = 0.02  # the most that the hot step may inflate a variance, for each row
 _MOST_LOSS = 0.005  # nats a row between draws, beyond the posterior's own swings
+_MOST_HOT_LOSS = 0.05  # the same during the tuning, whose cycles end hot
 _COOLING, _COOL_FRICTION = 30.0, 0.25
 
 
@@ -37,11 +38,14 @@ class Annealed(methods.Annealed, Stochastic):
         hot = self.step_size or jnp.minimum(stable, tolerable)
         return hot * _COOLING ** -jnp.maximum(jnp.linspace(-1, 1, self.steps), 0)
 
-    def _kept_its_fit(self, target: Target, before: Array, after: Array, batches: Array) -> Array:
+    def _kept_its_fit(
+        self, target: Target, before: Array, after: Array, batches: Array, progress: Array
+    ) -> Array:
         """A hot step can throw a chain far off, and under heavy tails no gradient shows it."""
         pairs = jnp.repeat(jnp.stack([before, after]), 4, axis=0), jnp.tile(batches[:4], (2, 1))
         was, now = jax.lax.map(lambda pair: target.estimate(*pair), pairs).reshape(2, 4)
-        return jnp.min(was - now) < 10 * before.size**0.5 + _MOST_LOSS * target.rows
+        most = jnp.where(progress < 1, _MOST_HOT_LOSS, _MOST_LOSS)
+        return jnp.min(was - now) < 10 * before.size**0.5 + most * target.rows
 
     def _travel(
         self, target: Target, state: State, steps: Steps, progress: Array

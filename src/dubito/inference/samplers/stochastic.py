@@ -78,7 +78,7 @@ class Stochastic(Sampler):
         sound = jnp.isfinite(position).all() & (
             slopes.max() < 1e3 * (slopes[0] + state.squared_gradient.mean())
         )
-        sound &= (progress < 1) | self._kept_its_fit(target, state.position, position, batches)
+        sound &= self._kept_its_fit(target, state.position, position, batches, progress)
         moved = state._replace(
             position=position, velocity=velocity, caution=jnp.minimum(1, 1.1 * state.caution)
         )
@@ -90,7 +90,9 @@ class Stochastic(Sampler):
     ) -> tuple[Array, Array, Array]:
         return glide(jax.grad(target.estimate), state, steps, self.friction)
 
-    def _kept_its_fit(self, target: Target, before: Array, after: Array, batches: Array) -> Array:
+    def _kept_its_fit(
+        self, target: Target, before: Array, after: Array, batches: Array, progress: Array
+    ) -> Array:
         return jnp.bool(True)
 
     @abstractmethod
