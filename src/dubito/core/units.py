@@ -81,7 +81,7 @@ def _summarise(y: Floats, weight: Floats, standardize: bool) -> tuple[float, ...
     if np.ptp(y) == 0:
         sd = 1e-3 * abs(mean) or 1e-3
     center, scale = (mean, sd) if standardize else (0.0, 1.0)
-    return center, scale, sd / scale, rounding / scale, np.ptp(y) / sd
+    return center, scale, sd / scale, rounding / scale, float(np.ptp(y)) / sd
 
 
 def grid_step(y: Floats) -> float:
