@@ -3,6 +3,7 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import make_houses
 from matplotlib import font_manager
 from matplotlib.figure import Figure
 
@@ -28,6 +29,15 @@ def test_a_regressors_figures_use_the_column_names(regressor, houses):
     assert drawn(plots.relevance, regressor).get_yticklabels()[-1].get_text() == "area"
     assert drawn(plots.partial_dependence, regressor, houses[0], "zone").get_xlabel() == "zone"
     assert len(drawn(plots.chains, regressor).lines) == 2
+
+
+def test_the_lift_chart_has_the_means_of_each_tenth(regressor):
+    inputs, price = make_houses(200, seed=1)
+    table = pd.DataFrame({"expected": regressor.predict(inputs), "actual": price})
+    tenths = table.groupby(pd.qcut(table["expected"], 10, labels=False)).mean()
+    expected, actual = drawn(plots.lift, regressor, inputs, price).lines[:2]
+    np.testing.assert_allclose(expected.get_ydata(), tenths["expected"], rtol=1e-5)
+    np.testing.assert_allclose(np.float64(actual.get_ydata()), tenths["actual"], rtol=1e-5)
 
 
 def test_a_classifiers_figures(classifier, houses):
