@@ -3,10 +3,14 @@
 import re
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from types import FrameType
 
 _PACKAGE = str(Path(__file__).parent.parent)
+_SILENCED = ContextVar[tuple[type[Warning], ...]]("silenced", default=())
 
 
 class Note(UserWarning):
@@ -33,8 +37,23 @@ class FlatteringScore(UserWarning):
     """A score that stands for new rows is likely to be too good."""
 
 
+@contextmanager
+def silenced(category: type[Warning] = Warning) -> Iterator[None]:
+    """Drop this package's warnings of a category, in the current thread only.
+
+    `warnings.catch_warnings` changes the filters of the whole process, so it is not thread-safe.
+    """
+    token = _SILENCED.set((*_SILENCED.get(), category))
+    try:
+        yield
+    finally:
+        _SILENCED.reset(token)
+
+
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Issue a warning that points at the caller's line, outside this package."""
+    if issubclass(category, _SILENCED.get()):
+        return
     frame: FrameType | None = sys._getframe()
     level = 1
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):

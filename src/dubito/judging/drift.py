@@ -5,7 +5,6 @@ a training quantile, of a common category, or of gaps. Chance is bounded as in K
 Smirnov's test, over all columns together.
 """
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -42,7 +41,7 @@ def drift(fitted: Fitted, X: Any) -> pd.DataFrame:
         sizes.append((_STAND_INS, len(frame)))
     for own in schema.groups:  # an input may be the same for all of a group's rows
         sizes.append((len(own.levels), frame[own.name].nunique() or len(frame)))
-    with warnings.catch_warnings(action="ignore"):  # a prediction gives them
+    with notes.silenced():  # a prediction gives them
         distances = {
             column.name: _distance(
                 _by_frequency(fitted, column, own),

@@ -1,12 +1,12 @@
 """What a table's columns were taken to be, as plain data."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from dubito.common import notes
 from dubito.core.table.schema import Schema
 
 
@@ -15,6 +15,6 @@ def describe_table(frame: pd.DataFrame, kinds: Mapping[str, str]) -> dict[str, A
     frame = frame.copy()
     for name in frame.select_dtypes("floating"):
         frame[name] = frame[name].where(np.isfinite(frame[name]))
-    with warnings.catch_warnings(action="ignore"):
+    with notes.silenced():
         schema = Schema.fit(frame, True, kinds)[0]
     return {"rows": len(frame), "columns": [column.describe() for column in schema.columns]}

@@ -1,6 +1,5 @@
 """The input columns as they were at fit, and the encoding of any later table by them."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -210,7 +209,7 @@ class Schema:
         """The same encoding, with ranges, levels and laws that take in those selected rows."""
         columns = (c.widened(frame[c.name]) if c.name in frame else c for c in self.columns)
         wider = replace(self, columns=tuple(columns))
-        with warnings.catch_warnings(action="ignore"):
+        with notes.silenced():
             encoded = {column.name: column.encode(frame[column.name]) for column in wider.used}
         given = join([own.features for own in encoded.values()], len(frame)), self._absent(encoded)
         return replace(wider, relations=self.relations and self.relations.widened(*given)), encoded

@@ -1,13 +1,12 @@
 """What is predicted: numbers or classes. Values are (targets, rows), NaN where missing."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from dubito.common import checks
+from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Mask
 from dubito.core.table.bounds import Bounds
 from dubito.io import limits
@@ -39,7 +38,7 @@ class Targets:
     @classmethod
     def of(cls, y: Any, ordinal: bool = False) -> tuple["Targets", Bounds]:
         frame, flat = _as_frame(_without_events(y)[0])
-        with warnings.catch_warnings(action="ignore"):  # reading them says the same
+        with notes.silenced():  # reading them says the same
             each = [infer(own, str(name), cls.kind) for name, own in frame.items()]
         least = (least_of(found.values.to_numpy(float, na_value=np.nan)) for found, _ in each)
         parsers = tuple(replace(own[1], least=at) for own, at in zip(each, least, strict=True))

@@ -1,7 +1,6 @@
 """Rows of totals, means and the like. Their words suggest them, and arithmetic confirms them."""
 
 import re
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -94,16 +93,13 @@ def _matches(block: Floats, row: Floats, slack: Floats) -> tuple[list[int], int]
     """For each statistic of the block, how many of the row's values it gives; and its rows."""
     if not block.size:
         return [0] * 8, 0
-    with warnings.catch_warnings(action="ignore"):  # of columns with no value
-        each = [
-            f(block, axis=0)
-            for f in (np.nansum, np.nanmean, np.nanmedian, np.nanmin, np.nanmax, np.nanstd)
-        ]
-        each += [np.nanstd(block, axis=0, ddof=1), np.sum(~np.isnan(block), axis=0)]
+    cells = np.ma.masked_invalid(block)
+    statistics = np.ma.sum, np.ma.mean, np.ma.median, np.ma.min, np.ma.max, np.ma.std
+    each = [*(f(cells, axis=0) for f in statistics), cells.std(axis=0, ddof=1), cells.count(axis=0)]
     slack = slack + 1e-9 * np.abs(row)
     # The terms of a sum of fractions were rounded too.
     wider = slack * np.where(slack < 0.4, len(block) ** 0.5, 1)
     return [
-        int(np.sum((np.abs(own - row) <= (slack if k else wider)) & (row != 0)))
+        int(np.sum((np.abs(np.ma.filled(own, np.nan) - row) <= (slack if k else wider)) & (row != 0)))
         for k, own in enumerate(each)
     ], len(block)
