@@ -295,7 +295,7 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.dict = True
         tags.input_tags.string = tags.input_tags.sparse = True
         return tags
 

@@ -38,10 +38,13 @@ def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
 
 
 def few_rows(table: Any, names: list[str]) -> list[dict[Any, Any]]:
-    """The rows by name, if they are so few and plain that a frame would be most of their cost."""
+    """The rows by name, if they are so few and plain that a frame would be most of their cost.
+
+    `names` are given to the columns of a table that has none.
+    """
     if isinstance(table, pd.DataFrame) and len(table) <= _FEW_ROWS and not has_units(table):
         own, table = table.columns.tolist(), table.to_numpy(object)
-        names = names if own == list(range(len(own))) and not names[0].isdigit() else own
+        names = names if own == list(range(len(own))) else own
     if (
         type(table) is np.ndarray
         and table.dtype.kind in "fO"

@@ -95,6 +95,7 @@ class Ignored(Column):
     kind = "ignored"
 
     reason: str
+    value: str | float | None = field(default=None, kw_only=True)  # of every row, if they had one
 
     def parse(self, values: pd.Series) -> Floats:
         return np.zeros(len(values))

@@ -103,6 +103,11 @@ class Schema:
         return [column for column in self.roles if not column.optional]
 
     @cached
+    def constants(self) -> list[Ignored]:
+        """The columns that had one value, or none, in every training row."""
+        return [own for own in self.columns if isinstance(own, Ignored) and own.value is not None]
+
+    @cached
     def groups(self) -> list[Group]:
         return [column for column in self.columns if isinstance(column, Group)]
 
@@ -232,7 +237,7 @@ class Schema:
             notes.warn("No input column is usable, so every row gets the same prediction.")
 
     def select(self, table: Any, owner: str = "the model") -> pd.DataFrame:
-        """The columns in use and those with roles, under their training names.
+        """The columns in use, with roles or constant, under their training names.
 
         They are found by name, or else by position. An absent group column is there, but empty.
         """
@@ -247,11 +252,18 @@ class Schema:
         ):
             frame.columns = [numbered[own] for own in labels]  # 0, 1, 2 in some order
         elif not (named and self.named):
-            frame.columns = self._by_position(frame.shape[1], owner)
+            given, frame.columns = frame.columns, self._by_position(frame.shape[1], owner)
+            if named != self.named and not given.equals(frame.columns):
+                notes.warn(  # in scikit-learn's words, which users filter by
+                    f"X has feature names, but {owner} was fitted without feature names"
+                    if named
+                    else f"X does not have valid feature names, but {owner} was fitted with "
+                    "feature names"
+                )
         wanted = [*self.used, *self.roles]
         if [column.name for column in wanted] == list(frame.columns):
             return frame
-        found = match_columns(frame.columns, [column.name for column in wanted])
+        found = match_columns(frame.columns, [own.name for own in (*wanted, *self.constants)])
         find_columns(frame.columns, [column.name for column in wanted if not column.optional])
         frame = frame[list(found.values())].set_axis(list(found), axis=1)
         absent = [column.name for column in self.groups if column.name not in found]
@@ -270,7 +282,8 @@ class Schema:
 
     def encode(self, table: Any, owner: str = "the model") -> Inputs:
         names = [column.name for column in self.columns]
-        rows = [] if self.needed or self.groups else few_rows(table, names)
+        by_position = [] if self.named else names
+        rows = [] if self.needed or self.groups else few_rows(table, by_position)
         keys = names if self.named else rows and list(rows[0])
         if rows and keys == names and all(c.name in row for c in self.used for row in rows):
             encoded = {

@@ -100,6 +100,6 @@ def _matches(block: Floats, row: Floats, slack: Floats) -> tuple[list[int], int]
     # The terms of a sum of fractions were rounded too.
     wider = slack * np.where(slack < 0.4, len(block) ** 0.5, 1)
     return [
-        int(np.sum((np.abs(np.ma.filled(own, np.nan) - row) <= (slack if k else wider)) & (row != 0)))
-        for k, own in enumerate(each)
+        int(np.sum((np.abs(own - row) <= (slack if k else wider)) & (row != 0)))
+        for k, own in enumerate(np.ma.vstack(each).filled(np.nan))
     ], len(block)
