@@ -1,6 +1,7 @@
 """Every target shape in every circumstance and role, against the truth on new rows.
 
-Coverage is that of 90% intervals, by the randomised PIT. The new rows are clean and independent.
+Coverage is by the randomised PIT, which allows for discrete targets. The new rows are clean and
+independent. The mean's error is the average prediction less the average target, over their sd.
 """
 
 import argparse
@@ -20,6 +21,7 @@ from dubito import BNNRegressor
 from dubito.core.fitted.scoring import share_inside
 
 _NEW_ROWS = 3000
+LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
 
 
 class Sample(NamedTuple):
@@ -124,9 +126,11 @@ def measure(shape: str, circumstance: str, rows: int = 400, seed: int = 0) -> di
         model = BNNRegressor(roles=old.roles, random_state=seed).fit(old.x, old.y, old.weight)
         seconds, found = time.process_time() - began, model.predict_distribution(new.x)
         error = float(np.sqrt(np.mean((found.mean - new.y) ** 2)))
-    unseen = getattr(model.diagnostics_, "held_out", None)
+    unseen, limits = getattr(model.diagnostics_, "held_out", None), found._cdf_limits(new.y)
     return {
-        "coverage": float(share_inside(found._cdf_limits(new.y), 0.9).mean()),
+        **{f"{level:.0%}": float(share_inside(limits, level).mean()) for level in LEVELS},
+        "mean's error": float((found.mean.mean() - new.y.mean()) / new.y.std()),
+        "sd over rmse": float(np.sqrt(np.mean(found.std**2)) / error),
         "rmse": error,
         "ok": model.diagnostics_.ok,
         "seconds": seconds,
@@ -140,7 +144,7 @@ def _attempt(*cell: Any) -> dict[str, Any]:
     try:
         return measure(*cell)
     except ValueError as error:
-        return {"coverage": np.nan, "chose": f"raised: {error}"[:100]}
+        return {"90%": np.nan, "chose": f"raised: {error}"[:100]}
 
 
 def main() -> None:
@@ -160,12 +164,17 @@ def main() -> None:
         for own in options.circumstances
     )
     print(hardware())
-    grid = table.pivot_table("coverage", "shape", "in", sort=False, dropna=False)
-    print((100 * grid).round().to_string())
-    missed = table[~table["coverage"].between(0.85, 0.95)]
-    print(f"\n{len(table) - len(missed)} of {len(table)} cells cover 85% to 95%.")
-    if len(missed):
-        print(missed.drop(columns=list(size)).round(3).to_string(index=False))
+    for name in ("90%", "mean's error"):
+        grid = table.pivot_table(name, "shape", "in", sort=False, dropna=False)
+        print(f"\n{name}, in hundredths:\n{(100 * grid).round().to_string()}")
+    cells = table.set_index(["shape", "in"])
+    for name in (*(f"{level:.0%}" for level in LEVELS), "mean's error"):
+        own = cells[name]
+        print(
+            f"{name}: mean {own.mean():.3f}, least {own.min():.3f} {own.idxmin()}, "
+            f"most {own.max():.3f} {own.idxmax()}"
+        )
+    print("The verdict fails on:", list(cells.index[cells["ok"].ne(True)]))
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from dubito.core.priors.scales import LogNormal
 from dubito.likelihoods import Inflated
 
 Change = Callable[..., Any]
-_CHOICE, _NOISE = "training.shapes.choice.", "core.likelihoods.heteroscedastic.Heteroscedastic."
+_CHOICE, _SECOND = "training.shapes.choice.", "core.likelihoods.flexible.TwoComponents._second"
 _NOTHING = LogNormal(1e-6, 1e-3)
 
 
@@ -59,12 +59,13 @@ SOMEWHERE: dict[str, tuple[str, Change]] = {
     "capped weights": ("training.weights._capped", _unchanged),
     "negligible weights": ("training.weights.without_negligible", _unchanged),
     "stray screen": ("training.strays._beyond_the_tail", _then(np.zeros_like)),
-    "stray refit": ("fitting.attempts.set_the_scale", _gives(False)),
     "tempering": ("judging.checking._is_memorised", _gives(False)),
     "widening": ("judging.checking._widening", _gives(None)),
     "gain to come": ("judging.folds.Held.gain_to_come", _gives(0.0)),
     "noise ratio": ("judging.folds.Held.noise_ratio", _gives(1.0)),
-    "fresh spreads": ("core.terms.group.Group.settled", lambda *given: given[3]),
+    "fresh spreads": ("core.terms.group.Group.settle", _gives(None)),
+    "narrowing": ("judging.checking._narrowing", _gives(None)),
+    "precision weights": ("training.weights.are_precisions", _gives(False)),
     "coarse grid": ("core.units._rounding_error", _gives(0.0)),
     "ceiling": (
         _CHOICE + "Choice.units",
@@ -81,8 +82,7 @@ SOMEWHERE: dict[str, tuple[str, Change]] = {
 }
 # Rules that are part of every model, and so of its compiled code.
 EVERYWHERE: dict[str, dict[str, Any]] = {
-    "shoulder": {_NOISE + "_odds": _then(lambda odds: (1e-30 * odds[0], odds[1]))},
-    "wide": {_NOISE + "_odds": _then(lambda odds: (odds[0], 1e-30 * odds[1]))},
+    "second component": {_SECOND: _then(lambda own: (own[0], 1e-30 * own[1], *own[2:]))},
     "curves": {"core.terms.curve._LEAST_VALUES": 10**9},
     "tail": {"core.terms.curve._TAIL": 0.0},
     "warp": {"core.terms.curve._WARP": _NOTHING},

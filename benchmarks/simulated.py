@@ -116,6 +116,25 @@ SHAPES: dict[str, tuple[Callable[[Any, Any], Truth], float, float]] = {
         lambda f, g: Truth([(1 / 3, stats.norm(f + at, 0.3)) for at in (-2.5, 0, 2.5)]),
         *(-np.inf, np.inf),
     ),
+    "rare extras": (
+        lambda f, g: Truth([(0.96, stats.norm(f, 0.1)), (0.04, stats.norm(f + 5, 1))]),
+        *(-np.inf, np.inf),
+    ),
+    "extras for some": (
+        lambda f, g: Truth(
+            [(1 - 0.15 * (g > 0), stats.norm(f, 0.2)), (0.15 * (g > 0), stats.norm(f + 4, 1))]
+        ),
+        *(-np.inf, np.inf),
+    ),
+    "large claims": (
+        lambda f, g: Truth(
+            [
+                (0.93, stats.lognorm(0.2, scale=100 * np.exp(f))),
+                (0.07, stats.lognorm(0.5, scale=600 * np.exp(f))),
+            ]
+        ),
+        *(0, np.inf),
+    ),
 }
 
 

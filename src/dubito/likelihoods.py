@@ -11,6 +11,8 @@ from dubito.core.likelihoods.classes import Categorical as Categorical
 from dubito.core.likelihoods.classes import Ordinal as Ordinal
 from dubito.core.likelihoods.counts import NegativeBinomial as NegativeBinomial
 from dubito.core.likelihoods.counts import Poisson as Poisson
+from dubito.core.likelihoods.flexible import Flexible as Flexible
+from dubito.core.likelihoods.flexible import FlexibleGamma as FlexibleGamma
 from dubito.core.likelihoods.gamma import Gamma as Gamma
 from dubito.core.likelihoods.gaussian import Gaussian as Gaussian
 from dubito.core.likelihoods.generalized_gamma import GeneralizedGamma as GeneralizedGamma

@@ -79,7 +79,7 @@ def test_a_plain_network_is_one_term_and_a_category_is_always_another(houses, re
     plain = BNNRegressor((4,), effort="quick", random_state=0)
     assert kinds(plain.fit(*houses)) == ["category", "network"]
     assert kinds(plain.fit(houses[0][["area", "age"]], houses[1])) == ["network"]
-    assert kinds(regressor) == ["line", "curve", "curve", "category", "network"]
+    assert kinds(regressor) == ["line", "curve", "curve", "category", "missing", "network"]
 
 
 def test_coordinates_invert_values():

@@ -54,7 +54,7 @@ def wavy(rng, rows, noise=0.3):
 
 @pytest.mark.parametrize(("shape", "circumstance"), QUICK_CELLS + SLOW_CELLS)
 def test_intervals_hold_on_new_rows(shape, circumstance):
-    assert 0.85 <= measure(shape, circumstance)["coverage"] <= 0.95
+    assert 0.85 <= measure(shape, circumstance)["90%"] <= 0.95
 
 
 def test_weights_still_say_which_rows_matter(rng):
@@ -171,7 +171,9 @@ def test_large_values_that_a_flag_explains_are_learned(rng):
     assert model.diagnostics_.strays == []
 
 
-@pytest.mark.parametrize("typed", [[1e4, 9e3, 1.2e4], [8, 9, 10], [100] * 10, [1e4, "<5"]], ids=str)
+@pytest.mark.parametrize(
+    "typed", [[1e4, 9e3, 1.2e4], [60, 70, 80], [100] * 10, [1e4, "<5"]], ids=str
+)
 def test_typing_errors_are_discounted_and_named(rng, typed):
     x, y, f = wavy(rng, 1300)
     y = np.array([*typed, *y[len(typed) : 300]], object)
@@ -179,6 +181,14 @@ def test_typing_errors_are_discounted_and_named(rng, typed):
         model = fit(x[:300], y)
     assert rmse(model.predict(x[300:]), f[300:]) < 0.15
     assert model.diagnostics_.strays == [k for k, own in enumerate(typed) if own != "<5"]
+
+
+def test_values_a_few_times_too_large_count_and_do_not_bend_the_fit(rng):
+    x, y, f = wavy(rng, 1300)
+    y[:3] = 8, 9, 10
+    model = fit(x[:300], y[:300])
+    assert not model.diagnostics_.strays
+    assert rmse(model.predict(x[300:]), f[300:]) < 0.15
 
 
 def test_a_line_passes_a_guessed_end(rng):

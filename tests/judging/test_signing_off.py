@@ -55,7 +55,7 @@ def test_slabs_and_the_form_of_by_change_nothing(regressor, new, monkeypatch):
 
 
 def test_a_classifier_counts(classifier, new):
-    X = new[0][:60]
+    X = new[0].dropna()[:60]  # a total gives each missing value guesses of its own
     found = classifier.total(X, outcome="fair").iloc[0]
     chances = classifier.predict_distribution(X).probability_draws()[..., 2]
     pmf = np.mean([stats.poisson_binom(own).pmf(range(61)) for own in chances], axis=0)

@@ -19,14 +19,14 @@ def chosen(x, y, **arguments):
 @pytest.mark.parametrize(
     ("shape", "words"),
     [
-        ("normal", "a number with symmetric noise"),
-        ("far from 0", "a number with symmetric noise"),
-        ("heavy tails", "a number with symmetric noise"),
+        ("normal", "a number with flexible noise"),
+        ("far from 0", "a number with flexible noise"),
+        ("heavy tails", "a number with flexible noise"),
         ("log-normal", "a skewed amount"),
         ("negative binomial", "a count"),
         ("counts with zeros", "a count, piled up at 0"),
         ("amounts with zeros", "a skewed amount, piled up at 0"),
-        ("signed with zeros", "a number with symmetric noise, piled up at 0"),
+        ("signed with zeros", "a number with flexible noise, piled up at 0"),
         ("piled at 100", "piled up at 100"),
         ("shares", "a share"),
         ("percentages", ""),
@@ -47,14 +47,14 @@ def test_noise_alone_or_a_fine_wave_is_no_mixture(rows):
     rng = np.random.default_rng(0)
     x = rng.uniform(-1, 1, (rows, 1))
     for y in (rng.normal(size=rows), np.sin(20 * x[:, 0]) + rng.normal(0, 0.1, rows)):
-        assert chosen(x, y).text() == "heteroscedastic"
+        assert chosen(x, y).text() == "flexible"
 
 
 def test_each_target_is_chosen_for_alone_and_gaps_are_no_values():
     (x, amounts, _), counts = simulate("log-normal", 500, 0), simulate("poisson", 500, 0)[1]
     counts[::3] = np.nan
     first, second = chosen(x, pd.DataFrame({"a": amounts, "b": counts})).by_target(2)
-    assert (first.text(), second.support[:3]) == ("generalized_gamma", (0, np.inf, True))
+    assert (first.text(), second.support[:3]) == ("flexible_gamma", (0, np.inf, True))
 
 
 def test_a_stated_range_replaces_the_guess():
@@ -74,4 +74,4 @@ def test_a_pilot_reaches_the_top_when_most_rows_are_censored(seed):
     recipe = BNNRegressor()._recipe()
     cells = [f"<{limit}" if own < limit else str(own) for own in y]
     table = encode(recipe, BNNRegressor._targets, level[:, None], cells, None)
-    assert recipe.choice_for(table).likelihood.text() == "generalized_gamma"
+    assert recipe.choice_for(table).likelihood.text() == "flexible_gamma"

@@ -24,6 +24,7 @@ from dubito.core.terms.category import Category
 from dubito.core.terms.curve import Curve
 from dubito.core.terms.group import Group
 from dubito.core.terms.line import Line
+from dubito.core.terms.missing import Missing
 from dubito.core.terms.network import Network
 from dubito.core.terms.text import Words
 from dubito.core.terms.time import Holiday, Season, Wander
@@ -33,7 +34,7 @@ _MOST_CHUNK, _CACHED = 512, 2**17  # rows; floats
 
 def can_fuse(model: Model) -> bool:
     known = all(
-        type(term) in (Line, Curve, Category, Group, Wander, Season, Holiday, Words)
+        type(term) in (Line, Curve, Category, Group, Wander, Season, Holiday, Words, Missing)
         for term in model.others
     )
     return known and model.network.activation != "silu"
@@ -52,7 +53,7 @@ def orders_of(
         start, x_lines = rest + values.start, basis.stop
         if not isinstance(term, Lookup):  # a matrix times its basis, or the line's numbers
             size, source = term.lines or model.number_count, NONE - basis.start * bool(term.lines)
-            for target, count in ((feature, term.feeds), (last, term.outputs)):
+            for target, count in ((feature, term.feeds), (last, term.outputs + term.noises)):
                 step = Step(start, size, NONE, source, target, size, count, IDENTITY, 0, IDENTITY)
                 steps, start = [step] * bool(count) + steps, start + count * size
             feature += term.feeds

@@ -158,11 +158,13 @@ class Model:
 
     def parts(self, prepared: list[Any], design: Features) -> tuple[Features, Cells]:
         """The network's inputs, and the sum of the other terms."""
-        numbers, fed, added = design[..., : self.number_count, :], [], 0.0
+        numbers, fed, added, noises = design[..., : self.number_count, :], [], 0.0, []
         for term, own, (_, _, lines) in zip(self.others, prepared, self.places, strict=True):
             found = term(own, design[..., lines, :], numbers)
             fed += [found[..., : term.feeds, :]] * bool(term.feeds)
-            added = added + found[..., term.feeds :, :]
+            added = added + found[..., term.feeds : term.feeds + term.outputs, :]
+            noises += [found[..., -term.noises :, :]] if term.noises else []
+        added = xp.concatenate([added, *noises], axis=-2) if noises else added
         if not fed:
             return numbers, added
         shape = *fed[0].shape[:-2], self.number_count - self.bent, design.shape[-1]
@@ -179,9 +181,10 @@ class Model:
         return self.plus(self.network(weights, None, inputs), added)
 
     def plus(self, last: Cells, added: Cells) -> Cells:
-        """It adds to the outputs, and not to the side outputs."""
-        values, side = self.network.split(last)
-        return xp.concatenate([values + added, side], axis=-2)
+        """Add to the first outputs: the main ones, and any side outputs that `added` has."""
+        count = np.shape(added)[-2] if np.ndim(added) > 1 else 0
+        count = max(count, self.network.outputs)
+        return xp.concatenate([last[..., :count, :] + added, last[..., count:, :]], axis=-2)
 
     def bounded(self, values: Cells, units: Units) -> Cells:
         if self.output_bound is None:
@@ -199,5 +202,5 @@ class Member(NamedTuple):
         draws = self.draws.copy()
         rest = draws[..., self.model.rest_start :]
         for term, (own, scales, _) in zip(self.model.others, self.model.places, strict=True):
-            rest[..., scales] = term.settled(rest[..., own], rest[..., scales], rng)
+            term.settle(rest[..., own], rest[..., scales], rng)
         return Member(self.model, draws)

@@ -28,6 +28,7 @@ class Units(NamedTuple):
     spread: PerTarget
     rounding: PerTarget
     span: PerTarget = np.inf  # the training values' range, in standard deviations
+    sd: PerTarget = 1.0  # the `spread` as it was before any widening
     zero: PerTarget = 0.0
     unit: PerTarget = 1.0
     marks: Mapping[float, PerTarget] = {}
@@ -81,7 +82,7 @@ def _summarise(y: Floats, weight: Floats, standardize: bool) -> tuple[float, ...
     if np.ptp(y) == 0:
         sd = 1e-3 * abs(mean) or 1e-3
     center, scale = (mean, sd) if standardize else (0.0, 1.0)
-    return center, scale, sd / scale, rounding / scale, float(np.ptp(y)) / sd
+    return center, scale, sd / scale, rounding / scale, float(np.ptp(y)) / sd, sd / scale
 
 
 def grid_step(y: Floats) -> float:

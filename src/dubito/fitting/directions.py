@@ -34,11 +34,11 @@ def directed(
         raise ValueError("A direction (monotonic_cst) needs two units or more in each layer.")
     if table.clock and table.clock.feature in table.schema.directions:
         raise ValueError("The time cannot have a direction. Drop its role, or its direction.")
-    side = None if likelihood.side_spares_mean else 0
+    sides = (None if k < likelihood.noise_outputs else 0 for k in range(network.side_outputs))
     return replace(
         network,
         directions=(0,) * (network.inputs - len(numbers)) + numbers,
-        follows=(*likelihood.rises, *[side] * network.side_outputs),
+        follows=(*likelihood.rises, *sides),
     )
 
 

@@ -7,7 +7,6 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from dubito.common import checks, notes
-from dubito.common.arrays import Mask
 from dubito.core.diagnostics.verdict import judge
 from dubito.core.fitted.fitted import Fitted
 from dubito.core.fitted.outcomes import with_positive, with_rarer
@@ -19,6 +18,7 @@ from dubito.core.table.sketch import Sketch
 from dubito.core.table.targets import Targets
 from dubito.fitting import attempts, copula
 from dubito.fitting.assess import trace_chains
+from dubito.fitting.imputing import with_imputed_shares
 from dubito.fitting.recipe import Recipe
 from dubito.fitting.setup import SetUp
 from dubito.fitting.smooth import smooth_of
@@ -30,8 +30,8 @@ from dubito.judging.checking import Checked
 from dubito.judging.directions import contradictions
 from dubito.judging.misfit import misfits
 from dubito.judging.relevance import relevance_draws
-from dubito.judging.strays import warn_of_strays
 from dubito.training.shapes.choice import describe_shapes
+from dubito.training.strays import warn_of_strays
 from dubito.training.table import FOLDS, Training
 
 
@@ -55,16 +55,11 @@ def draw_from_prior(recipe: Recipe, table: Training, draws: int) -> Posterior:
 
 
 def _conclude(
-    recipe: Recipe,
-    sampled: run.Sampled,
-    setup: SetUp,
-    table: Training,
-    strays: Mask,
-    checked: Checked,
+    recipe: Recipe, sampled: run.Sampled, setup: SetUp, table: Training, checked: Checked
 ) -> Fitted:
-    likelihood, discounted = setup.plan.models[0].likelihood, table.with_strays(strays)
+    likelihood = setup.plan.models[0].likelihood
     shapes = describe_shapes(likelihood, table.targets, recipe.ranges(table.targets))
-    warn_of_strays(table.targets.names, discounted)
+    warn_of_strays(table.targets.names, table.strays)
     if sampled.share < 1:
         notes.note(
             f"To keep to the time limit, sampling was cut to {sampled.share:.0%} of its plan."
@@ -79,12 +74,14 @@ def _conclude(
     chosen = recipe.chooses
     found = [] if chosen and not diagnostics.ok else list(misfits(posterior, table, chosen))
     found += contradictions(posterior, table)
-    posterior, unseen, short = replace(posterior, units=checked.posterior.units), *checked[1:3]
-    found += short if diagnostics.ok and not found else []
+    posterior, unseen, short = (
+        replace(posterior, units=checked.posterior.units, coverages=checked.posterior.coverages),
+        *checked[1:3],
+    )
+    found += short if diagnostics.ok else []
     relevance, course, ahead = relevance_draws(posterior, table), None, None
     if table.clock:
-        scored = table._replace(weight=table.weight * ~strays)
-        course, ahead = course_of(posterior.tilted(0.0), scored, table.clock)
+        course, ahead = course_of(posterior.tilted(0.0), table, table.clock)
     diagnostics = replace(
         diagnostics,
         ahead=ahead,
@@ -92,7 +89,7 @@ def _conclude(
         shapes=shapes,
         misfits=found,
         held_out=unseen,
-        strays=np.flatnonzero(~np.isnan(discounted).all(axis=0)).tolist(),
+        strays=np.flatnonzero(~np.isnan(table.strays).all(axis=0)).tolist(),
     )
     if unseen and any(own.remedy for own in unseen.by_target.values()):
         notes.note(" ".join(unseen.sentences()))
@@ -102,7 +99,7 @@ def _conclude(
         notes.note(caveat)
     weight, side = table.weight.max(axis=0), table.fields.get("side")
     return Fitted(
-        with_typical_levels(posterior, table),
+        with_imputed_shares(with_typical_levels(posterior, table), posterior, table),
         table.targets,
         replace(posterior, fused=None, course=course),
         diagnostics,
@@ -114,7 +111,7 @@ def _conclude(
         widths=widths,
         sketch=None if table.keys is None else Sketch.of(table.keys),
         counted=table.counted,
-        smooth=smooth_of(table._replace(weight=table.weight * ~strays)) if recipe.repairs else None,
+        smooth=smooth_of(table) if recipe.repairs else None,
         spread=np.sqrt(table.targets.variances(table.y)),
         follow_up=None if side is None else FollowUp.of(table.weight, side, table.fields["limit"]),
     )

@@ -15,6 +15,7 @@ from dubito.core.terms.category import categories
 from dubito.core.terms.curve import curves
 from dubito.core.terms.group import groups
 from dubito.core.terms.line import Line
+from dubito.core.terms.missing import missing
 from dubito.core.terms.network import Network
 from dubito.core.terms.text import words
 from dubito.core.terms.time import time_terms
@@ -29,7 +30,11 @@ def models_for(recipe: Recipe, table: Training, likelihood: Likelihood) -> list[
     schema, rows, outcomes = table.schema, len(table.x), len(table.targets.outcomes)
     outputs, logits = likelihood.outputs(outcomes), table.targets.classes is not None
     bent = curves(schema, table.x, outputs) if recipe.encoding.enrich else []
-    lookups: list[Lookup] = [*bent, *categories(schema, recipe.hidden != ()), *groups(schema)]
+    lookups: list[Lookup] = [
+        *bent,
+        *categories(schema, recipe.hidden != ()),
+        *groups(schema, recipe.hidden != ()),
+    ]
     texts = words(schema, recipe.hidden != ())
     taken = [own.feature for own in lookups]
     taken += [own.feature + k for own in texts for k in range(own.lines)]
@@ -41,7 +46,15 @@ def models_for(recipe: Recipe, table: Training, likelihood: Likelihood) -> list[
     signs = tuple(schema.directions.get(own, 0) for own in numbers.features.tolist())
     held = (signs, likelihood.rises) if any(signs) else ()
     line = [Line(len(signs), *held)] * bool(recipe.is_default and signs)
-    terms: list[Term] = [*line, *lookups, *texts, *(own.bound(schema) for own in recipe.terms)]
+    noises = outcomes * bool(likelihood.side_outputs and not logits)
+    absent = missing(schema, noises) if recipe.is_default else []
+    terms: list[Term] = [
+        *line,
+        *lookups,
+        *texts,
+        *absent,
+        *(own.bound(schema) for own in recipe.terms),
+    ]
     terms = [replace(own, outputs=outputs, logits=logits) for own in terms]
     for own in terms[len(terms) - len(recipe.terms) :]:
         _check(own, table.x[:2].T)

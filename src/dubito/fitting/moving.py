@@ -10,7 +10,6 @@ import numpy as np
 
 from dubito.common.arrays import Floats
 from dubito.core.fitted.posterior import Posterior
-from dubito.core.likelihoods.guessed import without_strays
 from dubito.core.model import Member
 from dubito.fitting.growing import Points
 from dubito.fitting.recipe import Recipe
@@ -51,8 +50,9 @@ class Mover:
                 each = (options.deadline - began) * options.workers / (len(jobs) - len(paces))
                 steps = int(np.clip(each / np.median(paces), 1, steps))
             data = self._data(start.member(start.points[at][None, None]), index % FOLDS, rng)
-            model = replace(start.model, likelihood=without_strays(start.model.likelihood))
-            point = nudging.nudged(model, start.points[at], start.scales[at], data, rng, steps)
+            point = nudging.nudged(
+                start.model, start.points[at], start.scales[at], data, rng, steps
+            )
             paces.append((time.monotonic() - began) / steps)
             return start.member(point[None, None])
 

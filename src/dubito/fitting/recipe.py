@@ -46,7 +46,6 @@ from dubito.training.timing import movement
 _ENSEMBLE = ("tanh", "leaky_relu")
 _FOR_SAMPLING = 0.9  # of a time limit; the checks that follow take the rest
 _LEAST_CHECKED_BLOCKS = 2 * FOLDS
-_LEAST_MIXTURE_ROWS = 2000  # a mixture's shape takes many rows to learn
 _MOST_TRIAL_ROWS = 50_000  # there it takes about half as long as the full run in minibatches
 
 
@@ -63,7 +62,6 @@ class Recipe:
     likelihood: Likelihood | None
     target_range: Any  # None to guess it, a pair of ends, or a mapping from names to either
     positive: Any  # a class, or None
-    may_mix: bool  # whether enough rows get the noise of several humps in any case
     output_bound: float | None
     sampler: Sampler | None
     effort: Effort
@@ -108,7 +106,6 @@ class Recipe:
             likelihood,
             _target_range(getattr(given, "target_range", "auto")),
             getattr(given, "positive", None),
-            ensemble and given.effort == "thorough" and given.output_bound is None,
             given.output_bound and float(given.output_bound),
             None if is_auto(given.method) else sampler_for(METHODS.resolve(given.method)),
             effort,
@@ -192,8 +189,8 @@ class Recipe:
             if isinstance(named, likelihoods.Ordinal) or (is_ordered and not named):
                 return Choice(likelihoods.Ordinal(order))
             return Choice(named or usual())
-        mixed = self.may_mix and len(table.x) >= _LEAST_MIXTURE_ROWS
-        noise = likelihoods.NormalMixture() if mixed else likelihoods.Heteroscedastic()
+        # An output bound is to hold for every component, so it takes concentric ones.
+        noise = likelihoods.Heteroscedastic() if self.output_bound else likelihoods.Flexible()
         ranges = self.ranges(table.targets)
         named = self._named(table.fields)
         if self.chooses and not named:

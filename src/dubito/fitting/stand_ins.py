@@ -7,7 +7,7 @@ from dubito.core.columns.base import Column
 from dubito.core.columns.category import Category
 from dubito.core.fitted.fitted import Fitted
 from dubito.core.fitted.posterior import Posterior
-from dubito.core.table.inputs import Inputs
+from dubito.core.table.inputs import LOG_WEIGHT, Inputs
 from dubito.core.table.roles import typical_fields
 
 _LEAST_ROWS, _MOST_ROWS = 400, 2000
@@ -24,7 +24,16 @@ def stand_ins(fitted: Fitted, rng: np.random.Generator) -> Inputs:
             x[order, own] = features[np.argsort(features[:, 0])]
         elif column.missing:
             x[x[:, own.stop - 1] > 0, own.start : own.stop - 1] = 0
-    return Inputs(x, typical_fields(fitted.schema.roles, count))
+    fields = typical_fields(fitted.schema.roles, count)
+    if usual := log_weights(fitted):
+        fields[LOG_WEIGHT] = np.resize(usual, (1, count))
+    return Inputs(x, fields)
+
+
+def log_weights(fitted: Fitted) -> tuple[float, ...]:
+    """Those of typical training rows, if the noise falls with them."""
+    each = fitted.posterior.likelihood.by_target(len(fitted.targets.names))
+    return max(getattr(own, "log_weights", ()) for own in each)
 
 
 def information(

@@ -19,14 +19,13 @@ from dubito.fitting import growing
 from dubito.fitting.moving import Mover
 from dubito.fitting.recipe import Recipe
 from dubito.fitting.resampling import is_linear, resampled
-from dubito.fitting.stand_ins import information, stand_ins
+from dubito.fitting.stand_ins import information, log_weights, stand_ins
 from dubito.fitting.time.updating import moved_on
 from dubito.io.cells.text import name_rows
 from dubito.judging.relevance import relevance_draws
-from dubito.judging.strays import warn_of_strays
 from dubito.training import weights
 from dubito.training.screening import as_columns, cells_of, without_limits_at
-from dubito.training.strays import strays
+from dubito.training.strays import strays, warn_of_strays
 from dubito.training.table import Training
 
 
@@ -115,10 +114,13 @@ def _new_rows(old: Fitted, X: Any, y: Any, sample_weight: Any, literal: bool) ->
     told = weights.evidence(cells, np.maximum(weight[:, rows], 1e-300), literal, old.counted)
     keys = row_keys(inputs.values[rows], values)
     mark = fingerprint(inputs.values, measured.y)
-    weight = told.weight * (weight[:, rows] > 0) * _novelty(old, keys, mark)
+    stated, weight = weight[:, rows].max(axis=0), told.weight * (weight[:, rows] > 0)
     none = np.full(measured.y.shape, np.nan)
-    given = inputs.guessed()[rows], values, weight, mark, told.blocks, rows, len(rows), none
-    return Training(schema, old.targets, *given, fields=fields, counted=told.counted, keys=keys)
+    given = inputs.filled()[rows], values, weight, mark, told.blocks, rows, len(rows), none
+    new = Training(schema, old.targets, *given, fields=fields, counted=told.counted, keys=keys)
+    if log_weights(old):
+        new = new.as_precisions(np.maximum(stated, 1e-30))
+    return new._replace(weight=new.weight * _novelty(old, keys, mark))
 
 
 def _novelty(old: Fitted, keys: np.ndarray, mark: str) -> Floats:

@@ -3,15 +3,18 @@
 Those draws have seen four fifths of the rows and are few, so the figures err on the poor side.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 
 from dubito.common.arrays import Floats, Ints
-from dubito.core.diagnostics.unseen import LEVEL, Unseen
+from dubito.core.diagnostics.unseen import LEVEL, LEVELS, Unseen
 from dubito.core.fitted.posterior import Posterior
+from dubito.core.fitted.recalibration import recalibrated
+from dubito.core.fitted.scoring import share_inside
 from dubito.core.model import Member
 from dubito.judging.folds import Held, loosened
 from dubito.judging.plain import plain_predictions
@@ -19,6 +22,9 @@ from dubito.training.table import Training
 
 _ERRORS = 2.3  # standard errors that are put down to chance
 _HANDICAP = 0.035  # by which so few draws of so few chains usually cover less than the whole fit
+# What the verdict allows beyond chance: coverage in units of √(level (1 - level)), and the mean's
+# error in units of the target's sd.
+_MOST_UNDER, _MOST_OVER, _MOST_BIAS = 0.2, 0.3, 0.04
 _CHAIN_ERROR = 2.0  # rows; on a small table, one chain can be too sure of all of its fold
 _COLLAPSED, _WORSE_THAN_A_GUESS = 0.76, 1.1  # a coverage, and a ratio of log losses
 _MOST_REPAIR, _HALVINGS = 256.0, 9
@@ -41,14 +47,17 @@ def check(
     if not draws or not (held := Held(posterior, draws, table)).weight.any():
         return Checked(posterior)
     plain = np.hstack(list(map(plain_predictions(table, held.group), held.others, held.folds)))
-    of_kind = _of_numbers if table.targets.classes is None else _of_classes
-    unseen, repair, problems = of_kind(held, plain, may_repair)
+    if table.targets.classes is None:
+        unseen, posterior, problems = _of_numbers(held, plain, may_repair)
+    else:
+        unseen, repair = _of_classes(held, plain, may_repair)
+        posterior, problems = loosened(posterior, repair), []
     if held.group is not None:
         unseen = replace(unseen, groups=table.schema.feature_names[held.group])
     if unseen.targets:
         each = {name: replace(own, groups=unseen.groups) for name, own in unseen.targets.items()}
         unseen = replace(unseen, targets=each)
-    return Checked(loosened(posterior, repair), unseen, problems, _is_memorised(held, unseen))
+    return Checked(posterior, unseen, problems, _is_memorised(held, unseen))
 
 
 def _is_memorised(held: Held, unseen: Unseen) -> bool:
@@ -89,7 +98,7 @@ def recheck(
     return Checked(loosened(posterior, repair), None, problems)
 
 
-def _of_classes(held: Held, plain: Floats, may_repair: bool) -> tuple[Unseen, Any, list[str]]:
+def _of_classes(held: Held, plain: Floats, may_repair: bool) -> tuple[Unseen, float]:
     losses = held.log_loss()[0]
     of_plain = -np.log(np.take_along_axis(plain, held.y.astype(int), 0)[0])
     unseen = Unseen(held.count(held.weight), held.mean(losses)[0], held.mean(of_plain)[0], None)
@@ -100,11 +109,11 @@ def _of_classes(held: Held, plain: Floats, may_repair: bool) -> tuple[Unseen, An
         repair, best = float(temperature), tried
     gain, error = held.mean(losses - best)
     if not gain > _ERRORS * error:
-        return unseen, 1.0, []
-    return replace(unseen, repair=repair, repaired=float(held.mean(best)[0])), repair, []
+        return unseen, 1.0
+    return replace(unseen, repair=repair, repaired=float(held.mean(best)[0])), repair
 
 
-def _of_numbers(held: Held, plain: Floats, may_repair: bool) -> tuple[Unseen, Any, list[str]]:
+def _of_numbers(held: Held, plain: Floats, may_repair: bool) -> tuple[Unseen, Posterior, list[str]]:
     names, inside = held.table.targets.names, held.inside()
     means = held.map(lambda each, _: each.mean().mean(axis=0))
     scored = held.weight * held.exact  # a censored row has no error to speak of
@@ -137,9 +146,73 @@ def _of_numbers(held: Held, plain: Floats, may_repair: bool) -> tuple[Unseen, An
                 "were held out. Leave the likelihood, the prior and the method at their defaults, "
                 "name any groups, or calibrate on rows that the fit has not seen."
             )
+    limits, crps = held.limits(repairs), held.crps(repairs)
+    # Forecasts and new groups have other errors than the rows that the map would come from.
+    may_narrow = may_repair and not (held.table.clock or held.table.schema.groups)
+    maps = _narrowing(held, limits) if may_narrow else None
+    posterior = replace(loosened(held.posterior, repairs), coverages=maps)
+    limits = recalibrated(limits, maps)
+    for name, own in each.items():
+        k = names.index(name)
+        by_level = {level: share_inside(limits[:, k], level) for level in LEVELS}
+        exact = np.average([crps[k], held.y[k], means[k]], axis=1, weights=scored[k]).tolist()
+        coverages = {level: held.mean(shares, k)[0] for level, shares in by_level.items()}
+        scores = dict(zip(("crps", "actual", "expected"), exact, strict=True))
+        each[name] = replace(own, coverages=coverages, **scores)
+        if not problems and (faults := list(_faults(held, k, by_level, means[k]))):
+            problems.append(
+                f"The model does not suit {name!r}: on the rows that were held out, "
+                f"{'; '.join(faults[:3])}. Look for a column that sets some rows apart, leave the "
+                "likelihood at its default, or calibrate on rows that the fit has not seen."
+            )
     if len(names) == 1:
-        return each[names[0]], repairs, problems
-    return replace(over(list(range(len(names)))), targets=each), repairs, problems
+        return each[names[0]], posterior, problems
+    return replace(over(list(range(len(names)))), targets=each), posterior, problems
+
+
+def _narrowing(held: Held, limits: Floats) -> Floats | None:
+    """The map of `recalibration`, if central intervals cover too much by more than chance."""
+    levels = np.linspace(0, 1, 21)
+    excess = np.zeros((len(held.y), len(levels)))
+    for k in np.flatnonzero(held.weight.any(axis=1)):
+        for step, level in enumerate(levels[1:-1], 1):
+            covered, error = _coverage(held, share_inside(limits[:, k], level), k, level)
+            if covered - level > 3 * error:
+                seen = held.mean(share_inside(held.limits_of_the_fit[:, k], level), k)[0]
+                handicap = _HANDICAP * np.sqrt(level * (1 - level) / LEVEL / (1 - LEVEL))
+                trust = 1 - (3 * error / (covered - level)) ** 4
+                excess[k, step] = trust * max(0, min(seen, covered + handicap) - level)
+    return np.maximum.accumulate(levels + excess, axis=1) if excess.any() else None
+
+
+def _faults(held: Held, target: int, inside: dict[float, Floats], means: Floats) -> Iterator[str]:
+    """The levels whose coverage is off, and any bias of the mean, beyond what chance explains."""
+    blocks = held.count(held.weight) if held.group is None else held.blocks.max() + 1
+    errors = scipy.stats.t.isf(0.002, max(1, blocks - 1))
+    for level, shares in inside.items():
+        covered, error = _coverage(held, shares, target, level)
+        error = max(error, np.sqrt(level * (1 - level) / blocks))  # a group may miss as a whole
+        if covered > level + _MOST_OVER * np.sqrt(level * (1 - level)):
+            seen = share_inside(held.limits_of_the_fit[:, target], level)
+            covered = max(level, min(covered, held.mean(seen, target)[0]))
+        most = (_MOST_UNDER if covered < level else _MOST_OVER) * np.sqrt(level * (1 - level))
+        if abs(covered - level) > most + errors * error:
+            yield f"{level:.0%} intervals cover {covered:.0%}"
+    y = held.y[target]
+    (actual, _), (bias, error) = held.mean(y, target), held.mean(means - y, target)
+    sd = held.mean((y - actual) ** 2, target)[0] ** 0.5
+    # A sample that lacks the tail's rows has a small error of its own, so the model's counts too.
+    variances = held.map(lambda each, _: each.variance().mean(axis=0))[target]
+    error = max(error, np.sqrt(held.mean(variances, target)[0] / held.count(held.weight)))
+    if np.all(held.exact) and abs(bias) > _MOST_BIAS * sd + errors * error:
+        yield f"the predictions average {actual + bias:.4g}, and the targets {actual:.4g}"
+
+
+def _coverage(held: Held, inside: Floats, target: int, level: float) -> tuple[float, float]:
+    """The coverage, and the standard error that it would have if the level held."""
+    covered, error = held.mean(inside, target)
+    error *= np.sqrt(level * (1 - level) / max(covered * (1 - covered), 1e-9))
+    return covered, np.hypot(error, _CHAIN_ERROR / held.count(held.weight[[target]]))
 
 
 def _aim(held: Held, inside: Floats, target: int) -> float | None:
@@ -147,10 +220,7 @@ def _aim(held: Held, inside: Floats, target: int) -> float | None:
 
     Part of a shortfall is still chance, and the less so the larger it is (as in James and Stein).
     """
-    covered, error = held.mean(inside, target)
-    # The error is to be that of a fit whose level holds.
-    error *= np.sqrt(LEVEL * (1 - LEVEL) / max(covered * (1 - covered), 1e-9))
-    error = np.hypot(error, _CHAIN_ERROR / held.count(held.weight[[target]]))
+    covered, error = _coverage(held, inside, target, LEVEL)
     if not LEVEL - covered > _HANDICAP + _ERRORS * error:
         return None
     return LEVEL - (error**2 + _HANDICAP**2) / (LEVEL - covered)

@@ -74,11 +74,15 @@ def _means(
         for c, g in zip(columns, grids.values(), strict=True)
     ]
     features, shape, found = np.r_[places], [len(own) for own in each], []
-    unknown = some.unknown & ~np.isin(range(some.values.shape[1]), features)
+    unknown = some.unknown * ~np.isin(range(some.values.shape[1]), features)
     posterior = fitted.posterior.thinned(draws).for_rows(len(some) * int(np.prod(shape)))
     for encoded in product(*each):
         values = some.values.copy()
         values[:, features] = np.concatenate(encoded)
-        own = posterior.distribution(replace(some, values=values, unknown=unknown))
-        found.append(own.mean().mean(axis=-1))
+        own = replace(some, values=values, unknown=unknown)
+        means = posterior.distribution(own).mean().mean(axis=-1)
+        if unknown.any():  # the band is that of rows whose unknown cells average out
+            apart = posterior.distribution(own.independent(missing=True)).mean().mean(axis=-1)
+            means = apart - apart.mean(axis=0) + means.mean(axis=0)
+        found.append(means)
     return np.stack(found, axis=-1).reshape(*found[0].shape, *shape)

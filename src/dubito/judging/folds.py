@@ -9,7 +9,9 @@ import numpy as np
 from scipy.special import logsumexp
 
 from dubito.common.arrays import Floats, Ints
+from dubito.common.caching import cached
 from dubito.core.diagnostics.unseen import LEVEL
+from dubito.core.fitted.pool import Pool
 from dubito.core.fitted.posterior import Posterior
 from dubito.core.fitted.scoring import share_inside
 from dubito.core.model import Member
@@ -36,7 +38,7 @@ class Held:
         dealt, rng = table.folds(FOLDS) if folds is None else folds, np.random.default_rng(0)
         self.folds = [rng.permutation(np.flatnonzero(dealt == k))[:_MOST_ROWS] for k in draws]
         self.others = [rng.permutation(np.flatnonzero(dealt != k)) for k in draws]
-        self.pools = [replace(posterior, members=tuple(own)) for own in draws.values()]
+        self.pools = [replace(posterior, members=tuple(own), n_jobs=1) for own in draws.values()]
         self.table, self.posterior, rows = table, posterior, np.concatenate(self.folds)
         self.y, self.weight = np.nan_to_num(table.y[:, rows]), table.weight[:, rows]
         self.blocks = np.unique(blocks[rows], return_inverse=True)[1]
@@ -60,9 +62,31 @@ class Held:
         inputs.values[:, self.group] = 0
         return replace(inputs, fields=inputs.fields | {SEEDS: seeds})
 
+    def limits(self, repair: Any = 1.0) -> Floats:
+        """(2, targets, rows): the predictive P(Y < y) and P(Y ≤ y)."""
+        return self.map(lambda each, y: Pool(each).cdf_limits(y), repair)
+
+    @cached
+    def limits_of_the_fit(self) -> Floats:
+        """The same under the whole fit. It has seen these rows, so it bounds their coverage.
+
+        That matters where the held-out draws came so early in their chains that they are vague.
+        """
+        whole = copy.copy(self)
+        whole.pools = [self.posterior.thinned(_NOISE_DRAWS)] * len(self.pools)
+        return whole.limits()
+
     def inside(self, repair: Any = 1.0) -> Floats:
+        return share_inside(self.limits(repair), LEVEL)
+
+    def crps(self, repair: Any = 1.0) -> Floats:
+        """E|Y - y| - E|Y - Y'| / 2, estimated without bias from a few samples of each draw."""
+        rng = np.random.default_rng(0)
+
         def of_block(each: Any, y: Floats) -> Floats:
-            return share_inside(np.stack([own.mean(axis=0) for own in each.cdf_limits(y)]), LEVEL)
+            drawn = np.sort(np.concatenate([each.sample(rng) for _ in range(4)]), axis=0)
+            weights = np.linspace(-1, 1, len(drawn))[:, None, None]
+            return np.mean(np.abs(drawn - y) - weights * drawn, axis=0)
 
         return self.map(of_block, repair)
 

@@ -49,9 +49,7 @@ class Goal:
 
     def worth(self, inputs: Inputs) -> Floats:
         # A gap's doubt is not one that a measurement would remove.
-        values = (
-            inputs.guessed() if inputs.relations and len(inputs.relations.filled) else inputs.values
-        )
+        values = inputs.filled()
         if self.smooth:
             return self._of_function(self.smooth.draws(values))
         return self.posterior.map_rows(self._of_block, Inputs(values, inputs.fields))

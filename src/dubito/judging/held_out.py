@@ -14,6 +14,7 @@ from dubito.common.arrays import Floats, Mask
 from dubito.core.diagnostics.convergence import LEAST_DRAWS, ess
 from dubito.core.fitted.fitted import Fitted, Observed
 from dubito.core.fitted.posterior import log_likelihoods
+from dubito.core.fitted.recalibration import recalibrated
 from dubito.judging.psis import reliable_k, smoothed_log_weights
 
 _SEED = 902_718_281  # unlike any that made a simulated table, whose rows the PIT would then follow
@@ -62,7 +63,7 @@ def held_out(fitted: Fitted, observed: Observed, name: str = "the model") -> Hel
 
     log_density, k, *rest = posterior.map_rows(of_block, observed.inputs)
     mean, limits = np.split(np.array(rest), [len(fitted.targets.outcomes)])
-    before, after = limits = limits.reshape(2, -1, len(k))
+    before, after = limits = recalibrated(limits.reshape(2, -1, len(k)), posterior.coverages)
     pit = before + (after - before) * np.random.default_rng(_SEED).random(before.shape)
     most = reliable_k(posterior.size)
     if (unreliable := observed.in_training & (k > most)).any():

@@ -21,7 +21,7 @@ from dubito.common.arrays import Floats, Ints, Mask
 from dubito.core.columns.text import Text
 from dubito.core.fitted.fitted import Fitted, predictive
 from dubito.core.fitted.outcomes import outcome_index, outcome_title
-from dubito.core.table.inputs import SEEDS, Inputs
+from dubito.core.table.inputs import LOG_WEIGHT, SEEDS, Inputs
 from dubito.core.table.schema import Schema
 from dubito.judging.explaining import bands
 
@@ -165,6 +165,7 @@ class _Mixer:
         widths = [own.stop - own.start for own in schema.slices]
         self.of_feature = np.repeat(np.arange(len(widths)), widths)
         self.of_field = {own.role: [self.names.index(own.name)] for own in needed}
+        self.of_field[LOG_WEIGHT] = [0]  # it has no part in a mean
         self.of_field[SEEDS] = [self.names.index(own.name) for own in schema.groups]
 
     def prediction(self, inputs: Inputs) -> Floats:
@@ -187,6 +188,6 @@ class _Mixer:
         }
         found = self.fitted.posterior.map_rows(
             lambda each, _: each.mean()[:, self.outcome],
-            replace(table, values=values, fields=fields, unknown=unknown),
+            replace(table, values=values, fields=fields, unknown=unknown, labels=None),
         )
         return (found.reshape(-1, len(pairs)) @ design.shares).reshape(len(found), len(rows), -1)

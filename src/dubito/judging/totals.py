@@ -17,8 +17,8 @@ from dubito.core.fitted.fitted import Fitted
 from dubito.core.fitted.outcomes import outcome_index, outcome_title
 from dubito.core.fitted.predictions import beside
 from dubito.core.table.inputs import Inputs
+from dubito.core.table.roles import read_roles
 from dubito.io.frames import as_frame, find_columns
-from dubito.judging.new_labels import new_labels, taken_for
 
 _MOST_SUMS, _LEAST_SUMS = 4000, 600  # that are simulated for each segment
 _CELLS, _SLAB = 2e7, 1024  # simulated outcomes, up to which there are the most sums; and rows
@@ -37,10 +37,15 @@ def total(fitted: Fitted, X: Any, by: Any, level: float, outcome: Any) -> pd.Dat
     checks.fraction("level", level)
     inputs, which = fitted.schema.encode(X), outcome_index(fitted.targets, outcome)
     codes, index = segments_of(X, by, len(inputs))
-    ends, frame = [(1 - level) / 2, (1 + level) / 2], fitted.schema.select(X)
+    roles = [own for own in fitted.schema.roles if own.role == "weight"]
+    given = read_roles(roles, fitted.schema.select(X), np.ones((1, len(inputs)), bool))
+    ends, weight = (
+        [(1 - level) / 2, (1 + level) / 2],
+        given.get("weight", np.ones((1, len(inputs)))),
+    )
     parts = [
         np.vstack([own.mean, own.sd, np.quantile(own.simulated, ends, 1, method="inverted_cdf")])
-        for own in sums(fitted, frame, inputs, codes, which, np.ones(len(inputs)))
+        for own in sums(fitted, inputs, codes, which, weight[0])
     ]
     found = pd.DataFrame(np.hstack(parts).T, index, ["mean", "sd", "lower", "upper"])
     found.attrs["outcome"] = outcome_title(fitted.targets, which)
@@ -86,43 +91,51 @@ def _are_names(frame: pd.DataFrame, given: Any) -> bool:
     return len(set(given)) == len(given) and set(given) <= set(frame.columns)
 
 
-def sums(
-    fitted: Fitted, frame: pd.DataFrame, inputs: Inputs, codes: Ints, which: int, weight: Floats
-) -> Iterator[Sums]:
-    """Of each outcome times its weight, for the segments in order. `inputs` encode `frame`."""
+def sums(fitted: Fitted, inputs: Inputs, codes: Ints, which: int, weight: Floats) -> Iterator[Sums]:
+    """Of each outcome times its weight, for the segments in order.
+
+    A frequency stands for that many independent outcomes, and any other weight multiplies one.
+    """
+    repeated = fitted.repeats(weight)
     posterior, rng = fitted.posterior.for_rows(len(inputs)), np.random.default_rng(0)
     wanted = np.clip(_CELLS / len(inputs), _LEAST_SUMS, _MOST_SUMS)
     repeats, order = int(np.ceil(wanted / posterior.size)), np.argsort(codes, kind="stable")
-    labels, course = new_labels(fitted.schema, frame), posterior.course
-    is_joint = bool(labels or (course and course.reaches(inputs.values.T).any()))
+    course = posterior.course
+    is_joint = bool(inputs.unknown.any() or (course and course.reaches(inputs.values.T).any()))
     worlds = [
-        (posterior.paths_for(inputs, rng), [own.drawn(rng) for own in labels])
-        for _ in range(min(repeats, _WORLDS) if is_joint else 1)
+        (
+            posterior.paths_for(inputs, rng),
+            inputs.independent(seed, missing=True) if is_joint else inputs,
+        )
+        for seed in range(min(repeats, _WORLDS) if is_joint else 1)
     ]
     begun: Any = 0.0  # of a segment that goes on from the slab before
     for start in range(0, len(order), _SLAB):
         rows = order[start : start + _SLAB]
         alone = posterior.distribution(inputs[rows])
-        firsts, own = np.unique(codes[rows], return_index=True)[1], weight[rows]
+        firsts, count = np.unique(codes[rows], return_index=True)[1], repeated[rows]
+        factor = weight[rows] / count
 
         def summed(cells: Floats, firsts: Ints = firsts) -> Floats:
             return np.add.reduceat(cells, firsts, axis=-1)
 
         found = []
-        for fields_of, picks in worlds:
-            given = replace(taken_for(inputs, rows, labels, picks), fields=fields_of(rows))
+        for fields_of, world in worlds:
+            given = replace(world[rows], fields=fields_of(rows))
             each = posterior.distribution(given) if is_joint else alone
             mean = each.mean()[:, which]
             variance = np.broadcast_to(each.variance()[:, which], mean.shape)
             cells = [
-                summed(own * alone.mean()[:, which]),
-                summed(own * mean),
-                summed(own**2 * variance),
+                summed(weight[rows] * alone.mean()[:, which]),
+                summed(weight[rows] * mean),
+                summed(factor**2 * count * variance),
             ]
             for _ in range(-(-repeats // len(worlds))):
-                is_class = fitted.targets.classes is not None
-                drawn = rng.random(mean.shape) < mean if is_class else each.sample(rng)[:, which]
-                cells.append(summed(own * drawn))
+                if fitted.targets.classes is not None:
+                    drawn = rng.binomial(count.astype(int), mean)
+                else:  # this has the mean and the variance of a sum of so many outcomes
+                    drawn = (count - count**0.5) * mean + count**0.5 * each.sample(rng)[:, which]
+                cells.append(summed(factor * drawn))
             found.append(cells)
         parts = np.concatenate(found, axis=1)
         parts[..., 0] += begun

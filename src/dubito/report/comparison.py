@@ -53,17 +53,22 @@ def rank(
             "That flatters one that has seen some of them."
         )
     scores = {name: held_out(model, rows[name], repr(name)) for name, model in models.items()}
-    order = sorted(scores, key=lambda name: -scores[name].log_density.sum())
+    first = next(iter(models))
+    counts = models[first].repeats(rows[first].weight.max(axis=0))
+    order = sorted(scores, key=lambda name: -scores[name].log_density @ counts)
+
+    def error(values: Any) -> float:
+        return float(np.sqrt((values - np.average(values, weights=counts)) ** 2 @ counts))
 
     def summary(name: str) -> dict[str, Any]:
         own = scores[name].log_density
         gap = own - scores[order[0]].log_density
         return {
-            "elpd": own.sum(),
-            "se": np.sqrt(len(own) * own.var()),
-            "elpd_diff": gap.sum(),
-            "se_diff": np.sqrt(len(own) * gap.var()),
-            "nll": -own.mean(),
+            "elpd": own @ counts,
+            "se": error(own),
+            "elpd_diff": gap @ counts,
+            "se_diff": error(gap),
+            "nll": -np.average(own, weights=counts),
             "unreliable_rows": int(scores[name].unreliable.sum()),
             "method": "leave-one-out" if rows[name].in_training else "held-out",
         }

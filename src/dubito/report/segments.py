@@ -48,12 +48,13 @@ def by_segment(
         return []
     if observed.bounds.censored[target].any():
         notes.note("The model itself fills in the values of censored rows, which flatters it.")
-    frame = fitted.schema.select(X).iloc[observed.positions]
-    codes, index = segments_of(None, by.iloc[observed.positions], len(frame))
-    weight, rows = observed.weight[target], np.bincount(codes)
+    codes, index = segments_of(None, by.iloc[observed.positions], len(observed.positions))
+    weight = observed.weight[target]
+    repeats = fitted.repeats(weight)
+    rows = np.bincount(codes, repeats).astype(int)
     values, losses, inside = _of_rows(fitted, observed, which, level)
     actual, found = np.bincount(codes, weight * values), list[Floats]()
-    for own in sums(fitted, frame, observed.inputs, codes, which, weight):
+    for own in sums(fitted, observed.inputs, codes, which, weight):
         seen = actual[sum(part.shape[1] for part in found) :][: len(own.mean), None]
         rarity = np.minimum((own.simulated <= seen).mean(1), (own.simulated >= seen).mean(1))
         found.append(np.array([own.mean, own.sd, rarity]))
@@ -64,14 +65,14 @@ def by_segment(
     def mean(cells: Floats) -> tuple[Any, Any]:
         shares = weight / np.bincount(codes, weight)[codes]
         means = np.bincount(codes, shares * cells)
-        return means, np.sqrt(np.bincount(codes, (shares * (cells - means[codes])) ** 2))
+        return means, np.sqrt(np.bincount(codes, (shares * (cells - means[codes])) ** 2 / repeats))
 
     table = {"rows": rows, "actual": actual, "expected": expected, "se": sd}
     loss, error = mean(losses)
     if inside is None:
         table |= {"log_loss": loss, "log_loss_se": error, "coverage": None}
     else:
-        told = np.bincount(codes, weight) ** 2 / np.bincount(codes, weight**2)
+        told = np.bincount(codes, weight) ** 2 / np.bincount(codes, weight**2 / repeats)
         table |= {"rmse": loss**0.5, "rmse_se": error / np.maximum(2 * loss**0.5, 1e-300)}
         table |= {"coverage": mean(inside)[0], "coverage_se": (level * (1 - level) / told) ** 0.5}
         chance = stats.binom.cdf(

@@ -1,14 +1,14 @@
 """The report's opening: how accurate, whether the uncertainty holds, whether sampling worked."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from dubito.core.diagnostics.unseen import Unseen
+from dubito.core.diagnostics.unseen import LEVELS, Unseen
 from dubito.core.fitted.fitted import Fitted
 from dubito.report.review import Review
-from dubito.report.scores import is_amount
 from dubito.report.survival import concordance
 
 _LEAST_COVERAGE, _MOST_LOSS = 0.82, 1.15  # of the fit's own check; the loss over the baseline's
@@ -23,23 +23,20 @@ class Verdict(NamedTuple):
 
 def verdicts(review: Review) -> list[Verdict]:
     if review.classes:
-        found = [_class_accuracy(review), *_missed(review), _probabilities(review)]
+        errors = [_class_accuracy(review)]
+        found = [*errors, *_missed(review), _probabilities(review)]
     else:
-        targets = np.flatnonzero(~np.isnan(review.y).all(axis=1))
-        found = [check(review, int(t)) for t in targets for check in (_accuracy, _intervals)]
-    diagnostics = review.fitted.diagnostics
-    if unseen := diagnostics.held_out:
-        own = [_unseen(*each) for each in unseen.by_target.items()]
-        kept = (
-            list(_missed(review))
-            if review.classes
-            else [
-                _ordering(review, int(t))
-                for t in np.flatnonzero(review.bounds.censored.any(axis=1))
-            ]
-        )
-        # Leave-one-out can flatter, so on training rows the fit's own check alone has a say.
-        found = [*own, *kept] if review.in_training else found + own
+        targets = np.flatnonzero(~np.isnan(review.y).all(axis=1)).tolist()
+        errors = [_accuracy(review, t) for t in targets]
+        found = [*errors, *(_intervals(review, t) for t in targets)]
+    if review.in_training and (unseen := review.fitted.diagnostics.held_out):
+        # Leave-one-out can flatter, so on training rows it has a say only where it finds a fault.
+        censored = np.flatnonzero(review.bounds.censored.any(axis=1))
+        found = [
+            *(_unseen(*each) for each in unseen.by_target.items()),
+            *(_ordering(review, int(t)) for t in censored),
+            *(own for own in found if not own.good and own not in errors),
+        ]
     return found + of_the_fit(review.fitted)
 
 
@@ -63,8 +60,9 @@ def of_the_fit(fitted: Fitted) -> list[Verdict]:
 
 def _unseen(name: str, own: Unseen) -> Verdict:
     headline = f"{own.where}{name and ',' + name}: {own.error}."
-    detail = "" if own.coverage is None else f"The 90% intervals held {own.coverage:.0%} of them. "
-    detail += own.remedy or "A fit to all rows tends to do a little better."
+    covered = "" if own.coverage is None else f"The 90% intervals held {own.coverage:.0%} of them."
+    remedy = own.remedy or "A fit to all rows tends to do a little better."
+    detail = " ".join(filter(None, [own.distribution or covered, remedy]))
     covers = own.coverage is None or own.repaired is not None or own.coverage > _LEAST_COVERAGE
     return Verdict(covers and own.loss < _MOST_LOSS * own.baseline, headline, detail)
 
@@ -104,28 +102,25 @@ def number(value: float, like: float | None = None) -> str:
 
 
 def _accuracy(review: Review, target: int) -> Verdict:
-    y = review.y[target]
     if review.bounds.censored[target].any():
         return _ordering(review, target)
-    error, spread = (
-        float(np.sqrt(np.nanmean((review.held_out.mean[target] - y) ** 2))),
-        float(np.nanstd(y)),
-    )
+    y, predicted = np.nan_to_num(review.y[target]), review.held_out.mean[target]
+    mean = partial(np.average, weights=review.weight[target])
+    error, spread = (float(mean((own - y) ** 2) ** 0.5) for own in (predicted, mean(y)))
     explained = 1 - (error / spread) ** 2 if spread else 0.0
-    typical = float(np.nanmedian(np.abs(review.held_out.mean[target] - y)))
-    detail = f"That is the median error. The RMSE is {number(error)}, and always guessing the mean "
-    detail += f"would give {number(spread)}."
     if explained > 0.02:
-        detail += f" The model explains {min(explained, 0.999):.1%} of the variance."
+        detail = f"The model explains {min(explained, 0.999):.1%} of the variance."
     else:
-        detail += " The model does no better, so these inputs tell little."
-    if is_amount(review.fitted, target):
-        actual, expected = (
-            np.nan_to_num(own) @ review.weight[target] for own in (y, review.held_out.mean[target])
-        )
-        detail += f" The actual total is {actual / expected:.3f} times the expected one."
-    headline = f"Predictions of {review.targets[target]} typically miss by {number(typical)}."
+        detail = "That is no better than guessing the mean, so these inputs tell little."
+    actual, expected = (number(mean(own), max(abs(mean(y)), spread)) for own in (y, predicted))
+    detail += f" The mean is {actual}, where {expected} was expected."
+    headline = f"{_rows(review)}, {review.targets[target]} has an RMSE of {number(error)}."
     return Verdict(explained > 0.02, headline, detail)
+
+
+def _rows(review: Review) -> str:
+    kind = "training rows, each left out in turn" if review.in_training else "new rows"
+    return f"On these {len(review.positions):,} {kind}"
 
 
 def _ordering(review: Review, target: int) -> Verdict:
@@ -140,29 +135,32 @@ def _ordering(review: Review, target: int) -> Verdict:
 
 
 def _intervals(review: Review, target: int) -> Verdict:
-    level, found = review.level, review.coverage(target)
-    rows = int(np.sum(~np.isnan(review.y[target])))
-    slack = 2 * np.sqrt(level * (1 - level) / rows) + 0.015
-    detail = (
-        f"The {level * 100:g}% intervals of {review.targets[target]} hold {found:.0%} of the "
-        "observed values."
-    )
-    if rows < _FEW_ROWS:
+    """They hold only if the whole calibration curve lies within its band."""
+    curve, name = review.calibration(target), review.targets[target]
+    shown = np.isin(curve.stated, [*LEVELS, review.level])
+    shown[np.abs(curve.excess).argmax()] |= np.abs(curve.excess).max() > 1
+    levels = ", ".join(f"{level * 100:g}%" for level in curve.stated[shown])
+    found = ", ".join(f"{share:.0%}" for share in curve.found[shown])
+    detail = f"Intervals of {levels} cover {found} of the observed values of {name}."
+    if not (review.in_training or review.bounds.censored[target].any()):
+        detail += f" The CRPS is {number(review.crps(target))}."
+    if np.sum(~np.isnan(review.y[target])) < _FEW_ROWS:
         return Verdict(False, "There are too few rows to check the intervals.", detail)
-    if found < level - slack:
+    if curve.excess.min() < -1:
         remedy = "Check that these rows resemble the training rows, or calibrate on held-out ones."
         return Verdict(False, "The intervals are too narrow.", f"{detail} {remedy}")
-    if found > level + slack:
-        return Verdict(True, "The intervals hold, and are wider than they need be.", detail)
+    if curve.excess.max() > 1:
+        return Verdict(False, "The intervals are wider than their levels call for.", detail)
     return Verdict(True, "The intervals hold.", detail)
 
 
 def _class_accuracy(review: Review) -> Verdict:
-    accuracy = np.mean(review.held_out.mean.argmax(axis=0) == review.y[0])
-    commonest = np.bincount(review.y[0].astype(int)).max() / review.y.shape[1]
+    shares = review.weight[0] / review.weight.sum()
+    accuracy = shares @ (review.held_out.mean.argmax(axis=0) == review.y[0])
+    commonest = np.bincount(review.y[0].astype(int), shares).max()
     return Verdict(
         bool(accuracy > commonest),
-        f"The model gets {review.targets[0]} right in {accuracy:.0%} of the rows.",
+        f"{_rows(review)}, the model gets {review.targets[0]} right in {accuracy:.0%}.",
         f"Always guessing the commonest class would get {commonest:.0%}.",
     )
 
@@ -183,16 +181,16 @@ def _missed(review: Review) -> Iterator[Verdict]:
 
 
 def _probabilities(review: Review) -> Verdict:
-    confidence = review.held_out.mean.max(axis=0)
-    right = review.held_out.mean.argmax(axis=0) == review.y[0]
-    slack = 2 * np.sqrt(np.sum(confidence * (1 - confidence))) / len(right) + 0.015
-    detail = (
-        f"On average it is {confidence.mean():.0%} sure of its choice, "
-        f"and right in {right.mean():.0%}."
-    )
-    if len(right) < _FEW_ROWS:
+    """They hold only if the whole calibration curve lies within its band."""
+    curve = review.calibration(0)
+    worst = np.abs(curve.excess).argmax()
+    stated, found = curve.stated[worst], curve.found[worst]
+    detail = f"Where they are farthest off, a chance of {stated:.0%} came true in {found:.0%}."
+    if curve.rows.sum() < _FEW_ROWS:
         return Verdict(False, "There are too few rows to check the probabilities.", detail)
-    if confidence.mean() > right.mean() + slack:
-        return Verdict(False, "The probabilities are overconfident.", detail)
-    cautious = confidence.mean() < right.mean() - slack
-    return Verdict(True, f"The probabilities hold{', and are cautious' * bool(cautious)}.", detail)
+    if abs(curve.excess[worst]) <= 1:
+        return Verdict(True, "The probabilities hold.", detail)
+    is_bold = (stated > found) == (stated > 1 / len(review.classes))
+    return Verdict(
+        False, f"The probabilities are {'over' if is_bold else 'under'}confident.", detail
+    )

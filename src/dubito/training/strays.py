@@ -1,8 +1,8 @@
 """Target values that owe nothing to their row, such as typing errors.
 
-Under "auto", a value is the model's own or else a stray, and sampling weighs the two. But a stray
-that is far out would by then have set the target's scale and shape. So the same question is put
-first to a simple model: a Pareto tail, in which any input may single out rows that are large.
+The default's noise follows any real tail, so only a value that is orders of magnitude out is left
+out of the fit. It must lie beyond a gap that a Pareto tail cannot explain, and no input may single
+out its row as a large one.
 """
 
 from collections.abc import Callable, Iterator
@@ -10,13 +10,15 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy.special import betainc
 
+from dubito.common import notes
 from dubito.common.arrays import Floats, Mask
 from dubito.core.columns.number import fences
+from dubito.io.cells.text import name_rows
 
 _DOUBT = np.log(1000.0)  # the odds against the tail, from which a value is suspect
 _LEAST_INDEX = 0.25  # of the tail; a normal's looks like that over a few hundred rows
-_LEAST_GAP, _GAP_FOR_ALL = 2.0, 60.0  # factors; the more rows, the likelier they are a real mode
-_MOST_SHARE = 0.05  # more rows than that are a mode of the target
+_LEAST_GAP = 4.0  # a factor, for one value
+_TENFOLD = 0.04  # with each such share of the rows the gap must be ten times as wide
 _BY_CHANCE = 0.01  # that inputs single out rows which they have nothing to do with
 _DEPTH, _MOST_ENDS = 2, 16
 
@@ -31,6 +33,17 @@ def strays(features: Callable[[], Floats], y: Floats, known: Mask) -> Mask:
     return found
 
 
+def warn_of_strays(names: tuple[str, ...], values: Floats) -> None:
+    """`values` is (targets, rows), and NaN but for the outliers."""
+    for name, own in zip(names, values, strict=True):
+        if not np.isnan(own).all():
+            notes.warn(
+                f"The target {name!r} is {name_rows(~np.isnan(own), None, own)}, far from all that "
+                "the inputs explain, so that was discounted as an error. Correct it or, if it is "
+                "real, add the column that sets it apart, or name a likelihood."
+            )
+
+
 def _beyond_the_tail(y: Floats) -> Mask:
     """In a Pareto tail of index ξ, the gap below the k-th largest logarithm is exponential with
     the mean ξ / k (Rényi). Hill's estimate of ξ comes from the values under that gap.
@@ -39,9 +52,9 @@ def _beyond_the_tail(y: Floats) -> Mask:
     logs = np.log(np.sort(distance[distance > 0])[::-1])
     if len(logs) < 8 or len(np.unique(y)) < 4:
         return np.zeros(len(y), bool)
-    most, count = max(1, int(_MOST_SHARE * len(logs))), max(4, len(logs) // 10)
+    most, count = max(1, len(logs) // 10), max(4, len(logs) // 10)
     gaps = logs[:most] - logs[1 : most + 1]
-    least = np.log(_LEAST_GAP + _GAP_FOR_ALL * np.arange(1, most + 1) / len(logs))
+    least = np.log(_LEAST_GAP) + np.log(10) * np.arange(most) / len(logs) / _TENFOLD
     for k in np.flatnonzero(gaps > least)[::-1] + 1:
         index = max(_LEAST_INDEX, np.mean(logs[k : k + count] - logs[k + count]))
         if count * np.log1p(k * gaps[k - 1] / index / count) > _DOUBT + 2 * np.log(k):

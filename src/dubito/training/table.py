@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from dubito.common import notes
 from dubito.common.arrays import Floats, Ints, Mask
 from dubito.core.columns.group import check_labelled
 from dubito.core.table import counting
 from dubito.core.table.bounds import Bounds
-from dubito.core.table.inputs import Inputs
+from dubito.core.table.inputs import LOG_WEIGHT, Inputs
 from dubito.core.table.roles import Measured, cast, measure, time_column
 from dubito.core.table.schema import Schema
 from dubito.core.table.sketch import digest, row_hashes, row_keys
@@ -111,13 +112,6 @@ class Training(NamedTuple):
         weight = np.array([np.bincount(self.blocks, own) for own in self.weight], float)
         return self.take(copies.firsts(self.blocks), weight)
 
-    def without_strays(self, cells: Mask) -> "Training":
-        """`cells` is (targets, rows)."""
-        y, weight = np.where(cells, np.nan, self.y), self.weight * ~cells
-        fields, rows = without_limits_at(cells, self.fields, y), np.flatnonzero(weight.any(axis=0))
-        table = self._replace(y=y, fields=fields, strays=self.with_strays(cells))
-        return table.take(rows, weight[:, rows])
-
     def with_strays(self, cells: Mask) -> Floats:
         """Its `strays`, and those cells too."""
         found, (targets, rows) = self.strays.copy(), np.nonzero(cells)
@@ -162,7 +156,7 @@ class Training(NamedTuple):
             check(targets, measured)
         given = measured.y
         weight: Floats = counting.cell_weights(sample_weight, given) * measured.weight
-        weight = weights.without_negligible(weight)
+        stated = weight = weights.without_negligible(weight)
         targets.check_usable(given, weight)
         _check_two_sided(targets, measured.bounds, weight)
         kept = counting.rows_that_count(given, weight)
@@ -228,6 +222,8 @@ class Training(NamedTuple):
             by_class = np.ones(len(targets.classes))
             by_class[y[0].astype(int)] = told.emphasis[left]
             table = table._replace(emphasis=by_class)
+        if how.allow_strays and not told.counted and "trials" not in fields:
+            table = table._with_precisions(stated[:, rows].max(axis=0))
         if how.enrich and not (groups or schema.directions):
             alone = table.without_copies()
             whitening = find_whitening(
@@ -236,7 +232,30 @@ class Training(NamedTuple):
             if whitening is not None:
                 table = table._replace(whitening=whitening[: x.shape[1], : x.shape[1]])
                 schema = replace(schema, decorrelated=True)
-        return table._replace(schema=schema.related(encoded, x, weight.max(axis=0)))
+        schema = schema.related(encoded, x, weight.max(axis=0))
+        if LOG_WEIGHT in table.fields:
+            schema = schema.with_noise_by_weight()
+        if any(own.missing for own in schema.used):
+            x = schema.inputs(list(encoded.values()), {}, len(x)).filled()
+        return table._replace(schema=schema, x=x)
+
+    def _with_precisions(self, weight: Floats) -> "Training":
+        """Where the noise falls with these weights, they set it, and each row counts once."""
+        summary = self.targets.summary(self.y).T
+        if not np.ptp(weight) or not any(
+            weights.are_precisions(self.uncoded(), y, weight) for y in summary
+        ):
+            return self
+        notes.note(
+            "The noise falls with the weight, as for means of several values. So a new row's "
+            "interval follows its weight, if that is a column with the weight role."
+        )
+        return self.as_precisions(weight)
+
+    def as_precisions(self, weight: Floats) -> "Training":
+        totals = np.bincount(self.blocks, self.weight.max(axis=0))[self.blocks]
+        fields = self.fields | {LOG_WEIGHT: np.log(weight)[None]}
+        return self._replace(weight=self.weight / np.where(totals > 0, totals, 1), fields=fields)
 
 
 def _check_two_sided(targets: Targets, bounds: Bounds, weight: Floats) -> None:

@@ -3,11 +3,13 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.stats import rankdata
 
 from dubito.common import checks, notes
-from dubito.common.arrays import Floats, Ints
+from dubito.common.arrays import Floats, Ints, snap
 from dubito.core.table.sketch import scrambled
 from dubito.training.copies import Cells, firsts, labels
+from dubito.training.smooth_fit import Smoother
 
 _NEGLIGIBLE = 1e-6
 _MOST_SHARE, _MOST_MEAN = 0.1, 2.0
@@ -69,6 +71,25 @@ def evidence(
     shares *= (worth / np.bincount(blocks, shares))[blocks]
     emphasis = None if np.ptp(emphasis) == 0 else (emphasis / emphasis.mean())[blocks]
     return Evidence(np.where(weight > 0, shares, 0.0), blocks, emphasis=emphasis)
+
+
+def are_precisions(x: Floats, y: Floats, weight: Floats) -> bool:
+    """Whether, given the inputs, the noise falls with the weight and the mean does not move.
+
+    Survey weights that are tied to the mean must keep their part as the rows' importance.
+    """
+    rows = np.random.default_rng(0).permutation(len(y))[:2000]
+    if len(rows) < 30 or np.ptp(weight[rows]) == 0:
+        return False
+    smoother, logs = Smoother(snap(x[rows])), np.log(weight[rows])
+
+    def residuals(values: Floats) -> Floats:
+        return values - smoother.held_out(values[None])[0]
+
+    errors, unexplained = residuals(y[rows]), residuals(logs)
+    products = [unexplained * own for own in (errors, residuals(rankdata(np.abs(errors))))]
+    of_mean, of_noise = (own.sum() / (np.linalg.norm(own) + 1e-300) for own in products)
+    return bool(of_noise < -3 and abs(of_mean) < 3)
 
 
 def _warn_of_scale(weight: Floats) -> None:

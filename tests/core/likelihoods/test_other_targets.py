@@ -85,19 +85,3 @@ def test_a_mixture_finds_two_humps():
     assert found.log_density(y[1000:]).mean() > best - 0.08
     mean = (1 - upper) * humps[0].mean() + upper * humps[1].mean()
     assert np.sqrt(np.mean((found.mean - mean[1000:]) ** 2)) < 0.2
-
-
-@pytest.mark.parametrize(
-    ("arguments", "rows", "mixed"),
-    [
-        ({"effort": "thorough"}, 2000, True),
-        ({"effort": "thorough"}, 500, False),
-        ({"effort": "thorough", "hidden": (8,)}, 2000, False),
-        ({}, 2000, False),
-    ],
-)
-def test_a_thorough_fit_of_many_rows_takes_the_mixture(arguments, rows, mixed):
-    x = np.random.default_rng(0).normal(size=(rows, 3))
-    prior = BNNRegressor(**arguments).prior_predictive(x[:, :1], x[:, 1:], draws=2)
-    assert (prior._posterior.likelihood.text() == "normal_mixture") == mixed
-    assert prior.quantile(0.5).shape == (rows, 2)

@@ -20,6 +20,13 @@ UNITS = Units(*(np.array([[value]]) for value in (1.0, 0.5, 1.0, 0.0)))
 NAMES = [
     *("gaussian", "heteroscedastic", "normal_mixture", "student_t", "log_normal", "gamma"),
     *("generalized_gamma", "beta(low=0.5,high=4)", "poisson", "negative_binomial"),
+    *(
+        "flexible",
+        "flexible_gamma",
+        "rounded(family=flexible)",
+        "clipped(family=flexible_gamma,low=2)",
+    ),
+    "inflated(family=flexible_gamma)",
     "clipped(low=1)",
     "clipped(family=normal_mixture,low=0.8,high=1.4)",
     "clipped(family=student_t,low=0.8,high=1.4)",
@@ -98,12 +105,12 @@ def test_all_else_follows_from_the_density_and_the_masses(name):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_sampling_sees_the_density_that_prediction_does(name):
-    likelihood = Guessed(LIKELIHOODS.resolve(name))
+    likelihood = LIKELIHOODS.resolve(name)
     outputs = some_outputs(likelihood)
     drawn = likelihood.distribution(outputs, UNITS).of_draws(np.zeros(30, int))
-    y = np.append(
-        drawn.sample(np.random.default_rng(0)), [-50, 1e4, 2.5, *likelihood.support.atoms]
-    )[None]
+    y = np.append(drawn.sample(np.random.default_rng(0)), likelihood.support.atoms)[None]
+    wild = Guessed(likelihood).distribution(outputs, UNITS).log_density(np.array([[-50, 1e4, 2.5]]))
+    assert np.isfinite(wild).all()  # in prediction, no value is impossible
     expected = likelihood.distribution(outputs, UNITS).log_density(y)[0]
     encoded, units = jax.tree.map(jnp.float32, likelihood.for_sampling(y, UNITS))
 
@@ -170,7 +177,7 @@ def test_each_target_gets_its_own_outputs_and_units():
     parts = lk.Inflated(), lk.Poisson(), lk.NormalMixture()
     each, y = Each(parts), np.array([[0, 2.5, 7.0], [1, 0, 3], [-1, 0.3, 2]])
     units, rng = each.units(y, np.ones_like(y), True), np.random.default_rng(0)
-    outputs = Outputs(*(rng.normal(size=(2, *shape)) for shape in ((6, 3), (21, 3), (3, 8))))
+    outputs = Outputs(*(rng.normal(size=(2, *shape)) for shape in ((6, 3), (21, 3), (3, 9))))
     found = each.distribution(outputs, units).log_density(y)
     for k, own in enumerate(parts):
         given = Outputs(

@@ -9,17 +9,16 @@ import pandas as pd
 
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Mask, Tensor
-from dubito.common.specs import Spec
+from dubito.common.caching import cached
+from dubito.common.specs import Spec, saved
 from dubito.io.cells.parser import Parser
 
 GUESSES = 25
-# With fewer missing values than this in training, the network cannot learn what one implies.
-ENOUGH_MISSING = 10
 
 
 class Encoded(NamedTuple):
     features: Floats  # (rows, features)
-    unknown: Mask  # rows whose leading features are to be guessed
+    unknown: Floats  # the share of the draws that guess each row's leading features
     absent: Mask  # rows with no value
     numbers: Floats | None = None  # the values themselves, for a number
 
@@ -32,6 +31,9 @@ class Column(Spec, ABC):
     rows: int
     missing: int
     parser: Parser = field(default=Parser(), kw_only=True, repr=False)
+    # The share of the draws that impute a missing value; the others use what training showed it to
+    # mean. Before format 6 it was None: all draws did so, if training had under ten such values.
+    imputed: float | None = saved(1.0)
 
     def encode(self, values: pd.Series) -> Encoded:
         return self.encoded(self.parse(values))
@@ -80,12 +82,21 @@ class Column(Spec, ABC):
     def describe(self) -> dict[str, Any]:
         return {"name": self.name, "kind": self.kind, "missing": self.missing}
 
+    @cached
+    def imputed_features(self) -> int:
+        """A draw that imputes a value also takes the mark of a missing one away."""
+        return self.guesses().shape[1] + (self.imputed is not None)
+
+    def marked(self, features: Floats, absent: Mask) -> Floats:
+        """Add a feature that marks the absent rows, if training had any."""
+        if not self.missing:
+            return features
+        return np.column_stack([features, 2 * (absent - self.missing / self.rows)])
+
     def _with_indicator(self, features: Floats, absent: Mask) -> Encoded:
-        """Give absent rows the mean, and add a feature that marks them if training had any."""
-        features = np.where(absent[:, None], 0.0, features)
-        if self.missing:
-            features = np.column_stack([features, 2 * (absent - self.missing / self.rows)])
-        return Encoded(features, absent & (self.missing < ENOUGH_MISSING), absent)
+        features = self.marked(np.where(absent[:, None], 0.0, features), absent)
+        share = float(self.missing < 10) if self.imputed is None else self.imputed
+        return Encoded(features, share * absent, absent)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dubito.common.arrays import Floats, Ints, Mask
-from dubito.core.columns.base import Encoded
+from dubito.core.columns.base import GUESSES, Encoded
 from dubito.core.columns.category import Category
 from dubito.io.cells.labels import to_labels
 from dubito.io.cells.text import name_rows
@@ -15,7 +15,7 @@ from dubito.io.cells.text import name_rows
 
 @dataclass(frozen=True)
 class Group(Category):
-    """Entry 0 stands for a new group, and so does a row with no label."""
+    """A new group has the entry 0, as does a row with no label. Its guesses are 0 and below."""
 
     optional = True
 
@@ -31,7 +31,10 @@ class Group(Category):
         return 1 + len(self.levels)
 
     def encoded(self, parsed: Ints) -> Encoded:
-        return Encoded(self._features(parsed), *np.zeros((2, len(parsed)), bool))
+        return Encoded(self._features(parsed), 1.0 * (parsed < 0), np.zeros(len(parsed), bool))
+
+    def guesses(self) -> Floats:
+        return -np.arange(GUESSES, dtype=float)[:, None]
 
     def seeds(self, values: pd.Series, features: Floats) -> Floats:
         """For a new group's draws. They come from its label, or else from the row itself.

@@ -31,6 +31,7 @@ class Role(Ignored):
     labels: tuple[str, ...] = ()  # of an event column, of which the first `events` mean an event
     events: int = 0
     into: str | None = None  # its target's unit, if it has to be in that
+    sets_noise: bool = False  # whether it is a weight with which the noise falls
     parser: Parser = field(default=NUMBERS, kw_only=True, repr=False)
 
     @classmethod
@@ -84,6 +85,11 @@ class Role(Ignored):
                 f"each row needs {rule}. Correct or remove those rows."
             )
         return self.field(np.where(needed, found, self.usual))
+
+    def log_weights(self, values: pd.Series) -> Floats:
+        """(1, rows), and NaN where a row has no positive weight."""
+        numbers = self._numbers(values)
+        return np.log(np.where(numbers > 0, numbers, np.nan))[None]
 
     def _numbers(self, values: pd.Series) -> Floats:
         found = to_numbers(values, self.name, self.parser, finite=self.role != "upper")

@@ -6,6 +6,7 @@ from typing import Any
 from dubito.common import checks
 
 LEVEL = 0.9
+LEVELS = (0.5, 0.8, LEVEL, 0.95, 0.99)
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Ahead:
 
 @dataclass(frozen=True)
 class Unseen:
-    """The figures are those before any repair."""
+    """Scores on held-out rows. `loss` and `coverage` are those before any repair."""
 
     rows: int
     loss: float  # RMSE, or log loss
@@ -42,11 +43,16 @@ class Unseen:
     groups: str | None = None  # the column whose groups were held out whole
     targets: dict[str, "Unseen"] | None = None  # each of several, which the figures above pool
     power: float = 1.0  # of the likelihood, if the fit was made again with less weight on each row
+    coverages: dict[float, float] | None = None  # by the intervals' level
+    crps: float | None = None
+    actual: float | None = None  # the mean of the targets
+    expected: float | None = None  # the mean of their predictions
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> "Unseen":
-        each = record["targets"] and {k: cls(**own) for k, own in record["targets"].items()}
-        return replace(cls(**record), targets=each)
+        each = record["targets"] and {k: cls.from_json(v) for k, v in record["targets"].items()}
+        by_level = {float(k): own for k, own in (record.get("coverages") or {}).items()}
+        return replace(cls(**record), targets=each, coverages=by_level or None)
 
     def tempered(self, power: float, last: "Unseen") -> "Unseen":
         """With the outcome of the fit that was made again."""
@@ -55,7 +61,8 @@ class Unseen:
             k: own.tempered(power, (last.targets or {}).get(k, own))
             for k, own in self.targets.items()
         }
-        return replace(self, power=power, repair=last.repair, repaired=after, targets=each)
+        first = {"loss": self.loss, "coverage": self.coverage}
+        return replace(last, **first, power=power, repaired=after, targets=each)
 
     @property
     def by_target(self) -> dict[str, "Unseen"]:
@@ -88,9 +95,22 @@ class Unseen:
             return f"That is too sure, so {done}, which gives a log loss of {self.repaired:.4g}."
         return f"That is too few, so {done}. They now cover {self.repaired:.0%}."
 
+    @property
+    def distribution(self) -> str:
+        """A sentence on how well the whole predictive distribution did, where that was scored."""
+        if not self.coverages:
+            return ""
+        levels = ", ".join(f"{level:.0%}" for level in self.coverages)
+        found = ", ".join(f"{share:.0%}" for share in self.coverages.values())
+        return (
+            f"Intervals of {levels} cover {found}. The CRPS is {self.crps:.4g}, and the mean is "
+            f"{self.actual:.4g} where {self.expected:.4g} was expected."
+        )
+
     def sentences(self) -> list[str]:
         lines = []
         for name, own in self.by_target.items():
             covered = "" if own.coverage is None else f"; 90% intervals cover {own.coverage:.0%}"
             lines += [f"{own.where}{name and ',' + name}: {own.error}{covered}.", own.remedy]
+            lines.append(own.distribution)
         return list(filter(None, lines))

@@ -21,8 +21,5 @@ class Floored(Passing):
         own = self.inner.log_density(y)
         return xp.maximum(own, self.floor(y))
 
-    def is_stray(self, y: PerRow) -> Cells:
-        return self.inner.log_density(y) < self.floor(y)
-
     def tails(self, y: PerRow) -> Tails:
         return Tails(*(xp.maximum(t, _LEAST_LOG_TAIL) for t in self.inner.tails(y)))

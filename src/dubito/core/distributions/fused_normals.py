@@ -24,7 +24,8 @@ def fused(each: Numeric) -> Numeric:
     if isinstance(each, Clipped | Inflated | Rounded | Softened):
         return replace(each, inner=fused(each.inner))
     if isinstance(each, Normal | Normals) and calls.installed("outputs"):
-        return FusedNormals(each.parts if isinstance(each, Normals) else ((1.0, each),))
+        is_one = isinstance(each, Normal)
+        return FusedNormals(((1.0, each),)) if is_one else FusedNormals(each.parts, each.center)
     return each
 
 

@@ -1,6 +1,5 @@
 """The normal distribution, and mixtures of it."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
@@ -10,8 +9,9 @@ from scipy.special import ndtr
 
 from dubito.backends.arrays import constant, xp
 from dubito.backends.special import LOG_ROOT_TWO_PI
-from dubito.backends.tails import Tails, mixed_tails, normal_tails
+from dubito.backends.tails import Tails, normal_tails
 from dubito.core.distributions.base import Numeric
+from dubito.core.distributions.mixture import Mixture
 from dubito.core.shapes import Cells, PerRow
 
 
@@ -56,28 +56,15 @@ class Normal(Numeric):
 
 
 @dataclass(frozen=True)
-class Normals(Numeric):
-    """A mixture, each normal after its share. Those that share a location have the widest last."""
-
-    parts: tuple[tuple[Cells, Normal], ...]
-
-    @classmethod
-    def by_odds(cls, odds: Sequence[Cells], parts: Sequence[Normal]) -> "Normals":
-        total = reduce(add, odds)
-        return cls(tuple((own / total, part) for own, part in zip(odds, parts, strict=True)))
+class Normals(Mixture):
+    """A mixture of normals. Those that share a location have the widest last."""
 
     @property
     def concentric(self) -> bool:
         return all(part.location is self.parts[0][1].location for _, part in self.parts)
 
     def mean(self) -> Cells:
-        return self.parts[0][1].location if self.concentric else self._weighted(Normal.mean)
-
-    def variance(self) -> Cells:
-        if self.concentric:
-            return self._weighted(Normal.variance)
-        mean = self.mean()
-        return self._weighted(lambda part: part.variance() + (part.location - mean) ** 2)
+        return self.parts[0][1].location if self.concentric else super().mean()
 
     def log_density(self, y: PerRow) -> Cells:
         # The largest exponent is factored out, so no term overflows and one log suffices.
@@ -91,22 +78,6 @@ class Normals(Numeric):
         )
         return xp.log(reduce(add, terms)) + largest - LOG_ROOT_TWO_PI
 
-    def density(self, y: PerRow) -> Cells:
-        return self._weighted(lambda part: part.density(y))
-
-    def cdf(self, y: PerRow) -> Cells:
-        return self._weighted(lambda part: part.cdf(y))
-
-    def near(self, y: PerRow) -> tuple[Cells, ...]:
-        return self._each_weighted(lambda part: part.near(y))
-
-    def tails(self, y: PerRow) -> Tails:
-        return mixed_tails([(share, part.tails(y)) for share, part in self.parts])
-
-    def shortfall(self, y: PerRow | float) -> tuple[Cells, Cells]:
-        first, second = self._each_weighted(lambda part: part.shortfall(y))
-        return first, second
-
     def sample(self, rng: np.random.Generator) -> Cells:
         location, sharpness = vars(self.parts[0][1]).values()
         left = rng.random(location.shape)
@@ -115,10 +86,3 @@ class Normals(Numeric):
             location = np.where(own, part.location, location)
             sharpness = np.where(own, part.sharpness, sharpness)
         return Normal(location, sharpness).sample(rng)
-
-    def _weighted(self, of_part: Callable[[Normal], Cells]) -> Cells:
-        return reduce(add, (share * of_part(part) for share, part in self.parts))
-
-    def _each_weighted(self, of_part: Callable[[Normal], tuple[Cells, ...]]) -> tuple[Cells, ...]:
-        found = ([share * own for own in of_part(part)] for share, part in self.parts)
-        return tuple(reduce(add, own) for own in zip(*found, strict=True))

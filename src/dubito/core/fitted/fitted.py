@@ -68,6 +68,11 @@ class Fitted:
         """The hashes of the tables that the model has learned from, in order."""
         return self.fingerprint.split()
 
+    def repeats(self, weight: Floats) -> Floats:
+        """The number of independent outcomes that each row stands for: its frequency, or else 1."""
+        are_frequencies = self.counted and not np.any(weight % 1)
+        return np.maximum(weight, 1) if are_frequencies else np.ones(weight.shape)
+
     def predictive(self, inputs: Inputs) -> Any:
         last = None if self.follow_up is None else self.follow_up.last
         return predictive(self.posterior, self.targets, inputs, last)

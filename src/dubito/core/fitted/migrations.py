@@ -8,6 +8,7 @@ import numpy as np
 from dubito.common.arrays import Floats
 from dubito.common.specs import to_json
 from dubito.core.columns.number import Number
+from dubito.core.priors.scales import LogNormal
 from dubito.core.table.schema import COLUMNS, Schema
 from dubito.io.cells.parser import Parser
 
@@ -15,6 +16,7 @@ Record = dict[str, Any]
 
 
 def migrated(header: Record, arrays: Any) -> tuple[Record, Record]:
+    _with_former_defaults(header)
     if "terms" in header:
         return header, arrays
     two_classes = bool(header["classes"]) and len(header["classes"]["values"]) == 2
@@ -32,6 +34,19 @@ def migrated(header: Record, arrays: Any) -> tuple[Record, Record]:
     relations = _relations(header, arrays)
     arrays = {k: own for k, own in arrays.items() if not k.startswith("relations/")}
     return header, arrays | {f"relations/{name}": own for name, own in relations.items()}
+
+
+def _with_former_defaults(record: Any) -> None:
+    """Give columns and likelihoods the fields of format 6, with the values that they acted on."""
+    if isinstance(record, dict) and isinstance(own := record.get("arguments"), dict):
+        if record.get("name") == "normal_mixture":
+            own.setdefault("wide_offset", 0.0)
+            own.setdefault("wide_odds", to_json(LogNormal(0.0005, 1.0)))
+        elif "missing" in own and "rows" in own:
+            own.setdefault("imputed", None)
+    for part in record.values() if isinstance(record, dict) else record:
+        if isinstance(part, dict | list):
+            _with_former_defaults(part)
 
 
 def _with_parser(kind: str, column: Record) -> None:

@@ -1,6 +1,8 @@
 """The equal mixture of the draws' distributions: its moments and quantiles."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import accumulate, count
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from dubito.core.distributions.fused_normals import FusedNormals, fused
 from dubito.core.distributions.passing import Passing
 from dubito.core.distributions.rounded import Rounded
 from dubito.core.distributions.softened import Softened
+from dubito.core.fitted.recalibration import recalibrated
 
 _MOST_ITERATIONS = 1000
 _TOLERANCE = 1e-4  # on the CDF, relative to the tail; Newton's last step then squares it
@@ -26,9 +29,10 @@ class Pool:
 
     each: Numeric
     fused: bool = False  # whether sums over normals may take the fused code
+    coverages: Floats | None = None  # a recalibration, which `cdf` and `cdf_limits` apply
 
     def of_rows(self, rows: Any) -> "Pool":
-        return self if isinstance(rows, slice) else Pool(self.each.of_rows(rows), self.fused)
+        return self if isinstance(rows, slice) else replace(self, each=self.each.of_rows(rows))
 
     @cached
     def _bare(self) -> Numeric:
@@ -93,10 +97,11 @@ class Pool:
         return np.sqrt(self.moments[1] + self.moments[2])
 
     def cdf(self, y: Floats) -> Floats:
-        return self.each.cdf(y).mean(axis=0)
+        return recalibrated(self.each.cdf(y).mean(axis=0), self.coverages)
 
     def cdf_limits(self, y: Floats) -> Floats:
-        return np.stack([limit.mean(axis=0) for limit in self.each.cdf_limits(y)])
+        limits = np.stack([limit.mean(axis=0) for limit in self.each.cdf_limits(y)])
+        return recalibrated(limits, self.coverages)
 
     def log_density(self, y: Floats) -> Floats:
         logs = self.each.log_density(y)
@@ -113,6 +118,15 @@ class Pool:
         low, high, whole, _ = self.each.support
         inside = self._source.rough_cdf(np.floor(y) + 0.5 if whole else y)
         return np.where(y < low, 0, np.where(y >= high, 1, inside))
+
+    def whole_cdfs(self, first: Floats) -> Iterator[Floats]:
+        """The CDF at each whole number from `first` on, which lies below all of the mass."""
+        pool = self
+        while pool._source and pool.each.support.whole:
+            pool = pool._source
+        if not pool.each.support.whole:  # it is a rounded one, whose CDF is cheaper than its masses
+            return (self.rough_cdf(first + step) for step in count())
+        return accumulate(mass.mean(axis=0) for mass in self.each.masses(first))
 
     def _near(self, y: Floats) -> Any:
         if isinstance(self._bare, FusedNormals):

@@ -50,6 +50,7 @@ class Posterior:
     fused: bool | None = None  # whether it takes the fused code; None, if the rows are many
     by_label: bool = False  # whether a new group's own summary follows its seed, as before format 4
     course: Course | None = None
+    coverages: Floats | None = None  # the map of `recalibration`, if there is one
 
     @property
     def model(self) -> Model:
@@ -99,7 +100,8 @@ class Posterior:
         return self.given(last, fields, draws)
 
     def together(self, inputs: Inputs, draws: Ints | None = None, seed: Any = 0) -> Inputs:
-        """For answers about several rows at once: with a path in time for each of those draws."""
+        """For answers about several rows at once, with a path in time for each of those draws."""
+        inputs = inputs.independent(missing=draws is not None)
         if not (self.course and self.course.reaches(x := inputs.values.T).any()):
             return inputs
         new = np.abs(inputs.fields.get(SEEDS, 0 * x[:1])).sum(axis=0)

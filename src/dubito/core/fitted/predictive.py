@@ -13,6 +13,7 @@ from dubito.common.caching import cached
 from dubito.core.distributions.base import Numeric
 from dubito.core.fitted.pool import Pool
 from dubito.core.fitted.posterior import OnRows
+from dubito.core.fitted.recalibration import nominal
 from dubito.core.fitted.scoring import crps
 
 _LEAST_TAIL = 1e-9
@@ -54,10 +55,11 @@ class Predictive(OnRows):
         free = set()
 
         def of_pool(pool: Pool, _: Any) -> Floats:
+            aims = [nominal(own, pool.coverages) for own in levels.flat]
             if len(self._posterior.units.center) == 1:
-                found = list(pool.quantile(levels.reshape(-1, 1))[:, None])
+                found = list(pool.quantile(np.vstack(aims))[:, None])
             else:
-                found = list(map(pool.quantile, levels.flat))
+                found = list(map(pool.quantile, aims))
             free.add(pool.solves_by_moments)
             return np.stack([*(pool.moments if pool.solves_by_moments else found[:1] * 3), *found])
 
@@ -118,7 +120,7 @@ class Predictive(OnRows):
         """A value for each censored row, drawn given what is known of it."""
 
         def of_pool(pool: Pool, at: Floats) -> Floats:
-            before, after = pool.cdf_limits(at)
+            before, after = Pool(pool.each).cdf_limits(at)
             levels = before + (after - before) * np.random.default_rng(0).random(at.shape)
             return pool.quantile(np.clip(levels, _LEAST_TAIL, 1 - _LEAST_TAIL))
 
@@ -147,8 +149,11 @@ class Predictive(OnRows):
         """The function also gets the targets and the rows that its pool is for."""
 
         def of_block(each: Numeric, rows: slice) -> Floats:
-            fused = bool(self._posterior.fused)
-            parts = [function(Pool(own, fused), (at, rows)) for own, at in each.by_target()]
+            fused, maps = bool(self._posterior.fused), self._posterior.coverages
+            parts = [
+                function(Pool(own, fused, None if maps is None else maps[at]), (at, rows))
+                for own, at in each.by_target()
+            ]
             return np.concatenate(parts, axis=-2)
 
         return of_block

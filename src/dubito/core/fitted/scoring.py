@@ -7,6 +7,7 @@ import numpy as np
 
 from dubito.common.arrays import Floats
 from dubito.core.fitted.pool import Pool
+from dubito.core.fitted.recalibration import recalibrated
 
 _MOST_TERMS = 600
 _NODES, _NODE_WEIGHTS = np.polynomial.legendre.leggauss(16)
@@ -40,7 +41,8 @@ def _by_quadrature(pool: Pool, y: Floats) -> Floats:
         half = (end - start) / 2
         for node, weight in zip(_NODES, _NODE_WEIGHTS, strict=True):
             t = start + half * (1 + node)
-            gap = pool.rough_cdf(center + s * np.sinh(t)) - (t >= inside)
+            cdf = recalibrated(pool.rough_cdf(center + s * np.sinh(t)), pool.coverages)
+            gap = cdf - (t >= inside)
             total = total + weight * half * s * np.cosh(t) * gap**2
     return total
 
@@ -54,16 +56,16 @@ def _of_counts(pool: Pool, y: Floats) -> Floats:
     if not few.all():
         scores[:, ~few] = _by_quadrature(pool.of_rows(~few), y[:, ~few])
     if few.any():
-        masses = pool.each.of_rows(few).masses(first[:, few])
-        scores[:, few] = _summed_crps(masses, (y - first)[:, few], int(terms[few].max()))
+        own = pool.of_rows(few).whole_cdfs(first[:, few])
+        cdfs = (recalibrated(cdf, pool.coverages) for cdf in own)
+        scores[:, few] = _summed_crps(cdfs, (y - first)[:, few], int(terms[few].max()))
     return scores
 
 
-def _summed_crps(masses: Iterator[Floats], y: Floats, terms: int) -> Floats:
-    """With the masses, and y, counted from 0."""
-    cdf, total = np.zeros(y.shape), np.maximum(y - terms, 0) + np.maximum(-y, 0)
-    for value, mass in zip(range(terms), masses, strict=False):
-        cdf += mass.mean(axis=0)
+def _summed_crps(cdfs: Iterator[Floats], y: Floats, terms: int) -> Floats:
+    """From the CDF at 0, 1, 2 and so on, with y counted from the same origin."""
+    total = np.maximum(y - terms, 0) + np.maximum(-y, 0)
+    for value, cdf in zip(range(terms), cdfs, strict=False):
         below = np.clip(y - value, 0, 1)  # how much of [value, value + 1) lies below y
         total += below * cdf**2 + (1 - below) * (1 - cdf) ** 2
     return total

@@ -56,9 +56,9 @@ class Likelihood(Spec, ABC):
         return (1,)
 
     @property
-    def side_spares_mean(self) -> bool:
-        """Whether the mean is free of the side outputs."""
-        return False
+    def noise_outputs(self) -> int:
+        """How many of the first side outputs leave the mean alone."""
+        return 0
 
     @property
     def parameter_count(self) -> int:

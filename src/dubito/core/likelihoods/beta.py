@@ -29,7 +29,7 @@ class Beta(Varying):
 
     words = "a share"
     takes = frozenset({"censoring", "error"})
-    side_outputs, side_spares_mean = 1, True
+    side_outputs = noise_outputs = 1
     parameter_count = 2
 
     low: float = 0.0

@@ -48,6 +48,11 @@ class Varying(Noisy):
         log_factor = self.gain.value(outputs.parameter(1)) * outputs.side
         return xp.clip(log_factor, -_MOST_LOG_FACTOR, _MOST_LOG_FACTOR)
 
+    def constant_normal(self, outputs: Outputs, units: Units) -> Normal:
+        """For the warm start. Under varying noise it could settle on explaining signal as noise."""
+        variance = self.learned_variance(outputs, units) + units.rounding**2
+        return measured([normal(outputs.values, variance, units)], outputs, units)[0]
+
 
 def normal(location: Cells, variance: Cells, units: Units) -> Normal:
     """From a location and a variance in the network's units."""

@@ -29,7 +29,7 @@ class GeneralizedGamma(ForPositives, Varying):
     """
 
     words = "a skewed amount"
-    side_outputs, side_spares_mean = 1, True
+    side_outputs = noise_outputs = 1
     parameter_count = 3
 
     skew: tuple[float, float] = saved((0.3, 0.6))  # its prior's mean and sd
@@ -41,7 +41,7 @@ class GeneralizedGamma(ForPositives, Varying):
         steps = [[grid_step(values[own > 0])] for values, own in zip(y, weight, strict=True)]
         return units._replace(rounding=np.array(steps) / 12**0.5 / np.exp(units.center))
 
-    def distribution(self, outputs: Outputs, units: Units) -> Numeric:
+    def distribution(self, outputs: Outputs, units: Units) -> "_GeneralizedGamma":
         skew = self.skew[0] + self.skew[1] * outputs.parameter(2)
         return self._given(outputs, units, self.log_noise_factor(outputs), skew)
 
@@ -49,7 +49,9 @@ class GeneralizedGamma(ForPositives, Varying):
         # The log-normal's gradients are bounded in both tails, however poor the fit still is.
         return self._given(outputs, units, 0.0, 0.0)
 
-    def _given(self, outputs: Outputs, units: Units, log_factor: Cells, skew: Cells) -> Numeric:
+    def _given(
+        self, outputs: Outputs, units: Units, log_factor: Cells, skew: Cells
+    ) -> "_GeneralizedGamma":
         log_mean = self.log_level(outputs, units)
         variance = units.scale**2 * self.learned_variance(outputs, units, log_factor)
         variance = variance + xp.log1p(self.error_share(outputs, units, log_mean + variance / 2))

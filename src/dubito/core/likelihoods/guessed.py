@@ -5,6 +5,7 @@ from functools import reduce
 from operator import or_
 
 import numpy as np
+from scipy.special import logsumexp
 
 from dubito.backends.arrays import is_jax, xp
 from dubito.common.arrays import Floats, Mask
@@ -13,9 +14,9 @@ from dubito.core.distributions.base import Numeric, Support
 from dubito.core.distributions.floored import Floored
 from dubito.core.distributions.softened import Softened
 from dubito.core.likelihoods.base import ForPositives, Likelihood, Outputs, in_words
-from dubito.core.likelihoods.each import Each
 from dubito.core.likelihoods.wrappers import Wrapper
 from dubito.core.shapes import PerRow
+from dubito.core.table.inputs import LOG_WEIGHT
 from dubito.core.units import Units
 
 
@@ -23,12 +24,16 @@ from dubito.core.units import Units
 class Guessed(Wrapper):
     """No value from `low` to `high`, the range that the user stated, is impossible.
 
-    The log density never falls below that of a rare Cauchy stray, with the target's own mean and
-    sd. So a wild value cannot bend the fit, and a later value beyond a guessed end, or a fraction
-    after whole numbers, gets a finite score. Strays have no part in moments, quantiles or samples.
+    A new row's score never falls below that of a rare Cauchy outlier, with the target's own mean
+    and sd. So a value beyond a guessed end, or a fraction after whole numbers, gets a finite score.
+    That floor has no part in sampling, where every row counts, or in moments and quantiles.
 
     `soft` holds ends that were guessed where no rows pile up. Sampling does without them, and
     predictions keep to them as `Softened` says.
+
+    If `log_weights` are given, the noise's variance is multiplied by c + (1 - c) / w, as for a mean
+    of w values. The share c is a last parameter, and w is a row's weight over the harmonic mean of
+    those. A row with no weight takes each of them in turn.
     """
 
     low: float | None = None
@@ -36,6 +41,18 @@ class Guessed(Wrapper):
     soft: tuple[float | None, float | None] = (None, None)
     stray: float = saved(1e-4)  # the chance of a value that owes nothing to the model
     wrong_guess: float = saved(0.03)  # the odds against a soft end, before a row's prediction
+    log_weights: tuple[float, ...] = saved(())  # quantiles of the training rows'
+
+    @property
+    def parameter_count(self) -> int:
+        return self.family.parameter_count + bool(self.log_weights)
+
+    def draw_parameters(self, rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
+        return Likelihood.draw_parameters(self, rng, shape)
+
+    def split_start(self) -> tuple[Floats, Floats]:
+        sides, parameters = self.family.split_start()
+        return sides, np.pad(parameters, (0, bool(self.log_weights)))
 
     @property
     def usual_range(self) -> tuple[float, float]:
@@ -55,8 +72,8 @@ class Guessed(Wrapper):
         return self.family.takes
 
     @property
-    def side_spares_mean(self) -> bool:
-        return bool(self.family.side_spares_mean and self.soft == (None, None))
+    def noise_outputs(self) -> int:
+        return self.family.noise_outputs * (self.soft == (None, None))
 
     def text(self) -> str:
         return self.family.text()
@@ -87,26 +104,30 @@ class Guessed(Wrapper):
         largest = np.max(y, axis=1, keepdims=True, where=weight > 0, initial=np.finfo(float).tiny)
         return units._replace(ceiling=(np.log(largest) - units.center) / units.scale)
 
-    def warm_distribution(self, outputs: Outputs, units: Units) -> Numeric:
-        # Under the floor, a row that the fit has not yet reached would pull on nothing.
-        return self.family.warm_distribution(outputs, units)
+    def _inner(self, outputs: Outputs, units: Units) -> tuple[Outputs, Units]:
+        if not self.log_weights:
+            return outputs, units
+        usual, logs = np.array(self.log_weights), outputs.fields.get(LOG_WEIGHT, np.nan)
+        if not is_jax(outputs.values):
+            turns = np.resize(np.random.default_rng(0).permutation(usual), len(outputs.values))
+            logs = np.where(np.isnan(logs), turns[:, None, None], logs)
+        share = 1 / (1 + xp.exp(-3 * outputs.parameter(-1)))
+        factor = share + (1 - share) * xp.exp(-logs - logsumexp(-usual, b=1 / len(usual)))
+        outputs = outputs._replace(parameters=outputs.parameters[..., :-1])
+        return outputs, units._replace(spread=units.spread * xp.sqrt(factor))
 
     def _wrap(self, inner: Numeric, outputs: Outputs, units: Units) -> Numeric:
+        if is_jax(outputs.values):
+            return inner
+
         def floor(y: PerRow) -> PerRow:
             low, high = map(units.at, self.walls)
-            width = xp.maximum(units.width, 1.0 * self.support.whole)
+            width = np.maximum(units.width, 1.0 * self.support.whole)
             is_mass = reduce(or_, (y == units.at(atom) for atom in self.support.atoms), False)
-            stray = xp.log(self.stray / np.pi / xp.where(is_mass, 1, width))
-            stray = stray - 2 * xp.log(xp.hypot(1, (y - units.middle) / width))
-            return xp.where((low <= y) & (y <= high), stray, -np.inf)
+            stray = np.log(self.stray / np.pi / np.where(is_mass, 1, width))
+            stray = stray - 2 * np.log(np.hypot(1, (y - units.middle) / width))
+            return np.where((low <= y) & (y <= high), stray, -np.inf)
 
-        if self.soft != (None, None) and not is_jax(outputs.values):
+        if self.soft != (None, None):
             inner = Softened.of(inner, *self.soft, self.wrong_guess)
         return Floored(inner, floor)
-
-
-def without_strays(likelihood: Likelihood) -> Likelihood:
-    """The same, but that every row pulls on the fit, however far off it is."""
-    if isinstance(likelihood, Each):
-        return Each(tuple(map(without_strays, likelihood.family)))  # type: ignore[arg-type]
-    return likelihood.family if isinstance(likelihood, Guessed) else likelihood

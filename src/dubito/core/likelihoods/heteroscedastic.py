@@ -25,7 +25,7 @@ class Heteroscedastic(Varying):
 
     words = "a number with symmetric noise"
     takes = frozenset({"censoring", "error", "exposure"})
-    side_outputs, side_spares_mean = 1, True
+    side_outputs = noise_outputs = 1
     parameter_count = 5
 
     shoulder: float = saved(2.5)
@@ -54,6 +54,4 @@ class Heteroscedastic(Varying):
         return Normals.by_odds((1.0, *self._odds(outputs)), measured(parts, outputs, units))
 
     def warm_distribution(self, outputs: Outputs, units: Units) -> Numeric:
-        # Constant noise first, or a chain can settle on explaining signal as noise.
-        variance = self.learned_variance(outputs, units) + units.rounding**2
-        return measured([normal(outputs.values, variance, units)], outputs, units)[0]
+        return self.constant_normal(outputs, units)

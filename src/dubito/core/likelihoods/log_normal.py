@@ -26,11 +26,11 @@ class LogNormal(ForPositives, ConstantNoise):
         level = self.log_level(outputs, units)
         variance = xp.minimum(variance, _MOST_SD**2)
         more = xp.log1p(self.error_share(outputs, units, level + variance))  # and the mean stays
-        return _LogNormal(Normal(level - more / 2, rsqrt(variance + more)))
+        return Exponentiated(Normal(level - more / 2, rsqrt(variance + more)))
 
 
 @dataclass(frozen=True)
-class _LogNormal(Positive):
+class Exponentiated(Positive):
     log: Normal
 
     def mean(self) -> Cells:

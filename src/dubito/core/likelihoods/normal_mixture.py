@@ -10,6 +10,7 @@ from dubito.common.specs import saved
 from dubito.core.distributions.base import Numeric
 from dubito.core.distributions.normal import Normal, Normals
 from dubito.core.likelihoods.base import Outputs
+from dubito.core.likelihoods.flexible import Flexible
 from dubito.core.likelihoods.gaussian import measured, normal
 from dubito.core.likelihoods.heteroscedastic import Heteroscedastic
 from dubito.core.priors.scales import LogNormal
@@ -28,10 +29,18 @@ class NormalMixture(Heteroscedastic):
     """
 
     words = "a number whose noise is skewed or has several humps"
-    side_outputs, side_spares_mean = 1 + 3 * _SHOULDERS, False
-    parameter_count = 8
+    side_outputs, noise_outputs = 1 + 3 * _SHOULDERS, 0
 
     shape_gain: LogNormal = saved(LogNormal(0.5, 0.5))
+    wide_odds: LogNormal = saved(LogNormal(0.002, 1.7))
+    wide_offset: float = saved(0.7)  # the prior's sd, over the target's
+
+    @property
+    def parameter_count(self) -> int:  # type: ignore[override]
+        return 8 + bool(self.wide_offset)
+
+    def warm_distribution(self, outputs: Outputs, units: Units) -> Numeric:
+        return Flexible().warm_distribution(outputs, units)
 
     def split_start(self) -> tuple[Floats, Floats]:
         """Three equal humps, each of two fifths of the width, side by side."""
@@ -41,6 +50,9 @@ class NormalMixture(Heteroscedastic):
         first, *others = xp.split(outputs.side, self.side_outputs, axis=-2)
         variances = self._variances(outputs._replace(side=first), units)
         core, wide = (normal(outputs.values, variance, units) for variance in variances)
+        if self.wide_offset:
+            offset = self.wide_offset * units.sd * outputs.parameter(8)
+            wide = normal(outputs.values + offset, variances[1], units)
         shoulder_odds, wide_odds = self._odds(outputs)
         of_share, of_width, of_offset = (
             self.shape_gain.value(outputs.parameter(k)) for k in (5, 6, 7)

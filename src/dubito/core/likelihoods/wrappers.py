@@ -36,15 +36,16 @@ class Wrapper(ForNumbers):
     @abstractmethod
     def _wrap(self, inner: Numeric, outputs: Outputs, units: Units) -> Numeric: ...
 
-    def _inner_outputs(self, outputs: Outputs) -> Outputs:
-        return outputs
+    def _inner(self, outputs: Outputs, units: Units) -> tuple[Outputs, Units]:
+        """What the family is given."""
+        return outputs, units
 
     def distribution(self, outputs: Outputs, units: Units) -> Numeric:
-        inner = self.family.distribution(self._inner_outputs(outputs), units)
+        inner = self.family.distribution(*self._inner(outputs, units))
         return self._wrap(inner, outputs, units)
 
     def warm_distribution(self, outputs: Outputs, units: Units) -> Numeric:
-        inner = self.family.warm_distribution(self._inner_outputs(outputs), units)
+        inner = self.family.warm_distribution(*self._inner(outputs, units))
         return self._wrap(inner, outputs, units)
 
     @property
@@ -195,8 +196,8 @@ class Inflated(Wrapper):
         return (*super().rises, *(int(own == high) - int(own == low) for own in self.at))
 
     @property
-    def side_spares_mean(self) -> bool:
-        return bool(self.family.side_spares_mean)
+    def noise_outputs(self) -> int:
+        return self.family.noise_outputs
 
     @property
     def support(self) -> Support:
@@ -226,9 +227,9 @@ class Inflated(Wrapper):
         inner, logits = xp.split(values, [own], axis=-2)
         return xp.concatenate([self.family.clip(inner, bound, units), logits], axis=-2)
 
-    def _inner_outputs(self, outputs: Outputs) -> Outputs:
+    def _inner(self, outputs: Outputs, units: Units) -> tuple[Outputs, Units]:
         own = outputs.values.shape[-2] // self.main_outputs * self.family.main_outputs
-        return outputs._replace(values=outputs.values[..., :own, :])
+        return outputs._replace(values=outputs.values[..., :own, :]), units
 
     def _wrap(self, inner: Numeric, outputs: Outputs, units: Units) -> Numeric:
         own = self.family.support

@@ -14,7 +14,7 @@ from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Ints, Mask
 from dubito.common.caching import cached
 from dubito.common.specs import Registry
-from dubito.core.columns.base import ENOUGH_MISSING, GUESSES, Column, Encoded, Ignored
+from dubito.core.columns.base import GUESSES, Column, Encoded, Ignored
 from dubito.core.columns.category import Category
 from dubito.core.columns.choice import fit_column
 from dubito.core.columns.date import Date
@@ -22,12 +22,13 @@ from dubito.core.columns.group import Group
 from dubito.core.columns.number import Number
 from dubito.core.columns.role import Role
 from dubito.core.columns.text import Text
-from dubito.core.table.inputs import SEEDS, Inputs
+from dubito.core.table.inputs import LOG_WEIGHT, SEEDS, Imputation, Inputs
 from dubito.core.table.relations import Relations
 from dubito.core.table.roles import read_roles
 from dubito.io import limits
 from dubito.io.cells.dates import epoch_of
 from dubito.io.cells.interpret import infer
+from dubito.io.cells.labels import to_labels
 from dubito.io.cells.parser import Parser
 from dubito.io.frames import as_frame, few_rows, find_columns, match_columns
 
@@ -96,6 +97,17 @@ class Schema:
     @cached
     def roles(self) -> list[Role]:
         return [column for column in self.columns if isinstance(column, Role)]
+
+    def with_noise_by_weight(self) -> "Schema":
+        weights = {
+            own.name: replace(own, sets_noise=True) for own in self.roles if own.role == "weight"
+        }
+        return replace(self, columns=tuple(weights.get(own.name, own) for own in self.columns))
+
+    @cached
+    def precisions(self) -> list[Role]:
+        """The weight column, if the noise falls with it."""
+        return [column for column in self.roles if column.sets_noise]
 
     @property
     def needed(self) -> list[Role]:
@@ -199,7 +211,6 @@ class Schema:
                 feature
                 for column, own in self.of_kind(Number)
                 for feature in range(own.start, own.stop - bool(column.missing))
-                if column.missing < ENOUGH_MISSING
             ]
         )
         # A gap that was filled given a number would move with it, in either direction.
@@ -283,7 +294,7 @@ class Schema:
     def encode(self, table: Any, owner: str = "the model") -> Inputs:
         names = [column.name for column in self.columns]
         by_position = [] if self.named else names
-        rows = [] if self.needed or self.groups else few_rows(table, by_position)
+        rows = [] if self.needed or self.groups or self.precisions else few_rows(table, by_position)
         keys = names if self.named else rows and list(rows[0])
         if rows and keys == names and all(c.name in row for c in self.used for row in rows):
             encoded = {
@@ -295,33 +306,49 @@ class Schema:
             encoded = {column.name: column.encode(frame[column.name]) for column in self.used}
             fields = read_roles(self.needed, frame, np.ones((1, len(frame)), bool))
             inputs = self.inputs(list(encoded.values()), fields, len(frame))
+            for own in self.precisions:
+                fields[LOG_WEIGHT] = own.log_weights(frame.reindex(columns=[own.name])[own.name])
+            for column, own in self.of_kind(Category):
+                _, unknown, absent, _ = encoded[column.name]
+                if (is_new := (unknown > 0) & ~absent).any() and column not in self.groups:
+                    labels = to_labels(frame[column.name][is_new]).to_numpy(object)
+                    inputs.labels[is_new, own.start] = pd.util.hash_array(labels)
             if self.groups:
                 fields[SEEDS] = np.array(
                     [c.seeds(frame[c.name], inputs.values) for c in self.groups]
                 )
+                inputs.labels[:, list(self.coded_features[1])] = np.abs(fields[SEEDS]).T
         if self.relations and self.relations.laws.size:
             self._warn_of_laws(*self.relations.broken(inputs.values, self._absent(encoded)))
         return inputs
 
     def inputs(self, encoded: list[Encoded], fields: dict[str, Floats], rows: int) -> Inputs:
         values = join([own.features for own in encoded], rows)
-        if not encoded or not anywhere(np.concatenate([own.unknown for own in encoded])):
-            return Inputs(values, fields, np.zeros(values.shape, bool), *self._for_gaps)
-        unknown = [
-            own.unknown[:, None] & (np.arange(at.stop - at.start) < column.guesses().shape[1])
-            for own, (column, at) in zip(encoded, self.of_kind(Column), strict=True)
-        ]
-        return Inputs(values, fields, np.hstack(unknown), *self._for_gaps)
+        unknown, labels = np.zeros(values.shape), np.zeros(values.shape, np.uint64)
+        if encoded and anywhere(np.concatenate([own.unknown for own in encoded]) > 0):
+            each = [
+                own.unknown[:, None] * (np.arange(at.stop - at.start) < column.imputed_features)
+                for own, (column, at) in zip(encoded, self.of_kind(Column), strict=True)
+            ]
+            unknown = np.hstack(each)
+        return Inputs(values, fields, unknown, self.imputation, labels)
 
     @cached
-    def _for_gaps(self) -> tuple[Floats, Relations | None]:
-        """Each column has its guesses in an order of its own."""
-        orders = map(np.random.default_rng, range(len(self.used)))
-        each = [
-            np.pad(rng.permutation(column.guesses()), ((0, 0), (0, bool(column.missing))))
-            for rng, column in zip(orders, self.used, strict=True)
-        ]
-        return join(each, GUESSES), self.relations
+    def imputation(self) -> Imputation:
+        """Each column has its guesses in an order of its own.
+
+        Their ranks follow the golden ratio, so that those of low rank are evenly spread too.
+        """
+        spread = ((np.arange(GUESSES) - GUESSES // 2) * 0.618 % 1).argsort().argsort()
+        guesses, ranks, shared = [], [], []
+        for seed, (column, own) in enumerate(self.of_kind(Column)):
+            order, width = np.random.default_rng(seed).permutation(GUESSES), own.stop - own.start
+            guesses.append(column.marked(column.guesses()[order], np.zeros(GUESSES, bool)))
+            ranks.append(np.tile((spread[order, None] + 0.5) / GUESSES, width))
+            shared += [len(column.levels) ** -0.5 if type(column) is Category else 0.0] * width
+        return Imputation(
+            join(guesses, GUESSES), join(ranks, GUESSES), np.array(shared), self.relations
+        )
 
     def _warn_of_laws(self, rows: Mask, features: Ints) -> None:
         if rows.any():

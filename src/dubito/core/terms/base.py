@@ -34,6 +34,7 @@ class Term(Spec):
     lines: ClassVar[int] = 1  # of its basis
     feeds: ClassVar[int] = 0  # features that it gives to the network
     bends: ClassVar[int] = 0  # of those, the ones that are added to a number
+    noises: ClassVar[int] = 0  # side outputs that it adds to, after the outputs
     holds: ClassVar[bool] = False  # whether it sees no time later than the last training row's
     early_weight: ClassVar[float] = 1.0  # of its prior, in the first half of the warm start
     new_sd: ClassVar[float] = 0.0  # the least of an effect that an update adds
@@ -61,7 +62,8 @@ class Term(Spec):
 
     def prepared(self, coefficients: Tensor) -> Any:
         """All that follows from a draw alone."""
-        return coefficients.reshape(*coefficients.shape[:-1], self.feeds + self.outputs, -1)
+        tables = self.feeds + self.outputs + self.noises
+        return coefficients.reshape(*coefficients.shape[:-1], tables, -1)
 
     def __call__(self, prepared: Any, basis: Features, numbers: Features) -> Features:
         """Its features for the network, and then what it adds to each output."""
@@ -71,9 +73,8 @@ class Term(Spec):
         """What it adds to all draws' outputs where the data have told nothing, if anything."""
         return None
 
-    def settled(self, coefficients: Floats, scales: Floats, rng: np.random.Generator) -> Floats:
-        """The draws' scales, after any exact step that follows sampling."""
-        return scales
+    def settle(self, coefficients: Floats, scales: Floats, rng: np.random.Generator) -> None:
+        """Take any exact step that follows sampling. It changes the draws in place."""
 
     def _on_outputs(self, scale: LogNormal) -> LogNormal:
         return LogNormal(scale.median * _LOGIT_GAIN**self.logits, scale.sd)

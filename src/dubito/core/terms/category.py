@@ -11,14 +11,14 @@ from dubito.core.scaling import Scaling
 from dubito.core.table.schema import Schema
 from dubito.core.terms.base import Lookup
 
-_EMBEDDING, _EFFECT = LogNormal(0.4, 0.7), LogNormal(0.1, 1.0)
-_MOST_FEATURES = 2
+EMBEDDING, _EFFECT = LogNormal(0.4, 0.7), LogNormal(0.1, 1.0)
+FEATURES = 2
 
 
 @dataclass(frozen=True)
 class Category(Lookup):
     _: KW_ONLY
-    feeds: int = _MOST_FEATURES  # type: ignore[misc]
+    feeds: int = FEATURES  # type: ignore[misc]
 
     new_sd = 0.7
 
@@ -26,7 +26,7 @@ class Category(Lookup):
         return replace(self, size=schema.coded_features[0][self.feature])
 
     def scaling(self) -> Scaling:
-        scales = [_EMBEDDING] * self.feeds + [self._on_outputs(_EFFECT)] * self.outputs
+        scales = [EMBEDDING] * self.feeds + [self._on_outputs(_EFFECT)] * self.outputs
         scaling = Scaling(scales=[*scales])
         scaling.add_matrix((len(scales), self.size), 1.0, range(len(scales)))
         return scaling
@@ -35,6 +35,6 @@ class Category(Lookup):
 def categories(schema: Schema, feeding: bool) -> list[Category]:
     """So many levels differ in one direction less, and entry 0 is no level."""
     return [
-        Category(feature, size, feeds=feeding * min(_MOST_FEATURES, size - 2))
+        Category(feature, size, feeds=feeding * min(FEATURES, size - 2))
         for feature, size in schema.coded_features[0].items()
     ]

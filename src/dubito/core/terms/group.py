@@ -1,9 +1,10 @@
-"""Groups: each has an effect on each output, and the effects share a learned spread.
+"""Random effects: each group has an intercept for each output, and features for the network.
 
-Beyond the data, a new group's effect is a fresh draw, which its rows share.
+Through those features a group can have its own slopes and its own noise. Each kind of effect has a
+learned sd. A new group's effects are fresh draws from their prior, which its rows share.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -11,52 +12,74 @@ from scipy.special import ndtri
 
 from dubito.backends.arrays import anywhere
 from dubito.common.arrays import Floats, Tensor
+from dubito.common.specs import hidden
+from dubito.core.columns.base import GUESSES
 from dubito.core.priors.scales import LogNormal
 from dubito.core.scaling import Run, Scaling
 from dubito.core.shapes import Features
 from dubito.core.table.inputs import SEEDS
 from dubito.core.table.schema import Schema
 from dubito.core.terms.base import Lookup
+from dubito.core.terms.category import EMBEDDING, FEATURES
 
 _SPREAD = LogNormal(0.3, 1.2)
 
 
 @dataclass(frozen=True)
 class Group(Lookup):
-    """Entry 0 is held at 0, and stands for a new group."""
+    """The first `spare` entries stand for new groups. Their intercepts are held at 0."""
 
     rank: int = 0  # among the groupings
 
+    _: KW_ONLY
+    feeds: int = 0  # type: ignore[misc]
+    spare: int = hidden(1)
+
     def bound(self, schema: Schema) -> Self:
-        return replace(self, size=schema.coded_features[1][self.feature])
+        return replace(self, size=schema.coded_features[1][self.feature] + self.spare - 1)
+
+    def basis(self, x: Features) -> Features:
+        return np.clip(np.rint(x[..., self.feature, None, :]) + self.spare - 1, 0, self.size - 1)
 
     def scaling(self) -> Scaling:
-        runs = [Run(1.0 * (np.arange(self.size) > 0), own) for own in range(self.outputs)]
-        return Scaling(runs, [self._on_outputs(_SPREAD)] * self.outputs)
+        scales = [EMBEDDING] * self.feeds + [self._on_outputs(_SPREAD)] * self.outputs
+        is_known = np.arange(self.size) >= self.spare
+        runs = [Run(1.0 * (is_known | (k < self.feeds)), k) for k in range(len(scales))]
+        return Scaling(runs, [*scales])
 
     def beyond(self, scales: Floats, basis: Features, fields: dict[str, Floats]) -> Tensor:
-        """Over the draws, a group takes each of a normal's quantiles once, in its seed's order.
+        """Over the draws, an intercept takes each normal quantile once, in its seed's order.
 
-        So its effect is independent of the other groups', and adds little Monte Carlo error.
+        So it is independent of the other groups', and adds little Monte Carlo error.
         """
-        if not anywhere(is_new := basis == 0):
+        if not anywhere(is_new := basis < self.spare):
             return None
         levels = ndtri((np.arange(len(scales)) + 0.5) / len(scales))
         levels = np.tile(levels / (levels.std() or 1), (self.outputs, 1)).T
         seeds, which = np.unique(fields[SEEDS][self.rank], return_inverse=True)
         each = [np.random.default_rng(abs(int(seed))).permuted(levels, axis=0) for seed in seeds]
-        return is_new * (scales[..., None] * np.stack(each, -1)[..., which])
+        return is_new * (scales[:, self.feeds :, None] * np.stack(each, -1)[..., which])
 
-    def settled(self, coefficients: Floats, scales: Floats, rng: np.random.Generator) -> Floats:
-        """A Gibbs step. Where groups are large, their effects hold a sampler's spread in place."""
-        prior, count = self._on_outputs(_SPREAD), self.size - 1
-        squares = np.sum(self.prepared(coefficients) ** 2.0, -1, keepdims=True)
+    def settle(self, coefficients: Floats, scales: Floats, rng: np.random.Generator) -> None:
+        """Gibbs steps: for the intercepts' sd, which large groups hold in place under a sampler,
+        and for the spare entries' features, which are stratified draws from their prior.
+        """
+        tables = self.prepared(coefficients)
+        prior, count = self._on_outputs(_SPREAD), self.size - self.spare
+        squares = np.sum(tables[..., self.feeds :, :] ** 2.0, -1, keepdims=True)
         logs = np.log(squares / count + 1e-30) / 2 + np.linspace(-8, 8, 201) / count**0.5
         fit = -count * logs - squares / 2 * np.exp(-2 * logs)
         fit -= ((logs - np.log(prior.median)) / prior.sd) ** 2 / 2
         picks = np.argmax(fit + rng.gumbel(size=fit.shape), axis=-1, keepdims=True)
-        return np.exp(np.take_along_axis(logs, picks, -1)[..., 0])
+        scales[..., self.feeds :] = np.exp(np.take_along_axis(logs, picks, -1)[..., 0])
+        spare = tables[..., : self.feeds, : self.spare]
+        levels = (rng.random(spare.shape).argsort() + rng.random(spare.shape)) / self.spare
+        spare[:] = scales[..., : self.feeds, None] * ndtri(levels)
 
 
-def groups(schema: Schema) -> list[Group]:
-    return [Group(*own, rank) for rank, own in enumerate(schema.coded_features[1].items())]
+def groups(schema: Schema, feeding: bool) -> list[Group]:
+    feeds, spare = (FEATURES, GUESSES) if feeding else (0, 1)
+    return [
+        Group(feature, size + spare - 1, rank, feeds=feeds, spare=spare)
+        for rank, (feature, size) in enumerate(schema.coded_features[1].items())
+    ]

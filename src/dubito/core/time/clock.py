@@ -47,7 +47,8 @@ class Series(NamedTuple):
         return 2.0 ** (52 // max(1, len(self.features)))
 
     def _codes(self, x: Features) -> Tensor:
-        each = (np.rint(x[..., own, :]) * self._base**k for k, own in enumerate(self.features))
+        entries = (np.maximum(np.rint(x[..., own, :]), 0) for own in self.features)
+        each = (own * self._base**k for k, own in enumerate(entries))
         return sum(each, 0 * x[..., 0, :])
 
 

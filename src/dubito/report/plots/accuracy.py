@@ -72,21 +72,12 @@ def draw_predictions(review: Review, target: int, ax: Axes | None) -> Axes:
 def draw_calibration(review: Review, target: int, ax: Axes | None) -> Axes:
     if review.classes:
         which = review.fitted.targets.positive
-        shown = slice(None) if which is None else slice(which, which + 1)
         of = "a class" if which is None else style.plain(review.classes[which])
         ax = style.axes(ax, f"predicted probability of {of}", "share that were so")
-        chances = review.held_out.mean[shown].ravel()
-        truth = (review.y == np.arange(len(review.classes))[:, None])[shown].ravel()
-        bins = np.minimum(chances * 8, 7).astype(int)
-        groups = [bins == each for each in np.unique(bins)]
-        stated, found = (np.array([part[g].mean() for g in groups]) for part in (chances, truth))
-        error = 2 * np.sqrt(stated * (1 - stated) / np.sum(groups, axis=1))
     else:
         ax = style.axes(ax, "level of the interval", f"share of {review.targets[target]} inside")
-        stated = np.linspace(0.05, 0.95, 19)
-        found = np.array([review.covered(target, level) for level in stated])
-        error = 2 * np.sqrt(stated * (1 - stated) / np.sum(~np.isnan(review.y[target])))
-    low, high = np.clip([stated - error, stated + error], 0, 1)
+    stated, found, _ = curve = review.calibration(target)
+    low, high = np.clip([stated - curve.band, stated + curve.band], 0, 1)
     band = ax.fill_between(stated, low, high, color=style.GREY, alpha=0.18, linewidth=0)
     ax.plot([0, 1], [0, 1], color=style.GREY, linestyle="--", linewidth=1)
     (line,) = ax.plot(stated, found, color=style.BLUE, marker="o", markersize=4)

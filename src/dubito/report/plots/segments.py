@@ -31,9 +31,8 @@ def draw_lift(review: Review, target: int, ax: Axes | None) -> Axes:
     order, mass = np.argsort(mean / size), weight * size
     tenth = (np.cumsum(mass[order]) - mass[order] / 2)[order.argsort()] / mass.sum() * _BINS
     at, bins = np.unique(tenth.astype(int), return_inverse=True)
-    actual, expected, squares = (
-        np.bincount(bins, own) for own in (weight * y, weight * mean, (weight * (y - mean)) ** 2)
-    )
+    actual, expected = (np.bincount(bins, weight * own) for own in (y, mean))
+    squares = np.bincount(bins, (weight * (y - mean)) ** 2 / review.fitted.repeats(weight))
     total, per = np.bincount(bins, mass), " per unit of exposure" * ("exposure" in fields)
     name = f"mean {style.plain(review.targets[target], 16)}{per}"
     ax = style.axes(ax, "tenth, from the lowest prediction up", name)

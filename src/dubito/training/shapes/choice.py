@@ -9,17 +9,19 @@ import numpy as np
 
 from dubito.common import notes
 from dubito.common.arrays import Floats, snap
+from dubito.core.columns.base import guess_levels
 from dubito.core.likelihoods.base import ForNumbers, Likelihood, in_words, of_target, terms
 from dubito.core.likelihoods.beta import Beta
 from dubito.core.likelihoods.counts import NegativeBinomial
 from dubito.core.likelihoods.each import Each
+from dubito.core.likelihoods.flexible import Flexible, FlexibleGamma
 from dubito.core.likelihoods.generalized_gamma import GeneralizedGamma
 from dubito.core.likelihoods.guessed import Guessed
-from dubito.core.likelihoods.heteroscedastic import Heteroscedastic
 from dubito.core.likelihoods.normal_mixture import NormalMixture
 from dubito.core.likelihoods.wrappers import Clipped, Inflated, Rounded, Wrapper, within
 from dubito.core.shapes import PerTarget
 from dubito.core.table.bounds import BELOW, EXACT
+from dubito.core.table.inputs import LOG_WEIGHT
 from dubito.core.table.targets import Targets
 from dubito.core.units import Units
 from dubito.training.shapes import contest
@@ -68,6 +70,9 @@ def choose(
     One that `moves` through time by factors takes a log link, and none that moves has a soft end.
     A fit that has few `seconds` chooses on fewer rows.
     """
+    fields, log_weights = dict(fields), ()
+    if (logs := fields.pop(LOG_WEIGHT, None)) is not None:
+        log_weights = tuple(np.quantile(logs, guess_levels()).round(2).tolist())
     most = int(np.clip(_ROWS_A_SECOND * seconds, _RUSHED_ROWS, _MOST_ROWS))
 
     @cache
@@ -83,7 +88,7 @@ def choose(
             chosen.append(within(noise, *stated or OPEN))
             continue
         survey = Survey.as_measured(known, stated, given, times)
-        walled = within(GeneralizedGamma() if times else noise, *stated or OPEN)
+        walled = within(FlexibleGamma() if times else noise, *stated or OPEN)
         field = list(dict.fromkeys([*[walled] * times, *_candidates(survey, known, noise, stated)]))
         field = [family for family in field if terms(fields) <= family.takes] or [walled]
         # Upper limits can hide a skew, so there an amount wins a tie. Under lower ones that would
@@ -110,7 +115,7 @@ def choose(
             winner = field[0]
         if terms(fields) & {"censoring", "exposure"}:
             reach[index] = _UNSEEN_REACH
-        found = _guessed(winner, stated, survey)
+        found = replace(_guessed(winner, stated, survey), log_weights=log_weights)
         chosen.append(replace(found, soft=(None, None)) if move else found)
     return Choice(together(chosen), reach, has_humps)
 
@@ -215,7 +220,7 @@ def _candidates(
     if np.isfinite(high - low) and not survey.may_be_percent:
         yield inflated(Beta(low=low, high=high), on_ends)
     if may_start_at_zero:
-        amounts = within(GeneralizedGamma(), low, high, piled)
+        amounts = within(FlexibleGamma(), low, high, piled)
         yield inflated(amounts, [0.0] * bool(y.min() == 0))
     if survey.may_be_percent:
         yield inflated(
@@ -283,10 +288,10 @@ class _Contest:
         return next(family for family, own in scores.items() if is_as_good(own))
 
     def _mixed(self, family: Any) -> Any:
-        """The same, with the mixture in place of symmetric noise."""
+        """The same, with the mixture in place of the flexible normal."""
         if isinstance(family, Wrapper):
             return replace(family, family=self._mixed(family.family))
-        if type(family) is not Heteroscedastic:
+        if type(family) is not Flexible:
             return family
         # On a coarse grid, a mixture's density would grow a spike on each value.
         is_bare = self.survey.coarse and self.survey.ends == OPEN
