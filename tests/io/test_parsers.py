@@ -13,6 +13,7 @@ from table_files import quietly, read
 
 from dubito.cli.options import Reading
 from dubito.cli.reading import Table, names_in
+from dubito.common import notes
 from dubito.common.specs import to_json
 from dubito.core.table.roles import cast
 from dubito.core.table.schema import COLUMNS, Schema
@@ -169,7 +170,9 @@ def test_columns_named_by_numbers_are_matched_by_those():
     for names in ([900, 910, 920], [0, 1, 2], [2, 0, 1]):
         frame = pd.DataFrame(values, columns=names)
         schema = Schema.fit(*as_frame(frame), {})[0]
-        expected = schema.encode(values[:3]).values
+        expected = schema.encode(frame[:3]).values
+        with notes.silenced():  # that the array has no names
+            np.testing.assert_array_equal(schema.encode(values[:3]).values, expected)
         for rows in (frame[:3].iloc[:, ::-1], frame[:3].sort_index(axis=1)):
             np.testing.assert_array_equal(schema.encode(rows).values, expected)
 

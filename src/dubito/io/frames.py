@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from dubito.common import checks
 from dubito.io import limits
@@ -32,9 +33,19 @@ def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
         )
     named = table.columns.tolist() != list(range(table.shape[1]))
     names = map(str, table.columns) if named else (f"x{i}" for i in range(table.shape[1]))
-    frame = table.copy(deep=False)
+    frame = without_arrow(table)
     frame.columns, frame.index = distinct(names), pd.RangeIndex(len(table))
     return frame, named
+
+
+def without_arrow(table: pd.DataFrame) -> pd.DataFrame:
+    """Return a shallow copy with pandas' own types, since it can do little with many of Arrow's."""
+    frame = table.copy(deep=False)
+    for place, dtype in enumerate(table.dtypes):
+        if isinstance(dtype, pd.ArrowDtype):
+            column = pa.array(table.iloc[:, place]).to_pandas(integer_object_nulls=True)
+            frame.isetitem(place, column.set_axis(table.index))
+    return frame
 
 
 def few_rows(table: Any, names: list[str]) -> list[dict[Any, Any]]:

@@ -27,7 +27,7 @@ _SAMPLE_ROWS = 300
 _MANY_ROWS = 50_000  # past which columns are converted side by side
 _DATE_NAME = re.compile(r"(?i)date|datum|day|time|when|month|stamp|period|(^|_)(ts|at|epoch)$")
 _PLACE_NAME = re.compile(r"(?i)(^|[\W_])(zip|plz|post(al)?[\W_]?code|fips)([\W_]?code)?$")
-_PADDED, _MANY_LEVELS = re.compile(r"\d{1,3}"), 20
+_MANY_LEVELS = 20
 
 
 def read_table(
@@ -175,7 +175,9 @@ def _other_kind(name: str, values: pd.Series) -> str | None:
     """Where it is a matter of judgement."""
     if isinstance(values.dtype, pd.CategoricalDtype):
         levels = values.cat.categories
-        is_padded = len(levels) > _MANY_LEVELS and all(map(_PADDED.fullmatch, map(str, levels)))
+        is_padded = (
+            len(levels) > _MANY_LEVELS and levels.astype(str).str.fullmatch(r"\d{1,3}").all()
+        )
         return "labels, for its leading zeros. For numbers, use --number" if is_padded else None
     if values.dtype.kind not in "if":
         return None

@@ -16,7 +16,7 @@ from dubito.io.cells.labels import NO_LABEL, match_labels, to_labels
 from dubito.io.cells.limits import least_of
 from dubito.io.cells.parser import Parser, recorded
 from dubito.io.cells.text import tidy
-from dubito.io.frames import match_columns
+from dubito.io.frames import match_columns, without_arrow
 
 _MOST_SUMMARY_CLASSES = 5
 
@@ -140,6 +140,8 @@ class ClassTarget(Targets):
             column = _one_spelling(column)
         known = column.notna().to_numpy()
         labels = np.asarray(column[known].infer_objects())
+        if labels.dtype == object and any(map(pd.api.types.is_list_like, labels)):
+            raise ValueError(f"The target {name!r} holds lists. Give each row one class.")
         if labels.dtype.kind == "f":
             to_numbers(column, name)  # refuses infinities
             if np.any(labels % 1) and len(np.unique(labels)) > min(20, len(labels) / 2):
@@ -226,5 +228,5 @@ def _as_frame(y: Any) -> tuple[pd.DataFrame, bool]:
             raise ValueError(f"y must have one or two dimensions, and has shape {array.shape}.")
         y = pd.Series(array) if array.ndim == 1 else pd.DataFrame(array).add_prefix("y")
     if isinstance(y, pd.Series):
-        return y.to_frame("y" if y.name is None else str(y.name)), True
-    return y.rename(columns=str), False
+        return without_arrow(y.to_frame("y" if y.name is None else str(y.name))), True
+    return without_arrow(y).rename(columns=str), False

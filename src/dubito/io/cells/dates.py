@@ -17,8 +17,9 @@ from dubito.io.cells.parser import SEVERAL_ZONES, Parser
 from dubito.io.cells.text import MISSING, Conventions, Distinct, name_rows
 
 _CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm])?"
-_ZONE = r"(?:UTC|GMT)?[-+]\d\d?(?::?\d\d)?|Z|[A-Z]{2,4}T|UTC|MSK|MES?Z|[A-Z][a-z]+/[\w/]+"
-_TIME = rf"(?:(?:T|,? ){_CLOCK}(?: ?(?:{_ZONE}))?(?: ?\[[\w/]+\])?)?"
+_PLACE = r"(?:US|[A-Z][a-z]+)/[-+\w/]+"  # a zone by its name, as Europe/Berlin or Etc/GMT+5
+_ZONE = rf"(?:UTC|GMT)?[-+]\d\d?(?::?\d\d)?|Z|[A-Z]{{2,4}}T|UTC|MSK|MES?Z|{_PLACE}"
+_TIME = rf"(?:(?:T|,? ){_CLOCK}(?: ?(?:{_ZONE}))?(?: ?\[[-+\w/]+\])?)?"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]{0,6}\.?"
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?"
 _YEAR_FIRST = rf"\d{{4}}[-/.]\d{{1,2}}[-/.]\d{{1,2}}{_TIME}|[12]\d{{3}}[-/](?:0[1-9]|1[0-2])"
@@ -41,7 +42,7 @@ _AHEAD = 5  # years into the future that short years may be centred on
 _EPOCHS = {"sheet": (3000, 80_000), "s": (1e8, 1e10), "ms": (1e10, 1e13), "us": (1e13, 1e16)}
 _EPOCHS |= {"ns": (1e16, 1e19)}
 _BARE = r"-?\d+(?:\.\d+)?"
-_NAMED_ZONE = rf"\d(?::\d\d(?:[.,]\d+)?(?: ?[AaPp][Mm])?|T\d+) ?({_ZONE})?(?: ?\[([\w/]+)\])?$"
+_NAMED_ZONE = rf"\d(?::\d\d(?:[.,]\d+)?(?: ?[AaPp][Mm])?|T\d+) ?({_ZONE})?(?: ?\[([-+\w/]+)\])?$"
 _UNIT = "datetime64[us]"
 
 
@@ -91,12 +92,21 @@ def parse_typed(name: str, values: pd.Series, parser: Parser) -> pd.Series:
 
 
 def stamps(values: pd.Series) -> pd.Series | None:
-    """None if only some have a zone, which their text then tells apart."""
-    if isinstance(values.dtype, pd.PeriodDtype):
-        return values.dt.to_timestamp()
-    each = values.dropna() if values.dtype == object else []
-    zoned = {getattr(own, "tzinfo", None) is not None for own in each}
-    return None if len(zoned) > 1 else pd.to_datetime(values, utc=True in zoned)
+    """Convert dates, times or periods of any type. A zone is kept if all have the same one.
+
+    The result is None if only some have a zone, which their text then tells apart.
+    """
+    if values.dtype.kind == "M":
+        return values
+    if pd.api.types.infer_dtype(values) == "period":
+        return pd.Series(pd.PeriodIndex(values).asfreq("us", "start").asi8.view(_UNIT))
+    rows, distinct = pd.factorize(values)
+    each = list(map(pd.Timestamp, distinct))  # pandas 2 converts a whole column to nanoseconds
+    found = pd.Series(np.array([*(own.asm8 for own in each), "NaT"], _UNIT)[rows])
+    zones = {str(own.tz): own.tz for own in each}
+    if "None" in zones:
+        return found if len(zones) == 1 else None
+    return found.dt.tz_localize("UTC").dt.tz_convert(each[0].tz if len(zones) == 1 else "UTC")
 
 
 def _values(name: str, cells: Distinct, parser: Parser) -> np.ndarray:
@@ -122,10 +132,8 @@ def _values(name: str, cells: Distinct, parser: Parser) -> np.ndarray:
     if parser.zone:
         local = _zones(cells.texts).isna().to_numpy()
         values[local] = _from_local(name, values[local], parser.zone)
-    far = texts.str.extract(r"^([2-9]999)\D12\D31")[0].dropna()  # beyond pandas 2's range
-    values[far.index] = (far + "-12-31").to_numpy(str).astype(_UNIT)
     bare = cells.matching(_BARE)
-    numbers = cells.texts[bare].astype(float)
+    numbers = pd.Series(cells.texts[bare].to_numpy(float))
     if bare.any() and (parser.epoch or (not parser.words and epoch_of(numbers.to_numpy()))):
         values[bare] = _of_numbers(name, numbers, parser)
     return values
@@ -154,7 +162,7 @@ def _zones(texts: pd.Series) -> pd.Series:
 
     zoned = texts.where(texts.str.contains(r"[:T]\d.*[-+A-Z]"))
     parts = zoned.dropna().str.extract(_NAMED_ZONE).replace("", None).reindex(texts.index)
-    named = parts[1].fillna(parts[0]).astype(object)
+    named = pd.Series(parts[1].fillna(parts[0]), dtype=object)
     return named.map({own: known(own) for own in named.dropna().unique()})
 
 
@@ -206,7 +214,7 @@ def _of_numbers(name: str, values: pd.Series, parser: Parser) -> np.ndarray:
         raise ValueError(f"Column {name!r} must hold dates. Write them as 2024-01-31.")
     if epoch == "packed":
         days = pd.Series(np.where(numbers < 1e6, 100 * numbers + 1, numbers))
-        found = _stamps(days.round().astype("Int64").astype("string"), "%Y%m%d")
+        found = _stamps(days.map("{:.0f}".format), "%Y%m%d")
     elif epoch == "sheet":
         notes.note(f"Column {name!r} holds numbers, which were read as a spreadsheet's dates.")
         days = pd.Series(numbers).where((numbers > 0) & (numbers < 1e5))
@@ -240,17 +248,13 @@ def _with_centuries(
                 f"Column {name!r} has two-digit years ({cells.where(rows)}), read as {years.min()} "
                 f"to {years.max()}. If that is wrong, write them in full."
             )
-    full = (
-        parts[0].str.replace("'", " ") + pd.Series(years, parts.index).astype("string") + parts[2]
-    )
+    full = parts[0].str.replace("'", " ") + years.astype(str) + parts[2]
     return full.reindex(texts.index).fillna(texts)
 
 
 def _in_zones(name: str, texts: pd.Series) -> np.ndarray:
     """In UTC. An unknown zone is taken for UTC if all have it, since only differences matter."""
-    parts = texts.str.extract(
-        r"^(.*\d:\d\d(?:[.,]\d+)?(?: ?[AaPp][Mm])?) ?\[?([A-Z]{3,5}|[A-Z][a-z]+/[\w/]+)\]?$"
-    )
+    parts = texts.str.extract(rf"^(.*[ T]{_CLOCK}) ?\[?([A-Z]{{3,5}}|{_PLACE})\]?$")
     zones = parts[1].fillna("")
     texts = parts[0].fillna(texts).str.replace(r"(?:UTC|GMT)([-+])| ?\[.*", r"\1", regex=True)
     texts = texts.str.replace(rf"^({_MONTH})[-/ ]*(\d{{4}})$", r"1 \1 \2", regex=True)
@@ -302,7 +306,18 @@ def _are_packed(seen: Floats) -> bool:
 
 
 def _stamps(texts: pd.Series, form: str) -> np.ndarray:
-    return pd.to_datetime(texts, format=form, errors="coerce", utc=True).to_numpy(_UNIT, copy=True)
+    """Parse times in UTC.
+
+    pandas 2 reads only the years 1678 to 2261, so others are moved there by whole cycles of the
+    calendar, which have 400 years or 146,097 days.
+    """
+    found = pd.to_datetime(texts, format=form, errors="coerce", utc=True).to_numpy(_UNIT, copy=True)
+    if len(rows := np.flatnonzero(np.isnat(found) & texts.notna().to_numpy())):
+        parts = texts.iloc[rows].str.extract(r"(.*?)(\d{4})(.*)")
+        cycles, years = np.divmod(parts[1].fillna("1800").to_numpy(int) - 1800, 400)
+        moved = (parts[0] + (1800 + years).astype(str) + parts[2]).where(cycles != 0)
+        found[rows] = _stamps(moved, form) + 146_097 * cycles * np.timedelta64(1, "D")
+    return found
 
 
 def _order(name: str, cells: Distinct, conventions: Conventions, trained: str | None) -> str | None:

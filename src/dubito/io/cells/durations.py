@@ -26,6 +26,12 @@ def are_short(cells: Distinct) -> Mask:
     return cells.matching(_SHORT)
 
 
+def are_doubtful(cells: Distinct, clock: str) -> bool:
+    """Whether cells such as 10:10 are anything other than times of day among their like."""
+    late = are_short(cells) & ~cells.matching(r"(?:[01]?\d|2[0-3]):.*")
+    return bool(clock == "m:s" or late.any() or cells.matching(_LONG).any())
+
+
 def infer(cells: Distinct) -> str:
     """45:00 is minutes where the longer cells are of few hours, as a race's times are written."""
     short, long = (
@@ -33,7 +39,8 @@ def infer(cells: Distinct) -> str:
         for own in (_SHORT, _LONG)
     )
     if len(short) and len(long):
-        return "m:s" if long.max() < short.min() or long.max() < 24 <= short.max() else "h:m"
+        are_few = long.max() < max(short.min(), short.max() / 4) or long.max() < 24 <= short.max()
+        return "m:s" if are_few else "h:m"
     if len(short) == np.sum(looks_like(cells)):
         return "h:m?"  # nothing shows it
     is_brief = np.median(long) < 2 if len(long) else cells.matching(rf"{_SHORT}[.,]\d+").any()

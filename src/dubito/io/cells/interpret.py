@@ -124,13 +124,11 @@ def _typed(values: pd.Series, name: str) -> pd.Series | None:
     if content in ("timedelta64", "timedelta"):
         return pd.to_timedelta(values).dt.total_seconds()
     if content == "boolean":
-        return values.astype("boolean")
+        return values.astype(pd.BooleanDtype())
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "iuf":
         return values
     if content in _NUMERIC:
-        return numbers.narrowest(
-            values.astype(object).where(values.notna(), np.nan).to_numpy(float)
-        )
+        return numbers.narrowest(values.to_numpy(object, na_value=np.nan).astype(float))
     return None
 
 

@@ -29,7 +29,7 @@ def match_labels(labels: Iterable[str], known: Iterable[str]) -> list[int]:
     Where the known ones are a pair of booleans, any spelling of those matches.
     """
     exact = {label: code for code, label in enumerate(known)}
-    loose = {_loosely(label): code for label, code in reversed(exact.items())}
+    loose = {loosely(label): code for label, code in reversed(exact.items())}
 
     if set(loose) <= TRUE | FALSE and len(loose) > 1:
         for side in (TRUE, FALSE):
@@ -39,18 +39,26 @@ def match_labels(labels: Iterable[str], known: Iterable[str]) -> list[int]:
         if label in exact:
             return exact[label]
         absent = label == "NA" or label.lower() in ALWAYS_MISSING
-        return loose.get(_loosely(label), NO_LABEL if absent else NEW_LABEL)
+        return loose.get(loosely(label), NO_LABEL if absent else NEW_LABEL)
 
     return list(map(match, labels))
 
 
-def _loosely(label: str) -> str:
+def loosely(label: str) -> str:
     """Forget letter case, the zeros that a spreadsheet drops, and the digits that float32 adds."""
     if _LONG_DECIMAL.fullmatch(label):
         with np.errstate(over="ignore"):
             label = repr(float(str(np.float32(label))))
     label = unicodedata.normalize("NFKC", label).casefold().removesuffix(".0").rstrip(".")
     return (label.lstrip("0") or "0") if label.isdigit() else label
+
+
+def digest(label: str, seeds: tuple[int, ...]) -> int:
+    """Return 64 bits from two runs of MurmurHash3, which ONNX Runtime can compute too."""
+    from sklearn.utils import murmurhash3_32  # slow to import, and most models do not need it
+
+    high, low = murmurhash3_32(label, seeds[0]), murmurhash3_32(label, seeds[1], positive=True)
+    return int(high * 2**32 + low)
 
 
 def are_booleans(cells: Distinct) -> bool:

@@ -133,9 +133,7 @@ def _hours(name: str, cells: Distinct, parser: Parser) -> Floats:
             f"Column {name!r} has {cells.where(short)}, which may be hours or minutes. Write "
             f"hours, minutes and seconds, or numbers in {parser.unit!r}."
         )
-    if short.any() and (
-        clock == "m:s" or not cells.matching(r"(?:[01]?\d|2[0-3]):.*")[short].all()
-    ):
+    if short.any() and durations.are_doubtful(cells, clock):
         parts = "minutes and seconds" if clock == "m:s" else "hours and minutes"
         notes.note(f"Column {name!r}: read {cells.where(short)} as {parts}.")
     return units.converted(name, durations.hours(cells, clock), "h", parser.unit)
@@ -150,7 +148,7 @@ def plain(
     has_points = (conventions.decimal or conventions.likely_decimal) == "." and not parser.grouped
     if any(np.any(part > np.floor(part)) for part in (found[:100], found)):
         return pd.Series(found, copy=False) if has_points else None
-    texts = values.astype("string[pyarrow]")
+    texts = values.astype(pd.StringDtype("pyarrow"))
     if kind is None and are_codes(texts):
         return None
     return (

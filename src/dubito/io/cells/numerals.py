@@ -41,7 +41,7 @@ class Written:
         texts = texts.str.replace(r"(\d[.,])-+( \D+)?$", r"\g<1>00\2", regex=True)  # no cents
         found = pc.extract_regex(pa.array(texts.str.replace("’", "'")), _PARTS)
         parts = {
-            name: pc.struct_field(found, name).fill_null("").to_pandas().astype("string[pyarrow]")
+            name: pd.Series(pd.arrays.ArrowStringArray(pc.struct_field(found, name).fill_null("")))
             for name in re.findall(r"\?P<(\w+)>", _PARTS)
         }
         self.cells, self.conventions, self.digits = cells, conventions, parts["digits"]
@@ -130,7 +130,7 @@ def plain_numbers(values: pd.Series) -> Floats | None:
         except pa.ArrowInvalid:
             found = pc.if_else(pc.equal(array, ""), None, array).cast(pa.float64())
         return found.to_numpy(zero_copy_only=False)
-    except (pa.ArrowInvalid, pa.ArrowTypeError):
+    except (pa.ArrowException, TypeError):
         return None
 
 

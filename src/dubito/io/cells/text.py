@@ -53,8 +53,9 @@ def distinct_texts(values: pd.Series) -> tuple[Ints, list[str]]:
     """Each row's position among some tidy texts. The last is empty, and stands for a gap."""
     try:
         codes, uniques = pd.factorize(values)
-    except TypeError:  # lists and dicts
-        codes, uniques = pd.factorize(values.map(str, na_action="ignore"))
+    except TypeError:  # lists and dicts; Arrow gives a list as an array
+        lists = values.map(lambda cell: cell.tolist() if isinstance(cell, np.ndarray) else cell)
+        codes, uniques = pd.factorize(lists.map(str, na_action="ignore"))
     return np.where(codes < 0, len(uniques), codes), [*map(tidy, uniques.tolist()), ""]
 
 

@@ -1,5 +1,6 @@
 """What the letters after a column's numbers are: units, multipliers, compass points or flags."""
 
+import math
 import re
 from functools import cache
 from itertools import product
@@ -17,14 +18,25 @@ _PLACE = re.compile(r"(?i)(^|[\W_])(lat|lon|lng|long)($|[\W_]|itude)")
 _SPELLINGS = {"sec": "s", "second": "s", "minute": "min", "hr": "h", "hour": "h", "d": "day"}
 _SPELLINGS |= {"yr": "year", "sqm": "m2", "degc": "°c", "degf": "°f", "ug": "μg"}
 _SPELLINGS |= {"gr": "g", "eur": "€", "usd": "$", "gbp": "£"}
-_MILLI_OR_MEGA = re.compile(r"[mM](Wh?|Pa|V|J|N|Hz|A|Ω)")
 # Pint knows nearly every letter or two, as in the labels 1a, 3rd and 9am.
 _LONE_UNITS, _NO_UNITS = "gmlshdtKLMVAWJN", {"am", "pm", "st", "nd", "rd", "th", "gr", "mt"}
 
 
-def spelled_alike(unit: str) -> str:
-    if _MILLI_OR_MEGA.fullmatch(unit):
+def _by_case(unit: str) -> str | None:
+    """Return Pint's name for a unit whose letter case is its meaning, as in Mb and MB."""
+    if data := re.fullmatch(r"(?i)([kmgt])(i?)(b|bit|byte)s?(/s|ps)?", unit):
+        size, binary, word, rate = data.groups()
+        is_bytes = word == "B" or word.lower() == "byte" or (unit.islower() and len(unit) == 2)
+        prefix = "k" if size in "kK" and not binary else size.upper() + binary.lower()
+        return prefix + ("byte" if is_bytes else "bit") + "/s" * bool(rate)
+    if re.fullmatch(r"[mM](Wh?|Pa|V|J|N|Hz|A|Ω)|[pnμm]M|[μm]S(/.+)?", unit):
         return unit
+    return {"Cal": "kcal", "NM": "nmi", "Nm": "N*m", "kNm": "kN*m"}.get(unit)
+
+
+def spelled_alike(unit: str) -> str:
+    if cased := _by_case(unit):
+        return cased
     unit = unit.casefold().rstrip(".").replace(" ", "").replace("²", "2").replace("³", "3")
     unit = unit.removesuffix("s") if len(unit) > 2 and "/" not in unit else unit
     return _SPELLINGS.get(unit, unit)
@@ -97,8 +109,11 @@ def _rule(given: str, wanted: str) -> tuple[float, float] | None:
     if spelled_alike(given) == spelled_alike(wanted):
         return 1.0, 0.0
     for ours, theirs in product(_known(given), _known(wanted)):
-        if ours.is_compatible_with(theirs):
-            zero, far = (_registry().convert(own, ours, theirs) for own in (0.0, 1e6))
+        # Pint counts bits and radians as 1. But a bit is no cycle, and a cycle has 2π radians.
+        left = dict((1 * _registry().get_root_units(ours / theirs)[1]).unit_items())
+        cycles = math.tau ** -left.pop("radian", 0)
+        if not left:
+            zero, far = (cycles * _registry().convert(own, ours, theirs) for own in (0.0, 1e6))
             return float(f"{(far - zero) / 1e6:.14g}"), float(f"{zero:.14g}")
     return None
 
@@ -107,7 +122,7 @@ def _known(unit: str) -> list[Any]:
     """As it is written and in lower case. A word in capitals, such as ML, is rather the second."""
     import pint
 
-    found = []
+    found, unit = [], _by_case(unit) or unit
     for text in [unit, spelled_alike(unit)][:: -1 if unit[1:].isupper() and unit.isupper() else 1]:
         if (len(text) > 1 or text in _LONE_UNITS) and text.lower() not in _NO_UNITS:
             text = re.sub(r"(?<=[^\W\d])([23])\b", r"**\1", text.replace("°c", "°C"))
