@@ -17,8 +17,7 @@ from dubito.core.columns.text import Text
 from dubito.core.fitted.fitted import Fitted
 from dubito.core.table.inputs import SEEDS
 from dubito.io.cells.codes import code_values
-from dubito.io.cells.labels import FALSE, NEW_LABEL, NO_LABEL, TRUE
-from dubito.io.cells.text import ALWAYS_MISSING, tidy
+from dubito.io.cells.labels import NEW_LABEL, NO_LABEL
 
 _BLOCK_ROWS = 4  # a lone row costs so many, and the graph's overhead is shared by so many
 _MOST_BYTES = 2**31  # protobuf's
@@ -37,7 +36,7 @@ def export(fitted: Fitted, path: PathLike, level: float) -> None:
     columns, classes = [*fitted.schema.used, *fitted.schema.needed], fitted.targets.classes
     names = ["mean", "sd", "lower", "upper"] if classes is None else ["label", "probabilities"]
     _check(fitted, columns, names)
-    rows = Rows({own.name: _codes(own) for own in columns}, NEW_LABEL)
+    rows = Rows({own.name: _lookup(own.concealed(fitted.counted)) for own in columns}, NEW_LABEL)
     try:
         block = min(_BLOCK_ROWS, fitted.posterior.block_rows)
         found = rows.map(lambda cells: _predict(fitted, columns, cells, level), block)
@@ -80,16 +79,16 @@ def _check(fitted: Fitted, columns: list[Column], outputs: list[str]) -> None:
         raise ValueError("The draws are too large for an ONNX file. Fit with fewer draws.")
 
 
-def _codes(column: Column) -> dict[str, int] | None:
-    """For a category: the spellings that the graph reads as the model does."""
+def _lookup(column: Column) -> Any:
+    """Return how the graph finds a category's codes. ONNX Runtime passes None as "None"."""
+    from dubito.backends.onnx.rows import Lookup
+
     if not isinstance(column, Category):
         return None
-    words = [*column.levels, *ALWAYS_MISSING, *TRUE, *FALSE, "NA", "NaN", "NaT"]
-    forms = str, str.lower, str.upper, str.title, str.capitalize, "{}.0".format
-    spellings = sorted({form(word) for word in words for form in forms}.union(column.spellings))
-    pairs = zip(spellings, column.codes([*map(tidy, spellings)]).tolist(), strict=True)
-    found = {text: code for text, code in pairs if code != NEW_LABEL}
-    return found | dict.fromkeys(column.parser.missing, NO_LABEL)
+    texts = (
+        {"None": NO_LABEL} | column.by_spelling() | dict.fromkeys(column.parser.missing, NO_LABEL)
+    )
+    return Lookup(texts, column.by_digest, column.salt)
 
 
 def _predict(fitted: Fitted, columns: list[Column], cells: list[Any], level: float) -> list[Tensor]:

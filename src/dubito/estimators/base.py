@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from dubito.backends.llvm.calls import check_can_compile
 from dubito.common.arrays import Ints
 from dubito.common.files import PathLike
 from dubito.core.architectures.base import Architecture
@@ -133,7 +134,6 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Sample the posterior. Weights are relative, unless the table is one of frequencies."""
-
         from dubito.fitting.fit import encode, fit
 
         recipe = self._recipe()
@@ -141,7 +141,6 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
 
     def update(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from new rows, without the old ones. This approximates a refit on all of them."""
-
         from dubito.fitting.updating import update
 
         return self._adopt(update(self._recipe(), fitted_of(self), X, y, sample_weight))
@@ -163,7 +162,8 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
 
     def partial_dependence(self, X: Any, column: Any, level: float = 0.9) -> pd.DataFrame:
         """The mean prediction over X's rows as a column or a pair varies, with a credible band."""
-        return dependence.partial_dependence(fitted_of(self), self._inputs(X), column, level)
+        inputs = self._inputs(X)
+        return dependence.partial_dependence(fitted_of(self).revealed(X), inputs, column, level)
 
     def leave_one_out(self, X: Any, y: Any) -> pd.DataFrame:
         """How each training row would be predicted without it, by Pareto-smoothed weights.
@@ -244,7 +244,7 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
         return to_arviz(fitted_of(self), self._fitted.observe(X, y))
 
     def save(self, path: PathLike) -> None:
-        """Write a model file, which `dubito.load` opens. It holds no training rows."""
+        """Write a model file, which `dubito.load` opens. Rare labels are kept as digests."""
         model_file.save(path, self.get_params(deep=False) | {"checkpoint": None}, fitted_of(self))
 
     def export(self, path: PathLike, level: float = 0.9) -> None:
@@ -256,13 +256,12 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
         export(fitted_of(self), path, level)
 
     def _recipe(self) -> Any:
-
         from dubito.fitting.recipe import Recipe
 
+        check_can_compile()
         return Recipe.of(self, is_classifier(self))
 
     def _prior_predictive(self, X: Any, y: Any, draws: int) -> Any:
-
         from dubito.fitting.fit import draw_from_prior, encode
 
         recipe = self._recipe()

@@ -38,6 +38,21 @@ def _installed(name: str) -> Any:
         return None
 
 
+def check_can_compile() -> None:
+    """Refuse to sample in a process whose first compiled code would crash it."""
+    try:
+        from llvmlite.binding import check_jit_execution
+
+        check_jit_execution()
+    except ImportError:
+        return
+    except PermissionError as error:
+        raise PermissionError(
+            "Sampling compiles code, and this process may not make memory executable. Lift that "
+            "restriction (MemoryDenyWriteExecute in systemd), or fit elsewhere and load the model."
+        ) from error
+
+
 def outputs(orders: Orders, negative_slope: float) -> Callable[[Floats, Floats, Ints], Floats]:
     """A function of draws, versions of the features, and each draw's version."""
     code, slope = installed("outputs"), np.array([negative_slope], np.float32)

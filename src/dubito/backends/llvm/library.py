@@ -27,6 +27,7 @@ _ROOM = 32 * 2**20  # bytes; LLVM aborts the process if it runs out
 def compiled(body: Callable[..., Value], result: ir.Type, arguments: Sequence[ir.Type]) -> int:
     """The address of a function. `body` takes an emitter and the arguments."""
     need_address_space(_ROOM, "Compiling")
+    binding.check_jit_execution()  # an OSError, where running the code would crash the process
     with _LOCK:
         binding.initialize_native_target()
         binding.initialize_native_asmprinter()

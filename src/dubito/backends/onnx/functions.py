@@ -20,7 +20,7 @@ from dubito.backends.special import (
 )
 from dubito.backends.tails import beta_tails, gamma_tails, log_complement
 
-_OF_FLOATS = {"divide": "Div", "power": "Pow", "rint": "Round", "isnan": "IsNaN"}
+_OF_FLOATS = {"divide": "Div", "rint": "Round", "isnan": "IsNaN"}
 _OF_FLOATS |= {
     name: name.title() for name in ("sqrt", "exp", "log", "tanh", "sin", "floor", "ceil", "sign")
 }

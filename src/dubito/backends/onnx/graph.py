@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-_OPSETS, _IR_VERSION = {"": 18, "ai.onnx.ml": 2}, 8
+_OPSETS, _IR_VERSION = {"": 18, "ai.onnx.ml": 2, "com.microsoft": 1}, 8
 Scope = tuple[str, ...]  # the loops that a value lies in, from the outermost
 
 
@@ -107,8 +107,13 @@ class Graph:
             return helper.make_graph([*(step.node for step in steps), *last], "dubito", given, made)
 
         named = [helper.make_node("Identity", [own.name], [name]) for name, own in outputs.items()]
+        nodes = [*(step.node for step in kept), *named]
+        for node in nodes:  # ONNX Runtime 1.20 and 1.21 give unnamed ones names that clash
+            node.name = node.name or node.output[0]
         whole = graph(
             (), inputs, [own._replace(name=name) for name, own in outputs.items()], *named
         )
-        opsets = [helper.make_opsetid(*own) for own in _OPSETS.items()]
+        opsets = [
+            helper.make_opsetid(own, _OPSETS[own]) for own in sorted({n.domain for n in nodes})
+        ]
         return helper.make_model(whole, opset_imports=opsets, ir_version=_IR_VERSION, **facts)

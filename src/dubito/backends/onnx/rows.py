@@ -2,33 +2,56 @@
 
 import json
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from onnx import helper
+from onnx import TensorProto, helper
 
 from dubito.backends.onnx import functions  # noqa: F401 (it gives traced arrays their functions)
 from dubito.backends.onnx.graph import Graph, Port
 from dubito.backends.onnx.traced import Traced
 
 
-class Rows:
-    """A column of text comes with the code of each text, and `other` is that of any other."""
+class Lookup(NamedTuple):
+    """The codes of a column's texts, and of the digests that two seeds of MurmurHash3 give."""
 
-    def __init__(self, columns: Mapping[str, Mapping[str, int] | None], other: int) -> None:
+    texts: Mapping[str, int]
+    digests: Mapping[int, int]
+    seeds: tuple[int, ...]
+
+
+class Rows:
+    """A column of text comes with a lookup. `other`, the lowest code, is that of any other text."""
+
+    def __init__(self, columns: Mapping[str, Lookup | None], other: int) -> None:
         self.graph = graph = Graph()
         self.inputs = [
             Port(name, object if own else float, ("n", 1)) for name, own in columns.items()
         ]
         self.columns: list[tuple[str, Any]] = []
-        for name, codes in columns.items():
+        for name, lookup in columns.items():
             flat = graph.add("Reshape", name, [-1])
-            if codes:
-                table: Any = {"keys_strings": list(codes), "values_int64s": list(codes.values())}
-                flat = graph.add(
-                    "LabelEncoder", flat, domain="ai.onnx.ml", default_int64=other, **table
-                )
-            self.columns.append((flat, np.int64 if codes else float))
+            self.columns.append(
+                (self._codes(flat, lookup, other), np.int64) if lookup else (flat, float)
+            )
+
+    def _codes(self, texts: str, lookup: Lookup, other: int) -> str:
+        add = self.graph.add
+
+        def look_up(keys: str, kind: str, codes: Mapping[Any, int]) -> str:
+            table: Any = {f"keys_{kind}": list(codes), "values_int64s": list(codes.values())}
+            return add("LabelEncoder", keys, domain="ai.onnx.ml", default_int64=other, **table)
+
+        def hashed(seed: int, positive: bool) -> str:
+            bits = add("MurmurHash3", texts, domain="com.microsoft", seed=seed, positive=positive)
+            return add("Cast", bits, to=TensorProto.INT64)
+
+        found = look_up(texts, "strings", lookup.texts)
+        if not lookup.digests:
+            return found
+        high, low = hashed(lookup.seeds[0], False), hashed(lookup.seeds[1], True)
+        digests = add("Add", add("Mul", high, np.int64(2**32)), low)
+        return add("Max", found, look_up(digests, "int64s", lookup.digests))
 
     def map(self, function: Callable[[list[Traced]], list[Traced]], block: int) -> list[Port]:
         """Each result is (rows, width). The last block is filled up with copies of the last row."""

@@ -79,6 +79,10 @@ class Column(Spec, ABC):
     def widened(self, values: pd.Series) -> "Column":
         return self
 
+    def concealed(self, counted: bool) -> "Column":
+        """Return the column as a file keeps it. `counted` says whether weights were frequencies."""
+        return self
+
     def describe(self) -> dict[str, Any]:
         return {"name": self.name, "kind": self.kind, "missing": self.missing}
 

@@ -1,5 +1,9 @@
-"""Categories. A level's feature is the number of its entry, which a term looks up."""
+"""Categories. A level's feature is the number of its entry, which a term looks up.
 
+A file keeps a rare level only as salted digests of its spellings, and calls it by its position.
+"""
+
+import hashlib
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -9,10 +13,21 @@ import pandas as pd
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Ints
 from dubito.common.caching import cached
+from dubito.common.specs import hidden
 from dubito.core.columns.base import Column, Encoded, guess_levels
+from dubito.core.columns.disclosure import FEW_ROWS
 from dubito.io.cells.codes import blanked
-from dubito.io.cells.labels import NEW_LABEL, NO_LABEL, match_labels, to_labels
-from dubito.io.cells.text import distinct_texts, tidy
+from dubito.io.cells.labels import (
+    FALSE,
+    NEW_LABEL,
+    NO_LABEL,
+    TRUE,
+    digest,
+    loosely,
+    match_labels,
+    to_labels,
+)
+from dubito.io.cells.text import ALWAYS_MISSING, distinct_texts, tidy
 
 _MOST_IN_GRID, _MOST_ENTRIES = 100, 10_000
 
@@ -27,8 +42,10 @@ class Category(Column):
     table: tuple[tuple[float, ...], ...] = ()
     learned: bool = False
     spellings: tuple[str, ...] = ()  # other than the levels', for an export, which cannot tidy
-    tallies: tuple[int, ...] = ()  # each level's rows, whatever their weights, until an update
+    tallies: tuple[float, ...] = ()  # each level's rows, whatever their weights
     typical_levels: tuple[int, ...] = ()  # the positions of those that stand for a new one
+    salt: tuple[int, ...] = ()  # the seeds of the digests
+    digests: bytes | None = hidden(None)  # pairs of a digest and its level's position, in int64
 
     @classmethod
     def fit(cls, name: str, labels: pd.Series, weight: Floats) -> "Category":
@@ -47,22 +64,74 @@ class Category(Column):
         return 1 + min(len(self.levels), _MOST_ENTRIES)
 
     def widened(self, values: pd.Series) -> Self:
-        """With any new levels."""
-        counts, tally = (
-            to_labels(blanked(values, self.parser.missing)).value_counts(sort=False),
-            pd.Series(self.counts, self.levels),
+        """Add these rows to the counts, and any new labels to the levels."""
+        if self.table:
+            return self
+        rows = to_labels(blanked(values, self.parser.missing)).value_counts(sort=False)
+        codes = self.codes(rows.index)
+        new = rows.index[codes == NEW_LABEL]
+        codes[codes == NEW_LABEL] = len(self.levels) + np.arange(len(new))
+        added = np.bincount(codes[codes >= 0], rows[codes >= 0], len(self.levels))
+
+        def grown(old: tuple[float, ...]) -> tuple[Any, ...]:
+            return old and tuple((np.pad(old, (0, len(new))) + added).tolist())
+
+        levels, counts = (*self.revealed(values).levels, *new), grown(self.counts)
+        return replace(self, levels=levels, counts=counts, tallies=grown(self.tallies)).spelled(
+            values
         )
-        for (label, count), code in zip(counts.items(), self.codes(counts.index), strict=True):
-            if code != NO_LABEL:
-                own = label if code == NEW_LABEL else self.levels[code]
-                tally[own] = tally.get(own, 0.0) + count
-        grown = replace(self, levels=tuple(tally.index), counts=tuple(tally), tallies=())
-        return self if self.table else grown.spelled(values)
+
+    def revealed(self, values: pd.Series) -> Self:
+        """Give their text back to the concealed levels that occur among these values."""
+        labels = distinct_texts(values)[1]
+        texts = dict(zip(self.codes(labels).tolist(), labels, strict=True))
+        each = (texts.get(k, own) if own == _alias(k) else own for k, own in enumerate(self.levels))
+        return replace(self, levels=tuple(each))
+
+    def concealed(self, counted: bool) -> Self:
+        rows = self.counts if counted else self.tallies or self.counts
+        rare = {k for k, own in enumerate(self.levels) if rows[k] < FEW_ROWS and own != _alias(k)}
+        if not rare or set(map(loosely, self.levels)) <= TRUE | FALSE:
+            return self
+        seeds = np.frombuffer(hashlib.sha256(repr((self.levels, rows)).encode()).digest(), "<u4")
+        salt, spelled = self.salt or tuple((seeds[:2] // 2).tolist()), self.by_spelling()
+        loose = {_loose_key(own): k for k, own in reversed(list(enumerate(self.levels)))}
+        found = {digest(text, salt): k for text, k in (spelled | loose).items() if k in rare}
+        kept = {text for text, k in spelled.items() if k not in rare}
+        return replace(
+            self,
+            levels=tuple(_alias(k) if k in rare else own for k, own in enumerate(self.levels)),
+            spellings=tuple(own for own in self.spellings if own in kept),
+            salt=salt,
+            digests=np.array(sorted((found | self.by_digest).items()), "<i8").tobytes(),
+        )
+
+    def by_spelling(self) -> dict[str, int]:
+        """Return the code of each text that is known to a graph, which cannot tidy one."""
+        named = (own for k, own in enumerate(self.levels) if own != _alias(k))
+        words = [*named, *ALWAYS_MISSING, *TRUE, *FALSE, "NA", "NaN", "NaT"]
+        forms = str, str.lower, str.upper, str.title, str.capitalize, "{}.0".format
+        texts = sorted({form(word) for word in words for form in forms}.union(self.spellings))
+        pairs = zip(texts, self.codes([*map(tidy, texts)]).tolist(), strict=True)
+        return {text: code for text, code in pairs if code != NEW_LABEL}
+
+    @cached
+    def by_digest(self) -> dict[int, int]:
+        return dict(np.frombuffer(self.digests or b"", "<i8").reshape(-1, 2).tolist())
 
     def codes(self, labels: Any) -> Ints:
         """Each tidy text's position among the levels, or else NO_LABEL or NEW_LABEL."""
-        found = [self._positions.get(label) for label in labels]
-        return np.array(match_labels(labels, self.levels) if None in found else found, int)
+        found = list(map(self._position, labels))
+        if None in found:
+            pairs = zip(found, match_labels(labels, self.levels), strict=True)
+            found = [matched if own is None else own for own, matched in pairs]
+        return np.array(found, int)
+
+    def _position(self, label: str) -> int | None:
+        if label in self._positions or not self.digests:
+            return self._positions.get(label)
+        exact = self.by_digest.get(digest(label, self.salt))
+        return self.by_digest.get(digest(_loose_key(label), self.salt)) if exact is None else exact
 
     @cached
     def _positions(self) -> dict[str, int]:
@@ -121,3 +190,12 @@ class Category(Column):
         if self.table:
             return np.take_along_axis(np.array(self.table), np.maximum(codes, 0), 0)
         return (codes + 1.0) * ((codes >= 0) & (codes + 1 < self.entries))
+
+
+def _alias(position: int) -> str:
+    return f"(rare {position + 1})"
+
+
+def _loose_key(label: str) -> str:
+    """Its first character, which no tidy text has, keeps it apart from the exact spellings."""
+    return "\0" + loosely(label)

@@ -10,8 +10,9 @@ from dubito.common.arrays import Floats
 from dubito.core.columns.base import Column, Ignored
 from dubito.core.columns.category import Category
 from dubito.core.columns.date import Date
+from dubito.core.columns.disclosure import FEW_ROWS
 from dubito.core.columns.number import Number
-from dubito.core.columns.text import Text
+from dubito.core.columns.text import Text, are_tags
 from dubito.io import limits
 from dubito.io.cells.interpret import to_numbers
 from dubito.io.cells.labels import to_labels
@@ -26,7 +27,6 @@ _QUANTITY = re.compile(
 )
 _TEXT, _TOO_LITTLE = "free text", "too little text to learn from"
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]{2}")
-_LEAST_REPEATED = 0.2  # the share of rows whose label another row has too
 _STOCK, _LEAST_VARIED = 0.05, 20  # a share of the rows; and distinct labels
 _SIXTH_DIGIT, _SINGLE_STEP, _MOST_ROUNDED_LEVELS = 1e-5, 2.4e-7, 16
 
@@ -65,7 +65,12 @@ def fit_column(
     if reason == _TEXT or (kind == "text" and not reason):
         return Text.fit(name, values) or Ignored(name, len(values), missing, _TOO_LITTLE)
     if reason:
-        return Ignored(name, len(values), missing, reason)
+        value = None
+        if reason in ("constant", "empty") and len(values) >= FEW_ROWS:
+            value = (
+                float(values.iloc[0]) if is_number and not missing else to_labels(values)[0] or ""
+            )
+        return Ignored(name, len(values), missing, reason, value=value)
     if is_number:
         return Number.fit(name, values.to_numpy(), weight, standardize, enrich)
     if values.dtype != object:
@@ -89,11 +94,10 @@ def _is_rounding(numbers: Floats) -> bool:
 
 
 def _numbering(name: str, numbers: Floats) -> str | None:
-    """Whole numbers that never repeat, if their name or their order says that they only count."""
+    """Whole numbers that seldom repeat, if their name or their order says that they only count."""
     if len(numbers) < 5 or not np.all(numbers == np.floor(numbers)):
         return None
-    distinct = len(np.unique(numbers))
-    if _IDENTIFIER.search(name) and distinct > 0.9 * len(numbers):
+    if _IDENTIFIER.search(name) and _identify_rows(pd.Series(numbers)):
         return "an identifier"
     # Gaps are allowed, as rows without a target and cross-validation leave some.
     counts_rows = numbers.min() >= 0 and numbers.max() <= 1.5 * len(numbers)
@@ -107,21 +111,36 @@ def _numbering(name: str, numbers: Floats) -> str | None:
     return None
 
 
+def _identify_rows(values: pd.Series) -> bool:
+    """Whether most rows have a value that no other row has."""
+    return bool(values.duplicated(keep=False).mean() < 0.5)
+
+
 def _text(name: str, labels: pd.Series) -> str | None:
     """Stock answers, such as "none", do not hide the text in the other cells."""
-    rest = labels[labels.map(labels.value_counts()) <= max(1, _STOCK * len(labels))]
+    counts = labels.value_counts()
+    are_addresses = counts.index.str.fullmatch(r".{0,60}\w@[-\w.]+\.\w+>?")
+    if counts.median() < FEW_ROWS and np.mean(are_addresses) > 0.5:
+        return "an identifier"  # an e-mail address names a person, even on several rows
+    rest = labels[labels.map(counts) <= max(1, _STOCK * len(labels))]
     is_hidden = _LEAST_VARIED < len(rest) < len(labels) and _unrepeated(name, rest) == _TEXT
     return _TEXT if is_hidden else _unrepeated(name, labels)
 
 
 def _unrepeated(name: str, labels: pd.Series) -> str | None:
-    """In a script without spaces, two characters count as a word."""
+    """Tell free text and identifiers from categories. People's names are labels, and not text.
+
+    In a script without spaces, two characters count as a word.
+    """
     counts, some = labels.value_counts(), labels.iloc[:: 1 + len(labels) // 500]
     words = np.mean([max(own.count(" ") + 1, len(_UNSPACED.findall(own))) for own in some])
+    if len(counts) > _LEAST_VARIED and are_tags(some):
+        words = some.str.count(r"[^\W_]+").mean()
     is_varied = len(counts) > max(_LEAST_VARIED, (0.2 if words >= 4 else 0.5) * len(labels))
     if is_varied or (len(counts) == len(labels) and (len(counts) >= 8 or _IDENTIFIER.search(name))):
-        if words >= 2:
+        is_person = re.search("(?i)^(full.?)?name$|person|employee|customer|client|patient", name)
+        if words >= 2 and not (is_person and words < 3.5 and some.str.istitle().mean() > 0.8):
             return _TEXT
-        if counts[counts > 1].sum() < _LEAST_REPEATED * len(labels) or len(counts) > limits.LEVELS:
+        if _identify_rows(labels) or len(counts) > limits.LEVELS:
             return "an identifier"
     return None

@@ -9,6 +9,7 @@ import pandas as pd
 
 from dubito.common.arrays import Floats
 from dubito.core.columns.base import Column, compressed, guess_levels, warn_if_far
+from dubito.core.columns.disclosure import rounded_outwards
 from dubito.io.cells.dates import localized
 from dubito.io.cells.interpret import parse
 from dubito.io.cells.parser import SEVERAL_ZONES, Parser
@@ -36,7 +37,8 @@ class Date(Column):
         days = _days(values)
         seen = days[~np.isnan(days)]
         # Placeholders such as 1900-01-01 must not flatten the trend.
-        lower, center, upper = np.quantile(np.unique(seen), [0.05, 0.5, 0.95]).tolist()
+        lower, upper = np.quantile(distinct := np.unique(seen), [0.05, 0.95]).tolist()
+        center = float(np.clip(distinct, lower, upper).mean())
         periods = tuple(
             period
             for period, least_span in ((_YEAR, 0.9), (_WEEK, 2), (_DAY, 2))
@@ -52,7 +54,7 @@ class Date(Column):
         return "UTC" if self.parser.zone == SEVERAL_ZONES else self.parser.zone
 
     def _stamps(self, days: Floats) -> pd.Series:
-        return pd.Series(localized(pd.to_datetime(days, unit="D"), self.zone))
+        return pd.Series(localized(np.rint(days * 864e8).astype("datetime64[us]"), self.zone))
 
     def _local(self, days: Any) -> Any:
         return days + np.interp(days, *_offsets(self.zone)) if self.zone else days
@@ -86,6 +88,9 @@ class Date(Column):
     def widened(self, values: pd.Series) -> Column:
         known = np.append(self._read(values), [self.low, self.high])
         return replace(self, low=float(np.nanmin(known)), high=float(np.nanmax(known)))
+
+    def concealed(self, counted: bool) -> Column:
+        return self if self.is_time else replace(self, **rounded_outwards(self.low, self.high))
 
     def guesses(self) -> Floats:
         days = self.center + self.scale * 3.4 * (guess_levels() - 0.5)

@@ -1,6 +1,6 @@
 """A label that related rows share. A term gives each label an effect."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,10 +21,9 @@ class Group(Category):
 
     @classmethod
     def of(cls, name: str, values: pd.Series, weight: Floats) -> "Group":
-        counts = pd.Series(weight).groupby(to_labels(values), sort=False).sum()
-        return cls(name, len(values), 0, tuple(counts.index), tuple(counts.tolist())).spelled(
-            values
-        )
+        counts = pd.Series(weight).groupby(to_labels(values), sort=False).agg(["sum", "size"])
+        column = cls(name, len(values), 0, tuple(counts.index), tuple(counts["sum"].tolist()))
+        return replace(column, tallies=tuple(counts["size"].tolist())).spelled(values)
 
     @property
     def entries(self) -> int:

@@ -12,6 +12,7 @@ import pandas as pd
 from dubito.common.arrays import Floats
 from dubito.common.caching import cached
 from dubito.core.columns.base import Column, Encoded, compressed, guess_levels, warn_if_far
+from dubito.core.columns.disclosure import blurred, rounded_outwards
 from dubito.io.cells.interpret import NUMBERS, to_numbers
 from dubito.io.cells.parser import Parser
 
@@ -47,6 +48,7 @@ class Number(Column):
         low, high = fences(seen) if standardize else (-np.inf, np.inf)
         tame = (seen >= low) & (seen <= high)
         center, scale = _center_and_scale(seen[tame], weight[tame]) if standardize else (0.0, 1.0)
+        quantiles = np.quantile(seen, guess_levels(), method="inverted_cdf")
         column = cls(
             name,
             len(values),
@@ -56,7 +58,7 @@ class Number(Column):
             float(seen.mean()),
             float(seen.min()),
             float(seen.max()),
-            tuple(np.quantile(seen, guess_levels(), method="inverted_cdf").tolist()),
+            tuple(blurred(quantiles, seen, weight).tolist()),
         )
         if not tame.all():
             column = replace(column, fences=((low - center) / scale, (high - center) / scale))
@@ -87,8 +89,8 @@ class Number(Column):
 
     def grid(self) -> pd.Series:
         levels = np.unique(self.quantiles)
-        if len(levels) <= 12 and np.all(levels % 1 == 0):
-            return pd.Series(levels)
+        if len(levels) <= 12 and np.mean(is_whole := levels % 1 == 0) > 0.5:
+            return pd.Series(levels[is_whole])
         ends = (levels[0], levels[-1]) if len(levels) > 1 else (self.low, self.high)
         return pd.Series(np.unique(np.linspace(ends[0], ends[1], 30)))
 
@@ -98,6 +100,9 @@ class Number(Column):
     def widened(self, values: pd.Series) -> Column:
         known = np.append(to_numbers(values, self.name, self.parser), [self.low, self.high])
         return replace(self, low=float(np.nanmin(known)), high=float(np.nanmax(known)))
+
+    def concealed(self, counted: bool) -> Column:
+        return replace(self, **rounded_outwards(self.low, self.high))
 
     def guesses(self) -> Floats:
         return self._features(np.array(self.quantiles))
@@ -133,7 +138,8 @@ def fences(values: Floats) -> tuple[float, float]:
     if len(levels) < 10:
         return -np.inf, np.inf
     trimmed = max(1, len(levels) // 20)
-    low, high = float(levels[trimmed]), float(levels[-1 - trimmed])
+    inner = levels[trimmed:-trimmed]
+    low, high = float(inner[:2].mean()), float(inner[-2:].mean())  # neither is a row's own value
     return low - _FENCE * (high - low), high + _FENCE * (high - low)
 
 
@@ -153,7 +159,7 @@ def _bend(z: Floats) -> tuple[float, float, float, float] | None:
     """The mildest log-like transform that makes a skewed column about symmetric."""
     if len(np.unique(z)) < 5 or abs(skewness := _skewness(z)) < _SKEWED:
         return None
-    origin = float(np.quantile(z, 0.01 if skewness > 0 else 0.99))
+    origin = float(np.quantile(blurred(z, z), 0.01 if skewness > 0 else 0.99))
     sample = np.sort(z)[:: 1 + len(z) // 5000]
 
     def cost(width: float) -> float:

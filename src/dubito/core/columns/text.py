@@ -36,14 +36,15 @@ class Text(Column):
     sd: tuple[float, ...] = hidden()
     rarity: bytes = hidden()  # each bucket's inverse document frequency, in float16
     directions: bytes = hidden()  # (buckets, features), in float16
+    tags: bool = False  # whether only whole words count
 
     @classmethod
     def fit(cls, name: str, labels: pd.Series) -> "Text | None":
         """None if the texts have nothing in common, or nothing that tells them apart."""
         from sklearn.utils.extmath import randomized_svd
 
-        texts = labels.dropna().to_numpy(object)
-        counts = _counts(np.random.default_rng(0).permutation(texts)[:_MOST_ROWS])
+        texts, tags = labels.dropna().to_numpy(object), are_tags(labels.dropna())
+        counts = _counts(np.random.default_rng(0).permutation(texts)[:_MOST_ROWS], tags)
         rows, seen = counts.shape[0], np.bincount(counts.indices, minlength=_BUCKETS)
         rarity = np.float16(1 + np.log((1 + rows) / (1 + seen)))
         # What one row alone has would name that row, and tell nothing of another.
@@ -58,8 +59,8 @@ class Text(Column):
         directions = (directions / spread).astype(np.float16)
         found = weighed @ directions[shared].astype(float)
         moments = tuple(found.mean(axis=0).tolist()), tuple(found.std(axis=0).tolist())
-        missing = len(labels) - len(texts)
-        return cls(name, len(labels), missing, *moments, rarity.tobytes(), directions.tobytes())
+        missing, arrays = len(labels) - len(texts), (rarity.tobytes(), directions.tobytes())
+        return cls(name, len(labels), missing, *moments, *arrays, tags)
 
     @cached
     def _arrays(self) -> tuple[Floats, Floats]:
@@ -71,7 +72,7 @@ class Text(Column):
         rows, distinct = distinct_texts(blanked(values, self.parser.missing))
         texts, (rarity, directions) = np.array(distinct, object), self._arrays
         parts = np.array_split(texts, 1 + len(texts) // _AT_A_TIME)
-        found = np.vstack([_weighed(_counts(own), rarity) @ directions for own in parts])
+        found = np.vstack([_weighed(_counts(own, self.tags), rarity) @ directions for own in parts])
         return np.where((texts == "")[:, None], np.nan, found - self.center)[rows]
 
     def encoded(self, parsed: Floats) -> Encoded:
@@ -99,12 +100,27 @@ class Text(Column):
         return np.asarray((drawn - drawn.mean(axis=0)) * self.sd)
 
 
-def _counts(texts: Any) -> Any:
+def are_tags(labels: pd.Series) -> bool:
+    """Whether the labels are lists such as "pool|garden", whichever sign joins their items.
+
+    Tags recur in other combinations, which the parts of a code or a login do not.
+    """
+    lists = pd.Series(labels.unique()[:_AT_A_TIME], dtype=object)
+    words, joints = (lists.str.findall(own).explode() for own in (r"[^\W_]+", r"[\W_]+"))
+    is_odd = ~words.duplicated(keep=False) | words.fillna("").str.isdigit()
+    return bool(
+        (joints.dropna() != " ").mean() > 1 / 3 and is_odd.groupby(level=0).any().mean() < 0.5
+    )
+
+
+def _counts(texts: Any, tags: bool) -> Any:
     from sklearn.feature_extraction.text import HashingVectorizer
 
     texts = [unicodedata.normalize("NFKC", own[:_MOST_CHARACTERS]) for own in texts]
     texts = [own.translate(_AS_TYPED) for own in texts]
     plain = {"n_features": _BUCKETS, "norm": None, "alternate_sign": False}
+    if tags:
+        return HashingVectorizer(token_pattern=r"[^\W_]+", binary=True, **plain).transform(texts)
     runs = HashingVectorizer(analyzer="char_wb", ngram_range=(2, 4), **plain)
     words = HashingVectorizer(ngram_range=(1, 2), **plain)
     return (runs.transform(texts) + 2 * words.transform(texts)).log1p()

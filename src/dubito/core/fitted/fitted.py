@@ -1,4 +1,4 @@
-"""All that a fit leaves behind. It holds no training rows, since people share models."""
+"""All that a fit leaves behind. It holds summaries of the training rows, and not the rows."""
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Ints
+from dubito.core.columns.category import Category
 from dubito.core.diagnostics.verdict import Diagnostics
 from dubito.core.diagnostics.widths import Widths
 from dubito.core.fitted import conformal, deciding
@@ -72,6 +73,16 @@ class Fitted:
         """The number of independent outcomes that each row stands for: its frequency, or else 1."""
         are_frequencies = self.counted and not np.any(weight % 1)
         return np.maximum(weight, 1) if are_frequencies else np.ones(weight.shape)
+
+    def revealed(self, X: Any) -> "Fitted":
+        """Give their text back to the rare labels of a loaded model that occur in X."""
+        with notes.silenced():
+            frame = self.schema.select(X)
+        columns = (
+            own.revealed(frame[own.name]) if isinstance(own, Category) else own
+            for own in self.schema.columns
+        )
+        return replace(self, schema=replace(self.schema, columns=tuple(columns)))
 
     def predictive(self, inputs: Inputs) -> Any:
         last = None if self.follow_up is None else self.follow_up.last

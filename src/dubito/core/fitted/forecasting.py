@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dubito.common import checks
+from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Ints
 from dubito.core.fitted.fitted import Fitted
 from dubito.core.fitted.predictions import beside, prediction_table
@@ -83,6 +83,11 @@ def future_rows(fitted: Fitted, horizon: int, future: Any) -> pd.DataFrame:
         given[keys], named = series.loc[series.index.repeat(horizon)].set_axis(given.index), keys
     given = given if time in given else _in_turn(given, horizon, named)
     rows = _for_series(fitted, given, series, named).infer_objects()
+    if hidden := [name for name in keys if name not in named and schema.find(name)[0].digests]:
+        notes.note(
+            f"A model file does not hold the rare labels of {checks.listing(hidden)}, so those "
+            "series are numbered. To see them by name, list them in `future` (--future)."
+        )
     rows[time] = shown(clock, times[rows[_STEP]])
     return rows.reindex(
         columns=[own.name for own in schema.columns if own.name in rows or not own.optional]

@@ -28,7 +28,7 @@ from dubito.core.table.targets import ClassTarget, Targets
 from dubito.core.time.course import Course
 from dubito.core.units import Units
 
-VERSION = 5
+VERSION = 6
 _SUMMARIES = ("relevance", "trace", "conformal_scores", "spread")
 _BY_COLUMN = ("column_kinds", "monotonic_cst")
 _SPEC_ARGUMENTS: dict[str, Registry[Any]] = {
@@ -48,7 +48,8 @@ def save(path: PathLike, arguments: dict[str, Any], fitted: Fitted) -> None:
     for name in _BY_COLUMN:  # JSON's keys cannot be positions
         if isinstance(own := arguments.get(name), Mapping):
             arguments = arguments | {name: list(own.items())}
-    columns, arrays = to_json(fitted.schema.columns), dict[str, Any]()
+    columns = to_json([column.concealed(fitted.counted) for column in fitted.schema.columns])
+    arrays: dict[str, Any] = {}
     for index, fields in enumerate(column["arguments"] for column in columns):
         for name in [name for name, value in fields.items() if isinstance(value, bytes)]:
             arrays[f"column/{index}/{name}"] = np.frombuffer(fields.pop(name), np.uint8)

@@ -12,6 +12,7 @@ from scipy.special import ndtr
 
 from dubito.backends.arrays import alike
 from dubito.common.arrays import Floats, Ints, Mask
+from dubito.core.columns.disclosure import blurred
 
 _LEVELS = np.linspace(0, 1, 33)
 _MOST_ROWS, _MOST_FACTORS, _MOST_FILLED, _MOST_LAWS = 5000, 32, 200, 50
@@ -55,8 +56,10 @@ class Relations(NamedTuple):
         return found.widened(x, absent).spread_as(x, weight)
 
     def spread_as(self, x: Floats, weight: Floats) -> "Relations":
-        sample = x[_sample(weight)]
-        return self._replace(quantiles=np.quantile(sample, _LEVELS, axis=0, method="nearest"))
+        rows = np.unique(sample := _sample(weight))
+        exact = np.quantile(x[sample], _LEVELS, axis=0, method="nearest")
+        each = [blurred(*own, weight[rows]) for own in zip(exact.T, x[rows].T, strict=True)]
+        return self._replace(quantiles=np.column_stack(each))
 
     def draw(self, rows: int, rng: np.random.Generator) -> Floats:
         """Made-up rows. A feature of few values takes only those."""

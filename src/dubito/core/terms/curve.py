@@ -14,6 +14,7 @@ from dubito.backends.arrays import xp
 from dubito.common.arrays import Floats, Tensor, snap
 from dubito.common.caching import cached
 from dubito.common.specs import hidden, saved
+from dubito.core.columns.disclosure import blurred
 from dubito.core.priors.scales import LogNormal
 from dubito.core.scaling import Run, Scaling
 from dubito.core.shapes import Features
@@ -106,6 +107,7 @@ def curves(schema: Schema, x: Floats, outputs: int) -> list[Curve]:
         each = 2 ** np.ceil(np.log2(len(own) - 1))
         wanted = np.clip(_FEW_ENTRIES / tables, each, _FINER * each)
         size = 2 ** int(np.log2(min(wanted, _MOST_ENTRIES / tables)))
-        knots = np.quantile(own, np.linspace(0, 1, size + 1)).tolist()
+        points = np.unique(blurred(own, snap(x[:, feature])))
+        knots = np.quantile(points, np.linspace(0, 1, size + 1)).tolist()
         found.append(Curve(feature, size, among=len(values), knots=tuple(knots)))
     return found
