@@ -117,14 +117,17 @@ class Table:
         wanted = [*schema.used, *(own for own in schema.roles if measured or not own.optional)]
         if schema.named:
             self.find(column.name for column in wanted if not (some or column.optional))
-            names = match_columns(cells.columns, [column.name for column in wanted])
+            names = match_columns(cells.columns, [own.name for own in (*wanted, *schema.constants)])
         else:
             positions = cells.columns.drop(list(fitted.targets.names), errors="ignore")
             if len(positions) > len(schema.columns):
                 positions = positions.drop(self.segments, errors="ignore")
             names = schema.select(pd.DataFrame([positions])).iloc[0].dropna().to_dict()
-        found = {names[column.name]: column for column in wanted if column.name in names}
-        frame = self._parsed({name: column.parser for name, column in found.items()})
+        found = {names[own.name]: own for own in (*wanted, *schema.constants) if own.name in names}
+        # Only drift reads a constant column, so its cells stay text and cannot stop the command.
+        frame = self._parsed(
+            {k: own.parser if own in wanted else Parser() for k, own in found.items()}
+        )
         frame = frame.set_axis([column.name for column in found.values()], axis=1)
         absent = [
             own for own in (schema.columns if some else schema.roles) if own.name not in frame

@@ -14,13 +14,15 @@ from scipy.special import erf
 
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats
-from dubito.core.columns.base import Column, guess_levels
+from dubito.core.columns.base import Column, Ignored, guess_levels
 from dubito.core.columns.category import Category
 from dubito.core.columns.number import Number
 from dubito.core.columns.text import Text
 from dubito.core.fitted.fitted import Fitted
+from dubito.io.cells.interpret import parse
+from dubito.io.cells.labels import NEW_LABEL, match_labels, to_labels
 
-MOST_ROWS = 20_000
+_MOST_ROWS = 20_000
 _FALSE_ALARMS, _LEAST_DISTANCE = 0.03, 0.05
 _STAND_INS = 400  # the least rows that stand for the old ones in an update
 _OF_FREQUENCIES = 2000  # the rows that the summaries of such a table are worth
@@ -31,10 +33,8 @@ _FAMILIAR = 0.4
 
 
 def drift(fitted: Fitted, X: Any) -> pd.DataFrame:
-    """The time and the groups are left out, since new ones are expected."""
-    schema, course = fitted.schema, fitted.posterior.course
-    frame = schema.select(X)
-    frame = frame.sample(min(len(frame), MOST_ROWS), random_state=0, ignore_index=True)
+    """Compare each column but the groups, of which new ones are expected."""
+    schema, frame = fitted.schema, fitted.schema.select(X)
     most = _OF_FREQUENCIES if fitted.counted else schema.columns[0].rows
     sizes = [(min(fitted.weight, most), len(frame))]
     if fitted.tables[1:]:
@@ -42,22 +42,29 @@ def drift(fitted: Fitted, X: Any) -> pd.DataFrame:
     for own in schema.groups:  # an input may be the same for all of a group's rows
         sizes.append((len(own.levels), frame[own.name].nunique() or len(frame)))
     with notes.silenced():  # a prediction gives them
-        distances = {
-            column.name: _distance(
+        each = {
+            column.name: _distances(
                 _by_frequency(fitted, column, own),
                 frame[column.name],
                 _marks(fitted, column, own.start),
             )
             for column, own in schema.of_kind(Column)
-            if column not in schema.groups and not (course and own.start == course.clock.feature)
+            if column not in schema.groups
         }
+        for constant in (own for own in schema.constants if own.name in frame):
+            each[constant.name] = (_of_constant(constant, frame[constant.name]),) * 2
     spread = max(1 / old + 1 / new for old, new in sizes)
-    chance = np.sqrt(np.log(2 * max(1, len(distances)) / _FALSE_ALARMS) / 2 * spread)
-    found = pd.Series(distances, dtype=float, name="distance").rename_axis("column").to_frame()
-    return found.assign(shifted=found["distance"] > max(chance, _LEAST_DISTANCE))
+    chance = np.sqrt(np.log(2 * max(1, len(each)) / _FALSE_ALARMS) / 2 * spread)
+    names = pd.Index([own.name for own in schema.columns if own.name in each], name="column")
+    distance, unexpected = np.reshape([each[name] for name in names], (-1, 2)).T
+    is_shifted = unexpected > max(chance, _LEAST_DISTANCE)
+    return pd.DataFrame({"distance": distance, "shifted": is_shifted}, names)
 
 
-def sentence(found: pd.DataFrame) -> str | None:
+def sentence(fitted: Fitted, found: pd.DataFrame) -> str | None:
+    """Name the columns that have shifted, except the time, which moves on in every forecast."""
+    course = fitted.posterior.course
+    found = found.drop([course.clock.name] if course else [])
     if (shifted := found[found["shifted"]].sort_values("distance", ascending=False)).empty:
         return None
     return (
@@ -75,11 +82,11 @@ class Batch:
 
     def add(self, piece: pd.DataFrame) -> pd.DataFrame:
         rows = pd.concat([*self.rows, piece.set_axis(self.rng.random(len(piece)))])
-        self.rows = [rows.sort_index().head(MOST_ROWS)]
+        self.rows = [rows.sort_index().head(_MOST_ROWS)]
         return piece
 
     def tell(self, fitted: Fitted) -> None:
-        if self.rows and (text := sentence(drift(fitted, self.rows[0]))):
+        if self.rows and (text := sentence(fitted, drift(fitted, self.rows[0]))):
             notes.note(text)
 
 
@@ -99,13 +106,28 @@ def _marks(fitted: Fitted, column: Column, feature: int) -> Floats | None:
     return None if is_own else fitted.schema.relations.quantiles[:, feature]  # type: ignore[union-attr]
 
 
-def _distance(column: Column, values: pd.Series, marks: Floats | None) -> float:
+def _of_constant(column: Ignored, values: pd.Series) -> float:
+    """Return the share of rows that hold another value. A cell that cannot be read is one."""
+    try:
+        parsed = parse(values, column.name, column.parser).values
+    except ValueError:
+        return float(to_labels(values).notna().mean())
+    if isinstance(column.value, float):
+        is_same = np.isclose(parsed, column.value, atol=1e-6) | parsed.isna()
+        return float(1 - is_same.mean())
+    codes = match_labels(to_labels(parsed).fillna(""), [str(column.value)])
+    return codes.count(NEW_LABEL) / len(codes)
+
+
+def _distances(column: Column, values: pd.Series, marks: Floats | None) -> tuple[float, float]:
+    """Return the distance, and the same without the new labels that were to be expected."""
     parsed = column.parse(values)
     features, unknown, absent, _ = column.encoded(parsed)
-    gaps = [np.array([absent.mean() - column.missing / column.rows])]
+    missing, unseen = float(abs(absent.mean() - column.missing / column.rows)), 0.0
     if absent.all():
-        return float(abs(gaps[0][0]))
+        return missing, missing
     if isinstance(column, Category):
+        unseen = float(np.mean(parsed == NEW_LABEL))
         found = _of_levels(column, parsed[~absent])
     elif isinstance(column, Text):  # as between two normals
         own = slice(min(1 + _DIRECTIONS, len(column.sd)))
@@ -122,7 +144,8 @@ def _distance(column: Column, values: pd.Series, marks: Floats | None) -> float:
         below, up_to = (np.searchsorted(seen, marks + own) / len(seen) for own in (-slack, slack))
         found = np.maximum(0, np.maximum(below - levels, levels - up_to))
     told = min(1 - absent.mean(), 1 - column.missing / column.rows) ** 0.5  # by so many fewer rows
-    return float(np.abs(np.concatenate([*gaps, told * found])).max())
+    unexpected = max(missing, float(told * np.abs(found).max()))
+    return max(unexpected, unseen), unexpected
 
 
 def _of_levels(column: Category, codes: Any) -> Floats:
@@ -130,5 +153,5 @@ def _of_levels(column: Category, codes: Any) -> Floats:
     common = np.flatnonzero(counts >= _LEAST_OF_A_LEVEL)[:_MOST_LEVELS]
     gaps = np.mean(codes[:, None] == common, axis=0) - counts[common] / counts.sum()
     # A new label is about as likely as one that was seen once (Good and Turing).
-    new = np.mean((codes < 0) | (codes >= len(counts))) - np.sum(counts == 1) / counts.sum()
+    new = np.mean(codes == NEW_LABEL) - np.sum(counts == 1) / counts.sum()
     return np.concatenate([gaps, gaps.cumsum(), [max(new, 0)]])

@@ -35,10 +35,10 @@ def as_table(records: list[dict[str, Any]]) -> dict[str, Any]:
 def shifts(fitted: Fitted, inputs: pd.DataFrame) -> tuple[list[Verdict], dict[str, Any] | None]:
     if (found := drift.drift(fitted, inputs)).empty:
         return [], None
-    text = drift.sentence(found)
+    text = drift.sentence(fitted, found)
     headline = "The inputs have shifted." if text else "The inputs are like those in training."
     ranked = found.sort_values("distance", ascending=False).reset_index().to_dict("records")
-    detail = text or "No column differs by more than chance."
+    detail = text or "No column, a time apart, differs by more than chance."
     return [Verdict(not text, headline, detail)], as_table(ranked)
 
 
