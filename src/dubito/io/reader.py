@@ -100,7 +100,7 @@ def typed(
             notes.note(f"Column {name!r} was read as {doubt}.")
     if parsers:
         record(frame, {name: parsers[name] for name in names if name in parsers})
-    return frame
+    return frame.copy(deep=False)  # pandas 2 has cached the columns without that record
 
 
 def with_limits_told(frame: pd.DataFrame) -> pd.DataFrame:
