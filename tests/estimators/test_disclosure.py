@@ -66,6 +66,11 @@ def test_a_column_that_identifies_rows_is_set_aside_unless_it_is_named(name, lab
     assert kind_of(name, labels[staff(twice)], {name: "category"}) == "category"
 
 
+def test_a_column_that_is_mostly_empty_is_an_identifier_only_if_its_labels_hardly_recur():
+    assert kind_of("berth", [*words(260)[staff(60)], *[None] * 700], {}) == "category"
+    assert kind_of("berth", [*words(260)[staff(10)], *[None] * 700], {}) == "ignored"
+
+
 @pytest.fixture(scope="module")
 def orders():
     """Suppliers on two or three rows, one on many, and depots that are groups."""

@@ -60,7 +60,7 @@ def fit_column(
     elif screen and is_number:
         reason = _numbering(name, values.to_numpy())
     elif not kind and values.dtype == object:
-        reason = _text(name, values.dropna())
+        reason = _text(name, values.dropna(), len(values))
         reason = reason if screen or reason == _TEXT else None
     if reason == _TEXT or (kind == "text" and not reason):
         return Text.fit(name, values) or Ignored(name, len(values), missing, _TOO_LITTLE)
@@ -97,7 +97,7 @@ def _numbering(name: str, numbers: Floats) -> str | None:
     """Whole numbers that seldom repeat, if their name or their order says that they only count."""
     if len(numbers) < 5 or not np.all(numbers == np.floor(numbers)):
         return None
-    if _IDENTIFIER.search(name) and _identify_rows(pd.Series(numbers)):
+    if _IDENTIFIER.search(name) and _identify_rows(pd.Series(numbers), len(numbers)):
         return "an identifier"
     # Gaps are allowed, as rows without a target and cross-validation leave some.
     counts_rows = numbers.min() >= 0 and numbers.max() <= 1.5 * len(numbers)
@@ -111,23 +111,23 @@ def _numbering(name: str, numbers: Floats) -> str | None:
     return None
 
 
-def _identify_rows(values: pd.Series) -> bool:
-    """Whether most rows have a value that no other row has."""
-    return bool(values.duplicated(keep=False).mean() < 0.5)
+def _identify_rows(values: pd.Series, rows: int) -> bool:
+    """Whether most of so many rows, or nearly all that have a value, have one of their own."""
+    return bool(np.sum(~values.duplicated(keep=False)) > min(rows / 2, 0.8 * len(values)))
 
 
-def _text(name: str, labels: pd.Series) -> str | None:
+def _text(name: str, labels: pd.Series, rows: int) -> str | None:
     """Stock answers, such as "none", do not hide the text in the other cells."""
     counts = labels.value_counts()
     are_addresses = counts.index.str.fullmatch(r".{0,60}\w@[-\w.]+\.\w+>?")
     if counts.median() < FEW_ROWS and np.mean(are_addresses) > 0.5:
         return "an identifier"  # an e-mail address names a person, even on several rows
     rest = labels[labels.map(counts) <= max(1, _STOCK * len(labels))]
-    is_hidden = _LEAST_VARIED < len(rest) < len(labels) and _unrepeated(name, rest) == _TEXT
-    return _TEXT if is_hidden else _unrepeated(name, labels)
+    is_hidden = _LEAST_VARIED < len(rest) < len(labels) and _unrepeated(name, rest, rows) == _TEXT
+    return _TEXT if is_hidden else _unrepeated(name, labels, rows)
 
 
-def _unrepeated(name: str, labels: pd.Series) -> str | None:
+def _unrepeated(name: str, labels: pd.Series, rows: int) -> str | None:
     """Tell free text and identifiers from categories. People's names are labels, and not text.
 
     In a script without spaces, two characters count as a word.
@@ -141,6 +141,6 @@ def _unrepeated(name: str, labels: pd.Series) -> str | None:
         is_person = re.search("(?i)^(full.?)?name$|person|employee|customer|client|patient", name)
         if words >= 2 and not (is_person and words < 3.5 and some.str.istitle().mean() > 0.8):
             return _TEXT
-        if _identify_rows(labels) or len(counts) > limits.LEVELS:
+        if _identify_rows(labels, rows) or len(counts) > limits.LEVELS:
             return "an identifier"
     return None
