@@ -105,6 +105,7 @@ RNG = np.random.default_rng(1)
 AMOUNTS, COUNTS, SHARES = RNG.gamma(3, 2, 120), RNG.poisson(3, 120), RNG.beta(2, 3, 120)
 CASES = [
     *((name, AMOUNTS) for name in ("gaussian", "student_t", "heteroscedastic", "normal_mixture")),
+    *((name, AMOUNTS) for name in ("flexible", "flexible_gamma")),
     *((name, AMOUNTS) for name in ("log_normal", "gamma", "generalized_gamma", "clipped")),
     *((name, COUNTS) for name in ("poisson", "negative_binomial", "rounded", "ordinal")),
     ("poisson", 1000 * COUNTS),

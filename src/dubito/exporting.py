@@ -15,7 +15,7 @@ from dubito.core.columns.date import Date
 from dubito.core.columns.role import Role
 from dubito.core.columns.text import Text
 from dubito.core.fitted.fitted import Fitted
-from dubito.core.table.inputs import SEEDS
+from dubito.core.table.inputs import LOG_WEIGHT, SEEDS
 from dubito.io.cells.codes import code_values
 from dubito.io.cells.labels import NEW_LABEL, NO_LABEL
 
@@ -33,7 +33,8 @@ def export(fitted: Fitted, path: PathLike, level: float) -> None:
         raise ModuleNotFoundError(
             'Exporting needs the onnx package. Install it with: pip install "dubito[onnx]"'
         ) from None
-    columns, classes = [*fitted.schema.used, *fitted.schema.needed], fitted.targets.classes
+    schema, classes = fitted.schema, fitted.targets.classes
+    columns = [*schema.used, *schema.needed, *schema.precisions]
     names = ["mean", "sd", "lower", "upper"] if classes is None else ["label", "probabilities"]
     _check(fitted, columns, names)
     rows = Rows({own.name: _lookup(own.concealed(fitted.counted)) for own in columns}, NEW_LABEL)
@@ -97,7 +98,9 @@ def _predict(fitted: Fitted, columns: list[Column], cells: list[Any], level: flo
     encoded, rows = [], len(cells[0])
     fields: dict[str, Any] = {SEEDS: np.zeros((len(fitted.schema.groups), rows))}
     for column, own in zip(columns, cells, strict=True):
-        if isinstance(column, Role):
+        if column in fitted.schema.precisions:
+            fields[LOG_WEIGHT] = np.log(np.where(own > 0, own, np.nan))[None]
+        elif isinstance(column, Role):
             wrong = column.is_wrong(own) | np.isinf(own)
             own = refusing(own, wrong, f"Column {column.name!r} has an impossible {column.role}")
             fields[column.role] = column.field(own)[None]

@@ -7,6 +7,7 @@ import pytest
 import dubito
 from dubito import BNNClassifier, BNNRegressor
 from dubito.core.fitted.scoring import share_inside
+from dubito.core.table.description import describe_table
 from dubito.estimators.base import fitted_of
 from dubito.report.review import Review
 from dubito.report.segments import by_segment
@@ -212,3 +213,10 @@ def test_the_noise_ignores_a_weight_that_it_does_not_follow():
     model = fit(x, np.sin(x["x"]) + 0.3 * rng.normal(size=len(x)), roles={"weight": "n"})
     light, heavy = model.predict_interval(pd.DataFrame({"x": 0.0, "n": [1, 300]}))
     np.testing.assert_allclose(light, heavy)
+
+
+@pytest.mark.parametrize(("size", "kind"), [(2, "ignored"), (4, "category")])
+def test_labels_that_mostly_stand_alone_are_kept_only_if_the_others_form_groups(size, kind):
+    tickets = [f"t{k}" for k in [*range(200), *(200 + np.arange(100) // size)]]
+    table = pd.DataFrame({"x": np.arange(300) % 7 / 2, "ticket": tickets})
+    assert describe_table(table, {})["columns"][1]["kind"] == kind

@@ -111,7 +111,8 @@ def test_survival_from_the_fit_to_a_file(survival, tmp_path):
     model = dubito.load(tmp_path / "model")
     found = model.predict_distribution(x.drop(columns="died"))
     assert np.abs(found.cdf(80) - truth.cdf(80)).mean() < 0.05
-    np.testing.assert_array_equal(model.predict(x.to_numpy()[:, :2]), survival.predict(x))
+    with pytest.warns(UserWarning, match="feature names"):
+        np.testing.assert_array_equal(model.predict(x.to_numpy()[:, :2]), survival.predict(x))
     with pytest.warns(notes.BeyondFollowUp, match="99% quantile lies beyond all follow-up"):
         found.quantile(0.99)
     scores = score(fitted_of(model), x, y)

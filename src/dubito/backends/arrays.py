@@ -6,7 +6,7 @@ to do. The functions here are the few operations in which those three differ.
 """
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import singledispatch
 from typing import Any, TypeVar
 
@@ -73,11 +73,17 @@ def anywhere(mask: Tensor) -> bool:
 
 
 @singledispatch
-def alike(mask: Tensor) -> list[tuple[Any, Tensor]]:
-    """The rows of a mask that have any cell set, in groups: their positions, and their masks."""
-    rows = np.flatnonzero(mask.any(axis=1))
-    patterns, which = np.unique(mask[rows], axis=0, return_inverse=True)
-    return [(rows[which.ravel() == k], own[None]) for k, own in enumerate(patterns)]
+def alike(mask: Tensor) -> Iterable[tuple[Any, Tensor]]:
+    """The rows of a mask that have any cell set, in batches that have equally many.
+
+    Each batch comes with the matrices (rows, count, columns) that select those cells.
+    """
+    counts, found = mask.sum(axis=1), []
+    for count in np.unique(counts[counts > 0]):
+        own = np.flatnonzero(counts == count)
+        for rows in np.array_split(own, 1 + len(own) * count * mask.shape[1] // 2**20):
+            found.append((rows, np.nonzero(mask[rows])[1].reshape(len(rows), count)))
+    return ((rows, np.eye(mask.shape[1])[columns]) for rows, columns in found)
 
 
 @singledispatch

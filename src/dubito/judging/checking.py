@@ -174,7 +174,7 @@ def _narrowing(held: Held, limits: Floats) -> Floats | None:
     """The map of `recalibration`, if central intervals cover too much by more than chance."""
     levels = np.linspace(0, 1, 21)
     excess = np.zeros((len(held.y), len(levels)))
-    for k in np.flatnonzero(held.weight.any(axis=1)):
+    for k in np.flatnonzero(held.weight.any(axis=1)).tolist():
         for step, level in enumerate(levels[1:-1], 1):
             covered, error = _coverage(held, share_inside(limits[:, k], level), k, level)
             if covered - level > 3 * error:
@@ -202,7 +202,7 @@ def _faults(held: Held, target: int, inside: dict[float, Floats], means: Floats)
     (actual, _), (bias, error) = held.mean(y, target), held.mean(means - y, target)
     sd = held.mean((y - actual) ** 2, target)[0] ** 0.5
     # A sample that lacks the tail's rows has a small error of its own, so the model's counts too.
-    variances = held.map(lambda each, _: each.variance().mean(axis=0))[target]
+    variances = held.map(lambda each, _: (each.variance() + 0 * each.mean()).mean(axis=0))[target]
     error = max(error, np.sqrt(held.mean(variances, target)[0] / held.count(held.weight)))
     if np.all(held.exact) and abs(bias) > _MOST_BIAS * sd + errors * error:
         yield f"the predictions average {actual + bias:.4g}, and the targets {actual:.4g}"

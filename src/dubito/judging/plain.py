@@ -1,6 +1,5 @@
 """Ridge or logistic regression on the training features: the baseline of a fit's own check."""
 
-import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -36,12 +35,12 @@ def plain_predictions(table: Training, unknown: int | None) -> Callable[[Ints, I
         chances[codes[0]] = 1
         if np.ptp(codes) and len(new):
             strength = min(1.0, 10 / x.shape[1])
-            logistic = linear_model.LogisticRegression(C=strength, max_iter=50)
+            logistic = linear_model.LogisticRegression(C=strength, max_iter=2000, tol=1e-3)
             chances[np.unique(codes)] = logistic.fit(x[seen], codes, weight).predict_proba(x[new]).T
         return (weight.sum() * chances + 1 / count) / (weight.sum() + 1)
 
     def predict(seen: Ints, new: Ints) -> Floats:
-        with warnings.catch_warnings(action="ignore"), joblib.parallel_config("sequential"):
+        with joblib.parallel_config("sequential"):
             if table.targets.classes is not None:
                 return of_classes(seen, new)
             each = zip(table.y, table.weight, strict=True)

@@ -8,7 +8,6 @@ main effects and the total stay exact, and only interactions carry sampling erro
 """
 
 import math
-import warnings
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -108,7 +107,7 @@ def _background(schema: Schema, table: Any, rng: np.random.Generator) -> Inputs:
             c.name: c.typical(_MADE_UP).sample(frac=1, random_state=rng, ignore_index=True)
             for c in schema.columns
         }
-        with warnings.catch_warnings(action="ignore", category=notes.Extrapolation):
+        with notes.silenced(notes.Extrapolation):
             inputs = schema.encode(pd.DataFrame(made_up))
         for column, own in schema.of_kind(Text):  # the model has no texts, only their spread
             features = rng.permutation(column.typical_features(_MADE_UP))

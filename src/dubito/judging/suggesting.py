@@ -1,6 +1,5 @@
 """Choose the rows to measure next: among candidates, or anywhere in a space of settings."""
 
-import warnings
 from functools import partial
 from typing import Any
 
@@ -96,7 +95,7 @@ def propose(
         else:
             more = space.near(points[picks], step, _POOL, rng)
         if len(more):
-            with warnings.catch_warnings(action="ignore"):  # those of the picks are given below
+            with notes.silenced():  # those of the picks are given below
                 inputs = schema.encode(space.inputs(more))
             if len(rows := search.fresh(inputs)):
                 rows, worth = search.shortlist(inputs, rows, n)

@@ -1,6 +1,5 @@
 """The report's figures for rows in time."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from dubito.common import checks
+from dubito.common import checks, notes
 from dubito.core.fitted.forecasting import clock_of, known_ahead, naming
 from dubito.estimators.base import fitted_of
 from dubito.report.horizons import by_horizon, steps_ahead
@@ -42,7 +41,7 @@ def figures(
         return
     earlier = times < distinct[int(_FITTED_SHARE * len(distinct))]
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with notes.silenced():
             trial = clone(model).set_params(effort="quick").fit(inputs[earlier], y[earlier])
     except ValueError:  # such as a class that only the later rows have
         return
@@ -61,7 +60,7 @@ def _first_outcome(model: Any) -> str:
 def _by_horizon(
     model: Any, inputs: pd.DataFrame, y: Any, level: float
 ) -> Iterator[tuple[Any, str]]:
-    with warnings.catch_warnings(action="ignore"):
+    with notes.silenced():
         bands = by_horizon(fitted_of(model), inputs, y, level)
     names = next(iter(bands.values()), {}).keys()
     if names & {"rmse", "accuracy"}:

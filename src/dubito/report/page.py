@@ -1,6 +1,5 @@
 """Put the report together as one file that needs no network and runs no script."""
 
-import warnings
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,6 +7,7 @@ import jinja2
 import numpy as np
 import pandas as pd
 
+from dubito.common import notes
 from dubito.common.files import PathLike, replacing
 from dubito.common.notes import FlatteringScore
 from dubito.core.fitted.fitted import Fitted
@@ -76,7 +76,7 @@ def write_report(
 def _judged(
     model: Any, inputs: pd.DataFrame, y: Any, level: float, wanted: Wanted, important: list[str]
 ) -> dict[str, Any]:
-    with warnings.catch_warnings(action="ignore", category=FlatteringScore):  # the page says it
+    with notes.silenced(FlatteringScore):  # the page says it
         review = Review(fitted := fitted_of(model), inputs, y, level)
     targets = np.flatnonzero(~np.isnan(review.y).all(axis=1)).tolist()
     shifted, drift = ([], None) if review.in_training else batch.shifts(fitted, inputs)

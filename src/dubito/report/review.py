@@ -103,8 +103,8 @@ class Review:
         truth = (self.y == np.arange(len(self.classes))[:, None])[shown]
         bins, weight = np.minimum(chances * 8, 7).astype(int), np.broadcast_to(weight, truth.shape)
         each = [(bins == own) * weight for own in np.unique(bins)]
-        stated, found = ([np.average(a, weights=own) for own in each] for a in (chances, truth))
-        return Calibration(*np.array([stated, found, [self._worth(own) for own in each]]))
+        shares = [[np.average(a, weights=own) for own in each] for a in (chances, truth)]
+        return Calibration(*np.array([*shares, [self._worth(own) for own in each]]))
 
     def _worth(self, weight: Floats) -> float:
         """Kish's effective number of rows, which for frequencies is their sum."""

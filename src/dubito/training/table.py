@@ -1,6 +1,5 @@
 """A training table, encoded once."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -185,7 +184,7 @@ class Training(NamedTuple):
             rows, y, weight = rows[left], y[:, left], weight[:, left]
             fields = {name: own[:, left] for name, own in fields.items()}
             del cells, columns, encoded, x
-            with warnings.catch_warnings(action="ignore"):
+            with notes.silenced():
                 schema, encoded, x = encode(rows, weight.max(axis=0))
         fields = without_limits_at(np.isnan(y) & ~np.isnan(given[:, rows]), fields, y)
         clock = None
@@ -199,7 +198,7 @@ class Training(NamedTuple):
         others = np.asarray(~np.isnan(given).all(axis=0))
         others[rows] = False
         if others.any():
-            with warnings.catch_warnings(action="ignore"):  # they take no part in the fit
+            with notes.silenced():  # they take no part in the fit
                 hashes.append(row_hashes(schema.encode(whole[others]).values, given[:, others]))
         table = cls(
             schema,

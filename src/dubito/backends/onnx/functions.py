@@ -220,7 +220,9 @@ FUNCTIONS |= {
     "pdtr": lambda count, mean: 1 - _gammainc(count + 1, mean),
 }
 arrays.anywhere.register(Traced, lambda _: True)
-arrays.alike.register(Traced, lambda mask: [(np.arange(len(mask)), mask)])
+arrays.alike.register(
+    Traced, lambda mask: [(np.arange(len(mask)), mask[:, :, None] * np.eye(mask.shape[1]))]
+)
 
 
 @arrays.repeat.register(Traced)

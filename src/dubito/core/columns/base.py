@@ -10,7 +10,7 @@ import pandas as pd
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Mask, Tensor
 from dubito.common.caching import cached
-from dubito.common.specs import Spec, saved
+from dubito.common.specs import Spec
 from dubito.io.cells.parser import Parser
 
 GUESSES = 25
@@ -33,7 +33,7 @@ class Column(Spec, ABC):
     parser: Parser = field(default=Parser(), kw_only=True, repr=False)
     # The share of the draws that impute a missing value; the others use what training showed it to
     # mean. Before format 6 it was None: all draws did so, if training had under ten such values.
-    imputed: float | None = saved(1.0)
+    imputed: float | None = field(default=1.0, kw_only=True, repr=False)
 
     def encode(self, values: pd.Series) -> Encoded:
         return self.encoded(self.parse(values))

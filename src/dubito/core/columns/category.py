@@ -160,7 +160,7 @@ class Category(Column):
 
     def encoded(self, parsed: Ints) -> Encoded:
         found = self._with_indicator(self._features(parsed), parsed == NO_LABEL)
-        return found._replace(unknown=found.unknown | (parsed == NEW_LABEL))
+        return found._replace(unknown=np.where(parsed == NEW_LABEL, 1.0, found.unknown))
 
     def grid(self) -> pd.Series:
         return pd.Series(sorted(self.levels[:_MOST_IN_GRID]), dtype=object)

@@ -112,8 +112,14 @@ def _numbering(name: str, numbers: Floats) -> str | None:
 
 
 def _identify_rows(values: pd.Series, rows: int) -> bool:
-    """Whether most of so many rows, or nearly all that have a value, have one of their own."""
-    return bool(np.sum(~values.duplicated(keep=False)) > min(rows / 2, 0.8 * len(values)))
+    """Whether most of so many rows, or nearly all that have a value, have one of their own.
+
+    Such a column still forms groups, as tickets do families, if many rows share a label by threes
+    or more. The commonest label does not count for that, since it may be a placeholder.
+    """
+    counts = values.value_counts().to_numpy()
+    in_groups = counts[1:][counts[1:] > 2].sum()
+    return bool(np.sum(counts == 1) > min(rows / 2, 0.8 * len(values)) and in_groups < rows / 12)
 
 
 def _text(name: str, labels: pd.Series, rows: int) -> str | None:

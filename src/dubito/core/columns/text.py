@@ -80,7 +80,7 @@ class Text(Column):
         found = self._with_indicator(parsed, np.isnan(parsed[:, 0]))
         usual = np.hypot(1, np.linalg.norm(self.center))
         is_foreign = np.linalg.norm(parsed + self.center, axis=1) < _FOREIGN * usual
-        return found._replace(unknown=found.unknown | is_foreign)
+        return found._replace(unknown=np.maximum(found.unknown, is_foreign))
 
     def _features(self, parsed: Floats) -> Floats:
         return parsed

@@ -61,8 +61,8 @@ class Unseen:
             k: own.tempered(power, (last.targets or {}).get(k, own))
             for k, own in self.targets.items()
         }
-        first = {"loss": self.loss, "coverage": self.coverage}
-        return replace(last, **first, power=power, repaired=after, targets=each)
+        last = replace(last, loss=self.loss, coverage=self.coverage)
+        return replace(last, power=power, repaired=after, targets=each)
 
     @property
     def by_target(self) -> dict[str, "Unseen"]:

@@ -23,9 +23,10 @@ def fused(each: Numeric) -> Numeric:
     """The same distribution, with any normals in it as fused code, if there is such code."""
     if isinstance(each, Clipped | Inflated | Rounded | Softened):
         return replace(each, inner=fused(each.inner))
-    if isinstance(each, Normal | Normals) and calls.installed("outputs"):
-        is_one = isinstance(each, Normal)
-        return FusedNormals(((1.0, each),)) if is_one else FusedNormals(each.parts, each.center)
+    if isinstance(each, Normals) and calls.installed("outputs"):
+        return FusedNormals(each.parts, each.center)
+    if isinstance(each, Normal) and calls.installed("outputs"):
+        return FusedNormals(((1.0, each),))
     return each
 
 

@@ -77,8 +77,8 @@ def save(path: PathLike, arguments: dict[str, Any], fitted: Fitted) -> None:
     }
     arrays |= {f"draws/{index}": member.draws for index, member in enumerate(posterior.members)}
     arrays |= {name: value for name in _SUMMARIES if (value := getattr(fitted, name)) is not None}
-    if posterior.correlation is not None:
-        arrays["correlation"] = posterior.correlation
+    own = {"correlation": posterior.correlation, "coverages": posterior.coverages}
+    arrays |= {name: values for name, values in own.items() if values is not None}
     if posterior.course:
         header["course"], own = posterior.course.to_file()
         arrays |= {f"course/{name}": values for name, values in own.items()}
@@ -159,7 +159,7 @@ def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
             header["positive"],
             parsers,
         ),
-        Posterior(members, *of_posterior),
+        Posterior(members, *of_posterior, coverages=arrays.get("coverages")),
         Diagnostics(**diagnostics),
         header["rows"],
         header["weight"],

@@ -10,6 +10,7 @@ component would move whenever the share did, and the sampler could hardly change
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 from dubito.backends.arrays import rsqrt, xp
 from dubito.common.specs import saved
@@ -109,7 +110,7 @@ class FlexibleGamma(TwoComponents, GeneralizedGamma):
         usual = (units.scale * self._usual_sd(outputs, units)) ** 2
         first, odds, offset, width = self._second(outputs, rsqrt(1 / usual + self.widest_unit**-2))
         offset = offset * rsqrt(1 + (offset / self.largest_offset) ** 2)
-        core = super().distribution(first, units)
+        core: Any = super().distribution(first, units)
         variance = core.sd**2 + 1 / (width**-2 + (self.largest_offset / 3) ** -2)
         second = Exponentiated(Normal(core.log_mean + offset - variance / 2, rsqrt(variance)))
         mean = xp.exp(core.log_mean) * (1 + odds * xp.exp(offset)) / (1 + odds)

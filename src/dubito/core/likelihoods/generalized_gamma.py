@@ -41,7 +41,7 @@ class GeneralizedGamma(ForPositives, Varying):
         steps = [[grid_step(values[own > 0])] for values, own in zip(y, weight, strict=True)]
         return units._replace(rounding=np.array(steps) / 12**0.5 / np.exp(units.center))
 
-    def distribution(self, outputs: Outputs, units: Units) -> "_GeneralizedGamma":
+    def distribution(self, outputs: Outputs, units: Units) -> Numeric:
         skew = self.skew[0] + self.skew[1] * outputs.parameter(2)
         return self._given(outputs, units, self.log_noise_factor(outputs), skew)
 

@@ -47,7 +47,7 @@ class Inputs:
 
     def followed_by(self, other: "Inputs") -> "Inputs":
         fields = {name: np.hstack([own, other.fields[name]]) for name, own in self.fields.items()}
-        cells = {k: np.vstack([own, getattr(other, k)]) for k, own in self._by_cell.items()}
+        cells: Any = {k: np.vstack([own, getattr(other, k)]) for k, own in self._by_cell.items()}
         return replace(self, fields=fields, **cells)
 
     @property

@@ -78,14 +78,18 @@ class Relations(NamedTuple):
         """
         if not len(own := self.filled):
             return
-        root, eye, mean = (self.sd[:, None] * self.factor)[own], np.eye(len(own)), self.mean[own]
-        covariance = root @ root.T + _JITTER * eye
+        root, mean = (self.sd[:, None] * self.factor)[own], self.mean[own]
+        covariance = root @ root.T + _JITTER * np.eye(len(own))
         precision, sd = np.linalg.inv(covariance), np.sqrt(np.diag(covariance))
-        for rows, mask in alike(made_up[:, own]):
-            both, at = mask[:, :, None] & mask[:, None, :], (..., rows[:, None], own)
-            spread = np.linalg.inv(np.where(both, precision, eye))
-            change = np.linalg.cholesky(spread) / sd - spread @ (precision * ~mask[:, None, :])
-            x[at] = np.where(mask, mean + (change @ (x[at] - mean)[..., None])[..., 0], x[at])
+        for rows, select in alike(made_up[:, own]):
+            at, is_known = (..., rows[:, None], own), select.sum(axis=1) == 0
+            coupling, unused = select @ precision, 1 - select.sum(axis=2)[..., None]
+            place = select.swapaxes(1, 2)
+            spread = np.linalg.inv(coupling @ place + unused * np.eye(select.shape[1]))
+            change = np.linalg.cholesky(spread) @ (select / sd)
+            change = change - spread @ (coupling * is_known[:, None, :])
+            drawn = (place @ (change @ (x[at] - mean)[..., None]))[..., 0]
+            x[at] = np.where(is_known, x[at], mean + drawn)
 
     def residuals(self, x: Floats, absent: dict[int, Mask]) -> Floats:
         """(rows, laws). A row with a gap in a number that a law needs obeys it."""

@@ -306,8 +306,8 @@ class Schema:
             encoded = {column.name: column.encode(frame[column.name]) for column in self.used}
             fields = read_roles(self.needed, frame, np.ones((1, len(frame)), bool))
             inputs = self.inputs(list(encoded.values()), fields, len(frame))
-            for own in self.precisions:
-                fields[LOG_WEIGHT] = own.log_weights(frame.reindex(columns=[own.name])[own.name])
+            for role in self.precisions:
+                fields[LOG_WEIGHT] = role.log_weights(frame.reindex(columns=[role.name])[role.name])
             for column, own in self.of_kind(Category):
                 _, unknown, absent, _ = encoded[column.name]
                 if (is_new := (unknown > 0) & ~absent).any() and column not in self.groups:

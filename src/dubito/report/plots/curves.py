@@ -1,6 +1,5 @@
 """Functions of one input."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from sklearn.base import is_classifier
 
+from dubito.common import notes
 from dubito.core.table.targets import Targets
 from dubito.io.cells.interpret import to_numbers
 from dubito.io.frames import as_frame
@@ -43,7 +43,7 @@ def prior_draws(
 ) -> Axes:
     """Functions that the prior deems plausible, at the rows of X. The model need not be fitted."""
     name, x = _one_input(model, X)
-    with warnings.catch_warnings(action="ignore"):  # of the table, which a fit would report
+    with notes.silenced():  # of the table, which a fit would report
         functions = model.prior_predictive(X, y, draws).function_draws()
     label = "function, in standard deviations" if y is None else Targets.of(y)[0].names[0]
     ax, order = style.axes(ax, name, label), np.argsort(x)

@@ -1,7 +1,6 @@
 """What a study provides, and the loop that runs one and can resume it."""
 
 import io
-import warnings
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
@@ -14,7 +13,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy import stats
 
-from dubito.common import checks
+from dubito.common import checks, notes
 from dubito.common.files import replacing
 
 Cell: TypeAlias = dict[str, Any]
@@ -66,7 +65,7 @@ def run(study: Study, only: Mapping[str, str], say: Callable[[str], None]) -> pd
         say(f"Resuming: {len(cells) - len(missing)} of {len(cells)} cells are already done.")
     for number, cell in enumerate(missing, len(cells) - len(missing) + 1):
         say(f"[{number}/{len(cells)}] " + ", ".join(f"{k} {v}" for k, v in cell.items()))
-        with warnings.catch_warnings(action="ignore"):  # the results hold each fit's verdict
+        with notes.silenced():  # the results hold each fit's verdict
             done[_key(cell, names)] = cell | study.measure(cell)
         _write(path, pd.DataFrame(done.values()).to_csv(index=False).encode())
 
