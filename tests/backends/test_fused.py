@@ -19,7 +19,7 @@ from dubito.core.terms.curve import Curve
 from dubito.core.terms.group import Group
 from dubito.core.terms.line import Line
 from dubito.core.terms.network import Network
-from dubito.core.terms.time import Holiday, Season, Wander
+from dubito.forecast.terms import Holiday, Season, Wander
 from dubito.inference import warm_start
 from dubito.inference.density import Data, Density, log_likelihood
 from dubito.inference.packed import packed

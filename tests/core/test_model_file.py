@@ -11,8 +11,8 @@ from sklearn.base import clone
 
 import dubito
 from dubito.common import container
-from dubito.core.fitted import labels
 from dubito.estimators.base import fitted_of
+from dubito.persistence import labels
 
 
 @pytest.fixture

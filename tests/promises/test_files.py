@@ -8,7 +8,7 @@ import pytest
 from saved_models import FILES, answers
 
 import dubito
-from dubito.core.fitted.model_file import VERSION
+from dubito.persistence.model_file import VERSION
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

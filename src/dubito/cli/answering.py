@@ -54,11 +54,11 @@ def predict(
 ) -> None:
     """Predict each row of a table, with its uncertainty."""
     from dubito.cli.reading import Table, names_in
-    from dubito.core.fitted.model_file import load
     from dubito.core.fitted.predictions import Asked, beside, prediction_table
     from dubito.io.files.writer import write_pieces
     from dubito.judging.drift import Batch
     from dubito.judging.totals import total_table
+    from dubito.persistence.model_file import load
 
     def numbers(flag: str, texts: list[str] | None) -> dict[str, float]:
         return {text.strip(): number(flag, text) for text in texts or []}
@@ -108,10 +108,10 @@ def forecast(
 ) -> None:
     """Predict what comes after the last training row, for each group."""
     from dubito.cli.reading import Table, names_in
-    from dubito.core.fitted.forecasting import future_rows, naming
-    from dubito.core.fitted.model_file import load
     from dubito.core.fitted.predictions import Asked, beside, prediction_table
+    from dubito.forecast.future import future_rows, naming
     from dubito.io.files.writer import write_table
+    from dubito.persistence.model_file import load
 
     for share in level or []:
         checks.fraction("--level", share)
@@ -140,10 +140,10 @@ def explain(
     import pandas as pd
 
     from dubito.cli.reading import Table, names_in
-    from dubito.core.fitted.model_file import load
     from dubito.io.files.writer import write_table
     from dubito.io.frames import distinct
     from dubito.judging import shapley
+    from dubito.persistence.model_file import load
 
     if output:
         check_output(output, data, model, background or data)
@@ -184,10 +184,10 @@ def contrast(
 ) -> None:
     """Say what a change of settings does to each row's prediction. That is no causal effect."""
     from dubito.cli.reading import Table, names_in
-    from dubito.core.fitted.model_file import load
     from dubito.core.fitted.predictions import beside
     from dubito.io.files.writer import write_table
     from dubito.judging.contrast import contrast
+    from dubito.persistence.model_file import load
 
     if output:
         check_output(output, data, model)

@@ -23,7 +23,7 @@ def inspect(
 
     if is_container(path):
         from dubito.cli.description import describe_model
-        from dubito.core.fitted.model_file import load
+        from dubito.persistence.model_file import load
 
         arguments, fitted = load(path)
         description, closing = (

@@ -41,8 +41,8 @@ def evaluate(
 ) -> None:
     """Score a model on a table whose targets are known."""
     from dubito.cli.reading import Table, names_in
-    from dubito.core.fitted.model_file import load
     from dubito.core.fitted.outcomes import with_positive
+    from dubito.persistence.model_file import load
     from dubito.report import segments
     from dubito.report.scores import coverages, decision_scores, score
 
@@ -175,7 +175,7 @@ def compare(
 ) -> None:
     """Rank models of one table by their leave-one-out score."""
     from dubito.cli.reading import Table
-    from dubito.core.fitted.model_file import load
+    from dubito.persistence.model_file import load
     from dubito.report.comparison import rank
 
     table, loaded = Table(data, reading), {str(path): load(path).fitted for path in models}

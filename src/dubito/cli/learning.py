@@ -95,8 +95,8 @@ def export(
     level: Level = 0.9,
 ) -> None:
     """Write a model as an ONNX graph, which runs anywhere: raw columns in, predictions out."""
-    from dubito.core.fitted.model_file import load
     from dubito.exporting import export
+    from dubito.persistence.model_file import load
 
     output = output or model.with_suffix(".onnx")
     check_output(output, model)

@@ -39,10 +39,10 @@ def suggest(
 ) -> None:
     """Pick a varied batch of rows to measure next, and print them with their predictions."""
     from dubito.cli.reading import Table, names_in
-    from dubito.core.fitted.model_file import load
     from dubito.core.fitted.predictions import beside, prediction_table
     from dubito.io.files.writer import write_table
     from dubito.judging.suggesting import suggest
+    from dubito.persistence.model_file import load
 
     if output:
         check_output(output, *filter(None, (candidates, model, measured, pending)))
@@ -69,10 +69,10 @@ def propose(
     reading: Reading,
 ) -> None:
     """Propose the next experiments within ranges and choices, with their predictions."""
-    from dubito.core.fitted.model_file import load
     from dubito.io.files.writer import write_table
     from dubito.judging.space import Space
     from dubito.judging.suggesting import propose
+    from dubito.persistence.model_file import load
 
     if output:
         check_output(output, *filter(None, (space, model, measured, pending)))

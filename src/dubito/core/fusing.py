@@ -20,23 +20,13 @@ from dubito.common.arrays import Floats, Tensor
 from dubito.core.model import Model
 from dubito.core.scaling import NONE, Scaling
 from dubito.core.terms.base import Lookup
-from dubito.core.terms.category import Category
-from dubito.core.terms.curve import Curve
-from dubito.core.terms.group import Group
-from dubito.core.terms.line import Line
-from dubito.core.terms.missing import Missing
 from dubito.core.terms.network import Network
-from dubito.core.terms.text import Words
-from dubito.core.terms.time import Holiday, Season, Wander
 
 _MOST_CHUNK, _CACHED = 512, 2**17  # rows; floats
 
 
 def can_fuse(model: Model) -> bool:
-    known = all(
-        type(term) in (Line, Curve, Category, Group, Wander, Season, Holiday, Words, Missing)
-        for term in model.others
-    )
+    known = all(type(term).__module__.startswith("dubito.") for term in model.others)
     return known and model.network.activation != "silu"
 
 

@@ -15,7 +15,6 @@ from dubito.common.arrays import Ints
 from dubito.common.files import PathLike
 from dubito.core.architectures.base import Architecture
 from dubito.core.diagnostics.verdict import Diagnostics
-from dubito.core.fitted import forecasting, model_file
 from dubito.core.fitted.fitted import Fitted, predictive
 from dubito.core.likelihoods.base import Likelihood
 from dubito.core.methods import Method
@@ -24,6 +23,7 @@ from dubito.core.table.inputs import Inputs
 from dubito.core.table.targets import Targets
 from dubito.core.terms.base import Term
 from dubito.exporting import export
+from dubito.forecast import future as forecasting
 from dubito.judging import dependence, explaining, held_out, structure
 from dubito.judging.arviz import to_arviz
 from dubito.judging.contrast import contrast
@@ -32,6 +32,7 @@ from dubito.judging.shapley import Explanation, explain
 from dubito.judging.space import Space
 from dubito.judging.suggesting import propose, suggest
 from dubito.judging.totals import total
+from dubito.persistence import model_file
 
 _WIDTHS = ("width_posterior_", "layer_width_posterior_", "resolution_posterior_")
 PARAMETERS = """

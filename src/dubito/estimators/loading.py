@@ -1,9 +1,9 @@
 """Open a model file as an estimator."""
 
 from dubito.common.files import PathLike
-from dubito.core.fitted import model_file
 from dubito.estimators.classifier import BNNClassifier
 from dubito.estimators.regressor import BNNRegressor
+from dubito.persistence import model_file
 
 
 def load(path: PathLike) -> BNNRegressor | BNNClassifier:

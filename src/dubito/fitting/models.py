@@ -18,11 +18,11 @@ from dubito.core.terms.line import Line
 from dubito.core.terms.missing import missing
 from dubito.core.terms.network import Network
 from dubito.core.terms.text import words
-from dubito.core.terms.time import time_terms
 from dubito.fitting.directions import directed
 from dubito.fitting.recipe import Recipe
+from dubito.forecast.terms import time_terms
+from dubito.forecast.timing import held_in
 from dubito.training.table import Training
-from dubito.training.timing import held_in
 
 
 def models_for(recipe: Recipe, table: Training, likelihood: Likelihood) -> list[Model]:

@@ -28,6 +28,7 @@ from dubito.core.table.targets import Targets
 from dubito.core.terms.base import Term
 from dubito.core.terms.network import ACTIVATIONS
 from dubito.fitting.directions import checked
+from dubito.forecast.timing import movement
 from dubito.inference.effort import EFFORTS, FOR_WIDTHS, MOST_FULL_BATCH_ROWS, TRIAL, Effort
 from dubito.inference.plan import Plan
 from dubito.inference.run import Options
@@ -40,7 +41,6 @@ from dubito.io.options import check_kinds
 from dubito.training.shapes.choice import Choice, choose, together
 from dubito.training.shapes.survey import OPEN, Range
 from dubito.training.table import FOLDS, Encoding, Training
-from dubito.training.timing import movement
 
 # Smooth functions favour tanh and kinked ones leaky ReLU. Pooling keeps most of both gains.
 _ENSEMBLE = ("tanh", "leaky_relu")

@@ -20,7 +20,7 @@ from dubito.fitting.moving import Mover
 from dubito.fitting.recipe import Recipe
 from dubito.fitting.resampling import is_linear, resampled
 from dubito.fitting.stand_ins import information, log_weights, stand_ins
-from dubito.fitting.time.updating import moved_on
+from dubito.forecast.updating import moved_on
 from dubito.io.cells.text import name_rows
 from dubito.judging.relevance import relevance_draws
 from dubito.training import weights

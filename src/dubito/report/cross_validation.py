@@ -18,11 +18,11 @@ from dubito.common.arrays import Ints, Mask
 from dubito.core.fitted.outcomes import with_rarer
 from dubito.core.table.roles import cast, check_roles, measure
 from dubito.estimators.base import BaseBNN, fitted_of
+from dubito.forecast.timing import LEAST_TIMES
 from dubito.inference.places import dask_client
 from dubito.report.baselines import linear_scores, tree_scores
 from dubito.report.horizons import band_name, by_horizon
 from dubito.report.scores import score
-from dubito.training.timing import LEAST_TIMES
 
 _LOSSES = ("nll", "rmse", "crps", "log_loss", "brier")
 Folds = list[tuple[Ints, Ints]]  # each fold's rows to fit and rows to score

@@ -7,9 +7,9 @@ import pandas as pd
 
 from dubito.common.arrays import Floats
 from dubito.core.fitted.fitted import Fitted, Observed
-from dubito.core.fitted.forecasting import clock_of
-from dubito.core.terms.time import seasons
-from dubito.core.time.clock import Clock
+from dubito.forecast.clock import Clock
+from dubito.forecast.future import clock_of
+from dubito.forecast.terms import seasons
 from dubito.report.scores import score
 
 _KEPT = ("rows", "rmse", "coverage", "log_loss", "accuracy")

@@ -9,8 +9,8 @@ import pandas as pd
 from sklearn.base import clone
 
 from dubito.common import checks, notes
-from dubito.core.fitted.forecasting import clock_of, known_ahead, naming
 from dubito.estimators.base import fitted_of
+from dubito.forecast.future import clock_of, known_ahead, naming
 from dubito.report.horizons import by_horizon, steps_ahead
 from dubito.report.plots import forecasts
 

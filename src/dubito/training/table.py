@@ -17,14 +17,12 @@ from dubito.core.table.roles import Measured, cast, measure, time_column
 from dubito.core.table.schema import Schema
 from dubito.core.table.sketch import digest, row_hashes, row_keys
 from dubito.core.table.targets import Targets
-from dubito.core.time.clock import Clock
 from dubito.io.cells.codes import warn_of_codes
 from dubito.io.frames import as_frame
 from dubito.training import copies, weights
 from dubito.training.effects import uncoded
 from dubito.training.leaks import warn_of_leaks
 from dubito.training.screening import as_columns, cells_of, find_strays, without_limits_at
-from dubito.training.timing import find_clock, is_panel
 from dubito.training.whitening import find_whitening
 
 FOLDS = 5  # a chain holds one out of its warm start and its check
@@ -63,7 +61,8 @@ class Training(NamedTuple):
     emphasis: Floats | None = None  # (classes,): the factors by which weights shift the odds
     keys: Any = None  # for a `Sketch`, if the rows can be told from new ones
     dealt: Ints | None = None  # the folds, once frequencies have been dealt to them
-    clock: Clock | None = None
+    clock: Any = None  # of `forecast`, if the rows have a time
+    is_panel: bool = False  # whether most groups then have a row at most times
 
     def inputs(self, rows: Ints | slice) -> Inputs:
         return Inputs(self.x, fields=self.fields)[rows]
@@ -74,7 +73,7 @@ class Training(NamedTuple):
         A panel's groups are not joined, since its later rows are of the same ones.
         """
         enough = {at: n for at, n in self.schema.coded_features[1].items() if n > count}
-        if not enough or (self.clock and is_panel(self.clock, self.x)):
+        if not enough or self.is_panel:
             return self.blocks, None
         feature = min(enough, key=enough.__getitem__)
         return copies.joined(self.blocks, copies.labels(self.x[:, feature])), feature
@@ -142,7 +141,7 @@ class Training(NamedTuple):
         """`check` sees all rows, so that it can refuse one by its number."""
         whole, named = as_frame(X)
         counting.check_length(len(whole), bounds.low)
-        roles, time = cast(whole, how.roles, targets.units), time_column(whole, how.roles)
+        roles, time = cast(whole, how.roles, targets.units), time_column(whole.columns, how.roles)
         if time in roles:
             raise ValueError(f"Column {time!r} is given two roles. Copy it, or keep one.")
         measured = measure(list(filter(None, roles.values())), whole, targets.names, bounds)
@@ -187,9 +186,6 @@ class Training(NamedTuple):
             with notes.silenced():
                 schema, encoded, x = encode(rows, weight.max(axis=0))
         fields = without_limits_at(np.isnan(y) & ~np.isnan(given[:, rows]), fields, y)
-        clock = None
-        if time or not (how.literal or "time" in how.roles):
-            schema, clock = find_clock(schema, encoded, x, targets.summary(y)[:, 0], time)
         schema = schema if how.directions is None else schema.directed(how.directions)
         schema.report_set_aside()
         warn_of_leaks({k: own for k, own in encoded.items() if k not in groups}, targets, y)
@@ -215,7 +211,6 @@ class Training(NamedTuple):
             times=measured.bounds.times,
             counted=told.counted,
             keys=row_keys(x, given[:, rows]) if is_sketched else None,
-            clock=clock,
         )
         if told.emphasis is not None:
             by_class = np.ones(len(targets.classes))

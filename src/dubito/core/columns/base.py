@@ -151,5 +151,12 @@ def compressed(z: Floats, fences: tuple[float, float] | None, by: Any = np.log1p
     return inside + np.sign(z - inside) * by(np.abs(z - inside))
 
 
+def unstandardised(
+    z: Tensor, units: tuple[float, float], fences: tuple[float, float] | None
+) -> Tensor:
+    """The values that a column's first feature stands for, given its center and scale."""
+    return units[0] + units[1] * compressed(z, fences, np.expm1)
+
+
 def guess_levels() -> Floats:
     return (np.arange(GUESSES) + 0.5) / GUESSES

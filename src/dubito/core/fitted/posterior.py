@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields, replace
 from functools import lru_cache
 from itertools import accumulate, pairwise, starmap
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -27,8 +27,10 @@ from dubito.core.model import Member, Model
 from dubito.core.shapes import Cells, PerRow
 from dubito.core.table.inputs import LOOSER, OFFSET, PATHS, SEEDS, Inputs
 from dubito.core.terms.network import Weights
-from dubito.core.time.course import Course
 from dubito.core.units import Units
+
+if TYPE_CHECKING:
+    from dubito.forecast.course import Course
 
 # In draws x outputs x rows. A worker runs the network on a slab, which repays each draw's set-up,
 # and then goes through its distributions in blocks, whose float64 arrays are many.
@@ -49,7 +51,7 @@ class Posterior:
     correlation: Floats | None = None  # of the noise of several targets
     fused: bool | None = None  # whether it takes the fused code; None, if the rows are many
     by_label: bool = False  # whether a new group's own summary follows its seed, as before format 4
-    course: Course | None = None
+    course: "Course | None" = None
     coverages: Floats | None = None  # the map of `recalibration`, if there is one
 
     @property
@@ -101,7 +103,7 @@ class Posterior:
 
     def together(self, inputs: Inputs, draws: Ints | None = None, seed: Any = 0) -> Inputs:
         """For answers about several rows at once, with a path in time for each of those draws."""
-        inputs = inputs.independent(missing=draws is not None)
+        inputs = inputs.independent()
         if not (self.course and self.course.reaches(x := inputs.values.T).any()):
             return inputs
         new = np.abs(inputs.fields.get(SEEDS, 0 * x[:1])).sum(axis=0)

@@ -67,13 +67,13 @@ def cast(
     return found
 
 
-def time_column(frame: pd.DataFrame, roles: Mapping[str, Any]) -> str | None:
+def time_column(columns: Any, roles: Mapping[str, Any]) -> str | None:
     if (given := roles.get("time")) is None:
         return None
     each = list(given) if isinstance(given, list | tuple) else [given]
     if len(each) != 1:
         raise ValueError(f"The role 'time' takes 1 column, and was given {len(each)}.")
-    return next(_named(frame.columns, each, "time"))[0]
+    return next(_named(columns, each, "time"))[0]
 
 
 def _named(columns: pd.Index, given: list[Any], role: str) -> Iterator[tuple[str, str | None]]:

@@ -9,11 +9,11 @@ import numpy as np
 from dubito.backends.arrays import xp
 from dubito.common.arrays import Floats, Tensor
 from dubito.common.specs import Spec, hidden
+from dubito.core.columns.base import unstandardised
 from dubito.core.priors.scales import LogNormal
 from dubito.core.scaling import Scaling
 from dubito.core.shapes import Features
 from dubito.core.table.schema import Schema
-from dubito.core.time.clock import times_of
 
 KINDS: dict[str, type["Term"]] = {}  # by their names in model files
 _COEFFICIENTS = LogNormal(0.3, 1.0)
@@ -40,7 +40,7 @@ class Term(Spec):
     new_sd: ClassVar[float] = 0.0  # the least of an effect that an update adds
 
     def __init_subclass__(cls) -> None:
-        if KINDS.get(cls.label(), Spec).__module__.startswith(__package__):
+        if KINDS.get(cls.label(), Spec).__module__.startswith("dubito."):
             raise TypeError(f"dubito has a term named {cls.__name__}. Give yours another name.")
         KINDS[cls.label()] = cls
 
@@ -112,7 +112,7 @@ class Basis(Term):
         return replace(self, feature=own.start, units=units, fences=column.fences)
 
     def basis(self, x: Features) -> Features:
-        values = times_of(x[..., self.feature, :], self.units, self.fences)
+        values = unstandardised(x[..., self.feature, :], self.units, self.fences)
         return xp.stack(self.functions(values), axis=-2)
 
     def scaling(self) -> Scaling:

@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 
 from dubito.common import checks
 from dubito.core.fitted.fitted import Fitted
-from dubito.core.fitted.forecasting import clock_of, future_rows, naming, shown
 from dubito.core.fitted.outcomes import outcome_index, outcome_title
 from dubito.estimators.base import fitted_of
+from dubito.forecast.future import clock_of, future_rows, naming, shown
 from dubito.io.cells.labels import to_labels
 from dubito.report.horizons import band_name, steps_ahead
 from dubito.report.plots import style

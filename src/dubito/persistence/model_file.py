@@ -13,9 +13,7 @@ from dubito.common.version import VERSION as RELEASE
 from dubito.core.diagnostics.unseen import Ahead, Unseen
 from dubito.core.diagnostics.verdict import Diagnostics
 from dubito.core.diagnostics.widths import WidthMixing, Widths
-from dubito.core.fitted import labels
 from dubito.core.fitted.fitted import Fitted
-from dubito.core.fitted.migrations import migrated
 from dubito.core.fitted.posterior import Posterior
 from dubito.core.fitted.smooth import Smooth
 from dubito.core.model import Member, Model, Numbers
@@ -25,8 +23,11 @@ from dubito.core.table.relations import Relations
 from dubito.core.table.schema import COLUMNS, PARSERS, Schema
 from dubito.core.table.sketch import Sketch
 from dubito.core.table.targets import ClassTarget, Targets
-from dubito.core.time.course import Course
 from dubito.core.units import Units
+from dubito.forecast import terms as _  # noqa: F401 (they register)
+from dubito.forecast.course import Course
+from dubito.persistence import labels
+from dubito.persistence.migrations import migrated
 
 VERSION = 6
 _SUMMARIES = ("relevance", "trace", "conformal_scores", "spread")

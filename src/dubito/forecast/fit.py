@@ -8,13 +8,13 @@ import numpy as np
 from dubito.common.arrays import Floats, Ints
 from dubito.core.diagnostics.unseen import Ahead
 from dubito.core.fitted.posterior import Posterior
-from dubito.core.time.clock import Clock, Series
-from dubito.core.time.course import Course, Layer
-from dubito.core.time.dynamics import TREND, Dynamics, advance
-from dubito.fitting.time.cells import Binned, Cells
-from dubito.fitting.time.filtering import Filter, State
-from dubito.fitting.time.learning import SETS, learned
-from dubito.fitting.time.rolling import Origins, Trials
+from dubito.forecast.cells import Binned, Cells
+from dubito.forecast.clock import Clock, Series
+from dubito.forecast.course import Course, Layer
+from dubito.forecast.dynamics import TREND, Dynamics, advance
+from dubito.forecast.filtering import Filter, State
+from dubito.forecast.learning import SETS, learned
+from dubito.forecast.rolling import Origins, Trials
 from dubito.training.table import Training
 
 _CHECKED_SERIES, _SHIFTS = 64, 6

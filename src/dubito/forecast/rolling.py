@@ -7,9 +7,9 @@ from scipy.special import ndtri
 
 from dubito.common.arrays import Floats, Ints, Mask
 from dubito.core.diagnostics.unseen import LEVEL, Ahead
-from dubito.core.time.clock import Clock
-from dubito.core.time.dynamics import Dynamics, ahead, variance_of
-from dubito.fitting.time.filtering import Filter, State
+from dubito.forecast.clock import Clock
+from dubito.forecast.dynamics import Dynamics, ahead, variance_of
+from dubito.forecast.filtering import Filter, State
 
 _ORIGINS, _HORIZONS, _FIRST_SHARE = 40, 10, 0.25
 _REACH = ndtri((1 + LEVEL) / 2)

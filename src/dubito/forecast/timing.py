@@ -1,6 +1,5 @@
 """Find a table's time column, and the series that its rows fall into."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,13 +8,14 @@ import pandas as pd
 
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats
-from dubito.core.columns.base import Encoded
+from dubito.core.columns.base import unstandardised
 from dubito.core.columns.date import Date
 from dubito.core.columns.number import Number, fences
 from dubito.core.model import Numbers
 from dubito.core.table.schema import Schema
-from dubito.core.time.calendar import Steps
-from dubito.core.time.clock import NO_TIME, Clock, Series, times_of
+from dubito.forecast.calendar import Steps
+from dubito.forecast.clock import NO_TIME, Clock, Series
+from dubito.training.table import Training
 
 LEAST_TIMES, _MOST_KEYS = 3, 3
 _TOLD_APART, _LEAST_SERIES_ROWS = 0.95, 3
@@ -23,8 +23,16 @@ _IN_STEP = 0.9  # a correlation
 _CLEAR_GAIN = 2.0
 
 
+def with_clock(table: Training, name: str | None) -> Training:
+    """The table with its time, which is the column of that name if one is given."""
+    schema, clock = find_clock(table.schema, table.x, table.targets.summary(table.y)[:, 0], name)
+    return table._replace(
+        schema=schema, clock=clock, is_panel=bool(clock and is_panel(clock, table.x))
+    )
+
+
 def find_clock(
-    schema: Schema, encoded: Mapping[str, Encoded], x: Floats, y: Floats, name: str | None
+    schema: Schema, x: Floats, y: Floats, name: str | None
 ) -> tuple[Schema, Clock | None]:
     """Unless one is named, it is the latest of the dates that `y` follows, or else of all.
 
@@ -42,8 +50,8 @@ def find_clock(
     times = np.zeros(0)
     if isinstance(column, Number | Date):
         feature, units = schema.find(latest)[1].start, (column.center, column.scale)
-        x = x[~encoded[latest].absent]
-        times = np.unique(times_of(x[:, feature], units, column.fences))
+        x = x[x[:, schema.find(latest)[1].stop - 1] <= 0] if column.missing else x
+        times = np.unique(unstandardised(x[:, feature], units, column.fences))
     elif column.kind == "category":
         raise ValueError(
             f"The time column {name!r} holds labels such as {column.levels[0]!r}, which have no "

@@ -4,10 +4,10 @@ import numpy as np
 
 from dubito.common.arrays import Floats
 from dubito.core.fitted.posterior import Posterior
-from dubito.core.time.clock import NO_TIME
-from dubito.core.time.course import Course, Layer
-from dubito.fitting.time.cells import Binned
-from dubito.fitting.time.course import advanced, parents_of, timed_rows
+from dubito.forecast.cells import Binned
+from dubito.forecast.clock import NO_TIME
+from dubito.forecast.course import Course, Layer
+from dubito.forecast.fit import advanced, parents_of, timed_rows
 from dubito.training.table import Training
 
 _ROUNDS, _UNKNOWN_LEVEL = 3, 25.0  # the latter is a variance, of an output whose own is about 1

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dubito.core.terms.time import Holiday
-from dubito.core.time.calendar import Steps
+from dubito.forecast.calendar import Steps
+from dubito.forecast.terms import Holiday
 
 
 def days(dates):

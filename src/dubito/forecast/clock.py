@@ -6,9 +6,9 @@ import numpy as np
 
 from dubito.common.arrays import Floats, Tensor
 from dubito.common.specs import tupled
-from dubito.core.columns.base import compressed
+from dubito.core.columns.base import unstandardised
 from dubito.core.shapes import Features
-from dubito.core.time.calendar import Steps
+from dubito.forecast.calendar import Steps
 
 _SAME_TIME = 0.01  # of a step
 NO_TIME = 30  # spans after the last row, from where a time is taken for a placeholder
@@ -78,14 +78,10 @@ class Clock(NamedTuple):
         return self.end - self.start
 
     def times(self, x: Features) -> Tensor:
-        return times_of(x[..., self.feature, :], self.units, self.fences)
+        return unstandardised(x[..., self.feature, :], self.units, self.fences)
 
     def is_after(self, times: Tensor, limit: float) -> Tensor:
         slack = _SAME_TIME * self.steps.length
         return (times > limit + slack) & (
             times < (np.inf if self.far is None else self.far - slack)
         )
-
-
-def times_of(z: Tensor, units: tuple[float, float], fences: tuple[float, float] | None) -> Tensor:
-    return units[0] + units[1] * compressed(z, fences, np.expm1)

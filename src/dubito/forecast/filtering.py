@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import gammaln
 
 from dubito.common.arrays import Floats
-from dubito.core.time.dynamics import TREND, Dynamics, Move, advance, waves_at
-from dubito.fitting.time.cells import Cells
+from dubito.forecast.cells import Cells
+from dubito.forecast.dynamics import TREND, Dynamics, Move, advance, waves_at
 
 
 class State(NamedTuple):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dubito.common.arrays import Floats, Tensor
-from dubito.core.time.calendar import MONTH, months
+from dubito.forecast.calendar import MONTH, months
 
 TREND = 3  # states before the waves'
 

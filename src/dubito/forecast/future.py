@@ -8,10 +8,11 @@ import pandas as pd
 
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Ints
+from dubito.core.columns.base import unstandardised
 from dubito.core.fitted.fitted import Fitted
 from dubito.core.fitted.predictions import beside, prediction_table
-from dubito.core.time.calendar import first_day, months
-from dubito.core.time.clock import Clock, times_of
+from dubito.forecast.calendar import first_day, months
+from dubito.forecast.clock import Clock
 from dubito.io.cells.dates import localized
 from dubito.io.cells.labels import to_labels
 from dubito.io.frames import as_frame, match_columns
@@ -136,7 +137,7 @@ def _at_times(fitted: Fitted, given: pd.DataFrame, times: Floats, named: list[st
     """A row belongs to the nearest step, and rows before or after the steps are left out."""
     clock = clock_of(fitted)
     encoded = fitted.schema.find(clock.name)[0].encode(given[clock.name])
-    own = times_of(encoded.features[:, 0], clock.units, clock.fences)
+    own = unstandardised(encoded.features[:, 0], clock.units, clock.fences)
     ends = np.concatenate([[clock.now], times, [times[-1] + clock.steps.length]])
     edges = (ends[1:] + ends[:-1]) / 2
     if count := clock.steps.months:  # any day of a month, a quarter or a year stands for it

@@ -6,12 +6,12 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from dubito.common.arrays import Floats, Mask
-from dubito.core.terms.time import seasons
-from dubito.core.time.calendar import Period
-from dubito.core.time.clock import Clock
-from dubito.core.time.dynamics import TREND, Dynamics, waves_at
-from dubito.fitting.time.cells import Cells
-from dubito.fitting.time.filtering import Filter
+from dubito.forecast.calendar import Period
+from dubito.forecast.cells import Cells
+from dubito.forecast.clock import Clock
+from dubito.forecast.dynamics import TREND, Dynamics, waves_at
+from dubito.forecast.filtering import Filter
+from dubito.forecast.terms import seasons
 
 SETS = 10
 _MOST_CELLS, _LEAST_SERIES, _DRAWS = 3000, 16, 2  # that the dynamics are learned from

@@ -14,7 +14,7 @@ from dubito.common.arrays import Floats, Ints
 from dubito.core.fitted.posterior import Posterior
 from dubito.core.model import Member
 from dubito.core.table.inputs import LOOSER, Inputs
-from dubito.core.time.clock import Clock
+from dubito.forecast.clock import Clock
 from dubito.training.table import Training
 
 _MOST_ROWS, _SLAB = 200_000, 4096

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from dubito.core.time.calendar import Steps
-from dubito.core.time.clock import Clock, Series
-from dubito.core.time.course import Course
-from dubito.core.time.dynamics import Dynamics
-from dubito.fitting.time.cells import Cells
-from dubito.fitting.time.course import advanced, first_layer
-from dubito.fitting.time.filtering import Filter
-from dubito.fitting.time.learning import SETS, posterior_draws
+from dubito.forecast.calendar import Steps
+from dubito.forecast.cells import Cells
+from dubito.forecast.clock import Clock, Series
+from dubito.forecast.course import Course
+from dubito.forecast.dynamics import Dynamics
+from dubito.forecast.filtering import Filter
+from dubito.forecast.fit import advanced, first_layer
+from dubito.forecast.learning import SETS, posterior_draws
 
 OWN = Dynamics(0.7, 0.5, 1.3, 0.4, 0.3, 0.1, 0.4, 0.2, 0.8, 1e9, 1.0)
 WAVES = np.array([[1 / 0.3, 0, 1.0], [2 / 0.3, 0, 0.6]])

@@ -12,8 +12,8 @@ from scipy.special import ndtri
 from dubito.common.arrays import Floats, Ints, Tensor
 from dubito.common.specs import tupled
 from dubito.core.shapes import Features
-from dubito.core.time.clock import Clock, Series
-from dubito.core.time.dynamics import TREND, Dynamics, advance, ahead, variance_of, waves_at
+from dubito.forecast.clock import Clock, Series
+from dubito.forecast.dynamics import TREND, Dynamics, advance, ahead, variance_of, waves_at
 
 # Where the course's doubt dwarfs the noise, the draws would make a comb of spikes. So in an answer
 # about one row, noise of that share of its variance joins them, up to so many times its own.

@@ -9,6 +9,7 @@ import numpy as np
 
 from dubito.common.arrays import Floats
 from dubito.common.specs import hidden
+from dubito.core.columns.base import unstandardised
 from dubito.core.columns.date import Date
 from dubito.core.priors.base import FREE_START
 from dubito.core.priors.scales import LogNormal
@@ -16,8 +17,8 @@ from dubito.core.scaling import Run, Scaling
 from dubito.core.shapes import Features
 from dubito.core.terms.base import Lookup
 from dubito.core.terms.curve import Hats
-from dubito.core.time.calendar import CALENDAR, Period, first_day, months
-from dubito.core.time.clock import Clock, Series, times_of
+from dubito.forecast.calendar import CALENDAR, Period, first_day, months
+from dubito.forecast.clock import Clock, Series
 
 _WANDER, _SEASON, _TAIL = LogNormal(0.1, 1.5), LogNormal(0.015, 1.6), 0.15
 _MOST_INTERVALS, _MOST_OF_SERIES, _MOST_ENTRIES = 256, 32, 2048
@@ -56,7 +57,7 @@ class Season(Hats):
     lead: float = hidden(0.0, compare=False)  # keeps times clear of the seam, where rounding counts
 
     def basis(self, x: Features) -> Features:
-        times = times_of(x[..., self.feature, :], self.units, Date.fences)
+        times = unstandardised(x[..., self.feature, :], self.units, Date.fences)
         turns = CALENDAR[self.period].turns(times + self.lead)
         return np.minimum(turns % 1 * self.size, self.size - _SHORT)[..., None, :]
 
@@ -81,7 +82,7 @@ class Holiday(Lookup):
     early_weight = FREE_START  # or the noise's tail takes the day
 
     def basis(self, x: Features) -> Features:
-        times = times_of(x[..., self.feature, None, :], self.units, Date.fences)
+        times = unstandardised(x[..., self.feature, None, :], self.units, Date.fences)
         days = np.floor(times + _EARLY)
         month = np.floor(months(days + 0.5))
         before, after = days - first_day(month), first_day(month + 1) - 1 - days

@@ -1,1 +1,0 @@
-"""Learn where a model's outputs go after its last row."""

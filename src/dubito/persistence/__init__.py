@@ -1,0 +1,1 @@
+"""The model file, and its migrations from earlier formats."""
