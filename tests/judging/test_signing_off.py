@@ -26,7 +26,7 @@ def new():
 
 
 def test_a_total_agrees_with_joint_samples_and_its_segments_add_up(regressor, new):
-    X = new[0][:200]
+    X = new[0].dropna()[:200]  # only a total takes missing values to be independent
     whole, parts = regressor.total(X).iloc[0], regressor.total(X, by="zone")
     sampled = regressor.predict_distribution(X).sample(4000, 0).sum(axis=1)
     assert whole["mean"] == pytest.approx(regressor.predict(X).sum())

@@ -20,8 +20,7 @@ from dubito.core.terms.network import Network
 from dubito.core.terms.text import words
 from dubito.fitting.directions import directed
 from dubito.fitting.recipe import Recipe
-from dubito.forecast.terms import time_terms
-from dubito.forecast.timing import held_in
+from dubito.forecast.terms import held_in, time_terms
 from dubito.training.table import Training
 
 

@@ -28,7 +28,7 @@ from dubito.core.table.targets import Targets
 from dubito.core.terms.base import Term
 from dubito.core.terms.network import ACTIVATIONS
 from dubito.fitting.directions import checked
-from dubito.forecast.timing import movement
+from dubito.forecast.terms import movement
 from dubito.inference.effort import EFFORTS, FOR_WIDTHS, MOST_FULL_BATCH_ROWS, TRIAL, Effort
 from dubito.inference.plan import Plan
 from dubito.inference.run import Options

@@ -6,15 +6,19 @@ Beyond the data a level holds its end and a season repeats. What follows is a mo
 from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from dubito.common.arrays import Floats
 from dubito.common.specs import hidden
 from dubito.core.columns.base import unstandardised
 from dubito.core.columns.date import Date
+from dubito.core.columns.number import Number
+from dubito.core.model import Numbers
 from dubito.core.priors.base import FREE_START
 from dubito.core.priors.scales import LogNormal
 from dubito.core.scaling import Run, Scaling
 from dubito.core.shapes import Features
+from dubito.core.table.schema import Schema
 from dubito.core.terms.base import Lookup
 from dubito.core.terms.curve import Hats
 from dubito.forecast.calendar import CALENDAR, Period, first_day, months
@@ -24,6 +28,8 @@ _WANDER, _SEASON, _TAIL = LogNormal(0.1, 1.5), LogNormal(0.015, 1.6), 0.15
 _MOST_INTERVALS, _MOST_OF_SERIES, _MOST_ENTRIES = 256, 32, 2048
 _MOST_SERIES, _LEAST_CYCLES = 4096, 1.8
 _HOLIDAY, _DAYS = LogNormal(0.005, 1.6), 35  # entries for each month
+_IN_STEP = 0.9  # a correlation
+_CLEAR_GAIN = 2.0  # nats
 _EARLY = 1e-3  # of a day, by which rounding may bring midnight forward
 _SHORT = 2.0**-8  # keeps a place inside its series' last interval, in float32 too
 
@@ -122,3 +128,39 @@ def seasons(clock: Clock) -> dict[str, Period]:
 
 def _size(wanted: float, most: float | Floats) -> int:
     return 2 ** max(1, int(min(np.ceil(np.log2(wanted)), np.log2(most))))
+
+
+def movement(clock: Clock, x: Floats, y: Floats) -> str | None:
+    """Whether a target moves through time by "factors" or by "amounts", if it moves at all."""
+    rows = pd.DataFrame({"series": clock.series.numbers(x.T), "time": clock.times(x.T), "y": y})
+    means = rows.groupby(["series", "time"])["y"].mean().dropna()
+    is_positive = bool(np.all(means > 0))
+    own = means.apply(np.log) if is_positive else means
+    steps, changes = (each.groupby("series").diff().dropna() for each in (means, own))
+    departures = own - own.groupby("series").transform("mean")
+    if not (changes**2).mean() < 1.5 * (departures**2).mean():  # 2, if no value follows the last
+        return None
+    # The logarithms' gain in log likelihood, if either kind of change has a Laplace distribution.
+    sizes = [(each - each.median()).abs().mean() + 1e-300 for each in (steps, changes)]
+    gain = len(steps) * (np.log(sizes[0] / sizes[1]) - (own - changes / 2).mean())
+    return "factors" if is_positive and gain > _CLEAR_GAIN else "amounts"
+
+
+def held_in(numbers: Numbers, schema: Schema, x: Floats, clock: Clock) -> Numbers:
+    """The terms see no later time than the last, and dates in step with it move back as much."""
+    limits, times = np.outer([-np.inf, np.inf], np.ones(x.shape[1])), clock.times(x.T)
+    usual = x[np.abs(times - (clock.start + clock.end) / 2) <= 0.501 * clock.span]
+    pace = np.outer([1, 0], np.arange(x.shape[1]) == clock.feature) * 1.0
+    for column, own in schema.of_kind(Number | Date):
+        follows = isinstance(column, Date) and _in_step(usual, own.start, clock)
+        if column.is_time or (follows and not clock.dated):
+            rising = slice(own.start, own.start + 1 + bool(getattr(column, "bend", None)))
+            limits[1, rising] = usual[:, rising].max(axis=0)
+        elif follows:
+            pace[1, own.start] = clock.units[1] / column.scale
+    return numbers._replace(limits=limits, pace=pace if pace[1].any() else None)
+
+
+def _in_step(x: Floats, feature: int, clock: Clock) -> bool:
+    both = x.T[[feature, clock.feature]]
+    return bool(np.ptp(both[0]) and np.min(np.corrcoef(both)) > _IN_STEP)

@@ -11,7 +11,6 @@ from dubito.common.arrays import Floats
 from dubito.core.columns.base import unstandardised
 from dubito.core.columns.date import Date
 from dubito.core.columns.number import Number, fences
-from dubito.core.model import Numbers
 from dubito.core.table.schema import Schema
 from dubito.forecast.calendar import Steps
 from dubito.forecast.clock import NO_TIME, Clock, Series
@@ -19,8 +18,6 @@ from dubito.training.table import Training
 
 LEAST_TIMES, _MOST_KEYS = 3, 3
 _TOLD_APART, _LEAST_SERIES_ROWS = 0.95, 3
-_IN_STEP = 0.9  # a correlation
-_CLEAR_GAIN = 2.0
 
 
 def with_clock(table: Training, name: str | None) -> Training:
@@ -110,39 +107,3 @@ def is_panel(clock: Clock, x: Floats) -> bool:
     times = pd.factorize(x[:, clock.feature])[0]
     cells = pd.unique(times * (1 + len(clock.series.codes)) + clock.series.numbers(x.T))
     return bool(2 * len(cells) > (1 + times.max()) * len(clock.series.codes))
-
-
-def movement(clock: Clock, x: Floats, y: Floats) -> str | None:
-    """Whether a target moves through time by "factors" or by "amounts", if it moves at all."""
-    rows = pd.DataFrame({"series": clock.series.numbers(x.T), "time": clock.times(x.T), "y": y})
-    means = rows.groupby(["series", "time"])["y"].mean().dropna()
-    is_positive = bool(np.all(means > 0))
-    own = means.apply(np.log) if is_positive else means
-    steps, changes = (each.groupby("series").diff().dropna() for each in (means, own))
-    departures = own - own.groupby("series").transform("mean")
-    if not (changes**2).mean() < 1.5 * (departures**2).mean():  # 2, if no value follows the last
-        return None
-    # The logarithms' gain in log likelihood, if either kind of change has a Laplace distribution.
-    sizes = [(each - each.median()).abs().mean() + 1e-300 for each in (steps, changes)]
-    gain = len(steps) * (np.log(sizes[0] / sizes[1]) - (own - changes / 2).mean())
-    return "factors" if is_positive and gain > _CLEAR_GAIN else "amounts"
-
-
-def held_in(numbers: Numbers, schema: Schema, x: Floats, clock: Clock) -> Numbers:
-    """The terms see no later time than the last, and dates in step with it move back as much."""
-    limits, times = np.outer([-np.inf, np.inf], np.ones(x.shape[1])), clock.times(x.T)
-    usual = x[np.abs(times - (clock.start + clock.end) / 2) <= 0.501 * clock.span]
-    pace = np.outer([1, 0], np.arange(x.shape[1]) == clock.feature) * 1.0
-    for column, own in schema.of_kind(Number | Date):
-        follows = isinstance(column, Date) and _in_step(usual, own.start, clock)
-        if column.is_time or (follows and not clock.dated):
-            rising = slice(own.start, own.start + 1 + bool(getattr(column, "bend", None)))
-            limits[1, rising] = usual[:, rising].max(axis=0)
-        elif follows:
-            pace[1, own.start] = clock.units[1] / column.scale
-    return numbers._replace(limits=limits, pace=pace if pace[1].any() else None)
-
-
-def _in_step(x: Floats, feature: int, clock: Clock) -> bool:
-    both = x.T[[feature, clock.feature]]
-    return bool(np.ptp(both[0]) and np.min(np.corrcoef(both)) > _IN_STEP)
