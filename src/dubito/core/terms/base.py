@@ -40,7 +40,7 @@ class Term(Spec):
     new_sd: ClassVar[float] = 0.0  # the least of an effect that an update adds
 
     def __init_subclass__(cls) -> None:
-        if KINDS.get(cls.label(), Spec).__module__.startswith("dubito."):
+        if KINDS.get(cls.label(), object).__module__.startswith("dubito."):
             raise TypeError(f"dubito has a term named {cls.__name__}. Give yours another name.")
         KINDS[cls.label()] = cls
 
