@@ -13,7 +13,7 @@ from dubito.forecast.filtering import Filter
 from dubito.forecast.fit import advanced, first_layer
 from dubito.forecast.learning import SETS, posterior_draws
 
-OWN = Dynamics(0.7, 0.5, 1.3, 0.4, 0.3, 0.1, 0.4, 0.2, 0.8, 1e9, 1.0)
+OWN = Dynamics(0.7, 0.5, 1.3, 0.4, 0.3, 0.1, 0.4, 0.2, 0.8, 1e9, 1.0, 0.6)
 WAVES = np.array([[1 / 0.3, 0, 1.0], [2 / 0.3, 0, 0.6]])
 GRID = np.arange(3001) / 2000
 RNG = np.random.default_rng(0)
@@ -31,6 +31,7 @@ def kernel():
     return (
         OWN.start**2
         + OWN.level**2 * least
+        + OWN.steady**2 * np.outer(TIMES, TIMES)
         + before @ slopes @ before.T
         + OWN.fading**2 * np.exp(-abs(lags) / OWN.memory)
         + (OWN.waves**2 + OWN.drift**2 * least) * seasons

@@ -20,7 +20,7 @@ from dubito.core.terms.network import Network
 from dubito.core.terms.text import words
 from dubito.fitting.directions import directed
 from dubito.fitting.recipe import Recipe
-from dubito.forecast.terms import held_in, time_terms
+from dubito.forecast.terms import held_in, level_shifts, time_terms
 from dubito.training.table import Training
 
 
@@ -39,7 +39,9 @@ def models_for(recipe: Recipe, table: Training, likelihood: Likelihood) -> list[
     taken += [own.feature + k for own in texts for k in range(own.lines)]
     plain = np.delete(np.arange(table.x.shape[1]), taken)
     numbers = Numbers(np.array([*(own.feature for own in bent), *plain], int), table.whitening)
+    shifts = []
     if table.clock:
+        shifts = [] if logits else level_shifts(table.clock, table.x, table.y)
         lookups += time_terms(table.clock, rows, recipe.hidden != ())
         numbers = held_in(numbers, schema, table.x, table.clock)
     signs = tuple(schema.directions.get(own, 0) for own in numbers.features.tolist())
@@ -51,6 +53,7 @@ def models_for(recipe: Recipe, table: Training, likelihood: Likelihood) -> list[
         *line,
         *lookups,
         *texts,
+        *shifts,
         *absent,
         *(own.bound(schema) for own in recipe.terms),
     ]

@@ -10,17 +10,19 @@ from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Mask
 from dubito.core.columns.group import check_labelled
 from dubito.core.fitted.fitted import Fitted
+from dubito.core.fitted.posterior import Posterior
 from dubito.core.likelihoods.guessed import Guessed
 from dubito.core.table import counting
 from dubito.core.table.bounds import EXACT, FollowUp
 from dubito.core.table.inputs import OFFSET, Inputs
 from dubito.core.table.sketch import fingerprint, row_keys
+from dubito.core.units import Units
 from dubito.fitting import growing
 from dubito.fitting.moving import Mover
 from dubito.fitting.recipe import Recipe
 from dubito.fitting.resampling import is_linear, resampled
 from dubito.fitting.stand_ins import information, log_weights, stand_ins
-from dubito.forecast.updating import moved_on
+from dubito.forecast.updating import moved_on, without_far_times
 from dubito.io.cells.text import name_rows
 from dubito.judging.relevance import relevance_draws
 from dubito.training import weights
@@ -36,8 +38,10 @@ def update(recipe: Recipe, old: Fitted, X: Any, y: Any, sample_weight: Any) -> F
     members = tuple(own.member(own.points) for own in starts)
     # Rows count without their class's emphasis, which stays the fit's.
     before = replace(old.posterior, members=members, fused=True, course=None).tilted(0.0)
+    before = replace(before, units=_with_room_for(before, new))
     made_up, course, bare = stand_ins(old, rng), old.posterior.course, new.fields
     if course:
+        new = without_far_times(course, new)
         offsets = moved_on(course, before, new)[1]
         new = new._replace(fields=new.fields | {OFFSET: offsets})
         made_up.fields[OFFSET] = np.zeros((len(offsets), len(made_up)))
@@ -121,6 +125,17 @@ def _new_rows(old: Fitted, X: Any, y: Any, sample_weight: Any, literal: bool) ->
     if log_weights(old):
         new = new.as_precisions(np.maximum(stated, 1e-30))
     return new._replace(weight=new.weight * _novelty(old, keys, mark))
+
+
+def _with_room_for(posterior: Posterior, new: Training) -> Units:
+    """Raise the ceiling of a log link to the largest new value, where a refit would put it."""
+    units = posterior.units
+    rates = new.y / new.fields.get("exposure", 1)
+    largest = np.max(rates, axis=1, keepdims=True, where=new.weight > 0, initial=1e-300)
+    if np.isinf(units.ceiling).all():
+        return units
+    needed = (np.log(largest) - units.center) / units.scale
+    return units._replace(ceiling=np.maximum(units.ceiling, needed))
 
 
 def _novelty(old: Fitted, keys: np.ndarray, mark: str) -> Floats:

@@ -12,6 +12,8 @@ from scipy.special import ndtri
 from dubito.common.arrays import Floats, Ints, Tensor
 from dubito.common.specs import tupled
 from dubito.core.shapes import Features
+from dubito.core.table.inputs import LIFT, LOOSER
+from dubito.forecast.cells import Cells
 from dubito.forecast.clock import Clock, Series
 from dubito.forecast.dynamics import TREND, Dynamics, advance, ahead, variance_of, waves_at
 
@@ -44,8 +46,9 @@ class Layer(NamedTuple):
         loadings, more = ahead(dynamics.move(abs(horizon)), waves)
         if clock.now > clock.end:  # among an update's rows, a bridge leads from the fit's last row
             along = np.clip((times - clock.end) / (clock.now - clock.end), 0, 1)
-            first = np.stack([along * loadings[0], (horizon >= 0) * loadings[1]])
-            loadings, more = np.concatenate([first, loadings[2:]]), along * more
+            shares = [along, horizon >= 0, 1, horizon >= 0, *[1] * (len(loadings) - TREND)]
+            loadings = np.stack([loadings[k] * share for k, share in enumerate(shares)])
+            more = along * more
         mean, covariance, errors = (_of(own, series) for own in self[4:7])
         size = dynamics.size(errors[0], errors[1], abs(horizon))
         variance = np.maximum(variance_of(loadings, covariance), 0) + more
@@ -90,6 +93,14 @@ class Layer(NamedTuple):
         return np.interp(horizon, *self.repair)
 
 
+class Recent(NamedTuple):
+    """The layers as they were at an earlier time, and each output's cells from updates since."""
+
+    since: float
+    layers: tuple[Layer, ...]
+    cells: tuple[Cells, ...]
+
+
 class Course(NamedTuple):
     clock: Clock
     layers: tuple[Layer, ...]  # of each output in turn, the finest last
@@ -97,13 +108,19 @@ class Course(NamedTuple):
     noise: Floats  # (targets,): the usual variance of a row; none for classes
     # (1 + outputs, horizons): each, and the variance by which the inputs' effects change in it
     shifts: Floats
+    lift: float = 1.0  # the share of its mean rise by which it raises a log link's ceiling
+    recent: Recent | None = None
 
     def to_file(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """A record for a model file's header, and arrays by name."""
-        arrays = dict(zip(self._fields[2:], self[2:], strict=True))
-        for k, own in enumerate(self.layers):
-            arrays |= {f"{k}/{name}": getattr(own, name) for name in own._fields[2:]}
-        return {"clock": self.clock, "layers": [own[:2] for own in self.layers]}, arrays
+        since, earlier, cells = self.recent or (None, (), ())
+        arrays = dict(zip(self._fields[2:5], self[2:5], strict=True))
+        for k, layer in enumerate(self.layers + earlier):
+            arrays |= {f"{k}/{name}": getattr(layer, name) for name in Layer._fields[2:]}
+        for k, own in enumerate(cells):
+            arrays |= {f"cells/{k}/{name}": part for name, part in own._asdict().items()}
+        layers = [own[:2] for own in self.layers + earlier]
+        return {"clock": self.clock, "layers": layers, "lift": self.lift, "since": since}, arrays
 
     @classmethod
     def from_file(cls, record: dict[str, Any], arrays: dict[str, Any]) -> "Course":
@@ -111,21 +128,29 @@ class Course(NamedTuple):
             Layer(output, Series(*series), *(arrays[f"{k}/{name}"] for name in Layer._fields[2:]))
             for k, (output, series) in enumerate(tupled(record["layers"]))
         )
-        return cls(Clock.from_json(record["clock"]), layers, *(arrays[k] for k in cls._fields[2:]))
+        recent, parts = None, [arrays[name] for name in cls._fields[2:5]]
+        if record["since"] is not None:
+            cells = tuple(
+                Cells._make(arrays[f"cells/{k}/{name}"] for name in Cells._fields)
+                for k in range(len(arrays["ranks"]))
+            )
+            count = len(layers) // 2
+            layers, recent = layers[:count], Recent(record["since"], layers[count:], cells)
+        return cls._make([Clock.from_json(record["clock"]), layers, *parts, record["lift"], recent])
 
     def of_draws(self, draws: Ints) -> "Course":
         layers = tuple(own._replace(mean=own.mean[:, draws]) for own in self.layers)
-        return self._replace(layers=layers, ranks=self.ranks[:, draws])
+        return self._replace(layers=layers, ranks=self.ranks[:, draws], recent=None)
 
     def reaches(self, x: Features) -> Tensor:
         return self.clock.is_after(self.clock.times(x), self.clock.end)
 
     def at(self, x: Features, paths: Floats | None = None, draws: Any = slice(None)) -> Any:
-        """What it adds, (draws, outputs, rows), and the factor of each target's noise, or None.
+        """What it adds, (draws, outputs, rows), and the fields that it gives the likelihood.
 
         With no paths, the draws take each of a normal's quantiles once.
         """
-        added, factors, reached = [], [], self.reaches(x)
+        added, factors, rises, reached = [], [], [], self.reaches(x)
         for output, ranks in enumerate(self.ranks):
             mean, variance, factor = self._marginal(output, x)
             sets = ranks % len(variance)
@@ -137,8 +162,12 @@ class Course(NamedTuple):
             if output < len(self.noise):
                 more = _SMOOTHING * (paths is None) * variance.mean(axis=0) / self.noise[output]
                 factors.append(factor.mean(axis=0) + np.minimum(more, _MOST_SMOOTHING))
-        noise = np.sqrt(np.where(reached, np.stack(factors), 1.0)) if factors else None
-        return np.where(reached, np.stack(added, axis=1), 0.0), noise
+                rises.append(self.lift * np.maximum(mean.mean(axis=0), 0))
+        fields = {}
+        if factors:
+            fields[LOOSER] = np.sqrt(np.where(reached, np.stack(factors), 1.0))
+            fields[LIFT] = np.where(reached, np.stack(rises), 0.0)
+        return np.where(reached, np.stack(added, axis=1), 0.0), fields
 
     def _marginal(self, output: int, x: Features) -> tuple[Tensor, Tensor, Tensor]:
         layers = [own for own in self.layers if own.output == output]

@@ -1,7 +1,8 @@
-"""How a series moves: a level that wanders, a damped slope, a part that fades, and seasons.
+"""How a series moves: a random walk with a steady trend, a damped slope, a fading part, and seasons.
 
 It is a structural time series (Harvey, 1989) in continuous time, so rows may fall at any times.
-The state is the level, the slope, the fading part, and then each wave's cosine and sine weights.
+The state is the level, the damped slope, the fading part, the steady slope, and then each wave's
+cosine and sine weights.
 Durations are in units of the training rows' span. A state's axes come first, and batches last.
 """
 
@@ -12,13 +13,14 @@ import numpy as np
 from dubito.common.arrays import Floats, Tensor
 from dubito.forecast.calendar import MONTH, months
 
-TREND = 3  # states before the waves'
+TREND = 4  # states before the waves'
 
 
 class Move(NamedTuple):
     """What some time does to a state."""
 
-    gain: Tensor  # of the level, for each unit of slope
+    time: Tensor
+    gain: Tensor  # of the level, for each unit of the damped slope
     slope_kept: Tensor
     kept: Tensor  # of the fading part
     # The variances that it adds, and the covariance of the level's and the slope's.
@@ -45,12 +47,14 @@ class Dynamics(NamedTuple):
     # forgotten in that time (West and Harrison, 1997, section 10.8).
     alike: Any
     calm: Any
+    steady: Any  # of the slope that never changes
 
     def move(self, time: Tensor) -> Move:
         share = time / self.damping
         lost, kept = -np.expm1(-share), np.exp(-time / self.memory)
         bent = (self.slope * self.damping) ** 2 * np.maximum(2 * (share - lost) - lost**2, 0)
         return Move(
+            time + 0 * lost,
             self.damping * lost,
             1 - lost,
             kept,
@@ -63,7 +67,8 @@ class Dynamics(NamedTuple):
 
     def prior(self, count: int) -> Floats:
         """The covariance of a series' first state, of so many parts."""
-        sds = np.stack([self.start, self.slope, self.fading, *[self.waves] * (count - TREND)])
+        trend = self.start, self.slope, self.fading, self.steady
+        sds = np.stack([*trend, *[self.waves] * (count - TREND)])
         return np.einsum("ij,i...->ij...", np.eye(count), sds**2)
 
     def size(self, squares: Tensor, rows: Tensor, time: Tensor) -> Tensor:
@@ -76,7 +81,7 @@ class Dynamics(NamedTuple):
 def advance(move: Move, mean: Floats, covariance: Floats | None = None) -> None:
     """In place."""
     for own in (mean, *(() if covariance is None else (covariance, covariance.swapaxes(0, 1)))):
-        own[0] += move.gain * own[1]
+        own[0] += move.gain * own[1] + move.time * own[3]
         own[1] *= move.slope_kept
         own[2] *= move.kept
     if covariance is not None:
@@ -104,7 +109,7 @@ def waves_at(waves: Floats, times: Tensor, widths: Any = None) -> Tensor:
 def ahead(move: Move, waves: Tensor) -> tuple[Tensor, Tensor]:
     """What each part of a state gives after that move, and the variance that comes on top."""
     one = 1 + 0 * move.gain
-    loadings = np.stack([one, move.gain, move.kept, *(own * one for own in waves)])
+    loadings = np.stack([one, move.gain, move.kept, move.time, *(own * one for own in waves)])
     return loadings, move.level + move.fading + move.waves * sum(own**2 for own in waves)
 
 

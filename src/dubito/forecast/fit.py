@@ -1,19 +1,23 @@
 """A fit's course in time, layer by layer: each takes what the coarser ones have left."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from dubito.common.arrays import Floats, Ints
+from dubito.common.arrays import Floats, Ints, Mask
 from dubito.core.diagnostics.unseen import Ahead
 from dubito.core.fitted.posterior import Posterior
-from dubito.forecast.cells import Binned, Cells
+from dubito.core.model import Member
+from dubito.core.table.inputs import LOOSER
+from dubito.forecast.cells import Cells
 from dubito.forecast.clock import Clock, Series
 from dubito.forecast.course import Course, Layer
 from dubito.forecast.dynamics import TREND, Dynamics, advance
 from dubito.forecast.filtering import Filter, State
-from dubito.forecast.learning import SETS, learned
+from dubito.forecast.learning import learned
+from dubito.forecast.response import Binned
 from dubito.forecast.rolling import Origins, Trials
 from dubito.training.table import Training
 
@@ -24,8 +28,9 @@ def course_of(posterior: Posterior, table: Training, clock: Clock) -> tuple[Cour
     """And how it did from earlier origins, for the first output."""
     table, rng = table.without_copies(), np.random.default_rng(0)
     binned = Binned(table, clock, timed_rows(table, clock, clock.start, clock.end))
-    each, shifts = binned.gathered(posterior)
-    origins, for_classes = Origins(binned.times, clock), table.targets.classes is not None
+    each, shifts = binned.gathered(posterior, _frozen(posterior))
+    origins = Origins(binned.times, clock)
+    noise, is_noise_known = _noise_of(posterior, table.take(binned.rows[-256:], np.ones(1)))
     ranks = np.array([rng.permutation(posterior.size) for _ in each])
     checked = rng.permutation(binned.series)[:_CHECKED_SERIES]
     layers, figures = list[Layer](), list[Ahead | None]()
@@ -34,7 +39,7 @@ def course_of(posterior: Posterior, table: Training, clock: Clock) -> tuple[Cour
         for series in _partitions(clock, table.x[binned.rows].T):
             parents = parents_of(clock, series)
             own = cells if series == clock.series else cells.pooled(parents)
-            waves, settings = learned(own, clock, for_classes, own is not cells, rng)
+            waves, settings = learned(own, clock, is_noise_known[output], own is not cells, rng)
             layer = first_layer(output, series, waves, settings, posterior.size)
             shown, which = np.unique(parents[checked], return_inverse=True)
             found: list[Floats] = []
@@ -49,9 +54,37 @@ def course_of(posterior: Posterior, table: Training, clock: Clock) -> tuple[Cour
         actual = np.where(np.isnan(trials[-1].value), np.nan, values[origins.aims][..., checked])
         trials[0] = trials[0]._replace(value=actual, noise=trials[-1].noise)
         figures.append(origins.figures(trials, repairs))
-    noise = [_usual_noise(own) for own in each[: len(table.y) * (not for_classes)]]
     lags = (clock.end - binned.times) / clock.span
-    return Course(clock, tuple(layers), ranks, np.array(noise), _shifts(lags, *shifts)), figures[0]
+    return Course(clock, tuple(layers), ranks, noise, _shifts(lags, *shifts)), figures[0]
+
+
+def _noise_of(posterior: Posterior, rows: Training) -> tuple[Floats, Mask]:
+    """Each numeric target's usual variance in its output's units, and which outputs' is known.
+
+    The filter cannot learn the noise of classes, of censored rows, or of targets such as sparse
+    counts, which would keep most of their variance if the noise's own parameter were 0.
+    """
+    is_known, count = np.ones(posterior.model.network.outputs, bool), len(rows.y)
+    if rows.targets.classes is not None:
+        return np.zeros(0), is_known
+    inputs = rows.inputs(np.arange(len(rows.x)))
+    last, fields = posterior.last_layer(inputs), inputs.fields
+    usual, least = (posterior.given(last, fields | {LOOSER: own}) for own in (1.0, 0.1))
+    nudged = last + 1e-3 * (np.arange(last.shape[1]) < count)[:, None]
+    slope = (posterior.given(nudged, fields).mean() - usual.mean()) / 1e-3
+    variance = usual.variance() + 1e-300
+    is_known[:count] = np.median(least.variance() / variance, axis=(0, 2)) > 0.5
+    is_known[:count] |= np.any(fields.get("side", 0 * rows.y), axis=1)
+    return np.median(variance / (slope**2 + 1e-300), axis=(0, 2)), is_known
+
+
+def _frozen(posterior: Posterior) -> Posterior:
+    """It takes every row to lie at the last training time, in all but its seasons."""
+    numbers = posterior.model.numbers
+    ends = numbers.limits[1]  # type: ignore[union-attr, index]
+    held = numbers._replace(limits=np.stack([np.where(ends < np.inf, ends, -np.inf), ends]))  # type: ignore[union-attr]
+    members = tuple(Member(replace(model, numbers=held), own) for model, own in posterior.members)
+    return replace(posterior, members=members)
 
 
 def timed_rows(table: Training, clock: Clock, first: float, last: float) -> Ints:
@@ -85,7 +118,7 @@ def first_layer(output: int, series: Series, waves: Floats, settings: Floats, dr
     size, count = TREND + 2 * len(waves), 1 + len(series.codes)
     covariance = np.repeat(Dynamics(*settings[..., None]).prior(size), count, axis=-1)
     covariance[0, 0, :, 0] = 0  # the terms already doubt a new series' level
-    states = np.zeros((size, draws, count)), covariance, np.zeros((2, SETS, count))
+    states = np.zeros((size, draws, count)), covariance, np.zeros((2, settings.shape[1], count))
     return Layer(output, series, waves, settings, *states, np.ones((2, 1)))
 
 
@@ -96,9 +129,11 @@ def advanced(
     clock: Clock,
     ranks: Ints,
     watch: Callable[[int, Filter, State], None] | None = None,
+    shocks: bool = False,
 ) -> tuple[Layer, Floats]:
     """Through the cells to the clock's `now`; and where it was thought to be after each bin."""
-    slots = np.resize(np.argsort(ranks), (-(-len(ranks) // SETS), SETS))
+    sets = layer.settings.shape[1]
+    slots = np.resize(np.argsort(ranks), (-(-len(ranks) // sets), sets))
     own = Filter(
         layer.settings, layer.waves, cells._replace(values=cells.values[:, slots]), clock.span
     )
@@ -107,7 +142,7 @@ def advanced(
         State(*(part[..., 1:].astype(float) for part in parts)),
         np.empty_like(cells.values),
     )
-    for k, _ in enumerate(own.run(state, since)):
+    for k, _ in enumerate(own.run(state, since, shocks)):
         found = np.einsum("ijhs,ih->jhs", state.mean, own.loadings[k])
         signal[k] = found.reshape(slots.size, -1)[ranks]
         if watch:
@@ -120,13 +155,6 @@ def advanced(
     return layer._replace(
         mean=mean.astype(np.float32), covariance=covariance, errors=errors
     ), signal
-
-
-def _usual_noise(cells: Cells) -> float:
-    """Of one of the latest rows."""
-    seen = cells.precision > 0
-    each = (1 + cells.within[1][seen]) / cells.precision[seen]
-    return float(np.median(each[-max(1, len(each) // 5) :]))
 
 
 def _shifts(lags: Floats, squares: Floats, counts: Floats) -> Floats:

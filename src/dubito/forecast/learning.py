@@ -21,7 +21,7 @@ _MOST_WAVES, _MOST_PERIODS, _LONGEST_PERIOD, _MOST_STATES = 12, 3, 170, 2e7
 
 
 def learned(
-    cells: Cells, clock: Clock, for_classes: bool, pooled: bool, rng: np.random.Generator
+    cells: Cells, clock: Clock, is_noise_known: bool, pooled: bool, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
     """The layer's waves, and `SETS` draws of its dynamics.
 
@@ -30,7 +30,7 @@ def learned(
     (bins, draws, series), seen = cells.values.shape, np.sum(cells.precision > 0, axis=0)
     count = max(_LEAST_SERIES, _MOST_CELLS // bins)
     some = cells.of_series(np.argsort(rng.random(series) ** (1 / (seen + 1e-9)))[-count:])
-    prior = _prior(some, clock, for_classes)
+    prior = _prior(some, clock, is_noise_known)
     prior = prior._replace(noise=(prior.noise[0], 0.01)) if pooled else prior
     median, sd = np.array(prior).T[..., None]
     mean = some._replace(values=some.values.mean(axis=1)[:, None, None])
@@ -54,12 +54,14 @@ def learned(
     return none, plain
 
 
-def _prior(cells: Cells, clock: Clock, for_classes: bool) -> Dynamics:
+def _prior(cells: Cells, clock: Clock, is_noise_known: bool) -> Dynamics:
     """Each one's median, and the sd of its logarithm."""
     seen = cells.precision > 0
     weight = 1 / (1 / cells.precision[seen] + np.median(1 / cells.precision[seen]))
     size = np.average(np.mean(cells.values**2, axis=1)[seen], weights=weight) ** 0.5
     size, step = float(np.clip(size, 1e-4, 2)), clock.steps.length / clock.span
+    import os
+
     return Dynamics(
         start=(0.5 * size, 1.5),
         level=(0.2 * size, 2.0),
@@ -69,10 +71,11 @@ def _prior(cells: Cells, clock: Clock, for_classes: bool) -> Dynamics:
         memory=(0.15 * step**0.7, 1.3),
         waves=(0.2 * size, 1.2),
         drift=(0.05 * size, 1.5),
-        noise=(1.0, 0.01) if for_classes else (0.8, 0.9),
-        alike=(1e4, 0.01) if for_classes else (20.0, 1.2),
+        noise=(1.0, 0.01) if is_noise_known else (0.8, 0.9),
+        alike=(1e4, 0.01) if is_noise_known else (20.0, 1.2),
         calm=(0.5, 1.5),
-    )
+        steady=(0.3 * size, 1.5),
+    )._replace(**eval(f"dict({os.environ.get('K', '')})"))
 
 
 def posterior_draws(

@@ -14,12 +14,11 @@ from dubito.core.columns.base import unstandardised
 from dubito.core.columns.date import Date
 from dubito.core.columns.number import Number
 from dubito.core.model import Numbers
-from dubito.core.priors.base import FREE_START
 from dubito.core.priors.scales import LogNormal
 from dubito.core.scaling import Run, Scaling
 from dubito.core.shapes import Features
 from dubito.core.table.schema import Schema
-from dubito.core.terms.base import Lookup
+from dubito.core.terms.base import Lookup, Term
 from dubito.core.terms.curve import Hats
 from dubito.forecast.calendar import CALENDAR, Period, first_day, months
 from dubito.forecast.clock import Clock, Series
@@ -28,6 +27,9 @@ _WANDER, _SEASON, _TAIL = LogNormal(0.1, 1.5), LogNormal(0.015, 1.6), 0.15
 _MOST_INTERVALS, _MOST_OF_SERIES, _MOST_ENTRIES = 256, 32, 2048
 _MOST_SERIES, _LEAST_CYCLES = 4096, 1.8
 _HOLIDAY, _DAYS = LogNormal(0.005, 1.6), 35  # entries for each month
+# The warm start holds the scales. At their medians, the noise's tail would take a yearly peak.
+_WIDE_START = 2.5
+_SHIFT, _SUDDEN, _MOST_SHIFTS = LogNormal(1.0, 1.0), 3.0, 8
 _IN_STEP = 0.9  # a correlation
 _CLEAR_GAIN = 2.0  # nats
 _EARLY = 1e-3  # of a day, by which rounding may bring midnight forward
@@ -62,6 +64,8 @@ class Season(Hats):
     units: tuple[float, float] = hidden((0.0, 1.0), compare=False)
     lead: float = hidden(0.0, compare=False)  # keeps times clear of the seam, where rounding counts
 
+    first_scale = _WIDE_START
+
     def basis(self, x: Features) -> Features:
         times = unstandardised(x[..., self.feature, :], self.units, Date.fences)
         turns = CALENDAR[self.period].turns(times + self.lead)
@@ -85,7 +89,7 @@ class Holiday(Lookup):
     _: KW_ONLY
     feeds: int = 0  # type: ignore[misc]
 
-    early_weight = FREE_START  # or the noise's tail takes the day
+    first_scale = _WIDE_START
 
     def basis(self, x: Features) -> Features:
         times = unstandardised(x[..., self.feature, None, :], self.units, Date.fences)
@@ -99,6 +103,75 @@ class Holiday(Lookup):
         scales = [_HOLIDAY] * self.feeds + [self._on_outputs(_HOLIDAY)] * self.outputs
         runs = [Run(np.ones(self.size), k, tail=_TAIL) for k in range(len(scales))]
         return Scaling(runs, [*scales])
+
+
+@dataclass(frozen=True)
+class Shifts(Term):
+    """Level shifts (Box and Tiao, 1975): steps of a learned size, which a random walk would blur."""
+
+    count: int
+    feature: int = hidden(0, compare=False)
+    # For each step, the feature's value at which it begins, and its series, or 0 for all.
+    starts: tuple[tuple[float, int], ...] = hidden((), compare=False)
+    series: tuple[tuple[float, ...], ...] = hidden((), compare=False)  # the fields of `Series`
+
+    @property
+    def lines(self) -> int:  # type: ignore[override]
+        return self.count
+
+    def basis(self, x: Features) -> Features:
+        starts, owners = np.transpose(self.starts)[..., None]
+        numbers = Series(*self.series).numbers(x)[..., None, :]  # type: ignore[arg-type]
+        return 1.0 * ((x[..., self.feature, None, :] > starts) & (owners * (numbers - owners) == 0))
+
+    def scaling(self) -> Scaling:
+        scaling = Scaling()
+        scaling.add_matrix((self.outputs, self.count), 1.0, scaling.add(_SHIFT, self.outputs))
+        return scaling
+
+
+def level_shifts(clock: Clock, x: Floats, y: Floats) -> list[Shifts]:
+    """Propose a step at the last time after which a series' rows all lie far from those before.
+
+    Two rows are enough. Earlier steps are left to the random walk, whose variance they inform.
+    """
+    is_usual = ~clock.is_after(clock.times(x.T), clock.end) & (clock.times(x.T) >= clock.start)
+    found = []
+    for values in y:
+        means = _series_means(clock, x[is_usual], values[is_usual], x[is_usual, clock.feature])
+        means = means.apply(np.log) if np.all(means > 0) else means
+        shared = (means - means.groupby("series").transform("median")).groupby("time").median()
+        rest = means.sub(shared, level="time") if len(clock.series.codes) > 2 else means
+        means = pd.concat([pd.concat({0: shared}, names=["series"]), rest])
+        means = means.iloc[: len(shared)] if len(clock.series.codes) == 1 else means
+        found.append(_sudden_changes(means))
+    sizes = pd.concat(found).groupby(level=[0, 1]).max()
+    latest = sizes[sizes > _SUDDEN].groupby(level=0).tail(1).nlargest(_MOST_SHIFTS)
+    starts = tuple((float(time), int(series)) for series, time in latest.index)
+    return [Shifts(len(starts), clock.feature, starts, clock.series)] if starts else []
+
+
+def _sudden_changes(means: pd.Series) -> pd.Series:
+    """The least distance between three rows and the next three, in robust sds of a change."""
+    each = means.groupby("series")
+    before, after = (
+        pd.concat([each.shift(k) for k in lags], axis=1) for lags in ((1, 2, 3), (0, -1, -2))
+    )
+    gap = np.maximum(after.min(axis=1) - before.max(axis=1), before.min(axis=1) - after.max(axis=1))
+    usual = 1.48 * each.diff().abs().groupby("series").transform("median")
+    sizes = (
+        (gap / usual.where(usual > 0))
+        .where(after.count(axis=1) > 1)
+        .where(before.count(axis=1) > 2)
+    )
+    times = means.index.to_frame()["time"]
+    middles = (times + times.groupby(level="series").shift()) / 2
+    return sizes.set_axis([means.index.get_level_values("series"), middles.to_numpy()]).dropna()
+
+
+def _series_means(clock: Clock, x: Floats, y: Floats, times: Floats) -> pd.Series:
+    rows = pd.DataFrame({"series": clock.series.numbers(x.T), "time": times, "y": y})
+    return rows.groupby(["series", "time"])["y"].mean().dropna()
 
 
 def time_terms(clock: Clock, rows: int, feeding: bool) -> list[Lookup]:
@@ -132,8 +205,7 @@ def _size(wanted: float, most: float | Floats) -> int:
 
 def movement(clock: Clock, x: Floats, y: Floats) -> str | None:
     """Whether a target moves through time by "factors" or by "amounts", if it moves at all."""
-    rows = pd.DataFrame({"series": clock.series.numbers(x.T), "time": clock.times(x.T), "y": y})
-    means = rows.groupby(["series", "time"])["y"].mean().dropna()
+    means = _series_means(clock, x, y, clock.times(x.T))
     is_positive = bool(np.all(means > 0))
     own = means.apply(np.log) if is_positive else means
     steps, changes = (each.groupby("series").diff().dropna() for each in (means, own))

@@ -1,53 +1,107 @@
-"""Move a course on to the last of an update's rows. Its dynamics stay as they were."""
+"""Move a course on to the last of an update's rows. Its dynamics stay as they were.
+
+A course keeps the cells of its latest updates, and its states from before them. Each update filters
+all of those cells again, so the order in which series and late rows arrive makes no difference.
+"""
 
 import numpy as np
 
-from dubito.common.arrays import Floats
+from dubito.common import checks, notes
+from dubito.common.arrays import Floats, Mask
 from dubito.core.fitted.posterior import Posterior
-from dubito.forecast.cells import Binned
-from dubito.forecast.clock import NO_TIME
-from dubito.forecast.course import Course, Layer
+from dubito.forecast.cells import Cells
+from dubito.forecast.clock import NO_TIME, Clock
+from dubito.forecast.course import Course, Layer, Recent
 from dubito.forecast.fit import advanced, parents_of, timed_rows
+from dubito.forecast.response import Binned
+from dubito.forecast.timing import LEAST_TIMES
 from dubito.training.table import Training
 
 _ROUNDS, _UNKNOWN_LEVEL = 3, 25.0  # the latter is a variance, of an output whose own is about 1
+_KEPT_CELLS, _KEPT_BINS = 600, 12  # whichever is more
+
+
+def without_far_times(course: Course, new: Training) -> Training:
+    """Take the weight from the rows of one or two times that lie long after all others.
+
+    A gap is long if it passes the fit's span. After other new rows, a fifth of the span is enough,
+    if it is also ten times as far as those reach.
+    """
+    clock, times = course.clock, course.clock.times(new.x.T)
+    later = np.unique(times[timed_rows(new, clock, clock.now, clock.now + NO_TIME * clock.span)])
+    later = later[clock.is_after(later, clock.now)]
+    before = np.append(clock.now, later)[:-1]
+    longest = np.clip(10 * (before - clock.now), clock.span / 5, clock.span)
+    is_gap = later - before > np.where(before > clock.now, longest, clock.span)
+    if not (is_gap := is_gap[1 - LEAST_TIMES :]).any():
+        return new
+    is_far = times >= later[1 - LEAST_TIMES :][is_gap][0]
+    notes.warn(
+        f"The time {clock.name!r} of row {new.positions[is_far][0] + 1} lies long after all others, "
+        f"so the update leaves out {checks.counted(int(is_far.sum()), 'row')} from there on. Correct "
+        f"it or, if it is right, give it together with the rows of {LEAST_TIMES - 1} more times."
+    )
+    keys = None if new.keys is None else new.keys[~is_far]
+    return new._replace(weight=new.weight * ~is_far, keys=keys)
 
 
 def moved_on(course: Course, posterior: Posterior, new: Training) -> tuple[Course, Floats]:
     """And (outputs, rows): what it adds at those rows, for the terms to learn only the rest.
 
-    A row's working response holds only near its fitted value. So the first round takes the noise
-    to be as wide as the forecast, and later ones start from the round before.
+    A row's working response holds only near its fitted value, so each round starts from the last.
     """
     x, old = new.x.T, course.clock
-    added = course.at(x)[0]
-    offsets, rows = added.mean(axis=0), timed_rows(new, old, old.now, old.now + NO_TIME * old.span)
-    now = float(np.max(old.times(x)[rows], initial=old.now))
-    clock = old._replace(now=now, series=old.series.widened(x))
-    layers = [_widened(own, x, x[:, rows]) for own in course.layers]
+    offsets = course.at(x)[0].mean(axis=0)
+    rows = timed_rows(new, old, old.start, old.now + NO_TIME * old.span)
     if not len(rows):
-        return course._replace(clock=clock, layers=tuple(layers)), offsets
-    binned, count = Binned(new, clock, rows), len(course.noise)
-    doubt = added.var(axis=0)[:count, binned.rows] / course.noise[:, None]
-    looser = 3 * np.sqrt(1 + doubt) if count else None
-    for turn in range(_ROUNDS):
-        each, _ = binned.gathered(posterior, offsets[:, binned.rows], None if turn else looser)
-        moved, offsets[:, binned.rows] = [], 0
-        for layer in layers:
-            cells, parents = each[layer.output], parents_of(clock, layer.series)
-            own = cells if layer.series == clock.series else cells.pooled(parents)
-            later, signal = advanced(layer, own, old.now, clock, course.ranks[layer.output])
-            each[layer.output] = cells._replace(values=cells.values - signal[..., parents])
-            offsets[layer.output, binned.rows] += signal.mean(axis=1)[:, parents].flat[binned.cells]
-            moved.append(later)
-    return course._replace(clock=clock, layers=tuple(moved)), offsets
+        return course, offsets
+    x = x[:, rows]
+    now = float(np.max(old.times(x), initial=old.now))
+    clock = old._replace(now=now, series=old.series.widened(x))
+    since, layers, kept = course.recent or Recent(old.now, course.layers, ())
+    layers = tuple(_widened(own, x, own.series == old.series) for own in layers)
+    binned = Binned(new, clock, rows)
+    for _ in range(_ROUNDS):
+        each, _ = binned.gathered(posterior, posterior, offsets[:, binned.rows])
+        each = [own.joined(more) for own, more in zip(kept, each, strict=False)] or each
+        moved, signals = _filtered(course, layers, each, since, clock)
+        bins = np.searchsorted(each[0].times, binned.times)
+        offsets[:, binned.rows] = signals[:, bins].reshape(len(each), -1)[:, binned.cells]
+    # Cells that are too old to keep move into the earlier states.
+    count = len(each[0].times) - max(_KEPT_BINS, _KEPT_CELLS // binned.series)
+    if count := max(0, count, np.sum(~clock.is_after(each[0].times, since - clock.steps.length))):
+        older, then = [own.of_bins(slice(count)) for own in each], each[0].times[count - 1]
+        layers = _filtered(course, layers, older, since, clock._replace(now=max(since, then)))[0]
+        since = max(since, then)
+    recent = Recent(since, layers, tuple(own.of_bins(slice(count, None)) for own in each))
+    offsets *= course.reaches(new.x.T)
+    return course._replace(clock=clock, layers=moved, recent=recent), offsets
 
 
-def _widened(layer: Layer, x: Floats, later: Floats) -> Layer:
-    """A new series starts as series 0. If it has later rows, those alone tell its level."""
+def _filtered(
+    course: Course, layers: tuple[Layer, ...], each: list[Cells], since: float, clock: Clock
+) -> tuple[tuple[Layer, ...], Floats]:
+    """The layers at the clock's `now`, and their mean sum in each (output, bin, series)."""
+    each, moved = list(each), []
+    signals = np.zeros((len(each), *each[0].precision.shape))
+    is_new: Mask = layers[-1].covariance[0, 0, 0, 1:] > _UNKNOWN_LEVEL / 2
+    for layer in layers:
+        cells, parents = each[layer.output], parents_of(clock, layer.series)
+        own = cells
+        if layer.series != clock.series:  # a new series' level says nothing of the others'
+            own = cells._replace(precision=cells.precision * ~is_new).pooled(parents)
+        ranks, is_numeric = course.ranks[layer.output], layer.output < len(course.noise)
+        later, signal = advanced(layer, own, since, clock, ranks, shocks=is_numeric)
+        each[layer.output] = cells._replace(values=cells.values - signal[..., parents])
+        signals[layer.output] += signal.mean(axis=1)[:, parents]
+        moved.append(later)
+    return tuple(moved), signals
+
+
+def _widened(layer: Layer, x: Floats, is_finest: bool) -> Layer:
+    """A new series starts as series 0, but its own rows alone tell its level."""
     series, known = layer.series.widened(x), layer.mean.shape[-1]
     sources = np.append(np.arange(known), np.zeros(1 + len(series.codes) - known, int))
     mean, covariance, errors = (own[..., sources] for own in layer[4:7])
-    seen = np.unique(series.numbers(later)).astype(int)
-    covariance[0, 0, :, seen[seen >= known]] = _UNKNOWN_LEVEL
+    covariance[0, 0, :, known:] += _UNKNOWN_LEVEL * is_finest
     return layer._replace(series=series, mean=mean, covariance=covariance, errors=errors)

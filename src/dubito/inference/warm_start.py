@@ -48,6 +48,8 @@ def begin(model: Model, rng: np.random.Generator, chain: int, fold: int) -> Warm
         last = weights.matrices[-1][: network.outputs]
         last[...] = 0.5 * rng.normal(size=last.shape)
     point[network.size :][: model.prior.extras] = model.prior.start_extras(chain)
+    for term, (_, scales, _) in zip(model.others, model.places, strict=True):
+        point[model.rest_start :][scales] = term.first_scale
     adam = optax.ScaleByAdamState(np.int32(0), np.zeros_like(point), np.zeros_like(point))
     return WarmState(point, adam, np.int32(fold))
 

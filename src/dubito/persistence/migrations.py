@@ -17,6 +17,9 @@ Record = dict[str, Any]
 
 def migrated(header: Record, arrays: Any) -> tuple[Record, Record]:
     _with_former_defaults(header)
+    if (course := header.get("course")) and "lift" not in course:
+        course |= {"lift": 0.0, "since": None}
+        arrays = {name: _with_steady_slope(name, arrays[name]) for name in arrays}
     if "terms" in header:
         return header, arrays
     two_classes = bool(header["classes"]) and len(header["classes"]["values"]) == 2
@@ -47,6 +50,18 @@ def _with_former_defaults(record: Any) -> None:
     for part in record.values() if isinstance(record, dict) else record:
         if isinstance(part, dict | list):
             _with_former_defaults(part)
+
+
+def _with_steady_slope(name: str, values: Floats) -> Floats:
+    """The states in time of format 6 have a fourth part, which in earlier files is 0."""
+    match name.split("/"):
+        case ["course", _, "settings"]:
+            return np.pad(values, ((0, 1), (0, 0)))
+        case ["course", _, "mean"]:
+            return np.insert(values, 3, 0, axis=0)
+        case ["course", _, "covariance"]:
+            return np.insert(np.insert(values, 3, 0, axis=0), 3, 0, axis=1)
+    return values
 
 
 def _with_parser(kind: str, column: Record) -> None:

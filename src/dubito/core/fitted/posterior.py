@@ -25,7 +25,7 @@ from dubito.core.distributions.censored import observed
 from dubito.core.likelihoods.base import Likelihood, Outputs
 from dubito.core.model import Member, Model
 from dubito.core.shapes import Cells, PerRow
-from dubito.core.table.inputs import LOOSER, OFFSET, PATHS, SEEDS, Inputs
+from dubito.core.table.inputs import LIFT, LOOSER, OFFSET, PATHS, SEEDS, Inputs
 from dubito.core.terms.network import Weights
 from dubito.core.units import Units
 
@@ -96,9 +96,8 @@ class Posterior:
         last, fields, x = last[draws], inputs.fields, inputs.values.T
         if self.course and anywhere(self.course.reaches(x)):
             paths = fields[PATHS].reshape(-1, len(last), len(inputs)) if PATHS in fields else None
-            added, looser = self.course.at(x, paths, draws)
-            last = self.model.plus(last, added)
-            fields = fields if looser is None else fields | {LOOSER: looser}
+            added, more = self.course.at(x, paths, draws)
+            last, fields = self.model.plus(last, added), fields | more
         return self.given(last, fields, draws)
 
     def together(self, inputs: Inputs, draws: Ints | None = None, seed: Any = 0) -> Inputs:
@@ -160,6 +159,8 @@ class Posterior:
         values = values + fields[OFFSET] if OFFSET in fields else values
         if LOOSER in fields:
             units = units._replace(spread=units.spread * fields[LOOSER])
+        if LIFT in fields:
+            units = units._replace(ceiling=units.ceiling + fields[LIFT])
         outputs = Outputs(self.model.bounded(values, units), side, self._noise[draws], fields)
         return observed(self.likelihood.distribution(outputs, units), fields)
 

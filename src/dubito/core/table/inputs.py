@@ -13,6 +13,7 @@ from dubito.core.table.sketch import scrambled
 SEEDS = "seeds"  # the field of new groups' draws, with a line for each grouping column
 PATHS = "paths"  # of joint paths after the last training row, with a line for each output and draw
 OFFSET = "offset"  # of what is known to be added to each output
+LIFT = "lift"  # of how far the ceiling of each target's log link is raised
 LOOSER = "looser"  # of a factor of each target's noise
 LOG_WEIGHT = "log weight"  # of each row's weight, where the noise falls with that
 

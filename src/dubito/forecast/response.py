@@ -1,0 +1,158 @@
+"""What the rows say of each output at each time, in each series, once the inputs are allowed for.
+
+A row stands for a normal observation of an output: the fitted value, plus the likelihood's score
+over its information (the working response of a generalised linear model). From that goes what each
+draw would give the row at the last training time. What remains is the way that time has taken.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dubito.common.arrays import Floats, Ints
+from dubito.core.fitted.posterior import Posterior
+from dubito.core.table.inputs import Inputs
+from dubito.forecast.cells import Cells
+from dubito.forecast.clock import Clock
+from dubito.training.table import Training
+
+_MOST_ROWS, _SLAB = 200_000, 4096
+_MOST_CELLS, _LEAST_BINS, _MOST_BINS = 100_000, 12, 320
+_DRAWS, _NUDGE, _FAR = 24, 1e-5, 0.002
+
+
+class Binned:
+    """A table's rows, in order of their cells."""
+
+    def __init__(self, table: Training, clock: Clock, rows: Ints) -> None:
+        times = clock.times(table.x.T)
+        if len(rows) > _MOST_ROWS:  # the latest, and a sample of the others
+            older, latest = np.split(rows[np.argsort(times[rows])], [-_MOST_ROWS // 2])
+            rows = np.append(np.random.default_rng(0).permutation(older)[: len(latest)], latest)
+        self.series = len(clock.series.codes)
+        distinct, which = np.unique(times[rows], return_inverse=True)
+        bins = _bins(
+            len(distinct), int(np.clip(_MOST_CELLS / self.series, _LEAST_BINS, _MOST_BINS))
+        )
+        counts = np.bincount(bins)
+        self.times = np.bincount(bins, distinct) / counts
+        self.widths = np.sqrt(12 * np.bincount(bins, (distinct - self.times[bins]) ** 2) / counts)
+        cells = bins[which] * self.series + clock.series.numbers(table.x[rows].T).astype(int) - 1
+        order = np.argsort(cells, kind="stable")
+        self.table, self.rows, self.cells = table, rows[order], cells[order]
+
+    def gathered(
+        self, posterior: Posterior, frozen: Posterior, offsets: Floats | None = None
+    ) -> tuple[list[Cells], Floats]:
+        """Each output's cells, and (2, outputs, bins): the scatter of time's effect within cells.
+
+        The values are measured from the outputs of `frozen`. Rows that the terms have not been
+        fitted to come with `offsets`, which say where their outputs are thought to be.
+        """
+        few, outputs = posterior.thinned(_DRAWS), posterior.model.network.outputs
+        sums = dict[str, Floats]()
+        is_relative = self.table.targets.classes is not None and outputs > 2
+        for first in range(0, len(self.rows), _SLAB):
+            at = slice(first, first + _SLAB)
+            rows, cells = self.rows[at], self.cells[at]
+            inputs, y, told = (
+                self.table.inputs(rows),
+                self.table.y[:, rows],
+                self.table.weight[:, rows],
+            )
+            last = few.last_layer(inputs).astype(float)
+            if offsets is not None:
+                last = few.model.plus(last, offsets[:, at])
+                if self.table.targets.classes is None:
+                    last = few.model.plus(last, _first_steps(few, last, inputs, y))
+            score, information = _scores(few, last, inputs, y)
+            step = score / information
+            told = told[np.arange(outputs) % len(told)]
+            weight, fitted = told * information, last[:, :outputs]
+            then = frozen.last_layer(inputs)[:, :outputs]
+            if is_relative:  # only the logits' differences mean anything
+                fitted, then = (own - own.mean(axis=1, keepdims=True) for own in (fitted, then))
+            mean = fitted.mean(axis=0)
+            residual, effect = mean - fitted + step, mean - then.mean(axis=0)
+            parts = {
+                "values": np.float32(weight) * (np.float32(mean + step) - then),
+                "weight": weight,
+                "residual": weight * residual,
+                "squares": weight * np.mean(residual**2, axis=0),
+                "told": np.stack([told, told * weight]),
+                "effect": np.stack([effect**power for power in range(3)]),
+            }
+            distinct, firsts = np.unique(cells, return_index=True)
+            for name, own in parts.items():
+                shape = *own.shape[:-1], len(self.times) * self.series
+                total = sums.setdefault(name, np.zeros(shape, own.dtype))
+                total[..., distinct] += np.add.reduceat(own, firsts, axis=-1)
+        return self._cells(
+            **{k: own.reshape(*own.shape[:-1], -1, self.series) for k, own in sums.items()}
+        )
+
+    def _cells(self, **sums: Floats) -> tuple[list[Cells], Floats]:
+        weight = np.maximum(sums["weight"], 1e-30)
+        scatter = sums["squares"] - np.mean(sums["residual"] ** 2, axis=0) / weight
+        within = np.maximum(np.stack([scatter, sums["told"][0] - sums["told"][1] / weight], 1), 0)
+        each = zip(
+            (sums["values"] / np.float32(weight)).transpose(1, 2, 0, 3),
+            sums["weight"],
+            within,
+            strict=True,
+        )
+        count, total, squares = sums["effect"]
+        shifts = np.stack([squares - total**2 / np.maximum(count, 1), np.maximum(count - 1, 0)])
+        return [Cells(self.times, self.widths, *own) for own in each], shifts.sum(axis=-1)
+
+
+def _bins(times: int, most: int) -> Ints:
+    """Of so many distinct times."""
+    steps = np.arange(most + 1)
+    widening = np.maximum(steps - most // 2, 0) ** 2
+    edges = steps + np.floor(max(0, times - most) * widening / widening[-1])
+    back = np.searchsorted(edges, np.arange(times)[::-1], "right")
+    return back.max() - back  # type: ignore[no-any-return]
+
+
+def _first_steps(few: Posterior, last: Floats, inputs: Inputs, y: Floats) -> Floats:
+    """(outputs, rows): the move that makes a far value its row's median, and 0 for other rows.
+
+    The score says nothing of how far out a value lies in a heavy tail, so this bisects on the CDF.
+    """
+
+    def pit(moves: Floats, rows: Any) -> Any:
+        each = few.given(few.model.plus(last[..., rows], moves), inputs[rows].fields)
+        return (own.mean(axis=0) for own in each.cdf_limits(np.nan_to_num(y[:, rows])))
+
+    moves = np.zeros((few.model.network.outputs, y.shape[1]))
+    below, through = pit(moves, slice(None))
+    is_far = ((through < _FAR) | (below > 1 - _FAR)) & ~np.isnan(y)
+    if len(rows := np.flatnonzero(is_far.any(axis=0))):
+        own = moves[:, rows]
+        for size in 4 * 0.5 ** np.arange(24):  # on the scale of arcsinh, to reach any distance
+            below, through = pit(np.sinh(own), rows)
+            own[: len(y)] += size * (1.0 * (below > 0.5) - (through < 0.5)) * is_far[:, rows]
+        moves[:, rows] = np.sinh(own)
+    return moves
+
+
+def _scores(few: Posterior, last: Floats, inputs: Inputs, y: Floats) -> tuple[Floats, Floats]:
+    """(outputs, rows): the log likelihood's slope at `y`, and the Fisher information.
+
+    The information is the mean curvature at drawn targets. So few draws can miss it, as for sparse
+    counts, so it is at least half of the mean squared slope, at those targets and at `y`.
+    """
+    here = few.given(last, inputs.fields)
+    drawn = here.sample(np.random.default_rng(0))
+    known, level = np.where(np.isnan(y), drawn[0], y), here.log_density(drawn)
+    each = []
+    for step in _NUDGE * np.eye(last.shape[1])[: few.model.network.outputs, :, None]:
+        up, down = (few.given(last + sign * step, inputs.fields) for sign in (1, -1))
+        above, below = up.log_density(drawn), down.log_density(drawn)
+        with np.errstate(invalid="ignore"):
+            slope = (up.log_density(known) - down.log_density(known)) / 2
+            parts = slope, (above - below) ** 2 / 4 / _NUDGE, (2 * level - above - below) / _NUDGE
+        each.append(np.nan_to_num(parts, posinf=0, neginf=0).sum(axis=2).mean(axis=1) / _NUDGE)
+    slope, squares, curvature = np.swapaxes(each, 0, 1)
+    return slope, np.maximum(curvature, (squares + slope**2 / len(last)) / 2 + 1e-4)
