@@ -108,8 +108,8 @@ def forecast(
 ) -> None:
     """Predict what comes after the last training row, for each group."""
     from dubito.cli.reading import Table, names_in
-    from dubito.core.fitted.predictions import Asked, beside, prediction_table
-    from dubito.forecast.future import future_rows, naming
+    from dubito.core.fitted.predictions import Asked, prediction_table
+    from dubito.forecast.future import future_rows, labelled
     from dubito.io.files.writer import write_table
     from dubito.persistence.model_file import load
 
@@ -121,7 +121,7 @@ def forecast(
     given = future and Table(future, reading, names_in(fitted)).inputs_for(fitted, some=True)
     rows = future_rows(fitted, horizon, given)
     predictions = prediction_table(fitted, rows, level or [0.9], Asked(sets=bool(level)))
-    write_table(beside(rows[naming(fitted)], predictions), output)
+    write_table(labelled(fitted, rows, predictions), output)
 
 
 def explain(

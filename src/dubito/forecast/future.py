@@ -8,12 +8,10 @@ import pandas as pd
 
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Ints
-from dubito.core.columns.base import unstandardised
 from dubito.core.fitted.fitted import Fitted
 from dubito.core.fitted.predictions import beside, prediction_table
-from dubito.forecast.calendar import first_day, months
+from dubito.forecast.calendar import instants, on_clocks, stamps
 from dubito.forecast.clock import Clock
-from dubito.io.cells.dates import localized
 from dubito.io.cells.labels import to_labels
 from dubito.io.frames import as_frame, match_columns
 
@@ -28,7 +26,13 @@ def forecast(fitted: Fitted, horizon: int, future: Any, level: float) -> pd.Data
         found = found.drop(columns=[f"{name}_model_sd" for name in names])
     if len(names) == 1:
         found.columns = found.columns.str.removeprefix(f"{names[0]}_")
-    return beside(rows[naming(fitted)], found)
+    return labelled(fitted, rows, found)
+
+
+def labelled(fitted: Fitted, rows: pd.DataFrame, predictions: pd.DataFrame) -> pd.DataFrame:
+    """Put the time and the series of `future_rows` before their predictions."""
+    time, *keys = naming(fitted)
+    return beside(rows[keys].rename_axis(time).reset_index(), predictions)
 
 
 def clock_of(fitted: Fitted) -> Clock:
@@ -53,22 +57,28 @@ def known_ahead(fitted: Fitted) -> list[str]:
 
 
 def shown(clock: Clock, times: Floats) -> Any:
-    """As the column has them."""
+    """Return the clock's times as the column has them."""
+    return _written(clock, instants(times, clock.zone))
+
+
+def _written(clock: Clock, times: Floats) -> Any:
     if clock.dated:
-        grain = 1000 if clock.steps.length > 1e-6 else 1  # microseconds
-        return localized((np.rint(times * 864e8 / grain) * grain).astype("M8[us]"), clock.zone)
+        return stamps(times, clock.zone, "ms" if clock.steps.length > 1e-6 else "us")
     times = times.round(7 - int(np.floor(np.log10(clock.steps.length))))
     return times if np.any(times % 1) else times.astype(int)
 
 
 def future_rows(fitted: Fitted, horizon: int, future: Any) -> pd.DataFrame:
-    """Series by series, with all of the model's inputs."""
+    """Return all of the model's inputs, series by series. The index has the times to show."""
     checks.whole("horizon", horizon)
     clock, (time, *keys), schema = clock_of(fitted), naming(fitted), fitted.schema
-    times, wanted = clock.steps.after(clock.now, horizon), known_ahead(fitted)
+    now = schema.find(time)[0].high  # which tells the two passes through a repeated hour apart
+    if not clock.zone or abs(on_clocks(np.array([now]), clock.zone)[0] - clock.now) > 1e-7:
+        now = instants(np.array([clock.now]), clock.zone)[0]
+    times, wanted = clock.steps.after(now, horizon), known_ahead(fitted)
     given = pd.DataFrame(index=[0]) if future is None else _by_name(fitted, future)
     if absent := [name for name in wanted if name not in given]:
-        first, last = shown(clock, times[[0, -1]]).astype(str)
+        first, last = _written(clock, times[[0, -1]]).astype(str)
         raise ValueError(
             f"A forecast needs {checks.listing(absent, most=20)} for each {time!r} from {first} to "
             f"{last}. Give a table of them as `future` (--future), or fit without what cannot be "
@@ -79,17 +89,23 @@ def future_rows(fitted: Fitted, horizon: int, future: Any) -> pd.DataFrame:
         series[name] = _labels(schema.find(name)[0].levels)[entries.astype(int)]
     named = [name for name in keys if name in given]
     if time in given:
-        given = _at_times(fitted, given, times, named)
+        given = _at_times(fitted, given, now, times, named)
     elif not named and len(series) > 1 and len(given) == len(series) * horizon:
         given[keys], named = series.loc[series.index.repeat(horizon)].set_axis(given.index), keys
-    given = given if time in given else _in_turn(given, horizon, named)
+    if time not in given:
+        given = _in_turn(given, horizon, named)
+        given[time] = times[given[_STEP]]
     rows = _for_series(fitted, given, series, named).infer_objects()
     if hidden := [name for name in keys if name not in named and schema.find(name)[0].digests]:
         notes.note(
             f"A model file does not hold the rare labels of {checks.listing(hidden)}, so those "
             "series are numbered. To see them by name, list them in `future` (--future)."
         )
-    rows[time] = shown(clock, times[rows[_STEP]])
+    own = rows[time].to_numpy()
+    rows.index = _written(clock, own)
+    rows[time] = _written(
+        clock, np.where(np.isnan(_steps_named(clock, own, times)), own, times[rows[_STEP]])
+    )
     return rows.reindex(
         columns=[own.name for own in schema.columns if own.name in rows or not own.optional]
     )
@@ -133,31 +149,49 @@ def _series_of(rows: pd.DataFrame, named: list[str]) -> Ints:
     return rows.groupby(labels, sort=False, dropna=False).ngroup().to_numpy()  # type: ignore[no-any-return]
 
 
-def _at_times(fitted: Fitted, given: pd.DataFrame, times: Floats, named: list[str]) -> pd.DataFrame:
-    """A row belongs to the nearest step, and rows before or after the steps are left out."""
+def _steps_named(clock: Clock, given: Floats, times: Floats) -> Floats:
+    """Return the step that each time stands for, or NaN for all if they stand for themselves.
+
+    A month, a quarter or a year may be named by another of its days, if every one is.
+    """
+    steps, none = clock.steps, np.full(len(given), np.nan)
+    if not steps.months or steps.days[1:] or np.isin(given.round(6), times.round(6)).any():
+        return none
+    distinct, which = np.unique(given, return_inverse=True)
+    dates = stamps(np.append(distinct, times[0]), clock.zone, "ms")
+    month = np.asarray(12 * dates.year + dates.month, float)
+    first = month[-1] - (steps.months - 1) * (dates[-1].day > 21)  # a late day ends its period
+    found = (month[:-1] - first) // steps.months
+    is_one_each = np.array_equal(found[found >= 0][: len(times)], np.arange(len(times)))
+    return found[which] if is_one_each else none
+
+
+def _at_times(
+    fitted: Fitted, given: pd.DataFrame, now: float, times: Floats, named: list[str]
+) -> pd.DataFrame:
+    """Each series keeps its first times after the training rows, as many as there are steps."""
     clock = clock_of(fitted)
-    encoded = fitted.schema.find(clock.name)[0].encode(given[clock.name])
-    own = unstandardised(encoded.features[:, 0], clock.units, clock.fences)
-    ends = np.concatenate([[clock.now], times, [times[-1] + clock.steps.length]])
-    edges = (ends[1:] + ends[:-1]) / 2
-    if count := clock.steps.months:  # any day of a month, a quarter or a year stands for it
-        first = np.floor(months(times[0] + 1e-6)) - (count - 1) * clock.steps.month_ends
-        edges = first_day(first + count * np.arange(len(edges))) - 1e-6
-    steps = np.searchsorted(edges, own) - 1
-    given[_STEP] = steps
-    given = given[~encoded.absent & (steps >= 0) & (steps < len(times))]
+    given[clock.name] = own = fitted.schema.find(clock.name)[0].parse(given[clock.name])
+    is_later = (own > now + 1e-4 * clock.steps.length) & ~(_steps_named(clock, own, times) < 0)
+    given = given[is_later].copy()
+    given[_STEP] = given[clock.name].groupby(_series_of(given, named)).rank(method="dense") - 1
+    given = given[given[_STEP] < len(times)].astype({_STEP: int})
     series = _series_of(given, named)
-    if (unnamed := [k for k in naming(fitted)[1:] if k not in named]) and given.assign(
-        **{clock.name: series}
-    ).duplicated([clock.name, _STEP]).any():
+    cells = pd.DataFrame({"series": series, "time": given[clock.name].to_numpy()})
+    if (unnamed := [k for k in naming(fitted)[1:] if k not in named]) and cells.duplicated().any():
         raise ValueError(f"`future` has several rows for one time. Add {checks.listing(unnamed)}.")
-    has = np.zeros((series.max(initial=0) + 1, len(times)), bool)
-    has[series, given[_STEP]] = True
-    if not has.all():
-        which, step = np.argwhere(~has)[0]
+    cells = cells.drop_duplicates()
+    counts, shared = np.bincount(cells["series"], minlength=1), cells["time"].value_counts()
+    shared = shared.index[shared > len(counts) / 2].sort_values()[: len(times)]
+    held = np.bincount(cells["series"], cells["time"].isin(shared), minlength=1)
+    for which in np.flatnonzero((counts < len(times)) | (held < len(shared))):
+        own = cells["time"][cells["series"] == which].to_numpy()
+        lacking = [*shared.difference(own), *clock.steps.after(own.max(initial=now), 1)][:1]
+        step = int(np.sum(own < lacking[0]))
         of = "".join(f" and {k!r} {v}" for k in named for v in given[k][series == which][:1])
         raise ValueError(
-            f"`future` has no row for {clock.name!r} {shown(clock, times).astype(str)[step]}{of}. "
+            f"`future` has no row for {clock.name!r} "
+            f"{_written(clock, np.array(lacking)).astype(str)[0]}{of}. "
             f"Add it{f', or set the horizon to {step}' * bool(step)}."
         )
     return given

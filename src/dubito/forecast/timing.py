@@ -12,7 +12,7 @@ from dubito.core.columns.base import unstandardised
 from dubito.core.columns.date import Date
 from dubito.core.columns.number import Number, fences
 from dubito.core.table.schema import Schema
-from dubito.forecast.calendar import Steps
+from dubito.forecast.calendar import Steps, instants
 from dubito.forecast.clock import NO_TIME, Clock, Series
 from dubito.training.table import Training
 
@@ -73,7 +73,8 @@ def find_clock(
         )
     series = Series(_keys(schema, x, feature)).widened(x.T)
     place, zone = (feature, units, column.fences), column.zone if dated else None
-    clock = Clock._make([latest, dated, *place, *ends, far, Steps.of(usual, dated), series, zone])
+    steps = Steps.of(np.unique(instants(usual, zone)), dated, zone)
+    clock = Clock._make([latest, dated, *place, *ends, far, steps, series, zone])
     columns = (replace(own, is_time=True) if own is column else own for own in schema.columns)  # type: ignore[call-arg]
     return replace(schema, columns=tuple(columns)), clock
 

@@ -1,5 +1,6 @@
 """The header and arrays of an earlier format, as the present one has them."""
 
+import math
 from itertools import accumulate
 from typing import Any
 
@@ -10,6 +11,7 @@ from dubito.common.specs import to_json
 from dubito.core.columns.number import Number
 from dubito.core.priors.scales import LogNormal
 from dubito.core.table.schema import COLUMNS, Schema
+from dubito.forecast.calendar import Steps
 from dubito.io.cells.parser import Parser
 
 Record = dict[str, Any]
@@ -17,6 +19,8 @@ Record = dict[str, Any]
 
 def migrated(header: Record, arrays: Any) -> tuple[Record, Record]:
     _with_former_defaults(header)
+    if header.get("course") and len((clock := header["course"]["clock"])[-3]) == 4:
+        clock[-3] = to_json(_calendar(clock[7], *clock[-3])._replace(zone=clock[-1]))
     if "terms" in header:
         return header, arrays
     two_classes = bool(header["classes"]) and len(header["classes"]["values"]) == 2
@@ -47,6 +51,17 @@ def _with_former_defaults(record: Any) -> None:
     for part in record.values() if isinstance(record, dict) else record:
         if isinstance(part, dict | list):
             _with_former_defaults(part)
+
+
+def _calendar(now: float, length: float, months: int, month_ends: bool, hours: list[int]) -> Steps:
+    """Before format 6, steps ran on from the last row, and skipped the week's closed hours."""
+    if not hours:
+        return Steps(length, now, months=months, days=(31,) * month_ends)
+    week = 7 * 86_400_000  # milliseconds
+    count = min(week // math.gcd(week, round(length * 86_400_000)), 10**6)
+    slots = length * np.arange(count)
+    slots = slots[np.isin(np.floor((now + slots) * 24 + 1e-4) % 168, hours)]
+    return Steps(length, now, length * count, tuple(slots.tolist()))
 
 
 def _with_parser(kind: str, column: Record) -> None:

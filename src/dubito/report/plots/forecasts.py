@@ -42,7 +42,7 @@ def forecast(
     clock, which = clock_of(fitted), outcome_index(fitted.targets, target)
     frame, observed = fitted.schema.select(X), fitted.observe(X, y, new_classes=True)
     ahead = frame[steps_ahead(clock, fitted.schema.encode(frame).values) > 0]
-    ahead = ahead if len(ahead) else future_rows(fitted, horizon, future)
+    ahead = ahead if len(ahead) else future_rows(fitted, horizon, future).reset_index(drop=True)
     ahead = ahead[_of_group(fitted, ahead, group)]
     inputs = fitted.schema.encode(ahead.sample(min(len(ahead), _MOST_ROWS), random_state=0))
     found, for_classes = fitted.predictive(inputs), fitted.targets.classes is not None
