@@ -34,7 +34,7 @@ def export(fitted: Fitted, path: PathLike, level: float) -> None:
             'Exporting needs the onnx package. Install it with: pip install "dubito[onnx]"'
         ) from None
     schema, classes = fitted.schema, fitted.targets.classes
-    columns = [*schema.used, *schema.needed, *schema.precisions]
+    columns = [*schema.used, *schema.parts[1:], *schema.needed, *schema.precisions]
     names = ["mean", "sd", "lower", "upper"] if classes is None else ["label", "probabilities"]
     _check(fitted, columns, names)
     rows = Rows({own.name: _lookup(own.concealed(fitted.counted)) for own in columns}, NEW_LABEL)
@@ -97,7 +97,14 @@ def _predict(fitted: Fitted, columns: list[Column], cells: list[Any], level: flo
 
     encoded, rows = [], len(cells[0])
     fields: dict[str, Any] = {SEEDS: np.zeros((len(fitted.schema.groups), rows))}
-    for column, own in zip(columns, cells, strict=True):
+    given = {column.name: own for column, own in zip(columns, cells, strict=True)}
+    if (dating := fitted.schema.dating) and dating.parts:
+        parts = [given.pop(name) for name in dating.columns]
+        days = dating.days(parts)
+        for (unit, name), wrong in zip(dating.parts, dating.wrong(parts), strict=True):
+            days = refusing(days, wrong, f"Column {name!r} has an impossible {unit}")
+        given[dating.name] = days * _DAY
+    for column, own in ((k, given[k.name]) for k in columns if k.name in given):
         if column in fitted.schema.precisions:
             fields[LOG_WEIGHT] = np.log(np.where(own > 0, own, np.nan))[None]
         elif isinstance(column, Role):

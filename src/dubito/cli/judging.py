@@ -120,13 +120,14 @@ def cv(
     reading: Reading,
 ) -> None:
     """Cross-validate on a table, beside a linear model and boosted trees."""
+    import pandas as pd
     from sklearn.base import is_classifier
 
     from dubito.cli.problem import pose
     from dubito.cli.reading import Table
+    from dubito.core.table.dating import Dating
     from dubito.report import cross_validation
 
-    group, time = (own[-1] if own else None for own in (problem.group, problem.time))
     if len(problem.target) > 1:
         raise ValueError("Cross-validation takes one --target. Run it for each.")
     table = Table(data, reading, problem.target)
@@ -135,10 +136,15 @@ def cv(
     if not known.all():
         notes.note(f"Left out {checks.counted(int((~known).sum()), 'row')} with no target.")
     inputs, y = inputs[known], y[known]
+    times, time = None, table.time_names(problem.time)
     if time:
-        splits = cross_validation.time_folds(table.column(time)[known], folds)
-    elif group:
-        splits = cross_validation.group_folds(table.column(group)[known], folds, settings.seed)
+        frame = pd.concat(map(table.column, time), axis=1)
+        dating = Dating.of(frame, time) or Dating(time[0])
+        times = dating.completed(frame)[dating.name][known]
+        splits = cross_validation.time_folds(times, folds)
+    elif problem.group:
+        groups = table.column(problem.group[-1])[known]
+        splits = cross_validation.group_folds(groups, folds, settings.seed)
     else:
         splits = cross_validation.random_folds(y, folds, is_classifier(estimator), settings.seed)
     say(f"Fitting {folds} folds.")
@@ -150,7 +156,7 @@ def cv(
             splits,
             level,
             lambda done: say(f"{done} of {folds} done."),
-            time and table.find([time])[0],
+            times,
         )
     if json:
         print_json({"rows": scores["dubito"]["rows"], "folds": folds, **scores})

@@ -34,7 +34,8 @@ def fit(
         raise ValueError("The checkpoint and the model need different files. Rename one.")
     model, inputs, y = pose(Table(data, reading, problem.target), problem, settings)
     if problem.time and "time" not in (model.roles or {}):
-        raise ValueError(f"--time names {problem.time[0]!r}, which is a target or dropped as well.")
+        names = checks.listing(problem.time)
+        raise ValueError(f"--time names {names}, which is a target or dropped as well.")
     say(
         f"Fitting {checks.listing(problem.target)} on {checks.counted(len(inputs), 'row')} and "
         f"{checks.counted(inputs.shape[1], 'input column')}."

@@ -102,7 +102,8 @@ class Problem:
         list[str] | None, _role("whose label related rows share. cv keeps them in one fold.")
     ] = None
     time: Annotated[
-        list[str] | None, _role("that orders the rows. cv then predicts later from earlier ones.")
+        list[str] | None,
+        _role("that orders the rows, or YEAR,MONTH, or none. cv predicts later from earlier rows."),
     ] = None
     weight: Annotated[
         list[str] | None, _role("of how much each row matters, or of its frequency.")

@@ -69,14 +69,17 @@ def _roles(table: Table, problem: Problem, gone: set[str]) -> tuple[dict[str, An
     kinds: dict[str, str] = {}
     for role in ROLES:
         given = []
-        for text in getattr(problem, role) or []:
+        texts = table.time_names(problem.time) if role == "time" else getattr(problem, role)
+        for text in texts or []:
             name, value = split_value(table.raw.cells.columns, text, role)
             if name in gone and role not in ("group", "time"):
                 raise ValueError(f"--{role} names {name!r}, which is a target or dropped as well.")
             if name not in gone:
                 given.append(name if value is None else f"{name}={value}")
                 kinds |= {name: role_kind(role)} if role not in ("event", "time") else {}
-        if given:
+        if role == "time" and problem.time and not texts:
+            roles[role] = None
+        elif given and (role != "time" or given == texts):
             roles[role] = given if given[1:] else given[0]
     return roles, kinds
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from dubito.cli.options import Reading
 from dubito.common import checks
+from dubito.io.cells.interpret import NUMBERS
 from dubito.io.cells.parser import Parser
 from dubito.io.cells.text import Distinct
 from dubito.io.files import formats
@@ -80,7 +81,7 @@ class Table:
         schema, changed = fitted.schema, copy.copy(self)
         inputs = [
             own.name
-            for own in (*schema.used, *schema.roles)
+            for own in (*schema.used, *schema.parts[1:], *schema.roles)
             if own in schema.used or not own.optional
         ]
         cells = self.raw.cells.copy()
@@ -98,6 +99,14 @@ class Table:
     def column(self, name: str) -> pd.Series:
         return self.guessed(self.raw.cells.columns.drop(self.find([name]))).iloc[:, 0]
 
+    def time_names(self, given: list[str] | None) -> list[str]:
+        """Return the columns that --time names. It may be repeated, list several, or be none."""
+        columns, names = self.raw.cells.columns, list[str]()
+        for text in given or []:
+            is_column = match_columns(columns, [text])
+            names += [text] if is_column else [] if text.lower() == "none" else text.split(",")
+        return self.find(names)
+
     def labels(self, names: list[str] | None) -> pd.DataFrame | None:
         """Those columns as they are written, to sort the rows into segments by."""
         if not names:
@@ -114,24 +123,23 @@ class Table:
         the table may lack any.
         """
         schema, cells = fitted.schema, self.raw.cells
-        wanted = [*schema.used, *(own for own in schema.roles if measured or not own.optional)]
+        roles = (own for own in schema.roles if measured or not own.optional)
+        wanted = [*schema.used, *schema.parts[1:], *roles]
         if schema.named:
-            self.find(column.name for column in wanted if not (some or column.optional))
+            self.find(column.name for column in wanted if schema.needs(column) and not some)
             names = match_columns(cells.columns, [own.name for own in (*wanted, *schema.constants)])
         else:
             positions = cells.columns.drop(list(fitted.targets.names), errors="ignore")
             if len(positions) > len(schema.columns):
                 positions = positions.drop(self.segments, errors="ignore")
-            names = schema.select(pd.DataFrame([positions])).iloc[0].dropna().to_dict()
+            names = schema.as_given(pd.DataFrame([positions])).iloc[0].dropna().to_dict()
         found = {names[own.name]: own for own in (*wanted, *schema.constants) if own.name in names}
         # Only drift reads a constant column, so its cells stay text and cannot stop the command.
-        frame = self._parsed(
-            {k: own.parser if own in wanted else Parser() for k, own in found.items()}
-        )
+        parsers = {k: own.parser if own in wanted else Parser() for k, own in found.items()}
+        frame = self._parsed(parsers | {k: NUMBERS for k in found if found[k] in schema.parts})
         frame = frame.set_axis([column.name for column in found.values()], axis=1)
-        absent = [
-            own for own in (schema.columns if some else schema.roles) if own.name not in frame
-        ]
+        spare = [*schema.roles, *(own for own in schema.used if own.name not in schema.names)]
+        absent = [own for own in (schema.columns if some else spare) if own.name not in frame]
         return frame.reindex(columns=[own.name for own in schema.columns if own not in absent])
 
     def _parsed(self, parsers: Mapping[str, Parser]) -> pd.DataFrame:

@@ -73,7 +73,8 @@ PARAMETERS = """
     roles : dict or None
         Maps "group" or "weight", and for the regressor "event", "upper", "error", "exposure" or
         "trials", to the column of X that plays it, by name or position. That column is no input.
-        "time" names the dates or numbers that order the rows: by default a date, and None for none.
+        "time" names the dates or numbers that order the rows: a column, the index, or a list such
+        as a year and a month. By default it is the date that predicts best, and None turns it off.
     time_limit : float or None
         Seconds for the whole fit. Sampling is shortened to end by then; compiling cannot be.
     max_time : float or None
@@ -91,7 +92,8 @@ PARAMETERS = """
     diagnostics_
         Whether sampling worked and the model suits the data: `.ok`, `.rhat`, `.ess` and
         `.warnings`. `.held_out` has the error and coverage on rows held out of the fit, and
-        `.strays` the rows whose target was discounted. Printed, it also names each target's shape.
+        `.strays` the rows whose target was discounted. `.time` lists the time's columns. Printed,
+        it also names each target's shape.
     inclusion_probabilities_
         Under a sparse prior: how often each weight is on, by layer, unit and source.
     width_posterior_
@@ -275,7 +277,7 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
             fitted, posterior=replace(fitted.posterior, n_jobs=self.n_jobs)
         )
         self.diagnostics_: Diagnostics = fitted.diagnostics
-        names = [column.name for column in fitted.schema.columns]
+        names = fitted.schema.names
         self.n_features_in_ = len(names)
         optional = {
             "feature_names_in_": np.array(names, dtype=object) if fitted.schema.named else None,

@@ -14,7 +14,6 @@ from dubito.core.fitted.posterior import Posterior
 from dubito.core.likelihoods.classes import Ordinal
 from dubito.core.model import Member
 from dubito.core.table.bounds import FollowUp
-from dubito.core.table.roles import time_column
 from dubito.core.table.sketch import Sketch
 from dubito.core.table.targets import Targets
 from dubito.fitting import attempts, copula
@@ -26,7 +25,7 @@ from dubito.fitting.smooth import smooth_of
 from dubito.fitting.typical_levels import with_typical_levels
 from dubito.fitting.widths import settle
 from dubito.forecast.fit import course_of
-from dubito.forecast.timing import with_clock
+from dubito.forecast.timing import time_columns, timed
 from dubito.inference import run
 from dubito.judging.checking import Checked
 from dubito.judging.directions import contradictions
@@ -39,10 +38,11 @@ from dubito.training.table import FOLDS, Training
 
 def encode(recipe: Recipe, kind: type[Targets], X: Any, y: Any, sample_weight: Any) -> Training:
     targets, bounds = kind.of(y, isinstance(recipe.likelihood, Ordinal))
-    table = Training.of(X, targets, bounds, sample_weight, recipe.encoding, recipe.check)
-    roles = recipe.encoding.roles
-    if roles.get("time") is not None or not (recipe.encoding.literal or "time" in roles):
-        table = with_clock(table, time_column([own.name for own in table.schema.columns], roles))
+    table = timed(
+        X,
+        recipe.encoding,
+        lambda how: Training.of(X, targets, bounds, sample_weight, how, recipe.check),
+    )
     targets = with_rarer(targets, table.y[0], table.weight[0] if table.counted else None)
     return table._replace(targets=with_positive(targets, recipe.positive))
 
@@ -91,6 +91,7 @@ def _conclude(
         diagnostics,
         ahead=ahead,
         warnings=diagnostics.warnings + found,
+        time=time_columns(table),
         shapes=shapes,
         misfits=found,
         held_out=unseen,

@@ -45,7 +45,7 @@ def first_day(month: Tensor) -> Tensor:
     return cycles * _FIRSTS[-1] + np.rint(within)
 
 
-def stamps(days: Any, zone: str | None = None, unit: str = "us") -> pd.DatetimeIndex:
+def stamps(days: Any, zone: str | None = None, unit: Any = "us") -> pd.DatetimeIndex:
     """Return those instants as pandas' dates, rounded to the unit."""
     counts = np.rint(days * (np.timedelta64(1, "D") / np.timedelta64(1, unit)))
     found = pd.DatetimeIndex(counts.astype(f"M8[{unit}]").astype("M8[us]"))
@@ -99,7 +99,7 @@ class Steps(NamedTuple):
         usual = float(np.quantile(gaps, 0.5, method="lower"))
         length, dated = float(gaps[np.abs(gaps / usual - 1) < 0.2].mean()), dated and usual > 1e-7
         recent = times[(times > times[-1] - 70) | (np.arange(len(times)) >= len(times) - 100)]
-        for own in (recent, _without_jitter(recent, length) if dated else ()):
+        for own in (recent, _without_jitter(recent, length) if dated else recent):
             if len(own) > 2 and (missed := (best := _best(own, dated))._misses(own)).mean() < 0.5:
                 since = own[len(own) - missed[::-1].argmin() :]  # the calendar may have changed
                 if len(since) > 3 and not (new := _best(since, dated))._misses(since).any():

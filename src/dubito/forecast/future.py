@@ -10,6 +10,7 @@ from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Ints
 from dubito.core.fitted.fitted import Fitted
 from dubito.core.fitted.predictions import beside, prediction_table
+from dubito.core.table.dating import Dating
 from dubito.forecast.calendar import instants, on_clocks, stamps
 from dubito.forecast.clock import Clock
 from dubito.io.cells.labels import to_labels
@@ -32,7 +33,8 @@ def forecast(fitted: Fitted, horizon: int, future: Any, level: float) -> pd.Data
 def labelled(fitted: Fitted, rows: pd.DataFrame, predictions: pd.DataFrame) -> pd.DataFrame:
     """Put the time and the series of `future_rows` before their predictions."""
     time, *keys = naming(fitted)
-    return beside(rows[keys].rename_axis(time).reset_index(), predictions)
+    times = pd.DataFrame((fitted.schema.dating or Dating(time)).split(rows.index))
+    return beside(times.join(rows[keys].reset_index(drop=True)), predictions)
 
 
 def clock_of(fitted: Fitted) -> Clock:
@@ -112,11 +114,9 @@ def future_rows(fitted: Fitted, horizon: int, future: Any) -> pd.DataFrame:
 
 
 def _by_name(fitted: Fitted, future: Any) -> pd.DataFrame:
-    time = clock_of(fitted).name
+    time, dating = clock_of(fitted).name, fitted.schema.dating
     if isinstance(future, pd.Series | pd.DataFrame):
-        future = pd.DataFrame(future)
-        if isinstance(future.index, pd.DatetimeIndex | pd.PeriodIndex):
-            future = future.rename_axis(time)
+        future = Dating(time).with_index(pd.DataFrame(future))
         future = future.reset_index([k for k in future.index.names if k and k not in future])
     frame, named = as_frame(future)
     if not (named and fitted.schema.named):
@@ -133,7 +133,8 @@ def _by_name(fitted: Fitted, future: Any) -> pd.DataFrame:
         .columns
     ):
         raise ValueError(f"`future` has the dates {others[0]!r}. Call them {time!r}, or drop them.")
-    return frame[list(found.values())].set_axis(list(found), axis=1)
+    frame = frame[list(found.values())].set_axis(list(found), axis=1)
+    return dating.completed(frame) if dating and time in frame else frame
 
 
 def _labels(levels: tuple[str, ...]) -> Any:

@@ -33,7 +33,7 @@ class Space:
             )
         self.columns = [column.name for column in schema.columns]
         self.names = _names(self.columns, settings)
-        needed = (own.name for own in (*schema.used, *schema.roles) if not own.optional)
+        needed = (k.name for k in (*schema.used, *schema.parts, *schema.roles) if schema.needs(k))
         if absent := [name for name in needed if name not in self.names]:
             raise ValueError(
                 f"The space says nothing of {checks.listing(absent)}. Give each a range, or a list "

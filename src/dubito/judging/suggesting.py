@@ -90,7 +90,7 @@ def propose(
         if step is None:
             more = space.points(max(_FIRST_POOL, 4 * n), rng)
             if _has_rows(measured) and not space.is_listed:
-                near = space.near(space.locate(schema.select(measured)), 0.05, _POOL, rng)
+                near = space.near(space.locate(schema.as_given(measured)), 0.05, _POOL, rng)
                 more = np.vstack([more, near])
         else:
             more = space.near(points[picks], step, _POOL, rng)

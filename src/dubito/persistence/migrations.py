@@ -21,6 +21,7 @@ def migrated(header: Record, arrays: Any) -> tuple[Record, Record]:
     _with_former_defaults(header)
     if header.get("course") and len((clock := header["course"]["clock"])[-3]) == 4:
         clock[-3] = to_json(_calendar(clock[7], *clock[-3])._replace(zone=clock[-1]))
+        header.get("diagnostics", {})["time"] = clock[:1]
     if "terms" in header:
         return header, arrays
     two_classes = bool(header["classes"]) and len(header["classes"]["values"]) == 2

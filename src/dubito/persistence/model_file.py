@@ -19,6 +19,7 @@ from dubito.core.fitted.smooth import Smooth
 from dubito.core.model import Member, Model, Numbers
 from dubito.core.registries import ARCHITECTURES, LIKELIHOODS, METHODS, PRIORS, TERMS
 from dubito.core.table.bounds import FollowUp
+from dubito.core.table.dating import Dating
 from dubito.core.table.relations import Relations
 from dubito.core.table.schema import COLUMNS, PARSERS, Schema
 from dubito.core.table.sketch import Sketch
@@ -60,6 +61,7 @@ def save(path: PathLike, arguments: dict[str, Any], fitted: Fitted) -> None:
         "arguments": {name: _argument_to_json(value) for name, value in arguments.items()},
         "columns": columns,
         "named_columns": fitted.schema.named,
+        "dating": fitted.schema.dating,
         "targets": targets.names,
         "target_parsers": to_json(targets.parsers),
         "flat_target": targets.flat,
@@ -151,6 +153,7 @@ def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
             header["named_columns"],
             group(Relations),
             header["decorrelated"],
+            Dating(*tupled(header["dating"])) if header.get("dating") else None,
         ),
         (Targets if classes is None else ClassTarget)(
             names,

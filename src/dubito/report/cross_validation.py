@@ -76,11 +76,11 @@ def cross_validate(
     folds: Folds,
     level: float,
     announce: Callable[[int], None],
-    time: str | None = None,
+    times: pd.Series | None = None,
 ) -> dict[str, dict[str, Any]]:
-    """Each model's scores, pooled over all scored rows. `time` is the column that cut the folds.
+    """Each model's scores, pooled over all scored rows. `times` are those that cut the folds.
 
-    With that, "horizons" has dubito's by the steps ahead. "differences" are from each peer.
+    With them, "horizons" has dubito's by the steps ahead. "differences" are from each peer.
     """
     on_cluster, estimator = dask_client() is not None, clone(estimator)
     if on_cluster:
@@ -89,7 +89,7 @@ def cross_validate(
         targets, bounds = estimator._targets.of(y)
         if (rarer := with_rarer(targets, bounds.low[~np.isnan(bounds.low)]).positive) is not None:
             estimator.set_params(positive=targets.outcomes[rarer])
-    tasks = (delayed(_score_fold)(estimator, inputs, y, *fold, level, time) for fold in folds)
+    tasks = (delayed(_score_fold)(estimator, inputs, y, *fold, level, times) for fold in folds)
     results, bands = [], defaultdict(list)
     for scores, said in Parallel(-1 if on_cluster else 1, return_as="generator")(tasks):
         for band, own in scores.pop("horizons", {}).items():
@@ -125,7 +125,7 @@ def _score_fold(
     train: Ints,
     test: Ints,
     level: float,
-    time: str | None,
+    times: pd.Series | None,
 ) -> tuple[dict[str, dict[str, Any]], list[tuple[str, type[Warning]]]]:
     """Warnings are returned, since a worker's own would not reach the user."""
     split = inputs.iloc[train], y.iloc[train], inputs.iloc[test], y.iloc[test]
@@ -134,11 +134,15 @@ def _score_fold(
         warnings.filterwarnings("ignore", category=notes.UnseenCategory)
         warnings.filterwarnings("ignore", category=notes.Coding)
         estimator = clone(estimator)
-        if time in inputs and split[0][time].nunique() < LEAST_TIMES:
+        if times is not None and times.name in inputs and times.iloc[train].nunique() < LEAST_TIMES:
             estimator.set_params(roles={**(estimator.roles or {}), "time": None})
         fitted = fitted_of(estimator.fit(*split[:2]))
         # Later rows lie beyond the earlier times by design, which is no cause for a warning.
-        columns = (c.widened(inputs[time]) if c.name == time else c for c in fitted.schema.columns)
+        time, used = getattr(times, "name", None), fitted.schema.used
+        columns = (
+            c.widened(fitted.schema.select(inputs)[time]) if c.name == time and c in used else c
+            for c in fitted.schema.columns
+        )
         fitted = replace(fitted, schema=replace(fitted.schema, columns=tuple(columns)))
         scores = {"dubito": score(fitted, *split[2:], level)}
         if "concordance" not in scores["dubito"]:

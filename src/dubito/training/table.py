@@ -12,6 +12,7 @@ from dubito.common.arrays import Floats, Ints, Mask
 from dubito.core.columns.group import check_labelled
 from dubito.core.table import counting
 from dubito.core.table.bounds import Bounds
+from dubito.core.table.dating import Dating
 from dubito.core.table.inputs import LOG_WEIGHT, Inputs
 from dubito.core.table.roles import Measured, cast, measure, time_column
 from dubito.core.table.schema import Schema
@@ -139,11 +140,15 @@ class Training(NamedTuple):
         check: Callable[[Targets, Measured], None] | None = None,
     ) -> "Training":
         """`check` sees all rows, so that it can refuse one by its number."""
-        whole, named = as_frame(X)
+        dating = Dating.of(X, how.roles.get("time"))
+        whole, named = as_frame(dating.with_index(X) if dating else X)
         counting.check_length(len(whole), bounds.low)
-        roles, time = cast(whole, how.roles, targets.units), time_column(whole.columns, how.roles)
-        if time in roles:
-            raise ValueError(f"Column {time!r} is given two roles. Copy it, or keep one.")
+        columns = whole.iloc[:, :-1] if dating and not dating.parts else whole
+        roles = cast(columns, how.roles, targets.units)
+        time = dating.name if dating else time_column(whole.columns, how.roles)
+        for name in roles.keys() & (dating.columns if dating else [time]):
+            raise ValueError(f"Column {name!r} is given two roles. Copy it, or keep one.")
+        whole = dating.completed(whole) if dating else whole
         measured = measure(list(filter(None, roles.values())), whole, targets.names, bounds)
         for name, values in (
             *whole.select_dtypes("number").items(),
@@ -164,7 +169,7 @@ class Training(NamedTuple):
 
         def encode(rows: Ints, weight: Floats | None) -> Any:
             frame = whole if len(rows) == len(whole) else whole.iloc[rows].reset_index(drop=True)
-            return Schema.fit(frame, named, *how[:3], weight, roles, time)
+            return Schema.fit(frame, named, *how[:3], weight, roles, time, dating)
 
         rows = np.flatnonzero(kept)
         y, fields = given[:, rows], {name: own[:, rows] for name, own in measured.fields.items()}

@@ -63,6 +63,7 @@ class Diagnostics:
     held_out: Unseen | None = None  # if the fit was checked on rows that it had not seen
     strays: list[int] = field(default_factory=list)  # positions of rows whose target is discounted
     ahead: Ahead | None = None  # if the rows have a time
+    time: list[str] = field(default_factory=list)  # the columns that it is read from
 
     @property
     def ok(self) -> bool:
@@ -97,7 +98,8 @@ class Diagnostics:
             textwrap.fill(text, 88, initial_indent="  - ", subsequent_indent="    ")
             for text in self.warnings
         ]
-        lines = [*(("target", shape) for shape in self.shapes), *rows.items()]
+        lines = [("target", shape) for shape in self.shapes]
+        lines += [*[("time", checks.listing(self.time))] * bool(self.time), *rows.items()]
         unseen = self.held_out.sentences() if self.held_out else []
         unseen += [str(self.ahead)] * bool(self.ahead)
         return "\n".join(

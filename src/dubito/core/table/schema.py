@@ -22,6 +22,7 @@ from dubito.core.columns.group import Group
 from dubito.core.columns.number import Number
 from dubito.core.columns.role import Role
 from dubito.core.columns.text import Text
+from dubito.core.table.dating import Dating
 from dubito.core.table.inputs import LOG_WEIGHT, SEEDS, Imputation, Inputs
 from dubito.core.table.relations import Relations
 from dubito.core.table.roles import read_roles
@@ -44,6 +45,7 @@ class Schema:
     named: bool  # whether the training table had column names
     relations: Relations | None = None
     decorrelated: bool = False  # whether the fit follows the numbers' small differences
+    dating: Dating | None = None
 
     @classmethod
     def fit(
@@ -56,6 +58,7 @@ class Schema:
         weight: Floats | None = None,
         roles: Mapping[str, Role | None] = {},
         time: str | None = None,
+        dating: Dating | None = None,
     ) -> tuple["Schema", dict[str, Encoded], Floats]:
         """Return the schema, each used column as `encode` gives it, and the training features.
 
@@ -65,6 +68,7 @@ class Schema:
         limits.check_shape(*frame.shape)
         given = [frame.columns[k] if k in range(frame.shape[1]) else str(k) for k in kinds]
         kinds = dict(zip(find_columns(frame.columns, given), kinds.values(), strict=True))
+        kinds |= {dating.name: "date"} if dating and dating.parts else {}
         columns: dict[str, Column] = {}
         encoded = {}
         weight = np.ones(len(frame)) if weight is None else weight
@@ -73,6 +77,9 @@ class Schema:
                 columns[name] = roles[name] or Group.of(name, raw, weight)
                 if not roles[name]:
                     encoded[name] = columns[name].encode(raw)
+                continue
+            if dating and name in dating.columns[1:]:
+                columns[name] = Ignored(name, len(raw), int(raw.isna().sum()), "part of the time")
                 continue
             found, parser = infer(raw, name, kinds.get(name))
             may_be_packed = name == time and name not in kinds and parser.kind == "number"
@@ -88,11 +95,23 @@ class Schema:
             if not isinstance(column, Ignored):
                 encoded[name] = column.encode(values)
         features = join([own.features for own in encoded.values()], len(frame))
-        return cls(tuple(columns.values()), named), encoded, features
+        return cls(tuple(columns.values()), named, dating=dating), encoded, features
 
     @cached
     def used(self) -> list[Column]:
         return [column for column in self.columns if not isinstance(column, Ignored)]
+
+    @property
+    def names(self) -> list[str]:
+        """Return the names of the table's own columns, which leaves out its index."""
+        has_index = self.dating and not self.dating.parts
+        return [column.name for column in self.columns[: -1 if has_index else None]]
+
+    @cached
+    def parts(self) -> list[Column]:
+        """Return the columns that make a date, from the year down."""
+        by_name = {column.name: column for column in self.columns}
+        return [by_name[name] for _, name in self.dating.parts] if self.dating else []
 
     @cached
     def roles(self) -> list[Role]:
@@ -166,7 +185,7 @@ class Schema:
 
     def directed(self, given: Any) -> "Schema":
         """With the directions of `monotonic_cst`. A column that was set aside has no effect."""
-        names = [column.name for column in self.columns]
+        names = self.names
         if not isinstance(given, Mapping):
             if len(given) != len(names):
                 raise ValueError(
@@ -175,7 +194,7 @@ class Schema:
                 )
             given = dict(enumerate(given))
         keys = find_columns(names, [names[k] if k in range(len(names)) else str(k) for k in given])
-        columns = dict(zip(names, self.columns, strict=True))
+        columns = {column.name: column for column in self.columns}
         for name, direction in zip(keys, given.values(), strict=True):
             if isinstance(own := columns[name], Number):
                 columns[name] = replace(own, direction=int(direction))
@@ -236,7 +255,7 @@ class Schema:
             if (
                 isinstance(column, Ignored)
                 and column.reason != "constant"
-                and column not in self.roles
+                and column not in (*self.roles, *self.parts)
             ):
                 by_reason[column.reason].append(column.name)
         for reason, names in by_reason.items():
@@ -248,11 +267,16 @@ class Schema:
             notes.warn("No input column is usable, so every row gets the same prediction.")
 
     def select(self, table: Any, owner: str = "the model") -> pd.DataFrame:
+        """Return the columns of `as_given`, with the time in one of them."""
+        frame = self.as_given(table, owner)
+        return self.dating.completed(frame) if self.dating else frame
+
+    def as_given(self, table: Any, owner: str = "the model") -> pd.DataFrame:
         """The columns in use, with roles or constant, under their training names.
 
         They are found by name, or else by position. An absent group column is there, but empty.
         """
-        frame, named = as_frame(table)
+        frame, named = as_frame(self.dating.with_index(table) if self.dating else table)
         numbered = {own.name.removeprefix("x"): own.name for own in self.columns}
         labels = [name.removeprefix("x") for name in frame.columns]
         if (
@@ -271,18 +295,24 @@ class Schema:
                     else f"X does not have valid feature names, but {owner} was fitted with "
                     "feature names"
                 )
-        wanted = [*self.used, *self.roles]
+        wanted = [*self.used, *self.roles, *self.parts[1:]]
         if [column.name for column in wanted] == list(frame.columns):
             return frame
         found = match_columns(frame.columns, [own.name for own in (*wanted, *self.constants)])
-        find_columns(frame.columns, [column.name for column in wanted if not column.optional])
+        find_columns(frame.columns, [column.name for column in wanted if self.needs(column)])
         frame = frame[list(found.values())].set_axis(list(found), axis=1)
         absent = [column.name for column in self.groups if column.name not in found]
         return frame.reindex(columns=[*found, *absent]) if absent else frame
 
+    def needs(self, column: Column) -> bool:
+        """Return whether a table must have that column, if it is in use."""
+        is_spare = self.dating and self.dating.optional and column.name == self.dating.name
+        return not (column.optional or is_spare)
+
     def _by_position(self, count: int, owner: str) -> list[str]:
         """A table may lack the roles that prediction does without, and the groups as well."""
-        spare = {column.name for column in self.roles if column.optional}
+        spare = {column.name for column in (*self.roles, *self.used) if not self.needs(column)}
+        spare -= {column.name for column in self.groups}
         for absent in (set(), spare, spare | {column.name for column in self.groups}):
             if count == len(self.columns) - len(absent):
                 return [column.name for column in self.columns if column.name not in absent]
@@ -294,7 +324,8 @@ class Schema:
     def encode(self, table: Any, owner: str = "the model") -> Inputs:
         names = [column.name for column in self.columns]
         by_position = [] if self.named else names
-        rows = [] if self.needed or self.groups or self.precisions else few_rows(table, by_position)
+        is_plain = not (self.needed or self.groups or self.precisions or self.parts)
+        rows = few_rows(table, by_position) if is_plain else []
         keys = names if self.named else rows and list(rows[0])
         if rows and keys == names and all(c.name in row for c in self.used for row in rows):
             encoded = {

@@ -28,6 +28,7 @@ def waterfall(
     """The steps from the mean prediction to that of X's row at this position, with error bars."""
     frame, named = as_frame(X)
     one = frame.iloc[[row]] if named else frame.iloc[[row]].to_numpy()
+    one = X.iloc[[row]] if hasattr(X, "iloc") else one  # with its index, which may be the time
     told = model.explain(one, background, level, outcome=outcome)
     return draw_waterfall(told, 0, fitted_of(model).schema.select(one).iloc[0], ax)
 
