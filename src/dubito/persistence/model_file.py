@@ -24,8 +24,10 @@ from dubito.core.table.relations import Relations
 from dubito.core.table.schema import COLUMNS, PARSERS, Schema
 from dubito.core.table.sketch import Sketch
 from dubito.core.table.targets import ClassTarget, Targets
+from dubito.core.terms import category, curve, line, missing, text  # noqa: F401
+from dubito.core.terms.group import Group  # noqa: F401
 from dubito.core.units import Units
-from dubito.forecast import terms as _  # noqa: F401 (they register)
+from dubito.forecast import terms as _  # noqa: F401 (terms register on import)
 from dubito.forecast.course import Course
 from dubito.persistence import labels
 from dubito.persistence.migrations import migrated
