@@ -25,7 +25,7 @@ from benchmarks.common import RESULTS, Results, hardware
 from benchmarks.rules import EVERYWHERE, SOMEWHERE
 from benchmarks.simulated import SHAPES
 from dubito import BNNClassifier, BNNRegressor
-from dubito.core.fitted.scoring import share_inside
+from dubito.core.fitted.pool import share_inside
 from dubito.inference import run
 from dubito.research.studies.truths import blocks
 

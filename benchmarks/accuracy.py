@@ -16,7 +16,7 @@ from sklearn.model_selection import train_test_split
 from benchmarks.common import RESULTS, Results, Split, hardware, load_splits
 from dubito import BNNRegressor
 from dubito.estimators.base import fitted_of
-from dubito.report.baselines import normal_scores
+from dubito.report.cross_validation import normal_scores
 from dubito.report.scores import score
 
 SMALL_TABLES = ["boston", "concrete", "energy", "yacht", "wine-quality-red"]

@@ -22,7 +22,7 @@ from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 
 import dubito
 from benchmarks.common import RESULTS, Results
-from dubito.report.baselines import plainly_encoded
+from dubito.report.cross_validation import plainly_encoded
 
 CLASSES = {"titanic": "Survived", "ionosphere": "class", "glass": "type", "penguins": "species"}
 NUMBERS = {"diamonds": "price", "bike-hour": "cnt"}

@@ -18,7 +18,7 @@ import pandas as pd
 from benchmarks.common import RESULTS, Results
 from dubito import BNNRegressor
 from dubito.estimators.base import fitted_of
-from dubito.report.segments import by_segment
+from dubito.report.review import by_segment
 
 
 def portfolio(kind: str, rows: int, rng: np.random.Generator) -> tuple[pd.DataFrame, np.ndarray]:

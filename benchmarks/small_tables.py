@@ -17,7 +17,7 @@ from sklearn.model_selection import train_test_split
 from benchmarks.common import RESULTS, Results
 from dubito import BNNClassifier, BNNRegressor
 from dubito.estimators.base import fitted_of
-from dubito.report.baselines import linear_scores, tree_scores
+from dubito.report.cross_validation import linear_scores, tree_scores
 from dubito.report.scores import score
 
 

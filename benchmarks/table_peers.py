@@ -14,7 +14,7 @@ from sklearn import linear_model, metrics
 from sklearn.model_selection import GridSearchCV
 
 from dubito import BNNClassifier, BNNRegressor
-from dubito.report.baselines import normal_scores, plainly_encoded
+from dubito.report.cross_validation import normal_scores, plainly_encoded
 
 
 def _encoded(split: tuple[Any, ...], classify: bool) -> tuple[Any, ...]:

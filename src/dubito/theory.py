@@ -3,14 +3,21 @@
 Rates are asymptotic, with unknown constants. They promise nothing for a given table.
 """
 
-from dubito.research.theory.bounds import log_covering_number, log_lipschitz, parameter_count
 from dubito.research.theory.construction.approximation import (
     Part,
     approximate,
     approximate_composition,
 )
-from dubito.research.theory.rates import besov_rate, compositional_rate, rate, rows_to_halve
-from dubito.research.theory.shrinkage import check_shrinkage
+from dubito.research.theory.outlook import check_shrinkage
+from dubito.research.theory.rates import (
+    besov_rate,
+    compositional_rate,
+    log_covering_number,
+    log_lipschitz,
+    parameter_count,
+    rate,
+    rows_to_halve,
+)
 
 __all__ = [
     "Part",

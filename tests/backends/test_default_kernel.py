@@ -9,8 +9,7 @@ from benchmarks.simulated import SHAPES
 from dubito import BNNClassifier, BNNRegressor
 from dubito.fitting import fit as fitting
 from dubito.fitting.setup import SetUp
-from dubito.inference.density import Density
-from dubito.inference.packed import packed
+from dubito.inference.density import Density, packed
 from dubito.inference.warm_start import fit_of_rows
 
 pytestmark = [

@@ -14,15 +14,13 @@ from dubito.backends.llvm import calls, library
 from dubito.common.notes import Note
 from dubito.core import fusing
 from dubito.core.model import Parameters
-from dubito.core.terms.category import Category
 from dubito.core.terms.curve import Curve
-from dubito.core.terms.group import Group
+from dubito.core.terms.embeddings import Category, Group
 from dubito.core.terms.line import Line
 from dubito.core.terms.network import Network
 from dubito.forecast.terms import Holiday, Season, Wander
 from dubito.inference import warm_start
-from dubito.inference.density import Data, Density, log_likelihood
-from dubito.inference.packed import packed
+from dubito.inference.density import Data, Density, log_likelihood, packed
 from dubito.inference.rows import pack
 
 pytestmark = pytest.mark.skipif(jax.default_backend() != "cpu", reason="it serves CPUs alone")

@@ -10,11 +10,10 @@ from helpers import model_of
 
 from dubito import likelihoods as lk
 from dubito import priors
-from dubito.core.likelihoods.each import Each
-from dubito.core.likelihoods.guessed import Guessed
+from dubito.core.likelihoods.guessed import Each, Guessed
 from dubito.core.model import Parameters
 from dubito.core.registries import LIKELIHOODS
-from dubito.core.terms.group import Group
+from dubito.core.terms.embeddings import Group
 from dubito.core.terms.line import Line
 from dubito.core.terms.network import Network
 from dubito.core.units import Units

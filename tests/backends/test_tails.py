@@ -6,8 +6,14 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from dubito.backends import tails
-from dubito.backends.special import bowl, stirling_error
+from dubito.backends.special import (
+    beta_tails,
+    bowl,
+    gamma_tails,
+    log_between,
+    normal_tails,
+    stirling_error,
+)
 
 LEVELS = np.array([1e-30, 1e-8, 0.01, 0.3, 0.5])
 SHAPES = [0.03, 0.5, 1.0, 7.0, 2000.0]
@@ -39,9 +45,9 @@ def normal_cases():
 @pytest.mark.parametrize(
     ("function", "cases"),
     [
-        (tails.gamma_tails, gamma_cases),
-        (tails.beta_tails, beta_cases),
-        (tails.normal_tails, normal_cases),
+        (gamma_tails, gamma_cases),
+        (beta_tails, beta_cases),
+        (normal_tails, normal_cases),
     ],
 )
 def test_tails_and_their_gradients(function, cases):
@@ -67,7 +73,7 @@ def test_a_narrow_interval_far_out():
         np.log(0.02 * stats.norm.pdf(0)),
         stats.norm.logpdf(30.0005),
     ]
-    found = tails.log_between(tails.normal_tails(start), tails.normal_tails(end))
+    found = log_between(normal_tails(start), normal_tails(end))
     np.testing.assert_allclose(found, expected + np.log([1, 1, 0.001]), atol=1e-4)
 
 

@@ -12,7 +12,7 @@ from sklearn.base import clone
 import dubito
 from dubito.common import container
 from dubito.estimators.base import fitted_of
-from dubito.persistence import labels
+from dubito.persistence import model_file
 
 
 @pytest.fixture
@@ -53,7 +53,7 @@ def test_a_classifier_survives_files_pickle_and_joblib(classifier, houses, tmp_p
     ],
 )
 def test_labels_keep_their_type(classes):
-    copy = labels.from_json(json.loads(json.dumps(labels.to_json(classes))))
+    copy = model_file.labels_from_json(json.loads(json.dumps(model_file.labels_to_json(classes))))
     assert (copy.dtype, copy.tolist()) == (classes.dtype, classes.tolist())
 
 

@@ -5,10 +5,9 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 
 from dubito.core.distributions.clipped import Clipped
+from dubito.core.distributions.discrete import Rounded
 from dubito.core.distributions.normal import Normal, Normals
-from dubito.core.distributions.rounded import Rounded
-from dubito.core.fitted import scoring
-from dubito.core.fitted.pool import Pool
+from dubito.core.fitted.pool import Pool, crps
 
 
 def mixture_of(means, sds):
@@ -39,9 +38,7 @@ def test_crps_matches_the_closed_form(seed, y):
 
     pairs = mean_distance(means - means[:, None], np.hypot(sds, sds[:, None]))
     expected = mean_distance(y - means, sds) - pairs / 2
-    assert scoring.crps(mixture_of(means, sds), np.array([[y]])).item() == pytest.approx(
-        expected, rel=1e-4
-    )
+    assert crps(mixture_of(means, sds), np.array([[y]])).item() == pytest.approx(expected, rel=1e-4)
 
 
 def two_humps(rows, center=0.0, unit=1.0):
@@ -83,7 +80,7 @@ def test_quantiles_keep_their_precision_in_any_units_and_in_both_tails(
 def test_the_fused_code_agrees_with_numpy(wrap):
     def answers(fused):
         pool = Pool(wrap(two_humps(21)[0]), fused)
-        return [pool.mean, *pool.moments, pool.quantile(0.2), scoring.crps(pool, np.ones((2, 21)))]
+        return [pool.mean, *pool.moments, pool.quantile(0.2), crps(pool, np.ones((2, 21)))]
 
     found = answers(True)
     np.testing.assert_allclose(found, expected := answers(False), rtol=2e-6, atol=1e-6)

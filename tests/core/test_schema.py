@@ -7,8 +7,8 @@ import pytest
 from dubito import read_table
 from dubito.core.table.schema import Schema
 from dubito.io.cells.labels import NEW_LABEL, match_labels
-from dubito.training.effects import uncoded
-from dubito.training.leaks import find_leak
+from dubito.training.screening import find_leak
+from dubito.training.smooth_fit import uncoded
 
 
 @pytest.fixture

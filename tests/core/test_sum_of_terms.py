@@ -8,9 +8,8 @@ from sklearn.linear_model import RidgeCV
 
 from dubito import BNNRegressor, load
 from dubito.core.scaling import Scaling
-from dubito.core.terms.category import Category
 from dubito.core.terms.curve import Curve
-from dubito.core.terms.group import Group
+from dubito.core.terms.embeddings import Category, Group
 from dubito.core.terms.line import Line
 from dubito.core.terms.network import Network
 from dubito.estimators.base import fitted_of

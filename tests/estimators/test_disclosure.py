@@ -8,7 +8,7 @@ from test_exporting import assert_agrees, run
 
 import dubito
 from dubito import BNNClassifier, BNNRegressor
-from dubito.core.columns.disclosure import blurred, rounded_outwards
+from dubito.core.columns.base import blurred, rounded_outwards
 from dubito.core.table.schema import Schema
 from dubito.core.terms.curve import curves
 from dubito.estimators.base import fitted_of

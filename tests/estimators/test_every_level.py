@@ -6,11 +6,10 @@ import pytest
 
 import dubito
 from dubito import BNNClassifier, BNNRegressor
-from dubito.core.fitted.scoring import share_inside
+from dubito.core.fitted.pool import share_inside
 from dubito.core.table.description import describe_table
 from dubito.estimators.base import fitted_of
-from dubito.report.review import Review
-from dubito.report.segments import by_segment
+from dubito.report.review import Review, by_segment
 from dubito.report.verdicts import verdicts
 
 pytestmark = pytest.mark.filterwarnings("ignore::dubito.common.notes.Note")

@@ -13,7 +13,7 @@ from dubito.judging.checking import check
 from dubito.judging.folds import loosened
 from dubito.research.studies import truths
 from dubito.research.studies.base import generator
-from dubito.training.copies import Cells
+from dubito.training.weights import Cells
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 QUICK_CELLS = [

@@ -9,7 +9,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import check_estimator
 
 from dubito import BNNClassifier, BNNRegressor
-from dubito.common.workers import worker_count
+from dubito.common.machine import worker_count
 from dubito.inference.effort import EFFORTS, Effort
 
 EXPECTED_FAILURES = {

@@ -39,8 +39,8 @@ def test_many_rows_get_a_shorter_run_unless_the_trial_still_climbs(
 ):
     monkeypatch.setitem(EFFORTS, "standard", Effort(12, 4, 20, 200, 200, 10))
     monkeypatch.setattr("dubito.fitting.recipe.Brisk.share_of_steps", lambda rows: 0.65)
-    monkeypatch.setattr("dubito.fitting.trial.chains_agree", lambda *_: False)
-    monkeypatch.setattr("dubito.fitting.trial.chains_climb", lambda *_: climbs)
+    monkeypatch.setattr("dubito.fitting.attempts.chains_agree", lambda *_: False)
+    monkeypatch.setattr("dubito.fitting.attempts.chains_climb", lambda *_: climbs)
     model = BNNRegressor(draws=asked, random_state=0, checkpoint=tmp_path / "run")
     expected = model.fit(X, TABLES["noisy"][0]).predict_distribution(X).function_draws()
     assert len(expected) == 4 * draws
@@ -52,14 +52,14 @@ def test_many_rows_get_a_shorter_run_unless_the_trial_still_climbs(
 @pytest.mark.parametrize(("apart", "chains"), [(0, 2), (12, 4)])
 def test_a_target_with_humps_gets_the_full_effort_though_chains_agree(apart, chains, monkeypatch):
     monkeypatch.setitem(EFFORTS, "standard", Effort(12, 4, 20, 200, 200, 10))
-    monkeypatch.setattr("dubito.fitting.trial.chains_agree", lambda *_: True)
+    monkeypatch.setattr("dubito.fitting.attempts.chains_agree", lambda *_: True)
     y = X[:, 0] + NOISE + apart * (np.random.default_rng(1).random(len(X)) < 0.5)
     assert len(BNNRegressor(random_state=0).fit(X, y).diagnostics_.networks) == chains
 
 
 def test_a_short_time_limit_on_a_large_table_learns_from_a_sample_and_says_so(monkeypatch):
-    monkeypatch.setattr("dubito.fitting.trial._FOR_MINIBATCHES", 1000)
-    monkeypatch.setattr("dubito.fitting.trial._ROWS_A_SECOND", 3)
+    monkeypatch.setattr("dubito.fitting.attempts._FOR_MINIBATCHES", 1000)
+    monkeypatch.setattr("dubito.fitting.attempts._ROWS_A_SECOND", 3)
     monkeypatch.setattr("dubito.training.shapes.choice._ROWS_A_SECOND", 1)
     contest = mock.Mock(wraps=choice._Contest)
     monkeypatch.setattr(choice, "_Contest", contest)

@@ -6,9 +6,8 @@ from helpers import model_of
 from dubito import likelihoods, priors
 from dubito.core.terms.network import Network
 from dubito.core.units import Units
-from dubito.inference.batches import Batches
 from dubito.inference.density import Data, Density
-from dubito.inference.rows import pack
+from dubito.inference.rows import Batches, pack
 
 
 @pytest.mark.parametrize(("rows", "number", "tolerance"), [(300, 4000, 0.01), (9000, 8, 1e-5)])

@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from dubito import BNNRegressor
 from dubito.common.notes import Note
-from dubito.inference import checkpoint, places, run
+from dubito.inference import places, plan, run
 from dubito.inference.chains import Chains
 
 pytestmark = pytest.mark.filterwarnings("ignore:Resumed from")
@@ -63,8 +63,8 @@ def test_a_full_disk_keeps_the_last_checkpoint(model, regressor, houses, chunks,
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", fsync)
-        patch.setattr(checkpoint, "_LEAST_SECONDS", 0)
-        patch.setattr(checkpoint, "_MOST_SHARE", 1)
+        patch.setattr(plan, "_LEAST_SECONDS", 0)
+        patch.setattr(plan, "_MOST_SHARE", 1)
         with pytest.warns(UserWarning, match="could not be saved"):
             model.fit(*houses)
     chunks.clear()

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 
-from dubito.common import memory
+from dubito.common import machine
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it forks, and sets Linux's limits")
 
@@ -56,6 +56,6 @@ def test_a_fit_under_a_cap_on_the_address_space_gives_a_message():
 
 def test_only_what_exceeds_the_cap_is_refused(monkeypatch):
     monkeypatch.setattr("resource.getrlimit", lambda _: (2**50, 2**50))
-    memory.need_address_space(2**49, "This")
+    machine.need_address_space(2**49, "This")
     with pytest.raises(MemoryError, match="This needs"):
-        memory.need_address_space(2**50 - 2**20, "This")
+        machine.need_address_space(2**50 - 2**20, "This")

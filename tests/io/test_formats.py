@@ -13,7 +13,7 @@ import pytest
 import xlsxwriter
 from table_files import read
 
-from dubito.common.workers import worker_count
+from dubito.common.machine import worker_count
 from dubito.io.files.formats import read_pieces, read_raw
 from dubito.io.files.writer import write_table
 from dubito.io.options import ReadOptions

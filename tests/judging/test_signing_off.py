@@ -14,8 +14,8 @@ from dubito import BNNClassifier, BNNRegressor, plots
 from dubito.cli.app import app
 from dubito.judging import totals
 from dubito.judging.dependence import strongest_pair
+from dubito.report.review import by_segment
 from dubito.report.scores import decision_scores
-from dubito.report.segments import by_segment
 
 pytestmark = pytest.mark.filterwarnings("ignore::dubito.common.notes.Extrapolation")
 

@@ -1,6 +1,6 @@
 import numpy as np
 
-from dubito.core.diagnostics.widths import WidthMixing
+from dubito.core.diagnostics.convergence import WidthMixing
 
 FLAT = np.full(4, 0.25)
 

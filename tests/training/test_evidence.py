@@ -7,7 +7,7 @@ import pytest
 from dubito.core.columns.base import Ignored
 from dubito.core.table.sketch import Sketch
 from dubito.core.table.targets import ClassTarget, Targets
-from dubito.training.strays import strays
+from dubito.training.screening import strays
 from dubito.training.table import Encoding, Training
 
 pytestmark = pytest.mark.filterwarnings("ignore::dubito.common.notes.Note")

@@ -3,8 +3,7 @@ import pytest
 
 from dubito import BNNRegressor, load
 from dubito.core.table.relations import Relations
-from dubito.training.smooth_fit import left_over
-from dubito.training.whitening import find_whitening
+from dubito.training.smooth_fit import find_whitening, left_over
 
 
 def twin_sensors(rows=2400):

@@ -1,15 +1,26 @@
-"""Special functions, for any back end."""
+"""Special functions for any back end, and both tails of a distribution as logarithms.
 
-from functools import cache
+JAX's incomplete gamma and beta functions underflow, and are slow or lack gradients in their shapes.
+Both densities are log-concave on a logarithmic scale, so here the tail that leads away from the
+mode is integrated by Gauss-Legendre quadrature, and the other is its complement.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import cache, reduce
+from typing import NamedTuple
 
 import numpy as np
 import scipy.special
 
-from dubito.backends.arrays import constant, is_jax, xp
+from dubito.backends.arrays import constant, is_jax, rsqrt, xp
 from dubito.common.arrays import Tensor
 
 MILLS_SCALE = 3.0
 LOG_ROOT_TWO_PI = float(0.5 * np.log(2 * np.pi))
+_DROP = 18.0  # nats, at which the integral is cut off
+_HALVINGS = 7
+_ROOTS, _WEIGHTS = np.polynomial.legendre.leggauss(24)
+NEVER = -1e30  # stands for log 0, whose differences would be NaN
 
 
 def sigmoid(x: Tensor) -> Tensor:
@@ -87,3 +98,98 @@ def stirling_by_steps(x: Tensor, steps: int = 2) -> Tensor:
 def _stirling_series(x: Tensor) -> Tensor:
     square = (1 / x) ** 2
     return (1 / 12 - square * (1 / 360 - square * (1 / 1260 - square / 1680))) / x
+
+
+class Tails(NamedTuple):
+    lower: Tensor  # log P(Y ≤ y)
+    upper: Tensor  # log P(Y > y)
+
+    @classmethod
+    def of(cls, tail: Tensor, is_upper: Tensor) -> "Tails":
+        other = log_complement(tail)
+        return cls(xp.where(is_upper, other, tail), xp.where(is_upper, tail, other))
+
+    def mirrored(self) -> "Tails":
+        return Tails(self.upper, self.lower)
+
+    def within(self, below: Tensor, above: Tensor = False) -> "Tails":
+        """Given where y lies below all of the support, and where at its top or above."""
+        lower = xp.where(below, NEVER, xp.where(above, 0, self.lower))
+        return Tails(lower, xp.where(below, 0, xp.where(above, NEVER, self.upper)))
+
+
+def log_complement(log_p: Tensor) -> Tensor:
+    """log(1 - p)."""
+    near_one = xp.log(-xp.expm1(xp.clip(log_p, -1.0, -1e-15)))
+    return xp.where(log_p > -1, near_one, xp.log1p(-xp.exp(xp.minimum(log_p, -1.0))))
+
+
+def log_between(start: Tails, end: Tails) -> Tensor:
+    """log P(start < Y ≤ end), from whichever tails are the smaller."""
+    is_upper = start.upper < end.lower
+    near, far = (
+        xp.where(is_upper, start.upper, end.lower),
+        xp.where(is_upper, end.upper, start.lower),
+    )
+    return near + log_complement(far - near)
+
+
+def mixed_tails(parts: Sequence[tuple[Tensor, Tails]]) -> Tails:
+    """Of a mixture, from each part's share and tails."""
+    logs = [[xp.log(share) + tail for tail in tails] for share, tails in parts]
+    return Tails(*(reduce(xp.logaddexp, side) for side in zip(*logs, strict=True)))
+
+
+def normal_tails(z: Tensor) -> Tails:
+    return Tails.of(log_normal_tail(xp.where(z > 0, z, -z)), z > 0)
+
+
+def log_gamma_density(w: Tensor, q: Tensor) -> Tensor:
+    """Of w = log(q² G) / q, for G ~ Gamma(1/q²). It tends to N(0, 1) with q (Prentice, 1974)."""
+    return -(w**2) * bowl(q * w) - LOG_ROOT_TWO_PI - stirling_error(1 / (q**2 + 1e-12))
+
+
+def log_gamma_tails(w: Tensor, q: Tensor) -> Tails:
+    sign, turned = xp.where(w > 0, 1, -1), xp.minimum(q * w, 40.0)
+    slope, curvature = sign * w * (1 + turned * bowl(turned)), xp.exp(turned)
+    tail = _outwards(lambda s: slope * s + curvature * s**2 * bowl(sign * q * s), slope, curvature)
+    return Tails.of(log_gamma_density(w, q) + tail, w > 0)
+
+
+def gamma_tails(log_ratio: Tensor, shape: Tensor) -> Tails:
+    """At exp(log_ratio) times the mean."""
+    return log_gamma_tails(log_ratio * xp.sqrt(shape), rsqrt(shape))
+
+
+def logit_beta_density(logit: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    """Of the logit of a Beta(a, b) variable."""
+    total = a + b
+    gaps = (xp.log(total / own) - xp.logaddexp(0, at) for own, at in ((a, -logit), (b, logit)))
+    of_a, of_b = (gap**2 * bowl(gap) for gap in gaps)
+    errors = stirling_error(total) - stirling_error(a) - stirling_error(b)
+    return 0.5 * xp.log(a * b / total) - LOG_ROOT_TWO_PI + errors - a * of_a - b * of_b
+
+
+def beta_tails(logit: Tensor, a: Tensor, b: Tensor) -> Tails:
+    is_upper = logit > xp.log(a / b)  # that tail is the lower one of the mirror image
+    at, own, total = xp.where(is_upper, -logit, logit), xp.where(is_upper, b, a), a + b
+    log_share, log_rest = -xp.logaddexp(0, -at), -xp.logaddexp(0, at)
+
+    def drop(s: Tensor) -> Tensor:
+        near = xp.log1p(xp.exp(log_share) * xp.expm1(-xp.minimum(s, 1.0)))
+        return own * s + total * xp.where(s < 1, near, xp.logaddexp(log_rest, log_share - s))
+
+    tail = _outwards(drop, own - total * xp.exp(log_share), total * xp.exp(log_share + log_rest))
+    return Tails.of(logit_beta_density(logit, a, b) + tail, is_upper)
+
+
+def _outwards(drop: Callable[[Tensor], Tensor], slope: Tensor, curvature: Tensor) -> Tensor:
+    """log ∫ exp(-drop(s)) ds over s > 0, for a convex drop that starts at 0 as given."""
+    reach = constant(_DROP / (xp.abs(slope) + xp.sqrt(_DROP / 2 * curvature) + 1e-6))
+    for step in range(_HALVINGS):
+        factor = 2.0 ** (4 / 2**step)
+        reach = reach * xp.where(constant(drop(reach)) > _DROP, 1 / factor, factor)
+    # Squaring crowds the nodes at the start, where a slowly falling tail has its only bend.
+    nodes = (1 + _ROOTS.reshape(-1, *[1] * reach.ndim)) / 2
+    heights = xp.exp(-xp.maximum(drop(reach * nodes**2), 0))
+    return xp.log(reach * xp.sum(_WEIGHTS.reshape(nodes.shape) * nodes * heights, axis=0))

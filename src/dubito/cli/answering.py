@@ -186,7 +186,7 @@ def contrast(
     from dubito.cli.reading import Table, names_in
     from dubito.core.fitted.predictions import beside
     from dubito.io.files.writer import write_table
-    from dubito.judging.contrast import contrast
+    from dubito.judging.dependence import contrast
     from dubito.persistence.model_file import load
 
     if output:

@@ -23,7 +23,7 @@ def demo(
     from dubito.estimators.base import fitted_of
     from dubito.estimators.regressor import BNNRegressor
     from dubito.io.files.writer import write_table
-    from dubito.report.baselines import linear_scores
+    from dubito.report.cross_validation import linear_scores
     from dubito.report.page import write_report
     from dubito.report.scores import score
 

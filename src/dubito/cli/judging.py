@@ -43,7 +43,7 @@ def evaluate(
     from dubito.cli.reading import Table, names_in
     from dubito.core.fitted.outcomes import with_positive
     from dubito.persistence.model_file import load
-    from dubito.report import segments
+    from dubito.report import review
     from dubito.report.scores import coverages, decision_scores, score
 
     last, fitted = level[-1] if level else 0.9, load(model).fitted
@@ -55,7 +55,7 @@ def evaluate(
     if cost:
         scores |= decision_scores(fitted, inputs, y, costs(cost))
     if labels is not None:
-        scores["segments"] = segments.of_each_outcome(fitted, inputs, y, labels, last)
+        scores["segments"] = review.of_each_outcome(fitted, inputs, y, labels, last)
     if level and (level[1:] or fitted.targets.classes is not None):
         scores |= coverages(fitted, inputs, y, level)
     if json:
@@ -70,7 +70,7 @@ def evaluate(
             names = [name for name, value in found[0].items() if value is not None]
             print()
             print_table([names, *([own[name] for name in names] for own in found)])
-            print(f"\n{notes.printable(segments.sentence(found))}")
+            print(f"\n{notes.printable(review.sentence(found))}")
 
 
 def report(

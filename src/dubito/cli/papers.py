@@ -90,7 +90,7 @@ def study(
     """Run one of the papers' experiments, and write its results and figures."""
     import pandas as pd
 
-    from dubito.common.workers import worker_count
+    from dubito.common.machine import worker_count
     from dubito.research.studies.base import run
 
     checks.one_of("study", name, _STUDIES)

@@ -15,7 +15,7 @@ from dubito.core.table.roles import FOR_CLASSES, ROLES, split_value
 from dubito.estimators.classifier import BNNClassifier
 from dubito.estimators.regressor import BNNRegressor
 from dubito.io.cells.labels import NEW_LABEL, NO_LABEL, match_labels, to_labels
-from dubito.io.cells.text import name_rows, tidy
+from dubito.io.cells.parser import name_rows, tidy
 
 _FEW_VALUES = 10
 

@@ -10,10 +10,9 @@ import pandas as pd
 
 from dubito.cli.options import Reading
 from dubito.common import checks
-from dubito.io.cells.parser import Parser
-from dubito.io.cells.text import Distinct
+from dubito.io.cells.parser import Distinct, Parser
 from dubito.io.files import formats
-from dubito.io.files.raw import RawTable
+from dubito.io.files.layout import RawTable
 from dubito.io.frames import find_columns, match_columns
 from dubito.io.options import KINDS, ReadOptions
 from dubito.io.reader import as_written, typed

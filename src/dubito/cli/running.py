@@ -1,19 +1,63 @@
-"""What every command gets: shared options, plain warnings, and errors without tracebacks."""
+"""What every command gets: shared options, cached compiled code, plain warnings and errors."""
 
 import dataclasses
 import functools
 import inspect
 import os
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
+import platformdirs
 import typer
 
-from dubito.cli import compiled
 from dubito.common.notes import Note, printable
+
+_CACHE_FOLDER, _MOST_CACHE_BYTES = "JAX_COMPILATION_CACHE_DIR", 200_000_000
+_CACHE_FAILURE = re.compile(
+    r"Error (reading|writing) persistent compilation cache entry for '(.+?)': "
+)
+
+
+def keep_compiled_code() -> None:
+    """Cache compiled code for this user between runs, unless they have a cache of their own."""
+    if _CACHE_FOLDER in os.environ:
+        return
+    try:
+        folder = platformdirs.user_cache_path("dubito", ensure_exists=True)
+    except OSError:
+        return
+    if os.access(folder, os.W_OK):
+        os.environ[_CACHE_FOLDER] = str(folder)
+        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(_MOST_CACHE_BYTES))
+        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+
+
+def heal_cache(warning: str) -> None:
+    """Repair what JAX's warning about its cache points to.
+
+    JAX never replaces an entry that it cannot read. The warning names the program and not the
+    entry, so all of that name go. And one entry without its time of use stops all writing.
+    """
+    failure = _CACHE_FAILURE.match(warning)
+    if (
+        not failure
+        or _CACHE_FOLDER not in os.environ
+        or warning.startswith("Timeout", failure.end())
+    ):
+        return
+    for entry in Path(os.environ[_CACHE_FOLDER]).glob("*-cache"):
+        used = entry.with_name(entry.name.removesuffix("cache") + "atime")
+        with suppress(OSError):  # the cache only saves time
+            if failure[1] == "reading" and entry.name.startswith(f"{failure[2]}-"):
+                entry.unlink()
+                used.unlink()
+            elif failure[1] == "writing" and not used.exists():
+                used.touch()
 
 
 def say(message: str) -> None:
@@ -49,7 +93,7 @@ def _run(function: Callable[[], None]) -> None:
 
     def show(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
         if "persistent compilation cache" in str(message):
-            compiled.heal(str(message))
+            heal_cache(str(message))
         elif str(message) not in said:
             said.add(str(message))
             say(f"{'note' if issubclass(category, Note) else 'warning'}: {message}")

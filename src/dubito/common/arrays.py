@@ -1,6 +1,9 @@
-"""Array types. Sampling runs on JAX in float32; prediction runs on NumPy in float64."""
+"""Array types, and the shapes of a model's arrays.
 
-from typing import Any, TypeAlias
+Sampling runs on JAX in float32, and prediction on NumPy in float64.
+"""
+
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +15,13 @@ Mask: TypeAlias = NDArray[np.bool_]
 Tensor: TypeAlias = Any
 
 _GRID = 2.0**-20
+Scalar: TypeAlias = Annotated[Tensor, ""]
+Position: TypeAlias = Annotated[Tensor, "dimension"]  # the sampler's coordinates
+Draws: TypeAlias = Annotated[Tensor, "chains draws size"]
+Features: TypeAlias = Annotated[Tensor, "*draws features rows"]
+Cells: TypeAlias = Annotated[Tensor, "*draws targets rows"]  # or what broadcasts to that
+PerTarget: TypeAlias = Annotated[Tensor, "targets 1"]
+PerRow: TypeAlias = Annotated[Tensor, "targets rows"]
 
 
 def snap(values: Tensor) -> Floats:

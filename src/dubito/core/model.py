@@ -8,14 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dubito.backends.arrays import xp
-from dubito.common.arrays import Floats, Ints, Tensor, snap
+from dubito.common.arrays import Cells, Draws, Features, Floats, Ints, Tensor, snap
 from dubito.common.caching import cached
 from dubito.core.columns.base import compressed
 from dubito.core.columns.date import Date
 from dubito.core.likelihoods.base import Likelihood
 from dubito.core.priors.base import Prior
 from dubito.core.scaling import Scaling
-from dubito.core.shapes import Cells, Draws, Features
 from dubito.core.terms.base import Term
 from dubito.core.terms.network import Network, Weights
 from dubito.core.units import Units

@@ -4,8 +4,7 @@ from dubito import architectures, likelihoods, methods, priors
 from dubito.common.specs import Registry, exported
 from dubito.core.architectures.base import Architecture
 from dubito.core.likelihoods.base import Likelihood
-from dubito.core.likelihoods.each import Each
-from dubito.core.likelihoods.guessed import Guessed
+from dubito.core.likelihoods.guessed import Each, Guessed
 from dubito.core.methods import Method
 from dubito.core.priors.auto import Auto, AutoUnits
 from dubito.core.priors.base import Prior

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dubito.common.arrays import Floats
-from dubito.core.shapes import PerRow, PerTarget
+from dubito.common.arrays import Floats, PerRow, PerTarget
 
 # A grid this coarse, in standard deviations of the target, marks ratings and rounded values.
 _COARSE_GRID = 0.1

@@ -25,11 +25,11 @@ from dubito.core.terms.base import Term
 from dubito.exporting import export
 from dubito.forecast import future as forecasting
 from dubito.judging import dependence, explaining, held_out, structure
-from dubito.judging.arviz import to_arviz
-from dubito.judging.contrast import contrast
+from dubito.judging.dependence import contrast
 from dubito.judging.drift import drift
 from dubito.judging.shapley import Explanation, explain
 from dubito.judging.space import Space
+from dubito.judging.structure import to_arviz
 from dubito.judging.suggesting import propose, suggest
 from dubito.judging.totals import total
 from dubito.persistence import model_file

@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin
 
 from dubito.common.arrays import Floats, Mask
 from dubito.core.fitted import deciding
-from dubito.core.fitted.class_predictive import ClassPredictive
+from dubito.core.fitted.deciding import ClassPredictive
 from dubito.core.table.targets import ClassTarget
 from dubito.estimators.base import PARAMETERS, BaseBNN, fitted_of
 

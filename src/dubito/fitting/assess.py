@@ -1,14 +1,18 @@
-"""Turn a posterior into the traces that the diagnostics judge."""
+"""Turn a posterior into the traces that the diagnostics judge, and the record of its widths."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from dubito.common.arrays import Floats, Ints
+from dubito.core.diagnostics.convergence import WidthMixing, Widths
 from dubito.core.diagnostics.verdict import Traces
 from dubito.core.distributions.base import Distribution
 from dubito.core.fitted.posterior import Posterior, log_likelihoods
+from dubito.core.model import Member
+from dubito.core.priors.ladder import Ladder
 from dubito.inference.run import Sampled
 from dubito.inference.samplers.base import Sampler
 from dubito.training.table import FOLDS, Training
@@ -20,6 +24,32 @@ _MOST_DISAGREEMENT = 0.22  # the sd between chains, in predictive sd
 _MOST_GAP = 0.4  # between their log likelihoods, in nats per row
 _MOST_CLIMB = 0.04  # the same, between the halves of a run
 _MANY_ROWS = 20_000  # beyond which chains must agree more closely, as the posterior narrows
+
+
+def settle(member: Member, states: list[Any]) -> tuple[Member, Widths | None, WidthMixing | None]:
+    """The network is as wide as the widest draw. Units that a draw does not use are all zeros."""
+    model, draws = member
+    ladder, network = model.prior, model.network
+    if not isinstance(ladder, Ladder):
+        return member, None, None
+    visits, *moves = map(np.concatenate, zip(*(state[1:] for state in states), strict=True))
+    flat, rungs, noise = np.split(draws.copy(), [network.size, network.size + ladder.heights], -1)
+    values = np.array(ladder.widths)
+    trace = values[rungs.astype(int)]
+    own = np.broadcast_to(trace, (*trace.shape[:2], len(network.hidden)))
+    weights = network.unflatten(flat)
+    for layer, width in enumerate(network.hidden):
+        idle = np.arange(width) >= own[..., layer, None]
+        weights.matrices[layer][idle] = weights.biases[layer][idle] = 0
+    kept = np.concatenate([flat[..., network.width_needed() <= trace.max()], noise], axis=-1)
+    if not visits.sum(axis=-1).all():  # a run cut short in its tuning has only its draws to count
+        visits = (trace[..., None] == values).sum(axis=1)
+    shares = visits / visits.sum(axis=-1, keepdims=True, dtype=float)
+    resolutions, prior = np.array(ladder.resolutions, int), softmax(ladder.log_prior)
+    starts, rates = np.resize(ladder.starts, len(trace)), np.sum(moves, axis=1) / visits[:, 0].sum()
+    mixing = WidthMixing.of(trace, shares, prior, starts, *rates)
+    plain = model.with_network(hidden=(int(trace.max()),) * len(network.hidden), prior=ladder.prior)
+    return Member(plain, kept), Widths(values, resolutions, prior, shares, trace, starts), mixing
 
 
 def chains_agree(posterior: Posterior, table: Training) -> bool:

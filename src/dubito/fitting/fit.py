@@ -18,22 +18,19 @@ from dubito.core.table.roles import time_column
 from dubito.core.table.sketch import Sketch
 from dubito.core.table.targets import Targets
 from dubito.fitting import attempts, copula
-from dubito.fitting.assess import trace_chains
-from dubito.fitting.imputing import with_imputed_shares
+from dubito.fitting.assess import settle, trace_chains
+from dubito.fitting.imputing import with_imputed_shares, with_typical_levels
 from dubito.fitting.recipe import Recipe
 from dubito.fitting.setup import SetUp
 from dubito.fitting.smooth import smooth_of
-from dubito.fitting.typical_levels import with_typical_levels
-from dubito.fitting.widths import settle
 from dubito.forecast.fit import course_of
 from dubito.forecast.timing import with_clock
 from dubito.inference import run
 from dubito.judging.checking import Checked
-from dubito.judging.directions import contradictions
-from dubito.judging.misfit import misfits
-from dubito.judging.relevance import relevance_draws
+from dubito.judging.explaining import relevance_draws
+from dubito.judging.misfit import contradictions, misfits
+from dubito.training.screening import warn_of_strays
 from dubito.training.shapes.choice import describe_shapes
-from dubito.training.strays import warn_of_strays
 from dubito.training.table import FOLDS, Training
 
 

@@ -1,4 +1,4 @@
-"""Make room in a fit for labels that it has not seen. Its predictions for the old ones stay."""
+"""Prepare a fit for an update: make room for new labels, and make up rows like the old ones."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -6,10 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from dubito.common.arrays import Floats
+from dubito.core.columns.base import Column
+from dubito.core.columns.category import Category
+from dubito.core.fitted.fitted import Fitted
+from dubito.core.fitted.posterior import Posterior
 from dubito.core.model import Member, Model
+from dubito.core.table.inputs import LOG_WEIGHT, Inputs
+from dubito.core.table.roles import typical_fields
 from dubito.core.table.schema import Schema
 
 _TYPICAL_SHARE = 0.5  # of its prior's typical scale, by which even an idle weight may move
+_LEAST_ROWS, _MOST_ROWS = 400, 2000
+_DRAWS, _NUDGE = 48, 1e-6
 
 
 class Points(NamedTuple):
@@ -41,3 +49,51 @@ def grown(member: Member, schema: Schema, rng: np.random.Generator) -> Points:
         points += [own, rng.normal(size=more.shape)]
         reach += [np.ones(own.shape), np.maximum(1, sd / more)]
     return Points(model, np.concatenate([*points, u], -1), np.concatenate([*reach, 0 * u], -1))
+
+
+def stand_ins(fitted: Fitted, rng: np.random.Generator) -> Inputs:
+    """Made-up rows like those that a model has learned from, and how much each would have told."""
+    count = int(np.clip(2 * fitted.weight, _LEAST_ROWS, _MOST_ROWS))
+    x = fitted.schema.relations.draw(count, rng)  # type: ignore[union-attr]
+    for column, own in fitted.schema.of_kind(Column):
+        if isinstance(column, Category):  # quantiles miss rare levels
+            features = column.encode(column.typical(count)).features
+            order = np.lexsort((rng.random(count), x[:, own.start]))
+            x[order, own] = features[np.argsort(features[:, 0])]
+        elif column.missing:
+            x[x[:, own.stop - 1] > 0, own.start : own.stop - 1] = 0
+    fields = typical_fields(fitted.schema.roles, count)
+    if usual := log_weights(fitted):
+        fields[LOG_WEIGHT] = np.resize(usual, (1, count))
+    return Inputs(x, fields)
+
+
+def log_weights(fitted: Fitted) -> tuple[float, ...]:
+    """Those of typical training rows, if the noise falls with them."""
+    each = fitted.posterior.likelihood.by_target(len(fitted.targets.names))
+    return max(getattr(own, "log_weights", ()) for own in each)
+
+
+def information(
+    posterior: Posterior, inputs: Inputs, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Each row's Fisher information on each of the network's outputs, and a target drawn for it."""
+    few = posterior.thinned(_DRAWS)
+    parts = [
+        _of_block(few, inputs[k : k + _MOST_ROWS], rng) for k in range(0, len(inputs), _MOST_ROWS)
+    ]
+    return np.hstack([own for own, _ in parts]), np.hstack([own for _, own in parts])
+
+
+def _of_block(few: Posterior, inputs: Inputs, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    last = few.last_layer(inputs).astype(float)
+    each = few.given(last, inputs.fields)
+    y = each.sample(rng)
+    here, found = each.log_density(y), []
+    for step in _NUDGE * np.eye(last.shape[1])[..., None]:
+        with np.errstate(invalid="ignore"):
+            change = few.given(last + step, inputs.fields).log_density(y) - here
+        found.append(
+            np.mean(np.nan_to_num(change / _NUDGE, posinf=0, neginf=0).sum(axis=1) ** 2, axis=0)
+        )
+    return np.array(found), y[0]

@@ -1,9 +1,4 @@
-"""Decide for each column how far to impute a missing value, and how far to learn what it means.
-
-Imputation needs no rows, and is right if values are missing at random. What the model learns from
-the rows that lack the value is right in any case, but only once there are enough of them. So the
-share of the draws that impute is the probability of the first, and it fades as those rows grow.
-"""
+"""What stands in for a value that a fit cannot read: a missing number, or a new label."""
 
 from dataclasses import replace
 from typing import Any
@@ -12,7 +7,8 @@ import numpy as np
 from scipy.special import expit, gammaln
 
 from dubito.common.arrays import Floats, Ints
-from dubito.core.columns.base import Column
+from dubito.core.columns.base import GUESSES, Column
+from dubito.core.columns.category import Category
 from dubito.core.fitted.posterior import Posterior
 from dubito.core.table.bounds import EXACT
 from dubito.core.table.schema import Schema
@@ -20,10 +16,17 @@ from dubito.training.table import Training
 
 _EVEN_ROWS = 30  # with so many, half of the draws impute a value that is missing at random
 _LEAST_SHARE = 1e-3  # an imputation for no draw, which still fills in a number's conditional mean
+_RANKING_DRAWS = 64
 
 
 def with_imputed_shares(schema: Schema, posterior: Posterior, table: Training) -> Schema:
-    """In `schema`, all draws impute."""
+    """In `schema`, all draws impute.
+
+    Imputation needs no rows, and is right if values are missing at random. What the model learns
+    from the rows that lack the value is right in any case, but only once there are enough of them.
+    So the share of the draws that impute is the probability of the first, and it fades as those
+    rows grow.
+    """
     changed, few = {}, posterior.thinned(50)
     for column, own in schema.of_kind(Column):
         if not column.missing:
@@ -61,3 +64,23 @@ def _chance_of_random(residuals: Floats) -> float:
     shape, scale = 2 + count / 2, 2 + (squares - total**2 / (1 + count)) / 2
     free = gammaln(shape) - shape * np.log(scale) + 2 * np.log(2) - np.log1p(count) / 2
     return float(expit(np.log(9) + np.min(-squares / 2 - free)))
+
+
+def with_typical_levels(posterior: Posterior, table: Training) -> Schema:
+    """Any few of many levels would differ from the rest by a fifth of the levels' sd."""
+    schema, few = table.schema, posterior.thinned(_RANKING_DRAWS)
+    changed = {}
+    for column, own in schema.of_kind(Category):
+        if column not in schema.groups and not column.table and len(column.levels) > GUESSES:
+            inputs = table.inputs(np.zeros(len(column.levels), int))
+            inputs.values[:, own.start] = np.arange(1, len(column.levels) + 1)
+            inputs.values[column.entries - 1 :, own.start] = 0
+            effects = few.map_rows(lambda each, _: each.mean().mean(axis=0), inputs)
+            changed[column.name] = column.ranked(_along_the_widest(effects))
+    return replace(schema, columns=tuple(changed.get(own.name, own) for own in schema.columns))
+
+
+def _along_the_widest(effects: Floats) -> Floats:
+    """Of (outcomes, levels)."""
+    centred = np.nan_to_num(effects - effects.mean(axis=1, keepdims=True))
+    return np.asarray(np.linalg.svd(centred, full_matrices=False)[2][0])

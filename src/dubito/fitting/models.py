@@ -11,13 +11,10 @@ from dubito.core.model import Model, Numbers
 from dubito.core.priors.auto import Auto
 from dubito.core.priors.scales import LogNormal
 from dubito.core.terms.base import Lookup, Term
-from dubito.core.terms.category import categories
 from dubito.core.terms.curve import curves
-from dubito.core.terms.group import groups
-from dubito.core.terms.line import Line
-from dubito.core.terms.missing import missing
+from dubito.core.terms.embeddings import categories, groups, words
+from dubito.core.terms.line import Line, missing
 from dubito.core.terms.network import Network
-from dubito.core.terms.text import words
 from dubito.fitting.directions import directed
 from dubito.fitting.recipe import Recipe
 from dubito.forecast.terms import held_in, time_terms

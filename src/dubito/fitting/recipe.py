@@ -13,14 +13,14 @@ from sklearn.utils import check_random_state
 from dubito import likelihoods, methods
 from dubito.common import checks
 from dubito.common.arrays import Floats
-from dubito.common.workers import worker_count
+from dubito.common.machine import worker_count
 from dubito.core.architectures.base import Architecture
 from dubito.core.likelihoods.base import Likelihood, in_words
 from dubito.core.likelihoods.classes import ForClasses
 from dubito.core.likelihoods.wrappers import within
 from dubito.core.model import Model
 from dubito.core.priors.base import Prior, Sparse
-from dubito.core.priors.custom import Independent
+from dubito.core.priors.independent import Independent
 from dubito.core.priors.ladder import Ladder
 from dubito.core.registries import LIKELIHOODS, METHODS, PRIORS, architecture_of, is_auto
 from dubito.core.table.roles import Measured, check_roles
@@ -35,11 +35,11 @@ from dubito.inference.run import Options
 from dubito.inference.samplers.base import Sampler
 from dubito.inference.samplers.choice import sampler_for
 from dubito.inference.samplers.mclmc import Brisk
-from dubito.inference.widths.moves import WidthMoves
-from dubito.io.cells.text import name_rows
+from dubito.inference.widths import WidthMoves
+from dubito.io.cells.parser import name_rows
 from dubito.io.options import check_kinds
 from dubito.training.shapes.choice import Choice, choose, together
-from dubito.training.shapes.survey import OPEN, Range
+from dubito.training.shapes.contest import OPEN, Range
 from dubito.training.table import FOLDS, Encoding, Training
 
 # Smooth functions favour tanh and kinked ones leaky ReLU. Pooling keeps most of both gains.

@@ -9,7 +9,7 @@ import scipy
 
 from dubito.common.arrays import Floats
 from dubito.core.columns.text import Text
-from dubito.core.fitted.smooth import Smooth, waves
+from dubito.core.fitted.fitted import Smooth, waves
 from dubito.training.table import Training
 
 MOST_ROWS, _MOST_INPUTS = 150, 30

@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Mask
-from dubito.core.columns.group import check_labelled
+from dubito.core.columns.category import check_labelled
 from dubito.core.fitted.fitted import Fitted
 from dubito.core.likelihoods.guessed import Guessed
 from dubito.core.table import counting
@@ -16,16 +16,20 @@ from dubito.core.table.bounds import EXACT, FollowUp
 from dubito.core.table.inputs import OFFSET, Inputs
 from dubito.core.table.sketch import fingerprint, row_keys
 from dubito.fitting import growing
-from dubito.fitting.moving import Mover
+from dubito.fitting.growing import information, log_weights, stand_ins
+from dubito.fitting.moving import Mover, is_linear, resampled
 from dubito.fitting.recipe import Recipe
-from dubito.fitting.resampling import is_linear, resampled
-from dubito.fitting.stand_ins import information, log_weights, stand_ins
 from dubito.forecast.updating import moved_on
-from dubito.io.cells.text import name_rows
-from dubito.judging.relevance import relevance_draws
+from dubito.io.cells.parser import name_rows
+from dubito.judging.explaining import relevance_draws
 from dubito.training import weights
-from dubito.training.screening import as_columns, cells_of, without_limits_at
-from dubito.training.strays import strays, warn_of_strays
+from dubito.training.screening import (
+    as_columns,
+    cells_of,
+    strays,
+    warn_of_strays,
+    without_limits_at,
+)
 from dubito.training.table import Training
 
 

@@ -4,10 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dubito.common.arrays import Floats, Tensor
+from dubito.common.arrays import Features, Floats, Tensor
 from dubito.common.specs import tupled
 from dubito.core.columns.base import unstandardised
-from dubito.core.shapes import Features
 from dubito.forecast.calendar import Steps
 
 _SAME_TIME = 0.01  # of a step

@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from dubito.common.arrays import Floats, Ints, Tensor
+from dubito.common.arrays import Features, Floats, Ints, Tensor
 from dubito.common.specs import tupled
-from dubito.core.shapes import Features
 from dubito.forecast.clock import Clock, Series
 from dubito.forecast.dynamics import TREND, Dynamics, advance, ahead, variance_of, waves_at
 

@@ -8,7 +8,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 import numpy as np
 import pandas as pd
 
-from dubito.common.arrays import Floats
+from dubito.common.arrays import Features, Floats
 from dubito.common.specs import hidden
 from dubito.core.columns.base import unstandardised
 from dubito.core.columns.date import Date
@@ -17,7 +17,6 @@ from dubito.core.model import Numbers
 from dubito.core.priors.base import FREE_START
 from dubito.core.priors.scales import LogNormal
 from dubito.core.scaling import Run, Scaling
-from dubito.core.shapes import Features
 from dubito.core.table.schema import Schema
 from dubito.core.terms.base import Lookup
 from dubito.core.terms.curve import Hats

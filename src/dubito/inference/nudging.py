@@ -17,15 +17,14 @@ import numpy as np
 import optax
 from jax import Array
 
-from dubito.common.arrays import Floats, Mask, Tensor
-from dubito.core.distributions.censored import observed
+from dubito.common.arrays import Cells, Floats, Mask, Scalar, Tensor
+from dubito.core.distributions.passing import observed
 from dubito.core.likelihoods.base import Likelihood, Outputs
 from dubito.core.model import Model
-from dubito.core.shapes import Cells, Scalar
 from dubito.core.table.inputs import OFFSET
 from dubito.core.units import Units
-from dubito.inference.compiling import compiler_options
 from dubito.inference.density import Data, Density
+from dubito.inference.programs import compiler_options
 from dubito.inference.rows import Rows
 from dubito.inference.samplers.base import choose
 

@@ -16,7 +16,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from dubito.common import checks
-from dubito.inference import process
+from dubito.inference import preflight
 from dubito.inference.chains import Chains
 from dubito.inference.density import Data
 
@@ -26,7 +26,7 @@ _PATIENCE_SECONDS = 10.0  # for a worker, as in joblib
 
 
 def choose_place(workers: int) -> "Local | Cluster":
-    process.check()
+    preflight.check_process()
     client = dask_client()
     return Local(workers) if client is None else Cluster(client)
 

@@ -1,15 +1,29 @@
-"""What to sample, and the state of a run."""
+"""What to sample, the state of a run, and its checkpoint between chunks."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+import hashlib
+import json
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
+from dubito.common import container, notes
 from dubito.common.arrays import Floats
+from dubito.common.files import PathLike, check_writable
+from dubito.common.specs import to_json
+from dubito.common.version import VERSION as RELEASE
 from dubito.core.model import Model
 from dubito.inference.chains import Chains
+from dubito.inference.density import Data
 from dubito.inference.effort import Schedule
 from dubito.inference.samplers.base import Sampler
+
+_CHECKPOINT_VERSION = 3
+_SECONDS_BETWEEN_SAVES = 2.0
+_MOST_SHARE = 0.05  # of the time that may go into saving
 
 
 @dataclass(frozen=True)
@@ -39,3 +53,92 @@ class Run(NamedTuple):
         given = plan.sampler, plan.schedule, plan.chains_per_fold
         batches = [Chains.begin(model, own, *given) for model, own in groups]
         return cls(batches, [[] for _ in batches])
+
+
+class Checkpoint:
+    """The number of draws is no part of a run's identity, so a finished run can be extended."""
+
+    def __init__(self, path: PathLike, plan: Plan, data: Data, batched: bool) -> None:
+        check_writable(path)
+        self.path, self.plan, self.data, self.batched = Path(path), plan, data, batched
+        self.due, self.failed = 0.0, False
+        digest = hashlib.sha256()
+        for part in jax.tree.leaves(data):
+            digest.update(part.tobytes())
+        self.identity = {
+            "settings": _settings(plan),
+            "data": digest.hexdigest(),
+            "devices": batched,
+            "code": RELEASE,
+        }
+
+    @staticmethod
+    def holds(path: PathLike, plan: Plan) -> bool:
+        """Whether there is one, of a run with those settings."""
+        if not Path(path).is_file():
+            return False
+        return bool(
+            container.read(path, "checkpoint", _CHECKPOINT_VERSION)[0]["settings"]
+            == _settings(plan)
+        )
+
+    def resume(self, any_seed: bool) -> Run:
+        """With `any_seed`, the caller set no seed, and the checkpoint's own is taken."""
+        if not self.path.exists():
+            return Run.begin(self.plan, self.batched)
+        header, arrays = container.read(self.path, "checkpoint", _CHECKPOINT_VERSION)
+        if any_seed:
+            self.plan = replace(self.plan, seed=header["seed"])
+        differing = [key for key, value in self.identity.items() if header[key] != value]
+        if differing or header["seed"] != self.plan.seed:
+            raise ValueError(
+                f"The checkpoint {self.path} belongs to a run with other "
+                f"{' and other '.join(differing or ['settings (its seed)'])}. Repeat that run's "
+                "call exactly, or remove the file, or name another."
+            )
+        run = Run.begin(self.plan, self.batched)
+        for index, (warmed, transitions) in enumerate(header["progress"]):
+            batch = replace(run.batches[index], warmed=warmed, transitions=transitions)
+            like = batch.state
+            if not batch.warming:
+                with jax.enable_x64(False):
+                    like = batch.compiled(self.data).start(like.point, batch.seeds)
+            tree: Any = jax.tree.structure(like)
+            state = tree.unflatten(arrays[f"{index}/{k}"] for k in range(tree.num_leaves))
+            run.batches[index] = replace(batch, state=state)
+            run.draws[index].extend(arrays[f"{index}/draws"])
+        done = sum(min(b.done, b.total) for b in run.batches) / sum(b.total for b in run.batches)
+        notes.note(f"Resumed from the checkpoint {self.path}, with {done:.0%} of the run done.")
+        return run
+
+    def save(self, run: Run, now: bool = False) -> None:
+        """A failure leaves the last checkpoint whole, and the fit goes on."""
+        if not now and time.monotonic() < self.due:
+            return
+        began = time.monotonic()
+        arrays: dict[str, np.ndarray] = {}
+        for index, (batch, draws) in enumerate(zip(*run, strict=True)):
+            arrays |= {f"{index}/{k}": leaf for k, leaf in enumerate(jax.tree.leaves(batch.state))}
+            arrays[f"{index}/draws"] = np.array(draws[: batch.kept], np.float32)
+        progress = [(batch.warmed, batch.transitions) for batch in run.batches]
+        header = self.identity | {"seed": self.plan.seed, "progress": progress}
+        try:
+            container.write(self.path, "checkpoint", _CHECKPOINT_VERSION, header, arrays)
+        except OSError as error:
+            if not self.failed:
+                notes.warn(f"The checkpoint could not be saved ({error}). Free some space for it.")
+            self.failed = True
+        self.due = time.monotonic() + max(
+            _SECONDS_BETWEEN_SAVES, (time.monotonic() - began) / _MOST_SHARE
+        )
+
+
+def _settings(plan: Plan) -> str:
+    models = [
+        [m.with_network(prior=None).terms, m.prior.identity(), m.likelihood, m.output_bound]
+        for m in plan.models
+    ]
+    settings = to_json(
+        [models, plan.sampler.identity(), plan.schedule._replace(draws=0), plan.chains]
+    )
+    return hashlib.sha256(json.dumps(settings).encode()).hexdigest()

@@ -6,7 +6,7 @@ program serves every effort, and the draws do not depend on where a run is cut i
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -15,21 +15,58 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from dubito.common.arrays import Floats, Tensor
+from dubito.common.arrays import Floats, Position, Scalar, Tensor
 from dubito.core.model import Model
-from dubito.core.shapes import Scalar
 from dubito.inference import warm_start
-from dubito.inference.batches import Batches
-from dubito.inference.compiling import compiler_options
-from dubito.inference.density import Data, Density
-from dubito.inference.packed import Packed, packed
-from dubito.inference.rows import NO_FOLD
+from dubito.inference.density import Data, Density, Packed, packed
+from dubito.inference.rows import NO_FOLD, Batches
 from dubito.inference.samplers.base import Sampler, Target, choose
-from dubito.inference.samplers.redraws import redrawn
 
+# A chain's step is many small loops. These halve the time to compile it, and it runs as fast.
+_COMPILER_OPTIONS = {"xla_cpu_use_fusion_emitters": False, "xla_backend_optimization_level": 1}
+_PROPOSALS, _AT_ONCE = 4, 3
 DRAWS_PER_CHUNK, CHECK_DRAWS = 32, 16
 _FIRST_SHARE, _JOINING = 1e-4, 0.25  # of a fold that joins; and of the tuning that it takes
 _NUDGE = 1e-3  # far above float32's rounding, and far below a weight
+
+
+@cache
+def compiler_options() -> dict[str, Any]:
+    """Those that this release of XLA knows."""
+    if jax.default_backend() != "cpu":
+        return {}
+    return {name: value for name, value in _COMPILER_OPTIONS.items() if _is_known(name, value)}
+
+
+def _is_known(name: str, value: Any) -> bool:
+    try:
+        jax.jit(lambda x: x, compiler_options={name: value}).lower(0).compile()
+    except (jax.errors.JaxRuntimeError, ValueError):
+        return False
+    return True
+
+
+def redrawn(target: Target, position: Position, key: Array, count: int) -> Position:
+    """Metropolis steps, each of which draws a few of the first coordinates afresh from their prior.
+
+    That prior must be standard normal, and so it cancels from the chance of acceptance.
+    """
+
+    def fit(at: Position) -> Scalar:
+        return target.log_density(at) + jnp.sum(at[:count] ** 2) / 2
+
+    def step(state: tuple[Position, Scalar], drawn: Any) -> tuple[tuple[Position, Scalar], None]:
+        at, values, slack = drawn
+        moved = (new := state[0].at[at].set(values)), fit(new)
+        return choose(moved[1] - state[1] > -slack, moved, state), None
+
+    where, what, whether = jax.random.split(key, 3)
+    drawn = (
+        jax.random.randint(where, (_PROPOSALS, _AT_ONCE), 0, count),
+        jax.random.normal(what, (_PROPOSALS, _AT_ONCE)),
+        jax.random.exponential(whether, (_PROPOSALS,)),
+    )
+    return jax.lax.scan(step, (position, fit(position)), drawn)[0][0]
 
 
 class ChainState(NamedTuple):

@@ -14,17 +14,14 @@ import numpy as np
 import optax
 from jax import Array
 
-from dubito.common.arrays import Tensor
-from dubito.core.distributions.censored import observed
+from dubito.common.arrays import Cells, Position, Scalar, Tensor
+from dubito.core.distributions.passing import observed
 from dubito.core.likelihoods.base import Likelihood, Outputs
 from dubito.core.model import Model, Parameters
 from dubito.core.priors.base import standard_normal
-from dubito.core.shapes import Cells, Position, Scalar
 from dubito.core.units import Units
-from dubito.inference.batches import Batches
-from dubito.inference.density import Data, Density
-from dubito.inference.packed import Packed
-from dubito.inference.rows import Rows
+from dubito.inference.density import Data, Density, Packed
+from dubito.inference.rows import Batches, Rows
 
 _LEARNING_RATE = 0.03
 _BATCH_LEARNING_RATE = 0.015

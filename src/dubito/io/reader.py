@@ -15,10 +15,9 @@ from dubito.io.cells import numerals
 from dubito.io.cells.codes import warn_of_codes
 from dubito.io.cells.dates import epoch_of
 from dubito.io.cells.interpret import infer, parse
-from dubito.io.cells.parser import Parser, record
-from dubito.io.cells.text import MISSING, Conventions, Distinct, name_rows
+from dubito.io.cells.parser import MISSING, Conventions, Distinct, Parser, name_rows, record
 from dubito.io.files.formats import read_raw
-from dubito.io.files.raw import RawTable
+from dubito.io.files.layout import RawTable
 from dubito.io.files.source import Source
 from dubito.io.frames import find_columns
 from dubito.io.options import ReadOptions

@@ -12,12 +12,10 @@ import scipy
 
 from dubito.common.arrays import Floats, Ints
 from dubito.core.diagnostics.unseen import LEVEL, LEVELS, Unseen
+from dubito.core.fitted.pool import recalibrated, share_inside
 from dubito.core.fitted.posterior import Posterior
-from dubito.core.fitted.recalibration import recalibrated
-from dubito.core.fitted.scoring import share_inside
 from dubito.core.model import Member
-from dubito.judging.folds import Held, loosened
-from dubito.judging.plain import plain_predictions
+from dubito.judging.folds import Held, loosened, plain_predictions
 from dubito.training.table import Training
 
 _ERRORS = 2.3  # standard errors that are put down to chance

@@ -1,4 +1,4 @@
-"""The rows that a fit held out, put to the draws that have not seen them."""
+"""The rows that a fit held out, put to the draws that have not seen them, and to a baseline."""
 
 import copy
 from collections.abc import Callable
@@ -11,9 +11,8 @@ from scipy.special import logsumexp
 from dubito.common.arrays import Floats, Ints
 from dubito.common.caching import cached
 from dubito.core.diagnostics.unseen import LEVEL
-from dubito.core.fitted.pool import Pool
+from dubito.core.fitted.pool import Pool, share_inside
 from dubito.core.fitted.posterior import Posterior
-from dubito.core.fitted.scoring import share_inside
 from dubito.core.model import Member
 from dubito.core.table.bounds import EXACT
 from dubito.core.table.inputs import SEEDS, Inputs
@@ -21,6 +20,8 @@ from dubito.training.table import FOLDS, Training
 
 _MOST_ROWS, _NOISE_DRAWS = 1000, 32  # the rows are of a fold
 _LEAST_BLOCKS = 8
+_MOST_BASELINE_ROWS = 5000
+_PENALTIES = 10.0 ** np.arange(-3, 5)
 
 
 class Held:
@@ -134,3 +135,44 @@ def loosened(posterior: Posterior, repair: Any) -> Posterior:
     return replace(
         posterior, units=posterior.units._replace(spread=posterior.units.spread * repair)
     )
+
+
+def plain_predictions(table: Training, unknown: int | None) -> Callable[[Ints, Ints], Floats]:
+    """From rows to fit and rows to predict, to (outcomes, rows). It goes without one feature.
+
+    Ridge or logistic regression on the training features: the baseline of a fit's own check.
+    """
+    import joblib  # both are slow to import, and only a fit needs them
+    from sklearn import linear_model
+
+    x = table.uncoded()
+    x = x if unknown is None else x * (np.arange(x.shape[1]) != unknown)
+    size = np.ones(len(x)) * np.ravel(table.fields.get("exposure", table.fields.get("trials", 1)))
+
+    def of_number(y: Floats, weight: Floats, seen: Ints, new: Ints) -> Floats:
+        seen = seen[weight[seen] > 0][:_MOST_BASELINE_ROWS]
+        if len(seen) < 2 or not len(new):
+            return np.full(len(new), np.average(y[weight > 0]))
+        rates, weight = y[seen] / size[seen], (weight * size)[seen]
+        ridge = linear_model.RidgeCV(_PENALTIES).fit(x[seen], rates, weight / weight.mean())
+        return ridge.predict(x[new]) * size[new]
+
+    def of_classes(seen: Ints, new: Ints) -> Floats:
+        seen, count = seen[:_MOST_BASELINE_ROWS], len(table.targets.classes)
+        codes, weight = table.y[0, seen].astype(int), table.weight[0, seen]
+        chances = np.zeros((count, len(new)))
+        chances[codes[0]] = 1
+        if np.ptp(codes) and len(new):
+            strength = min(1.0, 10 / x.shape[1])
+            logistic = linear_model.LogisticRegression(C=strength, max_iter=2000, tol=1e-3)
+            chances[np.unique(codes)] = logistic.fit(x[seen], codes, weight).predict_proba(x[new]).T
+        return (weight.sum() * chances + 1 / count) / (weight.sum() + 1)
+
+    def predict(seen: Ints, new: Ints) -> Floats:
+        with joblib.parallel_config("sequential"):
+            if table.targets.classes is not None:
+                return of_classes(seen, new)
+            each = zip(table.y, table.weight, strict=True)
+            return np.array([of_number(y, weight, seen, new) for y, weight in each])
+
+    return predict

@@ -1,5 +1,6 @@
 """A fitted model to and from a file. `docs/model-files.md` describes the format."""
 
+import datetime
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any, NamedTuple
@@ -10,12 +11,11 @@ from dubito.common import container
 from dubito.common.files import PathLike
 from dubito.common.specs import Registry, Spec, to_json, tupled
 from dubito.common.version import VERSION as RELEASE
+from dubito.core.diagnostics.convergence import WidthMixing, Widths
 from dubito.core.diagnostics.unseen import Ahead, Unseen
 from dubito.core.diagnostics.verdict import Diagnostics
-from dubito.core.diagnostics.widths import WidthMixing, Widths
-from dubito.core.fitted.fitted import Fitted
+from dubito.core.fitted.fitted import Fitted, Smooth
 from dubito.core.fitted.posterior import Posterior
-from dubito.core.fitted.smooth import Smooth
 from dubito.core.model import Member, Model, Numbers
 from dubito.core.registries import ARCHITECTURES, LIKELIHOODS, METHODS, PRIORS, TERMS
 from dubito.core.table.bounds import FollowUp
@@ -26,7 +26,6 @@ from dubito.core.table.targets import ClassTarget, Targets
 from dubito.core.units import Units
 from dubito.forecast import terms as _  # noqa: F401 (they register)
 from dubito.forecast.course import Course
-from dubito.persistence import labels
 from dubito.persistence.migrations import migrated
 
 VERSION = 6
@@ -38,6 +37,40 @@ _SPEC_ARGUMENTS: dict[str, Registry[Any]] = {
     "likelihood": LIKELIHOODS,
     "method": METHODS,
 }
+
+
+def labels_to_json(classes: np.ndarray) -> dict[str, Any]:
+    if classes.dtype.kind in "mM":
+        values = classes.astype(np.int64).tolist()
+    elif classes.dtype.kind == "S":
+        values = [value.decode("latin-1") for value in classes.tolist()]
+    else:
+        values = [_label_to_json(value) for value in classes.tolist()]
+    return {"dtype": classes.dtype.str, "values": values}
+
+
+def labels_from_json(record: dict[str, Any]) -> np.ndarray:
+    dtype = np.dtype(record["dtype"])
+    if dtype.kind == "S":
+        return np.array([value.encode("latin-1") for value in record["values"]], dtype)
+    return np.array([_label_from_json(value) for value in record["values"]], dtype)
+
+
+def _label_to_json(value: Any) -> Any:
+    """Labels of other types, such as pandas intervals, are kept as their text."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, datetime.date):
+        return {"datetime" if isinstance(value, datetime.datetime) else "date": value.isoformat()}
+    return value if isinstance(value, str | int | float) else str(value)
+
+
+def _label_from_json(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    if "date" in value:
+        return datetime.date.fromisoformat(value["date"])
+    return datetime.datetime.fromisoformat(value["datetime"])
 
 
 class Saved(NamedTuple):
@@ -63,7 +96,7 @@ def save(path: PathLike, arguments: dict[str, Any], fitted: Fitted) -> None:
         "targets": targets.names,
         "target_parsers": to_json(targets.parsers),
         "flat_target": targets.flat,
-        "classes": None if targets.classes is None else labels.to_json(targets.classes),
+        "classes": None if targets.classes is None else labels_to_json(targets.classes),
         "order": targets.order,
         "positive": targets.positive,
         "decorrelated": fitted.schema.decorrelated,
@@ -131,7 +164,7 @@ def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
         Member(model.with_network(activation=own), arrays[f"draws/{index}"])
         for index, own in enumerate(header["activations"])
     )
-    classes = header["classes"] and labels.from_json(header["classes"])
+    classes = header["classes"] and labels_from_json(header["classes"])
     names, diagnostics = tuple(header["targets"]), header["diagnostics"]
     if diagnostics.get("width"):
         diagnostics["width"] = WidthMixing(**diagnostics["width"])

@@ -13,13 +13,12 @@ from dubito.common.notes import FlatteringScore
 from dubito.core.fitted.fitted import Fitted
 from dubito.estimators.base import fitted_of
 from dubito.judging.dependence import strongest_pair
-from dubito.report import batch, later, segments
-from dubito.report.pictures import Picture, picture
-from dubito.report.plots import accuracy, effects, pairs, sampling, survival, thresholds
-from dubito.report.plots.segments import draw_lift, draw_segments
-from dubito.report.review import Review
+from dubito.report import later, sections
+from dubito.report.plots import accuracy, curves, effects, sampling
+from dubito.report.plots.accuracy import draw_lift, draw_segments
+from dubito.report.review import Review, of_each_outcome, sentence
 from dubito.report.scores import is_amount
-from dubito.report.surprises import SHOWN_INPUTS, surprises
+from dubito.report.sections import SHOWN_INPUTS, Picture, picture, surprises
 from dubito.report.verdicts import Verdict, of_the_fit, provenance, verdicts
 
 _MOST_EFFECTS = 6
@@ -79,7 +78,7 @@ def _judged(
     with notes.silenced(FlatteringScore):  # the page says it
         review = Review(fitted := fitted_of(model), inputs, y, level)
     targets = np.flatnonzero(~np.isnan(review.y).all(axis=1)).tolist()
-    shifted, drift = ([], None) if review.in_training else batch.shifts(fitted, inputs)
+    shifted, drift = ([], None) if review.in_training else sections.shifts(fitted, inputs)
     parts: dict[str, Any] = {
         "verdicts": verdicts(review) + shifted,
         "provenance": " ".join([provenance(review), *review.caveats]),
@@ -89,29 +88,29 @@ def _judged(
         "drift": drift,
     }
     if wanted.by is not None:
-        found = segments.of_each_outcome(fitted, inputs, y, wanted.by, level)
+        found = of_each_outcome(fitted, inputs, y, wanted.by, level)
         detail = "The model has seen these rows, which flatters it." * review.in_training
         is_good = not any(own["off"] for own in found)
-        parts["verdicts"].append(Verdict(is_good, segments.sentence(found), detail))
+        parts["verdicts"].append(Verdict(is_good, sentence(found), detail))
         caption = "Bars are two standard errors. Orange segments are off by more than chance."
         drawn = picture(partial(draw_segments, found), caption)
-        parts["segments"] = batch.as_table(found) | {"picture": drawn}
+        parts["segments"] = sections.as_table(found) | {"picture": drawn}
     return parts
 
 
 def _predicted(
     fitted: Fitted, inputs: pd.DataFrame, level: float, wanted: Wanted
 ) -> dict[str, Any]:
-    (shifted, drift), positive = batch.shifts(fitted, inputs), fitted.targets.positive
+    (shifted, drift), positive = sections.shifts(fitted, inputs), fitted.targets.positive
     shown = list(fitted.targets.shown) if positive is None else [positive]
     caption = "How the predictions are spread over the rows."
     return {
         "verdicts": shifted + of_the_fit(fitted),
         "provenance": f"These {len(inputs):,} rows have no target, so they test nothing.",
         "predicted": [
-            picture(partial(batch.draw_predicted, fitted, inputs, own), caption) for own in shown
+            picture(partial(sections.draw_predicted, fitted, inputs, own), caption) for own in shown
         ],
-        "totals": [batch.totals(fitted, inputs, wanted.by, level, own) for own in shown],
+        "totals": [sections.totals(fitted, inputs, wanted.by, level, own) for own in shown],
         "drift": drift,
     }
 
@@ -130,7 +129,7 @@ def _effects(
     ]
     caption = "The mean prediction as two inputs vary" + ": those that interact most" * (not pair)
     if pair := pair or strongest_pair(fitted, fitted.schema.encode(sample)):
-        draw = partial(pairs.interaction, model, sample, pair, level=level)
+        draw = partial(effects.interaction, model, sample, pair, level=level)
         found.append(picture(draw, f"{caption}. A larger dot is less sure."))
     return found
 
@@ -156,20 +155,20 @@ def _accuracy(review: Review, target: int, costs: dict[str, float]) -> list[Pict
             picture(partial(accuracy.draw_confusion, review), caption),
             calibration,
             picture(
-                partial(thresholds.draw_thresholds, review, None),
+                partial(accuracy.draw_thresholds, review, None),
                 "Precision is the share of the flagged rows that are of the class, and recall the "
                 "share of the class that is flagged. If a miss costs C false alarms, flag from "
                 "1 / (1 + C).",
             ),
-            picture(partial(thresholds.draw_gains, review), "Gains: what a short list would find."),
+            picture(partial(accuracy.draw_gains, review), "Gains: what a short list would find."),
             *(
-                picture(partial(thresholds.draw_costs, review, costs), priced)
+                picture(partial(accuracy.draw_costs, review, costs), priced)
                 for _ in range(len(review.classes) == 2)
             ),
         ]
     if review.bounds.censored[target].any():
         caption = "Predicted curves with their bands, beside those that the rows themselves give."
-        return [picture(partial(survival.draw_survival, review, target), caption), calibration]
+        return [picture(partial(curves.draw_survival, review, target), caption), calibration]
     caption = "Predicted against observed, for up to 300 rows."
     caption += " The model has seen these rows." * review.in_training
     found = [picture(partial(accuracy.draw_predictions, review, target), caption), calibration]

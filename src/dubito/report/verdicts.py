@@ -9,7 +9,7 @@ import numpy as np
 from dubito.core.diagnostics.unseen import LEVELS, Unseen
 from dubito.core.fitted.fitted import Fitted
 from dubito.report.review import Review
-from dubito.report.survival import concordance
+from dubito.report.scores import concordance
 
 _LEAST_COVERAGE, _MOST_LOSS = 0.82, 1.15  # of the fit's own check; the loss over the baseline's
 _FEW_ROWS, _FEW_OF_A_CLASS = 20, 5

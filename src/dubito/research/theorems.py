@@ -8,10 +8,10 @@ from dubito.core.fitted.fitted import Fitted
 from dubito.core.model import Model
 from dubito.core.priors.assumptions import Assumption
 from dubito.core.priors.scales import ScalePrior
-from dubito.core.priors.spike_and_slab import SpikeAndSlab
+from dubito.core.priors.sparse import SpikeAndSlab
 from dubito.core.registries import architecture_of
 from dubito.likelihoods import Bernoulli, Gaussian
-from dubito.research.theory.shrinkage import check_shrinkage
+from dubito.research.theory.outlook import check_shrinkage
 
 CAVEAT = (
     "The theorems are asymptotic, with unknown constants. They also assume what no fit can check: "

@@ -1,13 +1,17 @@
-"""A cheap stand-in for the network, by which to judge a choice before anything is sampled."""
+"""A cheap stand-in for the network, its inputs, and the choice of whitening that it judges."""
 
 import numpy as np
 
-from dubito.common.arrays import Floats
+from dubito.common.arrays import Floats, Ints, snap
 
 _LEAST_ROWS, _MOST_FEATURES = 2000, 200
 _UNITS, _RIDGE = 300, 0.1
 _FOLDS = 10
 _RIDGES = 10.0 ** np.arange(-3, 4.5, 0.5)
+_MOST_WHITENING_ROWS = 20_000
+_FLOOR = 0.003  # added to each direction's variance, so none is magnified over 18 times
+_NONE, _NARROW = 1e-9, 0.1  # variances of a direction
+_LEAST_GAIN = 0.015  # of the mean absolute error
 
 
 def can_judge(rows: int, features: int) -> bool:
@@ -62,3 +66,53 @@ def _design(x: Floats, sharpest: float = 1.0) -> Floats:
     sharpness = np.geomspace(1, sharpest, _UNITS)
     design = np.hstack([x, np.tanh(sharpness * (x @ directions + rng.normal(size=_UNITS)))])
     return design - design.mean(axis=0)
+
+
+def uncoded(x: Floats, coded: dict[int, int], y: Floats, most: int) -> Floats:
+    """A level's effect on `y` takes its entry's place, and indicators of the commonest follow.
+
+    `coded` has the entries of each such feature. `y` may be shorter: the later rows are new ones.
+    """
+    x, indicators = x.copy() if coded else x, []
+    fold_of = np.append(
+        np.random.default_rng(0).permutation(len(y)) % _FOLDS, [-1] * (len(x) - len(y))
+    )
+    for feature, entries in coded.items():
+        codes, x[:, feature] = x[:, feature].astype(int), 0
+        shown = codes[:, None] == np.arange(1 + (entries == 3), min(entries, 1 + most))
+        indicators.append(1.4 * (shown - shown[: len(y)].mean(axis=0)))
+        for fold in range(-1, _FOLDS) if entries > 1 + most else ():  # or a row's own would leak
+            seen, rows = fold_of[: len(y)] != fold, fold_of == fold
+            x[rows, feature] = _effects(codes[: len(y)][seen], y[seen], entries)[codes[rows]]
+    return np.hstack([x, *indicators]) if indicators else x
+
+
+def _effects(codes: Ints, y: Floats, levels: int) -> Floats:
+    """The posterior means of a random effect, its variance set by moments."""
+    counts = np.bincount(codes, minlength=levels)
+    means = np.bincount(codes, y, levels) / np.maximum(counts, 1)
+    within = np.sum((y - means[codes]) ** 2) / max(1, len(y) - int(np.count_nonzero(counts)))
+    between = max(float(np.mean(y**2) - within), 0.01)
+    return means * counts / (counts + within / between + 1e-9) / between**0.25
+
+
+def find_whitening(x: Floats, numbers: list[int], y: Floats) -> Floats | None:
+    """The symmetric matrix to multiply the features by, if they gain. It mixes only `numbers`.
+
+    A network reaches such a difference only with large weights that cancel, which its prior
+    dislikes and its sampler is slow to find. So it is given the numbers decorrelated. That also
+    magnifies differences that are mere noise, so it is done only where a smooth fit gains by it.
+    """
+    if len(numbers) < 2 or not can_judge(*x.shape):
+        return None
+    rows = np.random.default_rng(0).permutation(len(x))[:_MOST_WHITENING_ROWS]
+    x, y = snap(x[rows]), y[rows]
+    variances, directions = np.linalg.eigh(np.cov(x[:, numbers].T))
+    varies = variances > _NONE
+    if not np.any(varies & (variances < _NARROW)):
+        return None
+    gains = np.where(varies, (variances + _FLOOR) ** -0.5, 1.0)
+    matrix = np.eye(x.shape[1])
+    matrix[np.ix_(numbers, numbers)] = directions * gains @ directions.T
+    plain, whitened = (np.mean(np.abs(left_over(each, y))) for each in (x, x @ matrix))
+    return matrix if whitened < (1 - _LEAST_GAIN) * plain else None

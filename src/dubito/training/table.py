@@ -9,7 +9,7 @@ import pandas as pd
 
 from dubito.common import notes
 from dubito.common.arrays import Floats, Ints, Mask
-from dubito.core.columns.group import check_labelled
+from dubito.core.columns.category import check_labelled
 from dubito.core.table import counting
 from dubito.core.table.bounds import Bounds
 from dubito.core.table.inputs import LOG_WEIGHT, Inputs
@@ -19,11 +19,15 @@ from dubito.core.table.sketch import digest, row_hashes, row_keys
 from dubito.core.table.targets import Targets
 from dubito.io.cells.codes import warn_of_codes
 from dubito.io.frames import as_frame
-from dubito.training import copies, weights
-from dubito.training.effects import uncoded
-from dubito.training.leaks import warn_of_leaks
-from dubito.training.screening import as_columns, cells_of, find_strays, without_limits_at
-from dubito.training.whitening import find_whitening
+from dubito.training import weights
+from dubito.training.screening import (
+    as_columns,
+    cells_of,
+    find_strays,
+    warn_of_leaks,
+    without_limits_at,
+)
+from dubito.training.smooth_fit import find_whitening, uncoded
 
 FOLDS = 5  # a chain holds one out of its warm start and its check
 _INDICATORS = 8
@@ -76,14 +80,14 @@ class Training(NamedTuple):
         if not enough or self.is_panel:
             return self.blocks, None
         feature = min(enough, key=enough.__getitem__)
-        return copies.joined(self.blocks, copies.labels(self.x[:, feature])), feature
+        return weights.joined(self.blocks, weights.labels(self.x[:, feature])), feature
 
     def folds(self, count: int) -> Floats:
         """Blocks are shuffled and dealt class by class, so no fold follows the rows' order."""
         blocks, group = self.held_together(count)
         if self.dealt is not None and group is None:
             return 1.0 * self.dealt
-        first, rng = copies.firsts(blocks), np.random.default_rng(0)
+        first, rng = weights.firsts(blocks), np.random.default_rng(0)
         strata = self.y[0, first] * (self.targets.classes is not None)
         return np.lexsort((rng.random(len(first)), strata)).argsort()[blocks] % float(count)
 
@@ -108,7 +112,7 @@ class Training(NamedTuple):
         if self.blocks.max() + 1 == len(self.blocks):
             return self
         weight = np.array([np.bincount(self.blocks, own) for own in self.weight], float)
-        return self.take(copies.firsts(self.blocks), weight)
+        return self.take(weights.firsts(self.blocks), weight)
 
     def with_strays(self, cells: Mask) -> Floats:
         """Its `strays`, and those cells too."""
@@ -122,7 +126,7 @@ class Training(NamedTuple):
             x=self.x[rows],
             y=self.y[:, rows],
             weight=weight * (self.weight[:, rows] > 0),
-            blocks=copies.labels(self.blocks[rows]),
+            blocks=weights.labels(self.blocks[rows]),
             positions=self.positions[rows],
             fields=self.inputs(rows).fields,
             dealt=None if self.dealt is None else self.dealt[rows],
@@ -203,7 +207,7 @@ class Training(NamedTuple):
             y,
             weight,
             digest(np.concatenate(hashes)),
-            copies.labels(told.blocks[left]),
+            weights.labels(told.blocks[left]),
             rows,
             count,
             wild,

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from dubito import BNNRegressor, likelihoods
-from dubito.core.fitted import scoring
+from dubito.core.fitted import pool
 from dubito.core.fitted.pool import Pool
 from dubito.core.likelihoods.base import Outputs
 from dubito.core.units import Units
@@ -58,7 +58,7 @@ def test_counts_match_scipy(likelihood, log_mean):
     assert [mixture.quantile(q).item() for q in (0.05, 0.9)] == list(
         np.searchsorted(cdf, [0.05, 0.9])
     )
-    assert scoring.crps(mixture, y).item() == pytest.approx(
+    assert pool.crps(mixture, y).item() == pytest.approx(
         np.sum((cdf - (counts >= y.item())) ** 2), 0.01
     )
     samples = family.of_draws(np.ones(4000, int)).sample(np.random.default_rng(0))

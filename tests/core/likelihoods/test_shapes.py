@@ -7,11 +7,10 @@ import pytest
 from scipy import integrate, special, stats
 
 from dubito import likelihoods as lk
-from dubito.core.fitted import scoring
 from dubito.core.fitted.pool import Pool
+from dubito.core.fitted.pool import crps as crps_of
 from dubito.core.likelihoods.base import Outputs
-from dubito.core.likelihoods.each import Each
-from dubito.core.likelihoods.guessed import Guessed
+from dubito.core.likelihoods.guessed import Each, Guessed
 from dubito.core.likelihoods.wrappers import within
 from dubito.core.registries import LIKELIHOODS
 from dubito.core.units import Units
@@ -96,7 +95,7 @@ def test_all_else_follows_from_the_density_and_the_masses(name):
         found = np.mean(each.shortfall(value), axis=(1, 2, 3))
         np.testing.assert_allclose(found, [short @ chances, short**2 @ chances], 2e-3, 1e-4)
         crps = np.diff(y) @ (cdf - (y >= value))[:-1] ** 2
-        assert scoring.crps(pool, np.array([[value]])).item() == pytest.approx(crps, rel=2e-3)
+        assert crps_of(pool, np.array([[value]])).item() == pytest.approx(crps, rel=2e-3)
 
     drawn = each.of_draws(np.arange(30_000) % 3).sample(np.random.default_rng(0)).ravel()
     np.testing.assert_allclose(np.mean(drawn[:, None] <= at, axis=0), after, atol=0.01)

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from dubito.core.distributions.clipped import Softened
 from dubito.core.distributions.normal import Normal
-from dubito.core.distributions.softened import Softened
-from dubito.core.fitted import scoring
 from dubito.core.fitted.pool import Pool
+from dubito.core.fitted.pool import crps as crps_of
 
 MEANS, SD = np.array([0.5, 0.98, 1.12, 1.5, -0.15]), 0.1
 
@@ -36,7 +36,7 @@ def test_moments_quantiles_and_scores(both):
             [before, at], [np.mean(drawn < y, 0), np.mean(drawn <= y, 0)], atol=3e-3
         )
     crps = np.abs(drawn - 1.05).mean(axis=0) - np.abs(drawn - drawn[::-1]).mean(axis=0) / 2
-    np.testing.assert_allclose(scoring.crps(pool, np.full((1, 5), 1.05))[0], crps, atol=1e-3)
+    np.testing.assert_allclose(crps_of(pool, np.full((1, 5), 1.05))[0], crps, atol=1e-3)
 
 
 def test_samples(both):

@@ -7,8 +7,8 @@ import pytest
 from scipy import special, stats
 
 from dubito import likelihoods as lk
-from dubito.core.distributions.censored import observed
-from dubito.core.fitted import scoring
+from dubito.core.distributions.passing import observed
+from dubito.core.fitted import pool
 from dubito.core.fitted.pool import Pool
 from dubito.core.likelihoods.base import Outputs
 from dubito.core.registries import LIKELIHOODS
@@ -135,7 +135,7 @@ def test_successes(trials, value, spread):
     assert own.log_density(np.array([[trials + 1.0]])) == -np.inf
     assert Pool(own).quantile(0.8).item() == pytest.approx(y[masses.cumsum() < 0.8].size, abs=2)
     crps = np.sum((masses.cumsum() - (y >= 1)) ** 2)
-    assert scoring.crps(Pool(own), np.ones((1, 1))).item() == pytest.approx(crps, rel=0.01)
+    assert pool.crps(Pool(own), np.ones((1, 1))).item() == pytest.approx(crps, rel=0.01)
     assert own.shortfall(3.0)[0].item() == pytest.approx(masses @ np.maximum(3 - y, 0), abs=1e-9)
 
     some = np.linspace(0, trials, 9).round()

@@ -9,7 +9,7 @@ from scipy import linalg, stats
 
 from dubito import BNNRegressor, methods
 from dubito.inference.programs import _recent
-from dubito.inference.samplers import annealed
+from dubito.inference.samplers import stochastic
 from dubito.inference.samplers.base import Target
 from dubito.inference.samplers.choice import sampler_for
 
@@ -40,8 +40,8 @@ def test_it_is_the_default_and_has_the_posteriors_mean_covariance_and_shape():
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_without_cooling_it_is_too_wide(monkeypatch):
-    monkeypatch.setattr(annealed, "_COOLING", 1.0)
-    monkeypatch.setattr(annealed, "_COOL_FRICTION", 0.01)
+    monkeypatch.setattr(stochastic, "_COOLING", 1.0)
+    monkeypatch.setattr(stochastic, "_COOL_FRICTION", 0.01)
     _recent.cache_clear()
     draws = standardised_draws(method=methods.Annealed(batch_size=1000))
     assert np.linalg.eigvalsh(np.cov(draws.T)).max() ** 0.5 > 1.3

@@ -6,8 +6,7 @@ from blackjax.mcmc.integrators import IntegratorState, isokinetic_velocity_verle
 from scipy import stats
 
 from dubito.inference.samplers.base import Target
-from dubito.inference.samplers.isokinetic import Point, _integrate, transition
-from dubito.inference.samplers.mclmc import MCLMC
+from dubito.inference.samplers.mclmc import MCLMC, Point, _integrate, transition
 
 
 def run(sampler, log_density, dimension, tuning=400, kept=4000):

@@ -17,9 +17,8 @@ from dubito import BNNClassifier, BNNRegressor, likelihoods, plots, priors
 from dubito.architectures import Adaptive, Besov
 from dubito.cli.app import app
 from dubito.common.notes import Note
-from dubito.core.diagnostics.widths import standard_error
+from dubito.core.diagnostics.convergence import standard_error
 from dubito.inference.programs import _recent
-from dubito.inference.widths import jumps
 from dubito.research.studies.truths import blocks
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(piled|not mixed)")
@@ -190,7 +189,7 @@ def test_other_methods(method, expected):
 
 @slow
 def test_a_jump_without_its_hastings_factor_fails(expected, monkeypatch):
-    monkeypatch.setattr(jumps, "_log_subsets", lambda narrow, width: 0.0)
+    monkeypatch.setattr("dubito.inference.widths._log_subsets", lambda narrow, width: 0.0)
     _recent.cache_clear()
     model = tiny(Adaptive(2, 4, 0.3, start=2)).fit(X, Y)
     assert distance(model.width_posterior_, expected) > 0.1

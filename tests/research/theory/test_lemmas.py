@@ -4,11 +4,20 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from dubito.research.theory.construction import gates, products, taylor
-from dubito.research.theory.construction.cells import Cells
-from dubito.research.theory.construction.circuit import Circuit, identity, relu
-from dubito.research.theory.construction.explicit import ExplicitNetwork, rescaled
-from dubito.research.theory.construction.grid import Grid
+from dubito.research.theory.construction.cells import Cells, Grid, coefficients
+from dubito.research.theory.construction.circuit import (
+    Circuit,
+    ExplicitNetwork,
+    gate,
+    identity,
+    indicator,
+    multiply,
+    polynomial,
+    product,
+    relu,
+    rescaled,
+    square,
+)
 
 pytestmark = pytest.mark.parametrize("slope", [0.0, 0.1, 0.7])
 X = np.vstack([np.random.default_rng(0).uniform(-1, 1, (3000, 3)), [[1, 1, 1], [-1, 1, 0]]])
@@ -45,8 +54,8 @@ def test_a3_indicator_and_test(slope):
     depth = np.minimum(X[:, :2] - low, low + side - X[:, :2]).min(axis=1)
     clear = (depth < 0) | (depth > 1 / sharpness)
     for write, value, width in (
-        (lambda x: gates.indicator(x[:2], low, side, sharpness), 1.0, 4 * 2),
-        (lambda x: gates.gate(x[:2], low, side, sharpness, 3 * x[2], 3), 3 * X[:, 2], 8 * 2 + 4),
+        (lambda x: indicator(x[:2], low, side, sharpness), 1.0, 4 * 2),
+        (lambda x: gate(x[:2], low, side, sharpness, 3 * x[2], 3), 3 * X[:, 2], 8 * 2 + 4),
     ):
         network = built(slope, write)
         gaps = np.abs(network(X) - value * (depth >= 0))
@@ -59,11 +68,11 @@ def test_a3_indicator_and_test(slope):
 def test_a4_square_product_and_polynomial(slope, stages):
     a, b, c = X.T
     for write, expected, errors, rounds, width in (
-        (lambda x: products.square(x[0], stages), a**2, 1, 1, 10),
-        (lambda x: products.multiply(*x[:2], stages), a * b, 1, 1, 24),
-        (lambda x: products.product(x, stages), a * b * c, 2, 2, 24 * 3),
+        (lambda x: square(x[0], stages), a**2, 1, 1, 10),
+        (lambda x: multiply(*x[:2], stages), a * b, 1, 1, 24),
+        (lambda x: product(x, stages), a * b * c, 2, 2, 24 * 3),
         (
-            lambda x: products.polynomial(x[:2], {(0, 0): (2, x[2]), (2, 1): (-1, x[2])}, stages),
+            lambda x: polynomial(x[:2], {(0, 0): (2, x[2]), (2, 1): (-1, x[2])}, stages),
             2 * c - a**2 * b * c,
             3,
             2,
@@ -80,7 +89,7 @@ def test_a4_square_product_and_polynomial(slope, stages):
 def test_a5_to_a8_on_one_grid(slope, dim, m):
     """For β = 2, on points in and around the strips."""
     grid = Grid.shifted(dim, m, 2.0, 1.0)[-1]
-    (table,) = taylor.coefficients(lambda x: jnp.sin(x.sum()), [grid])
+    (table,) = coefficients(lambda x: jnp.sin(x.sum()), [grid])
     side, strip, rng = 4 / m**2, m**-6.0, np.random.default_rng(0)
     faces = np.round((X[:, :dim] - grid.origin) / side) * side + grid.origin
     x = np.vstack([X[:, :dim], faces + strip * rng.integers(-12, 13, faces.shape) / 4.1])

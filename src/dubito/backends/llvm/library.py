@@ -13,7 +13,7 @@ from typing import Any
 from llvmlite import binding, ir
 
 from dubito.backends.llvm.emitter import INT32, POINTER, Buffer, Emitter, Value
-from dubito.common.memory import need_address_space
+from dubito.common.machine import need_address_space
 
 _EXTENSION, _ARGUMENTS, _RESULTS = 8, 72, 112  # in XLA_FFI_CallFrame
 _EXTENSION_TYPE, _METADATA, _IS_METADATA = 8, 24, 1  # in XLA_FFI_Metadata_Extension

@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 from llvmlite import ir
 
-from dubito.backends.llvm.elementary import Elementary
-from dubito.backends.llvm.emitter import Emitter, Value
+from dubito.backends.llvm.emitter import Elementary, Emitter, Value
 from dubito.backends.special import LOG_ROOT_TWO_PI, MILLS_SCALE, mills_series
 
 _LANES = 16

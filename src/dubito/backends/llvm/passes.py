@@ -3,17 +3,106 @@
 import ctypes
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 
-from dubito.backends.llvm import layer, lookups, spans
-from dubito.backends.llvm.emitter import FLOAT, INT64, POINTER, Buffer, Emitter, Index, Lines, Value
+from dubito.backends.llvm import steps
+from dubito.backends.llvm.emitter import (
+    FLOAT,
+    INT32,
+    INT64,
+    POINTER,
+    Buffer,
+    Elementary,
+    Emitter,
+    Index,
+    Lines,
+    Value,
+)
 from dubito.backends.llvm.orders import SLACK, TILE, Header, Pair, Span, Step
 
+_LANES = 8
 _DOUBLE = ir.DoubleType()
 SIGNATURE = FLOAT, [POINTER] * 7 + [INT64] * 3  # of a likelihood's kernel
 ADDRESSES = (ctypes.c_void_p * 2**14)()  # by the kernels' numbers
+
+
+class Vectors(NamedTuple):
+    """Each is as long as a position.
+
+    `Scaling.values`, and its gradient. A vector may reach past the end of a run, and is masked.
+    """
+
+    position: Value
+    factor: Value
+    shape: Value
+    values: Value
+    gradient: Value
+
+
+def scales(e: Emitter, header: Header, v: Vectors) -> None:
+    with _vectors(e, header.first_scale, header.scales) as (at, _, inside):
+        u, median, sd = (e.read(own, at, _LANES) for own in v[:3])
+        _put(e, inside, e.fmul(median, Elementary(e, _LANES).exp(e.fmul(sd, u))), v.values, at)
+
+
+def unscale(e: Emitter, header: Header, v: Vectors) -> None:
+    """From the gradient in the scales' logarithms to that in their coordinates."""
+    with _vectors(e, header.first_scale, header.scales) as (at, _, inside):
+        sd, slope = (e.read(own, at, _LANES) for own in (v.shape, v.gradient))
+        _put(e, inside, e.fmul(sd, slope), v.gradient, at)
+
+
+def scale_forward(e: Emitter, span: Span, v: Vectors) -> None:
+    shared = _shared(e, span, v)
+    with _vectors(e, span.start, span.length) as (at, along, inside):
+        z, bend, scale = _terms(e, span, v, shared, at, along)
+        _put(e, inside, e.fmul(scale, e.multiply_add(z, bend, z)), v.values, at)
+
+
+def scale_backward(e: Emitter, span: Span, v: Vectors) -> None:
+    shared, zero = _shared(e, span, v), e.spread(0, _LANES)
+    sums = [zero]
+    with _vectors(e, span.start, span.length, sums) as (at, along, inside):
+        _, bend, scale = _terms(e, span, v, shared, at, along)
+        slope = e.read(v.gradient, at, _LANES)
+        in_log = e.select(inside, e.fmul(slope, e.read(v.values, at, _LANES)), zero)
+        stretch = e.multiply_add(e.spread(5, _LANES), bend, e.spread(1, _LANES))
+        _put(e, inside, e.fmul(slope, e.fmul(scale, stretch)), v.gradient, at)
+        with e.if_then(span.each > -1):
+            e.add_to(in_log, v.gradient, span.each + along)
+        sums[0] = e.fadd(sums[0], in_log)
+    e.add_to(e.total(sums[0]), v.gradient, span.shared)
+
+
+def _shared(e: Emitter, span: Span, v: Vectors) -> Value:
+    return e.spread(e.read(v.values, span.shared), _LANES)
+
+
+def _terms(
+    e: Emitter, span: Span, v: Vectors, shared: Value, at: Index, along: Index
+) -> tuple[Value, Value, Value]:
+    """z, tail · z⁴, and the product of the factor and the scales."""
+    z, factor, tail = (e.read(own, at, _LANES) for own in v[:3])
+    own = e.read(v.values, e.choose(span.each < 0, 0, span.each) + along, _LANES)
+    own, square = e.select(span.each < 0, e.spread(1, _LANES), own), e.fmul(z, z)
+    return z, e.fmul(e.fmul(tail, square), square), e.fmul(e.fmul(factor, shared), own)
+
+
+@contextmanager
+def _vectors(
+    e: Emitter, start: Index, length: Index, carried: list[Value] | None = None
+) -> Iterator[tuple[Index, Index, Value]]:
+    """Each vector's position, its distance from the start, and which of its lanes are inside."""
+    with e.loop(length, _LANES, carried) as along:
+        left = e.spread(e.trunc((length - along).value, INT32), _LANES)
+        lanes = ir.VectorType(INT32, _LANES)(list(range(_LANES)))
+        yield start + along, along, e.icmp_signed("<", lanes, left)
+
+
+def _put(e: Emitter, inside: Value, value: Value, base: Value, at: Index) -> None:
+    e.write(e.select(inside, value, e.read(base, at, _LANES)), base, at)
 
 
 class _Reader:
@@ -47,7 +136,7 @@ class _Reader:
 
     def build(self, values: Value) -> None:
         with self.each(Pair) as pair:
-            lookups.build(self.e, pair, values, self.tables)
+            steps.build(self.e, pair, values, self.tables)
 
     def forward(self, values: Value, x: Lines, rows: Index) -> Lines:
         e, h, lines = self.e, self.header, self.lines
@@ -56,19 +145,19 @@ class _Reader:
         _copy(e, x.from_line(h.bent), lines.from_line(h.bent + h.blank), h.copied, rows)
         e.clear(lines.line(h.last), (h.outputs + 1) * lines.stride)
         with self.each(Pair) as pair:
-            lookups.gather(e, pair, self.tables, x, lines, rows)
+            steps.gather(e, pair, self.tables, x, lines, rows)
         with self.each(Step) as step:
             ends = self._source(step, x), lines.from_line(step.target)
-            layer.forward(e, step, values, self.slope, *ends, rows)
+            steps.forward(e, step, values, self.slope, *ends, rows)
         return lines.from_line(h.last)
 
     def backward(self, values: Value, gradient: Value, x: Lines, rows: Index) -> None:
         with self.each(Step, backwards=True) as step:
             later, earlier = map(self.deltas.from_line, (step.target, step.source))
             lines = self._source(step, x), later, earlier
-            layer.backward(self.e, step, (values, gradient), self.slope, lines, rows)
+            steps.backward(self.e, step, (values, gradient), self.slope, lines, rows)
         with self.each(Pair) as pair:
-            lookups.scatter(self.e, pair, self.table_deltas, x, self.deltas, rows)
+            steps.scatter(self.e, pair, self.table_deltas, x, self.deltas, rows)
 
 
 def _copy(e: Emitter, source: Lines, target: Lines, count: Index, rows: Index) -> None:
@@ -85,14 +174,14 @@ def gradient(e: Emitter, arguments: list[Buffer], results: list[Buffer]) -> None
     total, slopes, values, scratch = (own.data for own in results)
     size, reader = e.extent(arguments[-1], 0), _Reader(e, orders, scratch, fixed)
     h, running = reader.header, e.alloca(_DOUBLE)
-    vectors = spans.Vectors(position, constants, e.address(constants, size), values, slopes)
+    vectors = Vectors(position, constants, e.address(constants, size), values, slopes)
     e.store(_DOUBLE(0), running)
     for start, count in ((slopes, size), (values, size), (reader.table_deltas, h.tables)):
         e.clear(start, count)
     e.clear(reader.deltas.line(h.lines - 1), reader.deltas.stride)
-    spans.scales(e, h, vectors)
+    scales(e, h, vectors)
     with reader.each(Span) as span:
-        spans.forward(e, span, vectors)
+        scale_forward(e, span, vectors)
 
     with e.if_then(h.blocks > 0):
         reader.build(values)
@@ -108,10 +197,10 @@ def gradient(e: Emitter, arguments: list[Buffer], results: list[Buffer]) -> None
             e.store(e.fadd(e.load(running), e.fpext(found, _DOUBLE)), running)
             reader.backward(values, slopes, own, rows)
         with reader.each(Pair) as pair:
-            lookups.unbuild(e, pair, slopes, reader.table_deltas)
+            steps.unbuild(e, pair, slopes, reader.table_deltas)
         with reader.each(Span) as span:
-            spans.backward(e, span, vectors)
-        spans.unscale(e, h, vectors)
+            scale_backward(e, span, vectors)
+        unscale(e, h, vectors)
     e.write(e.fptrunc(e.load(running), FLOAT), total, 0)
 
 

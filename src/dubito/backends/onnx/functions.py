@@ -10,15 +10,16 @@ from typing import Any
 import numpy as np
 
 from dubito.backends import arrays
-from dubito.backends.onnx.graph import Port
-from dubito.backends.onnx.traced import FUNCTIONS, Traced, Unsupported
+from dubito.backends.onnx.graph import FUNCTIONS, Port, Traced, Unsupported
 from dubito.backends.special import (
     LOG_ROOT_TWO_PI,
+    beta_tails,
+    gamma_tails,
+    log_complement,
     log_of_positive,
     stirling_by_steps,
     tail_by_series,
 )
-from dubito.backends.tails import beta_tails, gamma_tails, log_complement
 
 _OF_FLOATS = {"divide": "Div", "rint": "Round", "isnan": "IsNaN"}
 _OF_FLOATS |= {

@@ -8,8 +8,7 @@ import numpy as np
 from onnx import TensorProto, helper
 
 from dubito.backends.onnx import functions  # noqa: F401 (it gives traced arrays their functions)
-from dubito.backends.onnx.graph import Graph, Port
-from dubito.backends.onnx.traced import Traced
+from dubito.backends.onnx.graph import Graph, Port, Traced
 
 
 class Lookup(NamedTuple):

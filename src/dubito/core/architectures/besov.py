@@ -11,9 +11,8 @@ from dubito.common import checks
 from dubito.core.architectures.base import Architecture, Design, Size
 from dubito.core.architectures.holder import whole_above
 from dubito.core.priors.base import Prior
-from dubito.core.priors.mixture import GaussianMixture
-from dubito.core.priors.resolution import LEAST_RESOLUTION, ResolutionLadder
-from dubito.core.priors.spike_and_slab import SpikeAndSlab
+from dubito.core.priors.ladder import LEAST_RESOLUTION, ResolutionLadder
+from dubito.core.priors.sparse import GaussianMixture, SpikeAndSlab
 
 _MOST_START_COST = 100.0  # nats of prior, at the widest rung that the warm start may use
 _LEAST_SPIKE = 1e-3  # as in the paper's Appendix D

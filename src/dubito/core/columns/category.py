@@ -11,11 +11,10 @@ import numpy as np
 import pandas as pd
 
 from dubito.common import checks, notes
-from dubito.common.arrays import Floats, Ints
+from dubito.common.arrays import Floats, Ints, Mask
 from dubito.common.caching import cached
 from dubito.common.specs import hidden
-from dubito.core.columns.base import Column, Encoded, guess_levels
-from dubito.core.columns.disclosure import FEW_ROWS
+from dubito.core.columns.base import FEW_ROWS, GUESSES, Column, Encoded, guess_levels
 from dubito.io.cells.codes import blanked
 from dubito.io.cells.labels import (
     FALSE,
@@ -27,7 +26,7 @@ from dubito.io.cells.labels import (
     match_labels,
     to_labels,
 )
-from dubito.io.cells.text import ALWAYS_MISSING, distinct_texts, tidy
+from dubito.io.cells.parser import ALWAYS_MISSING, distinct_texts, name_rows, tidy
 
 _MOST_IN_GRID, _MOST_ENTRIES = 100, 10_000
 
@@ -199,3 +198,50 @@ def _alias(position: int) -> str:
 def _loose_key(label: str) -> str:
     """Its first character, which no tidy text has, keeps it apart from the exact spellings."""
     return "\0" + loosely(label)
+
+
+@dataclass(frozen=True)
+class Group(Category):
+    """A new group has the entry 0, as does a row with no label. Its guesses are 0 and below."""
+
+    optional = True
+
+    @classmethod
+    def of(cls, name: str, values: pd.Series, weight: Floats) -> "Group":
+        counts = pd.Series(weight).groupby(to_labels(values), sort=False).agg(["sum", "size"])
+        column = cls(name, len(values), 0, tuple(counts.index), tuple(counts["sum"].tolist()))
+        return replace(column, tallies=tuple(counts["size"].tolist())).spelled(values)
+
+    @property
+    def entries(self) -> int:
+        return 1 + len(self.levels)
+
+    def encoded(self, parsed: Ints) -> Encoded:
+        return Encoded(self._features(parsed), 1.0 * (parsed < 0), np.zeros(len(parsed), bool))
+
+    def guesses(self) -> Floats:
+        return -np.arange(GUESSES, dtype=float)[:, None]
+
+    def seeds(self, values: pd.Series, features: Floats) -> Floats:
+        """For a new group's draws. They come from its label, or else from the row itself.
+
+        Those of rows with no label are negative.
+        """
+        labels = to_labels(values)
+        hashes = pd.util.hash_array((self.name + labels.fillna("")).to_numpy(object))
+        if (alone := labels.isna().to_numpy()).any():
+            rows = pd.util.hash_pandas_object(pd.DataFrame(features[alone]), index=False)
+            repeat = rows.groupby(rows).cumcount().to_numpy(np.uint64)
+            hashes[alone] += pd.util.hash_array(rows.to_numpy() + repeat)
+        return (hashes >> 12) * np.where(alone, -1.0, 1.0)
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"kind": "group"}
+
+
+def check_labelled(name: str, values: pd.Series, needed: Mask) -> None:
+    if (empty := to_labels(values).isna().to_numpy() & needed).any():
+        raise ValueError(
+            f"The group column {name!r} has {name_rows(empty, None, np.full(len(empty), ''))}. "
+            "Give each row a label to learn from; a row that stands alone can have its own."
+        )

@@ -7,10 +7,9 @@ import pandas as pd
 from pandas.api import types
 
 from dubito.common.arrays import Floats
-from dubito.core.columns.base import Column, Ignored
+from dubito.core.columns.base import FEW_ROWS, Column, Ignored
 from dubito.core.columns.category import Category
 from dubito.core.columns.date import Date
-from dubito.core.columns.disclosure import FEW_ROWS
 from dubito.core.columns.number import Number
 from dubito.core.columns.text import Text, are_tags
 from dubito.io import limits

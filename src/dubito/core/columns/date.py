@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dubito.common.arrays import Floats
-from dubito.core.columns.base import Column, compressed, guess_levels, warn_if_far
-from dubito.core.columns.disclosure import rounded_outwards
+from dubito.core.columns.base import Column, compressed, guess_levels, rounded_outwards, warn_if_far
 from dubito.io.cells.dates import localized
 from dubito.io.cells.interpret import parse
 from dubito.io.cells.parser import SEVERAL_ZONES, Parser

@@ -11,8 +11,15 @@ import pandas as pd
 
 from dubito.common.arrays import Floats
 from dubito.common.caching import cached
-from dubito.core.columns.base import Column, Encoded, compressed, guess_levels, warn_if_far
-from dubito.core.columns.disclosure import blurred, rounded_outwards
+from dubito.core.columns.base import (
+    Column,
+    Encoded,
+    blurred,
+    compressed,
+    guess_levels,
+    rounded_outwards,
+    warn_if_far,
+)
 from dubito.io.cells.interpret import NUMBERS, to_numbers
 from dubito.io.cells.parser import Parser
 

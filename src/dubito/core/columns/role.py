@@ -12,9 +12,8 @@ from dubito.common.arrays import Floats, Mask
 from dubito.core.columns.base import Ignored
 from dubito.io.cells.interpret import NUMBERS, infer, to_numbers
 from dubito.io.cells.labels import FALSE, NEW_LABEL, NO_LABEL, TRUE, match_labels, to_labels
-from dubito.io.cells.parser import Parser
-from dubito.io.cells.text import name_rows
-from dubito.io.cells.units import converted
+from dubito.io.cells.numerals import converted
+from dubito.io.cells.parser import Parser, name_rows
 
 NEEDED = ("exposure", "trials")  # to predict, too
 _HAPPENED = TRUE | {"dead", "died", "death", "deceased", "event", "failed", "failure", "observed"}

@@ -16,7 +16,7 @@ from dubito.common.caching import cached
 from dubito.common.specs import hidden
 from dubito.core.columns.base import GUESSES, Column, Encoded
 from dubito.io.cells.codes import blanked
-from dubito.io.cells.text import distinct_texts
+from dubito.io.cells.parser import distinct_texts
 
 _BUCKETS, _MOST_CHARACTERS = 2**13, 5000
 _LEAST_DIRECTIONS, _MOST_DIRECTIONS, _MOST_CELLS = 16, 256, 10_000_000

@@ -1,16 +1,23 @@
-"""Rank-normalised split R-hat and bulk effective sample size (Vehtari et al., 2021).
+"""Whether chains have mixed: R-hat, effective sample size, and the record of a sampled width.
 
-Both take (chains, draws, quantities) and give one figure per quantity. They are on NumPy so that
-judging a fit compiles nothing; the tests hold them to ArviZ's results.
+`rhat` and `ess` take (chains, draws, quantities) and give one figure per quantity. They are on
+NumPy so that judging a fit compiles nothing; the tests hold them to ArviZ's results.
 """
+
+from dataclasses import dataclass
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import scipy
 from scipy.special import ndtri
 
-from dubito.common.arrays import Floats
+from dubito.common.arrays import Floats, Ints
 
 LEAST_DRAWS = 4
+_MOST_RHAT = 1.2
+_MOST_AT_LIMIT = 0.1
+_CERTAIN = 0.95
+_UNKNOWN = 0.5  # the error of a probability about which nothing is known
 
 
 def rhat(values: Floats) -> Floats:
@@ -55,3 +62,102 @@ def _plain_rhat(values: Floats) -> Floats:
     within, total = _variances(values)
     moving = within > 1e-12
     return np.where(moving, np.sqrt(total / np.where(moving, within, 1)), np.inf)
+
+
+def standard_error(values: Floats, starts: Ints | None) -> Floats:
+    """Of the mean over chains, which are the first axis. It is from the spread between them.
+
+    Chains that remember their start share its bias, however many there are. So the error is at
+    least that which follows if all chains with the same start count as one.
+    """
+    if len(values) < 2:
+        return np.full(values.shape[1:], _UNKNOWN)
+    offsets, errors = (values - values.mean(axis=0)) / len(values), []
+    for labels in [np.arange(len(values))] + ([] if starts is None else [starts]):
+        sums = np.array([offsets[labels == own].sum(axis=0) for own in np.unique(labels)])
+        errors.append(np.sqrt(np.sum(sums**2, axis=0) * len(sums) / max(1, len(sums) - 1)))
+    return np.max(errors, axis=0)
+
+
+@dataclass(frozen=True)
+class WidthMixing:
+    """With a width for each layer, the figures are those of the worst."""
+
+    rhat: float
+    ess: float
+    acceptance: float  # the share of proposed births and deaths
+    passages: float  # the share of transitions in which a unit faded in or out
+    at_limit: float  # the posterior mass on the widest sixteenth of the widths
+    lowest: float  # of the chains' mean widths
+    highest: float
+    error: float | None = None  # the distribution function's standard error, where it is largest
+
+    @classmethod
+    def of(
+        cls, trace: Ints, shares: Floats, prior: Floats, starts: Ints, *moves: float
+    ) -> "WidthMixing":
+        """`trace` is (chains, draws, heights) and `shares` (chains, heights, rungs).
+
+        `moves` are the acceptance and the passages.
+        """
+        chains, draws, _ = trace.shape
+        varying = trace[..., np.ptp(trace, axis=(0, 1)) > 0].astype(float)
+        error = standard_error(shares.cumsum(axis=-1), starts).max()
+        if not varying.size and (shares @ prior).min() > _CERTAIN:  # the prior leaves no choice
+            worst, least = 1.0, float(chains * draws)
+        elif not varying.size or draws < LEAST_DRAWS:
+            worst, least, error = np.inf, float(chains), _UNKNOWN
+        else:
+            worst, least = rhat(varying).max(), ess(varying).min()
+        top = shares.mean(axis=0)[:, -max(1, shares.shape[-1] // 16) :].sum(axis=-1).max()
+        means = trace.mean(axis=(1, 2))
+        return cls(*map(float, (worst, least, *moves, top, means.min(), means.max(), error)))
+
+    @property
+    def mixed(self) -> bool:
+        return self.rhat <= _MOST_RHAT
+
+    def problem(self) -> str | None:
+        if self.at_limit < _MOST_AT_LIMIT:
+            return None
+        return (
+            f"{self.at_limit:.0%} of the width's posterior is piled at its limit, so the data may "
+            "want a wider network. Raise max_width (for Besov, max_resolution)."
+        )
+
+    def caveat(self) -> str | None:
+        if self.mixed:
+            return None
+        return (
+            f"The chains have not mixed over the width (R-hat {self.rhat:.1f}): their means run "
+            f"from {self.lowest:.1f} to {self.highest:.1f}. The width's posterior pools them"
+            + ("" if self.error is None else f", and {self._error}")
+            + '. effort="thorough" runs many more chains. The predictions are judged apart.'
+        )
+
+    @property
+    def _error(self) -> str:
+        return f"its distribution function has a standard error of up to {self.error:.2f}"
+
+    def __str__(self) -> str:
+        return (
+            f"R-hat {self.rhat:.2f}, ESS {self.ess:.0f}{'' if self.mixed else ' (not mixed)'}; "
+            f"accepted {self.acceptance:.1%} of jumps, passed in {self.passages:.1%} of transitions"
+            + ("" if self.error is None else f"; {self._error}")
+        )
+
+
+class Widths(NamedTuple):
+    """A height is the width of all layers, or of one."""
+
+    values: Annotated[np.ndarray, "rungs"]
+    resolutions: Annotated[np.ndarray, "rungs"]  # Lee and Lee's N, or empty
+    prior: Annotated[np.ndarray, "rungs"]
+    shares: Annotated[np.ndarray, "chains heights rungs"]  # of all transitions after the tuning
+    trace: Annotated[np.ndarray, "chains draws heights"]
+    starts: Annotated[np.ndarray, "chains"] | None = None  # the rungs; format 1 has none
+
+    @property
+    def errors(self) -> Annotated[np.ndarray, "rungs"]:
+        """Of each width's probability, in the mean over the heights."""
+        return standard_error(self.shares.mean(axis=1), self.starts)

@@ -14,8 +14,8 @@ import numpy as np
 from dubito.common import checks
 from dubito.common.arrays import Floats
 from dubito.core.diagnostics import convergence
+from dubito.core.diagnostics.convergence import WidthMixing
 from dubito.core.diagnostics.unseen import Ahead, Unseen
-from dubito.core.diagnostics.widths import WidthMixing
 
 _LEAST_DRAWS_PER_CHAIN = 10
 _LEAST_DRAWS = 40

@@ -14,9 +14,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from dubito.backends.tails import Tails
-from dubito.common.arrays import Floats, Ints, Mask
-from dubito.core.shapes import Cells, PerRow
+from dubito.backends.special import Tails
+from dubito.common.arrays import Cells, Floats, Ints, Mask, PerRow
 
 
 class Support(NamedTuple):

@@ -5,15 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dubito.backends.llvm import calls
-from dubito.common.arrays import Floats
+from dubito.common.arrays import Cells, Floats, PerRow
 from dubito.common.caching import cached
 from dubito.core.distributions.base import Numeric
-from dubito.core.distributions.clipped import Clipped
-from dubito.core.distributions.inflated import Inflated
+from dubito.core.distributions.clipped import Clipped, Softened
+from dubito.core.distributions.discrete import Inflated, Rounded
 from dubito.core.distributions.normal import Normal, Normals
-from dubito.core.distributions.rounded import Rounded
-from dubito.core.distributions.softened import Softened
-from dubito.core.shapes import Cells, PerRow
 
 _LANES = 16  # rows that the code reads at a time
 _TERMS = {"cdf": 1, "near": 3, "shortfall": 2, "variance": 1}

@@ -1,17 +1,24 @@
-"""A distribution that changes how observations are scored, and nothing else."""
+"""Distributions that change how observations are scored, and nothing else."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from dubito.backends.tails import Tails
+from dubito.backends.arrays import xp
+from dubito.backends.special import Tails, log_between
+from dubito.common.arrays import Cells, PerRow
 from dubito.core.distributions.base import Numeric, Support
-from dubito.core.shapes import Cells, PerRow
+from dubito.core.table.bounds import BELOW, BETWEEN, EXACT
+
+_LEAST_LOG_TAIL = -14.0
 
 
 @dataclass(frozen=True)
 class Passing(Numeric):
+    """A distribution that changes how observations are scored, and nothing else."""
+
     inner: Numeric
 
     @property
@@ -44,3 +51,59 @@ class Passing(Numeric):
 
     def sample(self, rng: np.random.Generator) -> Cells:
         return self.inner.sample(rng)
+
+
+def observed(distribution: Any, fields: Mapping[str, PerRow]) -> Any:
+    """The distribution, as it scores rows with these fields."""
+    if "side" not in fields:
+        return distribution
+    return Censored(distribution, fields["side"], fields["limit"], fields.get("top"))
+
+
+@dataclass(frozen=True)
+class Censored(Passing):
+    """In a censored row, y is ignored: the score is the chance of what is known."""
+
+    side: PerRow
+    limit: PerRow
+    top: PerRow | None
+
+    def log_density(self, y: PerRow) -> Cells:
+        tails = self.inner.tails(self.limit)
+        found = xp.where(self.side == BELOW, tails.lower, tails.upper)
+        if self.top is not None:
+            between = log_between(tails, self.inner.tails(self.top))
+            found = xp.where(self.side == BETWEEN, between, found)
+        return xp.where(self.side == EXACT, self.inner.log_density(y), found)
+
+    def cdf_limits(self, y: PerRow) -> tuple[Cells, Cells]:
+        """Those between which the row's PIT lies."""
+        (before, at), limit = self.inner.cdf_limits(y), self.inner.cdf(self.limit)
+        top = 1 if self.top is None else np.where(self.side == BETWEEN, self.inner.cdf(self.top), 1)
+        cases = [self.side == EXACT, self.side == BELOW]
+        return np.select(cases, [before, 0], limit), np.select(cases, [at, limit], top)
+
+    def by_target(self) -> list[tuple[Numeric, slice]]:
+        return [
+            (
+                Censored(
+                    part, self.side[k], self.limit[k], None if self.top is None else self.top[k]
+                ),
+                k,
+            )
+            for part, k in self.inner.by_target()
+        ]
+
+
+@dataclass(frozen=True)
+class Floored(Passing):
+    """Its log density is never below `floor(y)`, and its tails have a floor too."""
+
+    floor: Callable[[PerRow], PerRow]
+
+    def log_density(self, y: PerRow) -> Cells:
+        own = self.inner.log_density(y)
+        return xp.maximum(own, self.floor(y))
+
+    def tails(self, y: PerRow) -> Tails:
+        return Tails(*(xp.maximum(t, _LEAST_LOG_TAIL) for t in self.inner.tails(y)))

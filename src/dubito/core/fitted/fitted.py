@@ -8,13 +8,12 @@ import numpy as np
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Ints
 from dubito.core.columns.category import Category
+from dubito.core.diagnostics.convergence import Widths
 from dubito.core.diagnostics.verdict import Diagnostics
-from dubito.core.diagnostics.widths import Widths
-from dubito.core.fitted import conformal, deciding
-from dubito.core.fitted.class_predictive import ClassPredictive
+from dubito.core.fitted import deciding
+from dubito.core.fitted.deciding import ClassPredictive
 from dubito.core.fitted.posterior import Posterior
-from dubito.core.fitted.predictive import Predictive
-from dubito.core.fitted.smooth import Smooth
+from dubito.core.fitted.predictive import Predictive, conformal_interval, conformal_scores
 from dubito.core.table import counting
 from dubito.core.table.bounds import Bounds, FollowUp
 from dubito.core.table.inputs import Inputs
@@ -22,6 +21,34 @@ from dubito.core.table.roles import Measured, measure
 from dubito.core.table.schema import Schema
 from dubito.core.table.sketch import Sketch, fingerprint, row_keys
 from dubito.core.table.targets import Targets
+
+
+class Smooth(NamedTuple):
+    """A Gaussian process for few rows, kept as draws of the weights of random Fourier features.
+
+    So it holds no training rows, and each draw is one function everywhere (Rahimi and Recht, 2007).
+    """
+
+    features: Ints  # (inputs,): which of the table's each is
+    levels: Ints  # (inputs,): the entry that it indicates, or -1 for a number
+    frequencies: Floats  # (targets, inputs, waves)
+    weights: Floats  # (targets, draws, 2 waves)
+    center: Floats  # (targets,)
+
+    def inputs(self, x: Floats) -> Floats:
+        own = x[:, self.features]
+        return np.where(self.levels < 0, own, own == self.levels)
+
+    def draws(self, x: Floats) -> Floats:
+        """(draws, targets, rows), from (rows, features)."""
+        found = self.weights @ waves(self.inputs(x), self.frequencies).swapaxes(1, 2)
+        return np.asarray(found.swapaxes(0, 1) + self.center[:, None])
+
+
+def waves(x: Floats, frequencies: Floats) -> Floats:
+    """(..., rows, 2 waves), whose inner products are about the squared-exponential kernel."""
+    angles = x @ frequencies
+    return np.concatenate([np.cos(angles), np.sin(angles)], axis=-1) / angles.shape[-1] ** 0.5
 
 
 class Observed(NamedTuple):
@@ -92,7 +119,7 @@ class Fitted:
         """Central intervals for new observations; split-conformal ones, once calibrated."""
         if self.conformal_scores is None:
             return distribution.quantile([(1 - level) / 2, (1 + level) / 2])
-        return conformal.interval(distribution, self.conformal_scores, level, self.posterior)
+        return conformal_interval(distribution, self.conformal_scores, level, self.posterior)
 
     def measure(self, X: Any, y: Any) -> Measured:
         frame, bounds = self.schema.select(X), self.targets.read(y)
@@ -144,7 +171,7 @@ class Fitted:
                 "The model itself fills in the values of censored rows, so the guarantee is only "
                 "approximate."
             )
-        scores = conformal.scores(distribution, completed(distribution, observed), self.posterior)
+        scores = conformal_scores(distribution, completed(distribution, observed), self.posterior)
         return replace(self, conformal_scores=scores)
 
 

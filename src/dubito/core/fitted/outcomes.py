@@ -9,7 +9,7 @@ from dubito.common import checks
 from dubito.common.arrays import Floats
 from dubito.core.table.targets import Targets
 from dubito.io.cells.labels import match_labels
-from dubito.io.cells.text import tidy
+from dubito.io.cells.parser import tidy
 
 
 def with_positive(targets: Targets, label: Any) -> Targets:

@@ -16,15 +16,14 @@ import numpy as np
 from dubito.backends.arrays import anywhere
 from dubito.backends.llvm import calls
 from dubito.backends.llvm.orders import TILE
-from dubito.common.arrays import Floats, Ints
+from dubito.common.arrays import Cells, Floats, Ints, PerRow
 from dubito.common.caching import cached
-from dubito.common.workers import worker_count
+from dubito.common.machine import worker_count
 from dubito.core import fusing
 from dubito.core.distributions.base import Distribution, Support
-from dubito.core.distributions.censored import observed
+from dubito.core.distributions.passing import observed
 from dubito.core.likelihoods.base import Likelihood, Outputs
 from dubito.core.model import Member, Model
-from dubito.core.shapes import Cells, PerRow
 from dubito.core.table.inputs import LOOSER, OFFSET, PATHS, SEEDS, Inputs
 from dubito.core.terms.network import Weights
 from dubito.core.units import Units

@@ -8,13 +8,12 @@ from typing import Annotated, ClassVar, NamedTuple
 import numpy as np
 
 from dubito.backends.arrays import xp
-from dubito.common.arrays import Floats, Mask, Tensor, snap
+from dubito.common.arrays import Cells, Floats, Mask, PerRow, PerTarget, Scalar, Tensor, snap
 from dubito.common.specs import Spec
 from dubito.core.distributions.base import Distribution, Numeric, Support
-from dubito.core.shapes import Cells, PerRow, PerTarget, Scalar
 from dubito.core.table.roles import Measured
 from dubito.core.units import Units
-from dubito.io.cells.text import name_rows
+from dubito.io.cells.parser import name_rows
 
 _SUITED = {
     "censoring": "'generalized_gamma', or 'binomial' with trials",

@@ -6,15 +6,13 @@ import numpy as np
 from scipy.special import betainc, expit, logit
 
 from dubito.backends.arrays import xp
-from dubito.backends.special import log_of_positive
-from dubito.backends.tails import Tails, beta_tails, logit_beta_density
+from dubito.backends.special import Tails, beta_tails, log_of_positive, logit_beta_density
 from dubito.common import checks
-from dubito.common.arrays import Floats, Mask
+from dubito.common.arrays import Cells, Floats, Mask, PerRow, PerTarget
 from dubito.common.specs import saved
 from dubito.core.distributions.base import Numeric, Support
 from dubito.core.likelihoods.base import Outputs
 from dubito.core.likelihoods.gaussian import Varying
-from dubito.core.shapes import Cells, PerRow, PerTarget
 from dubito.core.units import Units, grid_step
 
 _LARGEST_LOGIT = 15.0

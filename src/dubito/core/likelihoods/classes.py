@@ -7,11 +7,11 @@ import numpy as np
 
 from dubito.backends.arrays import special, xp
 from dubito.backends.special import log_softmax
+from dubito.common.arrays import Cells, PerRow
 from dubito.common.specs import saved
 from dubito.core.distributions.base import Distribution
 from dubito.core.likelihoods.base import Likelihood, Outputs
 from dubito.core.priors.scales import LogNormal
-from dubito.core.shapes import Cells, PerRow
 from dubito.core.units import Units
 
 

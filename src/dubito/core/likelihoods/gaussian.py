@@ -1,19 +1,20 @@
-"""Constant Gaussian noise: the model of Kong and Kim's Theorem 2."""
+"""Symmetric noise: constant and Gaussian (Kong and Kim's Theorem 2), varying, or heavy-tailed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import stdtr
 
 from dubito.backends.arrays import rsqrt, xp
+from dubito.backends.special import LOG_ROOT_TWO_PI, Tails, beta_tails, between, stirling_error
 from dubito.common import checks
-from dubito.common.arrays import Floats, Tensor
+from dubito.common.arrays import Cells, Floats, PerRow, Scalar, Tensor
 from dubito.common.specs import saved
 from dubito.core.distributions.base import Numeric
-from dubito.core.distributions.normal import Normal
+from dubito.core.distributions.normal import Normal, Normals
 from dubito.core.likelihoods.base import ForNumbers, Outputs
 from dubito.core.priors.scales import LogNormal, ScalePrior
-from dubito.core.shapes import Cells, Scalar
 from dubito.core.units import Units
 
 _MOST_LOG_FACTOR = 15.0
@@ -120,3 +121,104 @@ class Gaussian(ConstantNoise):
     def distribution(self, outputs: Outputs, units: Units) -> Numeric:
         own = normal(outputs.values, self._variance(outputs, units), units)
         return measured([own], outputs, units)[0]
+
+
+@dataclass(frozen=True)
+class Heteroscedastic(Varying):
+    """y - f(x) is N(0, v(x)), with v(x) = r² + σ² exp(2 γ g(x)), but for two wider components.
+
+    g is a second output of the network, and its learned gain γ can shrink it to a constant.
+    A free noise level collapses on repeated rows and rounded targets, so it has two guards. r is
+    the rounding error of a target on a coarse grid. A rare component N(0, 9 v(x) + τ²), of about
+    0.05%, keeps an outlier from bending the fit, and any new row from a vanishing density. The
+    shoulder, 2.5 times as wide as the core and of a learned share, takes up mildly heavy tails.
+    """
+
+    words = "a number with symmetric noise"
+    takes = frozenset({"censoring", "error", "exposure"})
+    side_outputs = noise_outputs = 1
+    parameter_count = 5
+
+    shoulder: float = saved(2.5)
+    shoulder_odds: LogNormal = saved(LogNormal(0.05, 1.2))
+    wide_factor: float = saved(9.0)
+    wide_sd: LogNormal = saved(LogNormal(0.47, 0.5))
+    wide_odds: LogNormal = saved(LogNormal(0.0005, 1.0))
+
+    def _variances(self, outputs: Outputs, units: Units) -> tuple[Cells, Cells]:
+        """The usual and the wide one."""
+        usual = self.learned_variance(outputs, units, self.log_noise_factor(outputs))
+        usual += units.rounding**2
+        floor = (units.spread * self.wide_sd.value(outputs.parameter(2))) ** 2
+        return usual, self.wide_factor * usual + floor
+
+    def _odds(self, outputs: Outputs) -> tuple[Cells, Cells]:
+        """Of the shoulder and of the wide component, against the core."""
+        return self.shoulder_odds.value(outputs.parameter(4)), self.wide_odds.value(
+            outputs.parameter(3)
+        )
+
+    def distribution(self, outputs: Outputs, units: Units) -> Numeric:
+        core, wide = (normal(outputs.values, v, units) for v in self._variances(outputs, units))
+        shoulder = Normal(core.location, core.sharpness / self.shoulder)
+        parts = core, shoulder, Normal(core.location, wide.sharpness)
+        return Normals.by_odds((1.0, *self._odds(outputs)), measured(parts, outputs, units))
+
+    def warm_distribution(self, outputs: Outputs, units: Units) -> Numeric:
+        return self.constant_normal(outputs, units)
+
+
+@dataclass(frozen=True)
+class StudentT(ConstantNoise):
+    """y = f(x) + σ t, with t's degrees of freedom learned between 2.1 and 50.
+
+    `scale` sets σ or its prior, as for `Gaussian`.
+    """
+
+    df_range: tuple[float, float] = saved((2.1, 50.0))  # above 2, so that there is an sd
+    df_logit: tuple[float, float] = saved((-0.5, 1.5))  # the mean and sd of its place in that
+
+    @property
+    def parameter_count(self) -> int:
+        return super().parameter_count + 1
+
+    def distribution(self, outputs: Outputs, units: Units) -> Numeric:
+        df = between(*self.df_range, self.df_logit[0] + self.df_logit[1] * outputs.parameter(-1))
+        like = normal(outputs.values, self._variance(outputs, units), units)
+        (like,) = measured([like], outputs, units)
+        return _Student(like.location, 1 / like.sharpness, df)
+
+
+@dataclass(frozen=True)
+class _Student(Numeric):
+    location: Cells
+    scale: Cells
+    df: Cells
+
+    def mean(self) -> Cells:
+        return self.location
+
+    def variance(self) -> Cells:
+        return self.scale**2 * self.df / (self.df - 2)
+
+    def log_density(self, y: PerRow) -> Cells:
+        df = self.df
+        peak = df / 2 * xp.log1p(1 / df) - 0.5 - LOG_ROOT_TWO_PI - xp.log(self.scale)
+        peak += stirling_error((df + 1) / 2) - stirling_error(df / 2)
+        return peak - (df + 1) / 2 * xp.log1p(((y - self.location) / self.scale) ** 2 / df)
+
+    def cdf(self, y: PerRow) -> Cells:
+        return stdtr(self.df, (y - self.location) / self.scale)
+
+    def tails(self, y: PerRow) -> Tails:
+        t = (y - self.location) / self.scale
+        both = beta_tails(xp.log(self.df / (t**2 + 1e-20)), self.df / 2, 0.5).lower
+        return Tails.of(both - np.log(2), t > 0)
+
+    def shortfall(self, y: PerRow | float) -> tuple[Cells, Cells]:
+        gap, chance, df = y - self.location, self.cdf(y), self.df
+        first = gap * chance + (df * self.scale**2 + gap**2) / (df - 1) * self.density(y)
+        return first, ((df - 3) * gap * first + (df * self.scale**2 + gap**2) * chance) / (df - 2)
+
+    def sample(self, rng: np.random.Generator) -> Cells:
+        return self.location + self.scale * rng.standard_t(self.df, self.location.shape)

@@ -9,14 +9,13 @@ import numpy as np
 
 from dubito.backends.arrays import xp
 from dubito.common import checks
-from dubito.common.arrays import Floats, Mask, Tensor
+from dubito.common.arrays import Cells, Floats, Mask, PerRow, PerTarget, Scalar, Tensor
 from dubito.common.specs import saved
-from dubito.core.distributions import clipped, inflated, rounded
+from dubito.core.distributions import clipped, discrete
 from dubito.core.distributions.base import Numeric, Support
 from dubito.core.likelihoods.base import ForNumbers, Outputs
-from dubito.core.likelihoods.generalized_gamma import GeneralizedGamma
-from dubito.core.likelihoods.heteroscedastic import Heteroscedastic
-from dubito.core.shapes import Cells, PerRow, PerTarget, Scalar
+from dubito.core.likelihoods.gaussian import Heteroscedastic
+from dubito.core.likelihoods.positive import GeneralizedGamma
 from dubito.core.units import Units
 
 _LARGEST_LOGIT = 25.0
@@ -242,7 +241,7 @@ class Inflated(Wrapper):
             (units.at(point), logit + log_rest, own.whole or point in own.atoms)
             for point, logit in zip(self.at, logits, strict=True)
         )
-        return inflated.Inflated(inner, log_rest, points)
+        return discrete.Inflated(inner, log_rest, points)
 
 
 @dataclass(frozen=True)
@@ -282,7 +281,7 @@ class Rounded(Wrapper):
         return units._replace(rounding=_LEAST_LATENT_SD / units.scale)
 
     def _wrap(self, inner: Numeric, outputs: Outputs, units: Units) -> Numeric:
-        return rounded.Rounded(inner, *self.support[:2])
+        return discrete.Rounded(inner, *self.support[:2])
 
 
 def within(family: Any, low: float, high: float, piled: Sequence[bool] = (False, False)) -> Any:

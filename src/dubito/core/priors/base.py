@@ -8,10 +8,9 @@ import numpy as np
 
 from dubito.backends.arrays import xp
 from dubito.common import checks
-from dubito.common.arrays import Floats, Tensor
+from dubito.common.arrays import Floats, Position, Scalar, Tensor
 from dubito.common.specs import Spec
 from dubito.core.priors.assumptions import Assumption
-from dubito.core.shapes import Position, Scalar
 from dubito.core.terms.network import Network, Weights
 
 # Under a prior's full weight, an optimiser takes fine structure for noise before it has found it.

@@ -1,6 +1,7 @@
 """Priors under which all weights and biases are independent (Kong and Kim, Example 1)."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -173,3 +174,56 @@ class Uniform(Elementwise):
         return Assumption(
             False, f"the density is zero beyond {self.bound:g}, and it must be positive everywhere"
         )
+
+
+@dataclass(frozen=True)
+class Independent(Prior):
+    """Each weight and bias has the density exp(log_density(w)), up to a constant.
+
+    `log_density` takes one weight and is written in `jax.numpy`. `sample(rng, shape)`, given a
+    NumPy generator, draws from it; only `prior_predictive` needs that. A model file keeps the
+    posterior's draws but neither function.
+    """
+
+    log_density: Callable[[Tensor], Tensor] | None
+    sample: Callable[[np.random.Generator, tuple[int, ...]], Any] | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if not (value is None or callable(value)):
+                raise ValueError(f"Independent's {name} must be a function, given in Python.")
+
+    def arguments(self) -> dict[str, Any]:
+        return dict.fromkeys(super().arguments())
+
+    def identity(self) -> object:
+        assert self.log_density is not None
+        return [float(self.log_density(weight)) for weight in np.linspace(-3, 3, 15)]
+
+    def text(self) -> str:
+        return self.label()
+
+    def check(self, network: Network) -> None:
+        if self.log_density is None:
+            raise ValueError(
+                "A model file does not keep a prior's own function. To fit again, give it anew: "
+                "set_params(prior=priors.Independent(log_density))."
+            )
+
+    def weights(self, network: Network, position: Tensor) -> Weights:
+        return network.unflatten(position)
+
+    def log_prob(self, network: Network, position: Tensor) -> Tensor:
+        assert self.log_density is not None
+        return xp.sum(position.__array_namespace__().vectorize(self.log_density)(position))
+
+    def locate(self, network: Network, flat: Tensor) -> Tensor:
+        return flat
+
+    def draw(self, network: Network, rng: np.random.Generator, size: int) -> Floats:
+        if self.sample is None:
+            raise ValueError("To draw from this prior, give Independent a sample(rng, shape) too.")
+        return np.reshape(self.sample(rng, (size, network.size)), (size, network.size))
+
+    def _assumption(self, kappa: float) -> Assumption:
+        return Assumption(None, "it holds if the density is bounded below on bounded intervals")

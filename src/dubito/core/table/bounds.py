@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dubito.common.arrays import Floats, Ints, Mask
-from dubito.io.cells.text import name_rows
+from dubito.io.cells.parser import name_rows
 
 BELOW, EXACT, ABOVE, BETWEEN = -1.0, 0.0, 1.0, 2.0
 

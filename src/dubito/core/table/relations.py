@@ -12,7 +12,7 @@ from scipy.special import ndtr
 
 from dubito.backends.arrays import alike
 from dubito.common.arrays import Floats, Ints, Mask
-from dubito.core.columns.disclosure import blurred
+from dubito.core.columns.base import blurred
 
 _LEVELS = np.linspace(0, 1, 33)
 _MOST_ROWS, _MOST_FACTORS, _MOST_FILLED, _MOST_LAWS = 5000, 32, 200, 50

@@ -15,10 +15,9 @@ from dubito.common.arrays import Floats, Ints, Mask
 from dubito.common.caching import cached
 from dubito.common.specs import Registry
 from dubito.core.columns.base import GUESSES, Column, Encoded, Ignored
-from dubito.core.columns.category import Category
+from dubito.core.columns.category import Category, Group
 from dubito.core.columns.choice import fit_column
 from dubito.core.columns.date import Date
-from dubito.core.columns.group import Group
 from dubito.core.columns.number import Number
 from dubito.core.columns.role import Role
 from dubito.core.columns.text import Text

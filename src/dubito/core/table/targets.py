@@ -14,8 +14,7 @@ from dubito.io.cells.codes import absent_from, blanked
 from dubito.io.cells.interpret import infer, parse, to_numbers
 from dubito.io.cells.labels import NO_LABEL, match_labels, to_labels
 from dubito.io.cells.limits import least_of
-from dubito.io.cells.parser import Parser, recorded
-from dubito.io.cells.text import tidy
+from dubito.io.cells.parser import Parser, recorded, tidy
 from dubito.io.frames import match_columns, without_arrow
 
 _MOST_SUMMARY_CLASSES = 5

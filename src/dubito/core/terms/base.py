@@ -7,12 +7,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from dubito.backends.arrays import xp
-from dubito.common.arrays import Floats, Tensor
+from dubito.common.arrays import Features, Floats, Tensor
 from dubito.common.specs import Spec, hidden
 from dubito.core.columns.base import unstandardised
 from dubito.core.priors.scales import LogNormal
 from dubito.core.scaling import Scaling
-from dubito.core.shapes import Features
 from dubito.core.table.schema import Schema
 
 KINDS: dict[str, type["Term"]] = {}  # by their names in model files

@@ -11,13 +11,12 @@ from typing import Any
 import numpy as np
 
 from dubito.backends.arrays import xp
-from dubito.common.arrays import Floats, Tensor, snap
+from dubito.common.arrays import Features, Floats, Tensor, snap
 from dubito.common.caching import cached
 from dubito.common.specs import hidden, saved
-from dubito.core.columns.disclosure import blurred
+from dubito.core.columns.base import blurred
 from dubito.core.priors.scales import LogNormal
 from dubito.core.scaling import Run, Scaling
-from dubito.core.shapes import Features
 from dubito.core.table.schema import Schema
 from dubito.core.terms.base import Lookup
 

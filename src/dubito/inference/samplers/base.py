@@ -9,8 +9,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from dubito.common.arrays import Position, Scalar
 from dubito.common.specs import Spec
-from dubito.core.shapes import Position, Scalar
 
 Tree = TypeVar("Tree")
 

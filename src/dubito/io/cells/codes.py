@@ -9,8 +9,7 @@ import pandas as pd
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats
 from dubito.io.cells.numerals import Written, guessed
-from dubito.io.cells.parser import Parser
-from dubito.io.cells.text import USUAL, Conventions, Distinct, name_rows, tidy
+from dubito.io.cells.parser import USUAL, Conventions, Distinct, Parser, name_rows, tidy
 
 _NINES = re.compile(r"-?9{2,}(\.9+)?|-9|-?8{3,}")
 _CODE = re.compile(r"-?(9+[5-9]|([5-8])\2+)|-[1-9]")  # others that come with those

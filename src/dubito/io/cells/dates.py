@@ -13,8 +13,7 @@ import pyarrow as pa
 from dubito.common import notes
 from dubito.common.arrays import Floats, Mask
 from dubito.io.cells.limits import Read
-from dubito.io.cells.parser import SEVERAL_ZONES, Parser
-from dubito.io.cells.text import MISSING, Conventions, Distinct, name_rows
+from dubito.io.cells.parser import MISSING, SEVERAL_ZONES, Conventions, Distinct, Parser, name_rows
 
 _CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm])?"
 _PLACE = r"(?:US|[A-Z][a-z]+)/[-+\w/]+"  # a zone by its name, as Europe/Berlin or Etc/GMT+5

@@ -8,12 +8,11 @@ from pandas.api import types
 
 from dubito.common import notes
 from dubito.common.arrays import Floats
-from dubito.io.cells import dates, labels, numbers, units
+from dubito.io.cells import dates, labels, numbers, numerals
 from dubito.io.cells.codes import absent_from, blanked
 from dubito.io.cells.limits import Read
 from dubito.io.cells.numerals import is_money
-from dubito.io.cells.parser import Parser, recorded
-from dubito.io.cells.text import USUAL, Conventions, Distinct, name_rows
+from dubito.io.cells.parser import USUAL, Conventions, Distinct, Parser, name_rows, recorded
 
 NUMBERS = Parser("number")
 _NUMERIC = ("integer", "floating", "mixed-integer-float", "integer-na", "decimal", "empty")
@@ -80,20 +79,20 @@ def parse(values: pd.Series, name: str, parser: Parser, conventions: Conventions
         found = numbers.parse(name, Distinct(values), parser, conventions)
     else:
         own, unit = typed.to_numpy(float, na_value=np.nan), _unit_of(values) or conventions.unit
-        found = Read(pd.Series(units.converted(name, own, unit, parser.unit), copy=False))
+        found = Read(pd.Series(numerals.converted(name, own, unit, parser.unit), copy=False))
     return _as_in_training(found, name, known, parser, is_unchanged) if known else found
 
 
 def _as_in_training(found: Read, name: str, known: Parser, parser: Parser, whole: bool) -> Read:
     """Numbers that `read_table` has read without the model. A frame's record can outlive them."""
-    rule = units.meaning(known.unit or "", parser, is_money(parser.unit))
+    rule = numerals.unit_meaning(known.unit or "", parser, is_money(parser.unit))
     if (known.clock, parser.clock) == ("h:m?", "m:s"):
         rule = 1 / 60, 0.0, ""
     if not known.unit or (rule and rule[:2] == (1, 0)) or not (rule or parser.unit):
         return found
     if rule and whole:
         return found._replace(values=found.values * rule[0] + rule[1])
-    notes.warn(units.mismatch(name, known.unit, parser.unit or "bare numbers"))
+    notes.warn(numerals.unit_mismatch(name, known.unit, parser.unit or "bare numbers"))
     return found
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dubito.common import checks, notes
-from dubito.io.cells.text import ALWAYS_MISSING, MISSING, Conventions, Distinct, distinct_texts
+from dubito.io.cells.parser import ALWAYS_MISSING, MISSING, Conventions, Distinct, distinct_texts
 
 TRUE = frozenset({"true", "t", "yes", "y", "on", "1"})
 FALSE = frozenset({"false", "f", "no", "n", "off", "0"})

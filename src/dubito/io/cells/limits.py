@@ -8,7 +8,7 @@ import pandas as pd
 
 from dubito.common import notes
 from dubito.common.arrays import Floats
-from dubito.io.cells.text import name_rows
+from dubito.io.cells.parser import name_rows
 
 SIDES = ["", "<", "<=", ">", ">="]
 TOO_LITTLE = frozenset(

@@ -1,4 +1,4 @@
-"""Whether a column holds numbers, and what is said or refused as they are read."""
+"""Whether a column holds numbers or durations, and what is said or refused as they are read."""
 
 from dataclasses import replace
 
@@ -6,21 +6,78 @@ import numpy as np
 import pandas as pd
 
 from dubito.common import checks, notes
-from dubito.common.arrays import Floats
-from dubito.io.cells import durations, labels, units
+from dubito.common.arrays import Floats, Mask
+from dubito.io.cells import labels, numerals
 from dubito.io.cells.limits import TOO_LITTLE, Read, least_of
 from dubito.io.cells.numerals import Written, are_codes, is_money, plain_numbers
-from dubito.io.cells.parser import Parser
-from dubito.io.cells.text import MISSING, Conventions, Distinct
+from dubito.io.cells.parser import MISSING, Conventions, Distinct, Parser
 
+_SPAN = r"\d+(?:\.\d+)? ?(?:days?|d|hours?|hrs?|h|minutes?|mins?|m|seconds?|secs?|s),? ?"
+_SPANS = rf"(?:{_SPAN})+|P(?:\d+D)?T(?:[\d.]+[HMS])+"
+_DIGITAL = (
+    rf"^(?P<before>(?:{_SPAN})*)(?P<first>\d+):(?P<second>[0-5]\d)(?::(?P<third>[0-5]\d))?"
+    r"(?:[.,](?P<part>\d+))? ?(?P<half>[AaPp][Mm])?$"
+)
+_SHORT, _LONG = r"\d+:[0-5]\d", r"\d+:[0-5]\d:[0-5]\d(?:[.,]\d+)?"
 _MOST_WORDS, _MANY_VALUES = 3, 12
+
+
+def looks_like_duration(cells: Distinct) -> Mask:
+    """A lone 90 min is a number with a unit."""
+    spans = cells.matching(_SPANS)
+    is_joined = cells.texts[spans].str.contains(r"^P|\d[^\d.]+\d").any()
+    return cells.matching(_DIGITAL) | (spans & is_joined)
+
+
+def are_short_durations(cells: Distinct) -> Mask:
+    return cells.matching(_SHORT)
+
+
+def are_doubtful_durations(cells: Distinct, clock: str) -> bool:
+    """Whether cells such as 10:10 are anything other than times of day among their like."""
+    late = are_short_durations(cells) & ~cells.matching(r"(?:[01]?\d|2[0-3]):.*")
+    return bool(clock == "m:s" or late.any() or cells.matching(_LONG).any())
+
+
+def infer_duration(cells: Distinct) -> str:
+    """45:00 is minutes where the longer cells are of few hours, as a race's times are written."""
+    short, long = (
+        cells.texts[cells.matching(own)].str.extract(r"(\d+)")[0].to_numpy(float)
+        for own in (_SHORT, _LONG)
+    )
+    if len(short) and len(long):
+        are_few = long.max() < max(short.min(), short.max() / 4) or long.max() < 24 <= short.max()
+        return "m:s" if are_few else "h:m"
+    if len(short) == np.sum(looks_like_duration(cells)):
+        return "h:m?"  # nothing shows it
+    is_brief = np.median(long) < 2 if len(long) else cells.matching(rf"{_SHORT}[.,]\d+").any()
+    return "m:s" if is_brief else "h:m"
+
+
+def to_hours(cells: Distinct, clock: str) -> Floats:
+    parts = cells.texts.str.extract(_DIGITAL).fillna("")
+    first, second, third, part = (
+        pd.to_numeric(own, errors="coerce").to_numpy(float, na_value=np.nan)
+        for own in (parts["first"], parts["second"], parts["third"], "0." + parts["part"])
+    )
+    half, has_part = parts["half"].str.lower().to_numpy(str), parts["part"].to_numpy(str) != ""
+    is_minutes = np.isnan(third) & (half == "") & (has_part | (clock == "m:s"))
+    first = np.where(half == "", first, first % 12 + 12 * (half == "pm"))
+    seconds = np.where(
+        is_minutes, 60 * first + second, 3600 * first + 60 * second + np.nan_to_num(third)
+    )
+    words = cells.texts.where(cells.matching(_SPANS), parts["before"])
+    words = words.str.replace(r"(\d ?(?:hr|min|sec))s\b", r"\1", regex=True)
+    spans = pd.to_timedelta(words.str.replace(r"(\d ?)d\b", r"\1D", regex=True), errors="coerce")
+    both = np.stack([seconds + part, spans.dt.total_seconds().to_numpy(float)])
+    return np.where(np.isnan(both).all(axis=0), np.nan, np.nansum(both, axis=0) / 3600)
 
 
 def infer(name: str, cells: Distinct, conventions: Conventions, stated: bool) -> Parser | None:
     """If few cells are no numbers; or there are many values, and a few words that stand for one."""
-    gaps, are_durations = cells.among(MISSING), durations.looks_like(cells)
+    gaps, are_durations = cells.among(MISSING), looks_like_duration(cells)
     if are_durations.any() and cells.are_few(others := cells.filled - cells.count(are_durations)):
-        return Parser("number", words=bool(others), unit="h", clock=durations.infer(cells))
+        return Parser("number", words=bool(others), unit="h", clock=infer_duration(cells))
     words = ~cells.matching(".*(?:[0-9０-９∞]|(?i:inf)).*") & ~gaps
     is_wordy = words.sum() > _MOST_WORDS and not cells.are_few(cells.count(words))
     if not stated and (is_wordy or np.all(words | gaps) or are_codes(cells.texts)):
@@ -58,7 +115,7 @@ def parse(name: str, cells: Distinct, parser: Parser, conventions: Conventions) 
     written = Written(cells, conventions)
     values, remarks = written.values(_for_suffixes(name, written, parser))
     _check_marks(name, written, parser, values)
-    if parser.clock or durations.looks_like(cells).any():
+    if parser.clock or looks_like_duration(cells).any():
         hours = _hours(name, cells, parser)
         values, remarks = (
             np.where(np.isnan(hours), values, hours),
@@ -67,7 +124,7 @@ def parse(name: str, cells: Distinct, parser: Parser, conventions: Conventions) 
     strays = np.isnan(values) & ~gaps & ~little
     if parser.unit and cells.count(strays) == cells.filled and not parser.words:
         for own in written.suffixes[written.suffixes != ""][:1]:
-            raise ValueError(units.mismatch(name, own, parser.unit))
+            raise ValueError(numerals.unit_mismatch(name, own, parser.unit))
     cells.report(name, strays, "number", parser.words)
     for remark in sorted(set(remarks[~np.isnan(values)]) - {""}):
         rows = (remarks == remark) & ~np.isnan(values)
@@ -87,12 +144,12 @@ def _for_suffixes(name: str, written: Written, parser: Parser) -> Parser:
             "The amounts were read as they stand, so convert them to one first."
         )
     elif money and is_money(parser.unit) and money != [parser.unit]:
-        raise ValueError(units.mismatch(name, money[0], parser.unit or ""))
+        raise ValueError(numerals.unit_mismatch(name, money[0], parser.unit or ""))
     if parser.unit or parser.letters not in (None, "none") or parser.words:
         return parser
     own, kinds = written.parser(name), set(written.suffixes) - {""}
-    is_mixed = len(set(map(units.spelled_alike, kinds))) > 1 and units.are_alike([*kinds])
-    if parser.letters and not own.letters and (is_mixed or units.may_be_no_unit(own.unit or "")):
+    is_mixed = len(set(map(numerals.spelled_alike, kinds))) > 1 and numerals.are_alike([*kinds])
+    if parser.letters and not own.letters and (is_mixed or numerals.may_be_no_unit(own.unit or "")):
         where = written.cells.where((written.suffixes != "").to_numpy(bool))
         raise ValueError(
             f"Column {name!r} has {where}, and the "
@@ -127,16 +184,16 @@ def _hours(name: str, cells: Distinct, parser: Parser) -> Floats:
     """In the parser's unit; NaN for a cell that is no duration."""
     if parser.words and not parser.clock:
         return np.full(len(cells.texts), np.nan)
-    clock, short = parser.clock or durations.infer(cells), durations.are_short(cells)
-    if short.any() and not parser.clock and units.spelled_alike(parser.unit or "h") != "h":
+    clock, short = parser.clock or infer_duration(cells), are_short_durations(cells)
+    if short.any() and not parser.clock and numerals.spelled_alike(parser.unit or "h") != "h":
         raise ValueError(
             f"Column {name!r} has {cells.where(short)}, which may be hours or minutes. Write "
             f"hours, minutes and seconds, or numbers in {parser.unit!r}."
         )
-    if short.any() and durations.are_doubtful(cells, clock):
+    if short.any() and are_doubtful_durations(cells, clock):
         parts = "minutes and seconds" if clock == "m:s" else "hours and minutes"
         notes.note(f"Column {name!r}: read {cells.where(short)} as {parts}.")
-    return units.converted(name, durations.hours(cells, clock), "h", parser.unit)
+    return numerals.converted(name, to_hours(cells, clock), "h", parser.unit)
 
 
 def plain(

@@ -1,6 +1,10 @@
-"""Numbers as people write them: 1.234,5 and $1,234.50, 12% and (40), <0.05."""
+"""Numbers as people write them, such as 1.234,5, $1,234.50, 12% and (40), and their units."""
 
+import math
 import re
+from functools import cache
+from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,11 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dubito.common.arrays import Floats, Mask
-from dubito.io.cells import units
 from dubito.io.cells.limits import SIDES
-from dubito.io.cells.parser import Parser
-from dubito.io.cells.text import Conventions, Distinct
+from dubito.io.cells.parser import Conventions, Distinct, Parser
 
+_MULTIPLIERS = {"k": 1e3, "thousand": 1e3} | dict.fromkeys(["m", "mn", "mm", "mio", "million"], 1e6)
 _CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪₫฿]|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR|S?Fr\.|kr\.?)"
 _ANCHOR = r"[-=:] ?[^\W\d].*|\([^\W\d].{3,}\)"  # as in 10 - Certainly
 _FLAG = rf"[*#†‡§]+|[(\[]\w{{1,3}}\.?[)\]]|(?:±|\+/-).*|{_ANCHOR}"
@@ -31,6 +34,136 @@ NUMBER_LIKE = re.compile(
 _INFINITY = frozenset(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞"))
 _SYMBOLS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "Fr.": "CHF", "SFr.": "CHF"}
 _LONGEST_WHOLE = 15  # digits that a float holds exactly
+
+
+_MULTIPLIERS |= {"b": 1e9, "bn": 1e9, "mrd": 1e9, "billion": 1e9, "t": 1e12, "trillion": 1e12}
+_COMPASS = {"n": 1.0, "e": 1.0, "s": -1.0, "w": -1.0}
+_PLACE = re.compile(r"(?i)(^|[\W_])(lat|lon|lng|long)($|[\W_]|itude)")
+_SPELLINGS = {"sec": "s", "second": "s", "minute": "min", "hr": "h", "hour": "h", "d": "day"}
+_SPELLINGS |= {"yr": "year", "sqm": "m2", "degc": "°c", "degf": "°f", "ug": "μg"}
+_SPELLINGS |= {"gr": "g", "eur": "€", "usd": "$", "gbp": "£"}
+# Pint knows nearly every letter or two, as in the labels 1a, 3rd and 9am.
+_LONE_UNITS, _NO_UNITS = "gmlshdtKLMVAWJN", {"am", "pm", "st", "nd", "rd", "th", "gr", "mt"}
+
+
+def _by_case(unit: str) -> str | None:
+    """Return Pint's name for a unit whose letter case is its meaning, as in Mb and MB."""
+    if data := re.fullmatch(r"(?i)([kmgt])(i?)(b|bit|byte)s?(/s|ps)?", unit):
+        size, binary, word, rate = data.groups()
+        is_bytes = word == "B" or word.lower() == "byte" or (unit.islower() and len(unit) == 2)
+        prefix = "k" if size in "kK" and not binary else size.upper() + binary.lower()
+        return prefix + ("byte" if is_bytes else "bit") + "/s" * bool(rate)
+    if re.fullmatch(r"[mM](Wh?|Pa|V|J|N|Hz|A|Ω)|[pnμm]M|[μm]S(/.+)?", unit):
+        return unit
+    return {"Cal": "kcal", "NM": "nmi", "Nm": "N*m", "kNm": "kN*m"}.get(unit)
+
+
+def spelled_alike(unit: str) -> str:
+    if cased := _by_case(unit):
+        return cased
+    unit = unit.casefold().rstrip(".").replace(" ", "").replace("²", "2").replace("³", "3")
+    unit = unit.removesuffix("s") if len(unit) > 2 and "/" not in unit else unit
+    return _SPELLINGS.get(unit, unit)
+
+
+def infer_units(
+    name: str, tally: pd.Series, is_money: bool, has_fractions: bool
+) -> tuple[Any, Any]:
+    """A parser's `unit` and `letters`, from how many rows have each suffix."""
+    tally = tally[tally > 0].sort_values(ascending=False, kind="stable")
+    written = [own for own in tally.index if own]
+    kinds = {spelled_alike(own) for own in tally.index}
+    if not (others := kinds - {""}):
+        return None, "none"
+    # With no currency, 300 K alone is a temperature, and m alone is metres.
+    is_plain = len(kinds) > 1 and "m" not in written and not others <= {"m", "mm", "t", "b"}
+    if others <= _MULTIPLIERS.keys() and (is_money or is_plain):
+        return None, "multipliers"
+    points = {own.lstrip("°") for own in others}
+    if points <= _COMPASS.keys() and (
+        points in ({"n", "s"}, {"e", "w"}) or points != others or _PLACE.search(name)
+    ):
+        return None, "compass"
+    if tally.index[0] or (others - {spelled_alike(written[0])} and are_alike(written)):
+        return written[0], None
+    return None, "flags" if has_fractions and all(len(own) == 1 for own in written) else "none"
+
+
+def are_alike(units: list[str]) -> bool:
+    return all(_rule(own, units[0]) for own in units)
+
+
+def may_be_no_unit(suffix: str) -> bool:
+    """Whether it would change a bare number's value."""
+    return suffix in ("K", "M", "B", "S", "W") or (
+        spelled_alike(suffix) in _MULTIPLIERS.keys() - {"m", "mm", "t", "b"}
+    )
+
+
+def unit_meaning(suffix: str, parser: Parser, is_money: bool) -> tuple[float, float, str] | None:
+    """A factor, a shift, and what to say of them; or None if the suffix cannot be read."""
+    alike = spelled_alike(suffix)
+    if not suffix or alike == spelled_alike(parser.unit or "%"):
+        return 1.0, 0.0, ""
+    if alike in _MULTIPLIERS and (is_money or parser.letters == "multipliers"):
+        return _MULTIPLIERS[alike], 0.0, "the letters were read as thousands, millions and so on"
+    if parser.letters == "compass" and alike.lstrip("°") in _COMPASS:
+        return _COMPASS[alike.lstrip("°")], 0.0, "south and west were read as negative"
+    if parser.letters == "flags" and len(suffix) == 1:
+        return 1.0, 0.0, "the letter was dropped as a flag"
+    rule = _rule(suffix, parser.unit) if parser.unit else None
+    return rule and (*rule, f"that was converted to {parser.unit}")
+
+
+def converted(name: str, values: Floats, given: str | None, wanted: str | None) -> Floats:
+    if not (given and wanted) or (rule := _rule(given, wanted)) == (1, 0):
+        return values
+    if rule is None:
+        raise ValueError(unit_mismatch(name, given, wanted))
+    return values * rule[0] + rule[1]
+
+
+def unit_mismatch(name: str, given: str, wanted: str) -> str:
+    return (
+        f"Column {name!r} is in {given!r}, and the model learned it in {wanted!r}. "
+        "Convert the values, and write that unit or none."
+    )
+
+
+@cache
+def _rule(given: str, wanted: str) -> tuple[float, float] | None:
+    if spelled_alike(given) == spelled_alike(wanted):
+        return 1.0, 0.0
+    for ours, theirs in product(_known(given), _known(wanted)):
+        # Pint counts bits and radians as 1. But a bit is no cycle, and a cycle has 2π radians.
+        left = dict((1 * _registry().get_root_units(ours / theirs)[1]).unit_items())
+        cycles = math.tau ** -left.pop("radian", 0)
+        if not left:
+            zero, far = (cycles * _registry().convert(own, ours, theirs) for own in (0.0, 1e6))
+            return float(f"{(far - zero) / 1e6:.14g}"), float(f"{zero:.14g}")
+    return None
+
+
+def _known(unit: str) -> list[Any]:
+    """As it is written and in lower case. A word in capitals, such as ML, is rather the second."""
+    import pint
+
+    found, unit = [], _by_case(unit) or unit
+    for text in [unit, spelled_alike(unit)][:: -1 if unit[1:].isupper() and unit.isupper() else 1]:
+        if (len(text) > 1 or text in _LONE_UNITS) and text.lower() not in _NO_UNITS:
+            text = re.sub(r"(?<=[^\W\d])([23])\b", r"**\1", text.replace("°c", "°C"))
+            try:
+                found.append(_registry().Unit(text.replace("°f", "°F")))
+            except (pint.PintError, ValueError, TypeError, AssertionError):
+                continue
+    return found
+
+
+@cache
+def _registry() -> Any:
+    import pint  # it is slow to load, and most tables have one unit in a column
+
+    return pint.UnitRegistry()
 
 
 class Written:
@@ -67,7 +200,7 @@ class Written:
         """As these cells alone show it."""
         mark = self.mark(Parser())
         tally = pd.Series(self.cells.counts * _mask(self.digits != "")).groupby(self.suffixes).sum()
-        unit, letters = units.infer(name, tally, bool(self.currencies), self.shown is not None)
+        unit, letters = infer_units(name, tally, bool(self.currencies), self.shown is not None)
         unit = unit or "".join(self.currencies[:1]) or self.conventions.unit
         has = {own: self.digits[self.is_text].str.contains(own, regex=False).any() for own in ".,"}
         decimal, grouped = mark if any(has.values()) else None, has[",."[mark == ","]]
@@ -88,8 +221,8 @@ class Written:
 
     def bare(self, parser: Parser) -> Floats:
         """Of the cells that are just a number, in any unit of the parser's."""
-        own = ["", units.spelled_alike(parser.unit or "%")]
-        is_bare = _mask(self.suffixes.map(units.spelled_alike).isin(own)) & (self.limits == "")
+        own = ["", spelled_alike(parser.unit or "%")]
+        is_bare = _mask(self.suffixes.map(spelled_alike).isin(own)) & (self.limits == "")
         found = np.where(is_bare, self.signs * self.by_mark[self.mark(parser) or "."], np.nan)
         return np.where(self.is_text, found, self.cells.given)
 
@@ -98,7 +231,7 @@ class Written:
         which, kinds = pd.factorize(self.suffixes)
         priced, stated = bool(self.currencies) or is_money(parser.unit), self.conventions.unit
         each = [
-            units.meaning(own or (parser.unit and stated) or "", parser, priced) for own in kinds
+            unit_meaning(own or (parser.unit and stated) or "", parser, priced) for own in kinds
         ]
         factors, shifts, remarks = (
             np.array(part)[which]

@@ -1,21 +1,133 @@
-"""What a column's training cells showed, by which all its later cells are read."""
+"""What all kinds of cell share: tidy text, the spellings of nothing, and a column's `Parser`."""
 
 import json
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from dubito.common import notes
+from dubito.common.arrays import Floats, Ints, Mask
+from dubito.common.caching import cached
 from dubito.common.specs import Spec, tupled
 
+_MOST_STRAYS = 0.2
+# Missing in a column of any kind, in any letter case.
+ALWAYS_MISSING = frozenset(
+    {"", "?", "n/a", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "(null)", "\\n"}
+    | {"#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
+)
+# Missing among numbers and dates, but possibly the name of a category.
+MISSING = ALWAYS_MISSING | {
+    *("na", "n.a.", "n.a", "none", "nil", "missing", "unknown", "(blank)", "undefined"),
+    *("-", "--", "---", "–", "—", ".", "..", "..."),
+}
 RECORD = "dubito"  # the key in a frame's attrs. It holds text, since pandas copies and saves those
 SEVERAL_ZONES = "several"
 
 
 @dataclass(frozen=True)
+class Conventions:
+    """What the user or the rest of the file says about reading a column."""
+
+    decimal: str | None = None  # as the user set it
+    likely_decimal: str | None = "."  # None if the file gives no hint
+    is_evident: bool = False  # whether its numbers show that mark, and not just its separator
+    date_order: str | None = None
+    na_is_missing: bool = False
+    missing: tuple[str, ...] = ()
+    unit: str | None = None  # from a row under the header
+
+
+USUAL = Conventions()  # where there is no file
+
+
+def tidy(value: object) -> str:
+    """One spelling for text that looks the same, and for a code as 1, 1.0 or "1"."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).replace("\u200b", "").replace("\ufeff", "")
+    return " ".join(text.replace("\0", "").split())
+
+
+def distinct_texts(values: pd.Series) -> tuple[Ints, list[str]]:
+    """Each row's position among some tidy texts. The last is empty, and stands for a gap."""
+    try:
+        codes, uniques = pd.factorize(values)
+    except TypeError:  # lists and dicts; Arrow gives a list as an array
+        lists = values.map(lambda cell: cell.tolist() if isinstance(cell, np.ndarray) else cell)
+        codes, uniques = pd.factorize(lists.map(str, na_action="ignore"))
+    return np.where(codes < 0, len(uniques), codes), [*map(tidy, uniques.tolist()), ""]
+
+
+class Distinct:
+    """A column's distinct texts, so that each is parsed once however often it occurs."""
+
+    def __init__(self, values: pd.Series) -> None:
+        self.codes, texts = distinct_texts(values)
+        self.texts = pd.Series(texts, dtype="string[pyarrow]")
+        self.counts = np.bincount(self.codes, minlength=len(self.texts))
+        self.index, self.given = values.index, np.full(len(texts), np.nan)
+        if values.dtype == object:  # a number among texts needs no reading
+            is_float = np.array([isinstance(own, float) for own in values.tolist()], bool)
+            self.given[self.codes[is_float]] = values.to_numpy()[is_float]
+
+    @cached
+    def filled(self) -> int:
+        return self.count(~self.among(MISSING))
+
+    def are_few(self, strays: int) -> bool:
+        return strays <= _MOST_STRAYS * self.filled or (strays <= 2 and self.filled > 2 * strays)
+
+    def matching(self, pattern: str) -> Mask:
+        return self.texts.str.fullmatch(f"(?:{pattern})").to_numpy(bool)
+
+    def report(self, name: str, strays: Mask, kind: str, expected: bool) -> None:
+        """Cells that cannot be read count as missing, unless there is nothing else."""
+        if self.count(strays) == self.filled > 0 and not (expected and strays.sum() <= 2):
+            raise ValueError(
+                f"Column {name!r} must hold {kind}s, and has {self.where(strays)}. "
+                "Check that it is the right column."
+            )
+        if strays.any():
+            notes.warn(
+                f"Column {name!r} holds {kind}s, but also {self.where(strays)}. Those cells count "
+                "as missing. Correct them, name the text with --missing, or use --category."
+            )
+
+    def among(self, words: frozenset[str]) -> Mask:
+        return self.texts.str.lower().isin(words).to_numpy(bool)
+
+    def count(self, chosen: Mask) -> int:
+        return int(self.counts[chosen].sum())
+
+    def where(self, chosen: Mask) -> str:
+        """Name the first rows that hold the chosen texts."""
+        return name_rows(chosen[self.codes], self.index, self.texts.to_numpy()[self.codes])
+
+
+def name_rows(chosen: Mask, index: pd.Index | None, values: np.ndarray | Floats) -> str:
+    """Rows count from 1. An index called "line" holds each row's line in its file."""
+    rows = np.flatnonzero(chosen)
+    named = [
+        (repr(values[row][:40]) if isinstance(values[row], str) else f"{values[row]:g}")
+        + f" in row {row + 1}"
+        + (f" (line {index[row]})" if index is not None and index.name == "line" else "")
+        for row in rows[:5]
+    ]
+    return ", ".join(named) + (f" and {len(rows) - 5:,} more" if len(rows) > 5 else "")
+
+
+@dataclass(frozen=True)
 class Parser(Spec):
+    """What a column's training cells showed, by which all its later cells are read."""
+
     kind: str = "category"
     missing: tuple[str, ...] = ()  # the user's codes
     words: bool = False  # whether some cells could not be read

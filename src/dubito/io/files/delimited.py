@@ -16,8 +16,7 @@ import pyarrow.csv
 from dubito.common import checks, notes
 from dubito.io import limits
 from dubito.io.cells.numerals import NUMBER_LIKE
-from dubito.io.files.layout import HEAD_ROWS, PADDING, find_layout
-from dubito.io.files.raw import RawTable
+from dubito.io.files.layout import HEAD_ROWS, PADDING, RawTable, find_layout
 from dubito.io.files.rows import trim
 from dubito.io.files.source import Stream
 from dubito.io.options import ReadOptions

@@ -1,17 +1,123 @@
-"""Tell a file's format from its content, whatever its name, and read it whole or in pieces."""
+"""Tell a file's format from its content, and read it whole or in pieces: Parquet and JSON here."""
 
+import io
+import json
+import os
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from itertools import chain
+from typing import Any
 
-from dubito.io.files import records
+import pandas as pd
+import pyarrow as pa
+
+from dubito.io import limits
 from dubito.io.files.delimited import read_delimited
-from dubito.io.files.raw import RawTable
-from dubito.io.files.source import Source, as_utf8, blocks, opened
+from dubito.io.files.layout import RawTable, column_names
+from dubito.io.files.source import Source, Stream, as_utf8, blocks, opened
 from dubito.io.files.workbook import read_workbook
 from dubito.io.options import ReadOptions
 
 PIECE_BYTES = 16_000_000
+
+
+def read_parquet(content: Any, size: int | None) -> Iterator[RawTable]:
+    """From bytes or a file. Whole numbers stay so, gaps or not."""
+    import pyarrow.parquet
+
+    source = io.BytesIO(content) if isinstance(content, bytes) else content
+    try:
+        about = (file := pyarrow.parquet.ParquetFile(source)).metadata
+        limits.check_shape(1 if size else about.num_rows, about.num_columns)
+        unpacked = sum(about.row_group(k).total_byte_size for k in range(about.num_row_groups))
+        limits.check_unpacked(unpacked, source.seek(0, os.SEEK_END), bool(size))
+        in_pieces = size and about.num_rows
+        first = 0
+        for part in (
+            file.iter_batches(1 + (size or 0) // 8 // about.num_columns)
+            if in_pieces
+            else [file.read()]
+        ):
+            frame = part.to_pandas(integer_object_nulls=True)
+            for own in (file.schema_arrow.pandas_metadata or {}).get("index_columns", []):
+                if isinstance(own, dict):  # a range, which Arrow restores only to the whole
+                    whole = pd.RangeIndex(own["start"], own["stop"], own["step"], name=own["name"])
+                    frame.index = (
+                        whole[first : first + len(frame)]
+                        if len(whole) == about.num_rows
+                        else frame.index
+                    )
+            first += len(frame)
+            yield _named(frame)
+    except (pa.ArrowException, OSError) as error:
+        raise ValueError(f"The Parquet file is damaged ({error}). Write it again.") from None
+
+
+def read_json(texts: Iterator[bytes], size: int | None) -> Iterator[RawTable]:
+    """One object a line, or one document. Nested objects give columns such as a.b."""
+    file, number = io.BufferedReader(Stream(texts)), 1
+    while lines := file.readlines(size or -1):
+        filled = [line for line in lines if line.strip()]
+        if number == 1 and not (
+            filled[1:] and filled[0].rstrip().endswith(b"}") and filled[1].lstrip()[:1] == b"{"
+        ):
+            records = _records(_parsed(b"".join(lines) + file.read(), 1))
+        else:
+            records = [_parsed(line, at) for at, line in enumerate(lines, number) if line.strip()]
+        if all(isinstance(record, list) for record in records):
+            records = [{f"column_{k}": cell for k, cell in enumerate(own, 1)} for own in records]
+        if not all(isinstance(record, dict) for record in records):
+            raise ValueError("Not every JSON record is an object. Give one object on each line.")
+        limits.check_shape(len(records), len({key for record in records for key in record}))
+        number += len(lines)
+        flat = pd.json_normalize(records)
+        yield _named(pd.DataFrame({name: _cells(own) for name, own in flat.items()}))
+
+
+def _cells(values: pd.Series) -> pd.Series:
+    def plain(cell: Any) -> Any:
+        if isinstance(cell, list):
+            return json.dumps(cell, default=int)
+        return int(cell) if isinstance(cell, Decimal) else cell
+
+    return pd.Series(map(plain, values), dtype=object)
+
+
+def _parsed(text: bytes, line: int) -> Any:
+    try:
+        return json.loads(text.rstrip(), parse_int=Decimal)  # or a gap would turn them into floats
+    except (json.JSONDecodeError, RecursionError) as error:
+        line += getattr(error, "lineno", 1) - 1
+        raise ValueError(
+            f"Line {line} is not valid JSON ({error}). Give one object on each line."
+        ) from None
+
+
+def _records(document: Any) -> list[Any]:
+    """A list of records as it is; the other layouts of pandas' `to_json` as such a list."""
+    if isinstance(document, list):
+        return document
+    if isinstance(data := document.get("data"), list) and document.keys() & {"columns", "schema"}:
+        names = document.get("columns")
+        return [dict(zip(map(str, names), row, strict=False)) for row in data] if names else data
+    parts = [dict(enumerate(own)) if isinstance(own, list) else own for own in document.values()]
+    if not parts or not all(
+        isinstance(own, dict) and own.keys() == parts[0].keys() for own in parts
+    ):
+        return [document]
+    if all(map(str.isdigit, document)) and not all(str(key).isdigit() for key in parts[0]):
+        return parts
+    return [{name: own[key] for name, own in zip(document, parts, strict=True)} for key in parts[0]]
+
+
+def _named(frame: pd.DataFrame) -> RawTable:
+    if frame.empty:
+        raise ValueError("The table has no rows. Check that the export worked.")
+    frame = frame.reset_index([k for k in frame.index.names if k and k not in frame]).reset_index(
+        drop=True
+    )
+    return RawTable(frame.set_axis(column_names(list(map(str, frame.columns))), axis=1), {})
 
 
 def read_raw(source: Source, options: ReadOptions) -> RawTable:
@@ -34,7 +140,7 @@ def read_pieces(source: Source, options: ReadOptions, size: int | None) -> Itera
             raise ValueError("The file is not a workbook, so it has no sheets. Leave out --sheet.")
         elif first.startswith(b"PAR1\x15"):
             content = file if in_place else b"".join([first, *rest])
-            details, tables = {"format": "Parquet"}, records.read_parquet(content, size)
+            details, tables = {"format": "Parquet"}, read_parquet(content, size)
         elif first[5:9] == b"\0\0\0{":
             raise ValueError(
                 "That is a model file, where a table belongs. Check the arguments' order."
@@ -53,7 +159,7 @@ def read_pieces(source: Source, options: ReadOptions, size: int | None) -> Itera
             is_json = re.match(rb'\s*((\[\s*)?\{\s*["}]|\[\s*\[)', head)
             details = {"format": "JSON" if is_json else "text", "encoding": encoding}
             tables = (
-                records.read_json(chain([head], texts), size)
+                read_json(chain([head], texts), size)
                 if is_json
                 else read_delimited(head, texts, options, size)
             )

@@ -6,12 +6,13 @@ from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from dubito.common import checks, notes
 from dubito.io.cells.dates import DATE_LIKE
 from dubito.io.cells.numerals import NUMBER_LIKE
-from dubito.io.cells.text import MISSING, tidy
-from dubito.io.files.raw import column_names
+from dubito.io.cells.parser import MISSING, tidy
+from dubito.io.frames import distinct
 from dubito.io.options import ReadOptions
 
 HEAD_ROWS = 300
@@ -20,6 +21,18 @@ _UNIT = re.compile(
 )
 _BRACKETED = re.compile(r"([(\[]\D[^)\]]*[)\]])?")
 PADDING = " \t,;"  # what a program may leave after a row's last cell
+
+
+class RawTable(NamedTuple):
+    cells: pd.DataFrame  # an index called "line" holds each row's line in the file
+    details: dict[str, str]  # how the file was read, for `dubito inspect`
+    sep: str | None = None  # for delimited text
+    units: Mapping[str, str] = {}  # from a row under the header
+    stored: pd.DataFrame | None = None  # a workbook's own values, of which `cells` is the text
+
+
+def column_names(header: list[str]) -> list[str]:
+    return distinct(tidy(name) or f"column_{index + 1}" for index, name in enumerate(header))
 
 
 class Layout(NamedTuple):

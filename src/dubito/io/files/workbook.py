@@ -15,9 +15,15 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 from dubito.common import checks, notes
 from dubito.io import limits
 from dubito.io.cells.limits import unmistakable
-from dubito.io.cells.text import tidy
-from dubito.io.files.layout import HEAD_ROWS, find_layout, is_value, typed_columns
-from dubito.io.files.raw import RawTable, column_names
+from dubito.io.cells.parser import tidy
+from dubito.io.files.layout import (
+    HEAD_ROWS,
+    RawTable,
+    column_names,
+    find_layout,
+    is_value,
+    typed_columns,
+)
 from dubito.io.files.rows import trim
 from dubito.io.options import ReadOptions
 

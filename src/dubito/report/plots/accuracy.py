@@ -1,15 +1,23 @@
-"""Predictions against what was observed. On training rows, calibration is leave-one-out."""
+"""Predictions against what was observed: by row, by segment, and at each threshold of a class.
+
+On training rows, calibration is leave-one-out.
+"""
 
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 
+from dubito.common.arrays import Floats
+from dubito.core.fitted import deciding
+from dubito.core.fitted.outcomes import outcome_index
 from dubito.estimators.base import fitted_of
 from dubito.report.plots import style
 from dubito.report.review import Review
 
 _MOST_BARS, _MOST_CLASSES = 300, 15
+_BINS, _MOST_SEGMENTS = 10, 16
 
 
 def predicted_vs_observed(
@@ -118,3 +126,114 @@ def draw_surprises(review: Review, target: int, ax: Axes | None) -> Axes:
         style.legend(ax, [bars, seen], [f"{review.level * 100:g}% interval", "observed"])
     style.name_ticks(ax, "y", review.positions[rows] + 1)
     return ax
+
+
+def lift(model: Any, X: Any, y: Any, *, target: str | None = None, ax: Axes | None = None) -> Axes:
+    """The mean outcome beside the mean prediction, for each tenth of the rows by prediction."""
+    review = Review(fitted_of(model), X, y)
+    if review.classes or review.bounds.censored.any():
+        raise ValueError("That figure is for numbers with no censoring. Use plots.calibration.")
+    return draw_lift(review, style.pick(review.targets, target), ax)
+
+
+def draw_lift(review: Review, target: int, ax: Axes | None) -> Axes:
+    """With an exposure, the rows are ranked and weighed by it, and the means are rates."""
+    known, fields = review.weight[target] > 0, review.inputs.fields
+    size = np.broadcast_to(fields.get("exposure", 1.0), review.weight.shape)[target, known]
+    y, mean, weight = (
+        own[target, known] for own in (review.y, review.held_out.mean, review.weight)
+    )
+    order, mass = np.argsort(mean / size), weight * size
+    tenth = (np.cumsum(mass[order]) - mass[order] / 2)[order.argsort()] / mass.sum() * _BINS
+    at, bins = np.unique(tenth.astype(int), return_inverse=True)
+    actual, expected = (np.bincount(bins, weight * own) for own in (y, mean))
+    squares = np.bincount(bins, (weight * (y - mean)) ** 2 / review.fitted.repeats(weight))
+    total, per = np.bincount(bins, mass), " per unit of exposure" * ("exposure" in fields)
+    name = f"mean {style.plain(review.targets[target], 16)}{per}"
+    ax = style.axes(ax, "tenth, from the lowest prediction up", name)
+    lines: list[Any] = ax.plot(at + 1, expected / total, "-", color=style.BLUE)
+    errors = 2 * np.sqrt(squares) / total
+    lines.append(ax.errorbar(at + 1, actual / total, errors, fmt="o", color=style.ORANGE))
+    ax.set_xticks(at + 1)
+    style.legend(ax, lines, ["expected", "actual ± 2 standard errors"])
+    return ax
+
+
+def draw_segments(segments: list[dict[str, Any]], ax: Axes | None) -> Axes:
+    """Of many, those that are farthest off."""
+    table = pd.DataFrame(segments)
+    if "outcome" in table:
+        table["segment"] += ": " + table["outcome"]
+    gap = table["actual"] - table["expected"]
+    table = table.assign(gap=gap / table["rows"], z=(gap / table["se"]).abs().fillna(0))
+    table = table.sort_values(["off", "z"]).tail(_MOST_SEGMENTS).sort_index(ascending=False)
+    ax, at = style.axes(ax, "actual less expected, per row", ""), np.arange(len(table))
+    colours, reach = (
+        np.where(table["off"], style.ORANGE, style.BLUE),
+        2 * table["se"] / table["rows"],
+    )
+    ax.axvline(0, color=style.GREY, linewidth=1)
+    ax.hlines(at, table["gap"] - reach, table["gap"] + reach, list(colours))
+    ax.scatter(table["gap"], at, color=colours)
+    style.name_ticks(ax, "y", table["segment"])
+    ax.set_ylim(-0.6, len(table) - 0.4)
+    return ax
+
+
+def thresholds(model: Any, X: Any, y: Any, *, outcome: Any = None, ax: Axes | None = None) -> Axes:
+    """Precision and recall against the threshold. By default, of the positive or rarest class."""
+    review = Review(fitted_of(model), X, y)
+    return draw_thresholds(
+        review, None if outcome is None else outcome_index(review.fitted.targets, outcome), ax
+    )
+
+
+def draw_thresholds(review: Review, which: int | None, ax: Axes | None) -> Axes:
+    name, chances, flagged, found = _ranked(review, which)
+    ax, lines = style.axes(ax, f"flag a row if its probability of {name} is at least", "share"), []
+    shares = found / flagged, found / (found[-1] or 1), flagged / flagged[-1]
+    for share, colour in zip(shares, style.PALETTE, strict=False):
+        lines += ax.step(chances, share, color=colour, where="post")
+    ax.set_xlim(0, 1)
+    style.legend(ax, lines, ["precision", "recall", "rows flagged"])
+    return ax
+
+
+def draw_costs(review: Review, costs: dict[str, float], ax: Axes | None) -> Axes:
+    """For two classes."""
+    name, chances, flagged, found = _ranked(review, None)
+    which, prices = (
+        review.fitted.targets.positive or 0,
+        deciding.prices(review.fitted.targets, costs),
+    )
+    paid = prices[which] * (found[-1] - np.append(0, found))
+    paid = (paid + prices[1 - which] * np.append(0, flagged - found)) / flagged[-1]
+    ax = style.axes(ax, f"flag a row if its probability of {name} is at least", "cost per row")
+    lines = ax.step([1, *chances, 0], [*paid, paid[-1]], color=style.BLUE, where="post")
+    best = prices[1 - which] / (prices.sum() or 1)
+    lines.append(ax.axvline(best, color=style.GREY, linestyle="--", linewidth=1))
+    ax.set(xlim=(0, 1), ylim=(0, None))
+    style.legend(ax, lines, ["on these rows", f"least expected, at {best:.3g}"])
+    return ax
+
+
+def draw_gains(review: Review, ax: Axes | None) -> Axes:
+    name, _, flagged, found = _ranked(review, None)
+    ax = style.axes(ax, "share of all rows flagged, most probable first", f"share of {name} found")
+    lines = ax.plot([0, *flagged / flagged[-1]], [0, *found / (found[-1] or 1)], color=style.BLUE)
+    lines += ax.plot([0, 1], [0, 1], color=style.GREY, linestyle="--", linewidth=1)
+    style.legend(ax, lines, ["the model", "at random"])
+    return ax
+
+
+def _ranked(review: Review, which: int | None) -> tuple[str, Floats, Floats, Floats]:
+    """The class's falling probabilities, and the running totals of all rows and of its own."""
+    if not review.classes:
+        raise ValueError("That figure is for classes. Use plots.predicted_vs_observed.")
+    totals = np.bincount(review.y[0].astype(int), review.weight[0])
+    which = review.fitted.targets.positive if which is None else which
+    which = int(np.argmin(np.where(totals > 0, totals, np.inf))) if which is None else which
+    order = np.argsort(-review.held_out.mean[which])
+    chances, weight = review.held_out.mean[which, order], review.weight[0, order]
+    found = np.cumsum(weight * (review.y[0, order] == which))
+    return style.plain(review.classes[which]), chances, np.cumsum(weight), found

@@ -1,4 +1,4 @@
-"""Functions of one input."""
+"""Curves with their uncertainty: functions of one input, and survival curves."""
 
 from typing import Any
 
@@ -7,11 +7,21 @@ import pandas as pd
 from matplotlib.axes import Axes
 from sklearn.base import is_classifier
 
-from dubito.common import notes
+from dubito.common import checks, notes
+from dubito.common.arrays import Floats
+from dubito.core.fitted.fitted import Fitted, predictive
+from dubito.core.table.inputs import Inputs
 from dubito.core.table.targets import Targets
+from dubito.estimators.base import fitted_of
 from dubito.io.cells.interpret import to_numbers
 from dubito.io.frames import as_frame
+from dubito.judging.explaining import bands
+from dubito.report import scores
 from dubito.report.plots import style
+from dubito.report.review import Review
+
+_SURVIVAL_POINTS, _SURVIVAL_DRAWS, _SURVIVAL_ROWS = 60, 100, 300
+_LEAST_ROWS_PER_THIRD = 20
 
 
 def fit(model: Any, X: Any, y: Any, *, level: float = 0.9, ax: Axes | None = None) -> Axes:
@@ -64,3 +74,73 @@ def _one_input(model: Any, X: Any) -> tuple[str, np.ndarray]:
             "That figure is for a regressor with one input. Use plots.partial_dependence."
         )
     return frame.columns[0], to_numbers(frame.iloc[:, 0], frame.columns[0])
+
+
+def survival(
+    model: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    level: float = 0.9,
+    target: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The curve 1 - cdf of each of a few rows, with its credible band.
+
+    With `y`, the mean curves of the rows' thirds by prediction, beside Kaplan-Meier's.
+    """
+    fitted = fitted_of(model)
+    if fitted.targets.classes is not None:
+        raise ValueError("That figure is for a numeric target. For classes, use plots.confusion.")
+    which = style.pick(fitted.targets.names, target)
+    if y is not None:
+        return draw_survival(Review(fitted, X, y, level), which, ax)
+    checks.fraction("level", level)
+    inputs = fitted.schema.encode(X)
+    ends = predictive(fitted.posterior, fitted.targets, inputs[:_SURVIVAL_ROWS]).quantile(
+        [0.005, 0.98]
+    )
+    ends = ends.reshape(len(ends), -1, 2)[:, which]
+    last = np.inf if fitted.follow_up is None else fitted.follow_up.last[which]
+    first = 0 if fitted.posterior.supports[which].low == 0 else ends.min()
+    at = np.linspace(first, min(ends.max(), last) if last > first else ends.max(), _SURVIVAL_POINTS)
+    sets = {f"row {row + 1}": inputs[row : row + 1] for row in range(len(inputs[:8]))}
+    if len(inputs) > len(style.PALETTE):
+        sets = {f"mean of {len(inputs):,} rows": inputs}
+    ax, lines = _draw(fitted, list(sets.values()), which, at, level, ax)
+    style.legend(ax, lines, sets)
+    return ax
+
+
+def draw_survival(review: Review, target: int, ax: Axes | None) -> Axes:
+    (low, high, weight), rows = review.ends(target), np.flatnonzero(review.weight[target] > 0)
+    at = scores.grid(low, high, 0.99, _SURVIVAL_POINTS)
+    names = ["lowest third", "middle third", "highest third"]
+    names = names if len(rows) >= 3 * _LEAST_ROWS_PER_THIRD else ["predicted"]
+    sets = np.array_split(np.argsort(review.held_out.mean[target, rows]), len(names))
+    inputs = [review.inputs[rows[own]] for own in sets]
+    ax, lines = _draw(review.fitted, inputs, target, at, review.level, ax)
+    for own, colour in zip(sets, style.PALETTE, strict=False):
+        ends = low[own], high[own]
+        on_record = at <= np.max(ends, where=np.isfinite(ends), initial=-np.inf)
+        seen = scores.observed_survival(*ends, weight[own], at)[on_record]
+        ax.step(at[on_record], seen, where="post", color=colour, linewidth=1, linestyle="--")
+    lines += ax.plot([], [], color=style.GREY, linewidth=1, linestyle="--")
+    usual = np.all((low == high) | (high == np.inf))
+    style.legend(ax, lines, [*names, "Kaplan-Meier" if usual else "observed (Turnbull)"])
+    return ax
+
+
+def _draw(
+    fitted: Fitted, sets: list[Inputs], target: int, at: Floats, level: float, ax: Axes | None
+) -> tuple[Axes, list[Any]]:
+    ax, lines = style.axes(ax, fitted.targets.names[target], "chance of more than that"), []
+    for inputs, colour in zip(sets, style.PALETTE, strict=False):
+        rows = np.random.default_rng(0).permutation(len(inputs))[:_SURVIVAL_ROWS]
+        each = fitted.posterior.thinned(_SURVIVAL_DRAWS).distribution(inputs[rows])
+        draws = [1 - each.cdf(np.full((1, 1), own))[:, target].mean(axis=-1) for own in at]
+        mean, lower, upper = bands(np.transpose(draws), level).values()
+        ax.fill_between(at, lower, upper, color=colour, alpha=0.18, linewidth=0)
+        lines += ax.plot(at, mean, color=colour)
+    ax.set_ylim(0, 1.02)
+    return ax, lines

@@ -1,19 +1,77 @@
-"""Which inputs matter, and how."""
+"""Which inputs matter, and how: alone, in pairs, and for one row."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib import ticker
 from matplotlib.axes import Axes
 from pandas.api import types
 
 from dubito.core.fitted.outcomes import outcome_index, outcome_title
 from dubito.core.table.schema import Schema
 from dubito.estimators.base import fitted_of
+from dubito.io.frames import as_frame
+from dubito.judging.dependence import strongest_pair
+from dubito.judging.shapley import Explanation
 from dubito.report.plots import style
-from dubito.report.plots.pairs import interaction
+from dubito.report.verdicts import number
 
+_MOST_TICKS, _LARGEST_DOT = 6, 50
 _MOST_COLUMNS, _MOST_LEVELS = 15, 12
+_MOST_WATERFALL_BARS = 9
+
+
+def interaction(
+    model: Any,
+    X: Any,
+    columns: Any = None,
+    *,
+    level: float = 0.9,
+    outcome: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """A map of the mean prediction over two inputs; by default, the two that interact most.
+
+    Each cell's dot is as wide as its credible band.
+    """
+    fitted = fitted_of(model)
+    if (columns := columns or strongest_pair(fitted, fitted.schema.encode(X))) is None:
+        raise ValueError("The model has no two inputs to vary. Use plots.partial_dependence.")
+    if not isinstance(columns, list | tuple) or len(columns) != 2:
+        raise ValueError(f"columns must be a pair, as ('age', 'dose'), not {columns!r}.")
+    table, targets = model.partial_dependence(X, columns, level), fitted.targets
+    which = (targets.positive or 0) if outcome is None else outcome_index(targets, outcome)
+    own = table[table["outcome"] == targets.outcomes[which]]
+    across, up = own["value"].drop_duplicates(), own["second_value"].drop_duplicates()
+    mean, width = (
+        part.to_numpy().reshape(len(across), -1).T
+        for part in (own["mean"], own["upper"] - own["lower"])
+    )
+    ax = style.axes(ax, *table.attrs["columns"])
+    ax.grid(False)
+    cells = ax.pcolormesh(range(len(across)), range(len(up)), mean, cmap="cividis")
+    bar = ax.figure.colorbar(cells, ax=ax)
+    style.literal(bar.ax.set_ylabel(style.plain(outcome_title(targets, which), 42)))
+    sizes = _LARGEST_DOT * (width / (width.max() or 1)) ** 2
+    rows, columns = np.indices(mean.shape)
+    ax.scatter(columns, rows, sizes, c="black", edgecolors="white", linewidths=0.7)
+    title = f"dots: the {level * 100:g}% band's width, up to {width.max():.3g}"
+    ax.set_title(title, fontsize="small", color=style.GREY)
+    for side, values in (("x", across), ("y", up)):
+        is_ordered = values.dtype.kind in "iufM"
+        style.name_ticks(ax, side, _names(values, -(-len(values) // _MOST_TICKS) * is_ordered or 1))
+        getattr(ax, f"{side}axis").set_minor_locator(ticker.NullLocator())
+    return ax
+
+
+def _names(values: pd.Series, step: int) -> list[str]:
+    if values.dtype.kind == "M":
+        values = values.astype(str).str[: 10 if np.ptp(values) > pd.Timedelta(days=15) else 16]
+    elif values.dtype.kind == "f":
+        places = max(0, 2 - int(np.floor(np.log10(np.ptp(values) or 1))))
+        values = values.map(lambda own: f"{round(own, places):.10g}")
+    return [str(own) * (k % step == 0) for k, own in enumerate(values)]
 
 
 def relevance(model: Any, *, level: float = 0.9, ax: Axes | None = None) -> Axes:
@@ -103,4 +161,48 @@ def partial_dependence(
         ax.tick_params("x", labelrotation=30)
     if len(lines) > 1:
         style.legend(ax, lines, outcomes[: len(lines)])
+    return ax
+
+
+def waterfall(
+    model: Any,
+    X: Any,
+    row: int = 0,
+    *,
+    background: Any = None,
+    level: float = 0.9,
+    outcome: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """The steps from the mean prediction to that of X's row at this position, with error bars."""
+    frame, named = as_frame(X)
+    one = frame.iloc[[row]] if named else frame.iloc[[row]].to_numpy()
+    told = model.explain(one, background, level, outcome=outcome)
+    return draw_waterfall(told, 0, fitted_of(model).schema.select(one).iloc[0], ax)
+
+
+def draw_waterfall(told: Explanation, row: int, values: pd.Series, ax: Axes | None) -> Axes:
+    mean, lower, upper = (own.iloc[row] for own in (told.mean, told.lower, told.upper))
+    ranked = mean[mean != 0].abs().sort_values(ascending=False, kind="stable").index
+    shown = ranked if len(ranked) <= _MOST_WATERFALL_BARS else ranked[: _MOST_WATERFALL_BARS - 1]
+    names = [f"{style.plain(name, 15)} = {style.cell(values[name]) or '?'}" for name in shown]
+    steps = mean[shown].tolist()
+    if rest := len(ranked) - len(shown):
+        names, steps = [*names, f"{rest} other columns"], [*steps, mean.drop(shown).sum()]
+    ends, at = told.base + np.cumsum([0, *steps]), np.arange(len(steps))
+    ax = style.axes(ax, told.outcome, "")
+    ax.use_sticky_edges = False  # or the average could lie hidden on the frame
+    colours = [style.BLUE if step > 0 else style.ORANGE for step in steps]
+    ax.barh(at, steps, left=ends[:-1], color=colours, alpha=0.7, height=0.65)
+    bars = (ends[: len(shown)] + own[shown] for own in (lower, upper))
+    ax.hlines(at[: len(shown)], *bars, color="black", linewidth=1.2)
+    lines = [
+        ax.axvline(end, color=style.GREY, linestyle=dashes, linewidth=1)
+        for end, dashes in ((ends[0], ":"), (ends[-1], "--"))
+    ]
+    ax.use_sticky_edges = False
+    ax.set_ylim(len(steps) - 0.4, -1.8)
+    style.name_ticks(ax, "y", names)
+    titles = [f"average {number(ends[0])}", f"this row {number(ends[-1])}"]
+    style.legend(ax, lines, titles, loc="upper center", ncols=2)
     return ax

@@ -1,25 +1,76 @@
-"""What the theory says of a table's shape and a smoothness, as plain data."""
+"""What the theory says of a table's shape and a smoothness, and of a shrinkage prior."""
 
 import math
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
-from dubito.architectures import Besov, Compositional, Holder
+from dubito.architectures import Compositional, Holder
 from dubito.core.architectures.base import MOST_PARAMETERS, Size
-from dubito.core.architectures.besov import log_error
+from dubito.core.architectures.besov import Besov, log_error, log_spike_radius
+from dubito.core.priors.base import Prior
 from dubito.core.registries import PRIORS
-from dubito.research.theory import bounds, rates
-from dubito.research.theory.shrinkage import check_shrinkage
+from dubito.research.theory import rates
 
+_LEAST_TAIL_CONSTANT = 4.0
+_LEAST_SHARE = 0.9  # of S/T: the η of equation 44, which is near 1
 CAVEAT = (
     "Rates are asymptotic, with unknown constants and a power of log n left out. They compare "
     "one table size with another, and are no guarantee of any error."
 )
 
 
+class Condition(NamedTuple):
+    """`value` and `limit` are logarithms."""
+
+    name: str
+    holds: bool
+    value: float
+    limit: float
+    statement: str
+
+
+def check_shrinkage(prior: Prior | str, n: int, dim: int, architecture: Besov) -> list[Condition]:
+    """Check a prior of independent weights at the sizes of a `Besov` with a known smoothness.
+
+    The theorem is about sequences of priors, so each limit is read at this n with its constant at
+    1. The conditions are deduced from the proof in the paper's supplement, section C.6.
+    """
+    prior = PRIORS.resolve(prior)
+    if not isinstance(architecture, Besov) or architecture.s is None:
+        raise ValueError("Theorem 3 is for a known smoothness. Give an architectures.Besov(s).")
+    size = architecture.size(n, dim)
+    assert size.nonzero is not None
+    assert size.bound is not None
+    log_epsilon = log_error(n, dim, architecture.s)
+    spike, edge = map(
+        prior.log_marginal, (math.exp(log_spike_radius(size, log_epsilon)), size.bound)
+    )
+    if spike is None or edge is None:
+        raise ValueError(
+            f"Theorem 3 is for weights that are independent, with one density, and {prior.text()} "
+            "is not of that kind. Try 'gaussian_mixture' or 'laplace'."
+        )
+    log_share = min(0.0, math.log(size.nonzero) - math.log(size.parameters))
+    tail, height = -_LEAST_TAIL_CONSTANT * n * math.exp(2 * log_epsilon), -(math.log(n) ** 2)
+    low, high = log_share + math.log(_LEAST_SHARE), log_share + tail / size.nonzero
+    between = f"P(|θ| > a) lies between {_LEAST_SHARE} S/T and (S/T) exp(-4 n ε² / S)"
+    return [
+        Condition("spike", low <= spike.tail <= high, spike.tail, high, between),
+        Condition("tail", edge.tail < tail, edge.tail, tail, "P(|θ| > B) is below exp(-4 n ε²)"),
+        Condition(
+            "support",
+            edge.density >= height,
+            edge.density,
+            height,
+            "the density at B is above exp(-(log n)²)",
+        ),
+    ]
+
+
 def outlook(
     rows: int, features: int, smoothness: float, prior: str | None, pairs: str | None, p: float
 ) -> dict[str, Any]:
+    """What the theory says of a table's shape and a smoothness, as plain data."""
     besov = Besov(smoothness, p)
     architectures = {
         "holder": Holder(smoothness),
@@ -58,9 +109,9 @@ def _size(size: Size, epsilon: float) -> dict[str, Any]:
     found = {name: value for name, value in asdict(size).items() if value and name != "inputs"}
     found |= {"parameters": size.parameters, "fits": size.parameters <= MOST_PARAMETERS}
     bound = size.bound or 1.0
-    found["log_lipschitz"] = bounds.log_lipschitz(size.inputs, size.depth, size.width, bound)
+    found["log_lipschitz"] = rates.log_lipschitz(size.inputs, size.depth, size.width, bound)
     if size.nonzero and size.depth >= 2 and size.width >= 3:
-        found["log_covering_number"] = bounds.log_covering_number(
+        found["log_covering_number"] = rates.log_covering_number(
             epsilon, size.depth + 1, size.width, size.nonzero, bound
         )
     return found

@@ -8,24 +8,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dubito.common import notes
-from dubito.common.arrays import Floats, snap
+from dubito.common.arrays import Floats, PerTarget, snap
 from dubito.core.columns.base import guess_levels
 from dubito.core.likelihoods.base import ForNumbers, Likelihood, in_words, of_target, terms
 from dubito.core.likelihoods.beta import Beta
 from dubito.core.likelihoods.counts import NegativeBinomial
-from dubito.core.likelihoods.each import Each
-from dubito.core.likelihoods.flexible import Flexible, FlexibleGamma
-from dubito.core.likelihoods.generalized_gamma import GeneralizedGamma
-from dubito.core.likelihoods.guessed import Guessed
-from dubito.core.likelihoods.normal_mixture import NormalMixture
+from dubito.core.likelihoods.flexible import Flexible, FlexibleGamma, NormalMixture
+from dubito.core.likelihoods.guessed import Each, Guessed
+from dubito.core.likelihoods.positive import GeneralizedGamma
 from dubito.core.likelihoods.wrappers import Clipped, Inflated, Rounded, Wrapper, within
-from dubito.core.shapes import PerTarget
 from dubito.core.table.bounds import BELOW, EXACT
 from dubito.core.table.inputs import LOG_WEIGHT
 from dubito.core.table.targets import Targets
 from dubito.core.units import Units
 from dubito.training.shapes import contest
-from dubito.training.shapes.survey import OPEN, Range, Survey
+from dubito.training.shapes.contest import OPEN, Range, Survey
 from dubito.training.smooth_fit import Smoother
 
 _MOST_ROWS, _LEAST_ROWS, _LEAST_MIXTURE_ROWS = 2000, 12, 100

@@ -9,16 +9,78 @@ import jax.numpy as jnp
 import numpy as np
 
 from dubito.common import checks
-from dubito.research.theory.construction import taylor
-from dubito.research.theory.construction.cells import Cells
-from dubito.research.theory.construction.circuit import Circuit, Signal, carried, total
-from dubito.research.theory.construction.explicit import ExplicitNetwork, log_gains, rescaled
-from dubito.research.theory.construction.gates import clip
-from dubito.research.theory.construction.grid import Grid
-from dubito.research.theory.construction.limits import check_request
+from dubito.common.machine import GIB, TooLarge, capacity
+from dubito.research.theory.construction import cells
+from dubito.research.theory.construction.cells import Cells, Grid, degree
+from dubito.research.theory.construction.circuit import (
+    Circuit,
+    ExplicitNetwork,
+    Signal,
+    carried,
+    clip,
+    log_gains,
+    rescaled,
+    total,
+)
 
+_LOG_EPSILON = -52 * math.log(2)
+_BYTES_PER_TERM = 1500  # of a fine cube's coefficient, while the circuit is written
 _RANGE_POINTS, _RANGE_MARGIN = 21, 1.25
 _USUAL_WEIGHT = 4.0
+
+
+def check_request(dim: int, smoothness: float, resolution: int, slope: float, dense: bool) -> None:
+    """Refuse a construction that float64 cannot resolve, or that would not fit in memory."""
+    checks.whole("dim", dim)
+    checks.positive("smoothness", smoothness)
+    checks.whole("resolution", resolution, least=2)
+    checks.slope(slope)
+    if dim > 3:
+        raise ValueError(
+            f"The construction is offered for 1 to 3 inputs, not {dim}: its width grows as "
+            "(2M)^d. A function made of parts with few inputs suits approximate_composition."
+        )
+    _check_rounding(dim, smoothness, int(resolution), slope)
+    needed = _bytes_needed(int(dim), smoothness, int(resolution), dense)
+    if needed > capacity() / 2:
+        raise TooLarge(
+            f"This network needs about {needed / GIB:,.1f} GiB of memory, more than half of the "
+            f"{capacity() / GIB:,.1f} GiB there is. Lower resolution or smoothness."
+        )
+
+
+def _check_rounding(dim: int, smoothness: float, resolution: int, slope: float) -> None:
+    """Gates of gain R multiply rounding errors, which must stay below the target M^(-2β).
+
+    With a slope, a ReLU is a difference of two units, so a cube that is switched off still leaks.
+    The leaks move the strips, which are 1/R wide.
+    """
+    log_m = math.log(resolution)
+    log_noise = log_rounding = _LOG_EPSILON + (2 * smoothness + 2) * log_m
+    log_allowed = -2 * smoothness * log_m
+    if slope:
+        log_noise += dim * log_m + math.log(slope / (1 - slope) ** 2)
+        log_allowed -= 2 * log_m
+    if max(log_noise, log_rounding) > log_allowed:
+        raise ValueError(
+            f"float64 cannot resolve this network: at resolution {resolution} and smoothness "
+            f"{smoothness:g}, its gates would amplify rounding errors past the error of M^(-2β) "
+            "that it aims for. Lower resolution or smoothness, or use negative_slope=0."
+        )
+
+
+def _bytes_needed(dim: int, smoothness: float, resolution: int, dense: bool) -> float:
+    terms, cubes, grids = math.comb(dim + degree(smoothness), dim), resolution**dim, 2**dim
+    written = (
+        _BYTES_PER_TERM * terms * (cubes**2 + 500 * grids * smoothness * math.log2(resolution))
+    )
+    if not dense:
+        return float(written)
+    lookups = [grids * (k * cubes + 8 * dim * resolution) for k in (4, 2 * terms, 4 * terms + 2)]
+    products = grids * (12 * terms + 8 * dim)
+    layers = 2 * smoothness * math.log2(resolution) + 1
+    cells = lookups[1] * (lookups[0] + lookups[2]) + lookups[2] * products + layers * products**2
+    return float(written + 8 * cells)
 
 
 def approximate(
@@ -86,7 +148,7 @@ def approximate_composition(
         signals, bounds = zip(*map(build, part.inputs), strict=True)
         x = [carried(signal, max(each.layer for each in signals)) for signal in signals]
         axes = np.meshgrid(*(np.linspace(-b, b, _RANGE_POINTS) for b in bounds))
-        values = taylor.values_of(part.function, np.stack(axes, -1).reshape(-1, len(x)))
+        values = cells.values_of(part.function, np.stack(axes, -1).reshape(-1, len(x)))
         reach = _RANGE_MARGIN * float(np.abs(values).max()) or 1.0
         output = _sum_over_grids(
             part.function, x, part.smoothness, _resolution(part, n), max(bounds)
@@ -109,7 +171,7 @@ def _sum_over_grids(
     f: Callable[..., Any], x: Sequence[Signal], smoothness: float, resolution: int, a: float
 ) -> Signal:
     grids = Grid.shifted(len(x), int(resolution), float(smoothness), float(a))
-    tables = taylor.coefficients(f, grids)
+    tables = cells.coefficients(f, grids)
     return total(Cells(x, *each).weighted() for each in zip(grids, tables, strict=True))
 
 

@@ -1,21 +1,156 @@
-"""Lemmas A.5 to A.8: the network for one grid.
+"""Lemmas A.5 to A.8: the network for one grid, from each fine cube's Taylor polynomial.
 
 A strip is the part of a fine cube within 1/R of its faces. There the lookups of the cube go wrong.
 So the Taylor network is switched off in the strips, and multiplied by a weight that is nearly zero
 around them.
 """
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
-from dubito.research.theory.construction.circuit import Signal, identity, relu, total
-from dubito.research.theory.construction.gates import clip, gate, indicator
-from dubito.research.theory.construction.grid import Grid
-from dubito.research.theory.construction.products import multiply, polynomial, product
-from dubito.research.theory.construction.taylor import Coefficients
+from dubito.common.arrays import Floats
+from dubito.research.theory.construction.circuit import (
+    Signal,
+    clip,
+    gate,
+    identity,
+    indicator,
+    multiply,
+    polynomial,
+    product,
+    relu,
+    total,
+)
+
+Coefficients = dict[tuple[int, ...], Floats]  # from the powers α to (coarse cubes, fine cubes)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The two nested partitions of Appendix A.4: M^d coarse cubes, each of M^d fine ones."""
+
+    origin: tuple[float, ...]
+    resolution: int  # M
+    smoothness: float  # β
+    half_width: float  # a; the grid is 4a long
+
+    @classmethod
+    def shifted(cls, dim: int, resolution: int, smoothness: float, a: float) -> list["Grid"]:
+        """Theorem 1's 2^d grids, half a fine cube apart, whose weights sum to 1."""
+        origins = itertools.product((-2 * a, -2 * a + 2 * a / resolution**2), repeat=dim)
+        return [cls(origin, resolution, smoothness, a) for origin in origins]
+
+    @property
+    def coarse(self) -> float:
+        return 4 * self.half_width / self.resolution
+
+    @property
+    def fine(self) -> float:
+        return self.coarse / self.resolution
+
+    @property
+    def sharpness(self) -> float:
+        """R = M^(2β + 2) / a. With the printed R = M, the strips would be wider than the cubes."""
+        return float(self.resolution ** (2 * self.smoothness + 2) / self.half_width)
+
+    @property
+    def coarse_corners(self) -> Floats:
+        return np.array(self.origin) + self.coarse * self._steps
+
+    @property
+    def fine_offsets(self) -> Floats:
+        """The corners of a coarse cube's fine ones, from its own."""
+        return self.fine * self._steps
+
+    @property
+    def _steps(self) -> Floats:
+        return np.array(
+            list(itertools.product(range(self.resolution), repeat=len(self.origin))), float
+        )
+
+
+def degree(smoothness: float) -> int:
+    """⌈β⌉ - 1. For a whole β, the printed ⌊β⌋ asks for a derivative that need not exist."""
+    return math.ceil(smoothness) - 1
+
+
+def coefficients(f: Callable[..., Any], grids: Sequence[Grid]) -> list[Coefficients]:
+    """For each grid, in the coordinates u = (x - corner) / side, which span [0, 1] on a cube.
+
+    The grids reach beyond [-a, a]^d, but f is asked about that box alone. A cube that misses it
+    gets zeros, and one that straddles it is expanded about its lowest point inside.
+
+    Each fine cube's Taylor polynomial, from JAX's derivatives.
+    """
+    first = grids[0]
+    a, side, most = first.half_width, first.fine, degree(first.smoothness)
+    corners = np.stack([grid.coarse_corners[:, None] + grid.fine_offsets for grid in grids])
+    needed = np.all((corners <= a) & (corners + side >= -a), axis=-1)
+    points = np.clip(corners[needed], -a, a)
+    derivatives = _derivatives(f, points, most)
+    if not _finite(derivatives).all():  # as at the tip of a cone, where JAX gives NaN
+        inward = np.where(points < a, 1e-7, -1e-7) * side
+        points = np.where(_finite(derivatives)[:, None], points, points + inward)
+        derivatives = _derivatives(f, points, most)
+    if not (sound := _finite(derivatives)).all():
+        raise ValueError(
+            f"f, or one of its derivatives up to order {most}, is not finite at "
+            f"{points[~sound][0].round(6).tolist()}. Lower smoothness or half_width."
+        )
+
+    shift = (corners[needed] - points) / side
+    powers = [
+        p for p in itertools.product(range(most + 1), repeat=len(first.origin)) if sum(p) <= most
+    ]
+    tables = {power: np.zeros(needed.shape) for power in powers}
+    for power in powers:
+        axes = np.repeat(np.arange(len(power)), power)
+        own = derivatives[len(axes)][:, *axes] * side ** len(axes)
+        for lower in itertools.product(
+            *(range(n + 1) for n in power)
+        ):  # (u + shift)^α / α!, multiplied out
+            rest = np.subtract(power, lower)
+            divisor = math.prod(map(math.factorial, (*lower, *rest)))
+            tables[lower][needed] += own * np.prod(shift**rest, axis=1) / divisor
+    return [{power: table[k] for power, table in tables.items()} for k in range(len(grids))]
+
+
+def values_of(f: Callable[..., Any], points: Floats) -> Floats:
+    return _derivatives(f, points, 0)[0]
+
+
+def _derivatives(f: Callable[..., Any], points: Floats, most: int) -> list[Floats]:
+    """Order k has the shape (points, dim, ..., dim)."""
+
+    def scalar(x: Any) -> Any:
+        value = jnp.asarray(f(x), jnp.float64)
+        if value.size != 1:
+            raise ValueError(f"f must return one number, not an array of shape {value.shape}.")
+        return value.reshape(())
+
+    functions = [scalar]
+    for _ in range(most):
+        functions.append(jax.jacfwd(functions[-1]))
+    try:
+        with jax.enable_x64(True):
+            found = jax.jit(jax.vmap(lambda x: [each(x) for each in functions]))(points)
+    except jax.errors.JAXTypeError as error:
+        raise ValueError(
+            "JAX cannot trace f. Write it with jax.numpy, and jnp.where in place of if."
+        ) from error
+    return list(map(np.asarray, found))
+
+
+def _finite(derivatives: list[Floats]) -> Any:
+    return np.all([np.isfinite(d).reshape(len(d), -1).all(axis=1) for d in derivatives], axis=0)
 
 
 class Cells:

@@ -1,22 +1,107 @@
-"""Positive amounts of any skew: the log-normal, the gamma and the Weibull in one family."""
+"""Positive targets whose noise is in proportion to them: gamma, log-normal, generalised gamma."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import gammainc
 
-from dubito.backends.arrays import xp
-from dubito.backends.special import log_of_positive, stirling_error
-from dubito.backends.tails import Tails, log_gamma_density, log_gamma_tails
+from dubito.backends.arrays import rsqrt, xp
+from dubito.backends.special import (
+    LOG_ROOT_TWO_PI,
+    Tails,
+    bowl,
+    gamma_tails,
+    log_gamma_density,
+    log_gamma_tails,
+    log_of_positive,
+    stirling_error,
+)
+from dubito.common.arrays import Cells, PerRow
 from dubito.common.specs import saved
 from dubito.core.distributions.base import Numeric, Positive
+from dubito.core.distributions.normal import Normal
 from dubito.core.likelihoods.base import ForPositives, Outputs
-from dubito.core.likelihoods.gaussian import Varying
-from dubito.core.shapes import Cells, PerRow
+from dubito.core.likelihoods.gaussian import ConstantNoise, Noisy, Varying
 from dubito.core.units import Units, grid_step
 
+_MOST_LOG_NORMAL_SD = 10.0  # keeps the variance finite
 _LEAST_SKEW = 1e-3  # in size; the family is log-normal to all purposes there
 _MOST_SD = 6.0
+
+
+@dataclass(frozen=True)
+class Gamma(ForPositives, Noisy):
+    """y has the mean m = exp f(x) and the variance m²/k, with a learned shape k."""
+
+    parameter_count = 1
+
+    def distribution(self, outputs: Outputs, units: Units) -> Numeric:
+        own = units.scale**2 * self.learned_variance(outputs, units)
+        log_mean = self.log_level(outputs, units)
+        return _Gamma(log_mean, 1 / (own + self.error_share(outputs, units, log_mean)))
+
+
+@dataclass(frozen=True)
+class _Gamma(Positive):
+    log_mean: Cells
+    shape: Cells
+
+    def mean(self) -> Cells:
+        return np.exp(self.log_mean)
+
+    def variance(self) -> Cells:
+        return self.mean() ** 2 / self.shape
+
+    def log_density(self, y: PerRow) -> Cells:
+        log_y = log_of_positive(y)
+        gap = log_y - self.log_mean
+        peak = 0.5 * xp.log(self.shape) - LOG_ROOT_TWO_PI - stirling_error(self.shape)
+        return xp.where(y > 0, peak - log_y - self.shape * gap**2 * bowl(gap), -np.inf)
+
+    def tails(self, y: PerRow) -> Tails:
+        return gamma_tails(log_of_positive(y) - self.log_mean, self.shape).within(y <= 0)
+
+    def moment_share(self, y: PerRow | float, power: int) -> Cells:
+        return gammainc(self.shape + power, self.shape * y / self.mean())
+
+    def sample(self, rng: np.random.Generator) -> Cells:
+        return rng.gamma(self.shape, self.mean() / self.shape)
+
+
+@dataclass(frozen=True)
+class LogNormal(ForPositives, ConstantNoise):
+    """log y ~ N(f(x), σ²). A fixed `scale` is that of log y; `output_bound` caps the median."""
+
+    def distribution(self, outputs: Outputs, units: Units) -> Numeric:
+        variance = units.scale**2 * self._variance(outputs, units._replace(unit=1.0))
+        level = self.log_level(outputs, units)
+        variance = xp.minimum(variance, _MOST_LOG_NORMAL_SD**2)
+        more = xp.log1p(self.error_share(outputs, units, level + variance))  # and the mean stays
+        return Exponentiated(Normal(level - more / 2, rsqrt(variance + more)))
+
+
+@dataclass(frozen=True)
+class Exponentiated(Positive):
+    log: Normal
+
+    def mean(self) -> Cells:
+        return np.exp(self.log.mean() + self.log.variance() / 2)
+
+    def variance(self) -> Cells:
+        return np.expm1(self.log.variance()) * self.mean() ** 2
+
+    def log_density(self, y: PerRow) -> Cells:
+        inside = self.log.log_density(log_of_positive(y)) - log_of_positive(y)
+        return xp.where(y > 0, inside, -np.inf)
+
+    def tails(self, y: PerRow) -> Tails:
+        return self.log.tails(log_of_positive(y)).within(y <= 0)
+
+    def moment_share(self, y: PerRow | float, power: int) -> Cells:
+        return (y > 0) * self.log.cdf(log_of_positive(y) - power * self.log.variance())
+
+    def sample(self, rng: np.random.Generator) -> Cells:
+        return np.exp(self.log.sample(rng))
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,4 @@
-"""Random effects: each group has an intercept for each output, and features for the network.
-
-Through those features a group can have its own slopes and its own noise. Each kind of effect has a
-learned sd. A new group's effects are fresh draws from their prior, which its rows share.
-"""
+"""Categories, groups and texts: each gives the network a few features, and adds to each output."""
 
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Self
@@ -11,23 +7,60 @@ import numpy as np
 from scipy.special import ndtri
 
 from dubito.backends.arrays import anywhere
-from dubito.common.arrays import Floats, Tensor
+from dubito.common.arrays import Features, Floats, Tensor
 from dubito.common.specs import hidden
 from dubito.core.columns.base import GUESSES
+from dubito.core.columns.text import Text
 from dubito.core.priors.scales import LogNormal
 from dubito.core.scaling import Run, Scaling
-from dubito.core.shapes import Features
 from dubito.core.table.inputs import SEEDS
 from dubito.core.table.schema import Schema
-from dubito.core.terms.base import Lookup
-from dubito.core.terms.category import EMBEDDING, FEATURES
+from dubito.core.terms.base import Lookup, Term
 
+EMBEDDING, _EFFECT = LogNormal(0.4, 0.7), LogNormal(0.1, 1.0)
+FEATURES = 2
 _SPREAD = LogNormal(0.3, 1.2)
+_TEXT_EMBEDDING, _TEXT_EFFECT = LogNormal(0.2, 1.2), LogNormal(0.1, 1.5)
+_TEXT_FEATURES, _TEXT_TAIL = 2, 0.05
+
+
+@dataclass(frozen=True)
+class Category(Lookup):
+    """A category: each level has a few features for the network, and an effect on each output.
+
+    Beyond the data, the draws take a new label for each of the known ones in turn.
+    """
+
+    _: KW_ONLY
+    feeds: int = FEATURES  # type: ignore[misc]
+
+    new_sd = 0.7
+
+    def bound(self, schema: Schema) -> Self:
+        return replace(self, size=schema.coded_features[0][self.feature])
+
+    def scaling(self) -> Scaling:
+        scales = [EMBEDDING] * self.feeds + [self._on_outputs(_EFFECT)] * self.outputs
+        scaling = Scaling(scales=[*scales])
+        scaling.add_matrix((len(scales), self.size), 1.0, range(len(scales)))
+        return scaling
+
+
+def categories(schema: Schema, feeding: bool) -> list[Category]:
+    """So many levels differ in one direction less, and entry 0 is no level."""
+    return [
+        Category(feature, size, feeds=feeding * min(FEATURES, size - 2))
+        for feature, size in schema.coded_features[0].items()
+    ]
 
 
 @dataclass(frozen=True)
 class Group(Lookup):
-    """The first `spare` entries stand for new groups. Their intercepts are held at 0."""
+    """The first `spare` entries stand for new groups. Their intercepts are held at 0.
+
+    Through those features a group can have its own slopes and its own noise. Each kind of effect
+    has a learned sd. A new group's effects are fresh draws from their prior, which its rows share.
+    """
 
     rank: int = 0  # among the groupings
 
@@ -82,4 +115,32 @@ def groups(schema: Schema, feeding: bool) -> list[Group]:
     return [
         Group(feature, size + spare - 1, rank, feeds=feeds, spare=spare)
         for rank, (feature, size) in enumerate(schema.coded_features[1].items())
+    ]
+
+
+@dataclass(frozen=True)
+class Words(Term):
+    """A text: a few mixtures of its features for the network, and an effect on each output.
+
+    Each has a learned scale, so text that tells nothing is shrunk away.
+    """
+
+    feature: int = hidden(compare=False)  # its column's first, in the table
+    _: KW_ONLY
+    lines: int = 1  # type: ignore[misc]
+    feeds: int = _TEXT_FEATURES  # type: ignore[misc]
+
+    def basis(self, x: Features) -> Features:
+        return x[..., self.feature : self.feature + self.lines, :]
+
+    def scaling(self) -> Scaling:
+        scales = [_TEXT_EMBEDDING] * self.feeds + [self._on_outputs(_TEXT_EFFECT)] * self.outputs
+        runs = [Run(np.ones(self.lines), own, tail=_TEXT_TAIL) for own in range(len(scales))]
+        return Scaling(runs, [*scales])
+
+
+def words(schema: Schema, feeding: bool) -> list[Words]:
+    return [
+        Words(own.start, lines=len(column.sd), feeds=feeding * _TEXT_FEATURES)
+        for column, own in schema.of_kind(Text)
     ]

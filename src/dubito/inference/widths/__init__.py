@@ -1,1 +1,0 @@
-"""Sampling a network's width."""

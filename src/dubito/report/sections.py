@@ -1,0 +1,157 @@
+"""Parts of the report: its images, the table as a whole, and the least expected rows."""
+
+import base64
+import io
+import warnings
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from dubito.core.fitted.fitted import Fitted
+from dubito.core.fitted.outcomes import outcome_title
+from dubito.judging import drift
+from dubito.judging.shapley import explain
+from dubito.judging.totals import total
+from dubito.report.plots import effects, style
+from dubito.report.review import Review
+from dubito.report.verdicts import Verdict, number
+
+_MOST_LINES, _MOST_ROWS = 200, 5000
+SHOWN_INPUTS, _WATERFALLS, _BACKGROUND = 3, 2, 200
+
+
+class Picture(NamedTuple):
+    source: str
+    caption: str
+
+
+def picture(draw: Callable[..., Any], caption: str) -> Picture:
+    """An image, unlike inline SVG, cannot reach the page. Its text is set in the reader's fonts."""
+    figure, content = Figure(style.SIZE, layout="constrained"), io.BytesIO()
+    with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings(action="ignore"):
+        draw(ax=figure.subplots())
+        figure.savefig(
+            content, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"])
+        )
+    return Picture(
+        f"data:image/svg+xml;base64,{base64.b64encode(content.getvalue()).decode()}", caption
+    )
+
+
+def as_table(records: list[dict[str, Any]]) -> dict[str, Any]:
+    """For the page. Of very many lines, those that are marked come first."""
+
+    def cell(value: Any) -> str:
+        if isinstance(value, bool):
+            return "yes" * value
+        return number(value) if isinstance(value, float) else style.cell(value)
+
+    names = [name for name, value in records[0].items() if value is not None]
+    if len(records) > _MOST_LINES:
+        records = sorted(records, key=lambda own: not (own.get("off") or own.get("shifted")))
+    rows = [[cell(own[name]) for name in names] for own in records[:_MOST_LINES]]
+    header = [name.replace("_", " ") for name in names]
+    return {"header": header, "rows": rows, "more": len(records) - len(rows)}
+
+
+def shifts(fitted: Fitted, inputs: pd.DataFrame) -> tuple[list[Verdict], dict[str, Any] | None]:
+    if (found := drift.drift(fitted, inputs)).empty:
+        return [], None
+    text = drift.sentence(fitted, found)
+    headline = "The inputs have shifted." if text else "The inputs are like those in training."
+    ranked = found.sort_values("distance", ascending=False).reset_index().to_dict("records")
+    detail = text or "No column, a time apart, differs by more than chance."
+    return [Verdict(not text, headline, detail)], as_table(ranked)
+
+
+def totals(
+    fitted: Fitted, inputs: pd.DataFrame, by: pd.DataFrame | None, level: float, which: int
+) -> dict[str, Any]:
+    name = fitted.targets.outcomes[which]
+    tables = [
+        total(fitted, inputs, own, level, name) for own in ([None] if by is None else [by, None])
+    ]
+    records = [
+        {"segment": ", ".join(map(style.cell, key if isinstance(key, tuple) else [key])), **own}
+        for table in tables[::-1]
+        for key, own in table.to_dict("index").items()
+    ]
+    kind = "The total of " if fitted.targets.classes is None else "The rows of the class "
+    return as_table(records) | {"title": f"{kind}{name}, with {level * 100:g}% intervals."}
+
+
+def draw_predicted(fitted: Fitted, inputs: pd.DataFrame, which: int, ax: Axes | None) -> Axes:
+    rows = inputs.sample(min(len(inputs), _MOST_ROWS), random_state=0)
+    found = fitted.predictive(fitted.schema.encode(rows))
+    means = found.mean if fitted.targets.classes is None else found.probabilities
+    ax = style.axes(ax, f"predicted {outcome_title(fitted.targets, which)}", "rows")
+    ax.hist(np.reshape(means, (len(rows), -1))[:, which], 30, color=style.BLUE, alpha=0.7)
+    return ax
+
+
+def surprises(
+    review: Review, target: int, inputs: pd.DataFrame, names: list[str]
+) -> dict[str, Any]:
+    def outcome(row: int) -> list[str]:
+        if review.classes:
+            chances = review.held_out.mean[:, row]
+            seen = int(review.y[0, row])
+            return [review.classes[seen], review.classes[chances.argmax()], f"{chances[seen]:.1%}"]
+        lower, upper = review.interval[:, target, row]
+        seen_value, mean, low, high = (
+            number(value, upper - lower or None)
+            for value in (review.y[target, row], review.fitted_mean[target, row], lower, upper)
+        )
+        if review.bounds.censored[target, row]:
+            (seen_value,) = review.bounds.texts(target, np.array([row]))
+        return [seen_value, mean, f"{low}\xa0to\xa0{high}"]
+
+    chosen = review.surprising(target)
+    table = inputs.iloc[review.positions[chosen]]
+    about = review.y[0, chosen].astype(int) if review.classes else [target] * len(chosen)
+    names_of, background = (
+        review.fitted.targets.outcomes,
+        inputs.iloc[review.positions[:: 1 + len(review.positions) // _BACKGROUND]],
+    )
+    told = {
+        k: explain(review.fitted, table, background, review.level, names_of[k])
+        for k in set(about if names else [])
+    }
+
+    def why(place: int) -> str:
+        steps = told[about[place]].mean.iloc[place] if told else pd.Series(dtype=float)
+        largest = steps[steps.abs().nlargest(SHOWN_INPUTS).index]
+        return ", ".join(
+            f"{k}\xa0{'+' * (v > 0)}{number(v, largest.iloc[0])}" for k, v in largest.items() if v
+        )
+
+    pictures = [
+        picture(
+            partial(effects.draw_waterfall, told[about[place]], place, table.iloc[place]),
+            f"Why row {review.positions[chosen[place]] + 1} got its prediction. The black bars are "
+            f"each step's {review.level * 100:g}% interval.",
+        )
+        for place in range(len(chosen[:_WATERFALLS]) if told else 0)
+    ]
+    last = "chance of observed" if review.classes else f"{review.level * 100:g}% interval"
+    rows = [
+        [
+            position + 1,
+            *outcome(row),
+            *(style.cell(inputs[name].iloc[position]) for name in names),
+            why(place),
+        ]
+        for place, row in enumerate(chosen)
+        for position in [review.positions[row]]
+    ]
+    return {
+        "header": ["row", f"observed {review.targets[target]}", "predicted", last, *names, "why"],
+        "pictures": pictures,
+        "rows": rows,
+    }
