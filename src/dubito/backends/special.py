@@ -127,10 +127,8 @@ def log_complement(log_p: Tensor) -> Tensor:
 def log_between(start: Tails, end: Tails) -> Tensor:
     """log P(start < Y ≤ end), from whichever tails are the smaller."""
     is_upper = start.upper < end.lower
-    near, far = (
-        xp.where(is_upper, start.upper, end.lower),
-        xp.where(is_upper, end.upper, start.lower),
-    )
+    near = xp.where(is_upper, start.upper, end.lower)
+    far = xp.where(is_upper, end.upper, start.lower)
     return near + log_complement(far - near)
 
 

@@ -5,25 +5,13 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from dubito.cli.options import (
-    By,
-    Costs,
-    DataFile,
-    Level,
-    Levels,
-    ModelFile,
-    Outcome,
-    Reading,
-    costs,
-    number,
-    pairs,
-    written,
-)
+from dubito.cli import options
+from dubito.cli.options import By, Costs, DataFile, Level, Levels, ModelFile, Outcome, Reading
 from dubito.cli.output import check_output
 from dubito.cli.running import say
 from dubito.common import checks, notes
 
-Output = Annotated[Path | None, written("CSV, xlsx or Parquet.")]
+Output = Annotated[Path | None, options.written("CSV, xlsx or Parquet.")]
 
 
 def _repeated(metavar: str, text: str, *names: str) -> Any:
@@ -61,21 +49,20 @@ def predict(
     from dubito.persistence.model_file import load
 
     def numbers(flag: str, texts: list[str] | None) -> dict[str, float]:
-        return {text.strip(): number(flag, text) for text in texts or []}
+        return {text.strip(): options.number(flag, text) for text in texts or []}
 
     asked = Asked(
         numbers("--quantiles", quantiles and ",".join(quantiles).split(",")),
         numbers("--above", above),
         numbers("--below", below),
-        costs(cost),
+        options.costs(cost),
         bool(level),
         per_class,
     )
     for flag, shares in (("--level", level or []), ("--quantiles", asked.quantiles.values())):
         for share in shares:
             checks.fraction(flag, share)
-    if output:
-        check_output(output, data, model)
+    check_output(output, data, model)
     if (by and not total) or (total and (any(asked[:4]) or per_class or len(level or []) > 1)):
         raise ValueError("--by needs --total, which takes one --level and no other columns.")
     fitted, batch = load(model).fitted, Batch()
@@ -115,8 +102,7 @@ def forecast(
 
     for share in level or []:
         checks.fraction("--level", share)
-    if output:
-        check_output(output, model, future or model)
+    check_output(output, model, future)
     fitted = load(model).fitted
     given = future and Table(future, reading, names_in(fitted)).inputs_for(fitted, some=True)
     rows = future_rows(fitted, horizon, given)
@@ -145,8 +131,7 @@ def explain(
     from dubito.judging import shapley
     from dubito.persistence.model_file import load
 
-    if output:
-        check_output(output, data, model, background or data)
+    check_output(output, data, model, background)
     fitted = load(model).fitted
     inputs, others = (
         path and Table(path, reading, names_in(fitted)).inputs_for(fitted)
@@ -156,10 +141,8 @@ def explain(
     say(f"Explaining {notes.printable(told.outcome)}.")
     if background is None:
         notes.note(shapley.INDEPENDENT)
-    total, parts = (
-        told.mean.sum(axis=1),
-        {"": told.mean, "_lower": told.lower, "_upper": told.upper},
-    )
+    total = told.mean.sum(axis=1)
+    parts = {"": told.mean, "_lower": told.lower, "_upper": told.upper}
     columns = [("row", told.mean.index + 1), ("prediction", told.base + total), ("base", told.base)]
     columns += [(name + end, part[name]) for name in told.mean for end, part in parts.items()]
     names, values = zip(*columns, strict=True)
@@ -189,12 +172,13 @@ def contrast(
     from dubito.judging.dependence import contrast
     from dubito.persistence.model_file import load
 
-    if output:
-        check_output(output, data, model)
+    check_output(output, data, model)
     fitted = load(model).fitted
     table = Table(data, reading, names_in(fitted))
     a, b = (
-        table.with_cells(pairs(flag, texts, "dose=20", last=False), fitted).inputs_for(fitted)
+        table.with_cells(options.pairs(flag, texts, "dose=20", last=False), fitted).inputs_for(
+            fitted
+        )
         for flag, texts in (("--set", settings), ("--against", against))
     )
     by_row, overall = contrast(fitted, a, b, level, outcome)

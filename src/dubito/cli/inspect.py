@@ -26,10 +26,8 @@ def inspect(
         from dubito.persistence.model_file import load
 
         arguments, fitted = load(path)
-        description, closing = (
-            describe_model(fitted, arguments["hidden"]),
-            f"\n{fitted.diagnostics}",
-        )
+        description = describe_model(fitted, arguments["hidden"])
+        closing = f"\n{fitted.diagnostics}"
     else:
         from dubito.cli.reading import Table
         from dubito.core.table.description import describe_table

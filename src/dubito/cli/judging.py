@@ -6,21 +6,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from dubito.cli.options import (
-    AsJson,
-    By,
-    Costs,
-    DataFile,
-    Level,
-    Levels,
-    ModelFile,
-    Positive,
-    Problem,
-    Reading,
-    Settings,
-    costs,
-    written,
-)
+from dubito.cli import options
+from dubito.cli.options import AsJson, By, Costs, DataFile, Level, Levels, ModelFile, Reading
 from dubito.cli.output import check_output, print_by_name, print_json, print_scores, print_table
 from dubito.cli.running import on_cluster, say
 from dubito.common import checks, notes
@@ -33,7 +20,7 @@ def evaluate(
     data: DataFile,
     *,
     level: Levels = None,
-    positive: Positive = None,
+    positive: options.Positive = None,
     by: By = None,
     cost: Costs = None,
     json: AsJson = False,
@@ -53,7 +40,7 @@ def evaluate(
     labels, (inputs, y) = table.labels(by), table.rows_for(fitted)
     scores = score(fitted, inputs, y, last)
     if cost:
-        scores |= decision_scores(fitted, inputs, y, costs(cost))
+        scores |= decision_scores(fitted, inputs, y, options.costs(cost))
     if labels is not None:
         scores["segments"] = review.of_each_outcome(fitted, inputs, y, labels, last)
     if level and (level[1:] or fitted.targets.classes is not None):
@@ -61,11 +48,8 @@ def evaluate(
     if json:
         print_json(scores)
     else:
-        print_scores(
-            scores.get("targets", {y.name if y.ndim == 1 else "": scores}),
-            last,
-            scores.get("nll_of"),
-        )
+        by_target = scores.get("targets", {y.name if y.ndim == 1 else "": scores})
+        print_scores(by_target, last, scores.get("nll_of"))
         if found := scores.get("segments"):
             names = [name for name, value in found[0].items() if value is not None]
             print()
@@ -76,10 +60,12 @@ def evaluate(
 def report(
     model: ModelFile,
     data: DataFile,
-    output: Annotated[Path | None, written("By default MODEL's name, ending .html.")] = None,
+    output: Annotated[
+        Path | None, options.written("By default MODEL's name, ending .html.")
+    ] = None,
     level: Level = 0.9,
     *,
-    positive: Positive = None,
+    positive: options.Positive = None,
     by: By = None,
     cost: Costs = None,
     pair: Annotated[
@@ -100,7 +86,7 @@ def report(
     table = Table(data, reading, names_in(fitted_of(estimator)))
     fitted = fitted_of(estimator)
     estimator._adopt(replace(fitted, targets=with_positive(fitted.targets, positive)))
-    wanted = Wanted(table.labels(by), costs(cost), pair)
+    wanted = Wanted(table.labels(by), options.costs(cost), pair)
     if table.has_targets(fitted):
         write_report(output, estimator, *table.rows_for(fitted), level, wanted)
     else:
@@ -111,12 +97,12 @@ def report(
 
 def cv(
     data: DataFile,
-    problem: Problem,
+    problem: options.Problem,
     folds: Annotated[int, Option(help="How many times to fit.")] = 5,
     level: Level = 0.9,
     json: AsJson = False,
     *,
-    settings: Settings,
+    settings: options.Settings,
     reading: Reading,
 ) -> None:
     """Cross-validate on a table, beside a linear model and boosted trees."""

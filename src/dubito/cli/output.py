@@ -24,9 +24,12 @@ _SCORE_NAMES = {
 }
 
 
-def check_output(path: Path, *inputs: Path) -> None:
+def check_output(path: Path | None, *inputs: Path | None) -> None:
+    """None is standard output, or an input that was not given."""
+    if path is None:
+        return
     check_writable(path)
-    for source in inputs:
+    for source in filter(None, inputs):
         if path.exists() and source.exists() and path.samefile(source):
             raise ValueError(f"The output {path} would overwrite an input. Name another with -o.")
 

@@ -97,9 +97,8 @@ def study(
     if paper_setting and name != "besov":
         raise ValueError("--paper-setting belongs to the besov study. Leave it out.")
     kind = getattr(import_module(f"dubito.research.studies.{name}"), name.title())
-    chosen = kind(
-        out, quick, worker_count(jobs), **{"paper_setting": True} if paper_setting else {}
-    )
+    more = {"paper_setting": True} if paper_setting else {}
+    chosen = kind(out, quick, worker_count(jobs), **more)
     if out.exists() and not out.is_dir():
         raise ValueError(f"{out} is a file. Give a folder with --out.")
     summary = run(chosen, dict(item.partition("=")[::2] for item in only or []), say)

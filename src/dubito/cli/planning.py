@@ -44,8 +44,7 @@ def suggest(
     from dubito.judging.suggesting import suggest
     from dubito.persistence.model_file import load
 
-    if output:
-        check_output(output, *filter(None, (candidates, model, measured, pending)))
+    check_output(output, candidates, model, measured, pending)
     fitted = load(model).fitted
     table = Table(candidates, reading, names_in(fitted))
     inputs, known = table.inputs_for(fitted), _known(fitted, reading, measured, pending)
@@ -74,13 +73,10 @@ def propose(
     from dubito.judging.suggesting import propose
     from dubito.persistence.model_file import load
 
-    if output:
-        check_output(output, *filter(None, (space, model, measured, pending)))
+    check_output(output, space, model, measured, pending)
     fitted = load(model).fitted
-    where, (done, due) = (
-        Space(fitted.schema, *_read_space(space)),
-        _known(fitted, reading, measured, pending),
-    )
+    where = Space(fitted.schema, *_read_space(space))
+    done, due = _known(fitted, reading, measured, pending)
     write_table(propose(fitted, where, n, _goal(goal), done, due, level), output)
 
 
@@ -116,9 +112,8 @@ def _read_space(path: Path) -> tuple[dict[str, Any], list[Any]]:
                 checks.one_of("key in a constraint", key, ["coefficients", "low", "high"])
             own = own.get("coefficients"), own.get("low"), own.get("high")
         constraints.append(own)
-    settings = (
-        given["space"] if list(given) == ["space"] and isinstance(given["space"], dict) else given
-    )
+    is_nested = list(given) == ["space"] and isinstance(given["space"], dict)
+    settings = given["space"] if is_nested else given
     return {name: _setting(name, own) for name, own in settings.items()}, constraints
 
 

@@ -52,14 +52,9 @@ class Table:
     @classmethod
     def pieces(cls, path: Path, reading: Reading, names: Sequence[str]) -> Iterator["Table"]:
         """The file a piece at a time, so that it need not fit in memory."""
-        return (
-            cls(raw, reading)
-            for raw in formats.read_pieces(
-                path,
-                replace(_options(reading, names), keep_empty_records=True),
-                formats.PIECE_BYTES,
-            )
-        )
+        options = replace(_options(reading, names), keep_empty_records=True)
+        pieces = formats.read_pieces(path, options, formats.PIECE_BYTES)
+        return (cls(raw, reading) for raw in pieces)
 
     def find(self, names: Iterable[str]) -> list[str]:
         return find_columns(self.raw.cells.columns, names)
@@ -77,11 +72,8 @@ class Table:
     def with_cells(self, values: Mapping[str, str], fitted: "Fitted") -> "Table":
         """A copy in which each of those inputs holds that text in every row."""
         schema, changed = fitted.schema, copy.copy(self)
-        inputs = [
-            own.name
-            for own in (*schema.used, *schema.roles)
-            if own in schema.used or not own.optional
-        ]
+        needed = [own for own in schema.roles if not own.optional]
+        inputs = [own.name for own in (*schema.used, *needed)]
         cells = self.raw.cells.copy()
         for given, text in values.items():
             if not (name := match_columns(inputs, [given]).get(given)):
@@ -124,10 +116,8 @@ class Table:
             names = schema.select(pd.DataFrame([positions])).iloc[0].dropna().to_dict()
         found = {names[own.name]: own for own in (*wanted, *schema.constants) if own.name in names}
         # Only drift reads a constant column, so its cells stay text and cannot stop the command.
-        frame = self._parsed(
-            {k: own.parser if own in wanted else Parser() for k, own in found.items()}
-        )
-        frame = frame.set_axis([column.name for column in found.values()], axis=1)
+        parsers = {k: own.parser if own in wanted else Parser() for k, own in found.items()}
+        frame = self._parsed(parsers).set_axis([column.name for column in found.values()], axis=1)
         absent = [
             own for own in (schema.columns if some else schema.roles) if own.name not in frame
         ]

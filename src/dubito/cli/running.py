@@ -44,13 +44,10 @@ def heal_cache(warning: str) -> None:
     entry, so all of that name go. And one entry without its time of use stops all writing.
     """
     failure = _CACHE_FAILURE.match(warning)
-    if (
-        not failure
-        or _CACHE_FOLDER not in os.environ
-        or warning.startswith("Timeout", failure.end())
-    ):
+    folder = os.environ.get(_CACHE_FOLDER)
+    if not failure or folder is None or warning.startswith("Timeout", failure.end()):
         return
-    for entry in Path(os.environ[_CACHE_FOLDER]).glob("*-cache"):
+    for entry in Path(folder).glob("*-cache"):
         used = entry.with_name(entry.name.removesuffix("cache") + "atime")
         with suppress(OSError):  # the cache only saves time
             if failure[1] == "reading" and entry.name.startswith(f"{failure[2]}-"):

@@ -1,6 +1,7 @@
-"""A property that is computed once."""
+"""Properties that are computed once, or that a wrapper takes from what it wraps."""
 
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
 _Value = TypeVar("_Value")
@@ -20,3 +21,8 @@ class cached(Generic[_Value]):
             return self  # type: ignore[return-value]
         value = instance.__dict__[self.function.__name__] = self.function(instance)
         return value
+
+
+def forwarded(path: str) -> Any:
+    """The attribute or method at a dotted path from the instance, such as "inner.mean"."""
+    return property(attrgetter(path))

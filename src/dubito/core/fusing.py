@@ -4,18 +4,8 @@ from itertools import accumulate
 
 import numpy as np
 
-from dubito.backends.llvm.orders import (
-    IDENTITY,
-    LEAKY_RELU,
-    NODE,
-    TANH,
-    TILE,
-    Header,
-    Orders,
-    Pair,
-    Span,
-    Step,
-)
+from dubito.backends.llvm import orders
+from dubito.backends.llvm.orders import IDENTITY, LEAKY_RELU, TANH, Orders, Span, Step
 from dubito.common.arrays import Floats, Tensor
 from dubito.core.model import Model
 from dubito.core.scaling import NONE, Scaling
@@ -48,19 +38,19 @@ def orders_of(
                 steps, start = [step] * bool(count) + steps, start + count * size
             feature += term.feeds
             continue
-        targets = [
-            *range(feature, feature := feature + term.feeds),
-            *range(last, last + term.outputs),
-        ]
+        targets = [*range(feature, feature + term.feeds), *range(last, last + term.outputs)]
+        feature += term.feeds
         ends = [(start + k * term.size, line) for k, line in enumerate(targets)]
         # A table without a partner goes with itself, and the copy is added to a spare line.
         for first, second in zip(ends[::2], [*ends[1::2], (ends[-1][0], spare)], strict=False):
             shape = term.size, term.interpolates, term.roots
-            pairs.append(Pair(basis.start, *shape, tables, *first, *second))
-            tables += NODE * term.size * (1 + term.interpolates)
+            pairs.append(orders.Pair(basis.start, *shape, tables, *first, *second))
+            tables += orders.NODE * term.size * (1 + term.interpolates)
     spans, first_scale, scales = _spans(scaling or Scaling())
-    chunk = int(np.clip(_CACHED // (2 * spare) // TILE * TILE, TILE, _MOST_CHUNK))
-    header = Header(
+    chunk = int(
+        np.clip(_CACHED // (2 * spare) // orders.TILE * orders.TILE, orders.TILE, _MOST_CHUNK)
+    )
+    header = orders.Header(
         *(len(steps), len(pairs), len(spans), first_scale, scales, bent, fed - bent, copies - fed),
         *(last, spare - last, spare + 1, chunk, tables, network.size, 0, 0, x_lines, 0, 0, 0),
     )

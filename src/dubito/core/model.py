@@ -168,9 +168,8 @@ class Model:
             return numbers, added
         shape = *fed[0].shape[:-2], self.number_count - self.bent, design.shape[-1]
         inputs = xp.concatenate([*fed, np.zeros(shape, np.float32)], axis=-2)
-        blanks = np.zeros(
-            (*numbers.shape[:-2], self.network.inputs - self.number_count, shape[-1]), np.float32
-        )
+        others = self.network.inputs - self.number_count
+        blanks = np.zeros((*numbers.shape[:-2], others, shape[-1]), np.float32)
         first, later = numbers[..., : self.bent, :], numbers[..., self.bent :, :]
         return inputs + xp.concatenate([first, blanks, later], axis=-2), added
 

@@ -119,11 +119,8 @@ class Chains:
             step = self._warm if self.warming else self._check if checking else self._sample
             after, draws = step(state, programs)
         cost = (time.perf_counter() - began) / (after.done - self.done)
-        compiled = (
-            self.done == 0
-            or self.warming != after.warming
-            or (not self.warming and not self.transitions)
-        )
+        is_first = self.done == 0 or (not self.warming and not self.transitions)
+        compiled = is_first or self.warming != after.warming
         pace = 1 if compiled else int(np.clip(seconds / cost, 1, 8 * self.pace))
         return replace(after, pace=pace, cost=0.0 if compiled else cost), draws
 
@@ -133,9 +130,8 @@ class Chains:
         span = map(np.int32, (self.warmed, last, total))
         state = programs.warm(state, *span)
         if last == total:
-            point = (
-                warm_start.split(self.model, state.point) if self.schedule.splits else state.point
-            )
+            splits = self.schedule.splits
+            point = warm_start.split(self.model, state.point) if splits else state.point
             state = programs.start(point, self.seeds)
         return replace(self, state=jax.device_get(state), warmed=last), []
 
@@ -154,10 +150,8 @@ class Chains:
 
     def _sample(self, state: Any, programs: Programs) -> tuple["Chains", list[Floats]]:
         _, tuning, thinning, draws, checking, _ = self.schedule
-        last = min(
-            self.transitions + self.pace,
-            tuning + thinning * min(draws, self.kept + DRAWS_PER_CHUNK),
-        )
+        most = tuning + thinning * min(draws, self.kept + DRAWS_PER_CHUNK)
+        last = min(self.transitions + self.pace, most)
         span = Span(*map(np.int32, (self.transitions, last, checking, tuning, thinning)))
         folds = self.folds if checking else np.full_like(self.folds, NO_FOLD)
         state, buffer = jax.device_get(programs.sample(state, folds, span))

@@ -13,7 +13,6 @@ import numpy as np
 from jax import Array
 
 from dubito.backends.arrays import xp
-from dubito.backends.llvm import orders
 from dubito.backends.llvm.orders import SLACK, TILE
 from dubito.backends.xla import calls
 from dubito.common.arrays import Cells, Ints, Position, Scalar, Tensor
@@ -120,9 +119,8 @@ class Density:
             rows = jax.tree.map(partial(pad, mode="edge"), data.rows)
             x, rest = rows.x, rest_of(rows._replace(weight=pad(data.rows.weight)))
         place = {"blocks": len(x), "block_rows": x.shape[-1], "rest_lines": rest.shape[1]}
-        position = jnp.concatenate(
-            [network.flatten(weights), noise.ravel(), others, jnp.zeros(SLACK)]
-        )
+        flat = network.flatten(weights)
+        position = jnp.concatenate([flat, noise.ravel(), others, jnp.zeros(SLACK)])
         fixed = plan.array(kernel=kernel, **place), fusing.constants(scaling, position.size)
         given = x, rest, fixed_values(network, data.units), jnp.float32(knob)
         return calls.total(plan.scratch, calls.Operands(*fixed, *given), position)
@@ -219,16 +217,12 @@ def packed(density: Density, data: Data, warm: OfRows) -> tuple[Packed, PackedDa
     own = model.prior.scaling(network)
     scaling = Scaling.joined([own, Scaling.plain(model.rest_start - network.size), model.scaling])
     plan = fusing.orders_of(model, model.rest_start, scaling)
-    size, first_scale = _room(scaling.size + orders.SLACK, _LEAST_POSITION), plan.header.first_scale
+    size, first_scale = _room(scaling.size + SLACK, _LEAST_POSITION), plan.header.first_scale
 
     x, rest = (np.hstack(list(part)) for part in (data.rows.x, rest_of(data.rows)))
     rows = int(np.any(data.rows.weight > 0, axis=1).sum())  # the padding comes after them
-    used = -(-rows // orders.TILE) * orders.TILE
-    place: dict[str, int] = {
-        "block_rows": used,
-        "rest_start": len(x) * used,
-        "rest_lines": len(rest),
-    }
+    used = -(-rows // TILE) * TILE
+    place = {"block_rows": used, "rest_start": len(x) * used, "rest_lines": len(rest)}
     each = [plan.array(blocks=1, kernel=k or 0, **place) for k in kernels] + [plan.array()]
     at = np.arange(size)
     early_weight = np.where(at < network.size, model.prior.early_weight, 1)

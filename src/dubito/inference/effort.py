@@ -28,9 +28,8 @@ class Schedule(NamedTuple):
     def with_check(self) -> "Schedule":
         """The check does most of the tuning's work, which so gets only a quarter longer."""
         checking = max(2, round(_CHECKING * self.tuning))
-        return self._replace(
-            tuning=checking + max(1, round(_RETUNING * self.tuning)), checking=checking
-        )
+        retuning = max(1, round(_RETUNING * self.tuning))
+        return self._replace(tuning=checking + retuning, checking=checking)
 
     @property
     def transitions(self) -> int:

@@ -73,9 +73,8 @@ def nudged(
         is_side = (np.arange(anchor.shape[1]) >= model.network.outputs)[:, None]
         own = given(rows.weight, information * (stands + told * is_side), anchor)
         fixed = jax.device_put((point, np.float32(scales * unit), np.float32(unit)))
-        state = _Descent(
-            0 * point, np.float32(np.inf), 0 * point, np.float32(1), _LBFGS.init(0 * point)
-        )
+        zero = 0 * point
+        state = _Descent(zero, np.float32(np.inf), zero, np.float32(1), _LBFGS.init(zero))
         for _ in range(-(-steps // _STEPS_AT_A_TIME)):
             before, state = float(state.value), advance(state, *fixed, own)
             if not before - float(state.value) > _SETTLED:

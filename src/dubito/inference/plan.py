@@ -77,10 +77,8 @@ class Checkpoint:
         """Whether there is one, of a run with those settings."""
         if not Path(path).is_file():
             return False
-        return bool(
-            container.read(path, "checkpoint", _CHECKPOINT_VERSION)[0]["settings"]
-            == _settings(plan)
-        )
+        header, _ = container.read(path, "checkpoint", _CHECKPOINT_VERSION)
+        return header["settings"] == _settings(plan)
 
     def resume(self, any_seed: bool) -> Run:
         """With `any_seed`, the caller set no seed, and the checkpoint's own is taken."""
@@ -128,9 +126,8 @@ class Checkpoint:
             if not self.failed:
                 notes.warn(f"The checkpoint could not be saved ({error}). Free some space for it.")
             self.failed = True
-        self.due = time.monotonic() + max(
-            _SECONDS_BETWEEN_SAVES, (time.monotonic() - began) / _MOST_SHARE
-        )
+        ended = time.monotonic()
+        self.due = ended + max(_SECONDS_BETWEEN_SAVES, (ended - began) / _MOST_SHARE)
 
 
 def _settings(plan: Plan) -> str:
@@ -138,7 +135,5 @@ def _settings(plan: Plan) -> str:
         [m.with_network(prior=None).terms, m.prior.identity(), m.likelihood, m.output_bound]
         for m in plan.models
     ]
-    settings = to_json(
-        [models, plan.sampler.identity(), plan.schedule._replace(draws=0), plan.chains]
-    )
-    return hashlib.sha256(json.dumps(settings).encode()).hexdigest()
+    settings = [models, plan.sampler.identity(), plan.schedule._replace(draws=0), plan.chains]
+    return hashlib.sha256(json.dumps(to_json(settings)).encode()).hexdigest()

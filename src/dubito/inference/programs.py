@@ -236,10 +236,6 @@ def _sample(
         after = ChainState(moved, state.key, state.rejected + (undone & (index >= span.tuning)))
         return after, draws.at[row].set(model.draw(sampler.drawn(moved), data))
 
-    draws = jnp.zeros(
-        (DRAWS_PER_CHUNK, model.size if isinstance(model, Packed) else model.model.draw_size)
-    )
-    result: tuple[ChainState, Array] = jax.lax.fori_loop(
-        span.first, span.last, transition, (state, draws)
-    )
-    return result
+    size = model.size if isinstance(model, Packed) else model.model.draw_size
+    draws = jnp.zeros((DRAWS_PER_CHUNK, size))
+    return jax.lax.fori_loop(span.first, span.last, transition, (state, draws))

@@ -55,12 +55,8 @@ def progress_bar(visible: bool, heading: str) -> Iterator[Callable[[float, str],
         nonlocal last_line
         bar.update(task, completed=done, description=stage if done else "compiling")
         left = bar.tasks[0].time_remaining
-        if (
-            not live
-            and done > 0.2
-            and left
-            and time.monotonic() - last_line > _SECONDS_BETWEEN_LINES
-        ):
+        is_due = time.monotonic() - last_line > _SECONDS_BETWEEN_LINES
+        if not live and done > 0.2 and left and is_due:
             last_line = time.monotonic()
             console.print(f"{stage}: {done:.0%} done, about {left:.0f} s left")
 
@@ -102,11 +98,8 @@ def sample(plan: Plan, data: Data, options: Options) -> Sampled:
     place = choose_place(options.workers)
     preflight.check_memory(plan, data, options.workers)
     single = jax.tree.map(lambda part: np.asarray(part, np.float32), data)
-    checkpoint = (
-        None
-        if options.checkpoint is None
-        else Checkpoint(options.checkpoint, plan, single, place.batched)
-    )
+    path = options.checkpoint
+    checkpoint = None if path is None else Checkpoint(path, plan, single, place.batched)
     run = checkpoint.resume(options.any_seed) if checkpoint else Run.begin(plan, place.batched)
     planned = sum(batch.total for batch in run.batches)
     try:
@@ -120,9 +113,8 @@ def sample(plan: Plan, data: Data, options: Options) -> Sampled:
     members, rejected = [], []
     for model in plan.models:
         own = [index for index, batch in enumerate(run.batches) if batch.model == model]
-        members.append(
-            Member(model, np.concatenate([np.stack(run.draws[i][:count], 1) for i in own]))
-        )
+        kept = np.concatenate([np.stack(run.draws[i][:count], 1) for i in own])
+        members.append(Member(model, kept))
         rejected += [run.batches[index].rejected for index in own]
     checks = defaultdict(list)
     for batch in run.batches:

@@ -83,6 +83,7 @@ def advance(
     in_batches = batch_size is not None and data.rows.x[:, 0].size > 8 * size
 
     batches = Batches(data.rows) if in_batches else None
+    first_rate = _BATCH_LEARNING_RATE if in_batches else _LEARNING_RATE
 
     def step(index: Array, state: WarmState) -> WarmState:
         own = data
@@ -95,13 +96,10 @@ def advance(
         else:
             gradient = jax.grad(_objective, argnums=1)(model, *given)
         direction, adam = _ADAM.update(jnp.nan_to_num(gradient, posinf=0, neginf=0), state.adam)
-        rate = (_BATCH_LEARNING_RATE if in_batches else _LEARNING_RATE) * jnp.minimum(
-            1, 2 * (1 - index / total)
-        )
+        rate = first_rate * jnp.minimum(1, 2 * (1 - index / total))
         return WarmState(state.point + rate * direction, adam, state.held_out)
 
-    advanced: WarmState = jax.lax.fori_loop(first, last, step, state)
-    return advanced
+    return jax.lax.fori_loop(first, last, step, state)
 
 
 def _split(model: Model, point: Array) -> tuple[Array, Array, Array]:

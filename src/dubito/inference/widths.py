@@ -16,6 +16,7 @@ import numpy as np
 from jax import Array
 
 from dubito.common.arrays import Ints, Position, Scalar, Tensor
+from dubito.common.caching import forwarded
 from dubito.core.priors.ladder import Ladder
 from dubito.core.terms.network import Network
 from dubito.inference.effort import Schedule
@@ -141,16 +142,14 @@ class WidthMoves(Sampler):
     ladder: Ladder
     network: Network
 
+    counts_divergences = forwarded("sampler.counts_divergences")
+
     def __post_init__(self) -> None:
         if not self.sampler.moves:
             raise ValueError(
                 f"The method {self.sampler.label()!r} cannot weigh several widths against each "
                 "other. Use 'mclmc' (or 'auto'), 'mams' or 'nuts', or give widths in hidden."
             )
-
-    @property
-    def counts_divergences(self) -> bool:  # type: ignore[override]
-        return self.sampler.counts_divergences
 
     @property
     def steps(self) -> int:

@@ -106,11 +106,10 @@ def contrast(
     a, b = (own[np.arange(count) % len(own)] for own in (a, b))
     if SEEDS in a.fields:  # two rows with no label are of one new group
         ours, theirs = a.fields[SEEDS], b.fields[SEEDS]
-        b = replace(b, fields=b.fields | {SEEDS: np.where((ours < 0) & (theirs < 0), ours, theirs)})
+        unlabelled = (ours < 0) & (theirs < 0)
+        b = replace(b, fields=b.fields | {SEEDS: np.where(unlabelled, ours, theirs)})
         groups = list(fitted.schema.coded_features[1])
-        b.labels[:, groups] = np.where(
-            (ours < 0) & (theirs < 0), a.labels[:, groups].T, b.labels[:, groups].T
-        ).T
+        b.labels[:, groups] = np.where(unlabelled, a.labels[:, groups].T, b.labels[:, groups].T).T
 
     def difference(rows: slice) -> Floats:
         both = fitted.posterior.together(a[rows].followed_by(b[rows]))

@@ -132,9 +132,8 @@ class Held:
 
 
 def loosened(posterior: Posterior, repair: Any) -> Posterior:
-    return replace(
-        posterior, units=posterior.units._replace(spread=posterior.units.spread * repair)
-    )
+    units = posterior.units._replace(spread=posterior.units.spread * repair)
+    return replace(posterior, units=units)
 
 
 def plain_predictions(table: Training, unknown: int | None) -> Callable[[Ints, Ints], Floats]:

@@ -39,9 +39,8 @@ def smoothed_log_weights(
     tails = np.broadcast_to(np.ceil(np.minimum(draws / 5, 3 * np.sqrt(draws / efficiency))), rows)
     weights, k = np.empty((draws, rows)), np.empty(rows)
     for tail in np.unique(tails):
-        weights[:, tails == tail], k[tails == tail] = _smoothed(
-            log_ratios[:, tails == tail], int(tail)
-        )
+        own = tails == tail
+        weights[:, own], k[own] = _smoothed(log_ratios[:, own], int(tail))
     return weights, k
 
 
@@ -88,9 +87,8 @@ def caveats(fitted: Fitted, observed: Observed) -> list[str]:
     """Why the scores of these rows may be too kind, Pareto k aside."""
     if not observed.in_training:
         return ["An updated model has seen these rows, so its scores flatter it."] * observed.seen
-    weighted = not np.isclose(fitted.weight, fitted.rows) or bool(
-        np.any(fitted.posterior.units.tilt)
-    )
+    is_tilted = bool(np.any(fitted.posterior.units.tilt))
+    weighted = is_tilted or not np.isclose(fitted.weight, fitted.rows)
     learned = any(getattr(column, "learned", False) for column in fitted.schema.used)
     return [
         *["Leave-one-out takes each row's weight as 1, and the fit had other weights."] * weighted,

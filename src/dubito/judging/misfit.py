@@ -72,13 +72,8 @@ def _marks(y: Floats) -> list[float]:
     half_step, top = grid_step(y) / 2, int(counts.argmax())
     near = np.abs(np.delete(values, top) - values[top]).min(initial=np.ptp(y) or 1) / 2
     margin = half_step or 1e-9 * np.ptp(y)
-    return [
-        values[0] - margin,
-        values[-1] + margin,
-        values[top] - near,
-        values[top] + near,
-        half_step,
-    ]
+    ends = values[0] - margin, values[-1] + margin
+    return [*ends, values[top] - near, values[top] + near, half_step]
 
 
 def _chance(share: float, shares: Floats) -> float:

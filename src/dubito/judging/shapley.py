@@ -67,9 +67,8 @@ def explain(fitted: Fitted, X: Any, background: Any, level: float, outcome: Any)
     count, rows = len(mixer.names), np.arange(len(others))
     is_exact = len(rows) * 2**count <= _MOST_EXACT
     each = 2**count if count <= _MOST_ENUMERATED else 2 * (count + 1)
-    few: Ints = (
-        rows if is_exact else _representative(others, max(_LEAST_STAND_INS, _SAMPLED // each))
-    )
+    stand_ins = max(_LEAST_STAND_INS, _SAMPLED // each)
+    few: Ints = rows if is_exact else _representative(others, stand_ins)
     offset: Any = 0.0
     if not is_exact:
         for part in np.array_split(rows, math.ceil(len(rows) * count / _MOST_EXACT)):
@@ -79,20 +78,15 @@ def explain(fitted: Fitted, X: Any, background: Any, level: float, outcome: Any)
 
     size = len(design.pairs) * max(fitted.posterior.size, inputs.values.shape[1])
     found = []
-    for part in np.array_split(
-        np.arange(len(inputs)), min(len(inputs), 1 + len(inputs) * size // _CELLS)
-    ):
+    slabs = min(len(inputs), 1 + len(inputs) * size // _CELLS)
+    for part in np.array_split(np.arange(len(inputs)), slabs):
         own = np.repeat(len(rows) + part[:, None], len(few), axis=1)
         found.append(list(bands(mixer.contributions(design, own, few) + offset, level).values()))
     mean, lower, upper = np.concatenate(found, axis=1)
     base, predicted = (mixer.prediction(own) for own in (others, inputs))
     sizes = (mean != 0) + 1e-300  # what rounding left over goes to the columns that count
     mean += (predicted - base.mean() - mean.sum(axis=1))[:, None] * sizes / sizes.sum(1)[:, None]
-    names = [
-        column.name
-        for column in schema.columns
-        if column not in schema.roles or not column.optional
-    ]
+    names = [own.name for own in schema.columns if own not in schema.roles or not own.optional]
     index = X.index if isinstance(X, pd.DataFrame) else None
     mean, lower, upper = (
         pd.DataFrame(own, index, mixer.names).reindex(columns=names, fill_value=0.0)
@@ -138,9 +132,8 @@ def _design(
         own = (np.arange(2**columns) >> np.arange(columns)[:, None]) % 2 == 1
         ways = columns * scipy.special.comb(columns - 1, own.sum(axis=0) - own)
         shares = np.kron(weights[:, None], ((2 * own - 1) / ways).T)
-        return _Design(
-            np.repeat(np.arange(len(weights)), 2**columns), np.tile(own, len(weights)), shares
-        )
+        pairs = np.repeat(np.arange(len(weights)), 2**columns)
+        return _Design(pairs, np.tile(own, len(weights)), shares)
     turn = rng.permuted(np.tile(np.arange(columns), (len(weights), 1)), axis=1)
     turn = np.stack([turn, columns - 1 - turn], axis=1).reshape(-1, columns)  # (walks, columns)
     own = (turn.T[..., None] < np.arange(columns + 1)).reshape(columns, -1)

@@ -88,9 +88,8 @@ class Constraints(NamedTuple):
         )
         if found.x is None:
             return None
-        point = np.where(
-            whole, found.x[:size].round(), _tidied(found.x[:size], self.high - self.low)
-        )
+        point = found.x[:size]
+        point = np.where(whole, point.round(), _tidied(point, self.high - self.low))
         return np.clip(point, self.low, self.high)
 
     def inside(
@@ -139,9 +138,8 @@ class Constraints(NamedTuple):
 
 def _tidied(values: Floats, spans: Floats) -> Floats:
     """Without the last digits, which are rounding's."""
-    unit = 10.0 ** (
-        _SIGNIFICANT_DIGITS - np.ceil(np.log10(np.maximum(np.abs(values), spans + 1e-30)))
-    )
+    size = np.maximum(np.abs(values), spans + 1e-30)
+    unit = 10.0 ** (_SIGNIFICANT_DIGITS - np.ceil(np.log10(size)))
     return np.round(values * unit) / unit
 
 
@@ -171,9 +169,8 @@ class Space:
                         f"{given!r}. Give choices as a list."
                     )
             else:
-                self.choices[at] = own = list(
-                    dict.fromkeys(given if is_list_like(given) else [given])
-                )
+                listed = given if is_list_like(given) else [given]
+                self.choices[at] = own = list(dict.fromkeys(listed))
                 if not own:
                     raise ValueError(
                         f"The list of choices for {name!r} is empty. Give one or more."
@@ -192,19 +189,15 @@ class Space:
     def _rules(self, constraints: Any) -> Constraints:
         lines, ends, texts = [], [], []
         for given in constraints or []:
-            if not (
-                isinstance(given, Sequence) and len(given) == 3 and isinstance(given[0], Mapping)
-            ):
+            is_triple = isinstance(given, Sequence) and len(given) == 3
+            if not (is_triple and isinstance(given[0], Mapping)):
                 raise ValueError(
                     "Each constraint must be (coefficients, low, high), as "
                     f"({{'sand': 1, 'cement': 1}}, None, 900), not {given!r}."
                 )
             line, (terms, low, high) = np.zeros(len(self.names)), given
-            numbers = [
-                *terms.values(),
-                *(end for end in (low, high) if end not in (None, -np.inf, np.inf)),
-            ]
-            if not (terms and all(map(checks.is_number, numbers))):
+            closed = [end for end in (low, high) if end not in (None, -np.inf, np.inf)]
+            if not (terms and all(map(checks.is_number, [*terms.values(), *closed]))):
                 raise ValueError(
                     f"A constraint's coefficients and ends must be numbers: {given!r}."
                 )
@@ -218,10 +211,8 @@ class Space:
             lines.append(line)
             ends.append((-np.inf if low is None else low, np.inf if high is None else high))
             total = " + ".join(f"{'' if c == 1 else f'{c:g} '}{k}" for k, c in terms.items())
-            left, right = (
-                f"{low} <= " * (low not in (None, high)),
-                f" <= {high}" * (high is not None),
-            )
+            left = f"{low} <= " * (low not in (None, high))
+            right = f" <= {high}" * (high is not None)
             texts.append(f"{total} = {low}" if low == high else left + total + right)
         matrix, limits = np.reshape(lines, (-1, len(self.names))), np.reshape(ends, (-1, 2)).T
         return Constraints(matrix, limits[0], limits[1], texts, self.low, self.high)
@@ -248,9 +239,8 @@ class Space:
             return np.vstack([points[self.rules.hold(points)], self.anchors])
         points = rng.uniform(self.low, self.high, (count, len(self.names)))
         points = self._shuffled(points, 1.0, rng)
-        return np.vstack(
-            [self._written(self.rules.inside(points, self.anchors, rng)), self.anchors]
-        )
+        points = self._written(self.rules.inside(points, self.anchors, rng))
+        return np.vstack([points, self.anchors])
 
     def near(self, centres: Floats, step: float, count: int, rng: np.random.Generator) -> Floats:
         """Around those, by steps of that share of each range."""
@@ -275,23 +265,19 @@ class Space:
         """Each choice is drawn anew with that chance, and is otherwise as before."""
         for at, values in self.values.items():
             kept = points[:, at] if before is None else before[:, at]
-            points[:, at] = np.where(
-                rng.random(len(points)) < chance, rng.choice(values, len(points)), kept
-            )
+            is_new = rng.random(len(points)) < chance
+            points[:, at] = np.where(is_new, rng.choice(values, len(points)), kept)
         return points
 
     def _written(self, points: Floats) -> Floats:
         """Rounded as they will be written; only those that then still obey the constraints."""
-        points = np.column_stack(
-            [own.round(k) for own, k in zip(points.T, self.places, strict=True)]
-        )
-        points = np.clip(points, self.low, self.high)
+        columns = [own.round(k) for own, k in zip(points.T, self.places, strict=True)]
+        points = np.clip(np.column_stack(columns), self.low, self.high)
         listed: Mask = np.isin(range(len(self.names)), list(self.values))
         for at, values in self.values.items():
             points[:, at] = values[np.abs(points[:, at, None] - values).argmin(axis=1)]
-        points = self.rules.balanced(
-            points, np.where(listed, np.inf, self.places - 100 * ~self.whole)
-        )
+        stiffness = np.where(listed, np.inf, self.places - 100 * ~self.whole)
+        points = self.rules.balanced(points, stiffness)
         points = np.where(self.whole, points.round(), points)
         allowed = [np.isin(points[:, at], values) for at, values in self.values.items()]
         return points[np.all([self.rules.hold(points), *allowed], axis=0)]
@@ -312,6 +298,5 @@ class Space:
 
 
 def _names(columns: list[str], given: Mapping[Any, Any]) -> list[str]:
-    return find_columns(
-        columns, [columns[k] if k in range(len(columns)) else str(k) for k in given]
-    )
+    names = [columns[k] if k in range(len(columns)) else str(k) for k in given]
+    return find_columns(columns, names)

@@ -74,12 +74,10 @@ class Goal:
             own = function[:, index]
             if aim == "learn":
                 found.append(np.abs(own - own.mean(axis=0)))
+            elif isinstance(aim, str):
+                found.append(own if aim == "maximize" else -own)
             else:
-                found.append(
-                    {"maximize": own, "minimize": -own}[aim]
-                    if isinstance(aim, str)
-                    else -np.abs(own - aim)
-                )
+                found.append(-np.abs(own - aim))
         return np.stack(found, axis=1)
 
     def choose(
@@ -212,9 +210,8 @@ class _Search:
     def shortlist(self, inputs: Inputs, rows: Ints, n: int) -> tuple[Ints, Floats]:
         """The more promising for any goal, if they are many, and their worth."""
         if len(rows) > _SHORTLIST + n:
-            parts = (
-                self.goal.worth(inputs[own]) for own in np.array_split(rows, 1 + len(rows) // _SLAB)
-            )
+            slabs = np.array_split(rows, 1 + len(rows) // _SLAB)
+            parts = (self.goal.worth(inputs[own]) for own in slabs)
             promise = np.hstack([own.mean(axis=0) + 2 * own.std(axis=0) for own in parts])
             ranks = np.argsort(-promise).argsort()
             ranks = np.minimum(ranks.min(axis=0), ranks.max(axis=0).argsort().argsort())

@@ -39,10 +39,8 @@ def total(fitted: Fitted, X: Any, by: Any, level: float, outcome: Any) -> pd.Dat
     codes, index = segments_of(X, by, len(inputs))
     roles = [own for own in fitted.schema.roles if own.role == "weight"]
     given = read_roles(roles, fitted.schema.select(X), np.ones((1, len(inputs)), bool))
-    ends, weight = (
-        [(1 - level) / 2, (1 + level) / 2],
-        given.get("weight", np.ones((1, len(inputs)))),
-    )
+    ends = [(1 - level) / 2, (1 + level) / 2]
+    weight = given.get("weight", np.ones((1, len(inputs))))
     parts = [
         np.vstack([own.mean, own.sd, np.quantile(own.simulated, ends, 1, method="inverted_cdf")])
         for own in sums(fitted, inputs, codes, which, weight[0])

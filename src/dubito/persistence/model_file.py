@@ -155,10 +155,8 @@ def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
             f"The model has a term of its own, {name!r}. Import the module that defines it, and "
             "then load the file in Python. If it is one of dubito's, upgrade dubito."
         )
-    terms, likelihood = (
-        map(TERMS.from_json, header["terms"]),
-        LIKELIHOODS.from_json(header["likelihood"]),
-    )
+    terms = map(TERMS.from_json, header["terms"])
+    likelihood = LIKELIHOODS.from_json(header["likelihood"])
     model = Model(tuple(terms), likelihood, header["output_bound"], numbers=group(Numbers))
     members = tuple(
         Member(model.with_network(activation=own), arrays[f"draws/{index}"])
@@ -178,21 +176,10 @@ def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
     for index, column in enumerate(header["columns"]):
         column["arguments"] |= {k: own.tobytes() for k, own in titled(f"column/{index}").items()}
     columns = tuple(map(COLUMNS.from_json, header["columns"]))
+    kind, order = Targets if classes is None else ClassTarget, tuple(header["order"])
     fitted = Fitted(
-        Schema(
-            columns,
-            header["named_columns"],
-            group(Relations),
-            header["decorrelated"],
-        ),
-        (Targets if classes is None else ClassTarget)(
-            names,
-            header["flat_target"],
-            classes,
-            tuple(header["order"]),
-            header["positive"],
-            parsers,
-        ),
+        Schema(columns, header["named_columns"], group(Relations), header["decorrelated"]),
+        kind(names, header["flat_target"], classes, order, header["positive"], parsers),
         Posterior(members, *of_posterior, coverages=arrays.get("coverages")),
         Diagnostics(**diagnostics),
         header["rows"],

@@ -262,9 +262,8 @@ def _pooled(folds: list[dict[str, Any]]) -> dict[str, Any]:
             continue
         power = 2 if name.endswith("rmse") else 1
         known = np.ma.masked_array(own := [f[name] ** power for f in folds], np.isnan(own))
-        pooled[name] = float(np.ma.filled(np.ma.average(known, weights=rows), np.nan)) ** (
-            1 / power
-        )
+        mean = float(np.ma.filled(np.ma.average(known, weights=rows), np.nan))
+        pooled[name] = mean ** (1 / power)
     if any(kinds := {fold.get("nll_of") for fold in folds}):
         pooled["nll_of"] = "masses" if kinds == {"masses"} else "masses and densities"
     return pooled | {"rows": sum(rows)}

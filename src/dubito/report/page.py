@@ -148,9 +148,8 @@ def _accuracy(review: Review, target: int, costs: dict[str, float]) -> list[Pict
     )
     if review.classes:
         caption = "Confusion: rows on the diagonal were classed correctly."
-        priced = "The cost of each threshold." + " Each mistake costs 1; --cost sets that." * (
-            not costs
-        )
+        priced = "The cost of each threshold."
+        priced += " Each mistake costs 1; --cost sets that." * (not costs)
         return [
             picture(partial(accuracy.draw_confusion, review), caption),
             calibration,

@@ -185,9 +185,8 @@ def by_segment(
         told = np.bincount(codes, weight) ** 2 / np.bincount(codes, weight**2 / repeats)
         table |= {"rmse": loss**0.5, "rmse_se": error / np.maximum(2 * loss**0.5, 1e-300)}
         table |= {"coverage": mean(inside)[0], "coverage_se": (level * (1 - level) / told) ** 0.5}
-        chance = stats.binom.cdf(
-            np.ceil(table["coverage"] * told), np.ceil(told), max(0, level - _SLACK)
-        )
+        hits = np.ceil(table["coverage"] * told)
+        chance = stats.binom.cdf(hits, np.ceil(told), max(0, level - _SLACK))
         off |= chance < _OF_COVERAGES / len(rows) / among
     names = [", ".join(map(_label, own if isinstance(own, tuple) else [own])) for own in index]
     return list(pd.DataFrame({"segment": names, **table, "off": off}).to_dict("records"))
@@ -205,9 +204,8 @@ def _of_rows(
     """Each one's outcome and loss, and whether its interval holds it."""
     found = predictive(fitted.posterior, fitted.targets, observed.inputs)
     if fitted.targets.classes is not None:
-        chances = np.sum(
-            found.probabilities * (range(len(fitted.targets.classes)) == observed.y.T), 1
-        )
+        is_true = range(len(fitted.targets.classes)) == observed.y.T
+        chances = np.sum(found.probabilities * is_true, 1)
         return 1.0 * (observed.y[0] == which), -np.log(np.maximum(chances, LEAST_PROBABILITY)), None
     values, means = completed(found, observed)[which], found.mean.reshape(len(found), -1)[:, which]
     return values, (values - means) ** 2, covered(fitted, found, observed, level)[:, which]

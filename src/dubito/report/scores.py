@@ -38,9 +38,8 @@ def observed_survival(low: Floats, high: Floats, weight: Floats, at: Floats) -> 
     ends = np.append(low, high)
     edges = np.unique(np.quantile(ends[np.isfinite(ends)], np.linspace(0, 1, 300), method="lower"))
     cells = np.arange(len(edges) + 1)[:, None]
-    allowed = 1.0 * (
-        (np.searchsorted(edges, low) <= cells) & (cells <= np.searchsorted(edges, high))
-    )
+    first, last = np.searchsorted(edges, low), np.searchsorted(edges, high)
+    allowed = 1.0 * ((first <= cells) & (cells <= last))
     masses = np.full(len(cells), 1 / len(cells))
     for _ in range(300):
         masses *= allowed @ (weight / (masses @ allowed)) / weight.sum()
@@ -82,12 +81,8 @@ def integrated_brier(low: Floats, high: Floats, weight: Floats, at: Floats, cdf:
 def censored_scores(distribution: Any, low: Floats, high: Floats, weight: Floats) -> list[dict]:
     """For each target; the arrays are (targets, rows)."""
     medians, counts = distribution.quantile(0.5).reshape(low.T.shape).T, weight > 0
-    grids = np.array(
-        [
-            grid(a[k], b[k]) if k.any() else np.zeros(_BRIER_TIMES)
-            for a, b, k in zip(low, high, counts, strict=True)
-        ]
-    )
+    each = zip(low, high, counts, strict=True)
+    grids = np.array([grid(a[k], b[k]) if k.any() else np.zeros(_BRIER_TIMES) for a, b, k in each])
     cdf = np.array([distribution.cdf(at[None]).reshape(low.T.shape).T for at in grids.T])
     return [
         {
@@ -112,9 +107,7 @@ def score(fitted: Fitted, X: Any, y: Any, level: float = 0.9) -> dict[str, Any]:
         )
 
     known, values = ~np.isnan(observed.y.T), np.nan_to_num(observed.y.T, nan=1.0)
-    cells: dict[str, Any] = {
-        "nll": -distribution.log_density(values).reshape(values.shape),
-    }
+    cells: dict[str, Any] = {"nll": -distribution.log_density(values).reshape(values.shape)}
     if fitted.follow_up is not None or observed.bounds.censored.any():
         each = censored_scores(distribution, *observed.bounds.ends, observed.weight)
         cells |= {name: known * [own[name] for own in each] for name in each[0]}
@@ -136,9 +129,8 @@ def score(fitted: Fitted, X: Any, y: Any, level: float = 0.9) -> dict[str, Any]:
         means = distribution.mean.ravel()
         scores = {"rows": 0} | _of_amounts(values[:, 0], means, observed.weight[0], fitted) | scores
     if any(own.has_masses for own in supports):
-        scores["nll_of"] = (
-            "masses" if all(own.whole for own in supports) else "masses and densities"
-        )
+        are_whole = all(own.whole for own in supports)
+        scores["nll_of"] = "masses" if are_whole else "masses and densities"
     if len(names := fitted.targets.names) > 1:
         masks = {name: known & (np.arange(len(names)) == i) for i, name in enumerate(names)}
         scores["targets"] = {name: over(mask) for name, mask in masks.items() if mask.any()}
@@ -181,14 +173,11 @@ def decision_scores(fitted: Fitted, X: Any, y: Any, costs: dict[str, float]) -> 
     """Of the classes that `decide` takes: the cost per row, and the positive class's hits."""
     if (classes := fitted.targets.classes) is None:
         raise ValueError("--cost is for classes, and this model predicts numbers.")
-    observed, prices = (
-        fitted.observe(X, y, new_classes=True),
-        deciding.prices(fitted.targets, costs),
-    )
+    observed = fitted.observe(X, y, new_classes=True)
+    prices = deciding.prices(fitted.targets, costs)
     codes, weight = observed.y[0].astype(int), observed.weight[0]
-    chosen = deciding.decide(
-        fitted.targets, fitted.predictive(observed.inputs).probabilities, costs
-    )
+    chances = fitted.predictive(observed.inputs).probabilities
+    chosen = deciding.decide(fitted.targets, chances, costs)
     paid = (chosen != codes) * np.where(codes < 0, 1, prices[codes])
     found = {"cost": float(np.average(paid, weights=weight))}
     if (positive := fitted.targets.positive) is not None:
@@ -231,18 +220,13 @@ def _ranking(
 
     columns = np.flatnonzero(truth.any(axis=0) & ~truth.all(axis=0))
     columns = columns if positive is None else columns[columns == positive]
-    return {
-        name: float(
-            np.mean(
-                [of(truth[:, k], probabilities[:, k], sample_weight=weight) for k in columns]
-                or np.nan
-            )
-        )
-        for name, of in (
-            ("auc", metrics.roc_auc_score),
-            ("average_precision", metrics.average_precision_score),
-        )
-    }
+
+    def mean(of: Any) -> float:
+        each = [of(truth[:, k], probabilities[:, k], sample_weight=weight) for k in columns]
+        return float(np.mean(each or np.nan))
+
+    auc, precision = mean(metrics.roc_auc_score), mean(metrics.average_precision_score)
+    return {"auc": auc, "average_precision": precision}
 
 
 def coverages(fitted: Fitted, X: Any, y: Any, levels: Sequence[float]) -> dict[str, float]:

@@ -36,12 +36,10 @@ def picture(draw: Callable[..., Any], caption: str) -> Picture:
     figure, content = Figure(style.SIZE, layout="constrained"), io.BytesIO()
     with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings(action="ignore"):
         draw(ax=figure.subplots())
-        figure.savefig(
-            content, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"])
-        )
-    return Picture(
-        f"data:image/svg+xml;base64,{base64.b64encode(content.getvalue()).decode()}", caption
-    )
+        blank = dict.fromkeys(["Date", "Creator", "Format", "Type"])
+        figure.savefig(content, format="svg", metadata=blank)
+    encoded = base64.b64encode(content.getvalue()).decode()
+    return Picture(f"data:image/svg+xml;base64,{encoded}", caption)
 
 
 def as_table(records: list[dict[str, Any]]) -> dict[str, Any]:
@@ -115,10 +113,8 @@ def surprises(
     chosen = review.surprising(target)
     table = inputs.iloc[review.positions[chosen]]
     about = review.y[0, chosen].astype(int) if review.classes else [target] * len(chosen)
-    names_of, background = (
-        review.fitted.targets.outcomes,
-        inputs.iloc[review.positions[:: 1 + len(review.positions) // _BACKGROUND]],
-    )
+    names_of = review.fitted.targets.outcomes
+    background = inputs.iloc[review.positions[:: 1 + len(review.positions) // _BACKGROUND]]
     told = {
         k: explain(review.fitted, table, background, review.level, names_of[k])
         for k in set(about if names else [])
@@ -140,16 +136,11 @@ def surprises(
         for place in range(len(chosen[:_WATERFALLS]) if told else 0)
     ]
     last = "chance of observed" if review.classes else f"{review.level * 100:g}% interval"
-    rows = [
-        [
-            position + 1,
-            *outcome(row),
-            *(style.cell(inputs[name].iloc[position]) for name in names),
-            why(place),
-        ]
-        for place, row in enumerate(chosen)
-        for position in [review.positions[row]]
-    ]
+    rows = []
+    for place, row in enumerate(chosen):
+        position = review.positions[row]
+        cells = [style.cell(inputs[name].iloc[position]) for name in names]
+        rows.append([position + 1, *outcome(row), *cells, why(place)])
     return {
         "header": ["row", f"observed {review.targets[target]}", "predicted", last, *names, "why"],
         "pictures": pictures,

@@ -47,15 +47,12 @@ def of_the_fit(fitted: Fitted) -> list[Verdict]:
         headline = f"Forecasts' intervals {'held' if holds else 'were too narrow'} in the past."
         found.append(Verdict(bool(holds), headline, str(ahead)))
     if diagnostics.misfits:
-        found.append(
-            Verdict(False, "The model does not suit the data.", " ".join(diagnostics.misfits))
-        )
+        detail = " ".join(diagnostics.misfits)
+        found.append(Verdict(False, "The model does not suit the data.", detail))
     if failures := [text for text in diagnostics.warnings if text not in diagnostics.misfits]:
         return [*found, Verdict(False, "Sampling did not work.", " ".join(failures))]
-    return [
-        *found,
-        Verdict(True, "Sampling worked.", "Another run would give about the same predictions."),
-    ]
+    detail = "Another run would give about the same predictions."
+    return [*found, Verdict(True, "Sampling worked.", detail)]
 
 
 def _unseen(name: str, own: Unseen) -> Verdict:
@@ -76,11 +73,8 @@ def provenance(review: Review) -> str:
             f"{text} They are not the table that was used in training, so they are scored as new "
             "rows. If some of them were in training, the figures are too good."
         )
-    what = (
-        "calibration and the surprises"
-        if review.fitted.diagnostics.held_out
-        else "verdict and the calibration"
-    )
+    is_checked = review.fitted.diagnostics.held_out
+    what = "calibration and the surprises" if is_checked else "verdict and the calibration"
     text += (
         f" These rows were used in training, so the {what} are leave-one-out "
         "estimates of how the model would do without each row."
@@ -191,6 +185,5 @@ def _probabilities(review: Review) -> Verdict:
     if abs(curve.excess[worst]) <= 1:
         return Verdict(True, "The probabilities hold.", detail)
     is_bold = (stated > found) == (stated > 1 / len(review.classes))
-    return Verdict(
-        False, f"The probabilities are {'over' if is_bold else 'under'}confident.", detail
-    )
+    headline = f"The probabilities are {'over' if is_bold else 'under'}confident."
+    return Verdict(False, headline, detail)

@@ -19,14 +19,7 @@ from dubito.core.table.sketch import digest, row_hashes, row_keys
 from dubito.core.table.targets import Targets
 from dubito.io.cells.codes import warn_of_codes
 from dubito.io.frames import as_frame
-from dubito.training import weights
-from dubito.training.screening import (
-    as_columns,
-    cells_of,
-    find_strays,
-    warn_of_leaks,
-    without_limits_at,
-)
+from dubito.training import screening, weights
 from dubito.training.smooth_fit import find_whitening, uncoded
 
 FOLDS = 5  # a chain holds one out of its warm start and its check
@@ -173,13 +166,13 @@ class Training(NamedTuple):
         rows = np.flatnonzero(kept)
         y, fields = given[:, rows], {name: own[:, rows] for name, own in measured.fields.items()}
         schema, encoded, x = encode(rows, None)
-        columns = as_columns(schema, encoded, fields)
-        cells = cells_of(columns, y, fields, targets)
+        columns = screening.as_columns(schema, encoded, fields)
+        cells = screening.cells_of(columns, y, fields, targets)
         told = weights.evidence(cells, weight[:, rows], how.literal)
         is_sketched = not told.counted and cells.are_identifying()
         weight, count, wild = told.weight, len(rows), np.full(given.shape, np.nan)
         if how.allow_strays:
-            far = find_strays(columns, y, fields, told)
+            far = screening.find_strays(columns, y, fields, told)
             wild[:, rows], weight = np.where(far, y, np.nan), weight * ~far
             y = np.where(far, np.nan, y)
         left = weight.any(axis=0)
@@ -189,10 +182,12 @@ class Training(NamedTuple):
             del cells, columns, encoded, x
             with notes.silenced():
                 schema, encoded, x = encode(rows, weight.max(axis=0))
-        fields = without_limits_at(np.isnan(y) & ~np.isnan(given[:, rows]), fields, y)
+        fields = screening.without_limits_at(np.isnan(y) & ~np.isnan(given[:, rows]), fields, y)
         schema = schema if how.directions is None else schema.directed(how.directions)
         schema.report_set_aside()
-        warn_of_leaks({k: own for k, own in encoded.items() if k not in groups}, targets, y)
+        screening.warn_of_leaks(
+            {k: own for k, own in encoded.items() if k not in groups}, targets, y
+        )
 
         hashes = [row_hashes(x, given[:, rows])]
         others = np.asarray(~np.isnan(given).all(axis=0))

@@ -185,9 +185,8 @@ class Elementary:
         self.floats, self.integers = (ir.VectorType(kind, lanes) for kind in (FLOAT, INT32))
 
     def number(self, value: float) -> Value:
-        return self.e.spread(
-            value if abs(value) < 3e38 or math.isnan(value) else value * math.inf, self.lanes
-        )
+        fits = abs(value) < 3e38 or math.isnan(value)
+        return self.e.spread(value if fits else value * math.inf, self.lanes)
 
     def truth(self, value: float) -> Value:
         return ir.VectorType(ir.IntType(1), self.lanes)([int(value)] * self.lanes)

@@ -9,17 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from dubito.backends import arrays
+from dubito.backends import arrays, special
 from dubito.backends.onnx.graph import FUNCTIONS, Port, Traced, Unsupported
-from dubito.backends.special import (
-    LOG_ROOT_TWO_PI,
-    beta_tails,
-    gamma_tails,
-    log_complement,
-    log_of_positive,
-    stirling_by_steps,
-    tail_by_series,
-)
+from dubito.backends.special import LOG_ROOT_TWO_PI
 
 _OF_FLOATS = {"divide": "Div", "rint": "Round", "isnan": "IsNaN"}
 _OF_FLOATS |= {
@@ -50,9 +42,8 @@ def _elementwise(operation: str, dtype: Any, *given: Any) -> Traced:
 
 
 def _where(mask: Any, yes: Any, no: Any) -> Traced:
-    _, yes, no = _alike(
-        [next(k for k in (mask, yes, no) if isinstance(k, Traced)).like(False, bool), yes, no]
-    )
+    traced = next(k for k in (mask, yes, no) if isinstance(k, Traced))
+    _, yes, no = _alike([traced.like(False, bool), yes, no])
     if yes.dtype == bool:
         return (mask & yes) | (~yes.like(mask, bool) & no)
     shape = np.broadcast_shapes(np.shape(mask), yes.shape, no.shape)
@@ -146,12 +137,12 @@ def _cholesky(matrix: Traced) -> Any:
 
 
 def _log_ndtr(z: Traced) -> Any:
-    tail = tail_by_series(abs(z), 16)
-    return np.where(z > 0, log_complement(tail), tail)
+    tail = special.tail_by_series(abs(z), 16)
+    return np.where(z > 0, special.log_complement(tail), tail)
 
 
 def _ndtr(z: Traced) -> Any:
-    tail = np.exp(tail_by_series(abs(z), 12))
+    tail = np.exp(special.tail_by_series(abs(z), 12))
     return np.where(z > 0, 1 - tail, tail)
 
 
@@ -161,22 +152,24 @@ def _ndtri(chance: Traced) -> Traced:
     t = np.sqrt(-2 * log)
     z = t - (2.30753 + 0.27061 * t) / (1 + t * (0.99229 + 0.04481 * t))
     for _ in range(2):
-        tail = tail_by_series(z, 12)
+        tail = special.tail_by_series(z, 12)
         z = z + (tail - log) * np.exp(tail + z * z / 2 + LOG_ROOT_TWO_PI)
     return np.where(chance > 0.5, z, -z)
 
 
 def _gammainc(shape: Any, x: Any) -> Traced:
-    return np.exp(gamma_tails(log_of_positive(x / shape), shape).within(x <= 0).lower)
+    return np.exp(
+        special.gamma_tails(special.log_of_positive(x / shape), shape).within(x <= 0).lower
+    )
 
 
 def _betainc(a: Any, b: Any, x: Any) -> Traced:
-    logit = log_of_positive(x) - log_of_positive(1 - x)
-    return np.exp(beta_tails(logit, a, b).within(x <= 0, x >= 1).lower)
+    logit = special.log_of_positive(x) - special.log_of_positive(1 - x)
+    return np.exp(special.beta_tails(logit, a, b).within(x <= 0, x >= 1).lower)
 
 
 def _stdtr(df: Any, t: Any) -> Traced:
-    tail = np.exp(beta_tails(np.log(df / (t**2 + 1e-20)), df / 2, 0.5).lower) / 2
+    tail = np.exp(special.beta_tails(np.log(df / (t**2 + 1e-20)), df / 2, 0.5).lower) / 2
     return np.where(t > 0, 1 - tail, tail)
 
 
@@ -216,8 +209,10 @@ FUNCTIONS |= {
     "logaddexp": lambda a, b: np.maximum(a, b) + np.log1p(np.exp(-abs(a - b))),
     "arcsinh": lambda x: np.sign(x) * np.log(abs(x) + np.sqrt(x * x + 1)),
     "expit": lambda x: 1 / (1 + np.exp(-x)),
-    "entr": lambda x: -x * log_of_positive(x),
-    "gammaln": lambda x: stirling_by_steps(x, 5) + (x - 0.5) * np.log(x) - x + LOG_ROOT_TWO_PI,
+    "entr": lambda x: -x * special.log_of_positive(x),
+    "gammaln": lambda x: (
+        special.stirling_by_steps(x, 5) + (x - 0.5) * np.log(x) - x + LOG_ROOT_TWO_PI
+    ),
     "pdtr": lambda count, mean: 1 - _gammainc(count + 1, mean),
 }
 arrays.anywhere.register(Traced, lambda _: True)
@@ -236,9 +231,7 @@ def _repeat(settled: Traced, step: Callable[..., Any], state: Any, most: int) ->
         after = step(turn, slice(None), *given)
         return [own.port for own in (going(after[0]), *after)]
 
-    parts: list[Any] = [
-        settled,
-        *(np.broadcast_to(settled.like(own, float), settled.shape) for own in state),
-    ]
+    wide = (np.broadcast_to(settled.like(own, float), settled.shape) for own in state)
+    parts: list[Any] = [settled, *wide]
     names = settled.graph.loop(most, going(settled).name, [own.port for own in parts], body)
     return tuple(Traced(settled.graph, name, float, settled.shape) for name in names[1:])

@@ -59,9 +59,8 @@ class Graph:
         if (key := (operation, *names, within, repr(attributes))) not in self._known:
             scope = max([within, *(self._scopes.get(own, ()) for own in names)], key=len)
             self._known[key] = name = self._name(scope)
-            self._steps.append(
-                _Step(helper.make_node(operation, names, [name], **attributes), scope)
-            )
+            node = helper.make_node(operation, names, [name], **attributes)
+            self._steps.append(_Step(node, scope))
         return self._known[key]
 
     def constant(self, value: Any) -> str:
@@ -101,9 +100,8 @@ class Graph:
         needed, kept = {own.name for own in outputs.values()}, list[_Step]()
         for step in reversed(self._steps):
             if needed.intersection(step.node.output):
-                needed.update(
-                    step.node.input, [own.name for own in step.body[2]] if step.body else []
-                )
+                inner = [own.name for own in step.body[2]] if step.body else []
+                needed.update(step.node.input, inner)
                 kept.append(step)
 
         def graph(scope: Scope, inputs: list[Port], outputs: list[Port], *last: Any) -> Any:
@@ -117,12 +115,10 @@ class Graph:
         nodes = [*(step.node for step in kept), *named]
         for node in nodes:  # ONNX Runtime 1.20 and 1.21 give unnamed ones names that clash
             node.name = node.name or node.output[0]
-        whole = graph(
-            (), inputs, [own._replace(name=name) for name, own in outputs.items()], *named
-        )
-        opsets = [
-            helper.make_opsetid(own, _OPSETS[own]) for own in sorted({n.domain for n in nodes})
-        ]
+        results = [own._replace(name=name) for name, own in outputs.items()]
+        whole = graph((), inputs, results, *named)
+        domains = sorted({node.domain for node in nodes})
+        opsets = [helper.make_opsetid(own, _OPSETS[own]) for own in domains]
         return helper.make_model(whole, opset_imports=opsets, ir_version=_IR_VERSION, **facts)
 
 
@@ -156,9 +152,8 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
     def like(self, value: Any, dtype: Any) -> "Traced":
         """Any value, as an array of this graph."""
         if not isinstance(value, Traced):
-            return Traced(
-                self.graph, self.graph.constant(np.asarray(value, dtype)), dtype, np.shape(value)
-            )
+            name = self.graph.constant(np.asarray(value, dtype))
+            return Traced(self.graph, name, dtype, np.shape(value))
         return value.astype(dtype)
 
     def astype(self, dtype: Any) -> "Traced":
@@ -168,9 +163,8 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
         return Traced(self.graph, name, dtype, self.shape)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *given: Any, out: Any = None) -> Any:
-        return self.__array_function__(
-            ufunc if method == "__call__" else getattr(ufunc, method), (), given, {}
-        )
+        function = ufunc if method == "__call__" else getattr(ufunc, method)
+        return self.__array_function__(function, (), given, {})
 
     def __array_function__(self, function: Any, types: Any, given: Any, named: Any) -> Any:
         if function.__name__ not in FUNCTIONS:
@@ -229,9 +223,8 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
         return found.reshape(np.empty(self.shape, bool)[index].shape)
 
     def __setitem__(self, index: Any, values: "Traced") -> None:
-        flat = self.reshape(-1).step(
-            "ScatterElements", self._places(index).ravel(), values.reshape(-1)
-        )
+        places = self._places(index).ravel()
+        flat = self.reshape(-1).step("ScatterElements", places, values.reshape(-1))
         self.name = flat.reshape(self.shape).name
 
     def _by_name(self, name: str, *given: Any, **named: Any) -> Any:

@@ -30,9 +30,8 @@ class Rows:
         self.columns: list[tuple[str, Any]] = []
         for name, lookup in columns.items():
             flat = graph.add("Reshape", name, [-1])
-            self.columns.append(
-                (self._codes(flat, lookup, other), np.int64) if lookup else (flat, float)
-            )
+            column = (self._codes(flat, lookup, other), np.int64) if lookup else (flat, float)
+            self.columns.append(column)
 
     def _codes(self, texts: str, lookup: Lookup, other: int) -> str:
         add = self.graph.add
@@ -58,9 +57,8 @@ class Rows:
         shortest = graph.add("Min", *(graph.add("Size", name) for name, _ in self.columns))
         longest = graph.add("Max", *(graph.add("Size", name) for name, _ in self.columns))
         count = Traced(graph, longest, np.int64, ())
-        count = refusing(
-            count, count > Traced(graph, shortest, np.int64, ()), "Columns differ in length"
-        )
+        is_uneven = count > Traced(graph, shortest, np.int64, ())
+        count = refusing(count, is_uneven, "Columns differ in length")
 
         def body(turn: Port) -> list[Port]:
             rows = np.minimum(Traced(graph, *turn) * block + np.arange(block), count - 1)
@@ -76,9 +74,8 @@ class Rows:
         results = []
         for name, width in zip(blocks, widths, strict=True):
             joined = graph.add("Reshape", name, [-1, width])
-            results.append(
-                Port(graph.add("Slice", joined, [0], count[None].name), float, ("n", width))
-            )
+            trimmed = graph.add("Slice", joined, [0], count[None].name)
+            results.append(Port(trimmed, float, ("n", width)))
         return results
 
     def argmax(self, scores: Port, labels: Any) -> Port:

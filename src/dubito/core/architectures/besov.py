@@ -91,10 +91,8 @@ class Besov(Architecture):
 
     def _design(self, size: Size, rows: int, prior: Prior | None) -> Design:
         assert size.bound is not None
-        hidden, sparse = (
-            (size.width,) * size.depth,
-            SpikeAndSlab(bound=size.bound, nonzero=size.nonzero),
-        )
+        hidden = (size.width,) * size.depth
+        sparse = SpikeAndSlab(bound=size.bound, nonzero=size.nonzero)
         if self.s is not None:
             if prior is None and self.shrinkage == "gaussian_mixture":
                 prior = mixture_for(size, rows, self.s, self.literal)

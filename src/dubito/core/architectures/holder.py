@@ -116,6 +116,8 @@ class Adaptive(Architecture):
     start: int | None = field(default=None, kw_only=True)
     depth_constant: float | None = field(default=None, kw_only=True)
 
+    is_sampled = True
+
     def __post_init__(self) -> None:
         checks.whole("depth", self.depth)
         checks.whole("max_width", self.max_width, least=2)
@@ -128,10 +130,6 @@ class Adaptive(Architecture):
             checks.whole("start", self.start)
             if self.start > self.max_width:
                 raise ValueError(f"start must be at most max_width, {self.max_width}.")
-
-    @property
-    def is_sampled(self) -> bool:
-        return True
 
     def _size(self, rows: int, inputs: int) -> Size:
         depth = self.depth_constant and whole_above(self.depth_constant * math.log(rows))

@@ -103,9 +103,8 @@ class Column(Spec, ABC):
     def typical(self, count: int) -> pd.Series:
         """So many values that are spread as the training rows' were, gaps included."""
         gaps = round(count * self.missing / self.rows)
-        return self._spread((np.arange(count - gaps) + 0.5) / max(1, count - gaps)).reindex(
-            range(count)
-        )
+        levels = (np.arange(count - gaps) + 0.5) / max(1, count - gaps)
+        return self._spread(levels).reindex(range(count))
 
     def _spread(self, levels: Floats) -> pd.Series:
         """Its quantiles."""

@@ -76,9 +76,8 @@ class Category(Column):
             return old and tuple((np.pad(old, (0, len(new))) + added).tolist())
 
         levels, counts = (*self.revealed(values).levels, *new), grown(self.counts)
-        return replace(self, levels=levels, counts=counts, tallies=grown(self.tallies)).spelled(
-            values
-        )
+        column = replace(self, levels=levels, counts=counts, tallies=grown(self.tallies))
+        return column.spelled(values)
 
     def revealed(self, values: pd.Series) -> Self:
         """Give their text back to the concealed levels that occur among these values."""

@@ -100,12 +100,8 @@ def _numbering(name: str, numbers: Floats) -> str | None:
         return "an identifier"
     # Gaps are allowed, as rows without a target and cross-validation leave some.
     counts_rows = numbers.min() >= 0 and numbers.max() <= 1.5 * len(numbers)
-    if (
-        counts_rows
-        and numbers[0] < 10
-        and np.all(np.diff(numbers) > 0)
-        and not _QUANTITY.search(name)
-    ):
+    counts_up = numbers[0] < 10 and np.all(np.diff(numbers) > 0)
+    if counts_rows and counts_up and not _QUANTITY.search(name):
         return "a row number"
     return None
 

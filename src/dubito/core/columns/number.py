@@ -11,15 +11,8 @@ import pandas as pd
 
 from dubito.common.arrays import Floats
 from dubito.common.caching import cached
-from dubito.core.columns.base import (
-    Column,
-    Encoded,
-    blurred,
-    compressed,
-    guess_levels,
-    rounded_outwards,
-    warn_if_far,
-)
+from dubito.core.columns import base
+from dubito.core.columns.base import Column, Encoded
 from dubito.io.cells.interpret import NUMBERS, to_numbers
 from dubito.io.cells.parser import Parser
 
@@ -55,7 +48,7 @@ class Number(Column):
         low, high = fences(seen) if standardize else (-np.inf, np.inf)
         tame = (seen >= low) & (seen <= high)
         center, scale = _center_and_scale(seen[tame], weight[tame]) if standardize else (0.0, 1.0)
-        quantiles = np.quantile(seen, guess_levels(), method="inverted_cdf")
+        quantiles = np.quantile(seen, base.guess_levels(), method="inverted_cdf")
         column = cls(
             name,
             len(values),
@@ -65,7 +58,7 @@ class Number(Column):
             float(seen.mean()),
             float(seen.min()),
             float(seen.max()),
-            tuple(blurred(quantiles, seen, weight).tolist()),
+            tuple(base.blurred(quantiles, seen, weight).tolist()),
         )
         if not tame.all():
             column = replace(column, fences=((low - center) / scale, (high - center) / scale))
@@ -75,7 +68,7 @@ class Number(Column):
 
     def parse(self, values: pd.Series) -> Floats:
         numbers = to_numbers(values, self.name, self.parser)
-        warn_if_far(self.name, numbers, self.low, self.high, self._margins, self.is_time)
+        base.warn_if_far(self.name, numbers, self.low, self.high, self._margins, self.is_time)
         return numbers
 
     def parse_cells(self, cells: list[Any]) -> Floats:
@@ -109,7 +102,7 @@ class Number(Column):
         return replace(self, low=float(np.nanmin(known)), high=float(np.nanmax(known)))
 
     def concealed(self, counted: bool) -> Column:
-        return replace(self, **rounded_outwards(self.low, self.high))
+        return replace(self, **base.rounded_outwards(self.low, self.high))
 
     def guesses(self) -> Floats:
         return self._features(np.array(self.quantiles))
@@ -120,7 +113,7 @@ class Number(Column):
         return super().describe() | {"mean": self.mean, "min": self.low, "max": self.high} | unit
 
     def _features(self, parsed: Floats) -> Floats:
-        z = compressed((parsed - self.center) / self.scale, self.fences)
+        z = base.compressed((parsed - self.center) / self.scale, self.fences)
         if self.scale != 1:
             z = np.minimum(np.maximum(z, -_LARGEST_FEATURE), _LARGEST_FEATURE)
         features = [z]
@@ -166,7 +159,7 @@ def _bend(z: Floats) -> tuple[float, float, float, float] | None:
     """The mildest log-like transform that makes a skewed column about symmetric."""
     if len(np.unique(z)) < 5 or abs(skewness := _skewness(z)) < _SKEWED:
         return None
-    origin = float(np.quantile(blurred(z, z), 0.01 if skewness > 0 else 0.99))
+    origin = float(np.quantile(base.blurred(z, z), 0.01 if skewness > 0 else 0.99))
     sample = np.sort(z)[:: 1 + len(z) // 5000]
 
     def cost(width: float) -> float:

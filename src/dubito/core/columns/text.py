@@ -108,9 +108,8 @@ def are_tags(labels: pd.Series) -> bool:
     lists = pd.Series(labels.unique()[:_AT_A_TIME], dtype=object)
     words, joints = (lists.str.findall(own).explode() for own in (r"[^\W_]+", r"[\W_]+"))
     is_odd = ~words.duplicated(keep=False) | words.fillna("").str.isdigit()
-    return bool(
-        (joints.dropna() != " ").mean() > 1 / 3 and is_odd.groupby(level=0).any().mean() < 0.5
-    )
+    are_joined = (joints.dropna() != " ").mean() > 1 / 3
+    return bool(are_joined and is_odd.groupby(level=0).any().mean() < 0.5)
 
 
 def _counts(texts: Any, tags: bool) -> Any:

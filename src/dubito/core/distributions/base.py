@@ -102,9 +102,7 @@ class Numeric(Distribution):
 class Positive(Numeric):
     """It has no values below 0."""
 
-    @property
-    def support(self) -> Support:
-        return Support(0.0)
+    support = Support(0.0)
 
     @abstractmethod
     def moment_share(self, y: PerRow | float, power: int) -> Cells:

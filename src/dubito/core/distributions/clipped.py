@@ -9,7 +9,7 @@ from scipy.special import expit, log_ndtr
 from dubito.backends.arrays import xp
 from dubito.backends.special import Tails
 from dubito.common.arrays import Cells, PerRow, PerTarget
-from dubito.common.caching import cached
+from dubito.common.caching import cached, forwarded
 from dubito.core.distributions.base import Numeric, Support
 
 _NOISE_DRAWS = 8
@@ -34,9 +34,8 @@ class Clipped(Numeric):
         inner = self.inner.support
         ends = tuple(end for end in (self.low, self.high) if end is not None)
         low = inner.low if self.low is None else self.low
-        return Support(
-            low, inner.high if self.high is None else self.high, inner.whole, (*inner.atoms, *ends)
-        )
+        high = inner.high if self.high is None else self.high
+        return Support(low, high, inner.whole, (*inner.atoms, *ends))
 
     def _outside(self, y: PerRow) -> tuple[PerRow, PerRow]:
         return self.low is not None and y < self.low, self.high is not None and y > self.high
@@ -119,6 +118,9 @@ class Softened(Numeric):
     high: float | None
     free: PerRow
 
+    log_density = forwarded("inner.log_density")
+    tails = forwarded("inner.tails")
+
     @classmethod
     def of(cls, inner: Numeric, low: float | None, high: float | None, odds: float) -> "Softened":
         """`inner` has all of a posterior's draws. The `odds` are against the guess, for any row."""
@@ -147,15 +149,9 @@ class Softened(Numeric):
         below, above = (y < low, y >= high) if closed else (y <= low, y > high)
         return self.blend(cdf, np.where(below, 0, np.where(above, 1, cdf)))
 
-    def log_density(self, y: PerRow) -> Cells:
-        return self.inner.log_density(y)
-
     def density(self, y: PerRow) -> Cells:
         is_inside = y == np.clip(y, *self.clipped.support[:2])
         return self.inner.density(y) * np.where(is_inside, 1, self.free)
-
-    def tails(self, y: PerRow) -> Tails:
-        return self.inner.tails(y)
 
     def cdf(self, y: PerRow) -> Cells:
         return self.kept(y, self.inner.cdf(y))

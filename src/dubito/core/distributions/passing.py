@@ -1,6 +1,6 @@
 """Distributions that change how observations are scored, and nothing else."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,8 @@ import numpy as np
 from dubito.backends.arrays import xp
 from dubito.backends.special import Tails, log_between
 from dubito.common.arrays import Cells, PerRow
-from dubito.core.distributions.base import Numeric, Support
+from dubito.common.caching import forwarded
+from dubito.core.distributions.base import Numeric
 from dubito.core.table.bounds import BELOW, BETWEEN, EXACT
 
 _LEAST_LOG_TAIL = -14.0
@@ -21,36 +22,16 @@ class Passing(Numeric):
 
     inner: Numeric
 
-    @property
-    def support(self) -> Support:
-        return self.inner.support
-
-    def density(self, y: PerRow) -> Cells:
-        return self.inner.density(y)
-
-    def mean(self) -> Cells:
-        return self.inner.mean()
-
-    def variance(self) -> Cells:
-        return self.inner.variance()
-
-    def cdf(self, y: PerRow) -> Cells:
-        return self.inner.cdf(y)
-
-    def cdf_limits(self, y: PerRow) -> tuple[Cells, Cells]:
-        return self.inner.cdf_limits(y)
-
-    def tails(self, y: PerRow) -> Tails:
-        return self.inner.tails(y)
-
-    def masses(self, first: PerRow) -> Iterator[Cells]:
-        return self.inner.masses(first)
-
-    def shortfall(self, y: PerRow | float) -> tuple[Cells, Cells]:
-        return self.inner.shortfall(y)
-
-    def sample(self, rng: np.random.Generator) -> Cells:
-        return self.inner.sample(rng)
+    support = forwarded("inner.support")
+    density = forwarded("inner.density")
+    mean = forwarded("inner.mean")
+    variance = forwarded("inner.variance")
+    cdf = forwarded("inner.cdf")
+    cdf_limits = forwarded("inner.cdf_limits")
+    tails = forwarded("inner.tails")
+    masses = forwarded("inner.masses")
+    shortfall = forwarded("inner.shortfall")
+    sample = forwarded("inner.sample")
 
 
 def observed(distribution: Any, fields: Mapping[str, PerRow]) -> Any:
@@ -84,15 +65,11 @@ class Censored(Passing):
         return np.select(cases, [before, 0], limit), np.select(cases, [at, limit], top)
 
     def by_target(self) -> list[tuple[Numeric, slice]]:
-        return [
-            (
-                Censored(
-                    part, self.side[k], self.limit[k], None if self.top is None else self.top[k]
-                ),
-                k,
-            )
-            for part, k in self.inner.by_target()
-        ]
+        def censored(part: Numeric, k: slice) -> Numeric:
+            top = None if self.top is None else self.top[k]
+            return Censored(part, self.side[k], self.limit[k], top)
+
+        return [(censored(part, k), k) for part, k in self.inner.by_target()]
 
 
 @dataclass(frozen=True)

@@ -283,6 +283,5 @@ def terms(fields: Mapping[str, Floats]) -> set[str]:
 def in_words(low: float, high: float) -> str:
     if np.isfinite(low) and np.isfinite(high):
         return f" from {low:.10g} to {high:.10g}"
-    return f" from {low:.10g} up" * bool(low > -np.inf) + f" up to {high:.10g}" * bool(
-        high < np.inf
-    )
+    lower = f" from {low:.10g} up" * bool(low > -np.inf)
+    return lower + f" up to {high:.10g}" * bool(high < np.inf)

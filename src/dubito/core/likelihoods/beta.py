@@ -73,9 +73,8 @@ class Beta(Varying):
         return self._given(outputs, units, 0.0)
 
     def _given(self, outputs: Outputs, units: Units, log_factor: Cells) -> Numeric:
-        level = xp.clip(
-            units.center + units.scale * outputs.values, -_LARGEST_LOGIT, _LARGEST_LOGIT
-        )
+        level = units.center + units.scale * outputs.values
+        level = xp.clip(level, -_LARGEST_LOGIT, _LARGEST_LOGIT)
         share, rest = 1 / (1 + xp.exp(-level)), 1 / (1 + xp.exp(level))
         # 1 / φ is about the logit's variance times m (1 - m), here taken at the typical m.
         typical = 1 / (2 + xp.exp(units.center) + xp.exp(-units.center))
@@ -83,9 +82,8 @@ class Beta(Varying):
         coarse = units.rounding**2 / (share * rest + units.rounding**2)
         if "error" in outputs.fields:
             error = (outputs.fields["error"] / (self.high - self.low)) ** 2
-            coarse = coarse + error * (1 + spread) ** 2 / xp.maximum(
-                share * rest - error * (1 + spread), error + 1e-30
-            )
+            room = xp.maximum(share * rest - error * (1 + spread), error + 1e-30)
+            coarse = coarse + error * (1 + spread) ** 2 / room
         precision = self.least_precision + 1 / (spread + coarse)
         return _Beta(precision * share, precision * rest, *map(units.at, self.support[:2]))
 

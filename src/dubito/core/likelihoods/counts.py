@@ -3,7 +3,7 @@
 import itertools
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -82,9 +82,7 @@ class NegativeBinomial(ForCounts):
 class Counts(Positive):
     log_mean: Cells
 
-    @property
-    def support(self) -> Support:
-        return Support(0.0, whole=True)
+    support = Support(0.0, whole=True)
 
     def mean(self) -> Cells:
         return np.exp(self.log_mean)
@@ -280,9 +278,8 @@ class _Binomial(_Successes):
     def cdf(self, y: PerRow) -> Cells:
         count = np.floor(np.maximum(y, 0))
         failures, chance = np.maximum(self.trials - count, 1), special.expit(-self.logit)
-        return np.where(
-            y >= self.trials, 1, (y >= 0) * special.betainc(failures, count + 1, chance)
-        )
+        inside = special.betainc(failures, count + 1, chance)
+        return np.where(y >= self.trials, 1, (y >= 0) * inside)
 
     def sample(self, rng: np.random.Generator) -> Cells:
         return 1.0 * rng.binomial(self.trials.astype(int), special.expit(self.logit))
@@ -321,17 +318,14 @@ class _BetaBinomial(_Successes):
         mirrored = self.trials - 1 - count < count
         terms = 1 + np.where(mirrored, self.trials - 1 - count, count)
         is_near, total = terms <= _MOST_TERMS, np.zeros(())
-        from_end = _BetaBinomial(
-            np.where(mirrored, -1, 1) * self.logit, self.trials, self.precision
-        )
+        from_end = replace(self, logit=np.where(mirrored, -1, 1) * self.logit)
         for step, mass in zip(range(_MOST_TERMS), from_end.masses(0.0), strict=False):
             total = total + mass * (step < terms)
             if not anywhere(is_near & (step + 1 < terms)):
                 break
         found = np.where(mirrored, 1 - total, total)
-        return np.clip(
-            np.where(is_near, found, self._smooth(count)) if anywhere(~is_near) else found, 0, 1
-        )
+        found = np.where(is_near, found, self._smooth(count)) if anywhere(~is_near) else found
+        return np.clip(found, 0, 1)
 
     def _smooth(self, count: PerRow) -> Cells:
         """With Edgeworth's term for what the two differ by in skewness."""

@@ -154,9 +154,8 @@ class Heteroscedastic(Varying):
 
     def _odds(self, outputs: Outputs) -> tuple[Cells, Cells]:
         """Of the shoulder and of the wide component, against the core."""
-        return self.shoulder_odds.value(outputs.parameter(4)), self.wide_odds.value(
-            outputs.parameter(3)
-        )
+        of_shoulder = self.shoulder_odds.value(outputs.parameter(4))
+        return of_shoulder, self.wide_odds.value(outputs.parameter(3))
 
     def distribution(self, outputs: Outputs, units: Units) -> Numeric:
         core, wide = (normal(outputs.values, v, units) for v in self._variances(outputs, units))

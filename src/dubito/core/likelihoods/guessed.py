@@ -1,6 +1,6 @@
 """What "auto" wraps around its choices: guards against a wrong guess, and one for each target."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import or_
@@ -12,18 +12,13 @@ from scipy.special import logsumexp
 from dubito.backends.arrays import is_jax, xp
 from dubito.backends.special import Tails
 from dubito.common.arrays import Cells, Floats, Mask, PerRow, Scalar, Tensor
+from dubito.common.caching import forwarded
 from dubito.common.specs import saved
-from dubito.core.distributions.base import Numeric, Support
+from dubito.core.distributions.base import Numeric
 from dubito.core.distributions.clipped import Softened
 from dubito.core.distributions.passing import Floored
-from dubito.core.likelihoods.base import (
-    ForNumbers,
-    ForPositives,
-    Likelihood,
-    Outputs,
-    in_words,
-    of_target,
-)
+from dubito.core.likelihoods import base
+from dubito.core.likelihoods.base import ForNumbers, ForPositives, Likelihood, Outputs
 from dubito.core.likelihoods.wrappers import Wrapper
 from dubito.core.table.inputs import LOG_WEIGHT
 from dubito.core.units import Units
@@ -52,6 +47,11 @@ class Guessed(Wrapper):
     wrong_guess: float = saved(0.03)  # the odds against a soft end, before a row's prediction
     log_weights: tuple[float, ...] = saved(())  # quantiles of the training rows'
 
+    support = forwarded("family.support")
+    words = forwarded("family.words")
+    takes = forwarded("family.takes")
+    text = forwarded("family.text")
+
     @property
     def parameter_count(self) -> int:
         return self.family.parameter_count + bool(self.log_weights)
@@ -69,23 +69,8 @@ class Guessed(Wrapper):
         return own.low if low is None else low, own.high if high is None else high
 
     @property
-    def support(self) -> Support:
-        return self.family.support
-
-    @property
-    def words(self) -> str:
-        return self.family.words
-
-    @property
-    def takes(self) -> frozenset[str]:
-        return self.family.takes
-
-    @property
     def noise_outputs(self) -> int:
         return self.family.noise_outputs * (self.soft == (None, None))
-
-    def text(self) -> str:
-        return self.family.text()
 
     @property
     def walls(self) -> tuple[float, float]:
@@ -100,7 +85,7 @@ class Guessed(Wrapper):
 
     @property
     def rule(self) -> str:
-        return f"its stated range runs{in_words(*self.walls)}"
+        return f"its stated range runs{base.in_words(*self.walls)}"
 
     def units(self, y: PerRow, weight: PerRow, standardize: bool) -> Units:
         units, plain = super().units(y, weight, standardize), Units.of(y, weight, True)
@@ -198,29 +183,23 @@ class Each(ForNumbers):
         return xp.stack(list(each), axis=-2).reshape(values.shape)
 
     def distribution(self, outputs: Outputs, units: Units) -> Numeric:
-        return _Joined(
-            tuple(own.distribution(*given) for own, *given in self._split(outputs, units))
-        )
+        each = self._split(outputs, units)
+        return _Joined(tuple(own.distribution(*given) for own, *given in each))
 
     def warm_distribution(self, outputs: Outputs, units: Units) -> Numeric:
         each = self._split(outputs, units)
         return _Joined(tuple(own.warm_distribution(*given) for own, *given in each))
 
-    def _split(self, outputs: Outputs, units: Units) -> list[tuple[Any, Outputs, Units]]:
+    def _split(self, outputs: Outputs, units: Units) -> Iterator[tuple[Any, Outputs, Units]]:
         count = len(self.family)
-        return [
-            (
-                own,
-                outputs._replace(
-                    values=outputs.values[..., k::count, :][..., : own.main_outputs, :],
-                    side=outputs.side[..., k::count, :][..., : own.side_outputs, :],
-                    parameters=outputs.parameters[..., k : k + 1, : own.parameter_count],
-                    fields=of_target(outputs.fields, k),
-                ),
-                units.of_target(k),
+        for k, own in enumerate(self.family):
+            part = outputs._replace(
+                values=outputs.values[..., k::count, :][..., : own.main_outputs, :],
+                side=outputs.side[..., k::count, :][..., : own.side_outputs, :],
+                parameters=outputs.parameters[..., k : k + 1, : own.parameter_count],
+                fields=base.of_target(outputs.fields, k),
             )
-            for k, own in enumerate(self.family)
-        ]
+            yield own, part, units.of_target(k)
 
 
 @dataclass(frozen=True)

@@ -5,17 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammainc
 
+from dubito.backends import special
 from dubito.backends.arrays import rsqrt, xp
-from dubito.backends.special import (
-    LOG_ROOT_TWO_PI,
-    Tails,
-    bowl,
-    gamma_tails,
-    log_gamma_density,
-    log_gamma_tails,
-    log_of_positive,
-    stirling_error,
-)
+from dubito.backends.special import LOG_ROOT_TWO_PI, Tails, log_of_positive
 from dubito.common.arrays import Cells, PerRow
 from dubito.common.specs import saved
 from dubito.core.distributions.base import Numeric, Positive
@@ -55,11 +47,11 @@ class _Gamma(Positive):
     def log_density(self, y: PerRow) -> Cells:
         log_y = log_of_positive(y)
         gap = log_y - self.log_mean
-        peak = 0.5 * xp.log(self.shape) - LOG_ROOT_TWO_PI - stirling_error(self.shape)
-        return xp.where(y > 0, peak - log_y - self.shape * gap**2 * bowl(gap), -np.inf)
+        peak = 0.5 * xp.log(self.shape) - LOG_ROOT_TWO_PI - special.stirling_error(self.shape)
+        return xp.where(y > 0, peak - log_y - self.shape * gap**2 * special.bowl(gap), -np.inf)
 
     def tails(self, y: PerRow) -> Tails:
-        return gamma_tails(log_of_positive(y) - self.log_mean, self.shape).within(y <= 0)
+        return special.gamma_tails(log_of_positive(y) - self.log_mean, self.shape).within(y <= 0)
 
     def moment_share(self, y: PerRow | float, power: int) -> Cells:
         return gammainc(self.shape + power, self.shape * y / self.mean())
@@ -160,7 +152,7 @@ class _GeneralizedGamma(Positive):
         far = xp.where(is_near, 1, t)
         series = 1 / 2 - t * (1 / 6 - t * (1 / 12 - t * (1 / 20 - t / 30)))
         ratio = xp.where(is_near, series, ((1 + far) * xp.log1p(far) - far) / far**2)
-        errors = stirling_error(shape * (1 + t)) - stirling_error(shape)
+        errors = special.stirling_error(shape * (1 + t)) - special.stirling_error(shape)
         return sd**2 * ratio - 0.5 * xp.log1p(t) + errors
 
     def _standard(self, y: PerRow | float) -> Cells:
@@ -173,11 +165,11 @@ class _GeneralizedGamma(Positive):
         return self.mean() ** 2 * np.expm1(self._log_moment(2) - 2 * self._log_moment(1))
 
     def log_density(self, y: PerRow) -> Cells:
-        of_log = log_gamma_density(self._standard(y), self.skew) - xp.log(self.sd)
+        of_log = special.log_gamma_density(self._standard(y), self.skew) - xp.log(self.sd)
         return xp.where(y > 0, of_log - log_of_positive(y), -np.inf)
 
     def tails(self, y: PerRow) -> Tails:
-        return log_gamma_tails(self._standard(y), self.skew).within(y <= 0)
+        return special.log_gamma_tails(self._standard(y), self.skew).within(y <= 0)
 
     def moment_share(self, y: PerRow | float, power: int) -> Cells:
         shape = 1 / self.skew**2

@@ -9,7 +9,8 @@ import numpy as np
 
 from dubito.backends.arrays import xp
 from dubito.common import checks
-from dubito.common.arrays import Cells, Floats, Mask, PerRow, PerTarget, Scalar, Tensor
+from dubito.common.arrays import Cells, Floats, Mask, PerRow
+from dubito.common.caching import forwarded
 from dubito.common.specs import saved
 from dubito.core.distributions import clipped, discrete
 from dubito.core.distributions.base import Numeric, Support
@@ -27,6 +28,17 @@ class Wrapper(ForNumbers):
     """`family` is a likelihood for numbers, or its name."""
 
     family: Any
+
+    main_outputs = forwarded("family.main_outputs")
+    side_outputs = forwarded("family.side_outputs")
+    parameter_count = forwarded("family.parameter_count")
+    needs_trials = forwarded("family.needs_trials")
+    has_normal_parameters = forwarded("family.has_normal_parameters")
+    log_prior = forwarded("family.log_prior")
+    draw_parameters = forwarded("family.draw_parameters")
+    split_start = forwarded("family.split_start")
+    frame = forwarded("family.frame")
+    clip = forwarded("family.clip")
 
     def __post_init__(self) -> None:
         if not isinstance(self.family, str | ForNumbers):
@@ -48,20 +60,8 @@ class Wrapper(ForNumbers):
         return self._wrap(inner, outputs, units)
 
     @property
-    def main_outputs(self) -> int:
-        return self.family.main_outputs
-
-    @property
-    def side_outputs(self) -> int:
-        return self.family.side_outputs
-
-    @property
     def rises(self) -> tuple[int, ...]:
         return tuple(self.family.rises)
-
-    @property
-    def parameter_count(self) -> int:
-        return self.family.parameter_count
 
     @property
     def takes(self) -> frozenset[str]:
@@ -69,26 +69,9 @@ class Wrapper(ForNumbers):
         return self.family.takes - {"exposure", "trials"}
 
     @property
-    def needs_trials(self) -> bool:
-        return self.family.needs_trials
-
-    @property
     def marks(self) -> tuple[float, ...]:
         low, high, _, atoms = self.family.support
         return (*self.family.marks, *atoms, *filter(np.isfinite, (low, high)))
-
-    def log_prior(self, parameters: Tensor) -> Scalar:
-        return self.family.log_prior(parameters)
-
-    @property
-    def has_normal_parameters(self) -> bool:
-        return self.family.has_normal_parameters
-
-    def draw_parameters(self, rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
-        return self.family.draw_parameters(rng, shape)
-
-    def split_start(self) -> tuple[Floats, Floats]:
-        return self.family.split_start()
 
     def unit_targets(self, rows: int) -> Floats:
         return np.clip(self.family.unit_targets(rows), *self.support[:2])
@@ -99,12 +82,6 @@ class Wrapper(ForNumbers):
         lacking = ~own.any(axis=1, keepdims=True)
         y = np.where(own, y, np.resize(self.family.unit_targets(9), y.shape))
         return self.family.units(y, np.where(lacking, 1, own * weight), standardize)
-
-    def frame(self, units: Units) -> tuple[PerTarget, PerTarget, Units]:
-        return self.family.frame(units)
-
-    def clip(self, values: Cells, bound: float, units: Units) -> Cells:
-        return self.family.clip(values, bound, units)
 
 
 @dataclass(frozen=True)
@@ -145,9 +122,8 @@ class Clipped(Wrapper):
 
     @property
     def words(self) -> str:
-        return self.family.words + _piled_at(
-            set(self.support.atoms) - set(self.family.support.atoms)
-        )
+        added = set(self.support.atoms) - set(self.family.support.atoms)
+        return self.family.words + _piled_at(added)
 
     def _wrap(self, inner: Numeric, outputs: Outputs, units: Units) -> Numeric:
         low, high = (end if end is None else units.at(float(end)) for end in (self.low, self.high))
@@ -174,6 +150,8 @@ class Inflated(Wrapper):
     usual_logit: float = saved(-1.0)
     logit_gain: float = saved(2.0)
 
+    noise_outputs = forwarded("family.noise_outputs")
+
     def __post_init__(self) -> None:
         super().__post_init__()
         given = self.at.split("/") if isinstance(self.at, str) else np.ravel(self.at)
@@ -195,15 +173,10 @@ class Inflated(Wrapper):
         return (*super().rises, *(int(own == high) - int(own == low) for own in self.at))
 
     @property
-    def noise_outputs(self) -> int:
-        return self.family.noise_outputs
-
-    @property
     def support(self) -> Support:
         low, high, whole, atoms = self.family.support
-        return Support(
-            min(low, *self.at), max(high, *self.at), whole, tuple(sorted({*atoms, *self.at}))
-        )
+        atoms = tuple(sorted({*atoms, *self.at}))
+        return Support(min(low, *self.at), max(high, *self.at), whole, atoms)
 
     @property
     def takes(self) -> frozenset[str]:
@@ -217,9 +190,8 @@ class Inflated(Wrapper):
         return self.family.words + _piled_at(set(self.at) - set(self.family.support.atoms))
 
     def units(self, y: PerRow, weight: PerRow, standardize: bool) -> Units:
-        return super().units(
-            y, weight * (self.family.support.whole | ~np.isin(y, self.at)), standardize
-        )
+        of_family = self.family.support.whole | ~np.isin(y, self.at)
+        return super().units(y, weight * of_family, standardize)
 
     def clip(self, values: Cells, bound: float, units: Units) -> Cells:
         own = len(units.center) * self.family.main_outputs
@@ -264,9 +236,8 @@ class Rounded(Wrapper):
     @property
     def support(self) -> Support:
         low = -np.inf if self.low is None else np.ceil(self.low)
-        return Support(
-            float(low), np.inf if self.high is None else float(np.floor(self.high)), True
-        )
+        high = np.inf if self.high is None else np.floor(self.high)
+        return Support(float(low), float(high), True)
 
     @property
     def takes(self) -> frozenset[str]:
@@ -308,6 +279,5 @@ def within(family: Any, low: float, high: float, piled: Sequence[bool] = (False,
 
 
 def _piled_at(points: set[float]) -> str:
-    return f", piled up at {' and '.join(f'{point:.10g}' for point in sorted(points))}" * bool(
-        points
-    )
+    listed = " and ".join(f"{point:.10g}" for point in sorted(points))
+    return f", piled up at {listed}" if points else ""

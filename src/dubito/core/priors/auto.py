@@ -49,6 +49,8 @@ class Auto(ScaledGaussian):
 
     logits: bool = False
 
+    follows_fan_in = True
+
     def for_logits(self) -> "Auto":
         return replace(self, logits=True)
 
@@ -68,10 +70,6 @@ class Auto(ScaledGaussian):
         """The fan-in from a hidden layer, and any scales of its units."""
         return width, ()
 
-    @property
-    def follows_fan_in(self) -> bool:
-        return True
-
     def normal_coordinates(self, network: Network) -> int:
         return self.size(network)
 
@@ -89,16 +87,14 @@ class AutoUnits(Auto):
     jump leaves the other units as they are.
     """
 
+    follows_fan_in = False
+
     def _sources(self, scaling: Scaling, width: int) -> tuple[int, Any]:
         return _USUAL_FAN_IN, scaling.add(_GAIN, width)
 
     def unit_coordinates(self, network: Network) -> list[tuple[int, int]]:
         first = self.size(network) - sum(network.hidden)
         return list(enumerate(accumulate(network.hidden[:-1], initial=first)))
-
-    @property
-    def follows_fan_in(self) -> bool:
-        return False
 
     def warm_log_prob(self, network: Network, flat: Tensor) -> Tensor:
         return standard_normal(flat / self.typical_scales(network))

@@ -140,7 +140,13 @@ class Prior(Spec, ABC):
 
 @dataclass(frozen=True)
 class Sparse(Prior):
-    """A prior under which each weight is either on or off."""
+    """A prior under which each weight is either on or off. Its coordinates are standard normal."""
+
+    def log_prob(self, network: Network, position: Tensor) -> Tensor:
+        return standard_normal(position)
+
+    def normal_coordinates(self, network: Network) -> int:
+        return network.size
 
     @abstractmethod
     def inclusion(self, flat: Floats) -> Floats:

@@ -17,6 +17,7 @@ from scipy.special import softmax
 
 from dubito.backends.arrays import constant, largest, xp
 from dubito.common.arrays import Floats, Position, Scalar, Tensor
+from dubito.common.caching import forwarded
 from dubito.core.priors.assumptions import Assumption
 from dubito.core.priors.base import FREE_START, Prior
 from dubito.core.priors.sparse import SpikeAndSlab, locate_in_slab, slab, warm_slab
@@ -51,6 +52,8 @@ class Ladder(Prior):
     log_prior: tuple[float, ...]
     heights: int  # one shared by all layers, or one for each
     starts: tuple[int, ...]  # the rungs on which successive chains start
+
+    start_scales = forwarded("prior.start_scales")
 
     @abstractmethod
     def _weights(self, network: Network, own: Tensor, climb: Tensor) -> Weights:
@@ -102,9 +105,6 @@ class Ladder(Prior):
 
     def start_extras(self, chain: int) -> Floats:
         return np.full(self.heights, self.starts[chain % len(self.starts)] / self.speed)
-
-    def start_scales(self, network: Network) -> Tensor:
-        return self.prior.start_scales(network)
 
     def check(self, network: Network) -> None:
         self.prior.check(network)

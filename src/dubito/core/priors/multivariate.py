@@ -39,9 +39,8 @@ class MultivariateGaussian(Prior):
             object.__setattr__(self, name, array if array.ndim else float(array))
         if self.diagonal is None:
             object.__setattr__(self, "diagonal", 0.0)
-        if np.min(self.diagonal) < 0 or (
-            np.min(self.diagonal) == 0 and not self._has_full_factor()
-        ):
+        least = np.min(self.diagonal)
+        if least < 0 or (least == 0 and not self._has_full_factor()):
             raise ValueError(
                 "MultivariateGaussian's diagonal must be positive, or 0 with a full-rank factor."
             )

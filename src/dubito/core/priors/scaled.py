@@ -171,11 +171,8 @@ class Radial(ScaledGaussian):
         m = np.unique(np.geomspace(2, 1e9, 400).round())
         radius = kappa * np.sqrt(m)
         log_sphere = np.log(2) + m / 2 * np.log(np.pi) - special.gammaln(m / 2)
-        log_density = (
-            scipy.stats.halfnorm.logpdf(radius, scale=self.scale)
-            - log_sphere
-            - (m - 1) * np.log(radius)
-        )
+        of_radius = scipy.stats.halfnorm.logpdf(radius, scale=self.scale)
+        log_density = of_radius - log_sphere - (m - 1) * np.log(radius)
         reason = "the density at a corner of the cube falls only exponentially with the width"
         return Assumption(True, reason, float(np.min(log_density / m)))
 

@@ -58,12 +58,6 @@ class SpikeAndSlab(Sparse):
             threshold = largest_left_out(position, self.nonzero)
         return network.unflatten(slab(position, threshold, self.bound))
 
-    def log_prob(self, network: Network, position: Tensor) -> Tensor:
-        return standard_normal(position)
-
-    def normal_coordinates(self, network: Network) -> int:
-        return network.size
-
     def locate(self, network: Network, flat: Tensor) -> Tensor:
         if self.nonzero is None:
             return locate_in_slab(flat, self.slab_weight, self.bound, 0.02 * min(self.bound, 1))
@@ -161,12 +155,6 @@ class GaussianMixture(Sparse):
         index = xp.minimum(at, _KNOTS - 1).astype(int)
         size = xp.take(knots, index) + (at - index) * xp.take(np.diff(knots), index)
         return network.unflatten(xp.sign(position) * size)
-
-    def log_prob(self, network: Network, position: Tensor) -> Tensor:
-        return standard_normal(position)
-
-    def normal_coordinates(self, network: Network) -> int:
-        return network.size
 
     def locate(self, network: Network, flat: Tensor) -> Tensor:
         z, knots = self._table

@@ -95,11 +95,8 @@ class Network(Term):
         found = np.full(self.size, np.nan)
         if self.directions:
             units = [np.arange(width) < (width + 1) // 2 for width in self.hidden]
-            layers = (
-                self.unflatten(found).matrices,
-                [self.directions, *units],
-                [*units, self.follows],
-            )
+            matrices = self.unflatten(found).matrices
+            layers = matrices, [self.directions, *units], [*units, self.follows]
             for matrix, sources, targets in zip(*layers, strict=True):
                 matrix[:] = signs_between(sources, targets)
         return found

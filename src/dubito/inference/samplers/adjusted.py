@@ -74,21 +74,17 @@ class Adjusted(Sampler):
 
         averaging = average(averaging, jnp.nan_to_num(info.acceptance_rate))
         window = jnp.sum(progress >= jnp.array(_WINDOW_ENDS))
-        within = State(
-            point, averaging, state.variance, observe(state.welford, point.position), window
-        )
+        welford = observe(state.welford, point.position)
+        within = State(point, averaging, state.variance, welford, window)
         variance, count, _ = summarise(within.welford)
         variance = jnp.nan_to_num(variance)
         # Shrunk towards a small multiple of the mean, which has the target's own scale.
         variance = (count * variance + 5e-3 * variance.mean()) / (count + 5)
         usable = (window > 1) & (count > 5) & (variance.min() > 0)
         variance = jnp.where(usable, variance, state.variance)
-        restart = jnp.exp(averaging.log_step_size_avg) * jnp.sqrt(
-            jnp.median(state.variance / variance)
-        )
-        after = State(
-            point, begin_averaging(restart), variance, begin_window(variance.size), window
-        )
+        shrunk = jnp.sqrt(jnp.median(state.variance / variance))
+        restarted = begin_averaging(jnp.exp(averaging.log_step_size_avg) * shrunk)
+        after = State(point, restarted, variance, begin_window(variance.size), window)
         tuned = choose(window > state.window, after, within)
         return choose(tuning, tuned, state._replace(point=point)), info.is_divergent
 
@@ -100,8 +96,7 @@ class NUTS(methods.NUTS, Adjusted):
     def _move(self, target: Target, state: State, step_size: Array, key: Array) -> tuple[Any, Any]:
         from blackjax import nuts
 
-        kernel = nuts.build_kernel()
-        return kernel(
+        return nuts.build_kernel()(
             key, state.point, target.log_density, step_size, state.variance, self.max_depth
         )
 

@@ -94,5 +94,4 @@ class Sampler(Spec, ABC):
 
 
 def choose(condition: Array, if_true: Tree, if_false: Tree) -> Tree:
-    chosen: Tree = jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
-    return chosen
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)

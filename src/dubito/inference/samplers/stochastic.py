@@ -80,13 +80,11 @@ class Stochastic(Sampler):
         steps = Steps(state.caution * self._sizes(state, target.rows), noise, batches)
         position, velocity, slopes = self._travel(target, state, steps, progress)
         # A step past the limit of stability shows as gradients that explode, long before NaN.
-        sound = jnp.isfinite(position).all() & (
-            slopes.max() < 1e3 * (slopes[0] + state.squared_gradient.mean())
-        )
+        is_stable = slopes.max() < 1e3 * (slopes[0] + state.squared_gradient.mean())
+        sound = jnp.isfinite(position).all() & is_stable
         sound &= self._kept_its_fit(target, state.position, position, batches, progress)
-        moved = state._replace(
-            position=position, velocity=velocity, caution=jnp.minimum(1, 1.1 * state.caution)
-        )
+        caution = jnp.minimum(1, 1.1 * state.caution)
+        moved = state._replace(position=position, velocity=velocity, caution=caution)
         undone = state._replace(velocity=0 * state.velocity, caution=state.caution / 2)
         return choose(sound, moved, undone), ~sound
 
@@ -117,9 +115,8 @@ class Stochastic(Sampler):
         slopes, curvatures = probed
         noise = jnp.var(slopes @ (state.scale * stiffest), ddof=1)
         rate = jnp.where(state.curvature == 0, 1, jnp.where(progress < 0.7, 0.2, 0.05))
-        squared = state.squared_gradient + 0.3 * rate * (
-            jnp.mean(slopes**2, 0) - state.squared_gradient
-        )
+        change = jnp.mean(slopes**2, 0) - state.squared_gradient
+        squared = state.squared_gradient + 0.3 * rate * change
         scale = jnp.maximum(squared, 0.3) ** (-0.25 * self.preconditioned)
         measured = state._replace(
             scale=jnp.where(progress < 0.7, scale / jnp.sqrt(jnp.mean(scale**2)), state.scale),
@@ -163,9 +160,8 @@ class Steady(Stochastic):
         return CYCLE_STEPS if self.cyclical else _STEPS
 
     def _safe_size(self, state: State) -> Array | float:
-        stiffness = state.curvature / (4 - 2 * self.friction) + state.gradient_noise / (
-            2 * self.friction
-        )
+        of_noise = state.gradient_noise / (2 * self.friction)
+        stiffness = state.curvature / (4 - 2 * self.friction) + of_noise
         return self.step_size or _INFLATION / jnp.maximum(stiffness, 1)
 
     def _sizes(self, state: State, rows: Array) -> Array:
@@ -196,10 +192,7 @@ class Annealed(methods.Annealed, Stochastic):
 
     friction = SGHMC.friction
     preconditioned = checks = True
-
-    @property
-    def steps(self) -> int:
-        return CYCLE_STEPS
+    steps = CYCLE_STEPS
 
     def moved_to(self, target: Target, state: State, position: Array) -> State:
         return state._replace(position=position)
@@ -222,9 +215,7 @@ class Annealed(methods.Annealed, Stochastic):
     def _travel(
         self, target: Target, state: State, steps: Steps, progress: Array
     ) -> tuple[Array, Array, Array]:
-        hot, cool = (
-            Steps(*half) for half in zip(*(jnp.split(part, 2) for part in steps), strict=True)
-        )
+        hot, cool = map(Steps, *(jnp.split(part, 2) for part in steps))
         gradient = jax.grad(target.estimate)
         anchor, velocity, slopes = glide(gradient, state, hot, self.friction)
 
@@ -232,9 +223,8 @@ class Annealed(methods.Annealed, Stochastic):
             exact = jax.grad(target.log_density)(anchor)
 
             def corrected(position: Array, batch: Array) -> Array:
-                here, there = jax.lax.map(
-                    lambda at: gradient(at, batch), jnp.stack([position, anchor])
-                )
+                both = jnp.stack([position, anchor])
+                here, there = jax.lax.map(lambda at: gradient(at, batch), both)
                 return exact + here - there
 
             halfway = state._replace(position=anchor, velocity=velocity)

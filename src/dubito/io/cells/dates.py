@@ -110,10 +110,8 @@ def stamps(values: pd.Series) -> pd.Series | None:
 
 def _values(name: str, cells: Distinct, parser: Parser) -> np.ndarray:
     """Of each distinct text, in UTC."""
-    texts, year_last = (
-        cells.texts.where(cells.matching(DATE_LIKE.pattern)),
-        cells.matching(_YEAR_LAST),
-    )
+    texts = cells.texts.where(cells.matching(DATE_LIKE.pattern))
+    year_last = cells.matching(_YEAR_LAST)
     if parser.order and year_last.any():
         parts = texts[year_last].str.extract(r"(\d+)\D+(\d+)\D+(\d+)(.*)")
         day, month, year = (parts[parser.order.index(letter)] for letter in "dmy")

@@ -117,10 +117,8 @@ def parse(name: str, cells: Distinct, parser: Parser, conventions: Conventions) 
     _check_marks(name, written, parser, values)
     if parser.clock or looks_like_duration(cells).any():
         hours = _hours(name, cells, parser)
-        values, remarks = (
-            np.where(np.isnan(hours), values, hours),
-            np.where(np.isnan(hours), remarks, ""),
-        )
+        values = np.where(np.isnan(hours), values, hours)
+        remarks = np.where(np.isnan(hours), remarks, "")
     strays = np.isnan(values) & ~gaps & ~little
     if parser.unit and cells.count(strays) == cells.filled and not parser.words:
         for own in written.suffixes[written.suffixes != ""][:1]:

@@ -36,12 +36,8 @@ def read_delimited(
     if declared:
         first, head = first[len(declared[0].encode()) :], head[declared.end() :]
     sep = options.sep or (declared[1] if declared else _guess_separator(head))
-    rows = [
-        row
-        for _, row in islice(
-            _records(io.StringIO(head, ""), sep), max(HEAD_ROWS, options.header_row or 0)
-        )
-    ]
+    most = max(HEAD_ROWS, options.header_row or 0)
+    rows = [row for _, row in islice(_records(io.StringIO(head, ""), sep), most)]
     limits.check_shape(1, max(map(len, rows), default=0))
     layout = find_layout(rows, options)
     details = {

@@ -43,11 +43,8 @@ def read_parquet(content: Any, size: int | None) -> Iterator[RawTable]:
             for own in (file.schema_arrow.pandas_metadata or {}).get("index_columns", []):
                 if isinstance(own, dict):  # a range, which Arrow restores only to the whole
                     whole = pd.RangeIndex(own["start"], own["stop"], own["step"], name=own["name"])
-                    frame.index = (
-                        whole[first : first + len(frame)]
-                        if len(whole) == about.num_rows
-                        else frame.index
-                    )
+                    if len(whole) == about.num_rows:
+                        frame.index = whole[first : first + len(frame)]
             first += len(frame)
             yield _named(frame)
     except (pa.ArrowException, OSError) as error:
@@ -132,10 +129,8 @@ def read_pieces(source: Source, options: ReadOptions, size: int | None) -> Itera
         rest = blocks(file, size or PIECE_BYTES, streaming=bool(size))
         first = next(rest, b"") if size else b"".join(rest)
         if first.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-            details, tables = (
-                {"format": "workbook"},
-                iter([read_workbook(b"".join([first, *rest]), options)]),
-            )
+            details = {"format": "workbook"}
+            tables = iter([read_workbook(b"".join([first, *rest]), options)])
         elif options.sheet is not None:
             raise ValueError("The file is not a workbook, so it has no sheets. Leave out --sheet.")
         elif first.startswith(b"PAR1\x15"):
@@ -166,9 +161,7 @@ def read_pieces(source: Source, options: ReadOptions, size: int | None) -> Itera
         columns = None
         for table in tables:
             columns = table.cells.columns if columns is None else columns
-            cells = (
-                table.cells
-                if columns.equals(table.cells.columns)
-                else table.cells.reindex(columns=columns)
-            )
+            cells = table.cells
+            if not columns.equals(cells.columns):
+                cells = cells.reindex(columns=columns)
             yield table._replace(cells=cells, details=details | table.details)

@@ -91,10 +91,8 @@ def _numbers(cells: pd.DataFrame) -> tuple[Floats, Floats]:
         own = Distinct(column)
         reading = Written(own, Conventions())
         places = own.texts.str.extract(f"[{reading.shown or '.'}](\\d+)")[0].str.len().fillna(0)
-        values[:, j], slack[:, j] = (
-            reading.values(reading.parser())[0][own.codes],
-            (0.5 / 10 ** places.to_numpy(float))[own.codes],
-        )
+        values[:, j] = reading.values(reading.parser())[0][own.codes]
+        slack[:, j] = (0.5 / 10 ** places.to_numpy(float))[own.codes]
     return values, slack
 
 
@@ -135,12 +133,8 @@ def trim(
         # Bytes are quicker to count than characters, and never fewer.
         if (pc.max(pc.binary_length(pa.array(values))).as_py() or 0) > limits.CELL_CHARACTERS:
             remedy = "Shorten it, or look for a quote that is never closed."
-            limits.check(
-                f"Too many characters in a cell of {name!r}",
-                values.str.len().max(),
-                limits.CELL_CHARACTERS,
-                remedy,
-            )
+            problem = f"Too many characters in a cell of {name!r}"
+            limits.check(problem, values.str.len().max(), limits.CELL_CHARACTERS, remedy)
     unnamed = [name for name, given in zip(cells, header, strict=True) if not given]
     cells = cells.drop(columns=[n for n in unnamed if (cells[n].str.strip(PADDING) == "").all()])
 

@@ -64,13 +64,8 @@ def read_workbook(data: bytes, options: ReadOptions) -> RawTable:
     stored = pd.DataFrame(
         [list(map(_stored, row)) for row in grid[layout.first_data :]], index, names, object
     )
-    return RawTable(
-        cells,
-        {"sheet": name, "header": header},
-        None,
-        layout.units,
-        stored.loc[cells.index, cells.columns],
-    )
+    details = {"sheet": name, "header": header}
+    return RawTable(cells, details, None, layout.units, stored.loc[cells.index, cells.columns])
 
 
 def _unmerged(grid: list[list[Any]], merged: list[Any]) -> list[list[Any]]:

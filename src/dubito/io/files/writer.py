@@ -150,11 +150,8 @@ def _with_numbers(frame: pd.DataFrame) -> pd.DataFrame:
         numbers = plain_numbers(texts)
         if numbers is None or are_codes(texts):
             return texts
-        return pd.Series(
-            numbers,
-            values.index,
-            "Int64" if texts.str.fullmatch(r"(?:-?\d{1,15})?").all() else float,
-        )
+        are_whole = texts.str.fullmatch(r"(?:-?\d{1,15})?").all()
+        return pd.Series(numbers, values.index, "Int64" if are_whole else float)
 
     return pd.DataFrame({name: converted(values) for name, values in frame.items()})
 

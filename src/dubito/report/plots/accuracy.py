@@ -86,7 +86,7 @@ def draw_calibration(review: Review, target: int, ax: Axes | None) -> Axes:
         ax = style.axes(ax, "level of the interval", f"share of {review.targets[target]} inside")
     stated, found, _ = curve = review.calibration(target)
     low, high = np.clip([stated - curve.band, stated + curve.band], 0, 1)
-    band = ax.fill_between(stated, low, high, color=style.GREY, alpha=0.18, linewidth=0)
+    band = style.band(ax, stated, low, high, 0.18, style.GREY)
     ax.plot([0, 1], [0, 1], color=style.GREY, linestyle="--", linewidth=1)
     (line,) = ax.plot(stated, found, color=style.BLUE, marker="o", markersize=4)
     style.legend(ax, [line, band], ["found", "ideal, give or take chance"])
@@ -168,10 +168,8 @@ def draw_segments(segments: list[dict[str, Any]], ax: Axes | None) -> Axes:
     table = table.assign(gap=gap / table["rows"], z=(gap / table["se"]).abs().fillna(0))
     table = table.sort_values(["off", "z"]).tail(_MOST_SEGMENTS).sort_index(ascending=False)
     ax, at = style.axes(ax, "actual less expected, per row", ""), np.arange(len(table))
-    colours, reach = (
-        np.where(table["off"], style.ORANGE, style.BLUE),
-        2 * table["se"] / table["rows"],
-    )
+    colours = np.where(table["off"], style.ORANGE, style.BLUE)
+    reach = 2 * table["se"] / table["rows"]
     ax.axvline(0, color=style.GREY, linewidth=1)
     ax.hlines(at, table["gap"] - reach, table["gap"] + reach, list(colours))
     ax.scatter(table["gap"], at, color=colours)
@@ -183,9 +181,8 @@ def draw_segments(segments: list[dict[str, Any]], ax: Axes | None) -> Axes:
 def thresholds(model: Any, X: Any, y: Any, *, outcome: Any = None, ax: Axes | None = None) -> Axes:
     """Precision and recall against the threshold. By default, of the positive or rarest class."""
     review = Review(fitted_of(model), X, y)
-    return draw_thresholds(
-        review, None if outcome is None else outcome_index(review.fitted.targets, outcome), ax
-    )
+    which = None if outcome is None else outcome_index(review.fitted.targets, outcome)
+    return draw_thresholds(review, which, ax)
 
 
 def draw_thresholds(review: Review, which: int | None, ax: Axes | None) -> Axes:
@@ -202,10 +199,8 @@ def draw_thresholds(review: Review, which: int | None, ax: Axes | None) -> Axes:
 def draw_costs(review: Review, costs: dict[str, float], ax: Axes | None) -> Axes:
     """For two classes."""
     name, chances, flagged, found = _ranked(review, None)
-    which, prices = (
-        review.fitted.targets.positive or 0,
-        deciding.prices(review.fitted.targets, costs),
-    )
+    which = review.fitted.targets.positive or 0
+    prices = deciding.prices(review.fitted.targets, costs)
     paid = prices[which] * (found[-1] - np.append(0, found))
     paid = (paid + prices[1 - which] * np.append(0, flagged - found)) / flagged[-1]
     ax = style.axes(ax, f"flag a row if its probability of {name} is at least", "cost per row")

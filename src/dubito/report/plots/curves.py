@@ -40,9 +40,7 @@ def fit(model: Any, X: Any, y: Any, *, level: float = 0.9, ax: Axes | None = Non
     handles += ax.plot(grid[name], model.predict(grid), color=style.BLUE)
     for of, alpha in (("mean", 0.35), ("observation", 0.15)):
         lower, upper = model.predict_interval(grid, level, of).reshape(-1, 2).T
-        handles.append(
-            ax.fill_between(grid[name], lower, upper, color=style.BLUE, alpha=alpha, linewidth=0)
-        )
+        handles.append(style.band(ax, grid[name], lower, upper, alpha))
     share = f"{level * 100:g}%"
     style.legend(ax, handles, ["data", "mean", f"{share}: model doubt", f"{share}: with noise"])
     return ax
@@ -57,13 +55,8 @@ def prior_draws(
         functions = model.prior_predictive(X, y, draws).function_draws()
     label = "function, in standard deviations" if y is None else Targets.of(y)[0].names[0]
     ax, order = style.axes(ax, name, label), np.argsort(x)
-    ax.plot(
-        x[order],
-        functions.reshape(draws, len(x), -1)[:, order, 0].T,
-        color=style.BLUE,
-        alpha=0.6,
-        linewidth=1,
-    )
+    curves = functions.reshape(draws, len(x), -1)[:, order, 0]
+    ax.plot(x[order], curves.T, color=style.BLUE, alpha=0.6, linewidth=1)
     return ax
 
 
@@ -97,9 +90,8 @@ def survival(
         return draw_survival(Review(fitted, X, y, level), which, ax)
     checks.fraction("level", level)
     inputs = fitted.schema.encode(X)
-    ends = predictive(fitted.posterior, fitted.targets, inputs[:_SURVIVAL_ROWS]).quantile(
-        [0.005, 0.98]
-    )
+    found = predictive(fitted.posterior, fitted.targets, inputs[:_SURVIVAL_ROWS])
+    ends = found.quantile([0.005, 0.98])
     ends = ends.reshape(len(ends), -1, 2)[:, which]
     last = np.inf if fitted.follow_up is None else fitted.follow_up.last[which]
     first = 0 if fitted.posterior.supports[which].low == 0 else ends.min()
@@ -140,7 +132,7 @@ def _draw(
         each = fitted.posterior.thinned(_SURVIVAL_DRAWS).distribution(inputs[rows])
         draws = [1 - each.cdf(np.full((1, 1), own))[:, target].mean(axis=-1) for own in at]
         mean, lower, upper = bands(np.transpose(draws), level).values()
-        ax.fill_between(at, lower, upper, color=colour, alpha=0.18, linewidth=0)
+        style.band(ax, at, lower, upper, 0.18, colour)
         lines += ax.plot(at, mean, color=colour)
     ax.set_ylim(0, 1.02)
     return ax, lines

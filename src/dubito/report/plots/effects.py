@@ -86,21 +86,16 @@ def relevance(model: Any, *, level: float = 0.9, ax: Axes | None = None) -> Axes
     fitted = fitted_of(model)
     if fitted.spread is not None and len(fitted.targets.names) == 1 and (sd := fitted.spread[0]):
         top = ax.secondary_xaxis("top", functions=(lambda own: own * sd, lambda own: own / sd))
-        units = (
-            style.plain(fitted.targets.names[0])
-            if fitted.targets.classes is None
-            else "probability"
-        )
+        is_number = fitted.targets.classes is None
+        units = style.plain(fitted.targets.names[0]) if is_number else "probability"
         style.literal(top.set_xlabel(f"effect, in units of {units}"))
     return ax
 
 
 def _by_effect(table: pd.DataFrame, outcome: str, schema: Schema) -> tuple[pd.DataFrame, str]:
     """The levels from the lowest effect up; of many, those at both ends."""
-    name, levels = (
-        table.columns.name,
-        table[table["outcome"] == outcome].sort_values("mean")["value"],
-    )
+    name = table.columns.name
+    levels = table[table["outcome"] == outcome].sort_values("mean")["value"]
     total = next(len(own.describe()["levels"]) for own in schema.used if own.name == name)
     if len(levels) > _MOST_LEVELS:
         half, among = _MOST_LEVELS // 2, "commonest" if total > len(levels) else "levels"
@@ -130,9 +125,8 @@ def partial_dependence(
         label = outcome_title(described, which)
     else:
         label = f"probability of each {described.names[0]}"
-    continuous = types.is_numeric_dtype(table["value"]) or types.is_datetime64_any_dtype(
-        table["value"]
-    )
+    is_dated = types.is_datetime64_any_dtype(table["value"])
+    continuous = is_dated or types.is_numeric_dtype(table["value"])
     title = table.columns.name
     if not continuous:
         table, title = _by_effect(table, outcomes[-1], fitted_of(model).schema)
@@ -140,24 +134,16 @@ def partial_dependence(
     for index, (outcome, colour) in enumerate(zip(outcomes, style.PALETTE, strict=False)):
         _, value, mean, lower, upper = (c for _, c in table[table["outcome"] == outcome].items())
         if continuous:
-            ax.fill_between(
-                value,
-                lower,
-                upper,
-                color=colour,
-                alpha=0.2 if len(outcomes) < 3 else 0.09,
-                linewidth=0,
-            )
-            lines += ax.plot(
-                value, mean, color=colour, marker="o" if len(value) < 13 else "", markersize=4
-            )
+            style.band(ax, value, lower, upper, 0.2 if len(outcomes) < 3 else 0.09, colour)
+            marker = "o" if len(value) < 13 else ""
+            lines += ax.plot(value, mean, color=colour, marker=marker, markersize=4)
         else:
             at = np.arange(len(value)) + 0.08 * (index - (min(len(outcomes), 7) - 1) / 2)
             ax.vlines(at, lower, upper, color=colour, linewidth=2, alpha=0.6)
             lines += ax.plot(at, mean, "o", color=colour)
             style.name_ticks(ax, "x", value)
             ax.set_xlim(-0.5, len(value) - 0.5)
-    if types.is_datetime64_any_dtype(table["value"]):
+    if is_dated:
         ax.tick_params("x", labelrotation=30)
     if len(lines) > 1:
         style.legend(ax, lines, outcomes[: len(lines)])
@@ -200,7 +186,6 @@ def draw_waterfall(told: Explanation, row: int, values: pd.Series, ax: Axes | No
         ax.axvline(end, color=style.GREY, linestyle=dashes, linewidth=1)
         for end, dashes in ((ends[0], ":"), (ends[-1], "--"))
     ]
-    ax.use_sticky_edges = False
     ax.set_ylim(len(steps) - 0.4, -1.8)
     style.name_ticks(ax, "y", names)
     titles = [f"average {number(ends[0])}", f"this row {number(ends[-1])}"]

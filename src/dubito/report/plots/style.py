@@ -40,23 +40,20 @@ def name_ticks(ax: Axes, side: str, names: Iterable[object]) -> None:
     labels = [plain(name) for name in names]
     axis = ax.xaxis if side == "x" else ax.yaxis
     slanted = side == "x" and max(map(len, labels), default=0) * len(labels) > 36
-    turn: dict[str, Any] = (
-        {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
-    )
-    axis.set_ticks(range(len(labels)), labels, **turn)
+    turn: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
+    axis.set_ticks(range(len(labels)), labels, **(turn if slanted else {}))
     literal(*axis.get_ticklabels())
 
 
 def legend(ax: Axes, handles: Iterable[Any], names: Iterable[object], **more: Any) -> None:
-    box = ax.legend(
-        list(handles),
-        [plain(n, 30) for n in names],
-        fontsize="small",
-        framealpha=0.8,
-        edgecolor="none",
-        **more,
-    )
+    look: dict[str, Any] = {"fontsize": "small", "framealpha": 0.8, "edgecolor": "none"}
+    box = ax.legend(list(handles), [plain(n, 30) for n in names], **look, **more)
     literal(*box.get_texts())
+
+
+def band(ax: Axes, x: Any, lower: Any, upper: Any, alpha: float, colour: str = BLUE) -> Any:
+    """A shaded interval, with no outline."""
+    return ax.fill_between(x, lower, upper, color=colour, alpha=alpha, linewidth=0)
 
 
 def literal(*texts: Text) -> None:

@@ -38,13 +38,9 @@ class Approximation(Study):
     def cells(self) -> Iterator[Cell]:
         for (dim, smoothness), resolutions in _CASES.items():
             for resolution in resolutions[: 4 - dim // 2 - dim // 3 if self.quick else None]:
+                cell = {"dim": dim, "smoothness": smoothness, "M": resolution}
                 for rescaled in (True, False):
-                    yield {
-                        "dim": dim,
-                        "smoothness": smoothness,
-                        "M": resolution,
-                        "rescaled": rescaled,
-                    }
+                    yield cell | {"rescaled": rescaled}
 
     def measure(self, cell: Cell) -> dict[str, Any]:
         dim, smoothness, resolution, rescaled = cell.values()

@@ -54,16 +54,11 @@ def check_shrinkage(prior: Prior | str, n: int, dim: int, architecture: Besov) -
     tail, height = -_LEAST_TAIL_CONSTANT * n * math.exp(2 * log_epsilon), -(math.log(n) ** 2)
     low, high = log_share + math.log(_LEAST_SHARE), log_share + tail / size.nonzero
     between = f"P(|θ| > a) lies between {_LEAST_SHARE} S/T and (S/T) exp(-4 n ε² / S)"
+    at_edge = "the density at B is above exp(-(log n)²)"
     return [
         Condition("spike", low <= spike.tail <= high, spike.tail, high, between),
         Condition("tail", edge.tail < tail, edge.tail, tail, "P(|θ| > B) is below exp(-4 n ε²)"),
-        Condition(
-            "support",
-            edge.density >= height,
-            edge.density,
-            height,
-            "the density at B is above exp(-(log n)²)",
-        ),
+        Condition("support", edge.density >= height, edge.density, height, at_edge),
     ]
 
 
