@@ -25,11 +25,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_COMMANDS = (
+for function in (
     *(demo, fit, predict, forecast, explain, contrast, evaluate, report, cv, compare, update),
     *(calibrate, export, suggest, propose, inspect, plan, study),
-)
-for function in _COMMANDS:
+):
     app.command()(command(function))
 
 

@@ -10,8 +10,6 @@ from dubito.cli.options import AsJson, Reading
 from dubito.cli.output import print_json, print_table
 from dubito.common import checks
 
-_SHOWN_APART = ("columns", "assumption_1")
-
 
 def inspect(
     path: Annotated[Path, Argument(metavar="DATA|MODEL", help="A table or a model file.")],
@@ -41,7 +39,7 @@ def inspect(
         print_json(description)
         return
 
-    facts = {key: value for key, value in description.items() if key not in _SHOWN_APART}
+    facts = {k: v for k, v in description.items() if k not in ("columns", "assumption_1")}
     print_table([[k, _text(v)] for k, v in facts.items() if not isinstance(v, dict)], 2)
     lines = [[c["name"], c["kind"], c["missing"], _content(c)] for c in description["columns"]]
     print()

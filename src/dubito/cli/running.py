@@ -18,9 +18,6 @@ import typer
 from dubito.common.notes import Note, printable
 
 _CACHE_FOLDER, _MOST_CACHE_BYTES = "JAX_COMPILATION_CACHE_DIR", 200_000_000
-_CACHE_FAILURE = re.compile(
-    r"Error (reading|writing) persistent compilation cache entry for '(.+?)': "
-)
 
 
 def keep_compiled_code() -> None:
@@ -43,7 +40,8 @@ def heal_cache(warning: str) -> None:
     JAX never replaces an entry that it cannot read. The warning names the program and not the
     entry, so all of that name go. And one entry without its time of use stops all writing.
     """
-    failure = _CACHE_FAILURE.match(warning)
+    pattern = r"Error (reading|writing) persistent compilation cache entry for '(.+?)': "
+    failure = re.match(pattern, warning)
     folder = os.environ.get(_CACHE_FOLDER)
     if not failure or folder is None or warning.startswith("Timeout", failure.end()):
         return

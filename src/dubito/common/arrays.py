@@ -14,7 +14,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 # An array of either library, in formulas that serve both sampling and prediction.
 Tensor: TypeAlias = Any
 
-_GRID = 2.0**-20
+# Shapes. A leading `*draws` is absent in sampling.
 Scalar: TypeAlias = Annotated[Tensor, ""]
 Position: TypeAlias = Annotated[Tensor, "dimension"]  # the sampler's coordinates
 Draws: TypeAlias = Annotated[Tensor, "chains draws size"]
@@ -22,6 +22,8 @@ Features: TypeAlias = Annotated[Tensor, "*draws features rows"]
 Cells: TypeAlias = Annotated[Tensor, "*draws targets rows"]  # or what broadcasts to that
 PerTarget: TypeAlias = Annotated[Tensor, "targets 1"]
 PerRow: TypeAlias = Annotated[Tensor, "targets rows"]
+
+_GRID = 2.0**-20
 
 
 def snap(values: Tensor) -> Floats:

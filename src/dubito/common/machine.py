@@ -5,7 +5,6 @@ import sys
 from numbers import Integral
 from pathlib import Path
 
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _PAGES = Path("/proc/self/statm")
 GIB = 2**30
 
@@ -19,7 +18,8 @@ def capacity() -> float:
     sizes = [float("inf")]
     if hasattr(os, "sysconf"):
         sizes.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    for path in map(Path, _CONTAINER_LIMITS):
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):  # cgroup versions 2 and 1
+        path = Path("/sys/fs/cgroup", name)
         if os.access(path, os.R_OK) and (text := path.read_text().strip()).isdecimal():
             sizes.append(int(text))
     return min(sizes)

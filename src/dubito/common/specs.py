@@ -71,7 +71,7 @@ def tupled(value: Any) -> Any:
     return tuple(map(tupled, value)) if isinstance(value, list | tuple) else value
 
 
-S = TypeVar("S", bound=Spec)
+Kind = TypeVar("Kind", bound=Spec)
 
 
 def exported(module: ModuleType, kind: Any) -> list[Any]:
@@ -79,7 +79,7 @@ def exported(module: ModuleType, kind: Any) -> list[Any]:
     return [cls for name in module.__all__ if issubclass(cls := getattr(module, name), kind)]
 
 
-class Registry(Generic[S]):
+class Registry(Generic[Kind]):
     """The one place where a kind of spec is looked up by name.
 
     `parts` holds the specs that may appear as arguments, such as a prior on a scale; an argument
@@ -90,16 +90,16 @@ class Registry(Generic[S]):
     def __init__(
         self,
         kind: str,
-        classes: Iterable[type[S]] | dict[str, type[S]],
+        classes: Iterable[type[Kind]] | dict[str, type[Kind]],
         parts: "Registry[Any] | None" = None,
         besides: str = "",
-        in_files: Iterable[type[S]] = (),
+        in_files: Iterable[type[Kind]] = (),
     ) -> None:
         self.kind, self.besides = kind, besides
         self.classes = classes if isinstance(classes, dict) else {c.label(): c for c in classes}
         self.parts, self.in_files = parts, {cls.label(): cls for cls in in_files}
 
-    def resolve(self, value: object) -> S:
+    def resolve(self, value: object) -> Kind:
         """Accept a spec of this kind, or its text form."""
         if isinstance(value, str):
             return self._parse(value)
@@ -113,7 +113,7 @@ class Registry(Generic[S]):
             f"{checks.listing(self.classes, most=30)}."
         )
 
-    def from_json(self, record: Mapping[str, Any]) -> S:
+    def from_json(self, record: Mapping[str, Any]) -> Kind:
         def read(key: str, item: Any) -> Any:
             if isinstance(item, list):
                 return tuple(read(key, part) for part in item)
@@ -126,7 +126,7 @@ class Registry(Generic[S]):
     def _parts(self, key: str) -> "Registry[Any] | None":
         return self if key == "family" else self.parts if key.startswith("scale") else None
 
-    def _parse(self, text: str) -> S:
+    def _parse(self, text: str) -> Kind:
         """Read `name`, `name:a=1,b=2` or `name(a=1,b=2)`; the last form nests."""
         match = re.fullmatch(r"([^:(]*)(?::(.*)|\((.*)\))?", text.replace(" ", ""))
         name = (match[1] if match else text).lower().replace("-", "_")

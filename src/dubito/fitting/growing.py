@@ -14,9 +14,10 @@ from dubito.core.model import Member, Model
 from dubito.core.table.inputs import LOG_WEIGHT, Inputs
 from dubito.core.table.roles import typical_fields
 from dubito.core.table.schema import Schema
+from dubito.judging.drift import LEAST_STAND_INS
 
 _TYPICAL_SHARE = 0.5  # of its prior's typical scale, by which even an idle weight may move
-_LEAST_ROWS, _MOST_ROWS = 400, 2000
+_MOST_STAND_INS = 2000
 _DRAWS, _NUDGE = 48, 1e-6
 
 
@@ -53,7 +54,7 @@ def grown(member: Member, schema: Schema, rng: np.random.Generator) -> Points:
 
 def stand_ins(fitted: Fitted, rng: np.random.Generator) -> Inputs:
     """Made-up rows like those that a model has learned from, and how much each would have told."""
-    count = int(np.clip(2 * fitted.weight, _LEAST_ROWS, _MOST_ROWS))
+    count = int(np.clip(2 * fitted.weight, LEAST_STAND_INS, _MOST_STAND_INS))
     x = fitted.schema.relations.draw(count, rng)  # type: ignore[union-attr]
     for column, own in fitted.schema.of_kind(Column):
         if isinstance(column, Category):  # quantiles miss rare levels
@@ -80,7 +81,8 @@ def information(
     """Each row's Fisher information on each of the network's outputs, and a target drawn for it."""
     few = posterior.thinned(_DRAWS)
     parts = [
-        _of_block(few, inputs[k : k + _MOST_ROWS], rng) for k in range(0, len(inputs), _MOST_ROWS)
+        _of_block(few, inputs[k : k + _MOST_STAND_INS], rng)
+        for k in range(0, len(inputs), _MOST_STAND_INS)
     ]
     return np.hstack([own for own, _ in parts]), np.hstack([own for _, own in parts])
 

@@ -22,11 +22,11 @@ from dubito.core.priors.base import standard_normal
 from dubito.core.units import Units
 from dubito.inference.density import Data, Density, Packed
 from dubito.inference.rows import Batches, Rows
+from dubito.inference.samplers.base import ADAM
 
 _LEARNING_RATE = 0.03
 _BATCH_LEARNING_RATE = 0.015
 _LEAST_BATCH = 1024
-_ADAM = optax.scale_by_adam(b2=0.99)
 
 
 class WarmState(NamedTuple):
@@ -95,7 +95,7 @@ def advance(
             gradient = model.warm_gradient(*given)
         else:
             gradient = jax.grad(_objective, argnums=1)(model, *given)
-        direction, adam = _ADAM.update(jnp.nan_to_num(gradient, posinf=0, neginf=0), state.adam)
+        direction, adam = ADAM.update(jnp.nan_to_num(gradient, posinf=0, neginf=0), state.adam)
         rate = first_rate * jnp.minimum(1, 2 * (1 - index / total))
         return WarmState(state.point + rate * direction, adam, state.held_out)
 

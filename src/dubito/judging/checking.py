@@ -16,13 +16,13 @@ from dubito.core.fitted.pool import recalibrated, share_inside
 from dubito.core.fitted.posterior import Posterior
 from dubito.core.model import Member
 from dubito.judging.folds import Held, loosened, plain_predictions
+from dubito.judging.misfit import MOST_BIAS
 from dubito.training.table import Training
 
 _ERRORS = 2.3  # standard errors that are put down to chance
 _HANDICAP = 0.035  # by which so few draws of so few chains usually cover less than the whole fit
-# What the verdict allows beyond chance: coverage in units of √(level (1 - level)), and the mean's
-# error in units of the target's sd.
-_MOST_UNDER, _MOST_OVER, _MOST_BIAS = 0.2, 0.3, 0.04
+# What the verdict allows beyond chance, in coverage: in units of √(level (1 - level)).
+_MOST_UNDER, _MOST_OVER = 0.2, 0.3
 _CHAIN_ERROR = 2.0  # rows; on a small table, one chain can be too sure of all of its fold
 _COLLAPSED, _WORSE_THAN_A_GUESS = 0.76, 1.1  # a coverage, and a ratio of log losses
 _MOST_REPAIR, _HALVINGS = 256.0, 9
@@ -202,7 +202,7 @@ def _faults(held: Held, target: int, inside: dict[float, Floats], means: Floats)
     # A sample that lacks the tail's rows has a small error of its own, so the model's counts too.
     variances = held.map(lambda each, _: (each.variance() + 0 * each.mean()).mean(axis=0))[target]
     error = max(error, np.sqrt(held.mean(variances, target)[0] / held.count(held.weight)))
-    if np.all(held.exact) and abs(bias) > _MOST_BIAS * sd + errors * error:
+    if np.all(held.exact) and abs(bias) > MOST_BIAS * sd + errors * error:
         yield f"the predictions average {actual + bias:.4g}, and the targets {actual:.4g}"
 
 

@@ -24,7 +24,7 @@ from dubito.io.cells.labels import NEW_LABEL, match_labels, to_labels
 
 _MOST_ROWS = 20_000
 _FALSE_ALARMS, _LEAST_DISTANCE = 0.03, 0.05
-_STAND_INS = 400  # the least rows that stand for the old ones in an update
+LEAST_STAND_INS = 400  # the least rows that stand for the old ones in an update
 _OF_FREQUENCIES = 2000  # the rows that the summaries of such a table are worth
 _MOST_LEVELS, _LEAST_OF_A_LEVEL, _DIRECTIONS = 20, 10, 8
 # New texts have less in common with the training texts than those have with each other. So the
@@ -38,7 +38,7 @@ def drift(fitted: Fitted, X: Any) -> pd.DataFrame:
     most = _OF_FREQUENCIES if fitted.counted else schema.columns[0].rows
     sizes = [(min(fitted.weight, most), len(frame))]
     if fitted.tables[1:]:
-        sizes.append((_STAND_INS, len(frame)))
+        sizes.append((LEAST_STAND_INS, len(frame)))
     for own in schema.groups:  # an input may be the same for all of a group's rows
         sizes.append((len(own.levels), frame[own.name].nunique() or len(frame)))
     with notes.silenced():  # a prediction gives them

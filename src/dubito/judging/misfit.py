@@ -19,7 +19,7 @@ from dubito.training.table import Training
 
 _MOST_ROWS, _LEAST_ROWS, _DRAWS = 2000, 30, 16
 _ERRORS = 3.0  # standard errors that are put down to chance, before each limit applies
-_MOST_BIAS = 0.04  # of the target's sd
+MOST_BIAS = 0.04  # of the target's sd
 _MOST_SHARE_GAP = 0.1
 _MOST_BEYOND = 0.06
 _TAIL, _MOST_TAIL_EXCESS = 0.005, 0.02
@@ -89,7 +89,7 @@ def _faults(
 
     errors = means.mean(axis=0) - y
     bias, sd = errors @ shares, np.sqrt((y - mean) ** 2 @ shares)
-    if abs(bias) > max(_MOST_BIAS * sd, _ERRORS * np.linalg.norm(errors * shares)):
+    if abs(bias) > max(MOST_BIAS * sd, _ERRORS * np.linalg.norm(errors * shares)):
         yield f"its predictions average {mean + bias:.4g}, and the rows {mean:.4g}"
 
     seen, expected = ((marks[2] < y) & (y < marks[3])) @ shares, to_top - before_top

@@ -16,7 +16,7 @@ from dubito.judging.held_out import caveats, held_out
 from dubito.judging.totals import segments_of, sums
 from dubito.report.scores import LEAST_PROBABILITY, covered
 
-_MOST_ROWS = 5000
+MOST_ROWS = 5000
 _SURPRISES = 10
 # The chances that a right model has any segment's total, or its coverage, called off.
 _OF_TOTALS, _OF_COVERAGES = 0.025, 0.01
@@ -48,7 +48,7 @@ class Review:
     def __init__(self, fitted: Fitted, X: Any, y: Any, level: float = 0.9) -> None:
         checks.fraction("level", level)
         whole = fitted.observe(X, y)
-        rows = np.sort(np.random.default_rng(0).permutation(len(whole.positions))[:_MOST_ROWS])
+        rows = np.sort(np.random.default_rng(0).permutation(len(whole.positions))[:MOST_ROWS])
         self._observed = whole.take(rows)
         self.positions, self.inputs, self.y, self.in_training, _, self.weight, self.bounds = (
             self._observed

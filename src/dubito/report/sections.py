@@ -19,10 +19,10 @@ from dubito.judging import drift
 from dubito.judging.shapley import explain
 from dubito.judging.totals import total
 from dubito.report.plots import effects, style
-from dubito.report.review import Review
+from dubito.report.review import MOST_ROWS, Review
 from dubito.report.verdicts import Verdict, number
 
-_MOST_LINES, _MOST_ROWS = 200, 5000
+_MOST_LINES = 200
 SHOWN_INPUTS, _WATERFALLS, _BACKGROUND = 3, 2, 200
 
 
@@ -85,7 +85,7 @@ def totals(
 
 
 def draw_predicted(fitted: Fitted, inputs: pd.DataFrame, which: int, ax: Axes | None) -> Axes:
-    rows = inputs.sample(min(len(inputs), _MOST_ROWS), random_state=0)
+    rows = inputs.sample(min(len(inputs), MOST_ROWS), random_state=0)
     found = fitted.predictive(fitted.schema.encode(rows))
     means = found.mean if fitted.targets.classes is None else found.probabilities
     ax = style.axes(ax, f"predicted {outcome_title(fitted.targets, which)}", "rows")

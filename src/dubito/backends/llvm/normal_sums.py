@@ -11,11 +11,11 @@ from typing import NamedTuple
 from llvmlite import ir
 
 from dubito.backends.llvm.emitter import Elementary, Emitter, Value
+from dubito.backends.llvm.orders import LANES
 from dubito.backends.special import LOG_ROOT_TWO_PI, MILLS_SCALE, mills_series
 
-_LANES = 16
-_DOUBLES = ir.VectorType(ir.DoubleType(), _LANES)
-_ZERO, _ONE = _DOUBLES([0.0] * _LANES), _DOUBLES([1.0] * _LANES)
+_DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
+_ZERO, _ONE = _DOUBLES([0.0] * LANES), _DOUBLES([1.0] * LANES)
 _FARTHEST = 12.0  # standard deviations. Not far beyond, float32 turns subnormal, and slow
 
 
@@ -28,7 +28,7 @@ class _Part(NamedTuple):
 
 def _standard(e: Emitter, part: _Part) -> tuple[Value, Value, Value]:
     """z, and the standard normal's CDF and density there."""
-    vector, z = Elementary(e, _LANES), e.fmul(e.fsub(part.y, part.location), part.sharpness)
+    vector, z = Elementary(e, LANES), e.fmul(e.fsub(part.y, part.location), part.sharpness)
     number, size = vector.number, e.unary("fabs", e.fptrunc(z, vector.floats))
     is_far = e.fcmp_ordered(">", size, number(_FARTHEST))
     size = e.select(is_far, number(_FARTHEST), size)
@@ -87,7 +87,7 @@ def add_up(name: str, e: Emitter, sizes: Value, *arrays: Value) -> None:
             e.address(own, draw * of_draw + target * of_target, double)
             for own, (of_draw, of_target, _) in zip(arrays, strides, strict=True)
         ]
-        with e.loop(rows, _LANES) as row:
+        with e.loop(rows, LANES) as row:
             *operands, sums = (
                 e.address(start, row * own[2], double)
                 for start, own in zip(starts, strides, strict=True)

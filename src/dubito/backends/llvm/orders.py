@@ -13,6 +13,7 @@ import numpy as np
 from dubito.backends.arrays import is_jax, xp
 from dubito.common.arrays import Tensor
 
+LANES = 16  # rows that a likelihood or a sum over normals reads at a time
 TILE = 32  # the rows in use are a multiple of this
 SLACK = 16  # floats after a line, so that lines do not share cache sets; and after a position
 IDENTITY, LEAKY_RELU, TANH = range(3)

@@ -23,15 +23,14 @@ from dubito.backends.llvm.emitter import (
 from dubito.backends.llvm.orders import SLACK, TILE, Header, Pair, Span, Step
 
 _LANES = 8
-_DOUBLE = ir.DoubleType()
 SIGNATURE = FLOAT, [POINTER] * 7 + [INT64] * 3  # of a likelihood's kernel
 ADDRESSES = (ctypes.c_void_p * 2**14)()  # by the kernels' numbers
 
 
 class Vectors(NamedTuple):
-    """Each is as long as a position.
+    """What `Scaling.values` and its gradient read and write. Each is as long as a position.
 
-    `Scaling.values`, and its gradient. A vector may reach past the end of a run, and is masked.
+    A vector of lanes may reach past the end of a run, and is masked.
     """
 
     position: Value
@@ -173,9 +172,9 @@ def gradient(e: Emitter, arguments: list[Buffer], results: list[Buffer]) -> None
     orders, constants, x, rest, fixed, knob, position = (own.data for own in arguments)
     total, slopes, values, scratch = (own.data for own in results)
     size, reader = e.extent(arguments[-1], 0), _Reader(e, orders, scratch, fixed)
-    h, running = reader.header, e.alloca(_DOUBLE)
+    h, running = reader.header, e.alloca(double := ir.DoubleType())
     vectors = Vectors(position, constants, e.address(constants, size), values, slopes)
-    e.store(_DOUBLE(0), running)
+    e.store(double(0), running)
     for start, count in ((slopes, size), (values, size), (reader.table_deltas, h.tables)):
         e.clear(start, count)
     e.clear(reader.deltas.line(h.lines - 1), reader.deltas.stride)
@@ -194,7 +193,7 @@ def gradient(e: Emitter, arguments: list[Buffer], results: list[Buffer]) -> None
             leaves = outputs.data, noise, given, e.address(fixed, 1), knob
             sizes = outputs.stride, stride, rows
             found = _call(e, h.kernel, *leaves, reader.deltas.line(h.last), of_noise, *sizes)
-            e.store(e.fadd(e.load(running), e.fpext(found, _DOUBLE)), running)
+            e.store(e.fadd(e.load(running), e.fpext(found, double)), running)
             reader.backward(values, slopes, own, rows)
         with reader.each(Pair) as pair:
             steps.unbuild(e, pair, slopes, reader.table_deltas)

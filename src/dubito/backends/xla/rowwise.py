@@ -16,17 +16,16 @@ from jax import Array
 
 from dubito.backends.llvm import library
 from dubito.backends.llvm.emitter import Elementary, Emitter, Index, Lines, Value
+from dubito.backends.llvm.orders import LANES
 from dubito.backends.llvm.passes import ADDRESSES, SIGNATURE
 from dubito.common.arrays import Ints
 
 Node = tuple[Any, ...]  # an operation and its arguments: earlier nodes, or a constant or an input
 _MOST_NODES = 20_000
 _SAME = {"copy", "copy_p", "stop_gradient"}
-_OTHER_NAMES = {"add_any": "add"}
 _REDUCTIONS = {"reduce_sum": "add", "reduce_max": "max"}
-_LANES = 16
-# The function's arguments. It has a gradient in the first two.
-_OUTPUTS, _NOISE, _GIVEN, _FIXED, _KNOB = range(5)
+# The function's leading arguments. It has a gradient in the first two.
+_OUTPUTS, _NOISE, _GIVEN = range(3)
 _BY_KEY: dict[Hashable, int | None] = {}
 _BY_GRAPH: dict[str, int] = {}
 _LOCK = threading.Lock()
@@ -81,7 +80,7 @@ class Graph:
 
     def _apply(self, equation: Any, arrays: list[Ints]) -> Any:
         name, given, result = equation.primitive.name, equation.params, equation.outvars[0].aval
-        name = _OTHER_NAMES.get(name, name)
+        name = "add" if name == "add_any" else name
         if name in ("jit", "pjit", "custom_jvp_call"):
             return self.run(given.get("jaxpr") or given["call_jaxpr"], arrays)
         if name in _SAME:
@@ -162,7 +161,7 @@ def _build(function: Callable[..., Array], shapes: Sequence[tuple[int, ...]]) ->
     both = jax.value_and_grad(function, (_OUTPUTS, _NOISE))
     with jax.enable_x64(False):
         traced = jax.make_jaxpr(both)(*(jax.ShapeDtypeStruct(own, np.float32) for own in shapes))
-    graph = Graph(list(Elementary(Emitter(), _LANES).operations()))
+    graph = Graph(list(Elementary(Emitter(), LANES).operations()))
     try:
         inputs = [graph.inputs(leaf, shape) for leaf, shape in enumerate(shapes)]
         results = [own.ravel().tolist() for own in graph.run(traced, inputs)]
@@ -195,7 +194,7 @@ class _Loop:
     def emit(self, e: Emitter, *arguments: Value) -> Value:
         *leaves, deltas, of_noise = arguments[:-3]
         pitch, stride, rows = (Index(e, own) for own in arguments[-3:])
-        vector, strides = Elementary(e, _LANES), {_OUTPUTS: pitch, _GIVEN: stride}
+        vector, strides = Elementary(e, LANES), {_OUTPUTS: pitch, _GIVEN: stride}
         operations, (total, by_row, by_parameter) = vector.operations(), self.results
         values: dict[int, Value] = {}
 
@@ -204,9 +203,9 @@ class _Loop:
                 name, *given = self.nodes[number]
                 if name == "input" and given[0] in strides:
                     at = strides[given[0]] * given[1] + row
-                    values[number] = e.read(leaves[given[0]], at, _LANES)
+                    values[number] = e.read(leaves[given[0]], at, LANES)
                 elif name == "input":
-                    values[number] = e.spread(e.read(leaves[given[0]], given[1]), _LANES)
+                    values[number] = e.spread(e.read(leaves[given[0]], given[1]), LANES)
                 elif name in ("number", "truth"):
                     values[number] = getattr(vector, name)(*given)
                 else:
@@ -215,7 +214,7 @@ class _Loop:
         summed = [*total, *by_parameter]
         sums = [vector.number(0)] * len(summed)
         evaluate(self.needed - self.varying)
-        with e.loop(rows, _LANES, sums) as row:
+        with e.loop(rows, LANES, sums) as row:
             evaluate(self.needed & self.varying, row)
             for line, number in enumerate(by_row):
                 e.write(values[number], Lines(e, deltas, pitch).line(line), row)

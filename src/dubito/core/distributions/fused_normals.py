@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dubito.backends.llvm import calls
+from dubito.backends.llvm.orders import LANES
 from dubito.common.arrays import Cells, Floats, PerRow
 from dubito.common.caching import cached
 from dubito.core.distributions.base import Numeric
@@ -12,7 +13,6 @@ from dubito.core.distributions.clipped import Clipped, Softened
 from dubito.core.distributions.discrete import Inflated, Rounded
 from dubito.core.distributions.normal import Normal, Normals
 
-_LANES = 16  # rows that the code reads at a time
 _TERMS = {"cdf": 1, "near": 3, "shortfall": 2, "variance": 1}
 
 
@@ -60,7 +60,7 @@ class FusedNormals(Normals):
 
     def _sums(self, name: str, y: PerRow | float, pooled: bool) -> Floats:
         draws, targets, rows = np.broadcast_shapes(self._shape, np.shape(y))
-        sums = np.zeros((_TERMS[name], 1 if pooled else draws, targets, rows + -rows % _LANES))
+        sums = np.zeros((_TERMS[name], 1 if pooled else draws, targets, rows + -rows % LANES))
         code, last = calls.installed(name), (_padded(y), _padded(sums[0]))
         for part in self._operands:
             arrays, strides = zip(*part, *last, strict=True)
@@ -73,7 +73,7 @@ def _padded(value: Floats | float) -> tuple[Floats, list[int]]:
     """The array, with whole vectors of rows, and its strides: 0 along an axis that broadcasts."""
     array = np.array(value, float, copy=None, ndmin=3)
     shape = array.shape
-    if short := -shape[2] % _LANES:
+    if short := -shape[2] % LANES:
         array = np.concatenate([array, np.repeat(array[..., -1:], short, axis=2)], axis=2)
     strides = shape[1] * array.shape[2], array.shape[2], 1
     return np.ascontiguousarray(array), [k * (n > 1) for k, n in zip(strides, shape, strict=True)]

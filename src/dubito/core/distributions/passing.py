@@ -18,7 +18,7 @@ _LEAST_LOG_TAIL = -14.0
 
 @dataclass(frozen=True)
 class Passing(Numeric):
-    """A distribution that changes how observations are scored, and nothing else."""
+    """It takes all from the inner one but the log density."""
 
     inner: Numeric
 

@@ -20,7 +20,4 @@ class Assumption:
         return f"{self.status}: {self.reason}{bound}"
 
 
-BY_HYPERPRIOR = Assumption(
-    True, "the scales have enough prior mass on a range where the weights meet it (Example 2)"
-)
 UNIMODAL = "the density is positive and falls away from zero (Example 1)"

@@ -10,13 +10,12 @@ from dubito.backends.arrays import xp
 from dubito.common.arrays import Tensor
 from dubito.core.priors.base import FREE_START, standard_normal
 from dubito.core.priors.scaled import ScaledGaussian
-from dubito.core.priors.scales import LogNormal
+from dubito.core.priors.scales import INPUT_SCALE, LogNormal
 from dubito.core.scaling import NONE, Scaling
 from dubito.core.terms.network import Network
 
 # Chosen on rows held out of the training parts of the benchmark tables, and on synthetic tables.
 _LAYER = LogNormal(2.0, 0.5)
-_INPUT = LogNormal(1.0, 0.7)
 _OUTPUT = LogNormal(1.0, 1.0)
 _LOGIT = LogNormal(2.0, 1.5)
 _HIDDEN_BIAS = 1.2
@@ -56,7 +55,7 @@ class Auto(ScaledGaussian):
 
     def scaling(self, network: Network) -> Scaling:
         scaling, hidden = Scaling(), network.hidden
-        layers, inputs = scaling.add(_LAYER, len(hidden)), scaling.add(_INPUT, network.inputs)
+        layers, inputs = scaling.add(_LAYER, len(hidden)), scaling.add(INPUT_SCALE, network.inputs)
         outputs = scaling.add(_LOGIT if self.logits else _OUTPUT, network.outputs)
         gains = [*layers, np.append(outputs, np.full(network.side_outputs, NONE))]
         for k, (shape, gain) in enumerate(zip(network.shapes, gains, strict=True)):

@@ -11,13 +11,11 @@ from scipy import special
 from dubito.backends.arrays import xp
 from dubito.common import checks
 from dubito.common.arrays import Floats, Tensor
-from dubito.core.priors.assumptions import BY_HYPERPRIOR, Assumption
+from dubito.core.priors.assumptions import Assumption
 from dubito.core.priors.base import Prior
-from dubito.core.priors.scales import SCALE_PRIORS, HalfNormal, LogNormal, ScalePrior
+from dubito.core.priors.scales import INPUT_SCALE, SCALE_PRIORS, HalfNormal, LogNormal, ScalePrior
 from dubito.core.scaling import Scaling
 from dubito.core.terms.network import Network, Weights
-
-_INPUT_SCALE = LogNormal(1.0, 0.7)
 
 
 @dataclass(frozen=True)
@@ -29,7 +27,10 @@ class ScaledGaussian(Prior):
         """Its runs are each layer's matrix, and then that layer's biases."""
 
     def _assumption(self, kappa: float) -> Assumption:
-        return BY_HYPERPRIOR
+        return Assumption(
+            True,
+            "the scales have enough prior mass on a range where the weights meet it (Example 2)",
+        )
 
     def normal_coordinates(self, network: Network) -> int:
         return network.size
@@ -77,7 +78,7 @@ class Hierarchical(ScaledGaussian):
     def scaling(self, network: Network) -> Scaling:
         scaling = Scaling()
         layers = scaling.add(self.scale_prior, len(network.shapes))
-        inputs = scaling.add(_INPUT_SCALE, network.inputs * self.per_input)
+        inputs = scaling.add(INPUT_SCALE, network.inputs * self.per_input)
         for layer, shape in zip(layers, network.shapes, strict=True):
             each = () if layer else inputs
             scaling.add_matrix(shape, shape[1] ** (-0.5 * self.fan_in), layer, each=each)

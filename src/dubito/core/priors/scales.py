@@ -130,3 +130,4 @@ class UniformVariance(ScalePrior):
 SCALE_PRIORS: Registry[ScalePrior] = Registry(
     "prior on a scale", [LogNormal, HalfNormal, InverseGamma, UniformVariance]
 )
+INPUT_SCALE = LogNormal(1.0, 0.7)  # of the weights or slopes that leave one input

@@ -77,12 +77,8 @@ class SpikeAndSlab(Sparse):
         return [] if self.nonzero is None else self._refuse_sampled_width()
 
     def _assumption(self, kappa: float) -> Assumption:
-        return NO_DENSITY
-
-
-NO_DENSITY = Assumption(
-    False, "it has atoms at zero and a bounded slab; Lee and Lee's theorems cover it instead"
-)
+        reason = "it has atoms at zero and a bounded slab; Lee and Lee's theorems cover it instead"
+        return Assumption(False, reason)
 
 
 def slab(z: Tensor, threshold: Tensor, bound: Tensor | float) -> Tensor:

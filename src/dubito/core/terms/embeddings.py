@@ -17,11 +17,11 @@ from dubito.core.table.inputs import SEEDS
 from dubito.core.table.schema import Schema
 from dubito.core.terms.base import Lookup, Term
 
-EMBEDDING, _EFFECT = LogNormal(0.4, 0.7), LogNormal(0.1, 1.0)
-FEATURES = 2
+_EMBEDDING, _EFFECT = LogNormal(0.4, 0.7), LogNormal(0.1, 1.0)
+_FEATURES = 2  # that each gives to the network
 _SPREAD = LogNormal(0.3, 1.2)
 _TEXT_EMBEDDING, _TEXT_EFFECT = LogNormal(0.2, 1.2), LogNormal(0.1, 1.5)
-_TEXT_FEATURES, _TEXT_TAIL = 2, 0.05
+_TEXT_TAIL = 0.05
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Category(Lookup):
     """
 
     _: KW_ONLY
-    feeds: int = FEATURES  # type: ignore[misc]
+    feeds: int = _FEATURES  # type: ignore[misc]
 
     new_sd = 0.7
 
@@ -40,7 +40,7 @@ class Category(Lookup):
         return replace(self, size=schema.coded_features[0][self.feature])
 
     def scaling(self) -> Scaling:
-        scales = [EMBEDDING] * self.feeds + [self._on_outputs(_EFFECT)] * self.outputs
+        scales = [_EMBEDDING] * self.feeds + [self._on_outputs(_EFFECT)] * self.outputs
         scaling = Scaling(scales=[*scales])
         scaling.add_matrix((len(scales), self.size), 1.0, range(len(scales)))
         return scaling
@@ -49,17 +49,18 @@ class Category(Lookup):
 def categories(schema: Schema, feeding: bool) -> list[Category]:
     """So many levels differ in one direction less, and entry 0 is no level."""
     return [
-        Category(feature, size, feeds=feeding * min(FEATURES, size - 2))
+        Category(feature, size, feeds=feeding * min(_FEATURES, size - 2))
         for feature, size in schema.coded_features[0].items()
     ]
 
 
 @dataclass(frozen=True)
 class Group(Lookup):
-    """The first `spare` entries stand for new groups. Their intercepts are held at 0.
+    """Random effects: each group has an intercept for each output, and features for the network.
 
     Through those features a group can have its own slopes and its own noise. Each kind of effect
     has a learned sd. A new group's effects are fresh draws from their prior, which its rows share.
+    The first `spare` entries stand for new groups. Their intercepts are held at 0.
     """
 
     rank: int = 0  # among the groupings
@@ -75,7 +76,7 @@ class Group(Lookup):
         return np.clip(np.rint(x[..., self.feature, None, :]) + self.spare - 1, 0, self.size - 1)
 
     def scaling(self) -> Scaling:
-        scales = [EMBEDDING] * self.feeds + [self._on_outputs(_SPREAD)] * self.outputs
+        scales = [_EMBEDDING] * self.feeds + [self._on_outputs(_SPREAD)] * self.outputs
         is_known = np.arange(self.size) >= self.spare
         runs = [Run(1.0 * (is_known | (k < self.feeds)), k) for k in range(len(scales))]
         return Scaling(runs, [*scales])
@@ -111,7 +112,7 @@ class Group(Lookup):
 
 
 def groups(schema: Schema, feeding: bool) -> list[Group]:
-    feeds, spare = (FEATURES, GUESSES) if feeding else (0, 1)
+    feeds, spare = (_FEATURES, GUESSES) if feeding else (0, 1)
     return [
         Group(feature, size + spare - 1, rank, feeds=feeds, spare=spare)
         for rank, (feature, size) in enumerate(schema.coded_features[1].items())
@@ -128,7 +129,7 @@ class Words(Term):
     feature: int = hidden(compare=False)  # its column's first, in the table
     _: KW_ONLY
     lines: int = 1  # type: ignore[misc]
-    feeds: int = _TEXT_FEATURES  # type: ignore[misc]
+    feeds: int = _FEATURES  # type: ignore[misc]
 
     def basis(self, x: Features) -> Features:
         return x[..., self.feature : self.feature + self.lines, :]
@@ -141,6 +142,6 @@ class Words(Term):
 
 def words(schema: Schema, feeding: bool) -> list[Words]:
     return [
-        Words(own.start, lines=len(column.sd), feeds=feeding * _TEXT_FEATURES)
+        Words(own.start, lines=len(column.sd), feeds=feeding * _FEATURES)
         for column, own in schema.of_kind(Text)
     ]

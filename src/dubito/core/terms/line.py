@@ -9,12 +9,12 @@ from dubito.common.arrays import Features, Floats
 from dubito.common.specs import hidden
 from dubito.core.columns.base import Column
 from dubito.core.priors.base import FREE_START
-from dubito.core.priors.scales import LogNormal
+from dubito.core.priors.scales import INPUT_SCALE, LogNormal
 from dubito.core.scaling import Scaling
 from dubito.core.table.schema import Schema
 from dubito.core.terms.base import Term, signs_between
 
-_OUTPUT, _LOGIT, _INPUT = LogNormal(0.2, 1.0), LogNormal(1.0, 2.0), LogNormal(1.0, 0.7)
+_OUTPUT, _LOGIT = LogNormal(0.2, 1.0), LogNormal(1.0, 2.0)
 # The noise's log sd moves by about a fifth of a side output.
 _SHIFT, _NOISE = LogNormal(0.1, 1.0), LogNormal(3.0, 0.8)
 
@@ -35,7 +35,7 @@ class Line(Term):
     def scaling(self) -> Scaling:
         scaling = Scaling()
         outputs = scaling.add(_LOGIT if self.logits else _OUTPUT, self.outputs)
-        each = scaling.add(_INPUT, self.numbers)
+        each = scaling.add(INPUT_SCALE, self.numbers)
         scaling.add_matrix((self.outputs, self.numbers), self.numbers**-0.5, outputs, each=each)
         return scaling
 

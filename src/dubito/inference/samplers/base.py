@@ -7,12 +7,14 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax import Array
 
 from dubito.common.arrays import Position, Scalar
 from dubito.common.specs import Spec
 
 Tree = TypeVar("Tree")
+ADAM = optax.scale_by_adam(b2=0.99)  # for the warm start, and for variational inference
 
 
 class Target(NamedTuple):

@@ -7,8 +7,7 @@ from dubito.inference.samplers.mclmc import MCLMC
 from dubito.inference.samplers.stochastic import PSGLD, SGHMC, SGLD, Annealed
 from dubito.inference.samplers.variational import VI
 
-_KINDS = {own.label(): own for own in (MAMS, MCLMC, NUTS, PSGLD, SGHMC, SGLD, VI, Annealed)}
-
 
 def sampler_for(method: Method) -> Sampler:
-    return _KINDS[method.label()](**method.arguments())  # type: ignore[return-value]
+    kinds = {own.label(): own for own in (MAMS, MCLMC, NUTS, PSGLD, SGHMC, SGLD, VI, Annealed)}
+    return kinds[method.label()](**method.arguments())  # type: ignore[return-value]

@@ -4,18 +4,14 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
 from jax import Array
 
 from dubito.core import methods
-from dubito.inference.samplers.base import Sampler, Target, choose
+from dubito.inference.samplers.base import ADAM, Sampler, Target, choose
 
 _STEPS = 10
 _LEARNING_RATE = 0.02
 _FIRST_SD = 0.01
-
-
-_ADAM = optax.scale_by_adam(b2=0.99)
 
 
 class Approximation(NamedTuple):
@@ -60,7 +56,7 @@ class VI(methods.VI, Sampler):
     def start(self, target: Target, position: Array, key: Array) -> State:
         factor = 0.1 * jax.random.normal(key, (position.size, self.rank)) / position.size**0.5
         first = Approximation(position, jnp.full_like(position, jnp.log(_FIRST_SD)), factor)
-        return State(position, first, _ADAM.init(first))
+        return State(position, first, ADAM.init(first))
 
     def step(
         self, target: Target, state: State, key: Array, progress: Array
@@ -79,7 +75,7 @@ class VI(methods.VI, Sampler):
 
         def improve(state: State, drawn: tuple[Array, Array | None]) -> tuple[State, None]:
             value, gradient = jax.value_and_grad(bound)(state.approximation, *drawn)
-            direction, adam = _ADAM.update(gradient, state.adam)
+            direction, adam = ADAM.update(gradient, state.adam)
             moved = jax.tree.map(lambda a, b: a + rate * b, state.approximation, direction)
             sound = jnp.isfinite(value + jnp.sum(gradient.mean**2))
             return choose(sound, State(state.position, moved, adam), state), None

@@ -16,7 +16,7 @@ from dubito.estimators.base import fitted_of
 from dubito.report.plots import style
 from dubito.report.review import Review
 
-_MOST_BARS, _MOST_CLASSES = 300, 15
+_MOST_BARS = 300
 _BINS, _MOST_SEGMENTS = 10, 16
 
 
@@ -99,7 +99,7 @@ def draw_confusion(review: Review, ax: Axes | None) -> Axes:
     ax = style.axes(ax, f"predicted {review.targets[0]}", f"observed {review.targets[0]}")
     counts = np.zeros((len(review.classes),) * 2, int)
     np.add.at(counts, (review.y[0].astype(int), review.held_out.mean.argmax(axis=0)), 1)
-    common = np.argsort(-counts.sum(axis=1), kind="stable")[:_MOST_CLASSES]
+    common = np.argsort(-counts.sum(axis=1), kind="stable")[: style.MOST_NAMES]
     shown = [index for index in review.fitted.targets.shown if index in common]
     counts = counts[np.ix_(shown, shown)]
     ax.pcolormesh(*[np.arange(len(shown))] * 2, counts, cmap="Blues", vmin=0)

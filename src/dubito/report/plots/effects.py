@@ -18,7 +18,7 @@ from dubito.report.plots import style
 from dubito.report.verdicts import number
 
 _MOST_TICKS, _LARGEST_DOT = 6, 50
-_MOST_COLUMNS, _MOST_LEVELS = 15, 12
+_MOST_LEVELS = 12
 _MOST_WATERFALL_BARS = 9
 
 
@@ -76,7 +76,7 @@ def _names(values: pd.Series, step: int) -> list[str]:
 
 def relevance(model: Any, *, level: float = 0.9, ax: Axes | None = None) -> Axes:
     """The most relevant inputs, each with its credible interval."""
-    table = model.relevance(level).sort_values("mean", kind="stable").tail(_MOST_COLUMNS)
+    table = model.relevance(level).sort_values("mean", kind="stable").tail(style.MOST_NAMES)
     table = table[table["upper"] > 0]  # not the columns that were set aside
     ax = style.axes(ax, "effect, as a share of the target's sd", "")
     at = np.arange(len(table))

@@ -16,6 +16,7 @@ PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 BLUE, ORANGE = PALETTE[:2]
 GREY = "#666666"
 SIZE = (4.8, 3.5)
+MOST_NAMES = 15  # of columns or classes, that fit along an axis
 
 
 def axes(ax: Axes | None, x: str, y: str) -> Axes:

@@ -21,6 +21,7 @@ from dubito.estimators.regressor import BNNRegressor
 from dubito.report.plots import style
 from dubito.research.studies import truths
 from dubito.research.studies.base import Cell, Study, fitted_slope, generator, panels
+from dubito.research.studies.truths import NOISE
 from dubito.research.theory.rates import exponent
 
 
@@ -62,7 +63,7 @@ _PANELS = {  # each maps its cases to their names in the legend
 }
 _SIZES, _QUICK_SIZES = (64, 200, 640, 2000, 6400), (32, 3200)
 _QUICK_CASES = ("beta 0.5", "beta 1.5", "logistic", "composition")
-_NOISE, _BOUND, _LOGIT_GAIN, _POINTS = 0.2, 6.0, 2.0, 1000
+_BOUND, _LOGIT_GAIN, _POINTS = 6.0, 2.0, 1000
 
 
 class Contraction(Study):
@@ -86,12 +87,12 @@ class Contraction(Study):
             draws = model.predict_distribution(at).probability_draws()[..., 1]
             gaps, variance_error = draws - expit(_LOGIT_GAIN * f(at)), np.nan
         else:
-            y = f(x) + _NOISE * rng.normal(size=n)
+            y = f(x) + NOISE * rng.normal(size=n)
             model = BNNRegressor(case.hidden, likelihood="gaussian", **settings).fit(x, y)  # type: ignore[arg-type]
             found = model.predict_distribution(at)
             gaps = found.function_draws() - f(at)
             variances = found._map(lambda pool, _: pool.each.variance() + 0 * pool.sd)
-            variance_error = np.abs(variances[:, 0] - _NOISE**2).mean()
+            variance_error = np.abs(variances[:, 0] - NOISE**2).mean()
         widths = fitted_of(model).widths
         return {
             "error": np.sqrt(np.mean(gaps**2, axis=1)).mean(),

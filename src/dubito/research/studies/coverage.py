@@ -9,10 +9,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from dubito.common.arrays import Floats
+from dubito.core.diagnostics.unseen import LEVEL
 from dubito.estimators.regressor import BNNRegressor
 from dubito.report.plots import style
 from dubito.research.studies.base import Cell, Study, generator, panels
-from dubito.research.studies.truths import weierstrass
+from dubito.research.studies.truths import NOISE, weierstrass
 
 _PLAIN = {"hidden": (16, 16), "prior": "gaussian", "likelihood": "gaussian", "chains": 2}
 _METHODS: dict[str, dict[str, Any]] = {
@@ -20,7 +21,6 @@ _METHODS: dict[str, dict[str, Any]] = {
     "mclmc": _PLAIN | {"method": "mclmc"},
     "vi": _PLAIN | {"method": "vi"},
 }
-_LEVEL, _NOISE = 0.9, 0.2
 _GRID = np.linspace(-0.95, 0.95, 200)[:, None]
 
 
@@ -44,10 +44,10 @@ class Coverage(Study):
         f, rng = weierstrass(cell["smoothness"]), generator(cell["n"], cell["replicate"])
         x = rng.uniform(-1, 1, (cell["n"], 1))
         model = BNNRegressor(effort=self.effort, n_jobs=self.jobs, random_state=cell["replicate"])
-        model.set_params(**_METHODS[cell["method"]]).fit(x, f(x) + _NOISE * rng.normal(size=len(x)))
+        model.set_params(**_METHODS[cell["method"]]).fit(x, f(x) + NOISE * rng.normal(size=len(x)))
         draws, truth = model.predict_distribution(_GRID).function_draws(), f(_GRID)
-        lower, upper = np.quantile(draws, [(1 - _LEVEL) / 2, (1 + _LEVEL) / 2], axis=0)
-        bottom, top = simultaneous_band(draws, _LEVEL)
+        lower, upper = np.quantile(draws, [(1 - LEVEL) / 2, (1 + LEVEL) / 2], axis=0)
+        bottom, top = simultaneous_band(draws, LEVEL)
         return {
             "pointwise": np.mean((lower <= truth) & (truth <= upper)),
             "simultaneous": float(np.all((bottom <= truth) & (truth <= top))),
@@ -72,7 +72,7 @@ class Coverage(Study):
                 style.axes(ax, "rows", f"{score} coverage").set(xscale="log", ylim=(-0.04, 1.04))
                 ax.set_xticks(sorted(set(table["n"])), sorted(set(table["n"])))
                 ax.minorticks_off()
-                ax.axhline(_LEVEL, color=style.GREY, linestyle="--", linewidth=0.9)
+                ax.axhline(LEVEL, color=style.GREY, linestyle="--", linewidth=0.9)
                 lines = {
                     method: ax.plot(own["n"], own[score], "o-", color=colours[method], alpha=0.8)[0]
                     for method, own in table.groupby("method")

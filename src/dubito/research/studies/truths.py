@@ -9,10 +9,9 @@ from dubito.backends.arrays import xp
 from dubito.common.arrays import Floats, Tensor
 from dubito.research.theory.construction.approximation import Part
 
+NOISE = 0.2  # its sd, in the studies of contraction and coverage
 _OCTAVES = 24
 _GOLDEN_ANGLE = 2.399963
-_STEPS = np.array([0.1, 0.13, 0.15, 0.23, 0.25, 0.4, 0.44, 0.65, 0.76, 0.78, 0.81])
-_RISES = np.array([4, -5, 3, -4, 5, -4.2, 2.1, 4.3, -3.1, 2.1, -4.2])
 
 
 def cantor(x: Floats) -> Floats:
@@ -31,7 +30,9 @@ def inverse_log(x: Floats) -> Floats:
 
 def blocks(x: Floats) -> Floats:
     """From Donoho and Johnstone (1994), as is HeaviSine."""
-    return (x[:, None] > _STEPS) @ _RISES
+    steps = np.array([0.1, 0.13, 0.15, 0.23, 0.25, 0.4, 0.44, 0.65, 0.76, 0.78, 0.81])
+    rises = np.array([4, -5, 3, -4, 5, -4.2, 2.1, 4.3, -3.1, 2.1, -4.2])
+    return (x[:, None] > steps) @ rises
 
 
 def heavisine(x: Floats) -> Floats:
