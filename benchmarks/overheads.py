@@ -22,8 +22,8 @@ from dubito import BNNRegressor
 from dubito.core.table.targets import Targets
 from dubito.estimators.base import fitted_of
 from dubito.fitting import fit as fitting
+from dubito.fitting.attempts import SetUp
 from dubito.fitting.recipe import Recipe
-from dubito.fitting.setup import SetUp
 from dubito.inference.plan import Run
 from dubito.inference.programs import Span
 from dubito.inference.warm_start import position as position_at

@@ -11,10 +11,9 @@ from dubito.report.plots.accuracy import (
     surprises,
     thresholds,
 )
-from dubito.report.plots.curves import fit, prior_draws, survival
+from dubito.report.plots.curves import chains, fit, prior_draws, survival, width_posterior
 from dubito.report.plots.effects import interaction, partial_dependence, relevance, waterfall
 from dubito.report.plots.forecasts import forecast
-from dubito.report.plots.sampling import chains, width_posterior
 
 __all__ = [
     "calibration",

@@ -8,7 +8,7 @@ from benchmarks.circumstances import samples
 from benchmarks.simulated import SHAPES
 from dubito import BNNClassifier, BNNRegressor
 from dubito.fitting import fit as fitting
-from dubito.fitting.setup import SetUp
+from dubito.fitting.attempts import SetUp
 from dubito.inference.density import Density, packed
 from dubito.inference.warm_start import fit_of_rows
 

@@ -7,7 +7,7 @@ from helpers import hats, model_of
 from sklearn.linear_model import RidgeCV
 
 from dubito import BNNRegressor, load
-from dubito.core.scaling import Scaling
+from dubito.core.priors.scales import Scaling
 from dubito.core.terms.curve import Curve
 from dubito.core.terms.embeddings import Category, Group
 from dubito.core.terms.line import Line

@@ -7,13 +7,12 @@ from typing import Annotated
 
 import typer
 
-from dubito.cli.answering import contrast, explain, forecast, predict
+from dubito.cli.answering import contrast, explain, forecast, predict, propose, suggest
 from dubito.cli.demo import demo
 from dubito.cli.inspect import inspect
 from dubito.cli.judging import compare, cv, evaluate, report
 from dubito.cli.learning import calibrate, export, fit, update
 from dubito.cli.papers import plan, study
-from dubito.cli.planning import propose, suggest
 from dubito.cli.running import command, keep_compiled_code
 from dubito.common.version import VERSION
 

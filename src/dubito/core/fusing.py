@@ -8,7 +8,7 @@ from dubito.backends.llvm import orders
 from dubito.backends.llvm.orders import IDENTITY, LEAKY_RELU, TANH, Orders, Span, Step
 from dubito.common.arrays import Floats, Tensor
 from dubito.core.model import Model
-from dubito.core.scaling import NONE, Scaling
+from dubito.core.priors.scales import NONE, Scaling
 from dubito.core.terms.base import Lookup
 from dubito.core.terms.network import Network
 

@@ -14,7 +14,7 @@ from dubito.core.columns.base import compressed
 from dubito.core.columns.date import Date
 from dubito.core.likelihoods.base import Likelihood
 from dubito.core.priors.base import Prior
-from dubito.core.scaling import Scaling
+from dubito.core.priors.scales import Scaling
 from dubito.core.terms.base import Term
 from dubito.core.terms.network import Network, Weights
 from dubito.core.units import Units

@@ -1,29 +1,33 @@
-"""The runs of a fit: a short one first, and again where the rows turn out to be misjudged."""
+"""The runs of a fit: what a recipe asks of the sampler, a short run first, and any further ones."""
 
 import sys
 import time
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
 from dubito.common import notes
-from dubito.common.arrays import Floats, Ints
+from dubito.common.arrays import Floats, Ints, snap
 from dubito.core.fitted.posterior import Posterior, log_likelihoods
-from dubito.core.model import Member
+from dubito.core.likelihoods.base import Likelihood
+from dubito.core.model import Member, Model
 from dubito.core.priors.auto import OUTPUT_BIAS, Auto
+from dubito.core.units import Units
 from dubito.fitting.assess import chains_agree, chains_climb
+from dubito.fitting.models import models_for
 from dubito.fitting.recipe import Recipe
-from dubito.fitting.setup import SetUp
 from dubito.inference import run
-from dubito.inference.plan import Checkpoint
+from dubito.inference.density import Data
+from dubito.inference.plan import Checkpoint, Plan
+from dubito.inference.rows import pack
 from dubito.inference.run import Sampled
 from dubito.inference.samplers.base import Sampler
 from dubito.inference.samplers.mclmc import MCLMC
 from dubito.judging.checking import Checked, check
-from dubito.training.table import Training
+from dubito.training.table import FOLDS, Training
 
 _LEAST_REDRAWN_ROWS = 200  # on fewer the steps are short, and a bias is far from Gaussian
 _MOST_REDRAWN_OUTPUTS = (
@@ -34,6 +38,50 @@ _LEAST_TIME_LEFT = 3  # trials; a full run cut shorter than that does worse
 _FOR_MINIBATCHES = 15  # seconds, most of which their code takes to compile
 _ROWS_A_SECOND = 1000
 _POWER, _MOST_TEMPERINGS = 0.25, 2
+
+
+class SetUp(NamedTuple):
+    plan: Plan
+    units: Units
+    has_humps: bool = False
+
+    @classmethod
+    def of(cls, recipe: Recipe, table: Training) -> "SetUp":
+        """The last that can refuse a request, before anything compiles."""
+        choice = recipe.choice_for(table)
+        choice.likelihood.check_terms(len(table.y), table.fields)
+        plan = _plan(recipe, table, choice.likelihood, choice.has_humps)
+        trials = table.fields.get("trials", 1.0)
+        units = choice.units(table.y, table.weight, recipe.encoding.standardize, trials)
+        return cls(plan, units, choice.has_humps)
+
+    def under(self, recipe: Recipe, table: Training) -> "SetUp":
+        """With that recipe's networks and effort."""
+        likelihood = self.plan.models[0].likelihood
+        return self._replace(plan=_plan(recipe, table, likelihood, self.has_humps))
+
+    def data(self, table: Training, standardized: bool, rows: Any = slice(None)) -> Data:
+        return sampling_data(self.plan.models[0], self.units, table, standardized, rows)
+
+
+def sampling_data(
+    model: Model, units: Units, table: Training, standardized: bool, rows: Any = slice(None)
+) -> Data:
+    x = model.design((snap(table.x[rows]) if standardized else table.x[rows]).T).T
+    y, framed = model.likelihood.for_sampling(table.y, units)
+    fields = table.fields | {"fold": table.folds(FOLDS)}
+    whole = np.array([[own.support.whole] for own in model.likelihood.by_target(len(y))])
+    for name in fields.keys() & {"limit", "top"}:
+        ends = np.where(whole, np.floor(fields[name]), fields[name])
+        fields[name] = model.likelihood.for_sampling(ends, units)[0]
+    fields = {name: own[..., rows] for name, own in fields.items()}
+    return Data(pack(x, y[:, rows], table.weight[:, rows], fields), framed)
+
+
+def _plan(recipe: Recipe, table: Training, likelihood: Likelihood, has_humps: bool) -> Plan:
+    models = models_for(recipe, table, likelihood)
+    plan = recipe.plan(models, recipe.effort.chains, len(table.x), table.blocks.max() + 1)
+    return replace(plan, schedule=plan.schedule._replace(splits=has_humps))
 
 
 def need_redrawing(posterior: Posterior, sampler: Sampler, rows: int) -> bool:

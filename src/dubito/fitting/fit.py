@@ -19,9 +19,9 @@ from dubito.core.table.sketch import Sketch
 from dubito.core.table.targets import Targets
 from dubito.fitting import attempts, copula
 from dubito.fitting.assess import settle, trace_chains
+from dubito.fitting.attempts import SetUp
 from dubito.fitting.imputing import with_imputed_shares, with_typical_levels
 from dubito.fitting.recipe import Recipe
-from dubito.fitting.setup import SetUp
 from dubito.fitting.smooth import smooth_of
 from dubito.forecast.fit import course_of
 from dubito.forecast.timing import with_clock

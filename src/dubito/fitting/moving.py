@@ -13,9 +13,9 @@ from dubito.core.fitted.posterior import Posterior
 from dubito.core.model import Member, Model
 from dubito.core.priors.base import Sparse
 from dubito.core.priors.multivariate import MultivariateGaussian
+from dubito.fitting.attempts import sampling_data
 from dubito.fitting.growing import Points
 from dubito.fitting.recipe import Recipe
-from dubito.fitting.setup import sampling_data
 from dubito.inference import nudging, run
 from dubito.inference.density import Data
 from dubito.inference.rows import arranged

@@ -15,8 +15,7 @@ from dubito.core.columns.date import Date
 from dubito.core.columns.number import Number
 from dubito.core.model import Numbers
 from dubito.core.priors.base import FREE_START
-from dubito.core.priors.scales import LogNormal
-from dubito.core.scaling import Run, Scaling
+from dubito.core.priors.scales import LogNormal, Run, Scaling
 from dubito.core.table.schema import Schema
 from dubito.core.terms.base import Lookup
 from dubito.core.terms.curve import Hats

@@ -22,7 +22,7 @@ from dubito.core.likelihoods.base import Likelihood, Outputs
 from dubito.core.model import Model, Parameters
 from dubito.core.priors.auto import Auto
 from dubito.core.priors.base import standard_normal
-from dubito.core.scaling import Scaling
+from dubito.core.priors.scales import Scaling
 from dubito.core.terms.network import Network
 from dubito.core.units import Units
 from dubito.inference.rows import NO_FOLD, Rows, sum_over_blocks

@@ -13,7 +13,7 @@ import numpy as np
 from dubito.common.arrays import Floats
 from dubito.common.files import PathLike
 from dubito.core.model import Member
-from dubito.inference import preflight
+from dubito.inference import places
 from dubito.inference.chains import Chains
 from dubito.inference.density import Data
 from dubito.inference.places import Cluster, Local, choose_place
@@ -96,7 +96,7 @@ class Sampled(NamedTuple):
 
 def sample(plan: Plan, data: Data, options: Options) -> Sampled:
     place = choose_place(options.workers)
-    preflight.check_memory(plan, data, options.workers)
+    places.check_memory(plan, data, options.workers)
     single = jax.tree.map(lambda part: np.asarray(part, np.float32), data)
     path = options.checkpoint
     checkpoint = None if path is None else Checkpoint(path, plan, single, place.batched)

@@ -14,7 +14,7 @@ from dubito.core.fitted.fitted import Fitted
 from dubito.estimators.base import fitted_of
 from dubito.judging.dependence import strongest_pair
 from dubito.report import later, sections
-from dubito.report.plots import accuracy, curves, effects, sampling
+from dubito.report.plots import accuracy, curves, effects
 from dubito.report.plots.accuracy import draw_lift, draw_segments
 from dubito.report.review import Review, of_each_outcome, sentence
 from dubito.report.scores import is_amount
@@ -62,7 +62,7 @@ def write_report(
         ),
         effects=_effects(model, inputs, level, important, wanted.pair),
         chains=picture(
-            partial(sampling.chains, model),
+            partial(curves.chains, model),
             "One line for each chain. They should wander, and need not coincide.",
         ),
         width=_width(model),
@@ -138,7 +138,7 @@ def _width(model: Any) -> Picture | None:
     if (mixing := model.diagnostics_.width) is None:
         return None
     caption = mixing.caveat() or "How wide a network the data ask for."
-    return picture(partial(sampling.width_posterior, model), caption)
+    return picture(partial(curves.width_posterior, model), caption)
 
 
 def _accuracy(review: Review, target: int, costs: dict[str, float]) -> list[Picture]:

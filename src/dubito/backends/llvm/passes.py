@@ -7,19 +7,8 @@ from typing import Any, NamedTuple
 
 from llvmlite import ir
 
-from dubito.backends.llvm import steps
-from dubito.backends.llvm.emitter import (
-    FLOAT,
-    INT32,
-    INT64,
-    POINTER,
-    Buffer,
-    Elementary,
-    Emitter,
-    Index,
-    Lines,
-    Value,
-)
+from dubito.backends.llvm import emitter, steps
+from dubito.backends.llvm.emitter import FLOAT, INT64, POINTER, Emitter, Index, Lines, Value
 from dubito.backends.llvm.orders import SLACK, TILE, Header, Pair, Span, Step
 
 _LANES = 8
@@ -43,7 +32,13 @@ class Vectors(NamedTuple):
 def scales(e: Emitter, header: Header, v: Vectors) -> None:
     with _vectors(e, header.first_scale, header.scales) as (at, _, inside):
         u, median, sd = (e.read(own, at, _LANES) for own in v[:3])
-        _put(e, inside, e.fmul(median, Elementary(e, _LANES).exp(e.fmul(sd, u))), v.values, at)
+        _put(
+            e,
+            inside,
+            e.fmul(median, emitter.Elementary(e, _LANES).exp(e.fmul(sd, u))),
+            v.values,
+            at,
+        )
 
 
 def unscale(e: Emitter, header: Header, v: Vectors) -> None:
@@ -95,8 +90,8 @@ def _vectors(
 ) -> Iterator[tuple[Index, Index, Value]]:
     """Each vector's position, its distance from the start, and which of its lanes are inside."""
     with e.loop(length, _LANES, carried) as along:
-        left = e.spread(e.trunc((length - along).value, INT32), _LANES)
-        lanes = ir.VectorType(INT32, _LANES)(list(range(_LANES)))
+        left = e.spread(e.trunc((length - along).value, emitter.INT32), _LANES)
+        lanes = ir.VectorType(emitter.INT32, _LANES)(list(range(_LANES)))
         yield start + along, along, e.icmp_signed("<", lanes, left)
 
 
@@ -164,7 +159,7 @@ def _copy(e: Emitter, source: Lines, target: Lines, count: Index, rows: Index) -
         e.write(e.read(source.line(line), row, TILE), target.line(line), row)
 
 
-def gradient(e: Emitter, arguments: list[Buffer], results: list[Buffer]) -> None:
+def gradient(e: Emitter, arguments: list[emitter.Buffer], results: list[emitter.Buffer]) -> None:
     """The sum of a kernel over the rows, its gradient in a position, and the position's values.
 
     `fixed` is the leaky slope, and then what the kernel reads.

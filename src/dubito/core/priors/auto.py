@@ -10,8 +10,7 @@ from dubito.backends.arrays import xp
 from dubito.common.arrays import Tensor
 from dubito.core.priors.base import FREE_START, standard_normal
 from dubito.core.priors.scaled import ScaledGaussian
-from dubito.core.priors.scales import INPUT_SCALE, LogNormal
-from dubito.core.scaling import NONE, Scaling
+from dubito.core.priors.scales import INPUT_SCALE, NONE, LogNormal, Scaling
 from dubito.core.terms.network import Network
 
 # Chosen on rows held out of the training parts of the benchmark tables, and on synthetic tables.

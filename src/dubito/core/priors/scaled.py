@@ -11,10 +11,10 @@ from scipy import special
 from dubito.backends.arrays import xp
 from dubito.common import checks
 from dubito.common.arrays import Floats, Tensor
+from dubito.core.priors import scales
 from dubito.core.priors.assumptions import Assumption
 from dubito.core.priors.base import Prior
-from dubito.core.priors.scales import INPUT_SCALE, SCALE_PRIORS, HalfNormal, LogNormal, ScalePrior
-from dubito.core.scaling import Scaling
+from dubito.core.priors.scales import HalfNormal, LogNormal, ScalePrior, Scaling
 from dubito.core.terms.network import Network, Weights
 
 
@@ -71,14 +71,14 @@ class Hierarchical(ScaledGaussian):
     fan_in: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "scale_prior", SCALE_PRIORS.resolve(self.scale_prior))
+        object.__setattr__(self, "scale_prior", scales.SCALE_PRIORS.resolve(self.scale_prior))
         checks.flag("per_input", self.per_input)
         checks.flag("fan_in", self.fan_in)
 
     def scaling(self, network: Network) -> Scaling:
         scaling = Scaling()
         layers = scaling.add(self.scale_prior, len(network.shapes))
-        inputs = scaling.add(INPUT_SCALE, network.inputs * self.per_input)
+        inputs = scaling.add(scales.INPUT_SCALE, network.inputs * self.per_input)
         for layer, shape in zip(layers, network.shapes, strict=True):
             each = () if layer else inputs
             scaling.add_matrix(shape, shape[1] ** (-0.5 * self.fan_in), layer, each=each)

@@ -10,8 +10,7 @@ from dubito.backends.arrays import xp
 from dubito.common.arrays import Features, Floats, Tensor
 from dubito.common.specs import Spec, hidden
 from dubito.core.columns.base import unstandardised
-from dubito.core.priors.scales import LogNormal
-from dubito.core.scaling import Scaling
+from dubito.core.priors.scales import LogNormal, Scaling
 from dubito.core.table.schema import Schema
 
 KINDS: dict[str, type["Term"]] = {}  # by their names in model files

@@ -15,8 +15,7 @@ from dubito.common.arrays import Features, Floats, Tensor, snap
 from dubito.common.caching import cached
 from dubito.common.specs import hidden, saved
 from dubito.core.columns.base import blurred
-from dubito.core.priors.scales import LogNormal
-from dubito.core.scaling import Run, Scaling
+from dubito.core.priors.scales import LogNormal, Run, Scaling
 from dubito.core.table.schema import Schema
 from dubito.core.terms.base import Lookup
 

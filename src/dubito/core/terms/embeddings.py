@@ -11,8 +11,7 @@ from dubito.common.arrays import Features, Floats, Tensor
 from dubito.common.specs import hidden
 from dubito.core.columns.base import GUESSES
 from dubito.core.columns.text import Text
-from dubito.core.priors.scales import LogNormal
-from dubito.core.scaling import Run, Scaling
+from dubito.core.priors.scales import LogNormal, Run, Scaling
 from dubito.core.table.inputs import SEEDS
 from dubito.core.table.schema import Schema
 from dubito.core.terms.base import Lookup, Term

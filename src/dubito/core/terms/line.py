@@ -9,8 +9,7 @@ from dubito.common.arrays import Features, Floats
 from dubito.common.specs import hidden
 from dubito.core.columns.base import Column
 from dubito.core.priors.base import FREE_START
-from dubito.core.priors.scales import INPUT_SCALE, LogNormal
-from dubito.core.scaling import Scaling
+from dubito.core.priors.scales import INPUT_SCALE, LogNormal, Scaling
 from dubito.core.table.schema import Schema
 from dubito.core.terms.base import Term, signs_between
 

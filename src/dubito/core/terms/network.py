@@ -14,7 +14,7 @@ import numpy as np
 from dubito.backends.arrays import is_jax, xp
 from dubito.backends.special import sigmoid
 from dubito.common.arrays import Cells, Features, Floats, Ints, Tensor
-from dubito.core.scaling import Scaling
+from dubito.core.priors.scales import Scaling
 from dubito.core.terms.base import Term, signs_between
 
 

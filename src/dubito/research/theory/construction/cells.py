@@ -17,18 +17,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from dubito.common.arrays import Floats
-from dubito.research.theory.construction.circuit import (
-    Signal,
-    clip,
-    gate,
-    identity,
-    indicator,
-    multiply,
-    polynomial,
-    product,
-    relu,
-    total,
-)
+from dubito.research.theory.construction import circuit
+from dubito.research.theory.construction.circuit import Signal
 
 Coefficients = dict[tuple[int, ...], Floats]  # from the powers α to (coarse cubes, fine cubes)
 
@@ -171,44 +161,55 @@ class Cells:
         grid, terms = self.grid, {}
         for power, size in self.sizes.items():
             fetched = map(self._look_up, self.coefficients[power].T / (size or 1.0))
-            picked = total(
-                gate(self._within, low, grid.fine, grid.sharpness, value, 1.0)
+            picked = circuit.total(
+                circuit.gate(self._within, low, grid.fine, grid.sharpness, value, 1.0)
                 for low, value in zip(grid.fine_offsets, fetched, strict=True)
             )
             terms[power] = size, picked
-        return polynomial(self._local, terms, math.ceil(self.bits))
+        return circuit.polynomial(self._local, terms, math.ceil(self.bits))
 
     def check(self) -> Signal:
         """Lemma A.6: 1 in the strips, 0 further than 2/R from a face, and in [0, 1] between."""
         grid, margin = self.grid, 1 / self.grid.sharpness
         coarse, fine = (
-            total(indicator(x, low + margin, side - 2 * margin, grid.sharpness) for low in lows)
+            circuit.total(
+                circuit.indicator(x, low + margin, side - 2 * margin, grid.sharpness)
+                for low in lows
+            )
             for x, lows, side in (
                 (self.x, grid.coarse_corners, grid.coarse),
                 (self._within, grid.fine_offsets, grid.fine),
             )
         )
-        return 1 - relu(coarse + fine - 1)
+        return 1 - circuit.relu(coarse + fine - 1)
 
     def weight(self) -> Signal:
         """Lemma A.7: outside the strips, a pyramid of height 1 on each fine cube."""
-        hats = [2 * relu(u) - 4 * relu(u - 0.5) + 2 * relu(u - 1) for u in self._unclipped]
-        return product(hats, math.ceil(2 * self.bits))
+        hats = [
+            2 * circuit.relu(u) - 4 * circuit.relu(u - 0.5) + 2 * circuit.relu(u - 1)
+            for u in self._unclipped
+        ]
+        return circuit.product(hats, math.ceil(2 * self.bits))
 
     def weighted(self) -> Signal:
         """Lemma A.8: within c M^(-2β) of the weight times f, everywhere."""
         value, check = self.taylor() * (1 / self.bound), self.check()
-        silenced = relu(value - check) - relu(-value - check)
-        return self.bound * multiply(self.weight(), silenced, math.ceil(2 * self.bits))
+        silenced = circuit.relu(value - check) - circuit.relu(-value - check)
+        return self.bound * circuit.multiply(self.weight(), silenced, math.ceil(2 * self.bits))
 
     @cached_property
     def _in_coarse(self) -> list[Signal]:
         grid = self.grid
-        return [indicator(self.x, low, grid.coarse, grid.sharpness) for low in grid.coarse_corners]
+        return [
+            circuit.indicator(self.x, low, grid.coarse, grid.sharpness)
+            for low in grid.coarse_corners
+        ]
 
     def _look_up(self, values: Sequence[float]) -> Signal:
         """The value that belongs to the coarse cube of x."""
-        return total(value * cube for value, cube in zip(values, self._in_coarse, strict=True))
+        return circuit.total(
+            value * cube for value, cube in zip(values, self._in_coarse, strict=True)
+        )
 
     @cached_property
     def _within(self) -> list[Signal]:
@@ -222,11 +223,13 @@ class Cells:
         side, sharpness = self.grid.fine, self.grid.sharpness
         steps = range(1, self.grid.resolution)
         return [
-            identity(each) * (1 / side)
-            - total(step * indicator([each], [step * side], side, sharpness) for step in steps)
+            circuit.identity(each) * (1 / side)
+            - circuit.total(
+                step * circuit.indicator([each], [step * side], side, sharpness) for step in steps
+            )
             for each in self._within
         ]
 
     @cached_property
     def _local(self) -> list[Signal]:
-        return [clip(u, 0.0, 1.0) for u in self._unclipped]
+        return [circuit.clip(u, 0.0, 1.0) for u in self._unclipped]
