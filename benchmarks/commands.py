@@ -10,8 +10,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.common import Split
-
 
 class Shell:
     def __init__(self) -> None:
@@ -31,10 +29,3 @@ class Shell:
     def fit(self, x: np.ndarray, y: np.ndarray, effort: str) -> float:
         pd.DataFrame(x).add_prefix("x").assign(y=y).to_csv(self.folder / "table.csv", index=False)
         return self.python(f"-m dubito fit table.csv --target y --effort {effort}")
-
-
-def time_quick_fit(split: Split) -> dict[str, float]:
-    """The cache is first warmed on half the rows, which share no compiled chain with the whole."""
-    shell, (x, y, _, _) = Shell(), split
-    shell.fit(x[::2], y[::2], "quick")
-    return {"process": shell.fit(x, y, "quick"), "again": shell.fit(x[3:], y[3:], "quick")}

@@ -64,14 +64,3 @@ def hardware() -> str:
     device = jax.devices()[0]
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return f"{device.device_kind}, {platform.machine()}, {cores} cores, JAX {jax.__version__}"
-
-
-def seconds_compiling() -> list[float]:
-    """A list that from now on collects JAX's own account of the time it spends compiling."""
-    import jax
-
-    spent: list[float] = []
-    jax.monitoring.register_event_duration_secs_listener(
-        lambda event, seconds, **_: spent.append(seconds * ("/compile/" in event))
-    )
-    return spent
