@@ -16,7 +16,7 @@ from dubito.core.columns.role import Role
 from dubito.core.columns.text import Text
 from dubito.core.fitted.fitted import Fitted
 from dubito.core.table.inputs import LOG_WEIGHT, SEEDS
-from dubito.io.cells.codes import code_values
+from dubito.io.cells.interpret import code_values
 from dubito.io.cells.labels import NEW_LABEL, NO_LABEL
 
 _BLOCK_ROWS = 4  # a lone row costs so many, and the graph's overhead is shared by so many
@@ -86,9 +86,8 @@ def _lookup(column: Column) -> Any:
 
     if not isinstance(column, Category):
         return None
-    texts = (
-        {"None": NO_LABEL} | column.by_spelling() | dict.fromkeys(column.parser.missing, NO_LABEL)
-    )
+    texts = {"None": NO_LABEL} | column.by_spelling()
+    texts |= dict.fromkeys(column.parser.missing, NO_LABEL)
     return Lookup(texts, column.by_digest, column.salt)
 
 

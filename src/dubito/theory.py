@@ -8,9 +8,9 @@ from dubito.research.theory.construction.approximation import (
     approximate,
     approximate_composition,
 )
-from dubito.research.theory.outlook import check_shrinkage
 from dubito.research.theory.rates import (
     besov_rate,
+    check_shrinkage,
     compositional_rate,
     log_covering_number,
     log_lipschitz,

@@ -63,7 +63,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(model, regressor, houses, chunks,
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", fsync)
-        patch.setattr(plan, "_LEAST_SECONDS", 0)
+        patch.setattr(plan, "_SECONDS_BETWEEN_SAVES", 0)
         patch.setattr(plan, "_MOST_SHARE", 1)
         with pytest.warns(UserWarning, match="could not be saved"):
             model.fit(*houses)

@@ -8,8 +8,7 @@ from typer import Argument, Option
 
 from dubito.cli import options
 from dubito.cli.options import By, Costs, DataFile, Level, Levels, ModelFile, Outcome, Reading
-from dubito.cli.output import check_output
-from dubito.cli.running import say
+from dubito.cli.running import check_output, say
 from dubito.common import checks, notes
 
 if TYPE_CHECKING:

@@ -6,8 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from dubito.cli.output import print_scores, print_table
-from dubito.cli.running import say
+from dubito.cli.running import print_scores, print_table, say
 
 
 def demo(

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument
 
 from dubito.cli.options import AsJson, Reading
-from dubito.cli.output import print_json, print_table
+from dubito.cli.running import print_json, print_table
 from dubito.common import checks
 
 

@@ -8,8 +8,15 @@ from typer import Argument, Option
 
 from dubito.cli import options
 from dubito.cli.options import AsJson, By, Costs, DataFile, Level, Levels, ModelFile, Reading
-from dubito.cli.output import check_output, print_by_name, print_json, print_scores, print_table
-from dubito.cli.running import on_cluster, say
+from dubito.cli.running import (
+    check_output,
+    on_cluster,
+    print_by_name,
+    print_json,
+    print_scores,
+    print_table,
+    say,
+)
 from dubito.common import checks, notes
 
 _TITLES = {"dubito": "dubito", "linear": "linear model", "trees": "boosted trees"}

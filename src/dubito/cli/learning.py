@@ -7,8 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from dubito.cli.options import DataFile, Level, ModelFile, Problem, Reading, Settings, written
-from dubito.cli.output import check_output
-from dubito.cli.running import on_cluster, say
+from dubito.cli.running import check_output, on_cluster, say
 from dubito.common import checks
 
 

@@ -9,8 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from dubito.cli.options import AsJson
-from dubito.cli.output import print_json, print_table
-from dubito.cli.running import say
+from dubito.cli.running import print_json, print_table, say
 from dubito.common import checks
 
 _STUDIES = ("approximation", "besov", "contraction", "coverage")
@@ -30,7 +29,7 @@ def plan(
     json: AsJson = False,
 ) -> None:
     """Show the rate and the network sizes that the theory gives for a table's shape."""
-    from dubito.research.theory.outlook import outlook
+    from dubito.research.theory.rates import outlook
 
     found = outlook(rows, features, smoothness, prior, pairs, p)
     if json:

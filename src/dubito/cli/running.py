@@ -1,13 +1,14 @@
-"""What every command gets: shared options, cached compiled code, plain warnings and errors."""
+"""What every command gets: shared options, printed results, plain errors, cached compiled code."""
 
 import dataclasses
 import functools
 import inspect
+import json
 import os
 import re
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -15,9 +16,94 @@ from typing import Any
 import platformdirs
 import typer
 
+from dubito.common.files import check_writable
 from dubito.common.notes import Note, printable
 
+_SCORE_NAMES = {
+    "nll": "NLL",
+    "rmse": "RMSE",
+    "crps": "CRPS",
+    "log_loss": "log loss",
+    "actual_to_expected": "actual / expected",
+    "brier": "Brier",
+    "auc": "AUC",
+    "average_precision": "avg. precision",
+    "integrated_brier": "integrated Brier",
+    "last_rmse": "last value's RMSE",
+    "seasonal_rmse": "seasonal one's",
+    "last_accuracy": "last value's accuracy",
+    "seasonal_accuracy": "seasonal one's",
+}
 _CACHE_FOLDER, _MOST_CACHE_BYTES = "JAX_COMPILATION_CACHE_DIR", 200_000_000
+
+
+def check_output(path: Path | None, *inputs: Path | None) -> None:
+    """None is standard output, or an input that was not given."""
+    if path is None:
+        return
+    check_writable(path)
+    for source in filter(None, inputs):
+        if path.exists() and source.exists() and path.samefile(source):
+            raise ValueError(f"The output {path} would overwrite an input. Name another with -o.")
+
+
+def print_json(result: Any) -> None:
+    """A number that is not finite is written as null."""
+    finite = json.loads(json.dumps(result), parse_constant=lambda _: None)
+    print(json.dumps(finite, indent=2))
+
+
+def print_table(rows: Sequence[Sequence[object]], text_columns: int = 1) -> None:
+    """The first row is the header. Columns after the `text_columns` are aligned right."""
+    cells = [[_cell(value) for value in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        padded = (
+            cell.ljust(width) if index < text_columns else cell.rjust(width)
+            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
+        print("  ".join(padded).rstrip())
+
+
+def print_by_name(corner: str, scores: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    """One line for each named set of scores. It returns the scores' names."""
+    first = next(iter(scores.values()))
+    names = [name for name in first if name not in ("targets", "nll_of", "positive", "segments")]
+    lines = [[title, *(each.get(name, "") for name in names)] for title, each in scores.items()]
+    print_table([[corner, *(_SCORE_NAMES.get(name, name) for name in names)], *lines])
+    return names
+
+
+def print_scores(
+    scores: Mapping[str, Mapping[str, Any]], level: float, nll_of: str | None = None
+) -> None:
+    """With a key."""
+    first = next(iter(scores.values()))
+    names = print_by_name("", scores)
+    if "coverage" in names:
+        but = ", but for concordance" * ("concordance" in names)
+        print(f"\nLower is better{but}. Coverage should be near the intervals' level, {level:g}.")
+        if "deviance" in names:
+            print("Actual / expected should be near 1.")
+        if nll_of := nll_of or first.get("nll_of"):
+            print(
+                f"dubito's NLL here is of {nll_of}, so it need not compare with one of densities."
+            )
+    else:
+        print("\nLower log loss and Brier score are better, and so is higher of the others.")
+        if "cost" in names:
+            print("The cost is per row, for the classes of least expected cost; lower is better.")
+        if first["positive"] is None:
+            print("AUC and average precision are means over the classes; --positive names one.")
+        else:
+            print(f"AUC and average precision are of the class {first['positive']!r} (--positive).")
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return f"{value:#.4g}".rstrip(".") if abs(value) < 1e4 else f"{value:.6g}"
+    # Control characters in a user's text must not reach the terminal.
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
 
 
 def keep_compiled_code() -> None:

@@ -94,7 +94,9 @@ def need_redrawing(posterior: Posterior, sampler: Sampler, rows: int) -> bool:
 
 
 def redrawn(posterior: Posterior, table: Training, rng: np.random.Generator) -> tuple[Member, ...]:
-    """From a Gaussian whose curvature is the sum of the rows' squared slopes.
+    """Draw each output's bias afresh, given the rest of its draw.
+
+    From a Gaussian whose curvature is the sum of the rows' squared slopes.
 
     A draw stays as it is if it would lose twice as much density as that Gaussian can, and a nat.
     Metropolis's rule would also hold on to those far out, which most need to move.
@@ -130,9 +132,8 @@ def redrawn(posterior: Posterior, table: Training, rng: np.random.Generator) -> 
         was = -(slope[:, None] @ axes)[:, 0] / np.sqrt(sizes)
         now = ndtri((rng.random(old.shape).argsort(axis=0) + 0.5) / len(old))  # stratified
         shift = (axes @ ((now - was) / np.sqrt(sizes))[..., None])[..., 0]
-        after = _log_prior(old + shift) + sum(
-            fits(own, last, shift) @ table.weight[:, own].ravel() for own, last in blocks
-        )
+        of_blocks = (fits(own, last, shift) @ table.weight[:, own].ravel() for own, last in blocks)
+        after = _log_prior(old + shift) + sum(of_blocks)
     new = np.where((before - after < np.sum(now**2, axis=1) + 1)[:, None], old + shift, old)
     for own in biases:
         taken, new = np.split(new, [own[..., 0].size])

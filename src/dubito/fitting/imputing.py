@@ -20,12 +20,14 @@ _RANKING_DRAWS = 64
 
 
 def with_imputed_shares(schema: Schema, posterior: Posterior, table: Training) -> Schema:
-    """In `schema`, all draws impute.
+    """Decide for each column how far to impute a missing value, and how far to learn what it means.
 
     Imputation needs no rows, and is right if values are missing at random. What the model learns
     from the rows that lack the value is right in any case, but only once there are enough of them.
     So the share of the draws that impute is the probability of the first, and it fades as those
     rows grow.
+
+    In `schema`, all draws impute.
     """
     changed, few = {}, posterior.thinned(50)
     for column, own in schema.of_kind(Column):

@@ -32,7 +32,10 @@ def is_linear(model: Model) -> bool:
 
 
 def resampled(recipe: Recipe, before: Posterior, new: Training) -> tuple[Member, ...]:
-    """Each chain's draws become its prior, and it samples the new rows alone."""
+    """Update a linear model, whose posterior a Gaussian carries whole (Kong and Kim, Example 3).
+
+    Each chain's draws become its prior, and it samples the new rows alone.
+    """
     ((model, draws),) = before.members
     models = [_with_prior_from(model, chain) for chain in draws]
     plan = recipe.plan(models, len(models), len(new.x))
@@ -69,9 +72,8 @@ class Mover:
         self.before, self.table, self.information, self.seed = before, table, information, seed
         self.old, self.new = np.split(np.arange(len(table.x)), [stand_ins])
         # A draw is to learn every new group, so its folds are of single rows and their copies.
-        self.folds = (
-            np.random.default_rng(seed).permutation(table.blocks.max() + 1)[table.blocks] % FOLDS
-        )
+        shuffled = np.random.default_rng(seed).permutation(table.blocks.max() + 1)
+        self.folds = shuffled[table.blocks] % FOLDS
 
     def moved(self, recipe: Recipe, starts: Sequence[Points]) -> Checked:
         jobs = [(own, at) for own in starts for at in np.ndindex(own.points.shape[:2])]

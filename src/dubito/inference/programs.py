@@ -47,7 +47,9 @@ def _is_known(name: str, value: Any) -> bool:
 
 
 def redrawn(target: Target, position: Position, key: Array, count: int) -> Position:
-    """Metropolis steps, each of which draws a few of the first coordinates afresh from their prior.
+    """Exact moves between modes that gradients do not connect.
+
+    Metropolis steps, each of which draws a few of the first coordinates afresh from their prior.
 
     That prior must be standard normal, and so it cancels from the chance of acceptance.
     """

@@ -73,10 +73,12 @@ class UnitMap:
 def jump(
     network: Network, ladder: Ladder, units: UnitMap, target: Target, position: Position, key: Array
 ) -> tuple[Array, Position, Scalar]:
-    """Return the units' new order, with those in use first; the position; the share accepted.
+    """Switch a unit of each layer on or off at once, with a Metropolis-Hastings step.
 
     Units with small outgoing weights are favoured, both ways: those not in use are draws from the
     prior, so a birth picks the most harmless of many.
+
+    Return the units' new order, with those in use first; the position; the share accepted.
     """
     depth, width, at = len(network.hidden), len(ladder.widths), ladder.climb_at(network)
     outgoing = ladder.prior.weights(network, position[: at.start]).matrices[1:]

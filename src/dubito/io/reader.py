@@ -12,9 +12,8 @@ from pandas.api import types
 
 from dubito.common import checks, notes
 from dubito.io.cells import numerals
-from dubito.io.cells.codes import warn_of_codes
 from dubito.io.cells.dates import epoch_of
-from dubito.io.cells.interpret import infer, parse
+from dubito.io.cells.interpret import infer, parse, warn_of_codes
 from dubito.io.cells.parser import MISSING, Conventions, Distinct, Parser, name_rows, record
 from dubito.io.files.formats import read_raw
 from dubito.io.files.layout import RawTable

@@ -169,7 +169,7 @@ def _of_numbers(held: Held, plain: Floats, may_repair: bool) -> tuple[Unseen, Po
 
 
 def _narrowing(held: Held, limits: Floats) -> Floats | None:
-    """The map of `recalibration`, if central intervals cover too much by more than chance."""
+    """The map for `recalibrated`, if central intervals cover too much by more than chance."""
     levels = np.linspace(0, 1, 21)
     excess = np.zeros((len(held.y), len(levels)))
     for k in np.flatnonzero(held.weight.any(axis=1)).tolist():

@@ -137,9 +137,9 @@ def loosened(posterior: Posterior, repair: Any) -> Posterior:
 
 
 def plain_predictions(table: Training, unknown: int | None) -> Callable[[Ints, Ints], Floats]:
-    """From rows to fit and rows to predict, to (outcomes, rows). It goes without one feature.
+    """Ridge or logistic regression on the training features: the baseline of a fit's own check.
 
-    Ridge or logistic regression on the training features: the baseline of a fit's own check.
+    From rows to fit and rows to predict, to (outcomes, rows). It goes without one feature.
     """
     import joblib  # both are slow to import, and only a fit needs them
     from sklearn import linear_model

@@ -27,11 +27,11 @@ def reliable_k(draws: int) -> float:
 def smoothed_log_weights(
     log_ratios: Floats, efficiency: Floats | float = 1.0
 ) -> tuple[Floats, Floats]:
-    """From (draws, rows), return normalised log weights and each row's Pareto shape k.
+    """Pareto-smoothed importance sampling (Vehtari et al., 2024), for all rows at once.
+
+    From (draws, rows), return normalised log weights and each row's Pareto shape k.
 
     `efficiency` is each row's effective sample size over the draws. Less takes a longer tail.
-
-    Pareto-smoothed importance sampling (Vehtari et al., 2024), for all rows at once.
 
     It is on NumPy, so that it needs neither ArviZ nor compilation. The tests hold it to ArviZ's.
     """

@@ -176,10 +176,10 @@ def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
     for index, column in enumerate(header["columns"]):
         column["arguments"] |= {k: own.tobytes() for k, own in titled(f"column/{index}").items()}
     columns = tuple(map(COLUMNS.from_json, header["columns"]))
-    kind, order = Targets if classes is None else ClassTarget, tuple(header["order"])
+    target, order = Targets if classes is None else ClassTarget, tuple(header["order"])
     fitted = Fitted(
         Schema(columns, header["named_columns"], group(Relations), header["decorrelated"]),
-        kind(names, header["flat_target"], classes, order, header["positive"], parsers),
+        target(names, header["flat_target"], classes, order, header["positive"], parsers),
         Posterior(members, *of_posterior, coverages=arrays.get("coverages")),
         Diagnostics(**diagnostics),
         header["rows"],

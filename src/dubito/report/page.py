@@ -13,7 +13,7 @@ from dubito.common.notes import FlatteringScore
 from dubito.core.fitted.fitted import Fitted
 from dubito.estimators.base import fitted_of
 from dubito.judging.dependence import strongest_pair
-from dubito.report import later, sections
+from dubito.report import sections
 from dubito.report.plots import accuracy, curves, effects
 from dubito.report.plots.accuracy import draw_lift, draw_segments
 from dubito.report.review import Review, of_each_outcome, sentence
@@ -83,7 +83,7 @@ def _judged(
         "verdicts": verdicts(review) + shifted,
         "provenance": " ".join([provenance(review), *review.caveats]),
         "accuracy": [own for t in targets for own in _accuracy(review, t, wanted.costs)],
-        "later": [picture(*own) for own in later.figures(model, inputs, y, level)],
+        "later": [picture(*own) for own in sections.forecast_figures(model, inputs, y, level)],
         "surprises": [surprises(review, t, inputs, important[:SHOWN_INPUTS]) for t in targets],
         "drift": drift,
     }

@@ -11,7 +11,7 @@ from dubito.core.priors.scales import ScalePrior
 from dubito.core.priors.sparse import SpikeAndSlab
 from dubito.core.registries import architecture_of
 from dubito.likelihoods import Bernoulli, Gaussian
-from dubito.research.theory.outlook import check_shrinkage
+from dubito.research.theory.rates import check_shrinkage
 
 CAVEAT = (
     "The theorems are asymptotic, with unknown constants. They also assume what no fit can check: "

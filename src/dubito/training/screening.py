@@ -32,11 +32,13 @@ _UNEXPLAINED = 2e-4  # share of the target's variance
 
 
 def strays(features: Callable[[], Floats], y: Floats, known: Mask) -> Mask:
-    """Among the `known` values of one target. The features, (rows, count), are seldom needed.
+    """Target values that owe nothing to their row, such as typing errors.
 
     The default's noise follows any real tail, so only a value that is orders of magnitude out is
     left out of the fit. It must lie beyond a gap that a Pareto tail cannot explain, and no input
     may single out its row as a large one.
+
+    Among the `known` values of one target. The features, (rows, count), are seldom needed.
     """
     found, rows = np.zeros(len(y), bool), np.flatnonzero(known)
     if (far := _beyond_the_tail(y[rows])).any():
@@ -172,6 +174,7 @@ def without_limits_at(cells: Mask, fields: dict[str, Floats], y: Floats) -> dict
 
 
 def warn_of_leaks(columns: dict[str, Encoded], targets: Targets, y: Floats) -> None:
+    """Notice inputs that give the target away."""
     blocks = {
         name: np.where(own.absent[:, None], np.nan, own.features)
         if own.absent.any()

@@ -97,11 +97,13 @@ def _effects(codes: Ints, y: Floats, levels: int) -> Floats:
 
 
 def find_whitening(x: Floats, numbers: list[int], y: Floats) -> Floats | None:
-    """The symmetric matrix to multiply the features by, if they gain. It mixes only `numbers`.
+    """Numbers that move together, while the target follows their small differences.
 
     A network reaches such a difference only with large weights that cancel, which its prior
     dislikes and its sampler is slow to find. So it is given the numbers decorrelated. That also
     magnifies differences that are mere noise, so it is done only where a smooth fit gains by it.
+
+    The symmetric matrix to multiply the features by, if they gain. It mixes only `numbers`.
     """
     if len(numbers) < 2 or not can_judge(*x.shape):
         return None

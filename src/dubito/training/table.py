@@ -17,7 +17,7 @@ from dubito.core.table.roles import Measured, cast, measure, time_column
 from dubito.core.table.schema import Schema
 from dubito.core.table.sketch import digest, row_hashes, row_keys
 from dubito.core.table.targets import Targets
-from dubito.io.cells.codes import warn_of_codes
+from dubito.io.cells.interpret import warn_of_codes
 from dubito.io.frames import as_frame
 from dubito.training import screening, weights
 from dubito.training.smooth_fit import find_whitening, uncoded

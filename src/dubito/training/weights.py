@@ -1,8 +1,9 @@
 """How much each row tells: its weight, and whether it is a copy of another.
 
-Rows with the same inputs form a cell. Independent draws in a cell differ in their targets about as
-often as neighbouring cells do. Copies do not differ at all. That one test is put to three kinds of
-cell: rows alike in every column, in some columns (as after a join), and nearly alike in all.
+Copies repeat one observation, where other rows merely agree. Rows with the same inputs form a cell.
+Independent draws in a cell differ in their targets about as often as neighbouring cells do. Copies
+do not differ at all. That one test is put to three kinds of cell: rows alike in every column, in
+some columns (as after a join), and nearly alike in all.
 """
 
 from collections.abc import Iterator, Sequence
@@ -166,10 +167,9 @@ class Cells:
             fewer = whole - hashed(self.columns[k].features, k)
             before, after = labels(whole), labels(fewer)
             grown = np.bincount(after[firsts(before)]) > 1
-            if grown.sum() >= least and self._is_sparse(len(grown), rest):
-                shared, whole = (
-                    (rest, fewer) if self._are_pure(after, rest, grown) else (shared, whole)
-                )
+            is_candidate = grown.sum() >= least and self._is_sparse(len(grown), rest)
+            if is_candidate and self._are_pure(after, rest, grown):
+                shared, whole = rest, fewer
         return shared
 
     def _near(self) -> Iterator[Ints]:

@@ -1,7 +1,7 @@
 """The steps of the fused passes: dense layers and lookups, forward and backward.
 
-Units past the count in use cost nothing. A group of units that would run past the end repeats the
-last one instead.
+A layer has its bias and activation fused in. Units past the count in use cost nothing. A group of
+units that would run past the end repeats the last one instead.
 
 A curve is a binary tree of intervals, in which node n has the children 2n and 2n + 1. Its leaves
 are the table. So many curves together have their roots from that node on. A category has leaves

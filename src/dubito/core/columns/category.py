@@ -15,7 +15,7 @@ from dubito.common.arrays import Floats, Ints, Mask
 from dubito.common.caching import cached
 from dubito.common.specs import hidden
 from dubito.core.columns.base import FEW_ROWS, GUESSES, Column, Encoded, guess_levels
-from dubito.io.cells.codes import blanked
+from dubito.io.cells.interpret import blanked
 from dubito.io.cells.labels import (
     FALSE,
     NEW_LABEL,
@@ -201,7 +201,10 @@ def _loose_key(label: str) -> str:
 
 @dataclass(frozen=True)
 class Group(Category):
-    """A new group has the entry 0, as does a row with no label. Its guesses are 0 and below."""
+    """A label that related rows share. A term gives each label an effect.
+
+    A new group has the entry 0, as does a row with no label. Its guesses are 0 and below.
+    """
 
     optional = True
 

@@ -15,7 +15,7 @@ from dubito.common.arrays import Floats
 from dubito.common.caching import cached
 from dubito.common.specs import hidden
 from dubito.core.columns.base import GUESSES, Column, Encoded
-from dubito.io.cells.codes import blanked
+from dubito.io.cells.interpret import blanked
 from dubito.io.cells.parser import distinct_texts
 
 _BUCKETS, _MOST_CHARACTERS = 2**13, 5000

@@ -21,7 +21,10 @@ _UNKNOWN = 0.5  # the error of a probability about which nothing is known
 
 
 def rhat(values: Floats) -> Floats:
-    """The larger of the R-hats for location and for scale. Chains that never move give inf."""
+    """Rank-normalised split R-hat (Vehtari et al., 2021).
+
+    The larger of the R-hats for location and for scale. Chains that never move give inf.
+    """
     halves = _split(values)
     folded = np.abs(halves - np.median(halves, axis=(0, 1)))
     return np.asarray(np.maximum(_plain_rhat(_scores(halves)), _plain_rhat(_scores(folded))))

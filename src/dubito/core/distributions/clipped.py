@@ -17,7 +17,9 @@ _NOISE_DRAWS = 8
 
 @dataclass(frozen=True)
 class Clipped(Numeric):
-    """An end is None where it is open.
+    """A distribution held within ends: what lay beyond one is a point mass on it.
+
+    An end is None where it is open.
 
     At an end that is not `scored`, rows are not expected to pile up, and one that lies there gets
     the inner density. So the scores of such a target stay densities.

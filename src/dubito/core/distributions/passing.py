@@ -43,7 +43,10 @@ def observed(distribution: Any, fields: Mapping[str, PerRow]) -> Any:
 
 @dataclass(frozen=True)
 class Censored(Passing):
-    """In a censored row, y is ignored: the score is the chance of what is known."""
+    """Rows whose value is known only to lie on one side of a limit, or between two.
+
+    In a censored row, y is ignored: the score is the chance of what is known.
+    """
 
     side: PerRow
     limit: PerRow

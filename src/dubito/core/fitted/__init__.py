@@ -1,1 +1,1 @@
-"""Draws, their predictive distribution, and the model file."""
+"""Draws, and their predictive distribution."""

@@ -200,13 +200,14 @@ def _step(q: Floats, cdf: Floats, density: Floats, slope: Floats | None = None) 
 
 
 def recalibrated(cdf: Floats, coverages: Floats | None) -> Floats:
-    """`cdf` is (..., targets, rows), and `coverages` (targets, levels), evenly from 0 to 1.
-
-    A map from the levels of a posterior's central intervals to the shares that they really cover.
+    """A map from the levels of a posterior's central intervals to the shares that they really
+    cover.
 
     Where the noise is next to nothing, the draws' mean is nearer to the truth than their spread
     says, and central intervals cover too much. No change of the noise mends that, so the CDF is
     passed through the map that held-out rows show (Kuleshov, Fenner and Ermon, 2018).
+
+    `cdf` is (..., targets, rows), and `coverages` (targets, levels), evenly from 0 to 1.
     """
     if coverages is None:
         return cdf

@@ -31,9 +31,8 @@ def prediction_table(
     for level in levels:
         checks.fraction("level", level)
     named = {f"_{level:g}" * (len(set(levels)) > 1): level for level in levels}
-    parts = (_of_numbers if fitted.targets.classes is None else _of_classes)(
-        fitted, distribution, named, asked
-    )
+    parts_of = _of_numbers if fitted.targets.classes is None else _of_classes
+    parts = parts_of(fitted, distribution, named, asked)
     return pd.DataFrame(
         {
             f"{name}_{part}": np.reshape(values, (len(values), -1))[:, index]

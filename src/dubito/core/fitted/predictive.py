@@ -91,9 +91,8 @@ class Predictive(OnRows):
                 return pool.each.sample(own)
             # A Gaussian copula joins the targets. Each draw is a pool of one.
             shape = size, len(correlation), rows.stop - rows.start
-            scores = np.linalg.cholesky(correlation) @ np.random.default_rng(
-                [seed, rows.start]
-            ).normal(size=shape)
+            normals = np.random.default_rng([seed, rows.start]).normal(size=shape)
+            scores = np.linalg.cholesky(correlation) @ normals
             levels = np.clip(ndtr(scores[:, targets]), _LEAST_TAIL, 1 - _LEAST_TAIL)
             return Pool(pool.each.of_draws(np.arange(size)[None])).quantile(levels)
 
@@ -189,13 +188,13 @@ def _spreads(distribution: Predictive, posterior: Posterior) -> tuple[Floats, Fl
 
 
 def conformal_scores(distribution: Predictive, y: Floats, posterior: Posterior) -> Floats:
-    """(rows, targets), sorted down each column, with missing ones last. `y` is (targets, rows).
-
-    Split-conformal intervals (Vovk et al., 2005; Lei et al., 2018).
+    """Split-conformal intervals (Vovk et al., 2005; Lei et al., 2018).
 
     A row's score is its distance from the predictive median, in units of the predictive spread on
     that side. So the intervals keep their shape and their dependence on the inputs, and one set of
     scores serves every level.
+
+    (rows, targets), sorted down each column, with missing ones last. `y` is (targets, rows).
     """
     median, below, above = (part.reshape(y.T.shape) for part in _spreads(distribution, posterior))
     return np.sort(np.maximum((median - y.T) / below, (y.T - median) / above), axis=0)

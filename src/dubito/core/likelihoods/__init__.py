@@ -1,1 +1,1 @@
-"""One file for each likelihood. `dubito.likelihoods` exports them."""
+"""The likelihoods, by the kind of target. `dubito.likelihoods` exports them."""

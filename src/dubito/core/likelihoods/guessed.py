@@ -129,7 +129,10 @@ class Guessed(Wrapper):
 
 @dataclass(frozen=True)
 class Each(ForNumbers):
-    """Every target has room for the most outputs and parameters that any needs; the rest idle."""
+    """A likelihood of its own for each target.
+
+    Every target has room for the most outputs and parameters that any needs; the rest idle.
+    """
 
     family: tuple[ForNumbers, ...]
 

@@ -1,1 +1,1 @@
-"""One file for each family of priors. `dubito.priors` exports them."""
+"""The priors, by family. `dubito.priors` exports them."""

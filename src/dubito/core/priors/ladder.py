@@ -204,7 +204,10 @@ def _thinned(weights: Tensor, share: Scalar | float) -> Tensor:
 
 @dataclass(frozen=True)
 class ResolutionLadder(Ladder):
-    """On each rung, exactly `nonzero` parameters of the narrower network are in the slab, which
+    """The ladder of Lee and Lee's Theorem 2: a wider network with more nonzero weights on each
+    rung.
+
+    On each rung, exactly `nonzero` parameters of the narrower network are in the slab, which
     reaches to that rung's bound.
     """
 

@@ -60,10 +60,12 @@ class ScaledGaussian(Prior):
 
 @dataclass(frozen=True)
 class Hierarchical(ScaledGaussian):
-    """Layer l's weights and biases are N(0, σ_l²), with σ_l drawn from `scale_prior`.
+    """A learned scale for each layer and each input (Kong and Kim, Example 2).
 
-    With `per_input`, the weights that leave input j are multiplied by λ_j, where
-    log λ_j ~ N(0, 0.7²). With `fan_in`, weights (not biases) are divided by √fan-in.
+    Layer l's weights and biases are N(0, σ_l²), with σ_l drawn from `scale_prior`.
+
+    With `per_input`, the weights that leave input j are multiplied by λ_j, where log λ_j ~ N(0,
+    0.7²). With `fan_in`, weights (not biases) are divided by √fan-in.
     """
 
     scale_prior: ScalePrior = LogNormal(0.5, 1.0)
@@ -93,7 +95,9 @@ class Hierarchical(ScaledGaussian):
 
 @dataclass(frozen=True)
 class Horseshoe(ScaledGaussian):
-    """A weight of layer l that leaves input or unit j is N(0, τ_l² λ_j²), and a bias N(0, τ_l²).
+    """The group horseshoe (Louizos et al., 2017; Ghosh et al., 2019).
+
+    A weight of layer l that leaves input or unit j is N(0, τ_l² λ_j²), and a bias N(0, τ_l²).
 
     τ_l is half-Cauchy with the given `scale`, and λ_j is standard half-Cauchy. A small λ_j switches
     a whole input or unit off. With `fan_in`, weights are divided by √fan-in.
@@ -135,7 +139,9 @@ class _HalfCauchy(ScalePrior):
 
 @dataclass(frozen=True)
 class Radial(ScaledGaussian):
-    """Each unit's incoming weights and bias point in a uniform direction, at |N(0, scale²)| from 0.
+    """The radial-directional prior (Oh et al., 2020; Farquhar et al., 2020).
+
+    Each unit's incoming weights and bias point in a uniform direction, at |N(0, scale²)| from 0.
 
     The direction is that of a standard normal vector, whose own length is left idle.
     """

@@ -19,9 +19,9 @@ NONE = -1  # in place of a scale's number
 
 @dataclass(frozen=True)
 class ScalePrior(Spec, ABC):
-    """Sampled through an unconstrained coordinate u, whose typical value is 0.
+    """A prior on a standard deviation: that of a layer's weights, or of the noise.
 
-    Priors on a standard deviation: that of a layer's weights, or of the noise.
+    Sampled through an unconstrained coordinate u, whose typical value is 0.
     """
 
     bounded: ClassVar[bool] = False
@@ -150,9 +150,9 @@ class Run(NamedTuple):
 
 @dataclass
 class Scaling:
-    """The coordinates are those of the runs, and then one for each scale.
+    """A prior with learned scales: standard normal coordinates, times the scales of their groups.
 
-    A prior with learned scales: standard normal coordinates, times the scales of their groups.
+    The coordinates are those of the runs, and then one for each scale.
     """
 
     runs: list[Run] = field(default_factory=list)

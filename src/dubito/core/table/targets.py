@@ -10,8 +10,7 @@ from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Mask
 from dubito.core.table.bounds import Bounds
 from dubito.io import limits
-from dubito.io.cells.codes import absent_from, blanked
-from dubito.io.cells.interpret import infer, parse, to_numbers
+from dubito.io.cells.interpret import absent_from, blanked, infer, parse, to_numbers
 from dubito.io.cells.labels import NO_LABEL, match_labels, to_labels
 from dubito.io.cells.limits import least_of
 from dubito.io.cells.parser import Parser, recorded, tidy

@@ -20,9 +20,10 @@ _SHIFT, _NOISE = LogNormal(0.1, 1.0), LogNormal(3.0, 0.8)
 
 @dataclass(frozen=True)
 class Line(Term):
-    """A slope has the scale of its output, times that of its number.
+    """A line in the numbers, which goes on beyond the data.
 
-    With it, the data can shrink the network to nothing and keep a linear model.
+    With it, the data can shrink the network to nothing and keep a linear model. A slope has the
+    scale of its output, times that of its number.
     """
 
     numbers: int

@@ -12,20 +12,8 @@ from dubito.io.cells.parser import name_rows
 
 SIDES = ["", "<", "<=", ">", ">="]
 TOO_LITTLE = frozenset(
-    {
-        "nd",
-        "n.d.",
-        "n.d",
-        "not detected",
-        "bdl",
-        "<lod",
-        "<loq",
-        "<dl",
-        "t",
-        "tr",
-        "trace",
-        "traces",
-    }
+    {"nd", "n.d.", "n.d", "not detected", "bdl", "<lod", "<loq", "<dl"}
+    | {"t", "tr", "trace", "traces"}
 )
 
 

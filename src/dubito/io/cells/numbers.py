@@ -206,9 +206,8 @@ def plain(
     texts = values.astype(pd.StringDtype("pyarrow"))
     if kind is None and are_codes(texts):
         return None
-    return (
-        narrowest(found) if has_points or not texts.str.contains(".", regex=False).any() else None
-    )
+    is_plain = has_points or not texts.str.contains(".", regex=False).any()
+    return narrowest(found) if is_plain else None
 
 
 def narrowest(found: Floats) -> pd.Series:

@@ -95,9 +95,8 @@ def are_alike(units: list[str]) -> bool:
 
 def may_be_no_unit(suffix: str) -> bool:
     """Whether it would change a bare number's value."""
-    return suffix in ("K", "M", "B", "S", "W") or (
-        spelled_alike(suffix) in _MULTIPLIERS.keys() - {"m", "mm", "t", "b"}
-    )
+    multipliers = _MULTIPLIERS.keys() - {"m", "mm", "t", "b"}
+    return suffix in ("K", "M", "B", "S", "W") or spelled_alike(suffix) in multipliers
 
 
 def unit_meaning(suffix: str, parser: Parser, is_money: bool) -> tuple[float, float, str] | None:

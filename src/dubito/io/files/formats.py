@@ -1,4 +1,7 @@
-"""Tell a file's format from its content, and read it whole or in pieces: Parquet and JSON here."""
+"""Tell a file's format from its content, whatever its name, and read it whole or in pieces.
+
+The formats whose values come typed, Parquet and JSON, are read here.
+"""
 
 import io
 import json
@@ -111,9 +114,8 @@ def _records(document: Any) -> list[Any]:
 def _named(frame: pd.DataFrame) -> RawTable:
     if frame.empty:
         raise ValueError("The table has no rows. Check that the export worked.")
-    frame = frame.reset_index([k for k in frame.index.names if k and k not in frame]).reset_index(
-        drop=True
-    )
+    in_index = [name for name in frame.index.names if name and name not in frame]
+    frame = frame.reset_index(in_index).reset_index(drop=True)
     return RawTable(frame.set_axis(column_names(list(map(str, frame.columns))), axis=1), {})
 
 

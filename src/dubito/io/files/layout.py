@@ -24,6 +24,8 @@ PADDING = " \t,;"  # what a program may leave after a row's last cell
 
 
 class RawTable(NamedTuple):
+    """A table whose header is known and whose cells are still as the file has them."""
+
     cells: pd.DataFrame  # an index called "line" holds each row's line in the file
     details: dict[str, str]  # how the file was read, for `dubito inspect`
     sep: str | None = None  # for delimited text

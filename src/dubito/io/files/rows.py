@@ -28,7 +28,10 @@ _MARKED = re.compile(r"(?i)```|#( |$)|// |\*|(source|notes?)\b.*:")
 
 
 def find_summaries(cells: pd.DataFrame, typed: list[int], last: bool) -> Mask:
-    """`typed` are the columns of values, and `last` is whether the table ends here."""
+    """Rows of totals, means and the like. Their words suggest them, and arithmetic confirms them.
+
+    `typed` are the columns of values, and `last` is whether the table ends here.
+    """
     found, labelled, odd = np.zeros((3, len(cells)), bool)
     labels = []
     for j in [j for j in range(min(3, cells.shape[1])) if j not in typed or not j]:
@@ -42,9 +45,8 @@ def find_summaries(cells: pd.DataFrame, typed: list[int], last: bool) -> Mask:
         if len(cells) <= _SMALL:  # a label in any language stands alone, and a subtotal's is blank
             is_end = np.isin(np.arange(len(cells)), [0, len(cells) - 1])
             is_word = j not in typed or ~column.str.contains(r"\d").to_numpy(bool)
-            odd |= (column.str.strip() == "").to_numpy(bool) | (
-                is_end & is_word & ~column.duplicated(keep=False).to_numpy()
-            )
+            odd |= (column.str.strip() == "").to_numpy(bool)
+            odd |= is_end & is_word & ~column.duplicated(keep=False).to_numpy()
     candidates = np.flatnonzero(labelled | (odd & (odd.mean() < 0.4)))
     if not 0 < len(candidates) <= min(_MOST_CANDIDATES, len(cells) - 2):
         return found

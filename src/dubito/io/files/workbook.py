@@ -16,14 +16,8 @@ from dubito.common import checks, notes
 from dubito.io import limits
 from dubito.io.cells.limits import unmistakable
 from dubito.io.cells.parser import tidy
-from dubito.io.files.layout import (
-    HEAD_ROWS,
-    RawTable,
-    column_names,
-    find_layout,
-    is_value,
-    typed_columns,
-)
+from dubito.io.files import layout
+from dubito.io.files.layout import HEAD_ROWS, RawTable
 from dubito.io.files.rows import trim
 from dubito.io.options import ReadOptions
 
@@ -51,21 +45,21 @@ def read_workbook(data: bytes, options: ReadOptions) -> RawTable:
         if row < len(grid) and at < len(grid[row]):
             grid[row][at] = ""
     rows = [list(map(_text, row)) for row in grid]
-    layout = find_layout(rows[: max(HEAD_ROWS, options.header_row or 0)], options)
-    index = pd.RangeIndex(layout.first_data + 1, len(rows) + 1, name="line")
-    body = pd.DataFrame(rows[layout.first_data :], index, range(len(rows[0])), "string[pyarrow]")
-    header = f"line {layout.header_row}" if layout.header_row else "none"
-    cells, names = trim(body, layout, options), column_names(layout.header)
+    parts = layout.find_layout(rows[: max(HEAD_ROWS, options.header_row or 0)], options)
+    index = pd.RangeIndex(parts.first_data + 1, len(rows) + 1, name="line")
+    body = pd.DataFrame(rows[parts.first_data :], index, range(len(rows[0])), "string[pyarrow]")
+    header = f"line {parts.header_row}" if parts.header_row else "none"
+    cells, names = trim(body, parts, options), layout.column_names(parts.header)
     if empty := [names[at] for at in sorted({at for _, at in formulas}) if at < len(names)]:
         notes.warn(
             f"Column {checks.listing(empty)} holds formulas with no saved values, which count as "
             "missing. To compute them, open the workbook in a spreadsheet program and save it."
         )
     stored = pd.DataFrame(
-        [list(map(_stored, row)) for row in grid[layout.first_data :]], index, names, object
+        [list(map(_stored, row)) for row in grid[parts.first_data :]], index, names, object
     )
     details = {"sheet": name, "header": header}
-    return RawTable(cells, details, None, layout.units, stored.loc[cells.index, cells.columns])
+    return RawTable(cells, details, None, parts.units, stored.loc[cells.index, cells.columns])
 
 
 def _unmerged(grid: list[list[Any]], merged: list[Any]) -> list[list[Any]]:
@@ -79,7 +73,7 @@ def _unmerged(grid: list[list[Any]], merged: list[Any]) -> list[list[Any]]:
         spans = [(a[1], b[1], b[0]) for a, b in merged if a[0] == top]
         is_title = sum(map(bool, above)) == 1 and not any(below[: min(spans)[0]])
         is_tied = any(bottom == top + 1 and left == right for left, right, bottom in spans)
-        if not is_title and any(below) and (is_tied or not any(map(is_value, below))):
+        if not is_title and any(below) and (is_tied or not any(map(layout.is_value, below))):
             for left, right, _ in spans:
                 above[left : right + 1] = [above[left]] * len(above[left : right + 1])
             joined = (
@@ -140,7 +134,7 @@ def _choose_sheet(book: CalamineWorkbook, wanted: str | int | None) -> str:
     heads = {name: book.get_sheet_by_name(name).to_python(nrows=HEAD_ROWS) for name in filled}
     sizes = {name: sum(cell != "" for row in rows for cell in row) for name, rows in heads.items()}
     for name, rows in heads.items():
-        values = typed_columns([list(map(_text, row)) for row in rows[len(rows) // 2 :]])
+        values = layout.typed_columns([list(map(_text, row)) for row in rows[len(rows) // 2 :]])
         if sizes[name] * (5 if values else 1) >= max(sizes.values()) or (values and len(rows) > 5):
             break
     others = checks.listing(own for own in filled if own != name)

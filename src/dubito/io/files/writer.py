@@ -102,9 +102,8 @@ def _text(value: Any) -> str:
 
 
 def _as_text(values: pd.Series) -> pd.Series:
-    return (values.map(_text, na_action="ignore") if values.dtype == object else values).astype(
-        "string"
-    )
+    texts = values.map(_text, na_action="ignore") if values.dtype == object else values
+    return texts.astype("string")
 
 
 def _harmless(value: Any) -> Any:

@@ -126,7 +126,9 @@ def _standard(values: Floats) -> Floats:
 
 
 class Pilot:
-    """A likelihood fitted without each fold of the rows. Arrays lead with the folds.
+    """Score a likelihood on held-out rows, in a small fraction of the time of a fit.
+
+    A likelihood fitted without each fold of the rows. Arrays lead with the folds.
 
     The network's place is taken by a few features: smooth fits of the target, of its spread and of
     its piles, each made without the row's fold. A likelihood's outputs are linear in those. It is
@@ -180,9 +182,8 @@ class Pilot:
         return observed(kind(given, self.units), fields)
 
     def _log_densities(self, kind: Callable, outputs: Floats, parameters: Floats) -> Floats:
-        found = self._distribution(kind, outputs, parameters, self.fields).log_density(
-            self.y[:, None]
-        )
+        each = self._distribution(kind, outputs, parameters, self.fields)
+        found = each.log_density(self.y[:, None])
         return np.where(found == -np.inf, 0, found)[..., 0, :]  # such a row is lost at any point
 
     def _objective(self, kind: Callable, point: Floats) -> Floats:
@@ -214,9 +215,8 @@ class Pilot:
             weighted = slopes * self.weight[:, None]
             curvature = weighted @ slopes.swapaxes(1, 2)
             curvature += (1 + 1e-9 * curvature.max()) * np.eye(shape[1])
-            return (point - weighted.sum(axis=-1)).ravel(), scipy.linalg.block_diag(
-                *curvature / stride
-            )
+            gradient = (point - weighted.sum(axis=-1)).ravel()
+            return gradient, scipy.linalg.block_diag(*curvature / stride)
 
         def stop_if_settled(intermediate_result: Any) -> None:
             losses.append(intermediate_result.fun)

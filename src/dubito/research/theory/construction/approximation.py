@@ -10,18 +10,9 @@ import numpy as np
 
 from dubito.common import checks
 from dubito.common.machine import GIB, TooLarge, capacity
-from dubito.research.theory.construction import cells
+from dubito.research.theory.construction import cells, circuit
 from dubito.research.theory.construction.cells import Cells, Grid, degree
-from dubito.research.theory.construction.circuit import (
-    Circuit,
-    ExplicitNetwork,
-    Signal,
-    carried,
-    clip,
-    log_gains,
-    rescaled,
-    total,
-)
+from dubito.research.theory.construction.circuit import ExplicitNetwork, Signal
 
 _LOG_EPSILON = -52 * math.log(2)
 _BYTES_PER_TERM = 1500  # of a fine cube's coefficient, while the circuit is written
@@ -71,9 +62,8 @@ def _check_rounding(dim: int, smoothness: float, resolution: int, slope: float) 
 
 def _bytes_needed(dim: int, smoothness: float, resolution: int, dense: bool) -> float:
     terms, cubes, grids = math.comb(dim + degree(smoothness), dim), resolution**dim, 2**dim
-    written = (
-        _BYTES_PER_TERM * terms * (cubes**2 + 500 * grids * smoothness * math.log2(resolution))
-    )
+    each_term = cubes**2 + 500 * grids * smoothness * math.log2(resolution)
+    written = _BYTES_PER_TERM * terms * each_term
     if not dense:
         return float(written)
     lookups = [grids * (k * cubes + 8 * dim * resolution) for k in (4, 2 * terms, 4 * terms + 2)]
@@ -101,10 +91,10 @@ def approximate(
     """
     check_request(dim, smoothness, resolution, negative_slope, dense=True)
     checks.positive("half_width", half_width)
-    circuit = Circuit(dim, float(negative_slope))
-    output = _sum_over_grids(f, circuit.inputs, smoothness, resolution, half_width)
+    wiring = circuit.Circuit(dim, float(negative_slope))
+    output = _sum_over_grids(f, wiring.inputs, smoothness, resolution, half_width)
     network = _padded(output, int(12 + 6 * smoothness * math.log2(resolution)))
-    network = rescaled(network) if rescale else network
+    network = circuit.rescaled(network) if rescale else network
     return replace(network, weights=[matrix.toarray() for matrix in network.weights])
 
 
@@ -139,32 +129,34 @@ def approximate_composition(
         check_request(
             len(each.inputs), each.smoothness, _resolution(each, n), negative_slope, False
         )
-    circuit = Circuit(dim, float(negative_slope))
+    wiring = circuit.Circuit(dim, float(negative_slope))
 
     def build(part: "int | Part") -> tuple[Signal, float]:
         """The signal, and a bound on it. An inner output is clipped, so that the bound is sure."""
         if not isinstance(part, Part):
-            return circuit.inputs[part], half_width
+            return wiring.inputs[part], half_width
         signals, bounds = zip(*map(build, part.inputs), strict=True)
-        x = [carried(signal, max(each.layer for each in signals)) for signal in signals]
+        x = [circuit.carried(signal, max(each.layer for each in signals)) for signal in signals]
         axes = np.meshgrid(*(np.linspace(-b, b, _RANGE_POINTS) for b in bounds))
         values = cells.values_of(part.function, np.stack(axes, -1).reshape(-1, len(x)))
         reach = _RANGE_MARGIN * float(np.abs(values).max()) or 1.0
         output = _sum_over_grids(
             part.function, x, part.smoothness, _resolution(part, n), max(bounds)
         )
-        return clip(output, -reach, reach), reach
+        return circuit.clip(output, -reach, reach), reach
 
     output = build(part)[0]
-    return rescaled(_padded(output, 2 * output.layer))
+    return circuit.rescaled(_padded(output, 2 * output.layer))
 
 
 def _padded(output: Signal, most_layers: int) -> ExplicitNetwork:
     """Identity layers, as in Lemma A.6, give the rescaling room to spread the large gains over."""
     network = output.circuit.network(output)
-    wanted = math.ceil(log_gains(network).sum() / math.log(_USUAL_WEIGHT)) - 1
+    wanted = math.ceil(circuit.log_gains(network).sum() / math.log(_USUAL_WEIGHT)) - 1
     depth = min(wanted, most_layers)
-    return output.circuit.network(carried(output, depth)) if depth > output.layer else network
+    return (
+        output.circuit.network(circuit.carried(output, depth)) if depth > output.layer else network
+    )
 
 
 def _sum_over_grids(
@@ -172,7 +164,7 @@ def _sum_over_grids(
 ) -> Signal:
     grids = Grid.shifted(len(x), int(resolution), float(smoothness), float(a))
     tables = cells.coefficients(f, grids)
-    return total(Cells(x, *each).weighted() for each in zip(grids, tables, strict=True))
+    return circuit.total(Cells(x, *each).weighted() for each in zip(grids, tables, strict=True))
 
 
 def _resolution(part: Part, n: float) -> int:

@@ -73,12 +73,12 @@ def degree(smoothness: float) -> int:
 
 
 def coefficients(f: Callable[..., Any], grids: Sequence[Grid]) -> list[Coefficients]:
-    """For each grid, in the coordinates u = (x - corner) / side, which span [0, 1] on a cube.
+    """Each fine cube's Taylor polynomial, from JAX's derivatives.
+
+    For each grid, in the coordinates u = (x - corner) / side, which span [0, 1] on a cube.
 
     The grids reach beyond [-a, a]^d, but f is asked about that box alone. A cube that misses it
     gets zeros, and one that straddles it is expanded about its lowest point inside.
-
-    Each fine cube's Taylor polynomial, from JAX's derivatives.
     """
     first = grids[0]
     a, side, most = first.half_width, first.fine, degree(first.smoothness)

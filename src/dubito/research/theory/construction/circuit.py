@@ -182,11 +182,10 @@ def _form(signal: Signal) -> _Form:
 
 
 def indicator(x: Sequence[Signal], low: Sequence[float], side: float, sharpness: float) -> Signal:
-    """1 on the cube of that side above the corner `low`, and 0 off it. `sharpness` is R.
+    """Lemma A.3: whether a point lies in a box, in two layers.
 
-    Lemma A.3: whether a point lies in a box, in two layers.
-
-    Both networks are exact except within 1/R of the box's faces, on the inside.
+    1 on the cube of that side above the corner `low`, and 0 off it. `sharpness` is R.
+    It and `gate` are exact except within 1/R of the box's faces, on the inside.
     """
     return relu(1 - sharpness * _shortfall(x, low, side, sharpness))
 
@@ -221,11 +220,11 @@ def _shortfall(x: Sequence[Signal], low: Sequence[float], side: float, sharpness
 
 
 def square(x: Signal, stages: int) -> Signal:
-    """Above x² on [-1, 1] by at most 4^-stages, in `stages` layers of up to 6 units.
+    """Lemma A.4: squares, products and polynomials, with an error that falls fourfold a layer.
+
+    Above x² on [-1, 1] by at most 4^-stages, in `stages` layers of up to 6 units.
 
     With t = (x + 1) / 2 and the tent map g, x² = 1 - 4 Σ g^s(t) / 4^s.
-
-    Lemma A.4: squares, products and polynomials, with an error that falls fourfold a layer.
     """
     tooth, result = 0.5 * x + 0.5, 0 * x + 1
     for stage in range(stages):
