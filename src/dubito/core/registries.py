@@ -9,6 +9,7 @@ from dubito.core.methods import Method
 from dubito.core.priors.auto import Auto, AutoUnits
 from dubito.core.priors.base import Prior
 from dubito.core.priors.scales import SCALE_PRIORS
+from dubito.core.terms import curve, embeddings, line, network  # noqa: F401 (they register)
 from dubito.core.terms.base import KINDS, Term
 
 ARCHITECTURES: Registry[Architecture] = Registry(
