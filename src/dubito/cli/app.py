@@ -7,15 +7,13 @@ from typing import Annotated
 
 import typer
 
-from dubito.cli.answering import contrast, explain, forecast, predict
-from dubito.cli.compiled import keep_compiled_code
+from dubito.cli.answering import contrast, explain, forecast, predict, propose, suggest
 from dubito.cli.demo import demo
 from dubito.cli.inspect import inspect
 from dubito.cli.judging import compare, cv, evaluate, report
 from dubito.cli.learning import calibrate, export, fit, update
 from dubito.cli.papers import plan, study
-from dubito.cli.planning import propose, suggest
-from dubito.cli.running import command
+from dubito.cli.running import command, keep_compiled_code
 from dubito.common.version import VERSION
 
 app = typer.Typer(
@@ -26,11 +24,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_COMMANDS = (
+for function in (
     *(demo, fit, predict, forecast, explain, contrast, evaluate, report, cv, compare, update),
     *(calibrate, export, suggest, propose, inspect, plan, study),
-)
-for function in _COMMANDS:
+):
     app.command()(command(function))
 
 

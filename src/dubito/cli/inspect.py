@@ -7,10 +7,8 @@ from typing import Annotated, Any
 from typer import Argument
 
 from dubito.cli.options import AsJson, Reading
-from dubito.cli.output import print_json, print_table
+from dubito.cli.running import print_json, print_table
 from dubito.common import checks
-
-_SHOWN_APART = ("columns", "assumption_1")
 
 
 def inspect(
@@ -26,10 +24,8 @@ def inspect(
         from dubito.persistence.model_file import load
 
         arguments, fitted = load(path)
-        description, closing = (
-            describe_model(fitted, arguments["hidden"]),
-            f"\n{fitted.diagnostics}",
-        )
+        description = describe_model(fitted, arguments["hidden"])
+        closing = f"\n{fitted.diagnostics}"
     else:
         from dubito.cli.reading import Table
         from dubito.core.table.description import describe_table
@@ -43,7 +39,7 @@ def inspect(
         print_json(description)
         return
 
-    facts = {key: value for key, value in description.items() if key not in _SHOWN_APART}
+    facts = {k: v for k, v in description.items() if k not in ("columns", "assumption_1")}
     print_table([[k, _text(v)] for k, v in facts.items() if not isinstance(v, dict)], 2)
     lines = [[c["name"], c["kind"], c["missing"], _content(c)] for c in description["columns"]]
     print()

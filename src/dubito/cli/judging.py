@@ -6,23 +6,17 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from dubito.cli.options import (
-    AsJson,
-    By,
-    Costs,
-    DataFile,
-    Level,
-    Levels,
-    ModelFile,
-    Positive,
-    Problem,
-    Reading,
-    Settings,
-    costs,
-    written,
+from dubito.cli import options
+from dubito.cli.options import AsJson, By, Costs, DataFile, Level, Levels, ModelFile, Reading
+from dubito.cli.running import (
+    check_output,
+    on_cluster,
+    print_by_name,
+    print_json,
+    print_scores,
+    print_table,
+    say,
 )
-from dubito.cli.output import check_output, print_by_name, print_json, print_scores, print_table
-from dubito.cli.running import on_cluster, say
 from dubito.common import checks, notes
 
 _TITLES = {"dubito": "dubito", "linear": "linear model", "trees": "boosted trees"}
@@ -33,7 +27,7 @@ def evaluate(
     data: DataFile,
     *,
     level: Levels = None,
-    positive: Positive = None,
+    positive: options.Positive = None,
     by: By = None,
     cost: Costs = None,
     json: AsJson = False,
@@ -43,7 +37,7 @@ def evaluate(
     from dubito.cli.reading import Table, names_in
     from dubito.core.fitted.outcomes import with_positive
     from dubito.persistence.model_file import load
-    from dubito.report import segments
+    from dubito.report import review
     from dubito.report.scores import coverages, decision_scores, score
 
     last, fitted = level[-1] if level else 0.9, load(model).fitted
@@ -53,33 +47,32 @@ def evaluate(
     labels, (inputs, y) = table.labels(by), table.rows_for(fitted)
     scores = score(fitted, inputs, y, last)
     if cost:
-        scores |= decision_scores(fitted, inputs, y, costs(cost))
+        scores |= decision_scores(fitted, inputs, y, options.costs(cost))
     if labels is not None:
-        scores["segments"] = segments.of_each_outcome(fitted, inputs, y, labels, last)
+        scores["segments"] = review.of_each_outcome(fitted, inputs, y, labels, last)
     if level and (level[1:] or fitted.targets.classes is not None):
         scores |= coverages(fitted, inputs, y, level)
     if json:
         print_json(scores)
     else:
-        print_scores(
-            scores.get("targets", {y.name if y.ndim == 1 else "": scores}),
-            last,
-            scores.get("nll_of"),
-        )
+        by_target = scores.get("targets", {y.name if y.ndim == 1 else "": scores})
+        print_scores(by_target, last, scores.get("nll_of"))
         if found := scores.get("segments"):
             names = [name for name, value in found[0].items() if value is not None]
             print()
             print_table([names, *([own[name] for name in names] for own in found)])
-            print(f"\n{notes.printable(segments.sentence(found))}")
+            print(f"\n{notes.printable(review.sentence(found))}")
 
 
 def report(
     model: ModelFile,
     data: DataFile,
-    output: Annotated[Path | None, written("By default MODEL's name, ending .html.")] = None,
+    output: Annotated[
+        Path | None, options.written("By default MODEL's name, ending .html.")
+    ] = None,
     level: Level = 0.9,
     *,
-    positive: Positive = None,
+    positive: options.Positive = None,
     by: By = None,
     cost: Costs = None,
     pair: Annotated[
@@ -100,7 +93,7 @@ def report(
     table = Table(data, reading, names_in(fitted_of(estimator)))
     fitted = fitted_of(estimator)
     estimator._adopt(replace(fitted, targets=with_positive(fitted.targets, positive)))
-    wanted = Wanted(table.labels(by), costs(cost), pair)
+    wanted = Wanted(table.labels(by), options.costs(cost), pair)
     if table.has_targets(fitted):
         write_report(output, estimator, *table.rows_for(fitted), level, wanted)
     else:
@@ -111,12 +104,12 @@ def report(
 
 def cv(
     data: DataFile,
-    problem: Problem,
+    problem: options.Problem,
     folds: Annotated[int, Option(help="How many times to fit.")] = 5,
     level: Level = 0.9,
     json: AsJson = False,
     *,
-    settings: Settings,
+    settings: options.Settings,
     reading: Reading,
 ) -> None:
     """Cross-validate on a table, beside a linear model and boosted trees."""

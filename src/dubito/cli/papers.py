@@ -9,8 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from dubito.cli.options import AsJson
-from dubito.cli.output import print_json, print_table
-from dubito.cli.running import say
+from dubito.cli.running import print_json, print_table, say
 from dubito.common import checks
 
 _STUDIES = ("approximation", "besov", "contraction", "coverage")
@@ -30,7 +29,7 @@ def plan(
     json: AsJson = False,
 ) -> None:
     """Show the rate and the network sizes that the theory gives for a table's shape."""
-    from dubito.research.theory.outlook import outlook
+    from dubito.research.theory.rates import outlook
 
     found = outlook(rows, features, smoothness, prior, pairs, p)
     if json:
@@ -90,16 +89,15 @@ def study(
     """Run one of the papers' experiments, and write its results and figures."""
     import pandas as pd
 
-    from dubito.common.workers import worker_count
+    from dubito.common.machine import worker_count
     from dubito.research.studies.base import run
 
     checks.one_of("study", name, _STUDIES)
     if paper_setting and name != "besov":
         raise ValueError("--paper-setting belongs to the besov study. Leave it out.")
     kind = getattr(import_module(f"dubito.research.studies.{name}"), name.title())
-    chosen = kind(
-        out, quick, worker_count(jobs), **{"paper_setting": True} if paper_setting else {}
-    )
+    more = {"paper_setting": True} if paper_setting else {}
+    chosen = kind(out, quick, worker_count(jobs), **more)
     if out.exists() and not out.is_dir():
         raise ValueError(f"{out} is a file. Give a folder with --out.")
     summary = run(chosen, dict(item.partition("=")[::2] for item in only or []), say)

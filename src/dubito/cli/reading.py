@@ -11,10 +11,9 @@ import pandas as pd
 from dubito.cli.options import Reading
 from dubito.common import checks
 from dubito.io.cells.interpret import NUMBERS
-from dubito.io.cells.parser import Parser
-from dubito.io.cells.text import Distinct
+from dubito.io.cells.parser import Distinct, Parser
 from dubito.io.files import formats
-from dubito.io.files.raw import RawTable
+from dubito.io.files.layout import RawTable
 from dubito.io.frames import find_columns, match_columns
 from dubito.io.options import KINDS, ReadOptions
 from dubito.io.reader import as_written, typed
@@ -54,14 +53,9 @@ class Table:
     @classmethod
     def pieces(cls, path: Path, reading: Reading, names: Sequence[str]) -> Iterator["Table"]:
         """The file a piece at a time, so that it need not fit in memory."""
-        return (
-            cls(raw, reading)
-            for raw in formats.read_pieces(
-                path,
-                replace(_options(reading, names), keep_empty_records=True),
-                formats.PIECE_BYTES,
-            )
-        )
+        options = replace(_options(reading, names), keep_empty_records=True)
+        pieces = formats.read_pieces(path, options, formats.PIECE_BYTES)
+        return (cls(raw, reading) for raw in pieces)
 
     def find(self, names: Iterable[str]) -> list[str]:
         return find_columns(self.raw.cells.columns, names)

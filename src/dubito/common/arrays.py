@@ -1,6 +1,9 @@
-"""Array types. Sampling runs on JAX in float32; prediction runs on NumPy in float64."""
+"""Array types, and the shapes of a model's arrays.
 
-from typing import Any, TypeAlias
+Sampling runs on JAX in float32, and prediction on NumPy in float64.
+"""
+
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +13,15 @@ Ints: TypeAlias = NDArray[np.integer[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
 # An array of either library, in formulas that serve both sampling and prediction.
 Tensor: TypeAlias = Any
+
+# Shapes. A leading `*draws` is absent in sampling.
+Scalar: TypeAlias = Annotated[Tensor, ""]
+Position: TypeAlias = Annotated[Tensor, "dimension"]  # the sampler's coordinates
+Draws: TypeAlias = Annotated[Tensor, "chains draws size"]
+Features: TypeAlias = Annotated[Tensor, "*draws features rows"]
+Cells: TypeAlias = Annotated[Tensor, "*draws targets rows"]  # or what broadcasts to that
+PerTarget: TypeAlias = Annotated[Tensor, "targets 1"]
+PerRow: TypeAlias = Annotated[Tensor, "targets rows"]
 
 _GRID = 2.0**-20
 

@@ -8,14 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dubito.backends.arrays import xp
-from dubito.common.arrays import Floats, Ints, Tensor, snap
+from dubito.common.arrays import Cells, Draws, Features, Floats, Ints, Tensor, snap
 from dubito.common.caching import cached
 from dubito.core.columns.base import compressed
 from dubito.core.columns.date import Date
 from dubito.core.likelihoods.base import Likelihood
 from dubito.core.priors.base import Prior
-from dubito.core.scaling import Scaling
-from dubito.core.shapes import Cells, Draws, Features
+from dubito.core.priors.scales import Scaling
 from dubito.core.terms.base import Term
 from dubito.core.terms.network import Network, Weights
 from dubito.core.units import Units
@@ -169,9 +168,8 @@ class Model:
             return numbers, added
         shape = *fed[0].shape[:-2], self.number_count - self.bent, design.shape[-1]
         inputs = xp.concatenate([*fed, np.zeros(shape, np.float32)], axis=-2)
-        blanks = np.zeros(
-            (*numbers.shape[:-2], self.network.inputs - self.number_count, shape[-1]), np.float32
-        )
+        others = self.network.inputs - self.number_count
+        blanks = np.zeros((*numbers.shape[:-2], others, shape[-1]), np.float32)
         first, later = numbers[..., : self.bent, :], numbers[..., self.bent :, :]
         return inputs + xp.concatenate([first, blanks, later], axis=-2), added
 

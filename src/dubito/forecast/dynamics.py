@@ -1,4 +1,4 @@
-"""How a series moves: a random walk with a steady trend, a damped slope, a fading part, and seasons.
+"""How a series moves: a random walk, a steady and a damped slope, a fading part, and seasons.
 
 It is a structural time series (Harvey, 1989) in continuous time, so rows may fall at any times.
 The state is the level, the damped slope, the fading part, the steady slope, and then each wave's

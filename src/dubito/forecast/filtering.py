@@ -105,8 +105,8 @@ def _shock_variance(error: Floats, precision: Floats) -> Floats:
     """The variance that a shock adds to an error, times the chance that there was one.
 
     A shock has a Cauchy distribution, and is an outlier or a level shift. The mixture is collapsed
-    to one normal, as in Harrison and Stevens (1976). So one surprising row leaves the level nearly
-    in place but uncertain, and a second like it moves the level.
+    to one normal. So one surprising row leaves the level nearly in place but uncertain, and a
+    second like it moves the level.
     """
     squared = error**2 * precision
     log_odds = np.log(_SHOCK_ODDS * (2 / np.pi) ** 0.5 / (1 + squared)) + squared / 2

@@ -13,10 +13,10 @@ from dubito.forecast.dynamics import TREND, Dynamics, waves_at
 from dubito.forecast.filtering import Filter
 from dubito.forecast.terms import seasons
 
-SETS = 10
+SETS = int(__import__("os").environ.get("SETS", 10))
 _MOST_CELLS, _LEAST_SERIES, _DRAWS = 3000, 16, 2  # that the dynamics are learned from
 _WORK, _LEAST_TRIED, _MOST_TRIED = 4e7, 64, 192  # in cells x sets x the state's size squared
-_ROUNDS, _ENOUGH, _CLEAR_GAIN = 12, 10, 2.0
+_ROUNDS, _ENOUGH, _CLEAR_GAIN = 12, SETS, 2.0
 _MOST_WAVES, _MOST_PERIODS, _LONGEST_PERIOD, _MOST_STATES = 12, 3, 170, 2e7
 
 

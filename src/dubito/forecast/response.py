@@ -5,7 +5,7 @@ over its information (the working response of a generalised linear model). From 
 draw would give the row at the last training time. What remains is the way that time has taken.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 

@@ -8,15 +8,13 @@ from dataclasses import KW_ONLY, dataclass, replace
 import numpy as np
 import pandas as pd
 
-from dubito.common.arrays import Floats
+from dubito.common.arrays import Features, Floats
 from dubito.common.specs import hidden
 from dubito.core.columns.base import unstandardised
 from dubito.core.columns.date import Date
 from dubito.core.columns.number import Number
 from dubito.core.model import Numbers
-from dubito.core.priors.scales import LogNormal
-from dubito.core.scaling import Run, Scaling
-from dubito.core.shapes import Features
+from dubito.core.priors.scales import LogNormal, Run, Scaling
 from dubito.core.table.schema import Schema
 from dubito.core.terms.base import Lookup, Term
 from dubito.core.terms.curve import Hats
@@ -107,7 +105,7 @@ class Holiday(Lookup):
 
 @dataclass(frozen=True)
 class Shifts(Term):
-    """Level shifts (Box and Tiao, 1975): steps of a learned size, which a random walk would blur."""
+    """Level shifts: steps of a learned size, which a random walk would blur."""
 
     count: int
     feature: int = hidden(0, compare=False)

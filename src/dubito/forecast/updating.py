@@ -36,10 +36,11 @@ def without_far_times(course: Course, new: Training) -> Training:
     if not (is_gap := is_gap[1 - LEAST_TIMES :]).any():
         return new
     is_far = times >= later[1 - LEAST_TIMES :][is_gap][0]
+    first, count = new.positions[is_far][0] + 1, checks.counted(int(is_far.sum()), "row")
     notes.warn(
-        f"The time {clock.name!r} of row {new.positions[is_far][0] + 1} lies long after all others, "
-        f"so the update leaves out {checks.counted(int(is_far.sum()), 'row')} from there on. Correct "
-        f"it or, if it is right, give it together with the rows of {LEAST_TIMES - 1} more times."
+        f"The time {clock.name!r} of row {first} lies long after all others, so the update leaves "
+        f"out the {count} from then on. Correct it or, if it is right, give it together with the "
+        f"rows of {LEAST_TIMES - 1} more times."
     )
     keys = None if new.keys is None else new.keys[~is_far]
     return new._replace(weight=new.weight * ~is_far, keys=keys)

@@ -17,15 +17,14 @@ import numpy as np
 import optax
 from jax import Array
 
-from dubito.common.arrays import Floats, Mask, Tensor
-from dubito.core.distributions.censored import observed
+from dubito.common.arrays import Cells, Floats, Mask, Scalar, Tensor
+from dubito.core.distributions.passing import observed
 from dubito.core.likelihoods.base import Likelihood, Outputs
 from dubito.core.model import Model
-from dubito.core.shapes import Cells, Scalar
 from dubito.core.table.inputs import OFFSET
 from dubito.core.units import Units
-from dubito.inference.compiling import compiler_options
 from dubito.inference.density import Data, Density
+from dubito.inference.programs import compiler_options
 from dubito.inference.rows import Rows
 from dubito.inference.samplers.base import choose
 
@@ -74,9 +73,8 @@ def nudged(
         is_side = (np.arange(anchor.shape[1]) >= model.network.outputs)[:, None]
         own = given(rows.weight, information * (stands + told * is_side), anchor)
         fixed = jax.device_put((point, np.float32(scales * unit), np.float32(unit)))
-        state = _Descent(
-            0 * point, np.float32(np.inf), 0 * point, np.float32(1), _LBFGS.init(0 * point)
-        )
+        zero = 0 * point
+        state = _Descent(zero, np.float32(np.inf), zero, np.float32(1), _LBFGS.init(zero))
         for _ in range(-(-steps // _STEPS_AT_A_TIME)):
             before, state = float(state.value), advance(state, *fixed, own)
             if not before - float(state.value) > _SETTLED:

@@ -14,22 +14,19 @@ import numpy as np
 import optax
 from jax import Array
 
-from dubito.common.arrays import Tensor
-from dubito.core.distributions.censored import observed
+from dubito.common.arrays import Cells, Position, Scalar, Tensor
+from dubito.core.distributions.passing import observed
 from dubito.core.likelihoods.base import Likelihood, Outputs
 from dubito.core.model import Model, Parameters
 from dubito.core.priors.base import standard_normal
-from dubito.core.shapes import Cells, Position, Scalar
 from dubito.core.units import Units
-from dubito.inference.batches import Batches
-from dubito.inference.density import Data, Density
-from dubito.inference.packed import Packed
-from dubito.inference.rows import Rows
+from dubito.inference.density import Data, Density, Packed
+from dubito.inference.rows import Batches, Rows
+from dubito.inference.samplers.base import ADAM
 
 _LEARNING_RATE = 0.03
 _BATCH_LEARNING_RATE = 0.015
 _LEAST_BATCH = 1024
-_ADAM = optax.scale_by_adam(b2=0.99)
 
 
 class WarmState(NamedTuple):
@@ -88,6 +85,7 @@ def advance(
     in_batches = batch_size is not None and data.rows.x[:, 0].size > 8 * size
 
     batches = Batches(data.rows) if in_batches else None
+    first_rate = _BATCH_LEARNING_RATE if in_batches else _LEARNING_RATE
 
     def step(index: Array, state: WarmState) -> WarmState:
         own = data
@@ -99,14 +97,11 @@ def advance(
             gradient = model.warm_gradient(*given)
         else:
             gradient = jax.grad(_objective, argnums=1)(model, *given)
-        direction, adam = _ADAM.update(jnp.nan_to_num(gradient, posinf=0, neginf=0), state.adam)
-        rate = (_BATCH_LEARNING_RATE if in_batches else _LEARNING_RATE) * jnp.minimum(
-            1, 2 * (1 - index / total)
-        )
+        direction, adam = ADAM.update(jnp.nan_to_num(gradient, posinf=0, neginf=0), state.adam)
+        rate = first_rate * jnp.minimum(1, 2 * (1 - index / total))
         return WarmState(state.point + rate * direction, adam, state.held_out)
 
-    advanced: WarmState = jax.lax.fori_loop(first, last, step, state)
-    return advanced
+    return jax.lax.fori_loop(first, last, step, state)
 
 
 def _split(model: Model, point: Array) -> tuple[Array, Array, Array]:

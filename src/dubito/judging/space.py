@@ -7,21 +7,140 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy
 from pandas.api.types import is_list_like
 
 from dubito.common import checks
 from dubito.common.arrays import Floats, Mask
 from dubito.core.table.schema import Schema
 from dubito.io.frames import find_columns
-from dubito.judging.constraints import Constraints
 
+_ANCHORS, _PROJECTIONS = 12, 12
+_TOLERANCE = 1e-12  # relative, on an equality
+_SIGNIFICANT_DIGITS = 14
 _MOST_LISTED = 20_000
 _DIGITS = 3  # decimal places below a range's own size
 _CLOSE = 0.02  # of a range
+
+
+class Constraints(NamedTuple):
+    """least ≤ matrix · point ≤ most, and low ≤ point ≤ high."""
+
+    matrix: Floats
+    least: Floats
+    most: Floats
+    texts: list[str]
+    low: Floats
+    high: Floats
+
+    @property
+    def _equal(self) -> Mask:
+        return self.least == self.most
+
+    def hold(self, points: Floats) -> Mask:
+        totals = points @ self.matrix.T
+        slack = _TOLERANCE * (np.abs(points) @ np.abs(self.matrix.T)) * self._equal
+        obey = (self.least - slack <= totals) & (totals <= self.most + slack)
+        return obey.all(axis=1) & np.all((self.low <= points) & (points <= self.high), axis=1)
+
+    def anchors(self, whole: Mask, values: dict[int, Floats]) -> Floats:
+        """Some corners of the space. If there is none, the constraints at fault are named."""
+        every, rng = list(range(len(self.matrix))), np.random.default_rng(0)
+        if not every:
+            return np.empty((0, len(self.low)))
+        if self._solve(every, 0 * self.low, whole, values) is None:
+            for index in every.copy():
+                others = [own for own in every if own != index]
+                if self._solve(others, 0 * self.low, whole, values) is None:
+                    every = others
+            raise ValueError(
+                "The space is empty: no setting within the ranges and choices obeys "
+                f"{' and '.join(self.texts[index] for index in every)}. Loosen it, or a range."
+            )
+        aims = rng.normal(size=(_ANCHORS, len(self.low))) / (self.high - self.low + 1e-9)
+        return np.array([self._solve(every, aim, whole, values) for aim in (*aims, *-aims)])
+
+    def _solve(
+        self, lines: list[int], aim: Floats, whole: Mask, values: dict[int, Floats]
+    ) -> Floats | None:
+        """Each choice adds an indicator for each of its values."""
+        size, extra = len(aim), sum(map(len, values.values()))
+        ties, first = np.zeros((2 * len(values), size + extra)), size
+        for line, (at, own) in enumerate(values.items()):
+            ties[2 * line, at] = -1
+            ties[2 * line : 2 * line + 2, first : first + len(own)] = own, np.ones(len(own))
+            first += len(own)
+        sums = np.tile([0, 1], len(values))
+        found = scipy.optimize.milp(
+            np.pad(aim, (0, extra)),
+            integrality=np.append(whole, np.ones(extra)),
+            bounds=(np.pad(self.low, (0, extra)), np.append(self.high, np.ones(extra))),
+            constraints=(
+                np.vstack([np.pad(self.matrix[lines], ((0, 0), (0, extra))), ties]),
+                np.append(self.least[lines], sums),
+                np.append(self.most[lines], sums),
+            ),
+            options={"mip_rel_gap": 0.1},
+        )
+        if found.x is None:
+            return None
+        point = found.x[:size]
+        point = np.where(whole, point.round(), _tidied(point, self.high - self.low))
+        return np.clip(point, self.low, self.high)
+
+    def inside(
+        self, points: Floats, anchors: Floats, rng: np.random.Generator | None = None
+    ) -> Floats:
+        """Each moved to a point nearby that obeys them. With `rng`, half go on some way inwards."""
+        if not len(self.matrix):
+            return np.clip(points, self.low, self.high)
+        centre, spans = anchors.mean(axis=0), self.high - self.low
+        lines, steps = self.matrix * spans, (points - centre) / np.where(spans > 0, spans, np.inf)
+        least, most = self.least - self.matrix @ centre, self.most - self.matrix @ centre
+        low, high = (
+            (end - centre) / np.where(spans > 0, spans, np.inf) for end in (self.low, self.high)
+        )
+        level = np.eye(len(spans)) - np.linalg.pinv(lines[self._equal]) @ lines[self._equal]
+        for _ in range(_PROJECTIONS):
+            for line, *ends in zip(lines, least, most, strict=True):
+                excess = steps @ line - np.clip(steps @ line, *ends)
+                steps -= np.outer(excess, line / (line @ line or 1))
+            steps = np.clip(steps, low, high) @ level
+        # The rest of the way is back along the ray from the centre.
+        loose = ~self._equal
+        sizes = np.hstack([steps, steps @ lines[loose].T])
+        room = np.where(sizes > 0, np.append(high, most[loose]), np.append(low, least[loose]))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            reach = np.where(np.abs(sizes) > 1e-12, room / sizes, 1).min(axis=1, initial=1)
+        if rng:
+            reach[::2] *= rng.random(len(reach[::2])) ** (1 / len(spans))
+        return centre + np.maximum(reach, 0)[:, None] * steps * spans
+
+    def balanced(self, points: Floats, stiffness: Floats) -> Floats:
+        """Make the equalities exact again, each by the least stiff column that it can move."""
+        lines, totals = self.matrix[self._equal], self.least[self._equal]
+        if not len(lines):
+            return points
+        spans = self.high - self.low
+        pivots: list[int] = []
+        for at in np.lexsort((-spans, stiffness)):
+            if spans[at] and np.linalg.matrix_rank(lines[:, [*pivots, at]]) > len(pivots):
+                pivots.append(at)
+        if pivots:
+            change = (totals - points @ lines.T) @ np.linalg.pinv(lines[:, pivots]).T
+            points[:, pivots] = _tidied(points[:, pivots] + change, spans[pivots])
+        return points
+
+
+def _tidied(values: Floats, spans: Floats) -> Floats:
+    """Without the last digits, which are rounding's."""
+    size = np.maximum(np.abs(values), spans + 1e-30)
+    unit = 10.0 ** (_SIGNIFICANT_DIGITS - np.ceil(np.log10(size)))
+    return np.round(values * unit) / unit
 
 
 class Space:
@@ -50,9 +169,8 @@ class Space:
                         f"{given!r}. Give choices as a list."
                     )
             else:
-                self.choices[at] = own = list(
-                    dict.fromkeys(given if is_list_like(given) else [given])
-                )
+                listed = given if is_list_like(given) else [given]
+                self.choices[at] = own = list(dict.fromkeys(listed))
                 if not own:
                     raise ValueError(
                         f"The list of choices for {name!r} is empty. Give one or more."
@@ -71,19 +189,15 @@ class Space:
     def _rules(self, constraints: Any) -> Constraints:
         lines, ends, texts = [], [], []
         for given in constraints or []:
-            if not (
-                isinstance(given, Sequence) and len(given) == 3 and isinstance(given[0], Mapping)
-            ):
+            is_triple = isinstance(given, Sequence) and len(given) == 3
+            if not (is_triple and isinstance(given[0], Mapping)):
                 raise ValueError(
                     "Each constraint must be (coefficients, low, high), as "
                     f"({{'sand': 1, 'cement': 1}}, None, 900), not {given!r}."
                 )
             line, (terms, low, high) = np.zeros(len(self.names)), given
-            numbers = [
-                *terms.values(),
-                *(end for end in (low, high) if end not in (None, -np.inf, np.inf)),
-            ]
-            if not (terms and all(map(checks.is_number, numbers))):
+            closed = [end for end in (low, high) if end not in (None, -np.inf, np.inf)]
+            if not (terms and all(map(checks.is_number, [*terms.values(), *closed]))):
                 raise ValueError(
                     f"A constraint's coefficients and ends must be numbers: {given!r}."
                 )
@@ -97,10 +211,8 @@ class Space:
             lines.append(line)
             ends.append((-np.inf if low is None else low, np.inf if high is None else high))
             total = " + ".join(f"{'' if c == 1 else f'{c:g} '}{k}" for k, c in terms.items())
-            left, right = (
-                f"{low} <= " * (low not in (None, high)),
-                f" <= {high}" * (high is not None),
-            )
+            left = f"{low} <= " * (low not in (None, high))
+            right = f" <= {high}" * (high is not None)
             texts.append(f"{total} = {low}" if low == high else left + total + right)
         matrix, limits = np.reshape(lines, (-1, len(self.names))), np.reshape(ends, (-1, 2)).T
         return Constraints(matrix, limits[0], limits[1], texts, self.low, self.high)
@@ -127,9 +239,8 @@ class Space:
             return np.vstack([points[self.rules.hold(points)], self.anchors])
         points = rng.uniform(self.low, self.high, (count, len(self.names)))
         points = self._shuffled(points, 1.0, rng)
-        return np.vstack(
-            [self._written(self.rules.inside(points, self.anchors, rng)), self.anchors]
-        )
+        points = self._written(self.rules.inside(points, self.anchors, rng))
+        return np.vstack([points, self.anchors])
 
     def near(self, centres: Floats, step: float, count: int, rng: np.random.Generator) -> Floats:
         """Around those, by steps of that share of each range."""
@@ -154,23 +265,19 @@ class Space:
         """Each choice is drawn anew with that chance, and is otherwise as before."""
         for at, values in self.values.items():
             kept = points[:, at] if before is None else before[:, at]
-            points[:, at] = np.where(
-                rng.random(len(points)) < chance, rng.choice(values, len(points)), kept
-            )
+            is_new = rng.random(len(points)) < chance
+            points[:, at] = np.where(is_new, rng.choice(values, len(points)), kept)
         return points
 
     def _written(self, points: Floats) -> Floats:
         """Rounded as they will be written; only those that then still obey the constraints."""
-        points = np.column_stack(
-            [own.round(k) for own, k in zip(points.T, self.places, strict=True)]
-        )
-        points = np.clip(points, self.low, self.high)
+        columns = [own.round(k) for own, k in zip(points.T, self.places, strict=True)]
+        points = np.clip(np.column_stack(columns), self.low, self.high)
         listed: Mask = np.isin(range(len(self.names)), list(self.values))
         for at, values in self.values.items():
             points[:, at] = values[np.abs(points[:, at, None] - values).argmin(axis=1)]
-        points = self.rules.balanced(
-            points, np.where(listed, np.inf, self.places - 100 * ~self.whole)
-        )
+        stiffness = np.where(listed, np.inf, self.places - 100 * ~self.whole)
+        points = self.rules.balanced(points, stiffness)
         points = np.where(self.whole, points.round(), points)
         allowed = [np.isin(points[:, at], values) for at, values in self.values.items()]
         return points[np.all([self.rules.hold(points), *allowed], axis=0)]
@@ -191,6 +298,5 @@ class Space:
 
 
 def _names(columns: list[str], given: Mapping[Any, Any]) -> list[str]:
-    return find_columns(
-        columns, [columns[k] if k in range(len(columns)) else str(k) for k in given]
-    )
+    names = [columns[k] if k in range(len(columns)) else str(k) for k in given]
+    return find_columns(columns, names)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from dubito.common import notes
 from dubito.common.arrays import Floats, Ints, Mask
-from dubito.core.columns.group import check_labelled
+from dubito.core.columns.category import check_labelled
 from dubito.core.table import counting
 from dubito.core.table.bounds import Bounds
 from dubito.core.table.dating import Dating
@@ -18,13 +18,10 @@ from dubito.core.table.roles import Measured, cast, measure, time_column
 from dubito.core.table.schema import Schema
 from dubito.core.table.sketch import digest, row_hashes, row_keys
 from dubito.core.table.targets import Targets
-from dubito.io.cells.codes import warn_of_codes
+from dubito.io.cells.interpret import warn_of_codes
 from dubito.io.frames import as_frame
-from dubito.training import copies, weights
-from dubito.training.effects import uncoded
-from dubito.training.leaks import warn_of_leaks
-from dubito.training.screening import as_columns, cells_of, find_strays, without_limits_at
-from dubito.training.whitening import find_whitening
+from dubito.training import screening, weights
+from dubito.training.smooth_fit import find_whitening, uncoded
 
 FOLDS = 5  # a chain holds one out of its warm start and its check
 _INDICATORS = 8
@@ -77,14 +74,14 @@ class Training(NamedTuple):
         if not enough or self.is_panel:
             return self.blocks, None
         feature = min(enough, key=enough.__getitem__)
-        return copies.joined(self.blocks, copies.labels(self.x[:, feature])), feature
+        return weights.joined(self.blocks, weights.labels(self.x[:, feature])), feature
 
     def folds(self, count: int) -> Floats:
         """Blocks are shuffled and dealt class by class, so no fold follows the rows' order."""
         blocks, group = self.held_together(count)
         if self.dealt is not None and group is None:
             return 1.0 * self.dealt
-        first, rng = copies.firsts(blocks), np.random.default_rng(0)
+        first, rng = weights.firsts(blocks), np.random.default_rng(0)
         strata = self.y[0, first] * (self.targets.classes is not None)
         return np.lexsort((rng.random(len(first)), strata)).argsort()[blocks] % float(count)
 
@@ -109,7 +106,7 @@ class Training(NamedTuple):
         if self.blocks.max() + 1 == len(self.blocks):
             return self
         weight = np.array([np.bincount(self.blocks, own) for own in self.weight], float)
-        return self.take(copies.firsts(self.blocks), weight)
+        return self.take(weights.firsts(self.blocks), weight)
 
     def with_strays(self, cells: Mask) -> Floats:
         """Its `strays`, and those cells too."""
@@ -123,7 +120,7 @@ class Training(NamedTuple):
             x=self.x[rows],
             y=self.y[:, rows],
             weight=weight * (self.weight[:, rows] > 0),
-            blocks=copies.labels(self.blocks[rows]),
+            blocks=weights.labels(self.blocks[rows]),
             positions=self.positions[rows],
             fields=self.inputs(rows).fields,
             dealt=None if self.dealt is None else self.dealt[rows],
@@ -174,13 +171,13 @@ class Training(NamedTuple):
         rows = np.flatnonzero(kept)
         y, fields = given[:, rows], {name: own[:, rows] for name, own in measured.fields.items()}
         schema, encoded, x = encode(rows, None)
-        columns = as_columns(schema, encoded, fields)
-        cells = cells_of(columns, y, fields, targets)
+        columns = screening.as_columns(schema, encoded, fields)
+        cells = screening.cells_of(columns, y, fields, targets)
         told = weights.evidence(cells, weight[:, rows], how.literal)
         is_sketched = not told.counted and cells.are_identifying()
         weight, count, wild = told.weight, len(rows), np.full(given.shape, np.nan)
         if how.allow_strays:
-            far = find_strays(columns, y, fields, told)
+            far = screening.find_strays(columns, y, fields, told)
             wild[:, rows], weight = np.where(far, y, np.nan), weight * ~far
             y = np.where(far, np.nan, y)
         left = weight.any(axis=0)
@@ -190,10 +187,12 @@ class Training(NamedTuple):
             del cells, columns, encoded, x
             with notes.silenced():
                 schema, encoded, x = encode(rows, weight.max(axis=0))
-        fields = without_limits_at(np.isnan(y) & ~np.isnan(given[:, rows]), fields, y)
+        fields = screening.without_limits_at(np.isnan(y) & ~np.isnan(given[:, rows]), fields, y)
         schema = schema if how.directions is None else schema.directed(how.directions)
         schema.report_set_aside()
-        warn_of_leaks({k: own for k, own in encoded.items() if k not in groups}, targets, y)
+        screening.warn_of_leaks(
+            {k: own for k, own in encoded.items() if k not in groups}, targets, y
+        )
 
         hashes = [row_hashes(x, given[:, rows])]
         others = np.asarray(~np.isnan(given).all(axis=0))
@@ -208,7 +207,7 @@ class Training(NamedTuple):
             y,
             weight,
             digest(np.concatenate(hashes)),
-            copies.labels(told.blocks[left]),
+            weights.labels(told.blocks[left]),
             rows,
             count,
             wild,

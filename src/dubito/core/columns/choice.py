@@ -7,10 +7,9 @@ import pandas as pd
 from pandas.api import types
 
 from dubito.common.arrays import Floats
-from dubito.core.columns.base import Column, Ignored
+from dubito.core.columns.base import FEW_ROWS, Column, Ignored
 from dubito.core.columns.category import Category
 from dubito.core.columns.date import Date
-from dubito.core.columns.disclosure import FEW_ROWS
 from dubito.core.columns.number import Number
 from dubito.core.columns.text import Text, are_tags
 from dubito.io import limits
@@ -101,12 +100,8 @@ def _numbering(name: str, numbers: Floats) -> str | None:
         return "an identifier"
     # Gaps are allowed, as rows without a target and cross-validation leave some.
     counts_rows = numbers.min() >= 0 and numbers.max() <= 1.5 * len(numbers)
-    if (
-        counts_rows
-        and numbers[0] < 10
-        and np.all(np.diff(numbers) > 0)
-        and not _QUANTITY.search(name)
-    ):
+    counts_up = numbers[0] < 10 and np.all(np.diff(numbers) > 0)
+    if counts_rows and counts_up and not _QUANTITY.search(name):
         return "a row number"
     return None
 

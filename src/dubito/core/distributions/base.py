@@ -14,9 +14,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from dubito.backends.tails import Tails
-from dubito.common.arrays import Floats, Ints, Mask
-from dubito.core.shapes import Cells, PerRow
+from dubito.backends.special import Tails
+from dubito.common.arrays import Cells, Floats, Ints, Mask, PerRow
 
 
 class Support(NamedTuple):
@@ -103,9 +102,7 @@ class Numeric(Distribution):
 class Positive(Numeric):
     """It has no values below 0."""
 
-    @property
-    def support(self) -> Support:
-        return Support(0.0)
+    support = Support(0.0)
 
     @abstractmethod
     def moment_share(self, y: PerRow | float, power: int) -> Cells:

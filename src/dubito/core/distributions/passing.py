@@ -1,46 +1,89 @@
-"""A distribution that changes how observations are scored, and nothing else."""
+"""Distributions that change how observations are scored, and nothing else."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from dubito.backends.tails import Tails
-from dubito.core.distributions.base import Numeric, Support
-from dubito.core.shapes import Cells, PerRow
+from dubito.backends.arrays import xp
+from dubito.backends.special import Tails, log_between
+from dubito.common.arrays import Cells, PerRow
+from dubito.common.caching import forwarded
+from dubito.core.distributions.base import Numeric
+from dubito.core.table.bounds import BELOW, BETWEEN, EXACT
+
+_LEAST_LOG_TAIL = -14.0
 
 
 @dataclass(frozen=True)
 class Passing(Numeric):
+    """It takes all from the inner one but the log density."""
+
     inner: Numeric
 
-    @property
-    def support(self) -> Support:
-        return self.inner.support
+    support = forwarded("inner.support")
+    density = forwarded("inner.density")
+    mean = forwarded("inner.mean")
+    variance = forwarded("inner.variance")
+    cdf = forwarded("inner.cdf")
+    cdf_limits = forwarded("inner.cdf_limits")
+    tails = forwarded("inner.tails")
+    masses = forwarded("inner.masses")
+    shortfall = forwarded("inner.shortfall")
+    sample = forwarded("inner.sample")
 
-    def density(self, y: PerRow) -> Cells:
-        return self.inner.density(y)
 
-    def mean(self) -> Cells:
-        return self.inner.mean()
+def observed(distribution: Any, fields: Mapping[str, PerRow]) -> Any:
+    """The distribution, as it scores rows with these fields."""
+    if "side" not in fields:
+        return distribution
+    return Censored(distribution, fields["side"], fields["limit"], fields.get("top"))
 
-    def variance(self) -> Cells:
-        return self.inner.variance()
 
-    def cdf(self, y: PerRow) -> Cells:
-        return self.inner.cdf(y)
+@dataclass(frozen=True)
+class Censored(Passing):
+    """Rows whose value is known only to lie on one side of a limit, or between two.
+
+    In a censored row, y is ignored: the score is the chance of what is known.
+    """
+
+    side: PerRow
+    limit: PerRow
+    top: PerRow | None
+
+    def log_density(self, y: PerRow) -> Cells:
+        tails = self.inner.tails(self.limit)
+        found = xp.where(self.side == BELOW, tails.lower, tails.upper)
+        if self.top is not None:
+            between = log_between(tails, self.inner.tails(self.top))
+            found = xp.where(self.side == BETWEEN, between, found)
+        return xp.where(self.side == EXACT, self.inner.log_density(y), found)
 
     def cdf_limits(self, y: PerRow) -> tuple[Cells, Cells]:
-        return self.inner.cdf_limits(y)
+        """Those between which the row's PIT lies."""
+        (before, at), limit = self.inner.cdf_limits(y), self.inner.cdf(self.limit)
+        top = 1 if self.top is None else np.where(self.side == BETWEEN, self.inner.cdf(self.top), 1)
+        cases = [self.side == EXACT, self.side == BELOW]
+        return np.select(cases, [before, 0], limit), np.select(cases, [at, limit], top)
+
+    def by_target(self) -> list[tuple[Numeric, slice]]:
+        def censored(part: Numeric, k: slice) -> Numeric:
+            top = None if self.top is None else self.top[k]
+            return Censored(part, self.side[k], self.limit[k], top)
+
+        return [(censored(part, k), k) for part, k in self.inner.by_target()]
+
+
+@dataclass(frozen=True)
+class Floored(Passing):
+    """Its log density is never below `floor(y)`, and its tails have a floor too."""
+
+    floor: Callable[[PerRow], PerRow]
+
+    def log_density(self, y: PerRow) -> Cells:
+        own = self.inner.log_density(y)
+        return xp.maximum(own, self.floor(y))
 
     def tails(self, y: PerRow) -> Tails:
-        return self.inner.tails(y)
-
-    def masses(self, first: PerRow) -> Iterator[Cells]:
-        return self.inner.masses(first)
-
-    def shortfall(self, y: PerRow | float) -> tuple[Cells, Cells]:
-        return self.inner.shortfall(y)
-
-    def sample(self, rng: np.random.Generator) -> Cells:
-        return self.inner.sample(rng)
+        return Tails(*(xp.maximum(t, _LEAST_LOG_TAIL) for t in self.inner.tails(y)))

@@ -8,13 +8,12 @@ from typing import Annotated, ClassVar, NamedTuple
 import numpy as np
 
 from dubito.backends.arrays import xp
-from dubito.common.arrays import Floats, Mask, Tensor, snap
+from dubito.common.arrays import Cells, Floats, Mask, PerRow, PerTarget, Scalar, Tensor, snap
 from dubito.common.specs import Spec
 from dubito.core.distributions.base import Distribution, Numeric, Support
-from dubito.core.shapes import Cells, PerRow, PerTarget, Scalar
 from dubito.core.table.roles import Measured
 from dubito.core.units import Units
-from dubito.io.cells.text import name_rows
+from dubito.io.cells.parser import name_rows
 
 _SUITED = {
     "censoring": "'generalized_gamma', or 'binomial' with trials",
@@ -284,6 +283,5 @@ def terms(fields: Mapping[str, Floats]) -> set[str]:
 def in_words(low: float, high: float) -> str:
     if np.isfinite(low) and np.isfinite(high):
         return f" from {low:.10g} to {high:.10g}"
-    return f" from {low:.10g} up" * bool(low > -np.inf) + f" up to {high:.10g}" * bool(
-        high < np.inf
-    )
+    lower = f" from {low:.10g} up" * bool(low > -np.inf)
+    return lower + f" up to {high:.10g}" * bool(high < np.inf)

@@ -10,13 +10,11 @@ from dubito.backends.arrays import xp
 from dubito.common.arrays import Tensor
 from dubito.core.priors.base import FREE_START, standard_normal
 from dubito.core.priors.scaled import ScaledGaussian
-from dubito.core.priors.scales import LogNormal
-from dubito.core.scaling import NONE, Scaling
+from dubito.core.priors.scales import INPUT_SCALE, NONE, LogNormal, Scaling
 from dubito.core.terms.network import Network
 
 # Chosen on rows held out of the training parts of the benchmark tables, and on synthetic tables.
 _LAYER = LogNormal(2.0, 0.5)
-_INPUT = LogNormal(1.0, 0.7)
 _OUTPUT = LogNormal(1.0, 1.0)
 _LOGIT = LogNormal(2.0, 1.5)
 _HIDDEN_BIAS = 1.2
@@ -49,12 +47,14 @@ class Auto(ScaledGaussian):
 
     logits: bool = False
 
+    follows_fan_in = True
+
     def for_logits(self) -> "Auto":
         return replace(self, logits=True)
 
     def scaling(self, network: Network) -> Scaling:
         scaling, hidden = Scaling(), network.hidden
-        layers, inputs = scaling.add(_LAYER, len(hidden)), scaling.add(_INPUT, network.inputs)
+        layers, inputs = scaling.add(_LAYER, len(hidden)), scaling.add(INPUT_SCALE, network.inputs)
         outputs = scaling.add(_LOGIT if self.logits else _OUTPUT, network.outputs)
         gains = [*layers, np.append(outputs, np.full(network.side_outputs, NONE))]
         for k, (shape, gain) in enumerate(zip(network.shapes, gains, strict=True)):
@@ -67,10 +67,6 @@ class Auto(ScaledGaussian):
     def _sources(self, scaling: Scaling, width: int) -> tuple[int, Any]:
         """The fan-in from a hidden layer, and any scales of its units."""
         return width, ()
-
-    @property
-    def follows_fan_in(self) -> bool:
-        return True
 
     def normal_coordinates(self, network: Network) -> int:
         return self.size(network)
@@ -89,16 +85,14 @@ class AutoUnits(Auto):
     jump leaves the other units as they are.
     """
 
+    follows_fan_in = False
+
     def _sources(self, scaling: Scaling, width: int) -> tuple[int, Any]:
         return _USUAL_FAN_IN, scaling.add(_GAIN, width)
 
     def unit_coordinates(self, network: Network) -> list[tuple[int, int]]:
         first = self.size(network) - sum(network.hidden)
         return list(enumerate(accumulate(network.hidden[:-1], initial=first)))
-
-    @property
-    def follows_fan_in(self) -> bool:
-        return False
 
     def warm_log_prob(self, network: Network, flat: Tensor) -> Tensor:
         return standard_normal(flat / self.typical_scales(network))

@@ -8,10 +8,9 @@ import numpy as np
 
 from dubito.backends.arrays import xp
 from dubito.common import checks
-from dubito.common.arrays import Floats, Tensor
+from dubito.common.arrays import Floats, Position, Scalar, Tensor
 from dubito.common.specs import Spec
 from dubito.core.priors.assumptions import Assumption
-from dubito.core.shapes import Position, Scalar
 from dubito.core.terms.network import Network, Weights
 
 # Under a prior's full weight, an optimiser takes fine structure for noise before it has found it.
@@ -141,7 +140,13 @@ class Prior(Spec, ABC):
 
 @dataclass(frozen=True)
 class Sparse(Prior):
-    """A prior under which each weight is either on or off."""
+    """A prior under which each weight is either on or off. Its coordinates are standard normal."""
+
+    def log_prob(self, network: Network, position: Tensor) -> Tensor:
+        return standard_normal(position)
+
+    def normal_coordinates(self, network: Network) -> int:
+        return network.size
 
     @abstractmethod
     def inclusion(self, flat: Floats) -> Floats:

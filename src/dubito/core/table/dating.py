@@ -11,7 +11,7 @@ from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Tensor
 from dubito.io.cells.dates import DATE_LIKE
 from dubito.io.cells.interpret import to_numbers
-from dubito.io.cells.text import name_rows
+from dubito.io.cells.parser import name_rows
 from dubito.io.frames import as_frame, find_columns, match_columns
 
 _RANGES = {"year": (1, 9999), "quarter": (1, 4), "month": (1, 12), "day": (1, 31), "hour": (0, 23)}

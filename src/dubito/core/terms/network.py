@@ -13,9 +13,8 @@ import numpy as np
 
 from dubito.backends.arrays import is_jax, xp
 from dubito.backends.special import sigmoid
-from dubito.common.arrays import Floats, Ints, Tensor
-from dubito.core.scaling import Scaling
-from dubito.core.shapes import Cells, Features
+from dubito.common.arrays import Cells, Features, Floats, Ints, Tensor
+from dubito.core.priors.scales import Scaling
 from dubito.core.terms.base import Term, signs_between
 
 
@@ -96,11 +95,8 @@ class Network(Term):
         found = np.full(self.size, np.nan)
         if self.directions:
             units = [np.arange(width) < (width + 1) // 2 for width in self.hidden]
-            layers = (
-                self.unflatten(found).matrices,
-                [self.directions, *units],
-                [*units, self.follows],
-            )
+            matrices = self.unflatten(found).matrices
+            layers = matrices, [self.directions, *units], [*units, self.follows]
             for matrix, sources, targets in zip(*layers, strict=True):
                 matrix[:] = signs_between(sources, targets)
         return found

@@ -7,12 +7,14 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax import Array
 
+from dubito.common.arrays import Position, Scalar
 from dubito.common.specs import Spec
-from dubito.core.shapes import Position, Scalar
 
 Tree = TypeVar("Tree")
+ADAM = optax.scale_by_adam(b2=0.99)  # for the warm start, and for variational inference
 
 
 class Target(NamedTuple):
@@ -94,5 +96,4 @@ class Sampler(Spec, ABC):
 
 
 def choose(condition: Array, if_true: Tree, if_false: Tree) -> Tree:
-    chosen: Tree = jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)
-    return chosen
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), if_true, if_false)

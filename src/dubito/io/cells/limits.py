@@ -8,24 +8,12 @@ import pandas as pd
 
 from dubito.common import notes
 from dubito.common.arrays import Floats
-from dubito.io.cells.text import name_rows
+from dubito.io.cells.parser import name_rows
 
 SIDES = ["", "<", "<=", ">", ">="]
 TOO_LITTLE = frozenset(
-    {
-        "nd",
-        "n.d.",
-        "n.d",
-        "not detected",
-        "bdl",
-        "<lod",
-        "<loq",
-        "<dl",
-        "t",
-        "tr",
-        "trace",
-        "traces",
-    }
+    {"nd", "n.d.", "n.d", "not detected", "bdl", "<lod", "<loq", "<dl"}
+    | {"t", "tr", "trace", "traces"}
 )
 
 

@@ -16,8 +16,7 @@ import pyarrow.csv
 from dubito.common import checks, notes
 from dubito.io import limits
 from dubito.io.cells.numerals import NUMBER_LIKE
-from dubito.io.files.layout import HEAD_ROWS, PADDING, find_layout
-from dubito.io.files.raw import RawTable
+from dubito.io.files.layout import HEAD_ROWS, PADDING, RawTable, find_layout
 from dubito.io.files.rows import trim
 from dubito.io.files.source import Stream
 from dubito.io.options import ReadOptions
@@ -37,12 +36,8 @@ def read_delimited(
     if declared:
         first, head = first[len(declared[0].encode()) :], head[declared.end() :]
     sep = options.sep or (declared[1] if declared else _guess_separator(head))
-    rows = [
-        row
-        for _, row in islice(
-            _records(io.StringIO(head, ""), sep), max(HEAD_ROWS, options.header_row or 0)
-        )
-    ]
+    most = max(HEAD_ROWS, options.header_row or 0)
+    rows = [row for _, row in islice(_records(io.StringIO(head, ""), sep), most)]
     limits.check_shape(1, max(map(len, rows), default=0))
     layout = find_layout(rows, options)
     details = {
