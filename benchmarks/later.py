@@ -81,6 +81,9 @@ def on_later(tool: str, name: str, x: Any, y: Any, roles: dict[str, str]) -> dic
     if tool == "dubito":
         began, model = time.process_time(), fit(name, x[~later], y[~later], roles)
         found = {"seconds": time.process_time() - began}
+        for level in (50, 80):
+            ends = model.predict_interval(x[later], level / 100)
+            found[f"{level}%"] = scores(y[later], 0, ends)["coverage"]
         return found | scores(y[later], model.predict(x[later]), model.predict_interval(x[later]))
     if tool == "last":
         key = x[roles["group"]] if "group" in roles else 0 * y
@@ -187,8 +190,8 @@ def show_tables(results: Results, options: Any) -> None:
             losses = {peer["tool"]: peer["loss"] for peer in peers}
             lines.append(own | losses | {"ratio": own["loss"] / min(losses.values())})
     print((found := pd.DataFrame(lines)).drop(columns="tool").to_string(float_format="%.4g"))
-    pooled = np.average(found["coverage"], weights=found["rows"])
-    print(f"ratio {geometric(found['ratio']):.3f}; coverage {pooled:.3f} of all rows")
+    pooled = np.average(found[["50%", "80%", "coverage"]], axis=0, weights=found["rows"])
+    print(f"ratio {geometric(found['ratio']):.3f}; coverage {pooled.round(3)} of all rows")
 
 
 def show_series(results: Results, options: Any) -> None:

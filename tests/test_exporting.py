@@ -220,6 +220,14 @@ class Weekly(Basis):
         return [xp.round(xp.sin(2 * np.pi * values / 7), 3)]
 
 
+def test_a_level_shift_and_growth_past_the_largest_value(tmp_path):
+    days, steps = pd.DataFrame({"day": pd.date_range("2020", periods=120)}), np.arange(100)
+    y = np.exp(0.03 * steps + (steps > 94) + np.random.default_rng(0).normal(0, 0.02, 100))
+    model = BNNRegressor(effort="quick", random_state=0).fit(days[:100], y)
+    assert "shifts" in [own.label() for own in fitted_of(model).posterior.model.terms]
+    assert_agrees(model, days[85:], tmp_path)
+
+
 def test_a_term_gets_the_true_dates_far_beyond_the_data(default, tmp_path):
     model = unfitted(default, "gaussian", AMOUNTS, terms=[Weekly("when")])
     days = np.arange(30_000.0, 30_006)

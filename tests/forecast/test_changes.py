@@ -6,7 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import dubito
 from dubito import BNNRegressor
+from dubito.fitting.fit import encode
+from dubito.forecast.terms import level_shifts
 
 pytestmark = pytest.mark.filterwarnings("ignore::dubito.common.notes.Note")
 
@@ -39,6 +42,32 @@ def test_one_surprising_row_does_not(seed):
     y = np.random.default_rng(seed).normal(100, 3, 200)
     y[-3] = 140
     assert fit(*dated(y, "D")).forecast(1)["mean"].item() == pytest.approx(100, abs=5)
+
+
+@pytest.mark.parametrize(
+    ("size", "run", "count"), [(12, 2, 1), (12, 40, 1), (12, 1, 0), (12, 60, 0), (3, 10, 0)]
+)
+def test_a_step_is_proposed_only_for_a_large_and_recent_run(size, run, count):
+    y = np.random.default_rng(0).normal(size=200) + size * (np.arange(200) >= 200 - run)
+    table = encode((model := BNNRegressor())._recipe(), model._targets, *dated(y, "D"), None)
+    found = [start for own in level_shifts(table.clock, table.x, table.y) for start in own.starts]
+    assert found == [(pytest.approx(table.clock.end - run + 0.5, abs=0.01), 0)] * count
+
+
+def test_an_update_follows_a_run_but_not_one_row_and_a_file_keeps_its_recent_rows(tmp_path):
+    x, y = dated(np.random.default_rng(0).normal(100, 3, 205), "D")
+    model = fit(x[:200], y[:200])
+    passing = copy.deepcopy(model).update(x[200:], y[200:] + 40 * (np.arange(5) == 1))
+    assert passing.forecast(1)["mean"].item() == pytest.approx(100, abs=5)
+    model.update(x[200:201], y[200:201] + 100).save(tmp_path / "m")
+    assert model.forecast(1)["mean"].item() < 120
+    found, expected = (
+        own.update(x[201:], y[201:] + 100).forecast(1)
+        for own in (dubito.load(tmp_path / "m"), model)
+    )
+    assert found["mean"].item() == pytest.approx(200, abs=8)
+    assert found["mean"].item() == pytest.approx(expected["mean"].item(), abs=0.1)
+    assert found["sd"].item() < 10
 
 
 @pytest.mark.parametrize("seed", seeds(8))

@@ -74,6 +74,7 @@ def _noise_of(posterior: Posterior, rows: Training) -> tuple[Floats, Mask]:
     slope = (posterior.given(nudged, fields).mean() - usual.mean()) / 1e-3
     variance = usual.variance() + 1e-300
     is_known[:count] = np.median(least.variance() / variance, axis=(0, 2)) > 0.5
+    is_known[:count] &= [own.has_masses for own in posterior.supports]
     is_known[:count] |= np.any(fields.get("side", 0 * rows.y), axis=1)
     return np.median(variance / (slope**2 + 1e-300), axis=(0, 2)), is_known
 

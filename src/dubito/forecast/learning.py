@@ -13,10 +13,10 @@ from dubito.forecast.dynamics import TREND, Dynamics, waves_at
 from dubito.forecast.filtering import Filter
 from dubito.forecast.terms import seasons
 
-SETS = int(__import__("os").environ.get("SETS", 10))
+SETS = 10
 _MOST_CELLS, _LEAST_SERIES, _DRAWS = 3000, 16, 2  # that the dynamics are learned from
 _WORK, _LEAST_TRIED, _MOST_TRIED = 4e7, 64, 192  # in cells x sets x the state's size squared
-_ROUNDS, _ENOUGH, _CLEAR_GAIN = 12, SETS, 2.0
+_ROUNDS, _ENOUGH, _CLEAR_GAIN = 12, 10, 2.0
 _MOST_WAVES, _MOST_PERIODS, _LONGEST_PERIOD, _MOST_STATES = 12, 3, 170, 2e7
 
 
@@ -60,8 +60,6 @@ def _prior(cells: Cells, clock: Clock, is_noise_known: bool) -> Dynamics:
     weight = 1 / (1 / cells.precision[seen] + np.median(1 / cells.precision[seen]))
     size = np.average(np.mean(cells.values**2, axis=1)[seen], weights=weight) ** 0.5
     size, step = float(np.clip(size, 1e-4, 2)), clock.steps.length / clock.span
-    import os
-
     return Dynamics(
         start=(0.5 * size, 1.5),
         level=(0.2 * size, 2.0),
@@ -74,8 +72,8 @@ def _prior(cells: Cells, clock: Clock, is_noise_known: bool) -> Dynamics:
         noise=(1.0, 0.01) if is_noise_known else (0.8, 0.9),
         alike=(1e4, 0.01) if is_noise_known else (20.0, 1.2),
         calm=(0.5, 1.5),
-        steady=(0.3 * size, 1.5),
-    )._replace(**eval(f"dict({os.environ.get('K', '')})"))
+        steady=(0.1 * size, 2.0),
+    )
 
 
 def posterior_draws(

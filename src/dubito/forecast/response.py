@@ -18,7 +18,8 @@ from dubito.training.table import Training
 
 _MOST_ROWS, _SLAB = 200_000, 4096
 _MOST_CELLS, _LEAST_BINS, _MOST_BINS = 100_000, 12, 320
-_DRAWS, _NUDGE, _FAR = 24, 1e-5, 0.002
+_DRAWS, _NUDGE = 24, 1e-5
+_FAR, _FAR_MASS = 0.05, 0.002  # tail probabilities, for a continuous value and for a count
 
 
 class Binned:
@@ -127,7 +128,8 @@ def _first_steps(few: Posterior, last: Floats, inputs: Inputs, y: Floats) -> Flo
 
     moves = np.zeros((few.model.network.outputs, y.shape[1]))
     below, through = pit(moves, slice(None))
-    is_far = ((through < _FAR) | (below > 1 - _FAR)) & ~np.isnan(y)
+    least = np.where(through > below, _FAR_MASS, _FAR)
+    is_far = ((through < least) | (below > 1 - least)) & ~np.isnan(y)
     if len(rows := np.flatnonzero(is_far.any(axis=0))):
         own = moves[:, rows]
         for size in 4 * 0.5 ** np.arange(24):  # on the scale of arcsinh, to reach any distance

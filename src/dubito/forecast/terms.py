@@ -25,8 +25,7 @@ _WANDER, _SEASON, _TAIL = LogNormal(0.1, 1.5), LogNormal(0.015, 1.6), 0.15
 _MOST_INTERVALS, _MOST_OF_SERIES, _MOST_ENTRIES = 256, 32, 2048
 _MOST_SERIES, _LEAST_CYCLES = 4096, 1.8
 _HOLIDAY, _DAYS = LogNormal(0.005, 1.6), 35  # entries for each month
-# The warm start holds the scales. At their medians, the noise's tail would take a yearly peak.
-_WIDE_START = 2.5
+_WIDE_START, _FEW_ROWS = 2.5, 8
 _SHIFT, _SUDDEN, _MOST_SHIFTS = LogNormal(1.0, 1.0), 3.0, 8
 _IN_STEP = 0.9  # a correlation
 _CLEAR_GAIN = 2.0  # nats
@@ -62,8 +61,6 @@ class Season(Hats):
     units: tuple[float, float] = hidden((0.0, 1.0), compare=False)
     lead: float = hidden(0.0, compare=False)  # keeps times clear of the seam, where rounding counts
 
-    first_scale = _WIDE_START
-
     def basis(self, x: Features) -> Features:
         times = unstandardised(x[..., self.feature, :], self.units, Date.fences)
         turns = CALENDAR[self.period].turns(times + self.lead)
@@ -87,8 +84,6 @@ class Holiday(Lookup):
     _: KW_ONLY
     feeds: int = 0  # type: ignore[misc]
 
-    first_scale = _WIDE_START
-
     def basis(self, x: Features) -> Features:
         times = unstandardised(x[..., self.feature, None, :], self.units, Date.fences)
         days = np.floor(times + _EARLY)
@@ -108,9 +103,11 @@ class Shifts(Term):
     """Level shifts: steps of a learned size, which a random walk would blur."""
 
     count: int
+    # For each step, the time at which it begins, and its series, or 0 for all.
+    starts: tuple[tuple[float, float], ...] = hidden((), compare=False)
     feature: int = hidden(0, compare=False)
-    # For each step, the feature's value at which it begins, and its series, or 0 for all.
-    starts: tuple[tuple[float, int], ...] = hidden((), compare=False)
+    units: tuple[float, float] = hidden((0.0, 1.0), compare=False)
+    fences: tuple[float, float] | None = hidden(None, compare=False)
     series: tuple[tuple[float, ...], ...] = hidden((), compare=False)  # the fields of `Series`
 
     @property
@@ -120,7 +117,8 @@ class Shifts(Term):
     def basis(self, x: Features) -> Features:
         starts, owners = np.transpose(self.starts)[..., None]
         numbers = Series(*self.series).numbers(x)[..., None, :]  # type: ignore[arg-type]
-        return 1.0 * ((x[..., self.feature, None, :] > starts) & (owners * (numbers - owners) == 0))
+        times = unstandardised(x[..., self.feature, None, :], self.units, self.fences)
+        return np.where((times > starts) & (owners * (numbers - owners) == 0), 1.0, 0.0)
 
     def scaling(self) -> Scaling:
         scaling = Scaling()
@@ -129,46 +127,46 @@ class Shifts(Term):
 
 
 def level_shifts(clock: Clock, x: Floats, y: Floats) -> list[Shifts]:
-    """Propose a step at the last time after which a series' rows all lie far from those before.
+    """Propose a step where the latest rows of a series, or of all, leave the level for good.
 
-    Two rows are enough. Earlier steps are left to the random walk, whose variance they inform.
+    Only the last quarter of the span is searched. The random walk follows a longer run by itself.
     """
-    is_usual = ~clock.is_after(clock.times(x.T), clock.end) & (clock.times(x.T) >= clock.start)
-    found = []
+    times, found = clock.times(x.T), []
+    is_usual = (clock.start - clock.steps.length < times) & ~clock.is_after(times, clock.end)
     for values in y:
-        means = _series_means(clock, x[is_usual], values[is_usual], x[is_usual, clock.feature])
+        means = _series_means(clock, x[is_usual], values[is_usual])
         means = means.apply(np.log) if np.all(means > 0) else means
         shared = (means - means.groupby("series").transform("median")).groupby("time").median()
-        rest = means.sub(shared, level="time") if len(clock.series.codes) > 2 else means
-        means = pd.concat([pd.concat({0: shared}, names=["series"]), rest])
-        means = means.iloc[: len(shared)] if len(clock.series.codes) == 1 else means
-        found.append(_sudden_changes(means))
-    sizes = pd.concat(found).groupby(level=[0, 1]).max()
-    latest = sizes[sizes > _SUDDEN].groupby(level=0).tail(1).nlargest(_MOST_SHIFTS)
-    starts = tuple((float(time), int(series)) for series, time in latest.index)
-    return [Shifts(len(starts), clock.feature, starts, clock.series)] if starts else []
-
-
-def _sudden_changes(means: pd.Series) -> pd.Series:
-    """The least distance between three rows and the next three, in robust sds of a change."""
-    each = means.groupby("series")
-    before, after = (
-        pd.concat([each.shift(k) for k in lags], axis=1) for lags in ((1, 2, 3), (0, -1, -2))
+        found.append(_sudden_changes(pd.concat({0: shared}, names=["series"])))
+        if (count := len(clock.series.codes)) > 1:
+            found.append(_sudden_changes(means.sub(shared * (count > 2), level="time")))
+    steps = pd.concat(found).query(f"size > {_SUDDEN} and start > {clock.end - clock.span / 4}")
+    steps = steps.drop_duplicates(["start", "series"]).nlargest(_MOST_SHIFTS, "size")
+    starts = tuple(zip(steps["start"].tolist(), steps["series"].tolist(), strict=True))
+    return (
+        [Shifts(len(starts), starts, clock.feature, clock.units, clock.fences, clock.series)]
+        if starts
+        else []
     )
-    gap = np.maximum(after.min(axis=1) - before.max(axis=1), before.min(axis=1) - after.max(axis=1))
-    usual = 1.48 * each.diff().abs().groupby("series").transform("median")
-    sizes = (
-        (gap / usual.where(usual > 0))
-        .where(after.count(axis=1) > 1)
-        .where(before.count(axis=1) > 2)
-    )
-    times = means.index.to_frame()["time"]
-    middles = (times + times.groupby(level="series").shift()) / 2
-    return sizes.set_axis([means.index.get_level_values("series"), middles.to_numpy()]).dropna()
 
 
-def _series_means(clock: Clock, x: Floats, y: Floats, times: Floats) -> pd.Series:
-    rows = pd.DataFrame({"series": clock.series.numbers(x.T), "time": times, "y": y})
+def _sudden_changes(means: pd.Series) -> pd.DataFrame:
+    """For each time, the gap between the three rows before and the two or three from then on.
+
+    Its size is in units of the wider of their ranges, or of a usual change if that is more.
+    """
+    each, rows = means.groupby("series"), means.index.to_frame()
+    before, after = (np.array([each.shift(k) for k in own]) for own in ((1, 2, 3), (0, -1, -2)))
+    after[2] = np.where(np.isnan(after[2]), after[1], after[2])
+    gap = np.maximum(after.min(axis=0) - before.max(axis=0), before.min(axis=0) - after.max(axis=0))
+    usual = 1.5 * each.diff().abs().groupby("series").transform("median").to_numpy()
+    unit = np.max([usual, np.ptp(before, axis=0), np.ptp(after, axis=0)], axis=0)
+    start = (rows["time"] + rows["time"].groupby(level="series").shift()) / 2
+    return rows.assign(size=gap / np.where(usual > 0, unit, np.inf), start=start)
+
+
+def _series_means(clock: Clock, x: Floats, y: Floats) -> pd.Series:
+    rows = pd.DataFrame({"series": clock.series.numbers(x.T), "time": clock.times(x.T), "y": y})
     return rows.groupby(["series", "time"])["y"].mean().dropna()
 
 
@@ -188,7 +186,12 @@ def time_terms(clock: Clock, rows: int, feeding: bool) -> list[Lookup]:
         day = Holiday(clock.feature, 12 * _DAYS, units=clock.units)
         found.append(replace(day, feeds=int(feeding)))  # a date matters less at a weekend
         found += [replace(day, rule=own) for own in ("first", "last")]
-    return found
+    return [own if own.holds else _started(own, rows) for own in found]
+
+
+def _started(term: Lookup, rows: int) -> Lookup:
+    """Start its scale wide where few rows share an entry, or the noise would take their peak."""
+    return replace(term, first_scale=_WIDE_START * min(1, _FEW_ROWS * term.size / rows))
 
 
 def seasons(clock: Clock) -> dict[str, Period]:
@@ -203,7 +206,7 @@ def _size(wanted: float, most: float | Floats) -> int:
 
 def movement(clock: Clock, x: Floats, y: Floats) -> str | None:
     """Whether a target moves through time by "factors" or by "amounts", if it moves at all."""
-    means = _series_means(clock, x, y, clock.times(x.T))
+    means = _series_means(clock, x, y)
     is_positive = bool(np.all(means > 0))
     own = means.apply(np.log) if is_positive else means
     steps, changes = (each.groupby("series").diff().dropna() for each in (means, own))
@@ -217,7 +220,11 @@ def movement(clock: Clock, x: Floats, y: Floats) -> str | None:
 
 
 def held_in(numbers: Numbers, schema: Schema, x: Floats, clock: Clock) -> Numbers:
-    """The terms see no later time than the last, and dates in step with it move back as much."""
+    """The terms see no later time than the last, and dates in step with it move back as much.
+
+    The network and the line take such a date as its distance from the time.
+    """
+    mixing = numbers.whitening
     limits, times = np.outer([-np.inf, np.inf], np.ones(x.shape[1])), clock.times(x.T)
     usual = x[np.abs(times - (clock.start + clock.end) / 2) <= 0.501 * clock.span]
     pace = np.outer([1, 0], np.arange(x.shape[1]) == clock.feature) * 1.0
@@ -228,7 +235,11 @@ def held_in(numbers: Numbers, schema: Schema, x: Floats, clock: Clock) -> Number
             limits[1, rising] = usual[:, rising].max(axis=0)
         elif follows:
             pace[1, own.start] = clock.units[1] / column.scale
-    return numbers._replace(limits=limits, pace=pace if pace[1].any() else None)
+            lag = np.eye(x.shape[1])[own.start] - pace[1, own.start] * pace[0]
+            if (sd := np.std(usual @ lag)) > 1e-4 and not schema.directions:
+                mixing = np.eye(x.shape[1]) if mixing is None else mixing.copy()
+                mixing[own.start] = lag / sd
+    return numbers._replace(whitening=mixing, limits=limits, pace=pace if pace[1].any() else None)
 
 
 def _in_step(x: Floats, feature: int, clock: Clock) -> bool:

@@ -28,6 +28,7 @@ class Term(Spec):
     _: KW_ONLY
     outputs: int = hidden(1)
     logits: bool = hidden(False)  # whether those are log odds
+    first_scale: float = hidden(0.0, compare=False)  # the start, in prior sds above the median
 
     lines: ClassVar[int] = 1  # of its basis
     feeds: ClassVar[int] = 0  # features that it gives to the network
@@ -35,7 +36,6 @@ class Term(Spec):
     noises: ClassVar[int] = 0  # side outputs that it adds to, after the outputs
     holds: ClassVar[bool] = False  # whether it sees no time later than the last training row's
     early_weight: ClassVar[float] = 1.0  # of its prior, in the first half of the warm start
-    first_scale: ClassVar[float] = 0.0  # where its scales start, in prior sds above their median
     new_sd: ClassVar[float] = 0.0  # the least of an effect that an update adds
 
     def __init_subclass__(cls) -> None:
