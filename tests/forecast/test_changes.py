@@ -8,6 +8,7 @@ import pytest
 
 import dubito
 from dubito import BNNRegressor
+from dubito.estimators.base import fitted_of
 from dubito.fitting.fit import encode
 from dubito.forecast.terms import level_shifts
 
@@ -29,7 +30,7 @@ def dated(y, freq):
 
 
 @pytest.mark.parametrize("seed", seeds(3))
-@pytest.mark.parametrize("level", [200, 50])
+@pytest.mark.parametrize("level", [200, pytest.param(50, marks=pytest.mark.slow)])
 def test_a_run_of_surprising_rows_moves_the_level(level, seed):
     y = np.append(np.full(195, 100), [level] * 5) + np.random.default_rng(seed).normal(0, 3, 200)
     found = fit(*dated(y, "D")).forecast(1).iloc[0]
@@ -54,19 +55,15 @@ def test_a_step_is_proposed_only_for_a_large_and_recent_run(size, run, count):
     assert found == [(pytest.approx(table.clock.end - run + 0.5, abs=0.01), 0)] * count
 
 
-def test_an_update_follows_a_run_but_not_one_row_and_a_file_keeps_its_recent_rows(tmp_path):
+def test_an_update_follows_a_run_but_not_one_row():
     x, y = dated(np.random.default_rng(0).normal(100, 3, 205), "D")
     model = fit(x[:200], y[:200])
     passing = copy.deepcopy(model).update(x[200:], y[200:] + 40 * (np.arange(5) == 1))
     assert passing.forecast(1)["mean"].item() == pytest.approx(100, abs=5)
-    model.update(x[200:201], y[200:201] + 100).save(tmp_path / "m")
-    assert model.forecast(1)["mean"].item() < 120
-    found, expected = (
-        own.update(x[201:], y[201:] + 100).forecast(1)
-        for own in (dubito.load(tmp_path / "m"), model)
-    )
+    assert model.update(x[200:201], y[200:201] + 100).forecast(1)["mean"].item() < 120
+    found = model.update(x[201:], y[201:] + 100).forecast(1)
+    assert not fitted_of(model).posterior.course.recent.cells[0].values.size  # it keeps no row
     assert found["mean"].item() == pytest.approx(200, abs=8)
-    assert found["mean"].item() == pytest.approx(expected["mean"].item(), abs=0.1)
     assert found["sd"].item() < 10
 
 
@@ -117,7 +114,7 @@ def chain():
 
 
 @pytest.mark.parametrize("first", [36, 30])
-@pytest.mark.parametrize("level", [4950, 2])
+@pytest.mark.parametrize("level", [4950, pytest.param(2, marks=pytest.mark.slow)])
 def test_a_new_series_is_not_capped_by_the_others(chain, first, level):
     found = copy.deepcopy(chain).update(*shops(6, {"new": level}, 1, first)).forecast(1)
     found = found.set_index("shop")["mean"]
@@ -145,14 +142,15 @@ def test_a_date_far_beyond_an_updates_others_is_named_and_does_not_move_the_orig
     assert (model.forecast(1)["month"] == "2023-12-01").all()
 
 
-def test_the_order_in_which_series_arrive_does_not_matter():
+def test_the_order_in_which_series_arrive_does_not_matter(tmp_path):
     x, y = shops(42, {"a": 100, "b": 60, "c": 140})
     walks = np.random.default_rng(1).normal(0, 0.03, (42, 4)).cumsum(axis=0)
     y *= np.exp(walks[:, :1] + walks[:, 1:]).ravel()
     together = fit(x[:108], y[:108])
     apart = copy.deepcopy(together)
     for _, own in x[108:].groupby("shop"):
-        apart.update(own, y[own.index])
+        apart.update(own, y[own.index]).save(tmp_path / "m")
+        apart = dubito.load(tmp_path / "m")
     together.update(x[108:], y[108:])
     found, expected, refit = (own.forecast(1) for own in (apart, together, fit(x, y)))
     assert np.all(np.abs(found["mean"] - expected["mean"]) < 0.15 * expected["sd"])

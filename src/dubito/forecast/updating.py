@@ -68,8 +68,8 @@ def moved_on(course: Course, posterior: Posterior, new: Training) -> tuple[Cours
         moved, signals = _filtered(course, layers, each, since, clock)
         bins = np.searchsorted(each[0].times, binned.times)
         offsets[:, binned.rows] = signals[:, bins].reshape(len(each), -1)[:, binned.cells]
-    # Cells that are too old to keep move into the earlier states.
-    count = len(each[0].times) - max(_KEPT_BINS, _KEPT_CELLS // binned.series)
+    # Old cells move into the earlier states. So do all of a lone series', which are single rows.
+    count = len(each[0].times) - max(_KEPT_BINS, _KEPT_CELLS // binned.series) * (binned.series > 1)
     if count := max(0, count, np.sum(~clock.is_after(each[0].times, since - clock.steps.length))):
         older, then = [own.of_bins(slice(count)) for own in each], each[0].times[count - 1]
         layers = _filtered(course, layers, older, since, clock._replace(now=max(since, then)))[0]
