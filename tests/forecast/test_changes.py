@@ -98,6 +98,18 @@ def test_recent_customers_who_have_not_left_yet_are_no_trend(seed):
     assert found.cdf(90).mean() == pytest.approx(np.mean(stay[800:] < 90), abs=0.06)
 
 
+def test_two_targets_of_different_families_are_forecast_and_updated():
+    rng = np.random.default_rng(0)
+    y = np.column_stack([rng.normal(0, 1, 105), rng.poisson(np.repeat([3, 60], [100, 5]))])
+    x = dated(y, "D")[0]
+    model = BNNRegressor(effort="quick", random_state=0).fit(x[:100], y[:100])
+    later = pd.DataFrame({"t": [x["t"].max() + pd.Timedelta(days=1)]})
+    np.testing.assert_allclose(model.predict(later)[0], [0, 3], atol=1)
+    found = model.update(x[100:], y[100:]).predict(later)[0]
+    assert found[0] == pytest.approx(0, abs=1)
+    assert found[1] == pytest.approx(60, rel=0.2)
+
+
 def shops(months, levels, seed=0, first=0):
     rng = np.random.default_rng(seed)
     dates = pd.date_range("2020", periods=first + months, freq="MS")[first:]

@@ -69,7 +69,8 @@ def _noise_of(posterior: Posterior, rows: Training) -> tuple[Floats, Mask]:
         return np.zeros(0), is_known
     inputs = rows.inputs(np.arange(len(rows.x)))
     last, fields = posterior.last_layer(inputs), inputs.fields
-    usual, least = (posterior.given(last, fields | {LOOSER: own}) for own in np.array([1, 0.1]))
+    usual = posterior.given(last, fields)
+    least = posterior.given(last, fields | {LOOSER: np.full((1, 1), 0.1)})
     nudged = last + 1e-3 * (np.arange(last.shape[1]) < count)[:, None]
     slope = (posterior.given(nudged, fields).mean() - usual.mean()) / 1e-3
     variance = usual.variance() + 1e-300

@@ -18,6 +18,7 @@ from dubito.forecast.timing import LEAST_TIMES
 from dubito.training.table import Training
 
 _ROUNDS, _UNKNOWN_LEVEL = 3, 25.0  # the latter is a variance, of an output whose own is about 1
+_SHOCK = 4.5  # sds of a cell's noise
 _KEPT_CELLS, _KEPT_BINS = 600, 12  # whichever is more
 
 
@@ -61,11 +62,16 @@ def moved_on(course: Course, posterior: Posterior, new: Training) -> tuple[Cours
     clock = old._replace(now=now, series=old.series.widened(x))
     since, layers, kept = course.recent or Recent(old.now, course.layers, ())
     layers = tuple(_widened(own, x, own.series == old.series) for own in layers)
-    binned = Binned(new, clock, rows)
+    binned, known = Binned(new, clock, rows), len(old.series.codes)
     for _ in range(_ROUNDS):
         each, _ = binned.gathered(posterior, posterior, offsets[:, binned.rows])
         each = [own.joined(more) for own, more in zip(kept, each, strict=False)] or each
         moved, signals = _filtered(course, layers, each, since, clock)
+        for signal, cells in zip(signals[: len(course.noise)], each, strict=False):
+            # What the filter takes for a shock belongs to its time, and is hidden from the terms.
+            # A new series has no shocks, since the terms have yet to learn its inputs' effects.
+            rest = (cells.values.mean(axis=1) - signal) * (np.arange(binned.series) < known)
+            signal += rest * (np.abs(rest) * cells.precision**0.5 > _SHOCK)
         bins = np.searchsorted(each[0].times, binned.times)
         offsets[:, binned.rows] = signals[:, bins].reshape(len(each), -1)[:, binned.cells]
     # Old cells move into the earlier states. So do all of a lone series', which are single rows.
