@@ -134,10 +134,10 @@ def _new_rows(old: Fitted, X: Any, y: Any, sample_weight: Any, literal: bool) ->
 def _with_room_for(posterior: Posterior, new: Training) -> Units:
     """Raise the ceiling of a log link to the largest new value, where a refit would put it."""
     units = posterior.units
-    rates = new.y / new.fields.get("exposure", 1)
-    largest = np.max(rates, axis=1, keepdims=True, where=new.weight > 0, initial=1e-300)
     if np.isinf(units.ceiling).all():
         return units
+    rates = new.y / new.fields.get("exposure", 1)
+    largest = np.max(rates, axis=1, keepdims=True, where=new.weight > 0, initial=1e-300)
     needed = (np.log(largest) - units.center) / units.scale
     return units._replace(ceiling=np.maximum(units.ceiling, needed))
 

@@ -131,16 +131,16 @@ def level_shifts(clock: Clock, x: Floats, y: Floats) -> list[Shifts]:
 
     Only the last quarter of the span is searched. The random walk follows a longer run by itself.
     """
-    times, found = clock.times(x.T), []
+    times, changes = clock.times(x.T), []
     is_usual = (clock.start - clock.steps.length < times) & ~clock.is_after(times, clock.end)
     for values in y:
         means = _series_means(clock, x[is_usual], values[is_usual])
         means = means.apply(np.log) if np.all(means > 0) else means
         shared = (means - means.groupby("series").transform("median")).groupby("time").median()
-        found.append(_sudden_changes(pd.concat({0: shared}, names=["series"])))
+        changes.append(_sudden_changes(pd.concat({0: shared}, names=["series"])))
         if (count := len(clock.series.codes)) > 1:
-            found.append(_sudden_changes(means.sub(shared * (count > 2), level="time")))
-    steps = pd.concat(found).query(f"size > {_SUDDEN} and start > {clock.end - clock.span / 4}")
+            changes.append(_sudden_changes(means.sub(shared * (count > 2), level="time")))
+    steps = pd.concat(changes).query(f"size > {_SUDDEN} and start > {clock.end - clock.span / 4}")
     steps = steps.drop_duplicates(["start", "series"]).nlargest(_MOST_SHIFTS, "size")
     starts = tuple(zip(steps["start"].tolist(), steps["series"].tolist(), strict=True))
     return (
@@ -156,7 +156,7 @@ def _sudden_changes(means: pd.Series) -> pd.DataFrame:
     Its size is in units of the wider of their ranges, or of a usual change if that is more.
     """
     each, rows = means.groupby("series"), means.index.to_frame()
-    before, after = (np.array([each.shift(k) for k in own]) for own in ((1, 2, 3), (0, -1, -2)))
+    before, after = (np.array([each.shift(k) for k in lags]) for lags in ((1, 2, 3), (0, -1, -2)))
     after[2] = np.where(np.isnan(after[2]), after[1], after[2])
     gap = np.maximum(after.min(axis=0) - before.max(axis=0), before.min(axis=0) - after.max(axis=0))
     usual = 1.5 * each.diff().abs().groupby("series").transform("median").to_numpy()
@@ -186,7 +186,7 @@ def time_terms(clock: Clock, rows: int, feeding: bool) -> list[Lookup]:
         day = Holiday(clock.feature, 12 * _DAYS, units=clock.units)
         found.append(replace(day, feeds=int(feeding)))  # a date matters less at a weekend
         found += [replace(day, rule=own) for own in ("first", "last")]
-    return [own if own.holds else _started(own, rows) for own in found]
+    return [term if term.holds else _started(term, rows) for term in found]
 
 
 def _started(term: Lookup, rows: int) -> Lookup:

@@ -61,45 +61,56 @@ def moved_on(course: Course, posterior: Posterior, new: Training) -> tuple[Cours
     now = float(np.max(old.times(x), initial=old.now))
     clock = old._replace(now=now, series=old.series.widened(x))
     since, layers, kept = course.recent or Recent(old.now, course.layers, ())
-    layers = tuple(_widened(own, x, own.series == old.series) for own in layers)
-    binned, known = Binned(new, clock, rows), len(old.series.codes)
+    layers = tuple(_widened(layer, x, layer.series == old.series) for layer in layers)
+    binned = Binned(new, clock, rows)
     for _ in range(_ROUNDS):
-        each, _ = binned.gathered(posterior, posterior, offsets[:, binned.rows])
-        each = [own.joined(more) for own, more in zip(kept, each, strict=False)] or each
-        moved, signals = _filtered(course, layers, each, since, clock)
-        for signal, cells in zip(signals[: len(course.noise)], each, strict=False):
-            # What the filter takes for a shock belongs to its time, and is hidden from the terms.
-            # A new series has no shocks, since the terms have yet to learn its inputs' effects.
-            rest = (cells.values.mean(axis=1) - signal) * (np.arange(binned.series) < known)
-            signal += rest * (np.abs(rest) * cells.precision**0.5 > _SHOCK)
-        bins = np.searchsorted(each[0].times, binned.times)
-        offsets[:, binned.rows] = signals[:, bins].reshape(len(each), -1)[:, binned.cells]
+        by_output, _ = binned.gathered(posterior, posterior, offsets[:, binned.rows])
+        by_output = [
+            cells.joined(more) for cells, more in zip(kept, by_output, strict=False)
+        ] or by_output
+        moved, signals = _filtered(course, layers, by_output, since, clock)
+        _absorb_shocks(signals[: len(course.noise)], by_output, len(old.series.codes))
+        bins = np.searchsorted(by_output[0].times, binned.times)
+        offsets[:, binned.rows] = signals[:, bins].reshape(len(by_output), -1)[:, binned.cells]
     # Old cells move into the earlier states. So do all of a lone series', which are single rows.
-    count = len(each[0].times) - max(_KEPT_BINS, _KEPT_CELLS // binned.series) * (binned.series > 1)
-    if count := max(0, count, np.sum(~clock.is_after(each[0].times, since - clock.steps.length))):
-        older, then = [own.of_bins(slice(count)) for own in each], each[0].times[count - 1]
+    times = by_output[0].times
+    most_kept = max(_KEPT_BINS, _KEPT_CELLS // binned.series) if binned.series > 1 else 0
+    too_early = np.sum(~clock.is_after(times, since - clock.steps.length))
+    if count := max(len(times) - most_kept, too_early):
+        older, then = [cells.of_bins(slice(count)) for cells in by_output], times[count - 1]
         layers = _filtered(course, layers, older, since, clock._replace(now=max(since, then)))[0]
         since = max(since, then)
-    recent = Recent(since, layers, tuple(own.of_bins(slice(count, None)) for own in each))
+    recent = Recent(since, layers, tuple(cells.of_bins(slice(count, None)) for cells in by_output))
     offsets *= course.reaches(new.x.T)
     return course._replace(clock=clock, layers=moved, recent=recent), offsets
 
 
+def _absorb_shocks(signals: Floats, by_output: list[Cells], known_series: int) -> None:
+    """Add to the signals, in place, what the filter took for shocks, to hide it from the terms.
+
+    A new series has no shocks, since the terms have yet to learn its inputs' effects.
+    """
+    is_known = np.arange(signals.shape[-1]) < known_series
+    for signal, cells in zip(signals, by_output, strict=False):
+        residual = (cells.values.mean(axis=1) - signal) * is_known
+        signal += residual * (np.abs(residual) * cells.precision**0.5 > _SHOCK)
+
+
 def _filtered(
-    course: Course, layers: tuple[Layer, ...], each: list[Cells], since: float, clock: Clock
+    course: Course, layers: tuple[Layer, ...], by_output: list[Cells], since: float, clock: Clock
 ) -> tuple[tuple[Layer, ...], Floats]:
     """The layers at the clock's `now`, and their mean sum in each (output, bin, series)."""
-    each, moved = list(each), []
-    signals = np.zeros((len(each), *each[0].precision.shape))
+    by_output, moved = list(by_output), []
+    signals = np.zeros((len(by_output), *by_output[0].precision.shape))
     is_new: Mask = layers[-1].covariance[0, 0, 0, 1:] > _UNKNOWN_LEVEL / 2
     for layer in layers:
-        cells, parents = each[layer.output], parents_of(clock, layer.series)
-        own = cells
+        cells, parents = by_output[layer.output], parents_of(clock, layer.series)
+        observed = cells
         if layer.series != clock.series:  # a new series' level says nothing of the others'
-            own = cells._replace(precision=cells.precision * ~is_new).pooled(parents)
+            observed = cells._replace(precision=cells.precision * ~is_new).pooled(parents)
         ranks, is_numeric = course.ranks[layer.output], layer.output < len(course.noise)
-        later, signal = advanced(layer, own, since, clock, ranks, shocks=is_numeric)
-        each[layer.output] = cells._replace(values=cells.values - signal[..., parents])
+        later, signal = advanced(layer, observed, since, clock, ranks, shocks=is_numeric)
+        by_output[layer.output] = cells._replace(values=cells.values - signal[..., parents])
         signals[layer.output] += signal.mean(axis=1)[:, parents]
         moved.append(later)
     return tuple(moved), signals
@@ -109,6 +120,6 @@ def _widened(layer: Layer, x: Floats, is_finest: bool) -> Layer:
     """A new series starts as series 0, but its own rows alone tell its level."""
     series, known = layer.series.widened(x), layer.mean.shape[-1]
     sources = np.append(np.arange(known), np.zeros(1 + len(series.codes) - known, int))
-    mean, covariance, errors = (own[..., sources] for own in layer[4:7])
+    mean, covariance, errors = (part[..., sources] for part in layer[4:7])
     covariance[0, 0, :, known:] += _UNKNOWN_LEVEL * is_finest
     return layer._replace(series=series, mean=mean, covariance=covariance, errors=errors)
