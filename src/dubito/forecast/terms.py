@@ -22,7 +22,7 @@ from dubito.forecast.calendar import CALENDAR, Period, first_day, months
 from dubito.forecast.clock import Clock, Series
 
 _WANDER, _SEASON, _TAIL = LogNormal(0.1, 1.5), LogNormal(0.015, 1.6), 0.15
-_MOST_INTERVALS, _MOST_OF_SERIES, _MOST_ENTRIES = 256, 32, 2048
+_MOST_INTERVALS, _MOST_ENTRIES = 256, 4096
 _MOST_SERIES, _LEAST_CYCLES = 4096, 1.8
 _HOLIDAY, _DAYS = LogNormal(0.005, 1.6), 35  # entries for each month
 _WIDE_START, _FEW_ROWS = 2.5, 8
@@ -177,7 +177,8 @@ def time_terms(clock: Clock, rows: int, feeding: bool) -> list[Lookup]:
     shared = Wander(clock.feature, _size(clock.span / step, most), ends=ends)
     found: list[Lookup] = [shared]
     if 2 < (count := 1 + len(clock.series.codes)) <= _MOST_SERIES:
-        each = _size(clock.span / step, min(_MOST_OF_SERIES, min(_MOST_ENTRIES, rows / 2) / count))
+        # With a state for each row, the inputs' effects are learned from changes within a series.
+        each = _size(min(clock.span / step, rows / count), min(most, _MOST_ENTRIES / count))
         found.append(replace(shared, size=count * each, series=clock.series, roots=count))
     for name, period in seasons(clock).items():
         size, lead = _size(period.mean / step, most), min(step, 1.0) / 2
