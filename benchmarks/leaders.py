@@ -17,17 +17,16 @@ import pandas as pd
 from benchmarks.common import RESULTS, Results
 from dubito import BNNRegressor
 from dubito.fitting import models
-from dubito.inference.effort import EFFORTS
+from dubito.inference.effort import IN_ROUNDS
 
 # From autogluon/tabarena at 29bdbf9c16e8.
 PUBLISHED = {"concrete": 3.808, "wine": 0.581, "diamonds": 495.0}
 VARIANTS: dict[str, dict[str, int]] = {
     "default": {},
-    "half the steps": {"warm_steps": 600, "tuning_steps": 2000, "steps_per_draw": 20},
+    "half the steps": {"warm_steps": 400, "tuning_steps": 275},
     "two chains": {"chains": 2},
-    "width 16": {"width": 16},
     "width 64": {"width": 64},
-    "three layers": {},  # in the trial too
+    "three layers": {},
 }
 
 
@@ -68,8 +67,8 @@ def measure(data: Path, name: str, variant: str, limit: float | None) -> dict[st
     def deeper(inputs: int, hidden: tuple[int, ...], **more: Any) -> Any:
         return network(inputs, hidden + hidden[:1] * (variant == "three layers"), **more)
 
-    effort = EFFORTS["standard"]._replace(**VARIANTS[variant])
-    with mock.patch.dict(EFFORTS, standard=effort), mock.patch.object(models, "Network", deeper):
+    effort = IN_ROUNDS["standard"]._replace(**VARIANTS[variant])
+    with mock.patch.dict(IN_ROUNDS, standard=effort), mock.patch.object(models, "Network", deeper):
         began, model = clock(), BNNRegressor(time_limit=limit, random_state=0)
         seconds = model.fit(X.iloc[train], y.iloc[train]) and clock() - began
     X, y = X.iloc[test], y.iloc[test]

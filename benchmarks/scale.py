@@ -2,7 +2,6 @@
 
 rows       the defaults, from 10,000 to 1,000,000 rows
 inputs     quick effort on 30,000 rows, from 10 to 1,000 inputs
-crossover  the full-batch and the minibatch sampler side by side
 ngboost    NGBoost's defaults on 100,000 rows, stopped early if it passes --patience seconds
 loop       fifty fits on tables of changing size, with the resident memory along the way (Linux)
 """
@@ -26,7 +25,6 @@ from benchmarks.common import RESULTS, Results, hardware
 CASES = {
     "rows": [(rows, 10, "auto") for rows in (10_000, 100_000, 1_000_000)],
     "inputs": [(30_000, inputs, "annealed", "quick") for inputs in (10, 100, 1000)],
-    "crossover": [(rows, 10, m) for rows in (10_000, 50_000) for m in ("mclmc", "annealed")],
 }
 
 

@@ -41,14 +41,14 @@ def _with_normal(found: dict[str, Any], y: Any, mean: Any, sd: Any) -> dict[str,
     return found | {name: scores[name] for name in ("nll", "crps", "coverage")} | {"lowest": lowest}
 
 
-def _catboost(split: tuple[Any, ...], classify: bool) -> dict[str, Any]:
+def _catboost(split: tuple[Any, ...], classify: bool, cores: int = 1) -> dict[str, Any]:
     import catboost
 
     x, y, x_test, y_test = split
     texts = list(x.select_dtypes(exclude="number"))
     x, x_test = (part.assign(**{c: part[c].map(str) for c in texts}) for part in (x, x_test))
     kind = catboost.CatBoostClassifier if classify else catboost.CatBoostRegressor
-    model = kind(cat_features=texts, verbose=False, allow_writing_files=False, thread_count=1)
+    model = kind(cat_features=texts, verbose=False, allow_writing_files=False, thread_count=cores)
     return _scored(model, (x, y, x_test, y_test), classify)
 
 

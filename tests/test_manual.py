@@ -16,7 +16,7 @@ import pytest
 from typer.testing import CliRunner
 
 from dubito.cli.app import app
-from dubito.inference.effort import EFFORTS, Effort
+from dubito.inference.effort import EFFORTS, IN_ROUNDS, Effort
 
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.M | re.S)
@@ -85,7 +85,8 @@ def released():
 
 @pytest.mark.parametrize("page", [*PAGES, *released()], ids=lambda page: page.name)
 def test_a_pages_code_runs(page, capsys, monkeypatch):
-    monkeypatch.setitem(EFFORTS, "thorough", Effort(8, 2, 20, 200, 200, 10))
+    for efforts in (EFFORTS, IN_ROUNDS):
+        monkeypatch.setitem(efforts, "thorough", Effort(8, 2, 20, 200, 200, 10))
     module = sys.modules["page"] = types.ModuleType("page")  # a dataclass looks its module up
     for language, code, shown in BLOCK.findall(page.read_text("utf-8")):
         if language == "python":

@@ -8,7 +8,7 @@ from benchmarks.circumstances import samples
 from benchmarks.simulated import SHAPES
 from dubito import BNNClassifier, BNNRegressor
 from dubito.fitting import fit as fitting
-from dubito.fitting.attempts import SetUp
+from dubito.fitting.attempts import SetUp, sampling_data
 from dubito.inference.density import Density, packed
 from dubito.inference.warm_start import fit_of_rows
 
@@ -31,11 +31,9 @@ SLOW = [
 def is_served(model, x, y):
     recipe = model._recipe()
     table = fitting.encode(recipe, model._targets, x, y, None)
-    setup = SetUp.of(recipe, table)
-    data, own = (
-        jax.tree.map(np.float32, setup.data(table, True)),
-        Density.fastest(setup.plan.models[0]),
-    )
+    plan, units = SetUp.of(recipe, table)
+    data = sampling_data(plan.models[0], units, table, True, plan.batches)
+    data, own = jax.tree.map(np.float32, data), Density.fastest(plan.models[0])
     return own.fused and packed(own, data, fit_of_rows) is not None
 
 

@@ -100,7 +100,7 @@ def test_a_packed_model_is_the_same_model():
 
 
 def test_tables_of_other_shapes_share_the_packed_program():
-    each = [problem(*case) for case in CASES[1:3]]
+    each = [problem(*case) for case in CASES[2:4]]
     one, other = (
         packed(Density(model), data, warm_start.fit_of_rows) for model, _, data, _ in each
     )

@@ -156,7 +156,7 @@ def test_probabilities_that_are_too_sure_are_tempered(rng):
 
 def test_a_named_model_is_not_repaired_but_is_not_ok(rng):
     x, y, _ = wavy(rng, 300)
-    model = fit(x.repeat(4, 0), y.repeat(4), hidden=(32, 32), likelihood="gaussian", effort="quick")
+    model = fit(x.repeat(8, 0), y.repeat(8), hidden=(32, 32), likelihood="gaussian", effort="quick")
     assert model.diagnostics_.held_out.coverage < 0.8
     assert model.diagnostics_.held_out.repair == 1
     assert not model.diagnostics_.ok

@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from dubito import BNNClassifier, BNNRegressor
 from dubito.common.machine import worker_count
-from dubito.inference.effort import EFFORTS, Effort
+from dubito.inference.effort import EFFORTS, IN_ROUNDS, Effort
 
 EXPECTED_FAILURES = {
     f"check_sample_weight_equivalence_on_{form}_data": (
@@ -28,7 +28,7 @@ def test_check_estimator(estimator, short, monkeypatch):
     """The quick form keeps the default arguments, with a small network and short chains."""
     if short:
         monkeypatch.setitem(EFFORTS, "standard", Effort(8, 2, 20, 200, 200, 10))
-        monkeypatch.setattr("dubito.fitting.recipe.TRIAL", Effort(4, 2, 20, 200, 200, 10))
+        monkeypatch.setitem(IN_ROUNDS, "standard", Effort(8, 2, 20, 200, 400, 32))
     results = check_estimator(estimator, expected_failed_checks=EXPECTED_FAILURES, on_fail=None)
     assert len(results) > 40
     assert not [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"]

@@ -67,6 +67,17 @@ def test_an_update_follows_a_run_but_not_one_row():
     assert found["sd"].item() < 10
 
 
+def test_updates_of_one_row_follow_a_shift_and_discount_a_slipped_decimal_point():
+    x, y = dated(np.random.default_rng(0).normal(100, 1, 204), "D")
+    model = fit(x[:200], y[:200])
+    with pytest.warns(UserWarning, match="discounted as an error"):
+        slipped = copy.deepcopy(model).update(x[200:202], y[200:202] * [1, 10])
+    assert slipped.forecast(1)["mean"].item() == pytest.approx(100, abs=2)
+    for row in range(200, 204):
+        model.update(x[row : row + 1], y[row : row + 1] + 200)
+    assert model.forecast(1)["mean"].item() == pytest.approx(300, abs=15)
+
+
 @pytest.mark.parametrize("seed", seeds(8))
 def test_a_yearly_peak_is_no_noise(seed):
     y = 100 + 40 * (np.arange(60) % 12 == 11) + np.random.default_rng(seed).normal(0, 2, 60)

@@ -57,7 +57,9 @@ def through_a_run(model, tables, _):
 def side_by_side(model, tables, method):
     """All replicates in one program, which is what makes so many affordable."""
     sampler, density = sampler_for(method), Density(model)
-    steps = (2000, 400) if sampler.minibatch else (1500, 200)  # an exact one's steps go far
+    steps = (
+        (2000, 400) if sampler.minibatch or sampler.in_rounds else (1500, 200)
+    )  # an exact one's steps go far
     tuning, thinning = sampler.transitions(steps[0]), sampler.thinning(steps[1])
     span = programs.Span(*map(np.int32, (0, tuning + DRAWS * thinning, 0, tuning, thinning)))
 

@@ -6,8 +6,7 @@ from helpers import TINY_NEW, TINY_X, hats
 from scipy import special, stats
 
 from dubito import BNNClassifier, BNNRegressor
-from dubito.fitting.recipe import Recipe
-from dubito.inference.effort import EFFORTS
+from dubito.inference.effort import IN_ROUNDS, Effort
 
 DRAWS, WIDTH = 400_000, 2
 ACTIVATIONS = np.tanh, lambda h: np.maximum(h, 0.1 * h)
@@ -20,8 +19,9 @@ Y = np.append(Y, Y[:6] + 0.4)
 
 @pytest.fixture(autouse=True)
 def tiny(monkeypatch):
-    monkeypatch.setitem(EFFORTS, "standard", EFFORTS["standard"]._replace(width=WIDTH, draws=1500))
-    monkeypatch.setattr(Recipe, "trial", lambda *_: None)
+    monkeypatch.setattr(Effort, "width_for", lambda *_: WIDTH)
+    longer = IN_ROUNDS["standard"]._replace(draws=1500, tuning_steps=4000, steps_per_draw=50)
+    monkeypatch.setitem(IN_ROUNDS, "standard", longer)
 
 
 def curve(rng, median):

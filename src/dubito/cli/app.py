@@ -13,7 +13,7 @@ from dubito.cli.inspect import inspect
 from dubito.cli.judging import compare, cv, evaluate, report
 from dubito.cli.learning import calibrate, export, fit, update
 from dubito.cli.papers import plan, study
-from dubito.cli.running import command, keep_compiled_code
+from dubito.cli.running import command
 from dubito.common.version import VERSION
 
 app = typer.Typer(
@@ -47,7 +47,6 @@ def _options(
 
 
 def main() -> None:
-    keep_compiled_code()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks a letter
     # Importing the libraries makes a great many objects that live for good. Searching them for

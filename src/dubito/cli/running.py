@@ -1,21 +1,20 @@
-"""What every command gets: shared options, printed results, plain errors, cached compiled code."""
+"""What every command gets: shared options, printed results and plain errors."""
 
 import dataclasses
 import functools
 import inspect
 import json
 import os
-import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import platformdirs
 import typer
 
+from dubito.common.compilation_cache import heal_cache
 from dubito.common.files import check_writable
 from dubito.common.notes import Note, printable
 
@@ -34,7 +33,6 @@ _SCORE_NAMES = {
     "last_accuracy": "last value's accuracy",
     "seasonal_accuracy": "seasonal one's",
 }
-_CACHE_FOLDER, _MOST_CACHE_BYTES = "JAX_COMPILATION_CACHE_DIR", 200_000_000
 
 
 def check_output(path: Path | None, *inputs: Path | None) -> None:
@@ -104,41 +102,6 @@ def _cell(value: object) -> str:
         return f"{value:#.4g}".rstrip(".") if abs(value) < 1e4 else f"{value:.6g}"
     # Control characters in a user's text must not reach the terminal.
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
-
-
-def keep_compiled_code() -> None:
-    """Cache compiled code for this user between runs, unless they have a cache of their own."""
-    if _CACHE_FOLDER in os.environ:
-        return
-    try:
-        folder = platformdirs.user_cache_path("dubito", ensure_exists=True)
-    except OSError:
-        return
-    if os.access(folder, os.W_OK):
-        os.environ[_CACHE_FOLDER] = str(folder)
-        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(_MOST_CACHE_BYTES))
-        os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-
-
-def heal_cache(warning: str) -> None:
-    """Repair what JAX's warning about its cache points to.
-
-    JAX never replaces an entry that it cannot read. The warning names the program and not the
-    entry, so all of that name go. And one entry without its time of use stops all writing.
-    """
-    pattern = r"Error (reading|writing) persistent compilation cache entry for '(.+?)': "
-    failure = re.match(pattern, warning)
-    folder = os.environ.get(_CACHE_FOLDER)
-    if not failure or folder is None or warning.startswith("Timeout", failure.end()):
-        return
-    for entry in Path(folder).glob("*-cache"):
-        used = entry.with_name(entry.name.removesuffix("cache") + "atime")
-        with suppress(OSError):  # the cache only saves time
-            if failure[1] == "reading" and entry.name.startswith(f"{failure[2]}-"):
-                entry.unlink()
-                used.unlink()
-            elif failure[1] == "writing" and not used.exists():
-                used.touch()
 
 
 def say(message: str) -> None:

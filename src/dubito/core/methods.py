@@ -61,9 +61,13 @@ class MAMS(Method):
 
 @dataclass(frozen=True)
 class Annealed(Method):
-    """Preconditioned and cyclical SGHMC with control variates. `step_size` fixes the hot step."""
+    """The default: Langevin dynamics in a Kronecker-factored metric, which cools before each draw.
 
-    batch_size: int = 1024
+    By default a minibatch grows with the table, and is all of a small one. `step_size` is the
+    square of the longest step, 0.0049 by default. The sampler shortens steps that are too rough.
+    """
+
+    batch_size: int | None = None
     step_size: float | None = None
 
 

@@ -1,4 +1,4 @@
-"""Turn a posterior into the traces that the diagnostics judge, and the record of its widths."""
+"""Assess draws: for the stopping rule, for the diagnostics, and for the record of their widths."""
 
 from dataclasses import replace
 from typing import Any
@@ -13,17 +13,15 @@ from dubito.core.distributions.base import Distribution
 from dubito.core.fitted.posterior import Posterior, log_likelihoods
 from dubito.core.model import Member
 from dubito.core.priors.ladder import Ladder
+from dubito.core.units import Units
 from dubito.inference.run import Sampled
 from dubito.inference.samplers.base import Sampler
+from dubito.judging.folds import Held
 from dubito.training.table import FOLDS, Training
 
 _PROBE_ROWS = 256
 _MOST_ROW_GAP = 5.0  # nats, so that no one row decides
 _LEAST_PROBABILITY_SD = 0.2
-_MOST_DISAGREEMENT = 0.22  # the sd between chains, in predictive sd
-_MOST_GAP = 0.4  # between their log likelihoods, in nats per row
-_MOST_CLIMB = 0.04  # the same, between the halves of a run
-_MANY_ROWS = 20_000  # beyond which chains must agree more closely, as the posterior narrows
 
 
 def settle(member: Member, states: list[Any]) -> tuple[Member, Widths | None, WidthMixing | None]:
@@ -52,34 +50,49 @@ def settle(member: Member, states: list[Any]) -> tuple[Member, Widths | None, Wi
     return Member(plain, kept), Widths(values, resolutions, prior, shares, trace, starts), mixing
 
 
-def chains_agree(posterior: Posterior, table: Training) -> bool:
-    """Whether they predict alike and fit alike. Means can agree where a chain has missed a mode."""
-    rows, each, function, sd = _probe(posterior, table)
-    chains = sum(len(draws) for _, draws in posterior.members)
-    means = (function / sd).reshape(chains, -1, sd.size).mean(axis=1)
-    fits = _fit_of_draws(each, table, rows).reshape(chains, -1).mean(axis=1)
-    disagreement = np.sqrt(means.var(axis=0, ddof=1).mean())
-    most = _MOST_DISAGREEMENT * min(1, _MANY_ROWS / len(table.x)) ** 0.5
-    return bool(disagreement <= most and np.ptp(fits) <= _MOST_GAP)
+class RoundJudge:
+    """Score a round's draws on the rows that their chains held out, for the stopping rule."""
+
+    def __init__(self, table: Training, units: Units) -> None:
+        self.table, self.units = table, units
+        self.held: Held | None = None
+
+    def __call__(self, checks: dict[int, list[Member]]) -> tuple[float, float]:
+        """Return the log loss, and what the disagreement between the chains adds to it.
+
+        A mean that is off by e predictive sds costs e² / 2 nats. The chains of a fold have seen the
+        same rows, so their variance, over the number of all chains, estimates e².
+        """
+        pools = [Posterior(tuple(own), self.units, fused=True) for own in checks.values()]
+        held = self.held = self.held or Held(pools[0], checks, self.table)
+        held.pools, chains = pools, len(pools[0].members)
+        if not held.weight.any():
+            return 0.0, 0.0
+        losses = held.log_loss()[held.weight > 0]
+        losses = np.minimum(losses, np.median(losses) + _MOST_ROW_GAP)
+        loss = float(np.average(losses, weights=held.weight[held.weight > 0]))
+
+        def disagreement(each: Distribution, _: Floats) -> Floats:
+            function, sd = _mean_and_sd(each, self.table)
+            means = [own.mean(axis=0) for own in np.array_split(function / sd, max(2, chains))]
+            return np.var(means, axis=0, ddof=1)
+
+        error = held.map(disagreement).mean() / sum(map(len, checks.values())) / 2
+        return loss, float(error)
 
 
-def chains_climb(posterior: Posterior, table: Training) -> bool:
-    """Whether their later draws fit better than their earlier ones."""
-    rows, each, _, _ = _probe(posterior, table)
-    chains = sum(len(draws) for _, draws in posterior.members)
-    fits = _fit_of_draws(each, table, rows).reshape(chains, -1).mean(axis=0)
-    return bool(fits[len(fits) // 2 :].mean() - fits[: -(-len(fits) // 2)].mean() > _MOST_CLIMB)
+def _mean_and_sd(each: Distribution, table: Training) -> tuple[Floats, Floats]:
+    """Each draw's mean, and the predictive sd."""
+    function = each.mean()
+    sd = np.sqrt(function.var(axis=0) + each.variance().mean(axis=0))
+    return function, sd if table.targets.classes is None else np.maximum(sd, _LEAST_PROBABILITY_SD)
 
 
 def _probe(posterior: Posterior, table: Training) -> tuple[Ints, Distribution, Floats, Floats]:
     """A fixed sample of the training rows; each draw's distribution and mean; the predictive sd."""
     rows = np.random.default_rng(0).permutation(len(table.x))[:_PROBE_ROWS]
     each = posterior.distribution(table.inputs(rows))
-    function = each.mean()
-    sd = np.sqrt(function.var(axis=0) + each.variance().mean(axis=0))
-    if table.targets.classes is not None:
-        sd = np.maximum(sd, _LEAST_PROBABILITY_SD)
-    return rows, each, function, sd
+    return rows, each, *_mean_and_sd(each, table)
 
 
 def trace_chains(

@@ -50,7 +50,7 @@ def fit(recipe: Recipe, table: Training) -> Fitted:
 
 def draw_from_prior(recipe: Recipe, table: Training, draws: int) -> Posterior:
     checks.whole("draws", draws)
-    (plan, units, _), rng = SetUp.of(recipe, table), np.random.default_rng(recipe.seed)
+    (plan, units), rng = SetUp.of(recipe, table), np.random.default_rng(recipe.seed)
     shares = zip(plan.models, np.array_split(np.arange(draws), len(plan.models)), strict=True)
     members = (Member(m, m.draw_from_prior(rng, len(own))[None]) for m, own in shares if len(own))
     return Posterior(tuple(members), units, recipe.options.workers)

@@ -63,7 +63,7 @@ def models_for(recipe: Recipe, table: Training, likelihood: Likelihood) -> list[
     if isinstance(recipe.hidden, Architecture):
         hidden, prior = design(recipe.hidden, rows, inputs, recipe.prior)
     else:
-        width = recipe.effort.width if recipe.is_trial else recipe.effort.width_for(rows)
+        width = (recipe.effort_in_rounds if recipe.is_default else recipe.effort).width_for(rows)
         hidden = (width, width) if recipe.hidden is None else recipe.hidden
         prior = recipe.prior or Auto()
     network = Network(

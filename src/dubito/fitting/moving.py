@@ -40,7 +40,7 @@ def resampled(recipe: Recipe, before: Posterior, new: Training) -> tuple[Member,
     models = [_with_prior_from(model, chain) for chain in draws]
     plan = recipe.plan(models, len(models), len(new.x))
     plan = replace(plan, schedule=plan.schedule._replace(draws=draws.shape[1]))
-    data = sampling_data(model, before.units, new, False)
+    data = sampling_data(model, before.units, new, False, plan.batches)
     options = recipe.options._replace(checkpoint=None)
     found = np.concatenate([own.draws for own in run.sample(plan, data, options).members])
     found = found[

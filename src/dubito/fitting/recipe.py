@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -19,6 +19,7 @@ from dubito.core.likelihoods.base import Likelihood, in_words
 from dubito.core.likelihoods.classes import ForClasses
 from dubito.core.likelihoods.wrappers import within
 from dubito.core.model import Model
+from dubito.core.priors.auto import Auto
 from dubito.core.priors.base import Prior, Sparse
 from dubito.core.priors.independent import Independent
 from dubito.core.priors.ladder import Ladder
@@ -29,12 +30,11 @@ from dubito.core.terms.base import Term
 from dubito.core.terms.network import ACTIVATIONS
 from dubito.fitting.directions import checked
 from dubito.forecast.terms import movement
-from dubito.inference.effort import EFFORTS, FOR_WIDTHS, MOST_FULL_BATCH_ROWS, TRIAL, Effort
+from dubito.inference.effort import EFFORTS, FOR_WIDTHS, IN_ROUNDS, Effort
 from dubito.inference.plan import Plan
 from dubito.inference.run import Options
 from dubito.inference.samplers.base import Sampler
 from dubito.inference.samplers.choice import sampler_for
-from dubito.inference.samplers.mclmc import Brisk
 from dubito.inference.widths import WidthMoves
 from dubito.io.cells.parser import name_rows
 from dubito.io.options import check_kinds
@@ -46,7 +46,8 @@ from dubito.training.table import FOLDS, Encoding, Training
 _ENSEMBLE = ("tanh", "leaky_relu")
 _FOR_SAMPLING = 0.9  # of a time limit; the checks that follow take the rest
 _LEAST_CHECKED_BLOCKS = 2 * FOLDS
-_MOST_TRIAL_ROWS = 50_000  # there it takes about half as long as the full run in minibatches
+_MOST_FULL_BATCH_ROWS = 20_000  # under a named prior
+_BATCH_ROWS_A_SECOND = 1000  # of a time limit; with larger minibatches one round would not fit
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class Recipe:
     output_bound: float | None
     sampler: Sampler | None
     effort: Effort
-    first_effort: Effort | None  # to try before that
+    effort_in_rounds: Effort  # the same, for the default sampler
     encoding: Encoding
     seed: int
     options: Options
@@ -109,7 +110,7 @@ class Recipe:
             given.output_bound and float(given.output_bound),
             None if is_auto(given.method) else sampler_for(METHODS.resolve(given.method)),
             effort,
-            TRIAL._replace(**counts) if ensemble and given.effort == "standard" else None,
+            IN_ROUNDS[given.effort]._replace(**counts),
             Encoding(
                 given.column_kinds or {},
                 given.standardize,
@@ -129,29 +130,6 @@ class Recipe:
                 any_seed=given.random_state is None,
             ),
         )
-
-    def trial(self, rows: int) -> "Recipe | None":
-        """The recipe to try first. It takes two chains to tell whether that is enough."""
-        first = self.first_effort
-        if first is None or first.chains < 2 or self.sampler or rows > _MOST_TRIAL_ROWS:
-            return None
-        return replace(self, effort=first, sampler=Brisk())
-
-    @property
-    def is_trial(self) -> bool:
-        return self.effort is self.first_effort
-
-    def shortened(self, rows: int) -> "Recipe":
-        """With less of the default effort, as many rows allow. Draws that were asked for stay."""
-        if not self.trial(0):
-            return self
-        if rows > MOST_FULL_BATCH_ROWS:
-            effort = self.effort.with_fewer_draws(rows)
-        else:
-            effort = self.effort.shortened(Brisk.share_of_steps(rows))
-        is_asked = self.first_effort and self.first_effort.draws == self.effort.draws
-        draws = (self.effort if is_asked else effort).draws
-        return replace(self, effort=effort._replace(draws=draws))
 
     def ranges(self, targets: Targets) -> list[Range | None]:
         """Each target's stated range."""
@@ -216,18 +194,17 @@ class Recipe:
         return self.chooses and self.is_default
 
     def plan(self, models: Sequence[Model], chains: int, rows: int, blocks: int = 0) -> Plan:
-        """Every prior is continuous in its own coordinates, so the default samplers suit all.
+        """Every prior is continuous in its own coordinates, so gradient samplers suit all.
 
-        With enough `blocks` of rows, some are held out for a check. A trial is kept only if its
-        chains agree, so there each can stand for the pool on a fold of its own.
+        With enough `blocks` of rows, some are held out for a check.
         """
         network, prior = models[0].network, models[0].prior
-        in_batches = rows > MOST_FULL_BATCH_ROWS and not (
-            isinstance(prior, Ladder) or prior.needs_redraws
-        )
-        whole = Brisk() if self.first_effort else sampler_for(methods.MCLMC())
-        sampler = self.sampler or (sampler_for(methods.Annealed()) if in_batches else whole)
-        schedule = self.effort.schedule(sampler, rows)
+        needs_moves = isinstance(prior, Ladder) or prior.needs_redraws
+        is_usual = isinstance(prior, Auto) or (rows > _MOST_FULL_BATCH_ROWS and not needs_moves)
+        sampler = self.sampler or sampler_for(methods.Annealed() if is_usual else methods.MCLMC())
+        effort = self.effort_in_rounds if sampler.in_rounds else self.effort
+        is_checked = sampler.checks and blocks >= _LEAST_CHECKED_BLOCKS
+        schedule = effort.schedule(sampler, rows, is_checked and not isinstance(prior, Ladder))
         prior.check(network)
         _check_own_density(getattr(prior, "prior", prior))
         if isinstance(prior, Ladder):
@@ -245,10 +222,11 @@ class Recipe:
                 "count of them needs. Use 'mclmc' (or 'auto'), 'mams' or 'nuts'; or give the prior "
                 "a slab_weight in place of nonzero."
             )
-        if sampler.checks and blocks >= _LEAST_CHECKED_BLOCKS:
-            schedule = schedule.with_check()
-        pooled = 1 if self.is_trial else len(_ENSEMBLE)
-        return Plan(tuple(models), sampler, schedule, chains, self.seed, pooled)
+        if batches := sampler.batches(rows):
+            largest = _BATCH_ROWS_A_SECOND * max(1, self.options.seconds_left)
+            batches = max(batches, int(rows / largest))
+        given = chains, self.seed, len(_ENSEMBLE), batches, effort.tolerance
+        return Plan(tuple(models), sampler, schedule, *given)
 
 
 def _check(given: Any) -> None:

@@ -34,6 +34,8 @@ from dubito.training.screening import (
 )
 from dubito.training.table import Training
 
+_MOST_SHIFT = 5.0  # a factor; a slip of the decimal point is more
+
 
 def update(recipe: Recipe, old: Fitted, X: Any, y: Any, sample_weight: Any) -> Fitted:
     rng = np.random.default_rng([recipe.seed, old.rows])
@@ -53,7 +55,7 @@ def update(recipe: Recipe, old: Fitted, X: Any, y: Any, sample_weight: Any) -> F
     told, drawn = information(before, made_up.followed_by(Inputs(new.x, fields=plain)), rng)
     both = _joined(made_up, drawn[:, : len(made_up)], new, old)
     if isinstance(old.posterior.likelihood.by_target(len(new.y))[0], Guessed):
-        both = _without_strays(both, len(made_up))
+        both = _without_strays(both, len(made_up), course is not None)
     both = _with_usable_values(both)
     is_new = np.arange(len(both.x)) >= len(made_up)
     if not both.weight[:, is_new].any():
@@ -187,14 +189,21 @@ def _joined(made_up: Inputs, drawn: Floats, new: Training, old: Fitted) -> Train
     )
 
 
-def _without_strays(both: Training, first: int) -> Training:
-    """Among the new rows, from the `first` on."""
+def _without_strays(both: Training, first: int, may_shift: bool) -> Training:
+    """Among the new rows, from the `first` on.
+
+    Where the level `may_shift` in time, a far value could be the first of a run. So it is an error
+    only if it is also many times as large as any old one.
+    """
     exact = (both.weight > 0) & (both.fields.get("side", EXACT) == EXACT)
     size = np.ravel(both.fields.get("exposure", 1))
     far = np.array(
         [strays(lambda: both.x, y / size, own) for y, own in zip(both.y, exact, strict=True)]
     )
     far[:, :first] = False
+    if may_shift:
+        sizes = np.abs(both.y / size)
+        far &= sizes > _MOST_SHIFT * sizes[:, :first].max(axis=1, keepdims=True)
     both = both._replace(strays=both.with_strays(far))
     warn_of_strays(both.targets.names, both.strays)
     return both._replace(weight=both.weight * ~far)

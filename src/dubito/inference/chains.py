@@ -35,6 +35,7 @@ class Chains:
     warmed: int = 0
     transitions: int = 0
     pace: int = 1  # transitions in the next chunk
+    loss: float = np.inf  # of all chains together on their held-out rows, after the last round
     cost: float = 0.0  # seconds per transition in the last chunk; 0 if that one compiled
 
     @classmethod
@@ -68,6 +69,11 @@ class Chains:
         return self.transitions >= self.schedule.transitions
 
     @property
+    def awaits_rule(self) -> bool:
+        """Whether it has ended a round, and another may follow."""
+        return self.schedule.rounds_left > 0 and self.transitions == self.schedule.checking
+
+    @property
     def done(self) -> float:
         """The work so far, in transitions."""
         return self.warmed / self.sampler.steps + self.transitions
@@ -92,8 +98,8 @@ class Chains:
         return Programs(self.model, self.sampler, len(self.seeds), data)
 
     def shortened(self, share: float) -> "Chains":
-        """Cut what is left of each stage to that share. Thinning goes before draws do."""
-        warm, tuning, thinning, draws, checking, splits = self.schedule
+        """Cut what is left of each stage to that share, and add no round. Thinning goes first."""
+        warm, tuning, thinning, draws, checking, splits, _ = self.schedule
         if self.warming:
             warm = self.warmed + 1 + int(share * (warm - self.warmed - 1))
         if self.transitions < tuning:
@@ -130,8 +136,7 @@ class Chains:
         span = map(np.int32, (self.warmed, last, total))
         state = programs.warm(state, *span)
         if last == total:
-            splits = self.schedule.splits
-            point = warm_start.split(self.model, state.point) if splits else state.point
+            point = warm_start.handed_over(self.model, state.point, self.schedule.splits)
             state = programs.start(point, self.seeds)
         return replace(self, state=jax.device_get(state), warmed=last), []
 
@@ -140,7 +145,9 @@ class Chains:
         thinning = max(1, round(end / 2 / CHECK_DRAWS))
         tuning = max(end // 2, end - thinning * CHECK_DRAWS, 1)
         last = min(self.transitions + self.pace, end)
-        span = Span(*map(np.int32, (self.transitions, last, 0, tuning, thinning)))
+        span = Span(*map(np.int32, (self.transitions, last, 0, tuning, thinning)))._replace(
+            keeps=np.False_
+        )
         state, buffer = jax.device_get(programs.sample(state, self.folds, span))
         kept = slice(*(max(0, at - tuning) // thinning for at in (self.transitions, last)))
         checks = state.checks.copy()
@@ -149,7 +156,7 @@ class Chains:
         return replace(self, state=state, transitions=last), []
 
     def _sample(self, state: Any, programs: Programs) -> tuple["Chains", list[Floats]]:
-        _, tuning, thinning, draws, checking, _ = self.schedule
+        _, tuning, thinning, draws, checking, *_ = self.schedule
         most = tuning + thinning * min(draws, self.kept + DRAWS_PER_CHUNK)
         last = min(self.transitions + self.pace, most)
         span = Span(*map(np.int32, (self.transitions, last, checking, tuning, thinning)))

@@ -25,12 +25,16 @@ from dubito.core.priors.base import standard_normal
 from dubito.core.priors.scales import Scaling
 from dubito.core.terms.network import Network
 from dubito.core.units import Units
-from dubito.inference.rows import NO_FOLD, Rows, sum_over_blocks
+from dubito.inference.metric import Blocks
+from dubito.inference.rows import NO_FOLD, Rows, minibatch, sum_over_blocks
 
 # Isokinetic dynamics needs three dimensions, so smaller models get idle N(0, 1) coordinates.
 _LEAST_DIMENSION = 3
 _LEAST_POSITION, _LEAST_ORDERS, _LEAST_FIXED = 2**10, 2**13, 2**8
 _LEAST_CELLS, _LEAST_SCRATCH = 2**20, 2**18
+_MOST_CELLS = (
+    2**22
+)  # a larger table is not padded, since memory then counts for more than compiling
 
 
 class Data(NamedTuple):
@@ -38,6 +42,11 @@ class Data(NamedTuple):
 
     rows: Rows
     units: Units
+
+    @property
+    def cycle(self) -> int:
+        """How many minibatches there are, if the rows have been dealt to such."""
+        return len(self.rows.x)
 
 
 @dataclass(frozen=True)
@@ -122,8 +131,13 @@ class Density:
         flat = network.flatten(weights)
         position = jnp.concatenate([flat, noise.ravel(), others, jnp.zeros(SLACK)])
         fixed = plan.array(kernel=kernel, **place), fusing.constants(scaling, position.size)
-        given = x, rest, fixed_values(network, data.units), jnp.float32(knob)
+        given = x, rest, fixed_values(network, data.units), _knob(knob)
         return calls.total(plan.scratch, calls.Operands(*fixed, *given), position)
+
+    def slope(self, position: Position, batch: Array, data: Data, without: Any) -> Position:
+        """The log density's gradient, as one minibatch estimates it."""
+        one = data._replace(rows=minibatch(data.rows, batch))
+        return jax.grad(self.log_density)(position, one, without)
 
     def noise_log_prior(self, noise: Array) -> Scalar:
         if not self.model.noise_prior:
@@ -155,6 +169,14 @@ def log_likelihood(
     return block.weight * share * each.log_density(block.y)
 
 
+def _knob(value: Any, batch: Any = calls.ALL_ROWS) -> Array:
+    return jnp.array([value, batch], jnp.float32)
+
+
+def blocks_of(network: Network) -> Blocks:
+    return Blocks.of(*network.unflatten(np.arange(network.size))[:2])
+
+
 def rest_of(rows: Rows) -> Tensor:
     """All but the features, in one array."""
     return xp.concatenate(jax.tree.leaves(rows[1:]), axis=1)
@@ -168,9 +190,12 @@ def fixed_values(network: Network, units: Units) -> Tensor:
 class PackedData(NamedTuple):
     orders: tuple[Tensor, Tensor, Tensor]  # for sampling, for the warm start, and for a draw
     constants: Tensor
-    cells: Tensor
+    x: Tensor
+    rest: Tensor
     fixed: Tensor
     rows: Tensor
+    cycle: Tensor
+    blocks: Blocks
     dimension: Tensor  # without the padding
     early_weight: Tensor  # of each coordinate's prior, in the first half of the warm start
     free: Tensor  # 0 for the coordinates that the warm start holds
@@ -187,9 +212,9 @@ class Packed:
     size: int  # of a position
     scratch: int
 
-    def _operands(self, data: PackedData, which: int, knob: Array | float) -> calls.Operands:
-        given = data.constants, data.cells, data.cells, data.fixed
-        return calls.Operands(data.orders[which], *given, jnp.float32(knob))
+    def _operands(self, data: PackedData, which: int, *knob: Any) -> calls.Operands:
+        given = data.constants, data.x, data.rest, data.fixed
+        return calls.Operands(data.orders[which], *given, _knob(*knob))
 
     def log_density(
         self, position: Position, data: PackedData, without: Tensor = NO_FOLD
@@ -197,8 +222,17 @@ class Packed:
         own = calls.total(self.scratch, self._operands(data, 0, without), position)
         return own + standard_normal(position)
 
-    def warm_gradient(self, point: Array, data: PackedData, fold: Array, progress: Scalar) -> Array:
-        fit = calls.run(self.scratch, self._operands(data, 1, fold), point)[1]
+    def _estimate(self, point: Array, data: PackedData, which: int, knob: Any, batch: Any) -> Array:
+        gradient = calls.run(self.scratch, self._operands(data, which, knob, batch), point)[1]
+        return gradient * jnp.where(batch == calls.ALL_ROWS, 1, data.cycle)
+
+    def slope(self, position: Position, batch: Array, data: PackedData, without: Any) -> Position:
+        return self._estimate(position, data, 0, without, batch) - position
+
+    def warm_gradient(
+        self, point: Array, data: PackedData, fold: Array, progress: Scalar, batch: Any
+    ) -> Array:
+        fit = self._estimate(point, data, 1, fold, batch)
         return data.free * (fit - jnp.where(progress < 0.5, data.early_weight, 1) * point)
 
     def draw(self, position: Position, data: PackedData) -> Array:
@@ -219,11 +253,11 @@ def packed(density: Density, data: Data, warm: OfRows) -> tuple[Packed, PackedDa
     plan = fusing.orders_of(model, model.rest_start, scaling)
     size, first_scale = _room(scaling.size + SLACK, _LEAST_POSITION), plan.header.first_scale
 
-    x, rest = (np.hstack(list(part)) for part in (data.rows.x, rest_of(data.rows)))
-    rows = int(np.any(data.rows.weight > 0, axis=1).sum())  # the padding comes after them
-    used = -(-rows // TILE) * TILE
-    place = {"block_rows": used, "rest_start": len(x) * used, "rest_lines": len(rest)}
-    each = [plan.array(blocks=1, kernel=k or 0, **place) for k in kernels] + [plan.array()]
+    x, rest = data.rows.x, rest_of(data.rows)
+    place = {"blocks": len(x), "block_rows": x.shape[-1], "rest_lines": rest.shape[1]}
+    each = [plan.array(kernel=k or 0, **place) for k in kernels] + [plan.array()]
+    if (room := _room(max(x.size, rest.size), _LEAST_CELLS, 4)) <= _MOST_CELLS:
+        x, rest = (_padded(own.ravel(), room, 4) for own in (x, rest))
     at = np.arange(size)
     early_weight = np.where(at < network.size, model.prior.early_weight, 1)
     for term, (values, _, _) in zip(model.others, model.places, strict=True):
@@ -231,9 +265,12 @@ def packed(density: Density, data: Data, warm: OfRows) -> tuple[Packed, PackedDa
     arrays = PackedData(
         tuple(_padded(part, _LEAST_ORDERS, 4) for part in each),  # type: ignore[arg-type]
         fusing.constants(scaling, size),
-        _padded(np.vstack([x, rest])[:, :used].ravel(), _LEAST_CELLS, 4),
+        x,
+        rest,
         _padded(fixed_values(network, data.units), _LEAST_FIXED, 4),
-        np.int32(rows),
+        np.int32(np.any(data.rows.weight > 0, axis=1).sum()),
+        np.int32(data.cycle),
+        blocks_of(network),
         np.int32(scaling.size),
         early_weight.astype(np.float32),
         (at < first_scale).astype(np.float32),

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 from dubito.inference.samplers.base import Sampler
 
-MOST_FULL_BATCH_ROWS = 20_000  # docs/benchmarks.md has the measurements
 _MANY_ROWS = 8192
-_ROWS_OF_ALL_DRAWS, _LEAST_SHARE = 250_000, 0.25
 _MINIBATCH_WARM_FACTOR = 10
 _CHECKING, _RETUNING = 0.7, 0.55  # shares of an effort's tuning
+_WIDTH_AT_ONE_ROW, _WIDEST = 6.1, 48  # the first gives 32 units at 4,000 rows
+_TUNING_PER_THINNING = 32  # transitions of the rounds, for each one between two draws
 
 
 class Schedule(NamedTuple):
@@ -24,6 +24,7 @@ class Schedule(NamedTuple):
     draws: int
     checking: int = 0
     splits: bool = False  # whether sampling starts with the likelihood's humps apart
+    rounds_left: int = 0  # how often the check may yet be doubled
 
     def with_check(self) -> "Schedule":
         """The check does most of the tuning's work, which so gets only a quarter longer."""
@@ -31,13 +32,28 @@ class Schedule(NamedTuple):
         retuning = max(1, round(_RETUNING * self.tuning))
         return self._replace(tuning=checking + retuning, checking=checking)
 
+    def doubled(self) -> "Schedule":
+        """With one more round. A chain that is slow to settle needs its draws further apart."""
+        checking = 2 * self.checking
+        return self._replace(
+            tuning=max(self.tuning + self.checking, checking + checking // 4),
+            thinning=max(self.thinning, checking // _TUNING_PER_THINNING),
+            checking=checking,
+            rounds_left=self.rounds_left - 1,
+        )
+
+    @property
+    def longest(self) -> "Schedule":
+        """What it comes to, if the stopping rule does not end it early."""
+        return self.doubled().longest if self.rounds_left else self
+
     @property
     def transitions(self) -> int:
         return self.tuning + self.thinning * self.draws
 
 
 class Effort(NamedTuple):
-    """Steps are counted in gradients of the default sampler."""
+    """Steps are counted in gradients. With several rounds, the counts are those of the first."""
 
     width: int
     chains: int
@@ -45,37 +61,37 @@ class Effort(NamedTuple):
     warm_steps: int
     tuning_steps: int
     steps_per_draw: int
+    rounds: int = 1
+    tolerance: float = 0.0  # of the stopping rule, in nats a row
 
     def width_for(self, rows: int) -> int:
-        """Half as wide again for a large table, which needs it and, by minibatches, affords it."""
-        return self.width * 3 // 2 if rows > MOST_FULL_BATCH_ROWS else self.width
+        """It grows as the fifth root of the rows, in steps of four units, from `width` on."""
+        wanted = 4 * round(_WIDTH_AT_ONE_ROW * rows**0.2 / 4)
+        return min(max(self.width, wanted), 2 * self.width, max(self.width, _WIDEST))
 
-    def shortened(self, share: float) -> "Effort":
-        """The warm start stays whole, since fine structure is learned there or not at all."""
-        tuning, draws = (max(1, round(share * own)) for own in (self.tuning_steps, self.draws))
-        return self._replace(tuning_steps=tuning, draws=draws)
-
-    def with_fewer_draws(self, rows: int) -> "Effort":
-        """Each costs a pass over a very large table, whose noise dwarfs the doubt between them."""
-        share = min(1, max(_ROWS_OF_ALL_DRAWS / rows, _LEAST_SHARE))
-        return self._replace(draws=max(1, round(share * self.draws)))
-
-    def schedule(self, sampler: Sampler, rows: int) -> Schedule:
+    def schedule(self, sampler: Sampler, rows: int, checked: bool) -> Schedule:
         cheap = sampler.minibatch is not None and rows > _MANY_ROWS
-        return Schedule(
+        plain = Schedule(
             self.warm_steps * (_MINIBATCH_WARM_FACTOR if cheap else 1),
             sampler.transitions(self.tuning_steps),
             sampler.thinning(self.steps_per_draw),
             self.draws,
         )
+        return plain.with_check()._replace(rounds_left=self.rounds - 1) if checked else plain
 
 
+# The default sampler's.
+IN_ROUNDS = {
+    "quick": Effort(16, 2, 50, 1000, 550, 32, rounds=3, tolerance=0.06),
+    "standard": Effort(24, 4, 36, 1000, 550, 32, rounds=4, tolerance=0.025),
+    "thorough": Effort(32, 8, 100, 1600, 2925, 96, rounds=4, tolerance=0.01),
+}
+# The other samplers', which make one round.
 EFFORTS = {
     "quick": Effort(16, 2, 50, warm_steps=600, tuning_steps=1400, steps_per_draw=30),
     "standard": Effort(32, 4, 100, warm_steps=1200, tuning_steps=4000, steps_per_draw=50),
     "thorough": Effort(32, 8, 200, warm_steps=2400, tuning_steps=10000, steps_per_draw=80),
 }
-TRIAL = EFFORTS["quick"]._replace(draws=75, steps_per_draw=20)  # what "standard" tries first
 # A width moves far more slowly than a prediction, so it takes long chains to agree on one.
 _LONG = EFFORTS["standard"]._replace(tuning_steps=20_000, steps_per_draw=140)
 FOR_WIDTHS = EFFORTS | {

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import time
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,13 +16,13 @@ from dubito.common.arrays import Floats
 from dubito.common.files import PathLike, check_writable
 from dubito.common.specs import to_json
 from dubito.common.version import VERSION as RELEASE
-from dubito.core.model import Model
+from dubito.core.model import Member, Model
 from dubito.inference.chains import Chains
 from dubito.inference.density import Data
 from dubito.inference.effort import Schedule
 from dubito.inference.samplers.base import Sampler
 
-_CHECKPOINT_VERSION = 3
+_CHECKPOINT_VERSION = 4
 _SECONDS_BETWEEN_SAVES = 2.0
 _MOST_SHARE = 0.05  # of the time that may go into saving
 
@@ -36,6 +37,8 @@ class Plan:
     chains: int
     seed: int
     chains_per_fold: int = 1  # neighbours that hold out the same rows, and are checked as a pool
+    batches: int = 0  # that the rows are dealt to, for a sampler that takes them in a cycle
+    tolerance: float = 0.0
 
 
 class Run(NamedTuple):
@@ -53,6 +56,16 @@ class Run(NamedTuple):
         given = plan.sampler, plan.schedule, plan.chains_per_fold
         batches = [Chains.begin(model, own, *given) for model, own in groups]
         return cls(batches, [[] for _ in batches])
+
+    @property
+    def checks(self) -> dict[int, list[Member]]:
+        """By fold: the latest draws of each chain that went without it."""
+        checks = defaultdict(list)
+        for batch in self.batches:
+            for draws, fold in zip(batch.state.checks, batch.folds, strict=True):
+                if len(made := draws[np.isfinite(draws).all(axis=1)]):
+                    checks[int(fold)].append(Member(batch.model, made[None]))
+        return dict(sorted(checks.items()))
 
 
 class Checkpoint:
@@ -72,14 +85,6 @@ class Checkpoint:
             "code": RELEASE,
         }
 
-    @staticmethod
-    def holds(path: PathLike, plan: Plan) -> bool:
-        """Whether there is one, of a run with those settings."""
-        if not Path(path).is_file():
-            return False
-        header, _ = container.read(path, "checkpoint", _CHECKPOINT_VERSION)
-        return header["settings"] == _settings(plan)
-
     def resume(self, any_seed: bool) -> Run:
         """With `any_seed`, the caller set no seed, and the checkpoint's own is taken."""
         if not self.path.exists():
@@ -95,8 +100,10 @@ class Checkpoint:
                 "call exactly, or remove the file, or name another."
             )
         run = Run.begin(self.plan, self.batched)
-        for index, (warmed, transitions) in enumerate(header["progress"]):
+        for index, (warmed, transitions, loss, schedule) in enumerate(header["progress"]):
+            schedule = Schedule(*schedule)._replace(draws=self.plan.schedule.draws)
             batch = replace(run.batches[index], warmed=warmed, transitions=transitions)
+            batch = replace(batch, loss=float(loss), schedule=schedule)
             like = batch.state
             if not batch.warming:
                 with jax.enable_x64(False):
@@ -118,7 +125,7 @@ class Checkpoint:
         for index, (batch, draws) in enumerate(zip(*run, strict=True)):
             arrays |= {f"{index}/{k}": leaf for k, leaf in enumerate(jax.tree.leaves(batch.state))}
             arrays[f"{index}/draws"] = np.array(draws[: batch.kept], np.float32)
-        progress = [(batch.warmed, batch.transitions) for batch in run.batches]
+        progress = [(b.warmed, b.transitions, str(b.loss), b.schedule) for b in run.batches]
         header = self.identity | {"seed": self.plan.seed, "progress": progress}
         try:
             container.write(self.path, "checkpoint", _CHECKPOINT_VERSION, header, arrays)

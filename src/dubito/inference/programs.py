@@ -16,14 +16,19 @@ import numpy as np
 from jax import Array
 
 from dubito.common.arrays import Floats, Position, Scalar, Tensor
+from dubito.common.compilation_cache import keep_compiled_code
 from dubito.core.model import Model
 from dubito.inference import warm_start
-from dubito.inference.density import Data, Density, Packed, packed
+from dubito.inference.density import Data, Density, Packed, blocks_of, packed
 from dubito.inference.rows import NO_FOLD, Batches
 from dubito.inference.samplers.base import Sampler, Target, choose
 
 # A chain's step is many small loops. These halve the time to compile it, and it runs as fast.
-_COMPILER_OPTIONS = {"xla_cpu_use_fusion_emitters": False, "xla_backend_optimization_level": 1}
+_COMPILER_OPTIONS = {
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_backend_optimization_level": 1,
+    "xla_cpu_prefer_vector_width": 512,
+}
 _PROPOSALS, _AT_ONCE = 4, 3
 DRAWS_PER_CHUNK, CHECK_DRAWS = 32, 16
 _FIRST_SHARE, _JOINING = 1e-4, 0.25  # of a fold that joins; and of the tuning that it takes
@@ -32,7 +37,8 @@ _NUDGE = 1e-3  # far above float32's rounding, and far below a weight
 
 @cache
 def compiler_options() -> dict[str, Any]:
-    """Those that this release of XLA knows."""
+    """Those that this release of XLA knows. Every program asks for them before it is compiled."""
+    keep_compiled_code()
     if jax.default_backend() != "cpu":
         return {}
     return {name: value for name, value in _COMPILER_OPTIONS.items() if _is_known(name, value)}
@@ -89,6 +95,7 @@ class Span(NamedTuple):
     start: Tensor
     tuning: Tensor
     thinning: Tensor
+    keeps: Tensor = np.True_  # false if its draws serve only the check
 
 
 @dataclass(frozen=True)
@@ -162,17 +169,14 @@ def _compile(model: Density | Packed, sampler: Sampler, chains: int) -> _Compile
 
         return jax.jit(batched, compiler_options=compiler_options())
 
-    return _Compiled(over_chains(_warm), over_chains(_start), over_chains(_sample))
-
-
-def _warm(model: Density | Packed, sampler: Sampler, *arguments: Any) -> warm_start.WarmState:
-    return warm_start.advance(model, sampler.minibatch, *arguments)
+    return _Compiled(over_chains(warm_start.advance), over_chains(_start), over_chains(_sample))
 
 
 def _target(model: Density | Packed, data: Any, without: Tensor = NO_FOLD) -> Target:
     whole = partial(model.log_density, data=data, without=without)
+    cycled = {"cycle": data.cycle, "slope": partial(model.slope, data=data, without=without)}
     if isinstance(model, Packed):
-        return Target(whole, data.rows, dimension=data.dimension)
+        return Target(whole, data.rows, dimension=data.dimension, blocks=data.blocks, **cycled)
     batches = Batches(data.rows)
 
     def estimate(position: Array, batch: Array) -> Array:
@@ -184,7 +188,8 @@ def _target(model: Density | Packed, data: Any, without: Tensor = NO_FOLD) -> Ta
         here, there = jax.lax.map(gradient, jnp.stack([position, position + _NUDGE * direction]))
         return here, (there - here) / _NUDGE
 
-    return Target(whole, batches.count, batches.pick, estimate, bend)
+    blocks = blocks_of(model.model.network)
+    return Target(whole, batches.count, batches.pick, estimate, bend, blocks=blocks, **cycled)
 
 
 def _key(seed: Array, index: Array | int) -> Array:
@@ -224,7 +229,10 @@ def _sample(
         progress = (index - span.start) / (span.tuning - span.start)
         share = _joining(progress, span)
         target = _target(model, data, jnp.where(share < 1, fold + share, NO_FOLD))
-        if sampler.checks:  # what it knew of the density is void if the share has changed
+        until_draw = (span.tuning - index - 1) % span.thinning
+        is_kept = span.keeps & (index >= span.tuning)
+        target = target._replace(count=index, until_draw=jnp.where(is_kept, until_draw, jnp.inf))
+        if sampler.moves and sampler.checks:  # the density that it knew is void at a new share
             earlier = _joining(progress - 1 / (span.tuning - span.start), span)
             afresh = sampler.moved_to(target, before, before.position)
             before = choose((span.start > 0) & (earlier < 1), afresh, before)

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Annotated, Any, NamedTuple
 
 import jax
@@ -9,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from dubito.common.arrays import Floats, PerRow, Scalar, Tensor
+from dubito.common.arrays import Floats, Ints, PerRow, Scalar, Tensor
 from dubito.training.table import FOLDS
 
 NO_FOLD = -1
@@ -32,13 +33,40 @@ def padded_size(rows: int) -> int:
     return max(step, -(-rows // step) * step)
 
 
-def pack(x: Floats, y: PerRow, weight: PerRow, fields: Mapping[str, Floats] = {}) -> Rows:
-    """`x` is (rows, features). Weightless cells copy real ones, so every density stays finite."""
+def pack(
+    x: Floats, y: PerRow, weight: PerRow, fields: Mapping[str, Floats] = {}, batches: int = 0
+) -> Rows:
+    """`x` is (rows, features). Weightless cells copy real ones, so every density stays finite.
+
+    With a count of `batches`, each block is a minibatch.
+    """
     y = np.where(weight > 0, y, np.take_along_axis(y, weight.argmax(axis=1)[:, None], axis=1))
     y = np.minimum(y, fields.get("trials", np.inf))
     fields = {"fold": np.arange(float(len(x))) % FOLDS, **fields}
-    own = {name: arranged(np.atleast_2d(values)) for name, values in fields.items()}
-    return Rows(arranged(x.T), arranged(y), arranged(weight, "constant"), own)
+    arrange = partial(_dealt, _deal(y[0], batches)) if batches else arranged
+    own = {name: arrange(np.atleast_2d(values)) for name, values in fields.items()}
+    return Rows(arrange(x.T), arrange(y), arrange(weight, "constant"), own)
+
+
+def _deal(y: Floats, batches: int) -> Ints:
+    """(batches, rows of one), padded with -1. Each gets a like share of every range of `y`."""
+    rng, size = np.random.default_rng(0), padded_size(-(-len(y) // batches))
+    order = np.full(size * batches, -1)
+    order[: len(y)] = np.lexsort((rng.random(len(y)), y))
+    return rng.permuted(order.reshape(size, batches), axis=1).T
+
+
+def _dealt(order: Ints, values: Floats, padding: str = "edge") -> Floats:
+    blocks = np.empty((len(order), len(values), order.shape[1]), np.float32)
+    for block, rows in zip(blocks, order, strict=True):
+        block[:] = values[:, rows] if padding == "edge" else values[:, rows] * (rows >= 0)
+    return blocks
+
+
+def minibatch(rows: Rows, number: Array | int) -> Rows:
+    """One of the blocks, weighted to stand for all."""
+    one: Rows = jax.tree.map(lambda part: jnp.asarray(part)[number, None], rows)
+    return one._replace(weight=one.weight * len(rows.x))
 
 
 def arranged(values: Floats, padding: Any = "edge") -> Floats:

@@ -1,11 +1,12 @@
 """Run all chains to their end, a chunk at a time, and gather their draws."""
 
 import time
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import numpy as np
@@ -41,6 +42,7 @@ def progress_bar(visible: bool, heading: str) -> Iterator[Callable[[float, str],
         progress.TextColumn("{task.description:<10}"),
         progress.BarColumn(),
         progress.TaskProgressColumn(),
+        progress.TextColumn("at most"),
         progress.TimeRemainingColumn(compact=True),
         progress.TextColumn("left"),
         console=console,
@@ -58,7 +60,7 @@ def progress_bar(visible: bool, heading: str) -> Iterator[Callable[[float, str],
         is_due = time.monotonic() - last_line > _SECONDS_BETWEEN_LINES
         if not live and done > 0.2 and left and is_due:
             last_line = time.monotonic()
-            console.print(f"{stage}: {done:.0%} done, about {left:.0f} s left")
+            console.print(f"{stage}: {done:.0%} done, at most about {left:.0f} s left")
 
     if live:
         bar.start()
@@ -94,18 +96,24 @@ class Sampled(NamedTuple):
     checks: dict[int, list[Member]]  # by fold: the draws of each chain that went without it
 
 
-def sample(plan: Plan, data: Data, options: Options) -> Sampled:
+# From a round's held-out draws, by fold, to two figures in nats a row: their log loss, and how much
+# of it is Monte Carlo error.
+Judge: TypeAlias = Callable[[dict[int, list[Member]]], tuple[float, float]]
+
+
+def sample(plan: Plan, data: Data, options: Options, judge: Judge | None = None) -> Sampled:
+    """Only a plan of several rounds needs a `judge`."""
     place = choose_place(options.workers)
     places.check_memory(plan, data, options.workers)
     single = jax.tree.map(lambda part: np.asarray(part, np.float32), data)
     path = options.checkpoint
     checkpoint = None if path is None else Checkpoint(path, plan, single, place.batched)
     run = checkpoint.resume(options.any_seed) if checkpoint else Run.begin(plan, place.batched)
-    planned = sum(batch.total for batch in run.batches)
+    driver = _Driver(run, place, checkpoint, options.deadline, judge, plan.tolerance)
     try:
         where = place.open(run.batches, single)
         with progress_bar(options.verbose, f"Sampling on {where}.") as show:
-            _Driver(run, place, checkpoint, options.deadline).drive(show)
+            driver.drive(show)
     finally:
         place.close()
 
@@ -116,23 +124,18 @@ def sample(plan: Plan, data: Data, options: Options) -> Sampled:
         kept = np.concatenate([np.stack(run.draws[i][:count], 1) for i in own])
         members.append(Member(model, kept))
         rejected += [run.batches[index].rejected for index in own]
-    checks = defaultdict(list)
-    for batch in run.batches:
-        for draws, fold in zip(batch.state.checks, batch.folds, strict=True):
-            if len(made := draws[np.isfinite(draws).all(axis=1)]):
-                checks[int(fold)].append(Member(batch.model, made[None]))
     return Sampled(
         tuple(members),
         np.concatenate(rejected),
         float(np.mean([batch.transitions - batch.schedule.tuning for batch in run.batches])),
-        min(1.0, sum(batch.total for batch in run.batches) / planned),
+        min(1.0, sum(batch.total for batch in run.batches) / driver.planned),
         [batch.state.sampler for batch in run.batches],
         [
             (Member(batch.model, draw[None, None]), fold)
             for batch in run.batches
             for draw, fold in zip(batch.state.warm, batch.folds, strict=True)
         ],
-        dict(sorted(checks.items())),
+        run.checks,
     )
 
 
@@ -145,9 +148,13 @@ class _Driver:
         place: Local | Cluster,
         checkpoint: Checkpoint | None,
         deadline: float | None,
+        judge: Any,
+        tolerance: float,
     ) -> None:
         self.run, self.place, self.checkpoint, self.deadline = run, place, checkpoint, deadline
         self.began, self.lost = time.monotonic(), 0
+        self.judge, self.tolerance = judge, tolerance
+        self.planned = sum(batch.total for batch in run.batches)
 
     def drive(self, show: Callable[[float, str], None]) -> None:
         batches = self.run.batches
@@ -158,18 +165,44 @@ class _Driver:
                 while waiting and len(running) < self.place.slots:
                     index = waiting.popleft()
                     batches[index] = self._in_time(batches[index])
-                    if not batches[index].finished:
+                    if not (batches[index].finished or batches[index].awaits_rule):
                         running[self.place.submit(index, batches[index])] = index
                 # A cancelled future does not always wake `wait`, so each is looked at.
                 wait(running, timeout=0.2, return_when=FIRST_COMPLETED)
                 for future in [future for future in running if future.done()]:
                     waiting.append(running.pop(future))
                     self._collect(waiting[-1], future)
-                done = sum(batch.done for batch in batches) / sum(batch.total for batch in batches)
+                if not (waiting or running) and any(batch.awaits_rule for batch in batches):
+                    self._end_round()
+                    waiting.extend(range(len(batches)))
+                most = sum(replace(own, schedule=own.schedule.longest).total for own in batches)
+                done = sum(batch.done for batch in batches) / most
                 show(done, min(batches, key=lambda batch: batch.done / batch.total).stage)
         finally:
             if self.checkpoint:
                 self.checkpoint.save(self.run, now=True)
+
+    def _end_round(self) -> None:
+        """Apply the stopping rule.
+
+        Another round would gain about half as much held-out log score as the last one did, and
+        could remove the Monte Carlo error. The rounds end once those two together are below the
+        tolerance, or the time left is too short for a longer run. Then the folds join in, and
+        draws are kept.
+        """
+        batches = self.run.batches
+        goes_on, loss = all(batch.awaits_rule for batch in batches), np.inf
+        if goes_on:
+            loss, error = self.judge(self.run.checks)
+            goes_on = (batches[0].loss - loss) / 2 + error > self.tolerance
+        if goes_on:
+            longer = [replace(own, schedule=own.schedule.doubled(), loss=loss) for own in batches]
+            self.planned = sum(batch.total for batch in longer)
+            if time.monotonic() + self._seconds_for(longer[0]) < (self.deadline or np.inf):
+                batches[:] = longer
+                return
+            self._leave_checkpoint()
+        batches[:] = (replace(b, schedule=b.schedule._replace(rounds_left=0)) for b in batches)
 
     def _collect(self, index: int, future: Future) -> None:
         try:
@@ -190,17 +223,24 @@ class _Driver:
         """Shorten a chain's schedule if, at the present pace, the run would miss its deadline."""
         if self.deadline is None or batch.finished:
             return batch
-        now, batches = time.monotonic(), self.run.batches
-        unfinished = [each for each in batches if not each.finished]
-        cost = batch.cost and np.mean([each.cost for each in unfinished if each.cost])
-        needed = (batch.total - batch.done) * cost * max(1, len(unfinished) / self.place.slots)
+        now, needed = time.monotonic(), self._seconds_for(batch)
         if now + needed <= self.deadline:
             return batch
         if self.checkpoint and now < self.deadline:
             patient = now < self.began + _PATIENCE * (self.deadline - self.began)
             if patient or batch.stage == "sampling":
                 return batch
-        if self.checkpoint:  # a shortened run is not the one that the checkpoint stands for
-            self.checkpoint.save(self.run, now=True)
-            self.checkpoint = None
+        self._leave_checkpoint()
         return batch.shortened(max(0.0, self.deadline - now) / needed if needed else 0.0)
+
+    def _seconds_for(self, batch: Chains) -> float:
+        """How long the run would take at the present pace, if all chains had as far to go."""
+        unfinished = [each for each in self.run.batches if not each.finished]
+        cost = batch.cost and float(np.mean([each.cost for each in unfinished if each.cost]))
+        return (batch.total - batch.done) * cost * max(1, len(unfinished) / self.place.slots)
+
+    def _leave_checkpoint(self) -> None:
+        """Save it a last time. A run that is cut short is not the one that it stands for."""
+        if self.checkpoint:
+            self.checkpoint.save(self.run, now=True)
+        self.checkpoint = None

@@ -14,6 +14,7 @@ import numpy as np
 import optax
 from jax import Array
 
+from dubito.backends.xla.calls import ALL_ROWS
 from dubito.common.arrays import Cells, Position, Scalar, Tensor
 from dubito.core.distributions.passing import observed
 from dubito.core.likelihoods.base import Likelihood, Outputs
@@ -21,8 +22,8 @@ from dubito.core.model import Model, Parameters
 from dubito.core.priors.base import standard_normal
 from dubito.core.units import Units
 from dubito.inference.density import Data, Density, Packed
-from dubito.inference.rows import Batches, Rows
-from dubito.inference.samplers.base import ADAM
+from dubito.inference.rows import Batches, Rows, minibatch
+from dubito.inference.samplers.base import ADAM, Sampler
 
 _LEARNING_RATE = 0.03
 _BATCH_LEARNING_RATE = 0.015
@@ -51,12 +52,20 @@ def begin(model: Model, rng: np.random.Generator, chain: int, fold: int) -> Warm
     return WarmState(point, adam, np.int32(fold))
 
 
-def split(model: Model, points: Tensor) -> Tensor:
-    """With the likelihood's humps set apart. A sampler seldom parts those that start alike."""
-    points, (sides, parameters) = np.array(points), model.likelihood.split_start()
-    network = model.network
-    scales = network.unflatten(model.prior.start_scales(network)).biases[-1]
+def handed_over(model: Model, points: Tensor, splits: bool) -> Tensor:
+    """The points from which sampling starts: the likelihood is as the optimiser took it to be.
+
+    If it `splits`, its modes are set apart too. A sampler seldom parts those that start alike.
+    """
+    points, network = np.array(points), model.network
     weights, noise, _ = model.unpack(points)
+    for target, likelihood in enumerate(model.likelihood.by_target(model.noise_shape[0])):
+        start = likelihood.warm_parameters()
+        noise[..., target, : len(start)] += start
+    if not splits:
+        return points
+    sides, parameters = model.likelihood.split_start()
+    scales = network.unflatten(model.prior.start_scales(network)).biases[-1]
     sides = np.repeat(sides, model.noise_shape[0])
     weights.biases[-1][..., network.outputs :] = sides / scales[network.outputs :]
     noise += parameters
@@ -70,7 +79,7 @@ def position(model: Density | Packed, point: Array) -> Position:
 
 def advance(
     model: Density | Packed,
-    batch_size: int | None,
+    sampler: Sampler,
     state: WarmState,
     data: Any,
     first: Array,
@@ -79,24 +88,25 @@ def advance(
 ) -> WarmState:
     """Take steps `first` to `last` of `total`. The rate falls to zero over the second half.
 
-    With a `batch_size`, a large table is taken in minibatches.
+    It takes minibatches as the sampler does, or larger ones.
     """
-    size = max(batch_size or 0, _LEAST_BATCH)
-    in_batches = batch_size is not None and data.rows.x[:, 0].size > 8 * size
-
-    batches = Batches(data.rows) if in_batches else None
-    first_rate = _BATCH_LEARNING_RATE if in_batches else _LEARNING_RATE
+    size = max(sampler.minibatch or 0, _LEAST_BATCH)
+    is_large = sampler.minibatch is not None and data.rows.x[:, 0].size > 8 * size
+    batches = Batches(data.rows) if is_large else None
+    first_rate = _BATCH_LEARNING_RATE if is_large else _LEARNING_RATE
 
     def step(index: Array, state: WarmState) -> WarmState:
-        own = data
-        if batches:
-            key = jax.random.fold_in(jax.random.key(state.held_out), index)
-            own = own._replace(rows=batches.take(batches.pick(key, 1, size)[0]))
-        given = state.point, own, state.held_out, index / total
+        own, given = data, (state.held_out, index / total)
+        batch = index % data.cycle if sampler.in_rounds else ALL_ROWS
         if isinstance(model, Packed):
-            gradient = model.warm_gradient(*given)
+            gradient = model.warm_gradient(state.point, data, *given, batch)
         else:
-            gradient = jax.grad(_objective, argnums=1)(model, *given)
+            if sampler.in_rounds:
+                own = data._replace(rows=minibatch(data.rows, batch))
+            elif batches:
+                key = jax.random.fold_in(jax.random.key(state.held_out), index)
+                own = data._replace(rows=batches.take(batches.pick(key, 1, size)[0]))
+            gradient = jax.grad(_objective, argnums=1)(model, state.point, own, *given)
         direction, adam = ADAM.update(jnp.nan_to_num(gradient, posinf=0, neginf=0), state.adam)
         rate = first_rate * jnp.minimum(1, 2 * (1 - index / total))
         return WarmState(state.point + rate * direction, adam, state.held_out)

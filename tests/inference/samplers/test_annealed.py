@@ -1,4 +1,4 @@
-"""The sampler for large tables against the closed form."""
+"""The default sampler against the closed form, and against an exact sampler."""
 
 import helpers
 import jax
@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 from scipy import linalg, stats
 
+from benchmarks import exactness
 from dubito import BNNRegressor, methods
-from dubito.inference.programs import _recent
-from dubito.inference.samplers import stochastic
+from dubito.core.terms.network import Network
+from dubito.inference.density import blocks_of
+from dubito.inference.samplers import annealed
 from dubito.inference.samplers.base import Target
 from dubito.inference.samplers.choice import sampler_for
 
@@ -20,7 +22,7 @@ def standardised_draws(**arguments):
     """The weights' draws, moved and scaled so that the exact posterior is N(0, I)."""
     x, y, _ = helpers.linear_problem(rows=ROWS)
     model = BNNRegressor((), prior="gaussian", likelihood="gaussian:scale=0.5", standardize=False)
-    model.set_params(draws=250, random_state=0, **arguments).fit(x, y)
+    model.set_params(draws=2500, random_state=0, **arguments).fit(x, y)
     corners = np.vstack([np.eye(3), np.zeros(3)])
     at_corners = model.predict_distribution(corners).function_draws()
     weights = at_corners - at_corners[:, -1:] * [1, 1, 1, 0]
@@ -33,37 +35,45 @@ def standardised_draws(**arguments):
 def test_it_is_the_default_and_has_the_posteriors_mean_covariance_and_shape():
     draws = standardised_draws()
     np.testing.assert_array_equal(draws, standardised_draws(method="annealed"))
-    assert np.abs(draws.mean(axis=0)).max() < 0.12  # four standard errors of 1,000 draws
+    assert np.abs(draws.mean(axis=0)).max() < 0.12  # about four standard errors
     np.testing.assert_allclose(np.linalg.eigvalsh(np.cov(draws.T)) ** 0.5, 1, atol=0.12)
     assert stats.kstest(draws.ravel(), "norm").statistic < 0.03
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
-def test_without_cooling_it_is_too_wide(monkeypatch):
-    monkeypatch.setattr(stochastic, "_COOLING", 1.0)
-    monkeypatch.setattr(stochastic, "_COOL_FRICTION", 0.01)
-    _recent.cache_clear()
-    draws = standardised_draws(method=methods.Annealed(batch_size=1000))
-    assert np.linalg.eigvalsh(np.cov(draws.T)).max() ** 0.5 > 1.3
+@pytest.mark.slow
+@pytest.mark.parametrize("rows", [300, 3000])
+def test_the_default_as_it_ships_agrees_with_a_long_exact_run(rows):
+    found = exactness.compare(rows)
+    for name in ("function", "slope", "total"):
+        assert found[f"{name}: gap"] < 0.5
+        assert 0.75 < found[f"{name}: sd"] < 1.3
 
 
-@pytest.mark.parametrize("progress", [0.5, 1], ids=["tuning", "sampling"])
-@pytest.mark.parametrize(("step_size", "is_undone"), [(1e-5, False), (1.0, True)])
-def test_a_cycle_that_throws_the_chain_off_is_undone_though_no_gradient_explodes(
-    step_size, is_undone, progress
-):
-    def log_density(position, batch=None):  # of 10,000 rows under Cauchy noise
-        return -10_000 * jnp.log1p(position**2).sum()
-
-    def batches(key, number, size):
-        return jnp.zeros((number, size), int)
-
-    def bend(position, batch, direction):
-        return jax.jvp(jax.grad(log_density), (position,), (direction,))
-
-    target = Target(log_density, jnp.int32(10_000), batches, log_density, bend)
-    sampler, key = sampler_for(methods.Annealed(step_size=step_size)), jax.random.key(0)
-    state = sampler.start(target, jnp.full(3, 0.1), key)
-    after, undone = sampler.step(target, state, key, jnp.float32(progress))
+@pytest.mark.parametrize(("curvature", "is_undone"), [(0.01, False), (1e4, True), (np.nan, True)])
+def test_a_transition_that_diverges_is_undone_and_shortens_the_step(curvature, is_undone):
+    blocks = blocks_of(Network(2, ()))
+    target = Target(None, 100, slope=lambda at, _: -curvature * at, blocks=blocks)
+    sampler, key = sampler_for(methods.Annealed()), jax.random.key(0)
+    state = sampler.start(target, jnp.full(3, 0.1), key)._replace(log_step=jnp.float32(0))
+    after, undone = sampler.step(target, state, key, jnp.float32(1))
     assert undone == is_undone
-    assert np.abs(after.position).max() < 0.11
+    assert np.array_equal(after.position, state.position) == is_undone
+    assert (after.log_step < 0) == is_undone
+
+
+def test_the_noise_is_standardised_and_independent_between_places_and_steps():
+    seeds = np.random.default_rng(0).integers(2**32, size=500, dtype=np.uint32)
+    values = np.asarray(jax.vmap(lambda seed: annealed.noise(seed, 2000))(seeds), float)
+    assert stats.kstest(values.ravel(), stats.triang(0.5, -(6**0.5), 2 * 6**0.5).cdf).pvalue > 0.01
+    assert values.var() == pytest.approx(1, abs=0.005)
+    for own in (values, values.T):
+        correlations = np.corrcoef(own[:300])[np.triu_indices(300, 1)] * own.shape[1] ** 0.5
+        assert correlations.std() == pytest.approx(1, abs=0.03)
+        assert np.abs(correlations).max() < 5
+
+
+@pytest.mark.parametrize(
+    ("rows", "batches"), [(20, 1), (380, 1), (390, 2), (8000, 10), (10**6, 50)]
+)
+def test_a_small_table_is_one_batch(rows, batches):
+    assert sampler_for(methods.Annealed()).batches(rows) == batches

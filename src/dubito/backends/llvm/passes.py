@@ -162,7 +162,8 @@ def _copy(e: Emitter, source: Lines, target: Lines, count: Index, rows: Index) -
 def gradient(e: Emitter, arguments: list[emitter.Buffer], results: list[emitter.Buffer]) -> None:
     """The sum of a kernel over the rows, its gradient in a position, and the position's values.
 
-    `fixed` is the leaky slope, and then what the kernel reads.
+    `fixed` is the leaky slope, and then what the kernel reads. `knob` is a number for the kernel,
+    and then the one block of rows to take, or -1 for all.
     """
     orders, constants, x, rest, fixed, knob, position = (own.data for own in arguments)
     total, slopes, values, scratch = (own.data for own in results)
@@ -179,8 +180,11 @@ def gradient(e: Emitter, arguments: list[emitter.Buffer], results: list[emitter.
 
     with e.if_then(h.blocks > 0):
         reader.build(values)
-        with e.loop(h.blocks) as block, e.loop(h.block_rows, h.chunk) as start:
+        batch = Index(e, e.fptosi(e.read(knob, 1), INT64))
+        first, count = e.choose(batch < 0, 0, batch), e.choose(batch > -1, 1, h.blocks)
+        with e.loop(count) as later, e.loop(h.block_rows, h.chunk) as start:
             rows, stride = e.least(h.chunk, h.block_rows - start), h.block_rows
+            block = first + later
             own = Lines(e, e.address(x, block * h.x_lines * stride + start), stride)
             outputs = reader.forward(values, own, rows)
             given = e.address(rest, h.rest_start + block * h.rest_lines * stride + start)

@@ -43,7 +43,7 @@ def forward(
     matrix = e.address(values, step.matrix), step.columns, 1
     for code, finish in activations.items():
         with e.if_then(step.activation.equals(code)):
-            _product(e, (rows, step.inputs, step.outputs), matrix, before, after, bias, finish)
+            product(e, (rows, step.inputs, step.outputs), matrix, before, after, bias, finish)
 
 
 def backward(
@@ -80,14 +80,14 @@ def backward(
             return e.fmul(z, derivative(e.read(before.line(unit), row, TILE)))
 
         with e.if_then(e.and_(step.traced > 0, step.source_activation.equals(code))):
-            _product(e, (*sizes, step.traced), transposed, delta, earlier, lambda _: zero, chain)
+            product(e, (*sizes, step.traced), transposed, delta, earlier, lambda _: zero, chain)
 
 
 def _group(e: Emitter, first: Index, size: int, count: Index) -> list[Index]:
     return [e.least(first + k, count - 1) for k in range(size)]
 
 
-def _product(
+def product(
     e: Emitter,
     sizes: tuple[Index, Index, Index],  # the rows, the inputs and the outputs
     matrix: tuple[Value, Index | int, Index | int],  # and its strides over outputs and inputs

@@ -1,5 +1,6 @@
 """The fused gradient, as JAX calls it."""
 
+from collections.abc import Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from jax import Array
 from dubito.backends.llvm.calls import installed
 from dubito.common.arrays import Tensor
 
-_NAME = "dubito_gradient"
+ALL_ROWS = -1  # in place of a minibatch's number
 
 
 class Operands(NamedTuple):
@@ -21,26 +22,34 @@ class Operands(NamedTuple):
     x: Tensor
     rest: Tensor  # the targets, the weights and the fields
     fixed: Tensor
-    knob: Tensor
+    knob: Tensor  # a number for the likelihood, and the minibatch
 
 
 def is_ready() -> bool:
     """It serves one CPU device."""
     is_plain = jax.default_backend() == "cpu" and jax.local_device_count() == 1
-    return is_plain and installed("gradient") is not None and _registered()
+    return is_plain and _registered("gradient") and _registered("rotation")
 
 
 @cache
-def _registered() -> bool:
-    jax.ffi.register_ffi_target(_NAME, jax.ffi.pycapsule(installed("gradient")), platform="cpu")
-    return True
+def _registered(name: str) -> bool:
+    if (code := installed(name)) is not None:
+        jax.ffi.register_ffi_target(f"dubito_{name}", jax.ffi.pycapsule(code), platform="cpu")
+    return code is not None
+
+
+def call(name: str, shapes: Sequence[tuple[int, ...]], *operands: Any, **options: Any) -> Any:
+    """Run a piece of the machine code, whose results have those shapes."""
+    results = [jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes]
+    return jax.ffi.ffi_call(f"dubito_{name}", results, vmap_method="sequential", **options)(
+        *operands
+    )
 
 
 def run(scratch: int, operands: Operands, position: Array) -> Any:
     """The sum, its gradient, and the position's values."""
     shapes = (), position.shape, position.shape, (scratch,)
-    results = [jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes]
-    return jax.ffi.ffi_call(_NAME, results, vmap_method="sequential")(*operands, position)[:3]
+    return call("gradient", shapes, *operands, position)[:3]
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))

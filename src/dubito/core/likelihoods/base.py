@@ -107,6 +107,10 @@ class Likelihood(Spec, ABC):
         """From their prior, for (draws, outputs)."""
         return rng.normal(size=(*shape, self.parameter_count))
 
+    def warm_parameters(self) -> Floats:
+        """Where its leading parameters are to start, so that it is like `warm_distribution`."""
+        return np.zeros(0)
+
     def split_start(self) -> tuple[Floats, Floats]:
         """Side outputs, and a change of the parameters, that set apart any humps that it has.
 

@@ -53,6 +53,16 @@ class TwoComponents(Varying):
         offset = self.second_offset * outputs.parameter(-4) * width
         return outputs._replace(side=first), odds, offset, width
 
+    def warm_parameters(self) -> Floats:
+        """Were the second component to begin rare and narrow, the network would take its rows."""
+        start = np.zeros(self.parameter_count)
+        for at, prior, value in (
+            (-3, self.second_width, _WARM_WIDTH),
+            (-2, self.second_odds, _WARM_ODDS),
+        ):
+            start[at] = np.log(value / prior.median) / prior.sd
+        return start
+
     def _usual_sd(self, outputs: Outputs, units: Units) -> Cells:
         """It leaves out any widening of the noise, which is not to move the mean."""
         return units.sd * xp.minimum(self.noise.value(outputs.parameter(0)), 1.0)

@@ -36,6 +36,7 @@ class Wrapper(ForNumbers):
     has_normal_parameters = forwarded("family.has_normal_parameters")
     log_prior = forwarded("family.log_prior")
     draw_parameters = forwarded("family.draw_parameters")
+    warm_parameters = forwarded("family.warm_parameters")
     split_start = forwarded("family.split_start")
     frame = forwarded("family.frame")
     clip = forwarded("family.clip")

@@ -20,7 +20,7 @@ _EMBEDDING, _EFFECT = LogNormal(0.4, 0.7), LogNormal(0.1, 1.0)
 _FEATURES = 2  # that each gives to the network
 _SPREAD = LogNormal(0.3, 1.2)
 _TEXT_EMBEDDING, _TEXT_EFFECT = LogNormal(0.2, 1.2), LogNormal(0.1, 1.5)
-_TEXT_TAIL = 0.05
+_TAIL = 0.05  # of the effects of levels and words, so that one of them can stand far out
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,9 @@ class Category(Lookup):
 
     def scaling(self) -> Scaling:
         scales = [_EMBEDDING] * self.feeds + [self._on_outputs(_EFFECT)] * self.outputs
-        scaling = Scaling(scales=[*scales])
-        scaling.add_matrix((len(scales), self.size), 1.0, range(len(scales)))
-        return scaling
+        tails = [0.0] * self.feeds + [_TAIL] * self.outputs
+        runs = [Run(np.ones(self.size), k, tail=tail) for k, tail in enumerate(tails)]
+        return Scaling(runs, [*scales])
 
 
 def categories(schema: Schema, feeding: bool) -> list[Category]:
@@ -135,7 +135,7 @@ class Words(Term):
 
     def scaling(self) -> Scaling:
         scales = [_TEXT_EMBEDDING] * self.feeds + [self._on_outputs(_TEXT_EFFECT)] * self.outputs
-        runs = [Run(np.ones(self.lines), own, tail=_TEXT_TAIL) for own in range(len(scales))]
+        runs = [Run(np.ones(self.lines), own, tail=_TAIL) for own in range(len(scales))]
         return Scaling(runs, [*scales])
 
 

@@ -23,6 +23,9 @@ class Target(NamedTuple):
     `batches(key, number, size)` picks minibatches, and `estimate(position, batch)` is an unbiased
     estimate of the log density from one. `bend(position, batch, direction)` gives that estimate's
     gradient, and its Hessian times the direction.
+
+    For the default sampler, the rows are dealt to a `cycle` of minibatches instead, and
+    `slope(position, number)` estimates the log density's gradient from one of those.
     """
 
     log_density: Callable[[Position], Scalar]
@@ -32,7 +35,12 @@ class Target(NamedTuple):
     bend: Any = None
     # Given the position, evens out a figure for each coordinate among those that may swap roles.
     pool: Callable[[Array, Array], Array] = lambda _, values: values
-    dimension: Array | None = None  # if the position is padded with idle coordinates
+    dimension: Any = None  # without any idle coordinates that pad the position
+    cycle: Any = 1
+    slope: Any = None
+    blocks: Any = None  # the network's layers, for a Kronecker-factored metric
+    count: Any = 0  # transitions before this one
+    until_draw: Any = jnp.inf  # transitions after this one, before a draw is kept
 
 
 @dataclass(frozen=True)
@@ -45,7 +53,8 @@ class Sampler(Spec, ABC):
     moves: ClassVar[bool] = False
     # Whether its tuning can start again after `moved_to`, once rows that were held out join in.
     checks: ClassVar[bool] = False
-    pads: ClassVar[bool] = False  # whether it needs no batches, and allows for a padded position
+    pads: ClassVar[bool] = False  # whether it picks no rows, and allows for a padded position
+    in_rounds: ClassVar[bool] = False  # whether it takes a cycle of minibatches, until a rule stops
 
     @property
     def steps(self) -> int:
@@ -61,6 +70,10 @@ class Sampler(Spec, ABC):
     def may_be_coarse(self) -> bool:
         """Whether its bias has no limit that it sees to itself."""
         return self.approximates or self.minibatch is not None
+
+    def batches(self, rows: int) -> int:
+        """How many minibatches the rows are to be dealt to, or 0 if it needs no cycle."""
+        return 0
 
     @abstractmethod
     def start(self, target: Target, position: Position, key: Array) -> Any:

@@ -2,9 +2,10 @@
 
 from dubito.core.methods import Method
 from dubito.inference.samplers.adjusted import MAMS, NUTS
+from dubito.inference.samplers.annealed import Annealed
 from dubito.inference.samplers.base import Sampler
 from dubito.inference.samplers.mclmc import MCLMC
-from dubito.inference.samplers.stochastic import PSGLD, SGHMC, SGLD, Annealed
+from dubito.inference.samplers.stochastic import PSGLD, SGHMC, SGLD
 from dubito.inference.samplers.variational import VI
 
 

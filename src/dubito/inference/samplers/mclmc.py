@@ -1,4 +1,4 @@
-"""The default sampler: microcanonical Langevin Monte Carlo (Robnik and Seljak), and its tuner.
+"""Microcanonical Langevin Monte Carlo (Robnik and Seljak), and its tuner.
 
 The tests hold the integrator to BlackJAX's. This one joins the half kicks of neighbouring steps and
 needs two sums a step, which matters when a gradient takes 100 microseconds. BlackJAX's kernel also
@@ -24,7 +24,6 @@ _BLOWN_UP = 100.0  # times the energy variance aimed at
 _FIRST_STEP_SIZE = 0.02
 _MOST_DIMENSION = 8192  # coordinates beyond these add no more to the energy error that is allowed
 _AT_EASE, _SHRINKING, _GROWING = 1.3, 0.8, 1.025
-_BRISK_ROWS, _MOST_BRISKNESS = 2000, 4.0
 
 
 class Point(NamedTuple):
@@ -147,7 +146,7 @@ class MCLMC(methods.MCLMC, Sampler):
     ) -> tuple[State, Array]:
         dimension = state.position.size if target.dimension is None else target.dimension
         usual = jnp.clip(3e-6 * jnp.minimum(target.rows, dimension), 1e-4, 7e-3)
-        usual *= jnp.minimum(1, _MOST_DIMENSION / dimension) * self._leeway(target.rows)
+        usual *= jnp.minimum(1, _MOST_DIMENSION / dimension)
         variance = (self.energy_variance or usual) * dimension / state.position.size
         settings = state.step_size * jnp.minimum(1, state.caution), _inverse_mass(state)
         point, info = transition(target.log_density, state.point, key, *settings, variance)
@@ -168,23 +167,6 @@ class MCLMC(methods.MCLMC, Sampler):
 
     def moved_to(self, target: Target, state: State, position: Position) -> State:
         return state._replace(point=Point.at(position, state.point.momentum))
-
-    def _leeway(self, rows: Array) -> Array | float:
-        return 1.0
-
-
-class Brisk(MCLMC):
-    """The default fit's. With many rows, a prediction suffers less from the bias of long steps
-    than from a chain that has not gone far. So it allows more energy error there.
-    """
-
-    def _leeway(self, rows: Array) -> Array:
-        return jnp.clip(rows / _BRISK_ROWS, 1, _MOST_BRISKNESS) ** 2
-
-    @staticmethod
-    def share_of_steps(rows: int) -> float:
-        """With which it predicts as well as MCLMC does with all of them."""
-        return float(min(max(rows / _BRISK_ROWS, 1), _MOST_BRISKNESS) ** (-2 / 3))
 
 
 def _tuned(target: Target, state: State, info: Info, progress: Scalar) -> State:

@@ -1,4 +1,4 @@
-"""Minibatch samplers: SGLD, preconditioned SGLD, SGHMC, and its annealed form for large tables.
+"""Minibatch samplers: SGLD, preconditioned SGLD and SGHMC.
 
 All take the step  v ← (1 - α) v + h g + √(2 α h) ξ,  θ ← θ + v,  with friction α = 1 for SGLD.
 BlackJAX's kernels have no tuning and no guard, and its SGHMC reuses one batch; the tests hold
@@ -9,7 +9,6 @@ Along a direction of curvature λ and gradient noise V, the step inflates the va
 which a power iteration tracks during the tuning.
 """
 
-from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
@@ -23,11 +22,6 @@ from dubito.inference.samplers.base import Sampler, Target, choose
 _STEPS, CYCLE_STEPS = 20, 160
 _WORK = 4  # a minibatch step is cheap, so an effort buys more of them
 _INFLATION = 0.06  # of the stiffest direction's variance; more fails calibration
-_HOT = 0.8  # over the curvature
-_HEAT = 0.02  # the most that the hot step may inflate a variance, for each row
-_MOST_LOSS = 0.005  # nats a row between draws, beyond the posterior's own swings
-_MOST_HOT_LOSS = 0.05  # the same during the tuning, whose cycles end hot
-_COOLING, _COOL_FRICTION = 30.0, 0.25
 
 
 class State(NamedTuple):
@@ -48,13 +42,18 @@ class Steps(NamedTuple):
 
 
 class Stochastic(Sampler):
-    """`step_size` fixes h."""
+    """`step_size` fixes h. With `cyclical`, h falls from twice its value to zero between draws."""
 
     friction: ClassVar[float] = 1.0
     preconditioned: ClassVar[bool] = False
 
     batch_size: int
     step_size: float | None
+    cyclical: bool
+
+    @property
+    def steps(self) -> int:
+        return CYCLE_STEPS if self.cyclical else _STEPS
 
     @property
     def minibatch(self) -> int:
@@ -77,30 +76,23 @@ class Stochastic(Sampler):
         )
         noise = jax.random.normal(noise_key, (self.steps, state.position.size))
         batches = target.batches(batch_key, self.steps, self.batch_size)
-        steps = Steps(state.caution * self._sizes(state, target.rows), noise, batches)
-        position, velocity, slopes = self._travel(target, state, steps, progress)
+        steps = Steps(state.caution * self._sizes(state), noise, batches)
+        position, velocity, slopes = glide(jax.grad(target.estimate), state, steps, self.friction)
         # A step past the limit of stability shows as gradients that explode, long before NaN.
         is_stable = slopes.max() < 1e3 * (slopes[0] + state.squared_gradient.mean())
         sound = jnp.isfinite(position).all() & is_stable
-        sound &= self._kept_its_fit(target, state.position, position, batches, progress)
         caution = jnp.minimum(1, 1.1 * state.caution)
         moved = state._replace(position=position, velocity=velocity, caution=caution)
         undone = state._replace(velocity=0 * state.velocity, caution=state.caution / 2)
         return choose(sound, moved, undone), ~sound
 
-    def _travel(
-        self, target: Target, state: State, steps: Steps, progress: Array
-    ) -> tuple[Array, Array, Array]:
-        return glide(jax.grad(target.estimate), state, steps, self.friction)
-
-    def _kept_its_fit(
-        self, target: Target, before: Array, after: Array, batches: Array, progress: Array
-    ) -> Array:
-        return jnp.bool(True)
-
-    @abstractmethod
-    def _sizes(self, state: State, rows: Array) -> Array:
+    def _sizes(self, state: State) -> Array:
         """h for each step of a transition."""
+        of_noise = state.gradient_noise / (2 * self.friction)
+        stiffness = state.curvature / (4 - 2 * self.friction) + of_noise
+        phase = (jnp.arange(self.steps) + 0.5) / self.steps
+        size = self.step_size or _INFLATION / jnp.maximum(stiffness, 1)
+        return size * (1 + self.cyclical * jnp.cos(jnp.pi * phase))
 
     def _measure(self, target: Target, state: State, key: Array, progress: Array) -> State:
         batches = target.batches(key, 4, self.batch_size)
@@ -150,88 +142,13 @@ def glide(
     return position, velocity, slopes
 
 
-class Steady(Stochastic):
-    """With `cyclical`, h falls from twice its value to zero between draws."""
-
-    cyclical: bool
-
-    @property
-    def steps(self) -> int:
-        return CYCLE_STEPS if self.cyclical else _STEPS
-
-    def _safe_size(self, state: State) -> Array | float:
-        of_noise = state.gradient_noise / (2 * self.friction)
-        stiffness = state.curvature / (4 - 2 * self.friction) + of_noise
-        return self.step_size or _INFLATION / jnp.maximum(stiffness, 1)
-
-    def _sizes(self, state: State, rows: Array) -> Array:
-        phase = (jnp.arange(self.steps) + 0.5) / self.steps
-        return self._safe_size(state) * (1 + self.cyclical * jnp.cos(jnp.pi * phase))
-
-
-class SGLD(methods.SGLD, Steady):
+class SGLD(methods.SGLD, Stochastic):
     pass
 
 
-class PSGLD(methods.PSGLD, Steady):
+class PSGLD(methods.PSGLD, Stochastic):
     preconditioned = True
 
 
-class SGHMC(methods.SGHMC, Steady):
+class SGHMC(methods.SGHMC, Stochastic):
     friction = 0.1
-
-
-class Annealed(methods.Annealed, Stochastic):
-    """The sampler for large tables: SGHMC in cycles that run hot, and cool before a draw is kept.
-
-    A step that is safe against gradient noise shrinks with the batch's share of the rows, and would
-    hardly move. But the noise heats only the stiff directions, and those are the quickest to cool.
-    So half of a cycle takes steps as long as the curvature allows. The other half removes the noise
-    with a control variate, from one full gradient at the halfway point, while the steps shrink.
-    """
-
-    friction = SGHMC.friction
-    preconditioned = checks = True
-    steps = CYCLE_STEPS
-
-    def moved_to(self, target: Target, state: State, position: Array) -> State:
-        return state._replace(position=position)
-
-    def _sizes(self, state: State, rows: Array) -> Array:
-        stable = _HOT / jnp.maximum(state.curvature, 1)
-        tolerable = 2 * self.friction * _HEAT * rows / jnp.maximum(state.gradient_noise, 1)
-        hot = self.step_size or jnp.minimum(stable, tolerable)
-        return hot * _COOLING ** -jnp.maximum(jnp.linspace(-1, 1, self.steps), 0)
-
-    def _kept_its_fit(
-        self, target: Target, before: Array, after: Array, batches: Array, progress: Array
-    ) -> Array:
-        """A hot step can throw a chain far off, and under heavy tails no gradient shows it."""
-        pairs = jnp.repeat(jnp.stack([before, after]), 4, axis=0), jnp.tile(batches[:4], (2, 1))
-        was, now = jax.lax.map(lambda pair: target.estimate(*pair), pairs).reshape(2, 4)
-        most = jnp.where(progress < 1, _MOST_HOT_LOSS, _MOST_LOSS)
-        return jnp.min(was - now) < 10 * before.size**0.5 + most * target.rows
-
-    def _travel(
-        self, target: Target, state: State, steps: Steps, progress: Array
-    ) -> tuple[Array, Array, Array]:
-        hot, cool = map(Steps, *(jnp.split(part, 2) for part in steps))
-        gradient = jax.grad(target.estimate)
-        anchor, velocity, slopes = glide(gradient, state, hot, self.friction)
-
-        def cooled() -> tuple[Array, Array, Array]:
-            exact = jax.grad(target.log_density)(anchor)
-
-            def corrected(position: Array, batch: Array) -> Array:
-                both = jnp.stack([position, anchor])
-                here, there = jax.lax.map(lambda at: gradient(at, batch), both)
-                return exact + here - there
-
-            halfway = state._replace(position=anchor, velocity=velocity)
-            return glide(corrected, halfway, cool, _COOL_FRICTION)
-
-        # No draw is kept during the tuning, so it stays hot.
-        position, velocity, later = jax.lax.cond(
-            progress < 1, lambda: (anchor, velocity, slopes), cooled
-        )
-        return position, velocity, jnp.concatenate([slopes, later])

@@ -1,0 +1,103 @@
+"""The stopping rule, and what it does to a fit."""
+
+import numpy as np
+import pytest
+
+from dubito import BNNRegressor
+from dubito.common.notes import Note
+from dubito.fitting import attempts
+from dubito.fitting.assess import RoundJudge
+from dubito.fitting.recipe import Recipe
+from dubito.inference import run
+from dubito.inference.chains import Chains
+from dubito.inference.effort import IN_ROUNDS
+from dubito.inference.rows import pack
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+RNG = np.random.default_rng(0)
+X, NOISE = RNG.uniform(-1, 1, (1000, 3)), RNG.normal(size=1000)
+NOISY, EXACT = X[:, 0] + NOISE, np.sin(5 * X[:, 0] * X[:, 1]) * np.cos(4 * X[:, 2]) + 1e-3 * NOISE
+TOLERANCE = IN_ROUNDS["standard"].tolerance
+
+
+@pytest.fixture
+def judged(monkeypatch):
+    """The rule's figures at each round's end. Any that are `given` replace the true ones."""
+
+    class Figures(list):
+        given = ()
+
+    seen, judge = Figures(), RoundJudge.__call__
+
+    def watched(self, checks):
+        seen.append(seen.given[len(seen)] if seen.given else judge(self, checks))
+        return seen[-1]
+
+    monkeypatch.setattr(RoundJudge, "__call__", watched)
+    return seen
+
+
+def model(**more):
+    return BNNRegressor(likelihood="heteroscedastic", random_state=0, **more)
+
+
+@pytest.mark.parametrize(("y", "judgements"), [(NOISY, 2), (EXACT, 3)], ids=["noisy", "exact"])
+def test_the_rounds_follow_the_table_on_any_cores_and_after_a_resume(
+    y, judgements, judged, tmp_path
+):
+    expected = model(n_jobs=1).fit(X, y).predict(X)
+    assert len(judged) == judgements
+    again = model(n_jobs=2, checkpoint=tmp_path / "run")
+    np.testing.assert_array_equal(again.fit(X, y).predict(X), expected)
+    with pytest.warns(Note, match="100% of the run"):
+        np.testing.assert_array_equal(again.fit(X, y).predict(X), expected)
+
+
+@pytest.mark.parametrize(
+    ("gain", "error", "goes_on"), [(1.9, 0, False), (2.1, 0, True), (0, 0.9, False), (0, 1.1, True)]
+)
+def test_a_gain_or_a_disagreement_above_the_tolerance_earns_a_round(gain, error, goes_on, judged):
+    judged.given = (1.0, 0.0), (1 - gain * TOLERANCE, error * TOLERANCE), (1.0, 0.0)
+    model().fit(X, NOISY)
+    assert len(judged) == 2 + goes_on
+
+
+def test_a_time_limit_ends_the_rounds_and_keeps_the_check(judged, monkeypatch):
+    """On a made-up clock a transition takes a second. Two rounds take 806, and three 1,046."""
+    clock, advance = [0.0], Chains.advance
+
+    def timed(self, *arguments):
+        after, kept = advance(self, *arguments)
+        clock[0] += after.done - self.done
+        return type(after)(**vars(after) | {"cost": 1.0, "pace": 1}), kept
+
+    monkeypatch.setattr(Chains, "advance", timed)
+    monkeypatch.setattr(run.time, "monotonic", lambda: clock[0])
+    judged.given = [(0.0, 1.0)] * 3
+    with pytest.warns(Note, match="cut to"):
+        fitted = model(time_limit=1000, n_jobs=1).fit(X, NOISY)
+    assert len(judged) == 2
+    assert clock[0] < 1000
+    assert fitted.diagnostics_.draws == IN_ROUNDS["standard"].draws
+    assert fitted.diagnostics_.held_out.coverage == pytest.approx(0.9, abs=0.05)
+
+
+def test_an_overfitted_run_is_tempered_under_a_time_limit_too(monkeypatch):
+    check = attempts.check
+    monkeypatch.setattr(attempts, "check", lambda *given: check(*given)._replace(memorised=True))
+    fitted = BNNRegressor(effort="quick", time_limit=1000, random_state=0).fit(X, NOISY)
+    assert fitted.diagnostics_.held_out.power == 0.25**2
+
+
+@pytest.mark.parametrize(("limit", "batches"), [(None, 50), (100, 50), (5, 222)])
+def test_a_short_time_limit_gives_a_large_table_smaller_minibatches(limit, batches, regressor):
+    recipe = Recipe.of(BNNRegressor(time_limit=limit), False)
+    plan = recipe.plan([regressor._fitted.posterior.model], 4, 10**6)
+    assert plan.batches == pytest.approx(batches, rel=0.05)
+
+
+def test_each_row_is_in_one_minibatch_and_a_rare_class_is_shared_out():
+    y = 1.0 * (np.arange(1000) % 50 == 0)
+    rows = pack(np.arange(1000.0)[:, None], y[None], np.ones((1, 1000)), batches=5)
+    assert sorted(rows.x[rows.weight > 0]) == list(range(1000))
+    assert np.sum(rows.y * rows.weight, axis=(1, 2)).tolist() == [4] * 5
