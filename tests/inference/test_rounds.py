@@ -89,7 +89,7 @@ def test_an_overfitted_run_is_tempered_under_a_time_limit_too(monkeypatch):
     assert fitted.diagnostics_.held_out.power == 0.25**2
 
 
-@pytest.mark.parametrize(("limit", "batches"), [(None, 50), (100, 50), (5, 222)])
+@pytest.mark.parametrize(("limit", "batches"), [(None, 62), (100, 62), (5, 222)])
 def test_a_short_time_limit_gives_a_large_table_smaller_minibatches(limit, batches, regressor):
     recipe = Recipe.of(BNNRegressor(time_limit=limit), False)
     plan = recipe.plan([regressor._fitted.posterior.model], 4, 10**6)

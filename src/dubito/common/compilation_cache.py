@@ -1,5 +1,6 @@
-"""Keep compiled programs between processes, in JAX's persistent cache."""
+"""Keep compiled code between processes: XLA's programs, and the fused machine code."""
 
+import hashlib
 import os
 import re
 from contextlib import suppress
@@ -8,22 +9,47 @@ from pathlib import Path
 
 import platformdirs
 
+from dubito.common.files import replacing
+
 _MOST_BYTES, _LEAST_SECONDS = 200_000_000, 0.05  # the second is a program's time to compile
+
+
+def _folder() -> Path | None:
+    """This user's, if it can be written to. DUBITO_CACHE=0 turns the cache off."""
+    if os.environ.get("DUBITO_CACHE") != "0":
+        with suppress(OSError):
+            folder = platformdirs.user_cache_path("dubito", ensure_exists=True)
+            return folder if os.access(folder, os.W_OK) else None
+    return None
+
+
+class MachineCode:
+    """The cache's entry for one source text. It begins with a digest, so damage is a miss."""
+
+    def __init__(self, source: str) -> None:
+        folder = _folder()
+        self.path = folder and folder / f"{hashlib.sha256(source.encode()).hexdigest()}.o"
+
+    def read(self) -> bytes | None:
+        with suppress(OSError):
+            stored = self.path.read_bytes() if self.path else b""
+            if stored[:32] == hashlib.sha256(stored[32:]).digest():
+                return stored[32:]
+        return None
+
+    def write(self, code: bytes) -> None:
+        if self.path:
+            with suppress(OSError), replacing(self.path) as file:
+                file.write(hashlib.sha256(code).digest() + code)
 
 
 @cache
 def keep_compiled_code() -> None:
-    """Point JAX to a folder of this user's, unless the process has a cache of its own."""
+    """Point JAX to the folder, unless the process has a cache of its own."""
     import jax
     from jax.experimental.compilation_cache import compilation_cache
 
-    if jax.config.values["jax_compilation_cache_dir"] is not None:
-        return
-    try:
-        folder = platformdirs.user_cache_path("dubito", ensure_exists=True)
-    except OSError:
-        return
-    if os.access(folder, os.W_OK):
+    if jax.config.values["jax_compilation_cache_dir"] is None and (folder := _folder()):
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_compilation_cache_max_size", _MOST_BYTES)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", _LEAST_SECONDS)

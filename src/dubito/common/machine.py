@@ -2,11 +2,17 @@
 
 import os
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from numbers import Integral
 from pathlib import Path
+from typing import Any
 
 _PAGES = Path("/proc/self/statm")
 GIB = 2**30
+_LIMITS: list[Any] = []
+_LIMITS_LOCK = threading.Lock()
 
 
 class TooLarge(MemoryError, ValueError):
@@ -65,3 +71,21 @@ def worker_count(n_jobs: int | None) -> int:
     if (share := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
         cores = min(cores, int(share))
     return max(1, int(cores + 1 + n_jobs))
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """A fit's matrices are small, and BLAS's waiting threads would take the cores from its chains.
+
+    The limit is the process's, so it is lifted only when the last of any overlapping fits ends.
+    """
+    from threadpoolctl import threadpool_limits
+
+    with _LIMITS_LOCK:
+        _LIMITS.append(None if _LIMITS else threadpool_limits(1, "blas"))
+    try:
+        yield
+    finally:
+        with _LIMITS_LOCK:
+            if limit := _LIMITS.pop():
+                limit.restore_original_limits()

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from dubito.common import checks, notes
+from dubito.common.machine import one_blas_thread
 from dubito.core.diagnostics.verdict import judge
 from dubito.core.fitted.fitted import Fitted
 from dubito.core.fitted.outcomes import with_positive, with_rarer
@@ -45,7 +46,8 @@ def encode(recipe: Recipe, kind: type[Targets], X: Any, y: Any, sample_weight: A
 
 
 def fit(recipe: Recipe, table: Training) -> Fitted:
-    return _conclude(recipe, *attempts.best(recipe, table.dealt_to(FOLDS)))
+    with one_blas_thread():
+        return _conclude(recipe, *attempts.best(recipe, table.dealt_to(FOLDS)))
 
 
 def draw_from_prior(recipe: Recipe, table: Training, draws: int) -> Posterior:

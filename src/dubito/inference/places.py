@@ -71,10 +71,12 @@ class Local:
             mesh = Mesh(np.array(own), ("chains",))
             if batch.model not in by_model:
                 by_model[batch.model] = programs = batch.compiled(data)
-                if (key := (id(programs.data), own)) not in copies:
-                    where = NamedSharding(mesh, PartitionSpec()) if self.batched else None
-                    copies[key] = programs.data, jax.device_put(programs.data, where)
-                programs.data = copies[key][1]
+                where = NamedSharding(mesh, PartitionSpec()) if self.batched else None
+                parts, tree = jax.tree.flatten(programs.data)
+                for part in parts:  # the models share the rows, which are sent once
+                    if (id(part), own) not in copies:
+                        copies[id(part), own] = part, jax.device_put(part, where)
+                programs.data = jax.tree.unflatten(tree, [copies[id(k), own][1] for k in parts])
             sharding = NamedSharding(mesh, PartitionSpec("chains")) if self.batched else None
             self.placed.append((by_model[batch.model], sharding))
         if not self.batched:

@@ -73,7 +73,7 @@ def test_the_noise_is_standardised_and_independent_between_places_and_steps():
 
 
 @pytest.mark.parametrize(
-    ("rows", "batches"), [(20, 1), (380, 1), (390, 2), (8000, 10), (10**6, 50)]
+    ("rows", "batches"), [(20, 1), (380, 1), (390, 2), (8000, 10), (10**6, 62)]
 )
 def test_a_small_table_is_one_batch(rows, batches):
     assert sampler_for(methods.Annealed()).batches(rows) == batches

@@ -13,6 +13,7 @@ from typing import Any
 from llvmlite import binding, ir
 
 from dubito.backends.llvm.emitter import INT32, POINTER, Buffer, Emitter, Value
+from dubito.common.compilation_cache import MachineCode
 from dubito.common.machine import need_address_space
 
 _EXTENSION, _ARGUMENTS, _RESULTS = 8, 72, 112  # in XLA_FFI_CallFrame
@@ -36,10 +37,12 @@ def compiled(body: Callable[..., Value], result: ir.Type, arguments: Sequence[ir
         function = ir.Function(module, ir.FunctionType(result, arguments), "dubito")
         e = Emitter(function.append_basic_block(), _lanes(features))
         e.ret(body(e, *function.args) or result(None))
-        machine = binding.Target.from_triple(module.triple).create_target_machine(
-            binding.get_host_cpu_name(), features.flatten(), opt=2, jit=True
-        )
-        engine = binding.create_mcjit_compiler(binding.parse_assembly(str(module)), machine)
+        processor, source = (binding.get_host_cpu_name(), features.flatten()), str(module)
+        target = binding.Target.from_triple(module.triple)
+        machine = target.create_target_machine(*processor, opt=2, jit=True)
+        engine = binding.create_mcjit_compiler(binding.parse_assembly(source), machine)
+        entry = MachineCode(repr((binding.llvm_version_info, processor, source)))
+        engine.set_object_cache(lambda _, code: entry.write(code), lambda _: entry.read())
         engine.finalize_object()
         _ENGINES.append(engine)
         return int(engine.get_function_address("dubito"))

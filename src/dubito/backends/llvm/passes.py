@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from llvmlite import ir
+from llvmlite import binding, ir
 
 from dubito.backends.llvm import emitter, steps
 from dubito.backends.llvm.emitter import FLOAT, INT64, POINTER, Emitter, Index, Lines, Value
@@ -225,7 +225,9 @@ def _call(e: Emitter, number: Index, *arguments: Value) -> Value:
     """A kernel, with pointers to its arguments and its two gradients; then the strides of the
     outputs and of what is given, and the rows. The noise's gradient is added to.
     """
-    table = e.inttoptr(INT64(ctypes.addressof(ADDRESSES)), POINTER)
+    # By name, since the code outlives the process, and the address does not.
+    binding.add_symbol("dubito_kernels", ctypes.addressof(ADDRESSES))
+    table = ir.GlobalVariable(e.module, INT64, "dubito_kernels")
     address = e.load(e.address(table, number, INT64), typ=INT64)
     function = e.inttoptr(address, ir.FunctionType(*SIGNATURE).as_pointer())
     return e.call(function, list(map(e.index, arguments)))

@@ -33,7 +33,7 @@ _COOL_STEP, _COOL_CAUTION = 0.7, 3.0  # factors of all steps, and of the minibat
 _HOT_DAMPING, _COOL_DAMPING = 0.05, 5.0  # more friction, for each radian that a step turns through
 _ROUGHNESS, _BLOWN_UP = 0.03, 20.0  # what is aimed at for each row; and a multiple of that
 _FASTEST = 4.5  # a velocity, in sds
-_LEAST_BATCH = 256
+_LEAST_BATCH, _LARGEST_BATCH = 256, 16_384
 # The metric remembers a third of the run. Minibatch noise reveals the curvature wherever the
 # chain is, so with it the memory may be shorter. Without, a short one would bias the draws.
 _MEMORY, _LEAST_RATE, _REFRESH = 3, 0.04, 8
@@ -71,7 +71,8 @@ class Annealed(methods.Annealed, Sampler):
         """How many minibatches a cycle has. By default their size grows as rows^(2/3)."""
         if self.batch_size:
             return -(-rows // self.batch_size)
-        return max(1, round(min(rows / _LEAST_BATCH, (rows / 8) ** (1 / 3))))
+        usual = round(min(rows / _LEAST_BATCH, (rows / 8) ** (1 / 3)))
+        return max(usual, -(-rows // _LARGEST_BATCH))
 
     def transitions(self, steps: int) -> int:
         return max(1, steps // _STEPS)
