@@ -103,7 +103,7 @@ def test_no_time_at_all_gives_a_fit_that_says_so(model, regressor, houses):
 
 
 def test_a_time_limit_shortens_every_stage(regressor, houses, monkeypatch):
-    """On a made-up clock, a transition takes a second, and the plan is 411 of them.
+    """On a made-up clock, a transition takes a second, and the plan is 467 of them.
 
     Sampling gets nine tenths of the limit.
     """
@@ -117,8 +117,8 @@ def test_a_time_limit_shortens_every_stage(regressor, houses, monkeypatch):
     monkeypatch.setattr(Chains, "advance", timed)
     monkeypatch.setattr(run.time, "monotonic", lambda: clock[0])
     with pytest.warns(UserWarning, match="cut to [45]\\d%"):
-        model = clone(regressor).set_params(time_limit=220, n_jobs=1).fit(*houses)
-    assert 165 < clock[0] <= 201
+        model = clone(regressor).set_params(time_limit=260, n_jobs=1).fit(*houses)
+    assert 195 < clock[0] <= 237
     assert model.score(*houses) > 0.9
 
 

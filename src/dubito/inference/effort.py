@@ -82,7 +82,7 @@ class Effort(NamedTuple):
 
 # The default sampler's.
 IN_ROUNDS = {
-    "quick": Effort(16, 2, 50, 1000, 550, 32, rounds=3, tolerance=0.06),
+    "quick": Effort(16, 2, 50, 1000, 920, 32, rounds=3, tolerance=0.06),
     "standard": Effort(24, 4, 36, 1000, 550, 32, rounds=4, tolerance=0.025),
     "thorough": Effort(32, 8, 100, 1600, 2925, 96, rounds=4, tolerance=0.01),
 }

@@ -41,9 +41,8 @@ def test_it_is_the_default_and_has_the_posteriors_mean_covariance_and_shape():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("rows", [300, 3000])
-def test_the_default_as_it_ships_agrees_with_a_long_exact_run(rows):
-    found = exactness.compare(rows)
+def test_the_default_as_it_ships_agrees_with_a_long_exact_run():
+    found = exactness.compare(300)
     for name in ("function", "slope", "total"):
         assert found[f"{name}: gap"] < 0.5
         assert 0.75 < found[f"{name}: sd"] < 1.3

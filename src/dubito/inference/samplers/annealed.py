@@ -29,9 +29,10 @@ from dubito.inference.samplers.base import Sampler, Target, choose
 
 _STEPS = 16  # of a transition
 _LONGEST_STEP, _FRICTION = 0.07, 0.01  # of a direction that only the prior holds
-_COOL_STEP, _COOL_CAUTION = 0.7, 3.0  # factors of all steps, and of the minibatches' noise
+_COOL_STEP, _COOL_CAUTION = 0.7, 6.0  # factors of all steps, and of the minibatches' noise
 _HOT_DAMPING, _COOL_DAMPING = 0.05, 5.0  # more friction, for each radian that a step turns through
 _ROUGHNESS, _BLOWN_UP = 0.03, 20.0  # what is aimed at for each row; and a multiple of that
+_RETREAT, _LATE_RATE = -0.7, 0.3  # of the log step after a blow-up; of its changes after the tuning
 _FASTEST = 4.5  # a velocity, in sds
 _LEAST_BATCH, _LARGEST_BATCH = 256, 16_384
 # The metric remembers a third of the run. Minibatch noise reveals the curvature wherever the
@@ -96,8 +97,8 @@ class Annealed(methods.Annealed, Sampler):
         allowed = _ROUGHNESS * jnp.maximum(jnp.minimum(target.rows, dimension), 30)
         excess = jnp.sum(sizes**2 * path.changes) / (_STEPS - 1) / allowed
         sound = (excess < _BLOWN_UP) & jnp.isfinite(path.squares.sum())  # false for NaN too
-        change = jnp.where(excess < 0.05, 0.4, jnp.clip((1 - excess) / 10, -0.4, 0.1))
-        change = jnp.where(sound, change * ~cools, -0.7) * jnp.where(progress < 1, 1, 0.3)
+        change = _step_change(excess * jnp.where(cools, _COOL_STEP**-4, 1))
+        change = jnp.where(sound, change, _RETREAT) * jnp.where(progress < 1, 1, _LATE_RATE)
         moved = _adapted(target, state, path)
         after = choose(sound, moved, state._replace(velocity=-state.velocity))
         after = after._replace(log_step=jnp.minimum(0, state.log_step + change))
@@ -114,8 +115,8 @@ class Annealed(methods.Annealed, Sampler):
         information = state.squared_gradient / cycle
         longest = self.step_size**0.5 if self.step_size else _LONGEST_STEP
         of_bending = jnp.sqrt(information + 1) / longest**2
-        of_noise = (information + 1) * cycle**2 / (1 + _FRICTION * cycle)
-        of_noise *= jnp.where(cools, _COOL_CAUTION, 1)
+        felt = jnp.where(cools, _COOL_CAUTION * (information + 1), information)
+        of_noise = felt * cycle**2 / (1 + _FRICTION * cycle)
         sizes = jnp.exp(state.log_step) * jax.lax.rsqrt(of_bending + of_noise)
         sizes *= jnp.where(cools, _COOL_STEP, 1)
         turn = sizes * jnp.sqrt(jnp.maximum(information - 1, 0))
@@ -158,6 +159,11 @@ def noise(seed: Array, size: int) -> Array:
     for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)):
         bits = (bits ^ (bits >> shift)) * jnp.uint32(factor)
     return ((bits >> 16).astype(jnp.int32) - (bits & 0xFFFF).astype(jnp.int32)) * (6**0.5 / 2**16)
+
+
+def _step_change(excess: Scalar) -> Scalar:
+    """A Robbins-Monro step of the log step size towards a mean excess of 1; longer if far below."""
+    return jnp.where(excess < 0.05, 0.4, jnp.clip((1 - excess) / 10, -0.4, 0.1))
 
 
 def _adapted(target: Target, state: State, path: Path) -> State:
