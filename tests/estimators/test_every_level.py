@@ -1,5 +1,7 @@
 """Default fits against the truth at every level: tails, missing values, groups and weights."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -73,9 +75,9 @@ def test_the_held_out_check_scores_the_whole_distribution(claims, tmp_path):
 def test_a_named_likelihood_of_the_wrong_shape_fails_the_verdict():
     with pytest.warns(UserWarning, match="does not suit"):
         model = BNNRegressor(likelihood="gaussian", random_state=0).fit(*with_extras(400, 5, 0))
-    assert any(
-        "held out" in own and "99% intervals cover" in own for own in model.diagnostics_.misfits
-    )
+    # The chains either widen the noise or fit each extra with a spike, which fail at other levels.
+    pattern = r"held out, .*(50|99)% intervals cover"
+    assert any(re.search(pattern, own) for own in model.diagnostics_.misfits)
 
 
 def test_the_report_judges_the_whole_curve_and_gives_one_error(claims):

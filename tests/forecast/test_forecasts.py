@@ -83,6 +83,7 @@ def test_update_moves_the_origin_and_learns_a_new_series(forecaster, shops):
     assert (found["month"] == "2023-01-01").all()
     last = pd.concat([later[-3:], opened[-1:]]).eval("sales + 2 * price")
     assert np.abs(found["mean"].to_numpy() - last).max() < 1.5
+    assert found["sd"].iloc[-1] < 1.15 * found["sd"].iloc[:-1].max()
     assert found["sd"].max() < 0.6 * forecaster.forecast(13, PRICE)["sd"].max()
 
 

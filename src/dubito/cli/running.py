@@ -14,7 +14,6 @@ from typing import Any
 
 import typer
 
-from dubito.common.compilation_cache import heal_cache
 from dubito.common.files import check_writable
 from dubito.common.notes import Note, printable
 
@@ -137,6 +136,8 @@ def _run(function: Callable[[], None]) -> None:
 
     def show(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
         if "persistent compilation cache" in str(message):
+            from dubito.backends.xla.cache import heal_cache  # JAX is loaded, since it warned
+
             heal_cache(str(message))
         elif str(message) not in said:
             said.add(str(message))

@@ -63,7 +63,9 @@ class Binned:
             )
             last = few.last_layer(inputs).astype(float)
             if offsets is not None:
-                last = few.model.plus(last, offsets[:, at])
+                # A new series' draws lie far apart. The working response is taken at their mean,
+                # since under heavy tails those far from the row would hardly count in it.
+                last[:, :outputs] = last[:, :outputs].mean(axis=0) + offsets[:, at]
                 if self.table.targets.classes is None:
                     last = few.model.plus(last, _first_steps(few, last, inputs, y))
             score, information = _scores(few, last, inputs, y)

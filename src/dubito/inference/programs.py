@@ -15,8 +15,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from dubito.backends.xla.cache import keep_compiled_code
 from dubito.common.arrays import Floats, Position, Scalar, Tensor
-from dubito.common.compilation_cache import keep_compiled_code
 from dubito.core.model import Model
 from dubito.inference import warm_start
 from dubito.inference.density import Data, Density, Packed, blocks_of, packed
