@@ -147,9 +147,9 @@ def test_noise_that_is_too_narrow_is_widened(rng, monkeypatch):
 @pytest.mark.usefixtures("memorising")
 def test_probabilities_that_are_too_sure_are_tempered(rng):
     x, y, _ = wavy(rng, 2300, noise=1)
-    model = BNNClassifier(effort="quick", random_state=0)
+    model = BNNClassifier(random_state=0)  # one fold of 60 rows, as at quick effort, can miss it
     with pytest.warns(UserWarning, match="too sure"):
-        model.fit(x[:300].repeat(8, 0), y[:300].repeat(8) > 0)
+        model.fit(x[:300].repeat(4, 0), y[:300].repeat(4) > 0)
     found = log_loss(y[300:] > 0, model.predict_proba(x[300:]))
     assert found < min(0.7, 0.8 * model.diagnostics_.held_out.loss)
 

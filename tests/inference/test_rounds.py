@@ -54,9 +54,10 @@ def test_the_rounds_follow_the_table_on_any_cores_and_after_a_resume(
 
 
 @pytest.mark.parametrize(
-    ("gain", "error", "goes_on"), [(1.9, 0, False), (2.1, 0, True), (0, 0.9, False), (0, 1.1, True)]
+    ("gain", "error", "goes_on"),
+    [(1.9, 0, False), (2.1, 0, True), (-2.1, 0, True), (0, 0.9, False), (0, 1.1, True)],
 )
-def test_a_gain_or_a_disagreement_above_the_tolerance_earns_a_round(gain, error, goes_on, judged):
+def test_a_change_or_a_disagreement_above_the_tolerance_earns_a_round(gain, error, goes_on, judged):
     judged.given = (1.0, 0.0), (1 - gain * TOLERANCE, error * TOLERANCE), (1.0, 0.0)
     model().fit(X, NOISY)
     assert len(judged) == 2 + goes_on

@@ -185,7 +185,7 @@ class _Driver:
     def _end_round(self) -> None:
         """Apply the stopping rule.
 
-        Another round would gain about half as much held-out log score as the last one did, and
+        Another round would change the held-out log score by half as much as the last one did, and
         could remove the Monte Carlo error. The rounds end once those two together are below the
         tolerance, or the time left is too short for a longer run. Then the folds join in, and
         draws are kept.
@@ -194,7 +194,7 @@ class _Driver:
         goes_on, loss = all(batch.awaits_rule for batch in batches), np.inf
         if goes_on:
             loss, error = self.judge(self.run.checks)
-            goes_on = (batches[0].loss - loss) / 2 + error > self.tolerance
+            goes_on = abs(batches[0].loss - loss) / 2 + error > self.tolerance
         if goes_on:
             longer = [replace(own, schedule=own.schedule.doubled(), loss=loss) for own in batches]
             self.planned = sum(batch.total for batch in longer)

@@ -32,7 +32,8 @@ _LONGEST_STEP, _FRICTION = 0.07, 0.01  # of a direction that only the prior hold
 _COOL_STEP, _COOL_CAUTION = 0.7, 6.0  # factors of all steps, and of the minibatches' noise
 _HOT_DAMPING, _COOL_DAMPING = 0.05, 5.0  # more friction, for each radian that a step turns through
 _ROUGHNESS, _BLOWN_UP = 0.03, 20.0  # what is aimed at for each row; and a multiple of that
-_RETREAT, _LATE_RATE = -0.7, 0.3  # of the log step after a blow-up; of its changes after the tuning
+_RETREAT, _SETTLING = -0.7, 15  # the change of the log step after a blow-up; and transitions
+_LEAST_DIMENSION = 30  # so that a small linear model keeps long steps
 _FASTEST = 4.5  # a velocity, in sds
 _LEAST_BATCH, _LARGEST_BATCH = 256, 16_384
 # The metric remembers a third of the run. Minibatch noise reveals the curvature wherever the
@@ -94,11 +95,13 @@ class Annealed(methods.Annealed, Sampler):
         # The change of the kick from step to step grows with the integrator's error and with the
         # minibatches' noise. Only directions that the rows determine add to it.
         dimension = state.position.size if target.dimension is None else target.dimension
-        allowed = _ROUGHNESS * jnp.maximum(jnp.minimum(target.rows, dimension), 30)
+        allowed = _ROUGHNESS * jnp.minimum(target.rows, jnp.maximum(dimension, _LEAST_DIMENSION))
         excess = jnp.sum(sizes**2 * path.changes) / (_STEPS - 1) / allowed
         sound = (excess < _BLOWN_UP) & jnp.isfinite(path.squares.sum())  # false for NaN too
         change = _step_change(excess * jnp.where(cools, _COOL_STEP**-4, 1))
-        change = jnp.where(sound, change, _RETREAT) * jnp.where(progress < 1, 1, _LATE_RATE)
+        # Steps that followed the place would linger where it is sharp, so they change ever less.
+        rate = jnp.where(progress < 1, 1, _SETTLING / jnp.maximum(target.count, 3 * _SETTLING))
+        change = rate * jnp.where(sound, change, _RETREAT)
         moved = _adapted(target, state, path)
         after = choose(sound, moved, state._replace(velocity=-state.velocity))
         after = after._replace(log_step=jnp.minimum(0, state.log_step + change))
