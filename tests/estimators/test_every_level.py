@@ -11,6 +11,7 @@ from dubito import BNNClassifier, BNNRegressor
 from dubito.core.fitted.pool import share_inside
 from dubito.core.table.description import describe_table
 from dubito.estimators.base import fitted_of
+from dubito.judging.checking import check
 from dubito.report.review import Review, by_segment
 from dubito.report.verdicts import verdicts
 
@@ -93,6 +94,19 @@ def test_the_report_judges_the_whole_curve_and_gives_one_error(claims):
     assert review.covered(0, 0.9) == pytest.approx(0.9, abs=0.03)
     assert not verdicts(review)[1].good
     assert "hold" not in verdicts(review)[1].headline
+
+
+def test_held_out_draws_whose_noise_is_still_too_wide_narrow_nothing(monkeypatch):
+    def with_early_draws(posterior, draws, *rest):
+        for model, own in (member for members in draws.values() for member in members):
+            model.unpack(own).noise[..., 0] += 0.15  # a factor of 1.35
+        return check(posterior, draws, *rest)
+
+    monkeypatch.setattr("dubito.fitting.attempts.check", with_early_draws)
+    x, y = with_extras(5000, 0, 0)
+    model = BNNRegressor(random_state=0).fit(x[:2000], y[:2000])
+    assert model.diagnostics_.held_out.coverage > 0.95
+    assert_holds_at_every_level(model, x[2000:], y[2000:])
 
 
 @pytest.mark.slow

@@ -147,7 +147,7 @@ def _of_numbers(held: Held, plain: Floats, may_repair: bool) -> tuple[Unseen, Po
     limits, crps = held.limits(repairs), held.crps(repairs)
     # Forecasts and new groups have other errors than the rows that the map would come from.
     may_narrow = may_repair and not (held.table.clock or held.table.schema.groups)
-    maps = _narrowing(held, limits) if may_narrow else None
+    maps = _narrowing(held, repairs) if may_narrow else None
     posterior = replace(loosened(held.posterior, repairs), coverages=maps)
     limits = recalibrated(limits, maps)
     for name, own in each.items():
@@ -168,8 +168,14 @@ def _of_numbers(held: Held, plain: Floats, may_repair: bool) -> tuple[Unseen, Po
     return replace(over(list(range(len(names)))), targets=each), posterior, problems
 
 
-def _narrowing(held: Held, limits: Floats) -> Floats | None:
-    """The map for `recalibrated`, if central intervals cover too much by more than chance."""
+def _narrowing(held: Held, repairs: Floats) -> Floats | None:
+    """The map for `recalibrated`, if central intervals cover too much by more than chance.
+
+    The held-out draws came earlier in their chains. What they cover only because their noise was
+    still wider than the fit's does not count.
+    """
+    ratios = np.array([[max(1.0, held.noise_ratio(k))] for k in range(len(held.y))])
+    limits = held.limits(repairs / ratios)
     levels = np.linspace(0, 1, 21)
     excess = np.zeros((len(held.y), len(levels)))
     for k in np.flatnonzero(held.weight.any(axis=1)).tolist():
