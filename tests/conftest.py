@@ -63,3 +63,21 @@ def classifier(houses):
     inputs, price = houses
     band = pd.qcut(price, 3, labels=["cheap", "fair", "dear"]).astype(str).rename("band")
     return BNNClassifier(effort="quick", random_state=0).fit(inputs, band)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """A made-up clock, on which a chain's transition takes a second."""
+    from dubito.inference import run
+    from dubito.inference.chains import Chains
+
+    now, advance = [0.0], Chains.advance
+
+    def timed(self, *arguments):
+        after, kept = advance(self, *arguments)
+        now[0] += after.done - self.done
+        return type(after)(**vars(after) | {"cost": 1.0, "pace": 1}), kept
+
+    monkeypatch.setattr(Chains, "advance", timed)
+    monkeypatch.setattr(run.time, "monotonic", lambda: now[0])
+    return now

@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from dubito import BNNRegressor
 from dubito.common.notes import Note
-from dubito.inference import places, plan, run
+from dubito.inference import places, plan
 from dubito.inference.chains import Chains
 
 pytestmark = pytest.mark.filterwarnings("ignore:Resumed from")
@@ -102,20 +102,8 @@ def test_no_time_at_all_gives_a_fit_that_says_so(model, regressor, houses):
     )
 
 
-def test_a_time_limit_shortens_every_stage(regressor, houses, monkeypatch):
-    """On a made-up clock, a transition takes a second, and the plan is 467 of them.
-
-    Sampling gets nine tenths of the limit.
-    """
-    clock, advance = [0.0], Chains.advance
-
-    def timed(self, *arguments):
-        after, kept = advance(self, *arguments)
-        clock[0] += after.done - self.done
-        return type(after)(**vars(after) | {"cost": 1.0, "pace": 1}), kept
-
-    monkeypatch.setattr(Chains, "advance", timed)
-    monkeypatch.setattr(run.time, "monotonic", lambda: clock[0])
+def test_a_time_limit_shortens_every_stage(regressor, houses, clock):
+    """The plan takes 467 seconds. Sampling gets nine tenths of the limit."""
     with pytest.warns(UserWarning, match="cut to [45]\\d%"):
         model = clone(regressor).set_params(time_limit=260, n_jobs=1).fit(*houses)
     assert 195 < clock[0] <= 237

@@ -8,8 +8,6 @@ from dubito.common.notes import Note
 from dubito.fitting import attempts
 from dubito.fitting.assess import RoundJudge
 from dubito.fitting.recipe import Recipe
-from dubito.inference import run
-from dubito.inference.chains import Chains
 from dubito.inference.effort import IN_ROUNDS
 from dubito.inference.rows import pack
 
@@ -63,17 +61,8 @@ def test_a_change_or_a_disagreement_above_the_tolerance_earns_a_round(gain, erro
     assert len(judged) == 2 + goes_on
 
 
-def test_a_time_limit_ends_the_rounds_and_keeps_the_check(judged, monkeypatch):
-    """On a made-up clock a transition takes a second. Two rounds take 806, and three 1,046."""
-    clock, advance = [0.0], Chains.advance
-
-    def timed(self, *arguments):
-        after, kept = advance(self, *arguments)
-        clock[0] += after.done - self.done
-        return type(after)(**vars(after) | {"cost": 1.0, "pace": 1}), kept
-
-    monkeypatch.setattr(Chains, "advance", timed)
-    monkeypatch.setattr(run.time, "monotonic", lambda: clock[0])
+def test_a_time_limit_ends_the_rounds_and_keeps_the_check(judged, clock):
+    """Two rounds take 806 seconds, and three 1,046."""
     judged.given = [(0.0, 1.0)] * 3
     with pytest.warns(Note, match="cut to"):
         fitted = model(time_limit=1000, n_jobs=1).fit(X, NOISY)
