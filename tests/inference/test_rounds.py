@@ -3,13 +3,16 @@
 import numpy as np
 import pytest
 
-from dubito import BNNRegressor
+from dubito import BNNRegressor, likelihoods, priors
 from dubito.common.notes import Note
+from dubito.core.model import Model
+from dubito.core.terms.network import Network
 from dubito.fitting import attempts
 from dubito.fitting.assess import RoundJudge
 from dubito.fitting.recipe import Recipe
 from dubito.inference.effort import IN_ROUNDS
 from dubito.inference.rows import pack
+from dubito.inference.warm_start import handed_over
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 RNG = np.random.default_rng(0)
@@ -91,3 +94,12 @@ def test_each_row_is_in_one_minibatch_and_a_rare_class_is_shared_out():
     rows = pack(np.arange(1000.0)[:, None], y[None], np.ones((1, 1000)), batches=5)
     assert sorted(rows.x[rows.weight > 0]) == list(range(1000))
     assert np.sum(rows.y * rows.weight, axis=(1, 2)).tolist() == [4] * 5
+
+
+@pytest.mark.parametrize(("rows", "share"), [(100, 1), (40_000, 1), (10**6, 0.04)])
+def test_the_second_component_starts_as_in_the_warm_start_unless_rows_abound(rows, share):
+    network = Network(1, (), side_outputs=2, prior=priors.Gaussian())
+    own = Model((network,), family := likelihoods.Flexible())
+    noise = own.unpack(handed_over(own, np.zeros((1, own.draw_size)), False, rows)).noise[0, 0]
+    assert family.second_width.value(noise[-3] / share) == pytest.approx(6)
+    assert family.second_odds.value(noise[-2] / share) == pytest.approx(0.02)

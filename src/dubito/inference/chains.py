@@ -136,7 +136,9 @@ class Chains:
         span = map(np.int32, (self.warmed, last, total))
         state = programs.warm(state, *span)
         if last == total:
-            point = warm_start.handed_over(self.model, state.point, self.schedule.splits)
+            point = warm_start.handed_over(
+                self.model, state.point, self.schedule.splits, programs.rows
+            )
             state = programs.start(point, self.seeds)
         return replace(self, state=jax.device_get(state), warmed=last), []
 

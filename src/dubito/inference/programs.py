@@ -115,6 +115,7 @@ class Programs:
         fused = Density.fastest(model)
         found: Any = fused.fused and sampler.pads and packed(fused, data, warm_start.fit_of_rows)
         own, self.data, self._kept = found or (fused, data, slice(None))
+        self.rows = data.rows.x[:, 0].size  # with any padding
         self._checks = CHECK_DRAWS * sampler.checks
         self._size = own.size if isinstance(own, Packed) else model.draw_size
         shapes = tuple(map(np.shape, jax.tree.leaves(self.data)))

@@ -28,6 +28,7 @@ from dubito.inference.samplers.base import ADAM, Sampler
 _LEARNING_RATE = 0.03
 _BATCH_LEARNING_RATE = 0.015
 _LEAST_BATCH = 1024
+_MOST_HANDED_ROWS = 40_000
 
 
 class WarmState(NamedTuple):
@@ -52,15 +53,16 @@ def begin(model: Model, rng: np.random.Generator, chain: int, fold: int) -> Warm
     return WarmState(point, adam, np.int32(fold))
 
 
-def handed_over(model: Model, points: Tensor, splits: bool) -> Tensor:
+def handed_over(model: Model, points: Tensor, splits: bool, rows: int) -> Tensor:
     """The points from which sampling starts: the likelihood is as the optimiser took it to be.
 
-    If it `splits`, its modes are set apart too. A sampler seldom parts those that start alike.
+    On very many rows that start fades, since a chain would take too long to leave it.
+    If it `splits`, the modes are set apart too. A sampler seldom parts those that start alike.
     """
     points, network = np.array(points), model.network
     weights, noise, _ = model.unpack(points)
     for target, likelihood in enumerate(model.likelihood.by_target(model.noise_shape[0])):
-        start = likelihood.warm_parameters()
+        start = likelihood.warm_parameters() * min(1, _MOST_HANDED_ROWS / rows)
         noise[..., target, : len(start)] += start
     if not splits:
         return points
