@@ -28,8 +28,8 @@ def summaries(rows: int, **arguments: Any) -> dict[str, Any]:
     y = truth(x := rng.uniform(-1, 1, (rows, 3))) + rng.normal(size=rows)
     model = BNNRegressor(random_state=0).set_params(**arguments).fit(x, y)
     here, low, high = (
-        model.predict_distribution(own).function_draws()
-        for own in (NEW, NEW * [1, 1, 0] - [0, 0, 0.5], NEW * [1, 1, 0] + [0, 0, 0.5])
+        model.predict_distribution(inputs).function_draws()
+        for inputs in (NEW, NEW * [1, 1, 0] - [0, 0, 0.5], NEW * [1, 1, 0] + [0, 0, 0.5])
     )
     return {
         "function": here,
@@ -41,13 +41,13 @@ def summaries(rows: int, **arguments: Any) -> dict[str, Any]:
 def compare(rows: int, chains: int = 2, draws: int = 150) -> dict[str, float]:
     """The gap between the two means, and the default's sd, each over the exact run's sd."""
     default, exact = summaries(rows), summaries(rows, method="mams", chains=chains, draws=draws)
-    found = {}
-    for name, own in default.items():
+    ratios = {}
+    for name, draws_of_default in default.items():
         variance = exact[name].var(axis=0).mean()
-        gap = own.mean(axis=0) - exact[name].mean(axis=0)
-        found[f"{name}: gap"] = float(np.sqrt(np.mean(gap**2) / variance))
-        found[f"{name}: sd"] = float(np.sqrt(own.var(axis=0).mean() / variance))
-    return found
+        gap = draws_of_default.mean(axis=0) - exact[name].mean(axis=0)
+        ratios[f"{name}: gap"] = float(np.sqrt(np.mean(gap**2) / variance))
+        ratios[f"{name}: sd"] = float(np.sqrt(draws_of_default.var(axis=0).mean() / variance))
+    return ratios
 
 
 def main() -> None:
@@ -57,8 +57,8 @@ def main() -> None:
     options = parser.parse_args()
     results = Results(options.out)
     with warnings.catch_warnings(action="ignore"):
-        found = [results.get({"rows": rows}, partial(compare, rows)) for rows in options.rows]
-    print(pd.DataFrame(found).round(2).to_string(index=False))
+        lines = [results.get({"rows": rows}, partial(compare, rows)) for rows in options.rows]
+    print(pd.DataFrame(lines).round(2).to_string(index=False))
 
 
 if __name__ == "__main__":

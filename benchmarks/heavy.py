@@ -82,15 +82,15 @@ def main() -> None:
     options = parser.parse_args()
     results, settings = Results(options.out), {"cores": options.cores, "effort": options.effort}
     with warnings.catch_warnings(action="ignore"):
-        found = pd.DataFrame(
+        report = pd.DataFrame(
             results.get(
                 {"table": name} | settings, partial(measure, options.data, name, **settings)
             )
             for name in options.tables
         )
     print(hardware())
-    print(found.round(3).to_string(index=False))
-    ratios = found.query("table != 'million'")[["time ratio", "RMSE ratio"]]
+    print(report.round(3).to_string(index=False))
+    ratios = report.query("table != 'million'")[["time ratio", "RMSE ratio"]]
     print("Geometric means, without the million rows:", np.exp(np.log(ratios).mean()).to_dict())
 
 

@@ -98,8 +98,8 @@ def test_the_report_judges_the_whole_curve_and_gives_one_error(claims):
 
 def test_held_out_draws_whose_noise_is_still_too_wide_narrow_nothing(monkeypatch):
     def with_early_draws(posterior, draws, *rest):
-        for model, own in (member for members in draws.values() for member in members):
-            model.unpack(own).noise[..., 0] += 0.15  # a factor of 1.35
+        for model, held_out in (member for members in draws.values() for member in members):
+            model.unpack(held_out).noise[..., 0] += 0.15  # a factor of 1.35
         return check(posterior, draws, *rest)
 
     monkeypatch.setattr("dubito.fitting.attempts.check", with_early_draws)

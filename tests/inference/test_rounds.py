@@ -99,7 +99,8 @@ def test_each_row_is_in_one_minibatch_and_a_rare_class_is_shared_out():
 @pytest.mark.parametrize(("rows", "share"), [(100, 1), (40_000, 1), (10**6, 0.04)])
 def test_the_second_component_starts_as_in_the_warm_start_unless_rows_abound(rows, share):
     network = Network(1, (), side_outputs=2, prior=priors.Gaussian())
-    own = Model((network,), family := likelihoods.Flexible())
-    noise = own.unpack(handed_over(own, np.zeros((1, own.draw_size)), False, rows)).noise[0, 0]
+    plain = Model((network,), family := likelihoods.Flexible())
+    start = handed_over(plain, np.zeros((1, plain.draw_size)), False, rows)
+    noise = plain.unpack(start).noise[0, 0]
     assert family.second_width.value(noise[-3] / share) == pytest.approx(6)
     assert family.second_odds.value(noise[-2] / share) == pytest.approx(0.02)

@@ -52,7 +52,7 @@ def orders_of(
     )
     header = orders.Header(
         *(len(steps), len(pairs), len(spans), first_scale, scales, bent, fed - bent, copies - fed),
-        *(last, spare - last, spare + 1, chunk, tables, network.size, 0, 0, x_lines, 0, 0, 0),
+        *(last, spare - last, spare + 1, chunk, tables, network.size, 0, 0, x_lines, 0, 0),
     )
     return Orders(header, [*steps, *pairs, *spans])
 

@@ -63,7 +63,7 @@ class RoundJudge:
         A mean that is off by e predictive sds costs e² / 2 nats. The chains of a fold have seen the
         same rows, so their variance, over the number of all chains, estimates e².
         """
-        pools = [Posterior(tuple(own), self.units, fused=True) for own in checks.values()]
+        pools = [Posterior(tuple(members), self.units, fused=True) for members in checks.values()]
         held = self.held = self.held or Held(pools[0], checks, self.table)
         held.pools, chains = pools, len(pools[0].members)
         if not held.weight.any():
@@ -74,7 +74,7 @@ class RoundJudge:
 
         def disagreement(each: Distribution, _: Floats) -> Floats:
             function, sd = _mean_and_sd(each, self.table)
-            means = [own.mean(axis=0) for own in np.array_split(function / sd, max(2, chains))]
+            means = [chain.mean(axis=0) for chain in np.array_split(function / sd, max(2, chains))]
             return np.var(means, axis=0, ddof=1)
 
         error = held.map(disagreement).mean() / sum(map(len, checks.values())) / 2

@@ -147,9 +147,8 @@ class Chains:
         thinning = max(1, round(end / 2 / CHECK_DRAWS))
         tuning = max(end // 2, end - thinning * CHECK_DRAWS, 1)
         last = min(self.transitions + self.pace, end)
-        span = Span(*map(np.int32, (self.transitions, last, 0, tuning, thinning)))._replace(
-            keeps=np.False_
-        )
+        span = Span(*map(np.int32, (self.transitions, last, 0, tuning, thinning)))
+        span = span._replace(keeps=np.False_)
         state, buffer = jax.device_get(programs.sample(state, self.folds, span))
         kept = slice(*(max(0, at - tuning) // thinning for at in (self.transitions, last)))
         checks = state.checks.copy()

@@ -32,9 +32,8 @@ from dubito.inference.rows import NO_FOLD, Rows, minibatch, sum_over_blocks
 _LEAST_DIMENSION = 3
 _LEAST_POSITION, _LEAST_ORDERS, _LEAST_FIXED = 2**10, 2**13, 2**8
 _LEAST_CELLS, _LEAST_SCRATCH = 2**20, 2**18
-_MOST_CELLS = (
-    2**22
-)  # a larger table is not padded, since memory then counts for more than compiling
+# A larger table is not padded, since memory then counts for more than compiling.
+_MOST_CELLS = 2**22
 
 
 class Data(NamedTuple):
@@ -257,7 +256,7 @@ def packed(density: Density, data: Data, warm: OfRows) -> tuple[Packed, PackedDa
     place = {"blocks": len(x), "block_rows": x.shape[-1], "rest_lines": rest.shape[1]}
     each = [plan.array(kernel=k or 0, **place) for k in kernels] + [plan.array()]
     if (room := _room(max(x.size, rest.size), _LEAST_CELLS, 4)) <= _MOST_CELLS:
-        x, rest = (_padded(own.ravel(), room, 4) for own in (x, rest))
+        x, rest = (_padded(cells.ravel(), room, 4) for cells in (x, rest))
     at = np.arange(size)
     early_weight = np.where(at < network.size, model.prior.early_weight, 1)
     for term, (values, _, _) in zip(model.others, model.places, strict=True):

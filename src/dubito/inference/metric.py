@@ -37,7 +37,9 @@ class Blocks(NamedTuple):
     def of(cls, matrices: Sequence[Ints], biases: Sequence[Ints]) -> "Blocks":
         """From the places of each layer's weights, as (units, inputs), and of its biases."""
         units = TILE * (1 + (max(map(len, biases)) > TILE))
-        layers = [np.vstack([own.T, bias]) for own, bias in zip(matrices, biases, strict=True)]
+        layers = [
+            np.vstack([matrix.T, bias]) for matrix, bias in zip(matrices, biases, strict=True)
+        ]
         parts = [
             part
             for layer in layers

@@ -66,22 +66,22 @@ class Local:
         self.placed, by_model, copies, first = [], {}, {}, 0
         for batch in batches:
             count = math.gcd(len(batch.seeds), len(self.devices))
-            own = tuple(self.devices[(first + k) % len(self.devices)] for k in range(count))
+            devices = tuple(self.devices[(first + k) % len(self.devices)] for k in range(count))
             first += count
-            mesh = Mesh(np.array(own), ("chains",))
+            mesh = Mesh(np.array(devices), ("chains",))
             if batch.model not in by_model:
                 by_model[batch.model] = programs = batch.compiled(data)
                 where = NamedSharding(mesh, PartitionSpec()) if self.batched else None
                 parts, tree = jax.tree.flatten(programs.data)
                 for part in parts:  # the models share the rows, which are sent once
-                    if (id(part), own) not in copies:
-                        copies[id(part), own] = part, jax.device_put(part, where)
-                programs.data = jax.tree.unflatten(tree, [copies[id(k), own][1] for k in parts])
+                    if (id(part), devices) not in copies:
+                        copies[id(part), devices] = part, jax.device_put(part, where)
+                programs.data = jax.tree.unflatten(tree, [copies[id(k), devices][1] for k in parts])
             sharding = NamedSharding(mesh, PartitionSpec("chains")) if self.batched else None
             self.placed.append((by_model[batch.model], sharding))
         if not self.batched:
             return f"the CPU ({checks.counted(min(self.slots, len(batches)), 'core')})"
-        used = {device for _, own in copies for device in own}
+        used = {device for _, devices in copies for device in devices}
         return f"{self.devices[0].device_kind} ({checks.counted(len(used), 'device')})"
 
     def submit(self, index: int, batch: Chains) -> Future:

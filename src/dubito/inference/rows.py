@@ -44,8 +44,8 @@ def pack(
     y = np.minimum(y, fields.get("trials", np.inf))
     fields = {"fold": np.arange(float(len(x))) % FOLDS, **fields}
     arrange = partial(_dealt, _deal(y[0], batches)) if batches else arranged
-    own = {name: arrange(np.atleast_2d(values)) for name, values in fields.items()}
-    return Rows(arrange(x.T), arrange(y), arrange(weight, "constant"), own)
+    of_fields = {name: arrange(np.atleast_2d(values)) for name, values in fields.items()}
+    return Rows(arrange(x.T), arrange(y), arrange(weight, "constant"), of_fields)
 
 
 def _deal(y: Floats, batches: int) -> Ints:

@@ -175,7 +175,9 @@ class _Driver:
                 if not (waiting or running) and any(batch.awaits_rule for batch in batches):
                     self._end_round()
                     waiting.extend(range(len(batches)))
-                most = sum(replace(own, schedule=own.schedule.longest).total for own in batches)
+                most = sum(
+                    replace(batch, schedule=batch.schedule.longest).total for batch in batches
+                )
                 done = sum(batch.done for batch in batches) / most
                 show(done, min(batches, key=lambda batch: batch.done / batch.total).stage)
         finally:
@@ -196,7 +198,9 @@ class _Driver:
             loss, error = self.judge(self.run.checks)
             goes_on = abs(batches[0].loss - loss) / 2 + error > self.tolerance
         if goes_on:
-            longer = [replace(own, schedule=own.schedule.doubled(), loss=loss) for own in batches]
+            longer = [
+                replace(batch, schedule=batch.schedule.doubled(), loss=loss) for batch in batches
+            ]
             self.planned = sum(batch.total for batch in longer)
             if time.monotonic() + self._seconds_for(longer[0]) < (self.deadline or np.inf):
                 batches[:] = longer

@@ -98,17 +98,17 @@ def advance(
     first_rate = _BATCH_LEARNING_RATE if is_large else _LEARNING_RATE
 
     def step(index: Array, state: WarmState) -> WarmState:
-        own, given = data, (state.held_out, index / total)
+        step_data, given = data, (state.held_out, index / total)
         batch = index % data.cycle if sampler.in_rounds else ALL_ROWS
         if isinstance(model, Packed):
             gradient = model.warm_gradient(state.point, data, *given, batch)
         else:
             if sampler.in_rounds:
-                own = data._replace(rows=minibatch(data.rows, batch))
+                step_data = data._replace(rows=minibatch(data.rows, batch))
             elif batches:
                 key = jax.random.fold_in(jax.random.key(state.held_out), index)
-                own = data._replace(rows=batches.take(batches.pick(key, 1, size)[0]))
-            gradient = jax.grad(_objective, argnums=1)(model, state.point, own, *given)
+                step_data = data._replace(rows=batches.take(batches.pick(key, 1, size)[0]))
+            gradient = jax.grad(_objective, argnums=1)(model, state.point, step_data, *given)
         direction, adam = ADAM.update(jnp.nan_to_num(gradient, posinf=0, neginf=0), state.adam)
         rate = first_rate * jnp.minimum(1, 2 * (1 - index / total))
         return WarmState(state.point + rate * direction, adam, state.held_out)

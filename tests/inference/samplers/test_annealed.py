@@ -42,10 +42,10 @@ def test_it_is_the_default_and_has_the_posteriors_mean_covariance_and_shape():
 
 @pytest.mark.slow
 def test_the_default_as_it_ships_agrees_with_a_long_exact_run():
-    found = exactness.compare(300)
+    ratios = exactness.compare(300)
     for name in ("function", "slope", "total"):
-        assert found[f"{name}: gap"] < 0.5
-        assert 0.75 < found[f"{name}: sd"] < 1.3
+        assert ratios[f"{name}: gap"] < 0.5
+        assert 0.75 < ratios[f"{name}: sd"] < 1.3
 
 
 @pytest.mark.parametrize(("curvature", "is_undone"), [(0.01, False), (1e4, True), (np.nan, True)])
@@ -65,8 +65,8 @@ def test_the_noise_is_standardised_and_independent_between_places_and_steps():
     values = np.asarray(jax.vmap(lambda seed: annealed.noise(seed, 2000))(seeds), float)
     assert stats.kstest(values.ravel(), stats.triang(0.5, -(6**0.5), 2 * 6**0.5).cdf).pvalue > 0.01
     assert values.var() == pytest.approx(1, abs=0.005)
-    for own in (values, values.T):
-        correlations = np.corrcoef(own[:300])[np.triu_indices(300, 1)] * own.shape[1] ** 0.5
+    for series in (values, values.T):
+        correlations = np.corrcoef(series[:300])[np.triu_indices(300, 1)] * series.shape[1] ** 0.5
         assert correlations.std() == pytest.approx(1, abs=0.03)
         assert np.abs(correlations).max() < 5
 

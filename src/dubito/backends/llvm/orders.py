@@ -40,8 +40,7 @@ class Header(NamedTuple):
     blocks: Any
     block_rows: Any
     x_lines: Any
-    rest_start: Any  # of the targets, weights and fields, in their buffer
-    rest_lines: Any
+    rest_lines: Any  # of the targets, weights and fields
     kernel: Any  # the likelihood's number
 
 

@@ -187,7 +187,7 @@ def gradient(e: Emitter, arguments: list[emitter.Buffer], results: list[emitter.
             block = first + later
             own = Lines(e, e.address(x, block * h.x_lines * stride + start), stride)
             outputs = reader.forward(values, own, rows)
-            given = e.address(rest, h.rest_start + block * h.rest_lines * stride + start)
+            given = e.address(rest, block * h.rest_lines * stride + start)
             noise, of_noise = e.address(values, h.noise), e.address(slopes, h.noise)
             leaves = outputs.data, noise, given, e.address(fixed, 1), knob
             sizes = outputs.stride, stride, rows

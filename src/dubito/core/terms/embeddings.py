@@ -135,7 +135,7 @@ class Words(Term):
 
     def scaling(self) -> Scaling:
         scales = [_TEXT_EMBEDDING] * self.feeds + [self._on_outputs(_TEXT_EFFECT)] * self.outputs
-        runs = [Run(np.ones(self.lines), own, tail=_TAIL) for own in range(len(scales))]
+        runs = [Run(np.ones(self.lines), k, tail=_TAIL) for k in range(len(scales))]
         return Scaling(runs, [*scales])
 
 
