@@ -13,6 +13,7 @@ nav:
   - The target's shape: targets.md
   - What kind of data do you have?: observations.md
   - Rows in time: time.md
+  - Rows at places: places.md
   - From a prediction to a decision: decisions.md
   - From a fit to a sign-off: sign-off.md
   - Priors, likelihoods and methods: models.md

@@ -1,6 +1,7 @@
 """Figures. Each function takes an optional Matplotlib `ax`, and returns the axes it drew on.
 
 With several targets, `target` names the one to show; the first is the default.
+`map` has two panels, so it takes and returns a pair of axes.
 """
 
 from dubito.report.plots.accuracy import (
@@ -14,6 +15,7 @@ from dubito.report.plots.accuracy import (
 from dubito.report.plots.curves import chains, fit, prior_draws, survival, width_posterior
 from dubito.report.plots.effects import interaction, partial_dependence, relevance, waterfall
 from dubito.report.plots.forecasts import forecast
+from dubito.report.plots.maps import map
 
 __all__ = [
     "calibration",
@@ -23,6 +25,7 @@ __all__ = [
     "forecast",
     "interaction",
     "lift",
+    "map",
     "partial_dependence",
     "predicted_vs_observed",
     "prior_draws",

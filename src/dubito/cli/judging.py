@@ -119,6 +119,7 @@ def cv(
     from dubito.cli.problem import pose
     from dubito.cli.reading import Table
     from dubito.core.table.dating import Dating
+    from dubito.core.table.places import location_columns
     from dubito.report import cross_validation
 
     if len(problem.target) > 1:
@@ -129,17 +130,25 @@ def cv(
     if not known.all():
         notes.note(f"Left out {checks.counted(int((~known).sum()), 'row')} with no target.")
     inputs, y = inputs[known], y[known]
-    times, time = None, table.time_names(problem.time)
+    times, time = None, table.listed(problem.time)
+    places = location_columns(inputs, estimator.roles or {})
+    groups = table.column(problem.group[-1])[known] if problem.group else None
+    blocked: list[str] = []
     if time:
         frame = pd.concat(map(table.column, time), axis=1)
         dating = Dating.of(frame, time) or Dating(time[0])
         times = dating.completed(frame)[dating.name][known]
         splits = cross_validation.time_folds(times, folds)
-    elif problem.group:
-        groups = table.column(problem.group[-1])[known]
+    elif problem.location and places:
+        blocked = places
+        splits = cross_validation.place_folds(inputs[places], folds, settings.seed, groups)
+        say("Each fold holds out whole blocks of places.")
+    elif groups is not None:
         splits = cross_validation.group_folds(groups, folds, settings.seed)
     else:
         splits = cross_validation.random_folds(y, folds, is_classifier(estimator), settings.seed)
+        if places:
+            say(f"The folds are random. To score new regions, add --location {','.join(places)}.")
     say(f"Fitting {folds} folds.")
     with on_cluster(settings.scheduler):
         scores = cross_validation.cross_validate(
@@ -150,6 +159,7 @@ def cv(
             level,
             lambda done: say(f"{done} of {folds} done."),
             times,
+            blocked,
         )
     if json:
         print_json({"rows": scores["dubito"]["rows"], "folds": folds, **scores})

@@ -105,6 +105,13 @@ class Problem:
         list[str] | None,
         _role("that orders the rows, or YEAR,MONTH, or none. cv predicts later from earlier rows."),
     ] = None
+    location: Annotated[
+        list[str] | None,
+        Option(
+            metavar="LAT,LON",
+            help="The two columns of coordinates, or none. cv holds out blocks of places.",
+        ),
+    ] = None
     weight: Annotated[
         list[str] | None, _role("of how much each row matters, or of its frequency.")
     ] = None

@@ -11,7 +11,7 @@ from dubito.cli.running import say
 from dubito.common import checks, notes
 from dubito.core.likelihoods.classes import ForClasses
 from dubito.core.registries import LIKELIHOODS
-from dubito.core.table.roles import FOR_CLASSES, ROLES, split_value
+from dubito.core.table.roles import FOR_CLASSES, ROLES, STAY_INPUTS, split_value
 from dubito.estimators.classifier import BNNClassifier
 from dubito.estimators.regressor import BNNRegressor
 from dubito.io.cells.labels import NEW_LABEL, NO_LABEL, match_labels, to_labels
@@ -68,8 +68,13 @@ def _roles(table: Table, problem: Problem, gone: set[str]) -> tuple[dict[str, An
     roles: dict[str, Any] = {}
     kinds: dict[str, str] = {}
     for role in ROLES:
-        given = []
-        texts = table.time_names(problem.time) if role == "time" else getattr(problem, role)
+        given, option = [], getattr(problem, role)
+        texts = table.listed(option) if role in STAY_INPUTS else option
+        if role == "location" and texts and not len(texts) == len(set(texts)) == 2:
+            raise ValueError(
+                "--location takes two different columns, such as latitude,longitude, or none; "
+                f"not {','.join(option)!r}."
+            )
         for text in texts or []:
             name, value = split_value(table.raw.cells.columns, text, role)
             if name in gone and role not in ("group", "time"):
@@ -77,7 +82,7 @@ def _roles(table: Table, problem: Problem, gone: set[str]) -> tuple[dict[str, An
             if name not in gone:
                 given.append(name if value is None else f"{name}={value}")
                 kinds |= {name: role_kind(role)} if role not in ("event", "time") else {}
-        if role == "time" and problem.time and not texts:
+        if role in STAY_INPUTS and option and not texts:
             roles[role] = None
         elif given and (role != "time" or given == texts):
             roles[role] = given if given[1:] else given[0]

@@ -93,8 +93,8 @@ class Table:
     def column(self, name: str) -> pd.Series:
         return self.guessed(self.raw.cells.columns.drop(self.find([name]))).iloc[:, 0]
 
-    def time_names(self, given: list[str] | None) -> list[str]:
-        """Return the columns that --time names. It may be repeated, list several, or be none."""
+    def listed(self, given: list[str] | None) -> list[str]:
+        """Return the columns that an option names. It may be repeated, list several, or be none."""
         columns, names = self.raw.cells.columns, list[str]()
         for text in given or []:
             is_column = match_columns(columns, [text])

@@ -75,6 +75,9 @@ PARAMETERS = """
         "trials", to the column of X that plays it, by name or position. That column is no input.
         "time" names the dates or numbers that order the rows: a column, the index, or a list such
         as a year and a month. By default it is the date that predicts best, and None turns it off.
+        "location" names two columns of coordinates, such as ["latitude", "longitude"], which get a
+        Gaussian process over places. Columns with such names take the role by default, any other
+        pair is taken as planar, and None turns it off. The time and the location stay inputs.
     time_limit : float or None
         Seconds for the whole fit. Sampling is shortened to end by then; compiling cannot be.
     max_time : float or None

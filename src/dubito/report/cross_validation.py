@@ -7,7 +7,7 @@ whose task and column kinds they take.
 
 import warnings
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -28,16 +28,20 @@ from dubito.core.columns.role import NEEDED
 from dubito.core.fitted.outcomes import with_positive, with_rarer
 from dubito.core.likelihoods.classes import Ordinal
 from dubito.core.registries import LIKELIHOODS, is_auto
+from dubito.core.table.places import is_geographic, on_sphere
 from dubito.core.table.roles import cast, check_roles, measure
+from dubito.core.table.schema import Schema
+from dubito.core.table.support import clusters_of
 from dubito.estimators.base import BaseBNN, fitted_of
 from dubito.forecast.timing import LEAST_TIMES
 from dubito.inference.places import dask_client
+from dubito.io.cells.interpret import to_numbers
 from dubito.report.horizons import band_name, by_horizon
 from dubito.report.scores import class_scores, score
 from dubito.training.smooth_fit import uncoded
 from dubito.training.table import Encoding, Training
 
-_INDICATORS = 32
+_INDICATORS, _BLOCKS_A_FOLD = 32, 4
 _Regress = Callable[[Floats, Floats, Floats, dict], tuple[Floats, Floats]]
 _LOSSES = ("nll", "rmse", "crps", "log_loss", "brier")
 Folds = list[tuple[Ints, Ints]]  # each fold's rows to fit and rows to score
@@ -155,6 +159,46 @@ def group_folds(groups: pd.Series, count: int, seed: int) -> Folds:
     _check_complete(groups)
     codes, names = pd.factorize(groups)
     _check_enough(len(names), count, f"groups in {groups.name!r}")
+    return _whole_folds(codes, count, seed)
+
+
+def place_folds(
+    places: pd.DataFrame, count: int, seed: int, groups: pd.Series | None = None
+) -> Folds:
+    """Return folds for spatial block cross-validation, each of a few k-means clusters of places.
+
+    A group stays whole, in the block of its centroid. A row with no place is never scored.
+    """
+    checks.whole("--folds", count, least=2)
+    points = pd.DataFrame(_points(places))
+    if groups is not None:
+        _check_complete(groups)
+        points = points.groupby(pd.factorize(groups)[0]).transform("mean")
+    located = points.dropna()
+    what = f"blocks of places in {checks.listing(list(places))}"
+    _check_enough(len(located.drop_duplicates()), count, what)
+    blocks = clusters_of((located - located.mean()).to_numpy(), _BLOCKS_A_FOLD * count)
+    _check_enough(len(np.unique(blocks)), count, what)
+    if missing := len(points) - len(located):
+        notes.note(
+            f"Every fold fits, and none scores, {checks.counted(missing, 'row')} with no place."
+        )
+    tests = (located.index.to_numpy()[test] for _, test in _whole_folds(blocks, count, seed))
+    return [(np.setdiff1d(np.arange(len(points)), test), test) for test in tests]
+
+
+def _points(places: pd.DataFrame) -> Floats:
+    """Return a point for each row, on the unit sphere if the columns are in degrees."""
+    first, second = (to_numbers(places[name], name) for name in places)
+    is_beyond = np.any(np.abs(first) > 90) or np.any(np.abs(second) > 360)
+    if is_geographic(list(places)) and not is_beyond:
+        points = on_sphere(first, second).T
+    else:
+        points = np.column_stack([first, second])
+    return np.where(np.isnan(first + second)[:, None], np.nan, points)
+
+
+def _whole_folds(codes: Ints, count: int, seed: int) -> Folds:
     splitter = model_selection.GroupKFold(count, shuffle=True, random_state=seed)
     return list(splitter.split(codes, groups=codes))
 
@@ -180,10 +224,12 @@ def cross_validate(
     level: float,
     announce: Callable[[int], None],
     times: pd.Series | None = None,
+    places: Sequence[str] = (),
 ) -> dict[str, dict[str, Any]]:
     """Each model's scores, pooled over all scored rows. `times` are those that cut the folds.
 
     With them, "horizons" has dubito's by the steps ahead. "differences" are from each peer.
+    `places` names the coordinates, if the folds are blocks of places.
     """
     on_cluster, estimator = dask_client() is not None, clone(estimator)
     if on_cluster:
@@ -192,7 +238,9 @@ def cross_validate(
         targets, bounds = estimator._targets.of(y)
         if (rarer := with_rarer(targets, bounds.low[~np.isnan(bounds.low)]).positive) is not None:
             estimator.set_params(positive=targets.outcomes[rarer])
-    tasks = (delayed(_score_fold)(estimator, inputs, y, *fold, level, times) for fold in folds)
+    tasks = (
+        delayed(_score_fold)(estimator, inputs, y, *fold, level, times, places) for fold in folds
+    )
     results, bands = [], defaultdict(list)
     for scores, said in Parallel(-1 if on_cluster else 1, return_as="generator")(tasks):
         for band, own in scores.pop("horizons", {}).items():
@@ -229,6 +277,7 @@ def _score_fold(
     test: Ints,
     level: float,
     times: pd.Series | None,
+    places: Sequence[str],
 ) -> tuple[dict[str, dict[str, Any]], list[tuple[str, type[Warning]]]]:
     """Warnings are returned, since a worker's own would not reach the user."""
     split = inputs.iloc[train], y.iloc[train], inputs.iloc[test], y.iloc[test]
@@ -240,13 +289,8 @@ def _score_fold(
         if times is not None and times.name in inputs and times.iloc[train].nunique() < LEAST_TIMES:
             estimator.set_params(roles={**(estimator.roles or {}), "time": None})
         fitted = fitted_of(estimator.fit(*split[:2]))
-        # Later rows lie beyond the earlier times by design, which is no cause for a warning.
-        time, used = getattr(times, "name", None), fitted.schema.used
-        columns = (
-            c.widened(fitted.schema.select(inputs)[time]) if c.name == time and c in used else c
-            for c in fitted.schema.columns
-        )
-        fitted = replace(fitted, schema=replace(fitted.schema, columns=tuple(columns)))
+        time = getattr(times, "name", None)
+        fitted = replace(fitted, schema=_expecting(fitted.schema, inputs, time, places))
         scores = {"dubito": score(fitted, *split[2:], level)}
         if "concordance" not in scores["dubito"]:
             scores["linear"] = linear_scores(estimator, *split, level=level)
@@ -255,6 +299,18 @@ def _score_fold(
             rows = np.append(train, test)
             scores["horizons"] = by_horizon(fitted, inputs.iloc[rows], y.iloc[rows], level)  # type: ignore[assignment]
     return scores, [(str(each.message), each.category) for each in said]
+
+
+def _expecting(schema: Schema, inputs: pd.DataFrame, time: Any, places: Sequence[str]) -> Schema:
+    """Return a schema that does not warn of the later times or new places that a fold holds out."""
+    columns = (
+        column.widened(schema.select(inputs)[column.name])
+        if column.name in (time, *places) and column in schema.used
+        else column
+        for column in schema.columns
+    )
+    supports = (support for support in schema.supports if support.features.size or not places)
+    return replace(schema, columns=tuple(columns), supports=tuple(supports))
 
 
 def _pooled(folds: list[dict[str, Any]]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from dubito.core.fitted.fitted import Fitted
 from dubito.estimators.base import fitted_of
 from dubito.judging.dependence import strongest_pair
 from dubito.report import sections
-from dubito.report.plots import accuracy, curves, effects
+from dubito.report.plots import accuracy, curves, effects, maps
 from dubito.report.plots.accuracy import draw_lift, draw_segments
 from dubito.report.review import Review, of_each_outcome, sentence
 from dubito.report.scores import is_amount
@@ -61,6 +61,7 @@ def write_report(
             "Correlated inputs share their effect.",
         ),
         effects=_effects(model, inputs, level, important, wanted.pair),
+        maps=_maps(fitted, inputs, y),
         chains=picture(
             partial(curves.chains, model),
             "One line for each chain. They should wander, and need not coincide.",
@@ -132,6 +133,21 @@ def _effects(
         draw = partial(effects.interaction, model, sample, pair, level=level)
         found.append(picture(draw, f"{caption}. A larger dot is less sure."))
     return found
+
+
+def _maps(fitted: Fitted, inputs: pd.DataFrame, y: Any) -> list[Picture]:
+    if not fitted.schema.places or np.isnan(maps.coordinates(fitted, inputs)).any(axis=0).all():
+        return []
+    atlas, targets = maps.Atlas.of(fitted, inputs, y), fitted.targets
+    mean = "The mean prediction at each place"
+    mean += ", averaged over the other inputs" * bool(fitted.schema.used[2:]) + ". Dots are rows"
+    mean += ", coloured by their outcome." if y is not None else "."
+    sd = "The posterior standard deviation of the prediction. It leaves out the noise."
+    return [
+        picture(partial(draw, which), caption)
+        for which in (targets.shown if targets.positive is None else [targets.positive])
+        for draw, caption in ((atlas.draw_mean, mean), (atlas.draw_sd, sd))
+    ]
 
 
 def _width(model: Any) -> Picture | None:

@@ -27,7 +27,7 @@ from dubito.report.plots import effects, forecasts, style
 from dubito.report.review import MOST_ROWS, Review
 from dubito.report.verdicts import Verdict, number
 
-_MOST_LINES = 200
+_MOST_LINES, _RASTER_DPI = 200, 170
 SHOWN_INPUTS, _WATERFALLS, _BACKGROUND = 3, 2, 200
 _LEAST_TIMES, _FITTED_SHARE, _HORIZON = 8, 0.8, 12
 
@@ -39,11 +39,11 @@ class Picture(NamedTuple):
 
 def picture(draw: Callable[..., Any], caption: str) -> Picture:
     """An image, unlike inline SVG, cannot reach the page. Its text is set in the reader's fonts."""
-    figure, content = Figure(style.SIZE, layout="constrained"), io.BytesIO()
+    figure, content = Figure(style.SIZE, layout="compressed"), io.BytesIO()
     with matplotlib.rc_context({"svg.fonttype": "none"}), warnings.catch_warnings(action="ignore"):
         draw(ax=figure.subplots())
         blank = dict.fromkeys(["Date", "Creator", "Format", "Type"])
-        figure.savefig(content, format="svg", metadata=blank)
+        figure.savefig(content, format="svg", dpi=_RASTER_DPI, metadata=blank)
     encoded = base64.b64encode(content.getvalue()).decode()
     return Picture(f"data:image/svg+xml;base64,{encoded}", caption)
 
