@@ -14,6 +14,7 @@ nav:
   - What kind of data do you have?: observations.md
   - Rows in time: time.md
   - Rows at places: places.md
+  - Nearby and unfamiliar rows: nearby-rows.md
   - From a prediction to a decision: decisions.md
   - From a fit to a sign-off: sign-off.md
   - Priors, likelihoods and methods: models.md

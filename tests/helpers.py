@@ -8,6 +8,7 @@ from scipy.special import softmax
 
 from dubito.core.model import Model
 from dubito.core.priors.auto import Auto
+from dubito.estimators.base import fitted_of
 
 
 def make_houses(rows=160, seed=0):
@@ -87,3 +88,9 @@ def model_of(network, likelihood, *others, prior=None):
     """The terms take the network's outputs, and the prior is by default the default's."""
     terms = [replace(own, outputs=network.outputs) for own in others]
     return Model((*terms, replace(network, prior=prior or Auto())), likelihood)
+
+
+def without_local_term(model):
+    """A copy that predicts from the sampled posterior alone."""
+    fitted = fitted_of(model)
+    return type(model)()._adopt(replace(fitted, posterior=replace(fitted.posterior, local=None)))

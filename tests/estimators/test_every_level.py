@@ -11,7 +11,7 @@ from dubito import BNNClassifier, BNNRegressor
 from dubito.core.fitted.pool import share_inside
 from dubito.core.table.description import describe_table
 from dubito.estimators.base import fitted_of
-from dubito.judging.checking import check
+from dubito.judging.folds import Held
 from dubito.report.review import Review, by_segment
 from dubito.report.verdicts import verdicts
 
@@ -75,7 +75,7 @@ def test_the_held_out_check_scores_the_whole_distribution(claims, tmp_path):
 
 def test_a_named_likelihood_of_the_wrong_shape_fails_the_verdict():
     with pytest.warns(UserWarning, match="does not suit"):
-        model = BNNRegressor(likelihood="gaussian", random_state=0).fit(*with_extras(400, 5, 0))
+        model = BNNRegressor(likelihood="gaussian", random_state=0).fit(*with_extras(1600, 5, 0))
     # The chains either widen the noise or fit each extra with a spike, which fail at other levels.
     pattern = r"held out, .*(50|99)% intervals cover"
     assert any(re.search(pattern, own) for own in model.diagnostics_.misfits)
@@ -100,9 +100,9 @@ def test_held_out_draws_whose_noise_is_still_too_wide_narrow_nothing(monkeypatch
     def with_early_draws(posterior, draws, *rest):
         for model, held_out in (member for members in draws.values() for member in members):
             model.unpack(held_out).noise[..., 0] += 0.15  # a factor of 1.35
-        return check(posterior, draws, *rest)
+        return Held(posterior, draws, *rest)
 
-    monkeypatch.setattr("dubito.fitting.attempts.check", with_early_draws)
+    monkeypatch.setattr("dubito.fitting.attempts.Held", with_early_draws)
     x, y = with_extras(5000, 0, 0)
     model = BNNRegressor(random_state=0).fit(x[:2000], y[:2000])
     assert model.diagnostics_.held_out.coverage > 0.95

@@ -121,6 +121,7 @@ def memorising(monkeypatch):
         return weights.Evidence(weight, Cells.copies(cells))
 
     monkeypatch.setattr(weights, "evidence", evidence)
+    monkeypatch.setattr("dubito.training.dependence.cluster_features", lambda *_: ())
 
 
 @pytest.mark.usefixtures("memorising")
@@ -133,15 +134,17 @@ def test_a_shortfall_is_repaired_and_told(rng):
 
 
 def test_noise_that_is_too_narrow_is_widened(rng, monkeypatch):
-    def narrowed(posterior, *rest):
-        return check(loosened(posterior, 0.6), *rest)._replace(memorised=False)
+    def narrowed(held, may_repair):
+        held.pools = [loosened(pool, 0.6) for pool in held.pools]
+        held.posterior = loosened(held.posterior, 0.6)
+        return check(held, may_repair)._replace(memorised=False)
 
     monkeypatch.setattr("dubito.fitting.attempts.check", narrowed)
-    x, y, _ = wavy(rng, 3000)
+    x, y, _ = wavy(rng, 6000)
     with pytest.warns(UserWarning, match="too few, so the noise was widened"):
-        model = fit(x[:1000], y[:1000])
+        model = fit(x[:2000], y[:2000])
     assert model.diagnostics_.held_out.repair == pytest.approx(1 / 0.6, rel=0.15)
-    assert 0.86 < coverage(model, x[1000:], y[1000:]) < 0.94
+    assert 0.86 < coverage(model, x[2000:], y[2000:]) < 0.94
 
 
 @pytest.mark.usefixtures("memorising")

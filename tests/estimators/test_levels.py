@@ -16,12 +16,12 @@ def test_the_sum_of_the_training_rows_means_is_as_unsure_as_their_own_sum(kind):
     rng = np.random.default_rng(1)
     if kind == "classes":
         y, variance = rng.random(len(F)) < expit(F), expit(F) * expit(-F)
-        found = BNNClassifier(random_state=0).fit(X, y).predict_distribution(X)
+        found = BNNClassifier(draws=150, random_state=0).fit(X, y).predict_distribution(X)
         sums = found.probability_draws()[..., 1].sum(axis=1)
     else:
         variance = np.exp(F) if kind == "counts" else np.full(len(F), 0.01)
         y = rng.poisson(variance) if kind == "counts" else rng.normal(F, 0.1)
-        found = BNNRegressor(random_state=0).fit(X, y).predict_distribution(X)
+        found = BNNRegressor(draws=150, random_state=0).fit(X, y).predict_distribution(X)
         sums = found.function_draws().sum(axis=1)
     sd = variance.sum() ** 0.5
     assert 0.88 < sums.std() / sd < 1.15

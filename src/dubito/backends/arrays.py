@@ -67,6 +67,12 @@ def largest(x: Tensor, count: int) -> Tensor:
 
 
 @singledispatch
+def look_up(index: Tensor, table: np.ndarray) -> Tensor:
+    """Return a flat table's entries at those positions."""
+    return table.take(index)
+
+
+@singledispatch
 def anywhere(mask: Tensor) -> bool:
     """Whether work for those cells is needed. A graph cannot know, and always does it."""
     return bool(np.count_nonzero(mask))

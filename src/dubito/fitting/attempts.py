@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dubito.common.arrays import snap
+from dubito.common.arrays import Floats, snap
+from dubito.core.diagnostics.convergence import WidthMixing, Widths
 from dubito.core.fitted.posterior import Posterior
 from dubito.core.model import Model
 from dubito.core.units import Units
-from dubito.fitting.assess import RoundJudge
+from dubito.fitting.assess import RoundJudge, settle
+from dubito.fitting.local.term import fit_local
 from dubito.fitting.models import models_for
 from dubito.fitting.recipe import Recipe
 from dubito.inference import run
@@ -19,6 +21,8 @@ from dubito.inference.plan import Plan
 from dubito.inference.rows import pack
 from dubito.inference.run import Sampled
 from dubito.judging.checking import Checked, check
+from dubito.judging.explaining import relevance_draws
+from dubito.judging.folds import Held
 from dubito.training.table import FOLDS, Training
 
 _POWER, _MOST_TEMPERINGS = 0.25, 2
@@ -58,6 +62,9 @@ class Attempt(NamedTuple):
     setup: SetUp
     table: Training
     checked: Checked
+    relevance: Floats  # (draws, columns)
+    widths: Widths | None
+    mixing: WidthMixing | None
 
 
 def best(recipe: Recipe, table: Training) -> Attempt:
@@ -90,12 +97,19 @@ def _attempt(recipe: Recipe, table: Training) -> Attempt:
             "Sampling overflowed: the data's scale is far from the prior's. "
             "Use standardize=True, or a prior of another scale."
         )
-    posterior = Posterior(sampled.members, setup.units, fused=True)
+    first, widths, mixing = settle(sampled.members[0], sampled.states)
+    members = (member.settled(np.random.default_rng(0)) for member in (first, *sampled.members[1:]))
+    posterior = Posterior(tuple(members), setup.units, fused=True)
     scored = table.weight
     if table.emphasis is not None:
         posterior = posterior.tilted(np.log(table.emphasis)[:, None])
         scored = scored * table.emphasis[table.y.astype(int)]
     rng = np.random.default_rng(0)
     checks = {fold: [own.settled(rng) for own in each] for fold, each in sampled.checks.items()}
-    checked = check(posterior, checks, table._replace(weight=scored), recipe.repairs)
-    return Attempt(sampled, setup, table, checked)
+    held = Held(posterior, checks, table._replace(weight=scored)) if checks else None
+    held = held if held and held.weight.any() else None
+    relevance = relevance_draws(posterior, table)
+    local = fit_local(posterior, table, relevance.mean(axis=0), held) if recipe.is_default else None
+    checked = check(held, recipe.repairs) if held else Checked(posterior)
+    checked = checked._replace(posterior=replace(checked.posterior, local=local))
+    return Attempt(sampled, setup, table, checked, relevance, widths, mixing)

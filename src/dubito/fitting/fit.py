@@ -18,16 +18,13 @@ from dubito.core.table.bounds import FollowUp
 from dubito.core.table.sketch import Sketch
 from dubito.core.table.targets import Targets
 from dubito.fitting import attempts, copula
-from dubito.fitting.assess import settle, trace_chains
+from dubito.fitting.assess import trace_chains
 from dubito.fitting.attempts import SetUp
 from dubito.fitting.imputing import with_imputed_shares, with_typical_levels
 from dubito.fitting.recipe import Recipe
 from dubito.fitting.smooth import smooth_of
 from dubito.forecast.fit import course_of
 from dubito.forecast.timing import time_columns, timed
-from dubito.inference import run
-from dubito.judging.checking import Checked
-from dubito.judging.explaining import relevance_draws
 from dubito.judging.misfit import contradictions, misfits
 from dubito.training.screening import warn_of_strays
 from dubito.training.shapes.choice import describe_shapes
@@ -42,12 +39,13 @@ def encode(recipe: Recipe, kind: type[Targets], X: Any, y: Any, sample_weight: A
         lambda how: Training.of(X, targets, bounds, sample_weight, how, recipe.check),
     )
     targets = with_rarer(targets, table.y[0], table.weight[0] if table.counted else None)
+    table = table.with_dependence() if recipe.is_default else table
     return table._replace(targets=with_positive(targets, recipe.positive))
 
 
 def fit(recipe: Recipe, table: Training) -> Fitted:
     with one_blas_thread():
-        return _conclude(recipe, *attempts.best(recipe, table.dealt_to(FOLDS)))
+        return _conclude(recipe, attempts.best(recipe, table.dealt_to(FOLDS)))
 
 
 def draw_from_prior(recipe: Recipe, table: Training, draws: int) -> Posterior:
@@ -58,9 +56,8 @@ def draw_from_prior(recipe: Recipe, table: Training, draws: int) -> Posterior:
     return Posterior(tuple(members), units, recipe.options.workers)
 
 
-def _conclude(
-    recipe: Recipe, sampled: run.Sampled, setup: SetUp, table: Training, checked: Checked
-) -> Fitted:
+def _conclude(recipe: Recipe, attempt: attempts.Attempt) -> Fitted:
+    sampled, setup, table, checked, relevance, widths, mixing = attempt
     likelihood = setup.plan.models[0].likelihood
     shapes = describe_shapes(likelihood, table.targets, recipe.ranges(table.targets))
     warn_of_strays(table.targets.names, table.strays)
@@ -68,9 +65,7 @@ def _conclude(
         notes.note(
             f"To keep to the time limit, sampling was cut to {sampled.share:.0%} of its plan."
         )
-    first, widths, mixing = settle(sampled.members[0], sampled.states)
-    members = tuple(own.settled(np.random.default_rng(0)) for own in (first, *sampled.members[1:]))
-    posterior = Posterior(members, setup.units, fused=True)
+    posterior = Posterior(checked.posterior.members, setup.units, fused=True)
     posterior = replace(posterior, correlation=copula.correlation(posterior, table))
     traces = trace_chains(posterior, sampled, setup.plan.sampler, table)._replace(width=mixing)
     diagnostics = judge(traces)
@@ -83,7 +78,7 @@ def _conclude(
         *checked[1:3],
     )
     found += short if diagnostics.ok else []
-    relevance, course, ahead = relevance_draws(posterior, table), None, None
+    course, ahead = None, None
     if table.clock:
         course, ahead = course_of(posterior.tilted(0.0), table, table.clock)
     diagnostics = replace(
@@ -106,7 +101,7 @@ def _conclude(
     return Fitted(
         with_imputed_shares(with_typical_levels(posterior, table), posterior, table),
         table.targets,
-        replace(posterior, fused=None, course=course),
+        replace(posterior, fused=None, course=course, local=checked.posterior.local),
         diagnostics,
         table.given,
         float(weight.sum()),

@@ -10,11 +10,13 @@ from dubito.core.likelihoods.base import Likelihood
 from dubito.core.model import Model, Numbers
 from dubito.core.priors.auto import Auto
 from dubito.core.priors.scales import LogNormal
+from dubito.core.table.places import Location
 from dubito.core.terms.base import Lookup, Term
-from dubito.core.terms.curve import curves
+from dubito.core.terms.curve import Embedding, curves
 from dubito.core.terms.embeddings import categories, groups, words
 from dubito.core.terms.line import Line, missing
 from dubito.core.terms.network import Network
+from dubito.core.terms.spatial import Cluster, place_term
 from dubito.fitting.directions import directed
 from dubito.fitting.recipe import Recipe
 from dubito.forecast.terms import held_in, level_shifts, time_terms
@@ -25,7 +27,10 @@ def models_for(recipe: Recipe, table: Training, likelihood: Likelihood) -> list[
     """One for each activation. On a table of numbers, a plain network is the only term."""
     schema, rows, outcomes = table.schema, len(table.x), len(table.targets.outcomes)
     outputs, logits = likelihood.outputs(outcomes), table.targets.classes is not None
-    bent = curves(schema, table.x, outputs) if recipe.encoding.enrich else []
+    effort = recipe.effort_in_rounds if recipe.is_default else recipe.effort
+    location = schema.location if recipe.is_default else None
+    # A curve over a cluster's numbers could tell each cluster from the next.
+    bent = curves(schema, table.x, outputs, table.clusters) if recipe.encoding.enrich else []
     lookups: list[Lookup] = [
         *bent,
         *categories(schema, recipe.hidden != ()),
@@ -52,6 +57,9 @@ def models_for(recipe: Recipe, table: Training, likelihood: Likelihood) -> list[
         *texts,
         *shifts,
         *absent,
+        *(Embedding.beside(curve) for curve in bent if effort.is_deep),
+        *([Cluster.of(table.clusters, table.x)] if table.clusters else []),
+        *([place_term(location, table.x, _unexplained(table, location))] if location else []),
         *(own.bound(schema) for own in recipe.terms),
     ]
     terms = [replace(own, outputs=outputs, logits=logits) for own in terms]
@@ -63,8 +71,8 @@ def models_for(recipe: Recipe, table: Training, likelihood: Likelihood) -> list[
     if isinstance(recipe.hidden, Architecture):
         hidden, prior = design(recipe.hidden, rows, inputs, recipe.prior)
     else:
-        width = (recipe.effort_in_rounds if recipe.is_default else recipe.effort).width_for(rows)
-        hidden = (width, width) if recipe.hidden is None else recipe.hidden
+        layers = (effort.width_for(rows),) * (3 if effort.is_deep else 2)
+        hidden = layers if recipe.hidden is None else recipe.hidden
         prior = recipe.prior or Auto()
     network = Network(
         inputs,
@@ -77,6 +85,14 @@ def models_for(recipe: Recipe, table: Training, likelihood: Likelihood) -> list[
     network = directed(network, signs, likelihood, table)
     model = Model((*terms, network), likelihood, recipe.output_bound, numbers=numbers)
     return [model.with_network(activation=own) for own in recipe.activations]
+
+
+def _unexplained(table: Training, location: Location) -> Floats:
+    """Return what a ridge regression on the inputs other than the place leaves of the target."""
+    x, y = np.delete(table.uncoded(), location.features, axis=1), table.targets.summary(table.y)
+    x = x - x.mean(axis=0)
+    slopes = np.linalg.solve(x.T @ x + (1 + x.shape[1]) * np.eye(x.shape[1]), x.T @ y[:, 0])
+    return np.asarray(y[:, 0] - x @ slopes)
 
 
 def _check(term: Term, x: Floats) -> None:

@@ -86,7 +86,9 @@ class Recipe:
                     f"{single!r}, the effect could bend only one way, or would not keep to it."
                 )
             single = "tanh"
-        counts = {name: int(n) for name in ("chains", "draws") if (n := getattr(given, name))}
+        counts: dict[str, Any] = {
+            name: int(n) for name in ("chains", "draws") if (n := getattr(given, name))
+        }
         hidden, limits = _hidden(given.hidden), [*filter(None, (given.time_limit, given.max_time))]
         efforts = FOR_WIDTHS if isinstance(hidden, Architecture) and hidden.is_sampled else EFFORTS
         effort = efforts[given.effort]._replace(**counts)

@@ -19,6 +19,7 @@ from dubito.core.table.sketch import fingerprint, row_keys
 from dubito.core.units import Units
 from dubito.fitting import growing
 from dubito.fitting.growing import information, log_weights, stand_ins
+from dubito.fitting.local.term import updated
 from dubito.fitting.moving import Mover, is_linear, resampled
 from dubito.fitting.recipe import Recipe
 from dubito.forecast.updating import moved_on, without_far_times
@@ -43,7 +44,9 @@ def update(recipe: Recipe, old: Fitted, X: Any, y: Any, sample_weight: Any) -> F
     starts = [growing.grown(own, new.schema, rng) for own in old.posterior.members]
     members = tuple(own.member(own.points) for own in starts)
     # Rows count without their class's emphasis, which stays the fit's.
-    before = replace(old.posterior, members=members, fused=True, course=None).tilted(0.0)
+    before = replace(old.posterior, members=members, fused=True, course=None, local=None).tilted(
+        0.0
+    )
     before = replace(before, units=_with_room_for(before, new))
     made_up, course, bare = stand_ins(old, rng), old.posterior.course, new.fields
     if course:
@@ -75,6 +78,9 @@ def update(recipe: Recipe, old: Fitted, X: Any, y: Any, sample_weight: Any) -> F
             course, posterior, new._replace(weight=both.weight[:, is_new], fields=bare)
         )[0]
     posterior = posterior.tilted(old.posterior.units.tilt)
+    if local := old.posterior.local:
+        learned = new._replace(weight=both.weight[:, is_new], fields=bare)
+        local = updated(local, replace(posterior, course=course), learned)
     for problem in problems:
         notes.warn(problem, ConvergenceWarning)
     diagnostics = replace(
@@ -92,7 +98,7 @@ def update(recipe: Recipe, old: Fitted, X: Any, y: Any, sample_weight: Any) -> F
     return replace(
         old,
         schema=replace(new.schema, relations=new.schema.relations.spread_as(both.x, weight)),  # type: ignore[union-attr]
-        posterior=replace(posterior, fused=None, course=course),
+        posterior=replace(posterior, fused=None, course=course, local=local),
         diagnostics=diagnostics,
         rows=total,
         weight=old.weight + float(weight[is_new].sum()),

@@ -63,6 +63,7 @@ class Effort(NamedTuple):
     steps_per_draw: int
     rounds: int = 1
     tolerance: float = 0.0  # of the stopping rule, in nats a row
+    is_deep: bool = False  # whether the network has a third layer, and embeddings of numbers
 
     def width_for(self, rows: int) -> int:
         """It grows as the fifth root of the rows, in steps of four units, from `width` on."""
@@ -84,7 +85,7 @@ class Effort(NamedTuple):
 IN_ROUNDS = {
     "quick": Effort(16, 2, 50, 1000, 920, 32, rounds=3, tolerance=0.06),
     "standard": Effort(24, 4, 36, 1000, 550, 32, rounds=4, tolerance=0.025),
-    "thorough": Effort(32, 8, 100, 1600, 2925, 96, rounds=4, tolerance=0.01),
+    "thorough": Effort(32, 8, 100, 1600, 2925, 96, rounds=4, tolerance=0.01, is_deep=True),
 }
 # The other samplers', which make one round.
 EFFORTS = {

@@ -38,12 +38,9 @@ class Checked(NamedTuple):
     memorised: bool = False  # whether it is so much too sure that it has learned its rows by heart
 
 
-def check(
-    posterior: Posterior, draws: dict[int, list[Member]], table: Training, may_repair: bool
-) -> Checked:
-    """`draws` are those of the chains that held out each fold."""
-    if not draws or not (held := Held(posterior, draws, table)).weight.any():
-        return Checked(posterior)
+def check(held: Held, may_repair: bool) -> Checked:
+    """Score the held-out rows, and recalibrate the posterior if that is allowed and needed."""
+    posterior, table = held.posterior, held.table
     plain = np.hstack(list(map(plain_predictions(table, held.group), held.others, held.folds)))
     if table.targets.classes is None:
         unseen, posterior, problems = _of_numbers(held, plain, may_repair)
@@ -52,8 +49,13 @@ def check(
         posterior, problems = loosened(posterior, repair), []
     if held.group is not None:
         unseen = replace(unseen, groups=table.schema.feature_names[held.group])
+    else:
+        unseen = replace(unseen, regions=table.region_words)
     if unseen.targets:
-        each = {name: replace(own, groups=unseen.groups) for name, own in unseen.targets.items()}
+        each = {
+            name: replace(own, groups=unseen.groups, regions=unseen.regions)
+            for name, own in unseen.targets.items()
+        }
         unseen = replace(unseen, targets=each)
     return Checked(posterior, unseen, problems, _is_memorised(held, unseen))
 
@@ -146,7 +148,9 @@ def _of_numbers(held: Held, plain: Floats, may_repair: bool) -> tuple[Unseen, Po
             )
     limits, crps = held.limits(repairs), held.crps(repairs)
     # Forecasts and new groups have other errors than the rows that the map would come from.
-    may_narrow = may_repair and not (held.table.clock or held.table.schema.groups)
+    may_narrow = may_repair and not (
+        held.table.clock or held.table.schema.groups or held.table.clusters
+    )
     maps = _narrowing(held, repairs) if may_narrow else None
     posterior = replace(loosened(held.posterior, repairs), coverages=maps)
     limits = recalibrated(limits, maps)
@@ -191,7 +195,9 @@ def _narrowing(held: Held, repairs: Floats) -> Floats | None:
 
 def _faults(held: Held, target: int, inside: dict[float, Floats], means: Floats) -> Iterator[str]:
     """The levels whose coverage is off, and any bias of the mean, beyond what chance explains."""
-    blocks = held.count(held.weight) if held.group is None else held.blocks.max() + 1
+    blocks = held.count(held.weight)
+    if held.group is not None or held.table.clusters:
+        blocks = held.blocks.max() + 1
     errors = scipy.stats.t.isf(0.002, max(1, blocks - 1))
     for level, shares in inside.items():
         covered, error = _coverage(held, shares, target, level)

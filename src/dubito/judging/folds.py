@@ -42,6 +42,7 @@ class Held:
         self.pools = [replace(posterior, members=tuple(own), n_jobs=1) for own in draws.values()]
         self.table, self.posterior, rows = table, posterior, np.concatenate(self.folds)
         self.y, self.weight = np.nan_to_num(table.y[:, rows]), table.weight[:, rows]
+        self.labels = blocks  # of all rows; those that share one were held out together
         self.blocks = np.unique(blocks[rows], return_inverse=True)[1]
         self.exact = table.fields["side"][:, rows] == EXACT if "side" in table.fields else True
 
@@ -116,7 +117,9 @@ class Held:
 
         rows = self._as_new(np.concatenate(self.folds))
         whole = self.posterior.thinned(_NOISE_DRAWS).map_rows(noise, rows)[target]
-        return float(np.median(self.map(noise)[target] / np.maximum(whole, 1e-300)))
+        plain = copy.copy(self)
+        plain.pools = [replace(pool, local=None) for pool in self.pools]
+        return float(np.median(plain.map(noise)[target] / np.maximum(whole, 1e-300)))
 
     def mean(self, values: Floats, target: int = 0) -> tuple[float, float]:
         """With its standard error, which takes a block's rows together."""

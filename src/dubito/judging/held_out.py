@@ -3,6 +3,7 @@
 For its own training rows that takes leave-one-out importance weights. For other rows, equal ones.
 """
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,6 +99,8 @@ def caveats(fitted: Fitted, observed: Observed) -> list[str]:
 
 def held_out(fitted: Fitted, observed: Observed, name: str = "the model") -> HeldOut:
     posterior, draws = fitted.posterior, fitted.diagnostics.draws
+    if observed.in_training:  # importance weights cannot take a row out of the local term
+        posterior = replace(posterior, local=None)
     for caveat in caveats(fitted, observed):
         notes.warn(caveat, notes.FlatteringScore)
 

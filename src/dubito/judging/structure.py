@@ -1,5 +1,6 @@
 """The posterior in other libraries' terms: sparsity and width in pandas, and the draws in ArviZ."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -68,7 +69,9 @@ def to_arviz(fitted: Fitted, observed: Observed) -> Any:
         by_row = log_likelihoods(each, observed.y[:, rows]).sum(axis=1, keepdims=True)
         return np.concatenate([by_row, each.mean()], axis=1)
 
-    joined = fitted.posterior.map_rows(of_block, observed.inputs)
+    # The local term is fitted after sampling, and would make leave-one-out scores too kind.
+    posterior = replace(fitted.posterior, local=None) if observed.seen else fitted.posterior
+    joined = posterior.map_rows(of_block, observed.inputs)
     joined = joined.reshape(-1, fitted.diagnostics.draws, *joined.shape[1:])
     function, outcomes = joined[:, :, 1:].swapaxes(2, 3), fitted.targets.outcomes
     groups: dict[str, Any] = {

@@ -15,6 +15,7 @@ from dubito.core.diagnostics.convergence import WidthMixing, Widths
 from dubito.core.diagnostics.unseen import Ahead, Unseen
 from dubito.core.diagnostics.verdict import Diagnostics
 from dubito.core.fitted.fitted import Fitted, Smooth
+from dubito.core.fitted.local import Edges, Grids, Local, Nearby, Repeats
 from dubito.core.fitted.posterior import Posterior
 from dubito.core.model import Member, Model, Numbers
 from dubito.core.registries import ARCHITECTURES, LIKELIHOODS, METHODS, PRIORS, TERMS
@@ -23,7 +24,9 @@ from dubito.core.table.dating import Dating
 from dubito.core.table.relations import Relations
 from dubito.core.table.schema import COLUMNS, PARSERS, Schema
 from dubito.core.table.sketch import Sketch
+from dubito.core.table.support import Support
 from dubito.core.table.targets import ClassTarget, Targets
+from dubito.core.terms import spatial  # noqa: F401 (terms register on import)
 from dubito.core.units import Units
 from dubito.forecast import terms as _  # noqa: F401 (terms register on import)
 from dubito.forecast.course import Course
@@ -95,6 +98,7 @@ def save(path: PathLike, arguments: dict[str, Any], fitted: Fitted) -> None:
         "columns": columns,
         "named_columns": fitted.schema.named,
         "dating": fitted.schema.dating,
+        "places": fitted.schema.places,
         "targets": targets.names,
         "target_parsers": to_json(targets.parsers),
         "flat_target": targets.flat,
@@ -126,7 +130,10 @@ def save(path: PathLike, arguments: dict[str, Any], fitted: Fitted) -> None:
         fitted.sketch,
         fitted.smooth,
         fitted.schema.relations,
+        *(posterior.local or ()),
     )
+    for index, support in enumerate(fitted.schema.supports):
+        arrays |= {f"support/{index}/{name}": part for name, part in support._asdict().items()}
     for group in filter(None, groups):
         own = {name: value for name, value in group._asdict().items() if np.ndim(value)}
         arrays |= {f"{type(group).__name__.lower()}/{name}": own[name] for name in own}
@@ -180,10 +187,13 @@ def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
     columns = tuple(map(COLUMNS.from_json, header["columns"]))
     target, order = Targets if classes is None else ClassTarget, tuple(header["order"])
     dating = Dating(*tupled(header["dating"])) if header.get("dating") else None
+    supports = tuple(Support(**part) for k in range(2) if (part := titled(f"support/{k}")))
+    of_schema = group(Relations), header["decorrelated"], dating, tuple(header.get("places", ()))
+    local = Local(*map(group, (Grids, Nearby, Repeats, Edges)))
     fitted = Fitted(
-        Schema(columns, header["named_columns"], group(Relations), header["decorrelated"], dating),
+        Schema(columns, header["named_columns"], *of_schema, supports),
         target(names, header["flat_target"], classes, order, header["positive"], parsers),
-        Posterior(members, *of_posterior, coverages=arrays.get("coverages")),
+        Posterior(members, *of_posterior, arrays.get("coverages"), local if any(local) else None),
         Diagnostics(**diagnostics),
         header["rows"],
         header["weight"],

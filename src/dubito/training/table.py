@@ -7,20 +7,21 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from dubito.common import notes
+from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Ints, Mask
 from dubito.core.columns.category import check_labelled
 from dubito.core.table import counting
 from dubito.core.table.bounds import Bounds
 from dubito.core.table.dating import Dating
 from dubito.core.table.inputs import LOG_WEIGHT, Inputs
+from dubito.core.table.places import location_columns
 from dubito.core.table.roles import Measured, cast, measure, time_column
 from dubito.core.table.schema import Schema
 from dubito.core.table.sketch import digest, row_hashes, row_keys
 from dubito.core.table.targets import Targets
 from dubito.io.cells.interpret import warn_of_codes
 from dubito.io.frames import as_frame
-from dubito.training import screening, weights
+from dubito.training import dependence, screening, weights
 from dubito.training.smooth_fit import find_whitening, uncoded
 
 FOLDS = 5  # a chain holds one out of its warm start and its check
@@ -61,6 +62,39 @@ class Training(NamedTuple):
     dealt: Ints | None = None  # the folds, once frequencies have been dealt to them
     clock: Any = None  # of `forecast`, if the rows have a time
     is_panel: bool = False  # whether most groups then have a row at most times
+    copies: Floats | None = None  # (rows,): how many rows of the given table each stands for
+    clusters: tuple[int, ...] = ()  # the features of numbers that repeat together
+    regions: Ints | None = None  # labels that join a cluster's rows, or a block of places
+
+    @property
+    def multiplicity(self) -> Floats:
+        """Return how many observed outcomes each row stands for."""
+        if self.counted:
+            return self.weight.max(axis=0)
+        return np.ones(len(self.x)) if self.copies is None else self.copies
+
+    @property
+    def region_words(self) -> str | None:
+        """Return what the `regions` are, for the summary of the held-out rows."""
+        if self.clusters:
+            names = [self.schema.feature_names[feature] for feature in self.clusters]
+            return f"in whole clusters that share {checks.listing(names)}"
+        return None if self.regions is None else "about half of them in whole blocks of places"
+
+    def with_dependence(self) -> "Training":
+        """Return the table with its clusters and blocks of places, and where its rows lie.
+
+        In time, numbers that repeat together mark a period, which the time's own terms describe.
+        """
+        table, location = (
+            self._replace(schema=self.schema.with_supports(self.x)),
+            self.schema.location,
+        )
+        if self.counted or self.clock:
+            return table
+        if clusters := dependence.cluster_features(self.schema, self.x):
+            return table._replace(clusters=clusters, regions=weights.labels(self.x[:, clusters[0]]))
+        return table._replace(regions=location and dependence.place_blocks(location, self.x))
 
     def inputs(self, rows: Ints | slice) -> Inputs:
         return Inputs(self.x, fields=self.fields)[rows]
@@ -71,6 +105,8 @@ class Training(NamedTuple):
         A panel's groups are not joined, since its later rows are of the same ones.
         """
         enough = {at: n for at, n in self.schema.coded_features[1].items() if n > count}
+        if not enough and self.regions is not None:
+            return weights.joined(self.blocks, self.regions), None
         if not enough or self.is_panel:
             return self.blocks, None
         feature = min(enough, key=enough.__getitem__)
@@ -124,6 +160,8 @@ class Training(NamedTuple):
             positions=self.positions[rows],
             fields=self.inputs(rows).fields,
             dealt=None if self.dealt is None else self.dealt[rows],
+            copies=None if self.copies is None else self.copies[rows],
+            regions=None if self.regions is None else weights.labels(self.regions[rows]),
         )
 
     @classmethod
@@ -145,6 +183,11 @@ class Training(NamedTuple):
         time = dating.name if dating else time_column(whole.columns, how.roles)
         for name in roles.keys() & (dating.columns if dating else [time]):
             raise ValueError(f"Column {name!r} is given two roles. Copy it, or keep one.")
+        places = location_columns(columns, how.roles)
+        if taken := [name for name in places if name in (*roles, time)]:
+            if "location" in how.roles:
+                raise ValueError(f"Column {taken[0]!r} is given two roles. Copy it, or keep one.")
+            places = []
         whole = dating.completed(whole) if dating else whole
         measured = measure(list(filter(None, roles.values())), whole, targets.names, bounds)
         for name, values in (
@@ -166,14 +209,21 @@ class Training(NamedTuple):
 
         def encode(rows: Ints, weight: Floats | None) -> Any:
             frame = whole if len(rows) == len(whole) else whole.iloc[rows].reset_index(drop=True)
-            return Schema.fit(frame, named, *how[:3], weight, roles, time, dating)
+            return Schema.fit(frame, named, *how[:3], weight, roles, time, dating, places)
 
         rows = np.flatnonzero(kept)
         y, fields = given[:, rows], {name: own[:, rows] for name, own in measured.fields.items()}
         schema, encoded, x = encode(rows, None)
+        if how.roles.get("location") is not None and not schema.places:
+            raise ValueError(
+                f"The location needs two columns of numbers that vary, and "
+                f"{checks.listing(places)} are not both such. Give coordinates in decimal degrees, "
+                "or in one unit of length."
+            )
         columns = screening.as_columns(schema, encoded, fields)
         cells = screening.cells_of(columns, y, fields, targets)
         told = weights.evidence(cells, weight[:, rows], how.literal)
+        copies = cells.exact_copies()
         is_sketched = not told.counted and cells.are_identifying()
         weight, count, wild = told.weight, len(rows), np.full(given.shape, np.nan)
         if how.allow_strays:
@@ -211,6 +261,7 @@ class Training(NamedTuple):
             rows,
             count,
             wild,
+            copies=np.where(_are_merged(told), copies, 1)[left],
             fields=fields,
             times=measured.bounds.times,
             counted=told.counted,
@@ -254,6 +305,11 @@ class Training(NamedTuple):
         totals = np.bincount(self.blocks, self.weight.max(axis=0))[self.blocks]
         fields = self.fields | {LOG_WEIGHT: np.log(weight)[None]}
         return self._replace(weight=self.weight / np.where(totals > 0, totals, 1), fields=fields)
+
+
+def _are_merged(told: weights.Evidence) -> Mask:
+    """Return which rows lie in a block whose exact copies were merged into one row."""
+    return np.bincount(told.blocks, ~told.weight.any(axis=0))[told.blocks] > 0
 
 
 def _check_two_sided(targets: Targets, bounds: Bounds, weight: Floats) -> None:

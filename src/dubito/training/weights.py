@@ -56,6 +56,17 @@ class Cells:
         units = labels(self.inputs + self.target)
         return joined(found, units) if self._ties_beyond_chance(units) else found
 
+    def exact_copies(self) -> Floats:
+        """Return for each row how many rows equal it in every input and target.
+
+        Where inputs coincide by chance, a new row that matches old ones need be no copy of them,
+        so each counts as 1.
+        """
+        units = labels(self.inputs + self.target)
+        if not self._is_sparse(units.max() + 1, range(len(self.columns))):
+            return np.ones(self.rows)
+        return 1.0 * np.bincount(units)[units]
+
     def are_frequencies(self, weight: Floats) -> bool:
         """Whether whole weights count independent draws, as in a table of frequencies."""
         if not np.allclose(weight, np.round(weight), rtol=1e-9, atol=0) or weight.max() < 2:

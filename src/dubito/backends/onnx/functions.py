@@ -89,7 +89,21 @@ def _take_along_axis(table: Any, index: Traced, axis: int) -> Traced:
 
 
 def _searchsorted(knots: Any, x: Traced) -> Traced:
-    return np.sum(x[..., None] > knots, axis=-1).astype(np.int64)
+    """Count the knots below each value, by bisection."""
+    steps = len(knots).bit_length()
+    padded = np.append(1.0 * knots, np.full(2**steps - len(knots), np.inf))
+    count = x.like(np.zeros(x.shape[:0], int), np.int64)
+    for step in 2 ** np.arange(steps)[::-1]:
+        count = count + step * (x > _look_up(count + (step - 1), padded))
+    return _broadcast_to(count, x.shape)
+
+
+@arrays.look_up.register(Traced)
+def _look_up(index: Traced, table: Any) -> Traced:
+    """Look up a flat table. Small integers stay small in the file."""
+    name = index.graph.add("Gather", table, index.name)
+    entries = Traced(index.graph, name, table.dtype, index.shape)
+    return entries.astype(float if table.dtype.kind == "f" else np.int64)
 
 
 def _interp(x: Traced, knots: Any, values: Any) -> Traced:
@@ -201,6 +215,7 @@ FUNCTIONS |= {
     "not_equal": lambda a, b: ~np.equal(a, b),
     "isinf": lambda x: abs(x) == np.inf,
     "remainder": lambda x, period: x - period * np.floor(x / period),
+    "floor_divide": lambda x, divisor: np.floor(x / divisor).astype(np.int64),
     "square": lambda x: x * x,
     "cos": lambda x: np.sin(x + np.pi / 2),
     "hypot": lambda a, b: np.sqrt(a * a + b * b),

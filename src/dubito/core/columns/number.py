@@ -39,6 +39,7 @@ class Number(Column):
     parser: Parser = field(default=NUMBERS, kw_only=True, repr=False)
     is_time: bool = False  # whether later rows are expected
     direction: int = 0  # 1 or -1, if the target is known to rise or fall with it
+    cut: float | None = None  # for a longitude: values are turned to lie within 360° after it
 
     @classmethod
     def fit(
@@ -67,7 +68,7 @@ class Number(Column):
         return column
 
     def parse(self, values: pd.Series) -> Floats:
-        numbers = to_numbers(values, self.name, self.parser)
+        numbers = turned(to_numbers(values, self.name, self.parser), self.cut)
         base.warn_if_far(self.name, numbers, self.low, self.high, self._margins, self.is_time)
         return numbers
 
@@ -98,7 +99,8 @@ class Number(Column):
         return pd.Series(np.array(self.quantiles)[(levels * len(self.quantiles)).astype(int)])
 
     def widened(self, values: pd.Series) -> Column:
-        known = np.append(to_numbers(values, self.name, self.parser), [self.low, self.high])
+        numbers = turned(to_numbers(values, self.name, self.parser), self.cut)
+        known = np.append(numbers, [self.low, self.high])
         return replace(self, low=float(np.nanmin(known)), high=float(np.nanmax(known)))
 
     def concealed(self, counted: bool) -> Column:
@@ -113,7 +115,7 @@ class Number(Column):
         return super().describe() | {"mean": self.mean, "min": self.low, "max": self.high} | unit
 
     def _features(self, parsed: Floats) -> Floats:
-        z = base.compressed((parsed - self.center) / self.scale, self.fences)
+        z = base.compressed((turned(parsed, self.cut) - self.center) / self.scale, self.fences)
         if self.scale != 1:
             z = np.minimum(np.maximum(z, -_LARGEST_FEATURE), _LARGEST_FEATURE)
         features = [z]
@@ -123,6 +125,11 @@ class Number(Column):
         if self.offsets:
             features.append(_look_up(parsed, *map(np.array, self.offsets)))
         return np.column_stack(features) if features[1:] else z[:, None]
+
+
+def turned(longitudes: Floats, cut: float | None) -> Floats:
+    """Return the same directions, from `cut` to 360° more. With no cut, the values stay."""
+    return longitudes if cut is None else longitudes - 360 * np.floor((longitudes - cut) / 360)
 
 
 def _look_up(numbers: Floats, values: Floats, effects: Floats) -> Floats:

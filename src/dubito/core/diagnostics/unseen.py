@@ -47,6 +47,7 @@ class Unseen:
     crps: float | None = None
     actual: float | None = None  # the mean of the targets
     expected: float | None = None  # the mean of their predictions
+    regions: str | None = None  # how clusters or places were held out together, in words
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> "Unseen":
@@ -72,6 +73,7 @@ class Unseen:
     @property
     def where(self) -> str:
         whole = f", in whole groups of {self.groups!r}," * bool(self.groups)
+        whole += f", {self.regions}," * bool(self.regions)
         return f"On {checks.counted(self.rows, 'row')}{whole} held out of the fit"
 
     @property

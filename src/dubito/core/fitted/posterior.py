@@ -22,7 +22,9 @@ from dubito.common.machine import worker_count
 from dubito.core import fusing
 from dubito.core.distributions.base import Distribution, Support
 from dubito.core.distributions.passing import observed
+from dubito.core.fitted.local import Local, normal_scores
 from dubito.core.likelihoods.base import Likelihood, Outputs
+from dubito.core.likelihoods.classes import ForClasses
 from dubito.core.model import Member, Model
 from dubito.core.table.inputs import LIFT, LOOSER, OFFSET, PATHS, SEEDS, Inputs
 from dubito.core.terms.network import Weights
@@ -52,6 +54,7 @@ class Posterior:
     by_label: bool = False  # whether a new group's own summary follows its seed, as before format 4
     course: "Course | None" = None
     coverages: Floats | None = None  # the map of `recalibration`, if there is one
+    local: Local | None = None
 
     @property
     def model(self) -> Model:
@@ -91,13 +94,34 @@ class Posterior:
         return self._finished(self.last_layer(inputs), inputs)
 
     def _finished(self, last: Floats, inputs: Inputs, draws: Any = slice(None)) -> Any:
-        """Those draws' distributions, with the course of any rows after the last training row."""
+        """Those draws' distributions, with the local term, or the forecast for later rows."""
         last, fields, x = last[draws], inputs.fields, inputs.values.T
+        if self.local:
+            last, fields = self._with_local(self.local, last, inputs, draws)
         if self.course and anywhere(self.course.reaches(x)):
             paths = fields[PATHS].reshape(-1, len(last), len(inputs)) if PATHS in fields else None
             added, more = self.course.at(x, paths, draws)
+            if LOOSER in more:
+                more[LOOSER] = more[LOOSER] * fields.get(LOOSER, 1.0)
             last, fields = self.model.plus(last, added), fields | more
         return self.given(last, fields, draws)
+
+    def _with_local(
+        self, local: Local, last: Floats, inputs: Inputs, draws: Any
+    ) -> tuple[Floats, dict[str, Floats]]:
+        """Return the outputs and the fields with the local term, which no later row gets."""
+        x, fields = inputs.filled(), inputs.fields
+        shifts, factor = local.at(x)
+        if self.course:
+            is_past = ~self.course.reaches(x.T)
+            shifts, factor = shifts * is_past, np.where(is_past, factor, 1.0)
+        if local.edges and anywhere((sd := local.edges.sd(x)) > 0):
+            shifts = shifts + normal_scores(self.size)[draws, None, None] * sd
+        if np.ndim(factor) and not isinstance(self.likelihood, ForClasses):
+            fields = fields | {LOOSER: np.sqrt(factor)[None] * fields.get(LOOSER, 1.0)}
+        if count := np.shape(shifts)[-2] if np.ndim(shifts) > 1 else 0:
+            last = np.concatenate([last[:, :count] + shifts, last[:, count:]], axis=1)
+        return last, fields
 
     def together(self, inputs: Inputs, draws: Ints | None = None, seed: Any = 0) -> Inputs:
         """For answers about several rows at once, with a path in time for each of those draws."""

@@ -13,8 +13,9 @@ from dubito.core.table.bounds import Bounds, refuse
 from dubito.io.cells.interpret import to_numbers
 from dubito.io.frames import find_columns, match_columns
 
-FOR_CLASSES = ("group", "weight", "time")
+FOR_CLASSES = ("group", "weight", "time", "location")
 _PER_TARGET = ("event", "upper", "error")
+STAY_INPUTS = ("time", "location")
 ROLES = (*_PER_TARGET, "exposure", "trials", *FOR_CLASSES)
 
 
@@ -47,7 +48,7 @@ def cast(
     """The columns that play a role, by name. Groups have None. `units` are the targets'."""
     found: dict[str, Role | None] = {}
     for role, given in roles.items():
-        if role == "time":  # that column stays an input
+        if role in STAY_INPUTS:
             continue
         each = list(given) if isinstance(given, list | tuple) else [given]
         count = len(units) if role in _PER_TARGET else len(each) if role == "group" else 1
@@ -56,7 +57,7 @@ def cast(
                 f"The role {role!r} takes {checks.counted(count, 'column')} here"
                 f"{', one for each target in order' * (count > 1)}, and was given {len(each)}."
             )
-        for place, (name, value) in enumerate(_named(frame.columns, each, role)):
+        for place, (name, value) in enumerate(named_columns(frame.columns, each, role)):
             if name in found:
                 raise ValueError(f"Column {name!r} is given two roles. Copy it, or keep one.")
             found[name] = (
@@ -73,10 +74,12 @@ def time_column(columns: Any, roles: Mapping[str, Any]) -> str | None:
     each = list(given) if isinstance(given, list | tuple) else [given]
     if len(each) != 1:
         raise ValueError(f"The role 'time' takes 1 column, and was given {len(each)}.")
-    return next(_named(columns, each, "time"))[0]
+    return next(named_columns(columns, each, "time"))[0]
 
 
-def _named(columns: pd.Index, given: list[Any], role: str) -> Iterator[tuple[str, str | None]]:
+def named_columns(
+    columns: pd.Index, given: list[Any], role: str
+) -> Iterator[tuple[str, str | None]]:
     for own in given:
         is_position = isinstance(own, int | np.integer) and -len(columns) <= own < len(columns)
         yield (columns[own], None) if is_position else split_value(columns, str(own), role)

@@ -1,7 +1,7 @@
 """The input columns as they were at fit, and the encoding of any later table by them."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise, starmap
 from typing import Any
@@ -18,13 +18,15 @@ from dubito.core.columns.base import GUESSES, Column, Encoded, Ignored
 from dubito.core.columns.category import Category, Group
 from dubito.core.columns.choice import fit_column
 from dubito.core.columns.date import Date
-from dubito.core.columns.number import Number
+from dubito.core.columns.number import Number, turned
 from dubito.core.columns.role import Role
 from dubito.core.columns.text import Text
 from dubito.core.table.dating import Dating
 from dubito.core.table.inputs import LOG_WEIGHT, SEEDS, Imputation, Inputs
+from dubito.core.table.places import Location, is_geographic, widest_gap
 from dubito.core.table.relations import Relations
 from dubito.core.table.roles import read_roles
+from dubito.core.table.support import Support
 from dubito.io import limits
 from dubito.io.cells.dates import epoch_of
 from dubito.io.cells.interpret import infer
@@ -32,6 +34,7 @@ from dubito.io.cells.labels import to_labels
 from dubito.io.cells.parser import Parser
 from dubito.io.frames import as_frame, few_rows, find_columns, match_columns
 
+_MOST_SUPPORT_NUMBERS = 64
 PARSERS = Registry("parser", [Parser])
 COLUMNS: Registry[Column] = Registry(
     "column", [Number, Category, Date, Text, Ignored, Group, Role], PARSERS
@@ -45,6 +48,8 @@ class Schema:
     relations: Relations | None = None
     decorrelated: bool = False  # whether the fit follows the numbers' small differences
     dating: Dating | None = None
+    places: tuple[str, ...] = ()  # the two columns of the location role
+    supports: tuple[Support, ...] = ()  # of all numbers together, and then of the places
 
     @classmethod
     def fit(
@@ -58,6 +63,7 @@ class Schema:
         roles: Mapping[str, Role | None] = {},
         time: str | None = None,
         dating: Dating | None = None,
+        places: Sequence[str] = (),
     ) -> tuple["Schema", dict[str, Encoded], Floats]:
         """Return the schema, each used column as `encode` gives it, and the training features.
 
@@ -85,16 +91,76 @@ class Schema:
             if may_be_packed and epoch_of(found.values.to_numpy(float)) == "packed":
                 found, parser = infer(raw, name, "date")
             values = found.as_input(name)
-            screen = name not in (*kinds, time) and frame.shape[1] > 1 + len(roles)
+            cut = None
+            if places and name == places[1] and is_geographic(places) and parser.kind == "number":
+                degrees = values.to_numpy(float, na_value=np.nan)
+                if 0 < np.nanmax(np.abs(degrees), initial=0) <= 360:
+                    values = pd.Series(turned(degrees, cut := widest_gap(degrees)))
+            screen = name not in (*kinds, time, *places) and frame.shape[1] > 1 + len(roles)
             how = {"screen": screen, "standardize": standardize, "enrich": enrich}
             column = fit_column(name, values, weight, kinds.get(name), **how)
             columns[name] = column = replace(column, parser=parser)
+            if isinstance(column, Number):
+                columns[name] = column = replace(column, cut=cut)
             if isinstance(column, Category):
                 columns[name] = column = column.spelled(raw)
             if not isinstance(column, Ignored):
                 encoded[name] = column.encode(values)
         features = join([own.features for own in encoded.values()], len(frame))
-        return cls(tuple(columns.values()), named, dating=dating), encoded, features
+        places = tuple(places) * all(isinstance(columns[name], Number) for name in places)
+        return cls(tuple(columns.values()), named, dating=dating, places=places), encoded, features
+
+    @cached
+    def location(self) -> Location | None:
+        """Return how to find each row's place, if the table has a location."""
+        if not self.places:
+            return None
+        (north, first), (east, second) = map(self.find, self.places)
+        units = (north.center, north.scale), (east.center, east.scale)
+        on_globe = east.cut is not None and max(-north.low, north.high) <= 90
+        return Location((first.start, second.start), units, (north.fences, east.fences), on_globe)
+
+    def with_supports(self, x: Floats) -> "Schema":
+        """Return the schema with an account of where those training rows lie."""
+        numbers = [
+            place.start + bool(column.bend)
+            for column, place in self.of_kind(Number)
+            if not (column.is_time or column.name in self.places)
+        ][:_MOST_SUPPORT_NUMBERS]
+        supports = [Support.of(np.array(numbers), x[:, numbers], True)] if numbers[1:] else []
+        if self.location:
+            supports.append(Support.of(np.zeros(0, int), self.location.points(x.T).T, False))
+        return replace(self, supports=tuple(supports))
+
+    def _points(self, support: Support, x: Floats) -> Floats:
+        """Return the rows in a support's space. That of the places names no features."""
+        if self.location and not support.features.size:
+            return self.location.points(x.T).T
+        return x[:, support.features]
+
+    def _warn_if_far(self, inputs: Inputs) -> None:
+        """Warn of rows that are far from all training rows, though in each column's range."""
+        for support in self.supports:
+            rows = support.is_far(self._points(support, inputs.values))
+            if not rows.any():
+                continue
+            columns = [c for c in self.of_kind(Number) if c[0].name in self.places]
+            where = f"place ({checks.listing(self.places)})"
+            if support.features.size:
+                columns, where = self.of_kind(Number), "combination of numbers"
+                for column, place in columns:  # such a row has had its own warning
+                    ends = column.encoded(np.array([column.low, column.high])).features[:, 0]
+                    rows &= inputs.values[:, place.start] == inputs.values[:, place.start].clip(
+                        *ends
+                    )
+            rows &= ~inputs.unknown[:, [place.start for _, place in columns]].any(axis=1)
+            if rows.any():
+                notes.warn(
+                    f"The {where} is far from that of every training row in "
+                    f"{checks.counted(int(rows.sum()), 'row')}, starting with row "
+                    f"{rows.argmax() + 1}. Those predictions are extrapolations.",
+                    notes.Extrapolation,
+                )
 
     @cached
     def used(self) -> list[Column]:
@@ -246,7 +312,9 @@ class Schema:
         with notes.silenced():
             encoded = {column.name: column.encode(frame[column.name]) for column in wider.used}
         given = join([own.features for own in encoded.values()], len(frame)), self._absent(encoded)
-        return replace(wider, relations=self.relations and self.relations.widened(*given)), encoded
+        relations = self.relations and self.relations.widened(*given)
+        supports = tuple(each.widened(self._points(each, given[0])) for each in self.supports)
+        return replace(wider, relations=relations, supports=supports), encoded
 
     def report_set_aside(self) -> None:
         by_reason = defaultdict(list)
@@ -350,6 +418,7 @@ class Schema:
                 inputs.labels[:, list(self.coded_features[1])] = np.abs(fields[SEEDS]).T
         if self.relations and self.relations.laws.size:
             self._warn_of_laws(*self.relations.broken(inputs.values, self._absent(encoded)))
+        self._warn_if_far(inputs)
         return inputs
 
     def inputs(self, encoded: list[Encoded], fields: dict[str, Floats], rows: int) -> Inputs:

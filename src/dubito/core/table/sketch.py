@@ -11,9 +11,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from dubito.common.arrays import Floats, Mask
+from dubito.backends.arrays import look_up
+from dubito.common.arrays import Floats, Ints, Mask
 
 _LEAST_BYTES, _MOST_BYTES = 8, 2**17
+_DIGEST_BITS, _RESOLUTION, _LARGEST_FEATURE = 28, 1021, 2**14
 
 
 class Sketch(NamedTuple):
@@ -60,6 +62,29 @@ def hashed(values: Floats, salt: int = 0) -> np.ndarray:
     for column in values.T:
         key = scrambled(key) + (column + 0.0).astype(float).view(np.uint64)
     return scrambled(key)
+
+
+def short_digest(x: Floats, bits: int) -> Floats:
+    """Return a whole number below 2^bits for each row, from its features to three decimals.
+
+    Each step is exact in float64, so an exported graph finds the same number. Many rows share a
+    digest, so it cannot be turned back into one.
+    """
+    multipliers = (scrambled(np.arange(x.shape[-1])) >> (64 - _DIGEST_BITS)) / 2**_DIGEST_BITS
+    parts = np.rint(np.clip(x, -_LARGEST_FEATURE, _LARGEST_FEATURE) * _RESOLUTION) * multipliers
+    total = np.sum(parts - np.floor(parts), axis=-1)
+    return np.floor((total - np.floor(total)) * 2**bits)
+
+
+def digest_bits(count: int) -> int:
+    """Return the length at which a new row matches one of so many digests once in 4,000 times."""
+    return min(_DIGEST_BITS, count.bit_length() + 12)
+
+
+def position_among(keys: Ints, digests: Floats) -> tuple[Ints, Mask]:
+    """Return each digest's position among the sorted keys, and whether it is there."""
+    index = np.searchsorted(keys[:-1], digests)
+    return index, look_up(index, keys) == digests
 
 
 def scrambled(values: np.ndarray) -> np.ndarray:

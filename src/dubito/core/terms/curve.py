@@ -5,6 +5,7 @@ heavy-tailed. So a curve can jump where the data insist, and is next to nothing 
 One curve bends the number on its way into the network, and one is added to each output.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +25,7 @@ _MOST_ENTRIES = 4096  # of all curves together
 _FEW_ENTRIES, _FINER = 1024, 4  # up to those, a curve has so many intervals between two values
 _SHORT = 2.0**-10  # keeps a place inside the last interval, in float32 too
 _WARP, _CURVE = LogNormal(0.04, 1.6), LogNormal(0.04, 1.6)
+_EMBEDDING = LogNormal(0.3, 1.0)
 _TAIL, _COARSE = 0.15, 8
 _DECAY = 0.3  # a fine hat's sd is its width to that power
 # Powers of the number of curves, which share their prior's variance: the fine hats more strictly.
@@ -86,12 +88,31 @@ class Curve(Hats):
         return scaling
 
 
-def curves(schema: Schema, x: Floats, outputs: int) -> list[Curve]:
+@dataclass(frozen=True)
+class Embedding(Curve):
+    """A piecewise-linear embedding (Gorishniy and others, 2022): one more input of the network.
+
+    Unlike a curve's warp it leaves the number as it is, so the two can interact with the others.
+    """
+
+    bends = 0
+
+    @classmethod
+    def beside(cls, curve: Curve) -> "Embedding":
+        return cls(curve.feature, curve.size, among=curve.among, knots=curve.knots)
+
+    def scaling(self) -> Scaling:
+        scaling = super().scaling()
+        scaling.scales[0] = _EMBEDDING
+        return scaling
+
+
+def curves(schema: Schema, x: Floats, outputs: int, spared: Sequence[int] = ()) -> list[Curve]:
     """One for each number and date that has enough values, and no known direction.
 
-    `x` is (rows, features).
+    `x` is (rows, features). The `spared` features get no curve.
     """
-    free = (own for own in schema.ordered_features if own not in schema.directions)
+    free = (own for own in schema.ordered_features if own not in (*schema.directions, *spared))
     values = {own: np.unique(snap(x[:, own])) for own in free}
     values = {own: found for own, found in values.items() if len(found) >= _LEAST_VALUES}
     for codes in (x[:, at].astype(int) for at in schema.coded_features[1]):

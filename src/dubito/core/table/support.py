@@ -1,0 +1,75 @@
+"""Where the training rows lie, kept as the centres of clusters of at least three rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dubito.common.arrays import Floats, Ints, Mask
+
+_MOST_ROWS, _ITERATIONS, _LEAST_MEMBERS = 4000, 6, 3
+_CENTRES, _PLACE_CENTRES, _ROWS_A_CENTRE = 32, 96, 10
+_MARGIN = 2.0  # times the greatest distance of a training row from its centre
+_RIDGE = 0.01  # added to the variance in every direction, for inputs that obey an exact relation
+
+
+def squared_distances(points: Floats, centres: Floats) -> Floats:
+    """Return the squared distances, (points, centres)."""
+    squares = np.sum(points**2, axis=1)[:, None] + np.sum(centres**2, axis=1)
+    return np.maximum(squares - 2 * points @ centres.T, 0)
+
+
+def cluster_centres(points: Floats, count: int) -> Floats:
+    """Return up to so many centres by k-means. Each is the mean of at least three rows."""
+    rng = np.random.default_rng(0)
+    points = points[np.lexsort(points.T)][rng.permutation(len(points))[:_MOST_ROWS]]
+    centres = np.unique(points[: max(1, count)], axis=0)
+    for _ in range(_ITERATIONS):
+        labels = squared_distances(points, centres).argmin(axis=1)
+        sizes = np.bincount(labels)
+        kept = sizes >= min(_LEAST_MEMBERS, sizes.max())
+        centres = np.transpose([np.bincount(labels, axis)[kept] / sizes[kept] for axis in points.T])
+    return centres
+
+
+def clusters_of(points: Floats, count: int) -> Ints:
+    """Return each point's cluster among up to so many."""
+    return _nearest(points, cluster_centres(points, count))[0]
+
+
+def _nearest(points: Floats, centres: Floats) -> tuple[Ints, Floats]:
+    blocks = np.array_split(points, 1 + len(points) // _MOST_ROWS)
+    each = (squared_distances(block, centres) for block in blocks)
+    labels, squares = zip(*((d.argmin(axis=1), d.min(axis=1)) for d in each), strict=True)
+    return np.concatenate(labels), np.sqrt(np.concatenate(squares))
+
+
+class Support(NamedTuple):
+    """A union of balls that holds every training row with a wide margin."""
+
+    features: Ints
+    transform: Floats  # (coordinates, coordinates), into the space in which distance is measured
+    centres: Floats
+    radius: Floats  # (1,)
+
+    @classmethod
+    def of(cls, features: Ints, points: Floats, whiten: bool) -> "Support":
+        """Cover those points. Numbers are whitened, so that their distance is Mahalanobis's."""
+        transform = np.eye(points.shape[1])
+        if whiten:
+            variances, axes = np.linalg.eigh(np.cov(points[:: 1 + len(points) // _MOST_ROWS].T))
+            transform = axes / np.sqrt(np.maximum(variances, 0) + _RIDGE)
+        count = min(_CENTRES if whiten else _PLACE_CENTRES, len(points) // _ROWS_A_CENTRE)
+        centres = cluster_centres(points @ transform, count)
+        farthest = _nearest(points @ transform, centres)[1].max()
+        return cls(features, transform, centres, np.array([_MARGIN * farthest + 1e-6]))
+
+    def is_far(self, points: Floats) -> Mask:
+        return _nearest(points @ self.transform, self.centres)[1] > self.radius
+
+    def widened(self, points: Floats) -> "Support":
+        """Return the support with further centres, for those of an update's rows that are far."""
+        if not (is_far := self.is_far(points)).any() or is_far.sum() < _LEAST_MEMBERS:
+            return self
+        count = min(_CENTRES, int(is_far.sum()) // _ROWS_A_CENTRE)
+        more = cluster_centres(points[is_far] @ self.transform, count)
+        return self._replace(centres=np.vstack([self.centres, more]))

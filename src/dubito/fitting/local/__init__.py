@@ -1,0 +1,1 @@
+"""Fit the local term to the residuals of a posterior."""
