@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,13 @@ import safetensors.numpy
 from dubito.common.files import PathLike, replacing
 
 Arrays = Mapping[str, np.ndarray]
+_LEAST_DEFLATED = 2**14  # bytes
 
 
-def write(path: PathLike, kind: str, version: int, header: Any, arrays: Arrays) -> None:
+def write(
+    path: PathLike, kind: str, version: int, header: Any, arrays: Arrays, deflate: bool = False
+) -> None:
+    """With `deflate`, large arrays are compressed without loss."""
     arrays = {name: np.array(array, order="C") for name, array in arrays.items()}
     text = json.dumps(header)
     metadata = {
@@ -24,6 +29,11 @@ def write(path: PathLike, kind: str, version: int, header: Any, arrays: Arrays) 
         "header": text,
         "sha256": _checksum(text, arrays),
     }
+    if large := [name for name in arrays if deflate and arrays[name].nbytes >= _LEAST_DEFLATED]:
+        metadata["deflated"] = json.dumps(
+            {k: (arrays[k].dtype.str, arrays[k].shape) for k in large}
+        )
+        arrays |= {name: _deflated(arrays[name]) for name in large}
     with replacing(path) as file:
         file.write(safetensors.numpy.save(arrays, metadata))
 
@@ -58,11 +68,28 @@ def read(path: PathLike, kind: str, newest: int) -> tuple[Any, Arrays]:
                     f"this release reads up to {newest}). Upgrade dubito to open it."
                 )
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        for name, (dtype, shape) in json.loads(metadata.get("deflated", "{}")).items():
+            arrays[name] = _inflated(arrays[name], np.dtype(dtype), shape, damaged)
         if metadata["sha256"] != _checksum(metadata["header"], arrays):
             raise damaged
-    except (safetensors.SafetensorError, KeyError, TypeError):
+    except (safetensors.SafetensorError, KeyError, TypeError, json.JSONDecodeError, zlib.error):
         raise damaged from None
     return json.loads(metadata["header"]), arrays
+
+
+def _deflated(array: np.ndarray) -> np.ndarray:
+    """Compress the values' first bytes, then their second and so on, which are more alike."""
+    planes = array.reshape(-1, 1).view(np.uint8).T
+    return np.frombuffer(zlib.compress(planes.tobytes(), 4), np.uint8)
+
+
+def _inflated(
+    data: np.ndarray, dtype: np.dtype, shape: list[int], damaged: Exception
+) -> np.ndarray:
+    planes = np.frombuffer(zlib.decompress(data.tobytes()), np.uint8)
+    if planes.size != dtype.itemsize * np.prod(shape):
+        raise damaged
+    return planes.reshape(dtype.itemsize, -1).T.copy().view(dtype).reshape(shape)
 
 
 def _checksum(text: str, arrays: Arrays) -> str:

@@ -20,6 +20,7 @@ from dubito.core.table.targets import Targets
 from dubito.fitting import attempts, copula
 from dubito.fitting.assess import trace_chains
 from dubito.fitting.attempts import SetUp
+from dubito.fitting.coreset import rounded, with_coreset
 from dubito.fitting.imputing import with_imputed_shares, with_typical_levels
 from dubito.fitting.recipe import Recipe
 from dubito.fitting.smooth import smooth_of
@@ -98,10 +99,11 @@ def _conclude(recipe: Recipe, attempt: attempts.Attempt) -> Fitted:
     if mixing and (caveat := mixing.caveat()):
         notes.note(caveat)
     weight, side = table.weight.max(axis=0), table.fields.get("side")
+    final = replace(posterior, fused=None, course=course, local=checked.posterior.local)
     return Fitted(
         with_imputed_shares(with_typical_levels(posterior, table), posterior, table),
         table.targets,
-        replace(posterior, fused=None, course=course, local=checked.posterior.local),
+        with_coreset(rounded(final, table), table) if recipe.is_default else final,
         diagnostics,
         table.given,
         float(weight.sum()),

@@ -18,8 +18,8 @@ from dubito.fitting.growing import Points
 from dubito.fitting.recipe import Recipe
 from dubito.inference import nudging, run
 from dubito.inference.density import Data
+from dubito.inference.progress import progress_bar
 from dubito.inference.rows import arranged
-from dubito.inference.run import progress_bar
 from dubito.judging.checking import Checked, recheck
 from dubito.training.table import FOLDS, Training
 

@@ -18,6 +18,7 @@ from dubito.core.table.inputs import OFFSET, Inputs
 from dubito.core.table.sketch import fingerprint, row_keys
 from dubito.core.units import Units
 from dubito.fitting import growing
+from dubito.fitting.coreset import rounded, with_coreset
 from dubito.fitting.growing import information, log_weights, stand_ins
 from dubito.fitting.local.term import updated
 from dubito.fitting.moving import Mover, is_linear, resampled
@@ -44,9 +45,9 @@ def update(recipe: Recipe, old: Fitted, X: Any, y: Any, sample_weight: Any) -> F
     starts = [growing.grown(own, new.schema, rng) for own in old.posterior.members]
     members = tuple(own.member(own.points) for own in starts)
     # Rows count without their class's emphasis, which stays the fit's.
-    before = replace(old.posterior, members=members, fused=True, course=None, local=None).tilted(
-        0.0
-    )
+    before = replace(
+        old.posterior, members=members, fused=True, course=None, local=None, coreset=None
+    ).tilted(0.0)
     before = replace(before, units=_with_room_for(before, new))
     made_up, course, bare = stand_ins(old, rng), old.posterior.course, new.fields
     if course:
@@ -95,10 +96,11 @@ def update(recipe: Recipe, old: Fitted, X: Any, y: Any, sample_weight: Any) -> F
             "only approximate: calibrate again, on rows that the model has not seen."
         )
     weight, total = both.weight.max(axis=0), old.rows + new.given
+    final = replace(posterior, fused=None, course=course, local=local)
     return replace(
         old,
         schema=replace(new.schema, relations=new.schema.relations.spread_as(both.x, weight)),  # type: ignore[union-attr]
-        posterior=replace(posterior, fused=None, course=course, local=local),
+        posterior=with_coreset(rounded(final, both), both) if old.posterior.coreset else final,
         diagnostics=diagnostics,
         rows=total,
         weight=old.weight + float(weight[is_new].sum()),

@@ -16,7 +16,7 @@ from dubito.core.diagnostics.unseen import Ahead, Unseen
 from dubito.core.diagnostics.verdict import Diagnostics
 from dubito.core.fitted.fitted import Fitted, Smooth
 from dubito.core.fitted.local import Edges, Grids, Local, Nearby, Repeats
-from dubito.core.fitted.posterior import Posterior
+from dubito.core.fitted.posterior import Coreset, Posterior
 from dubito.core.model import Member, Model, Numbers
 from dubito.core.registries import ARCHITECTURES, LIKELIHOODS, METHODS, PRIORS, TERMS
 from dubito.core.table.bounds import FollowUp
@@ -130,6 +130,7 @@ def save(path: PathLike, arguments: dict[str, Any], fitted: Fitted) -> None:
         fitted.sketch,
         fitted.smooth,
         fitted.schema.relations,
+        posterior.coreset,
         *(posterior.local or ()),
     )
     for index, support in enumerate(fitted.schema.supports):
@@ -137,7 +138,7 @@ def save(path: PathLike, arguments: dict[str, Any], fitted: Fitted) -> None:
     for group in filter(None, groups):
         own = {name: value for name, value in group._asdict().items() if np.ndim(value)}
         arrays |= {f"{type(group).__name__.lower()}/{name}": own[name] for name in own}
-    container.write(path, "model", VERSION, header, arrays)
+    container.write(path, "model", VERSION, header, arrays, deflate=True)
 
 
 def load(path: PathLike) -> Saved:
@@ -193,7 +194,13 @@ def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
     fitted = Fitted(
         Schema(columns, header["named_columns"], *of_schema, supports),
         target(names, header["flat_target"], classes, order, header["positive"], parsers),
-        Posterior(members, *of_posterior, arrays.get("coverages"), local if any(local) else None),
+        Posterior(
+            members,
+            *of_posterior,
+            arrays.get("coverages"),
+            local if any(local) else None,
+            group(Coreset),
+        ),
         Diagnostics(**diagnostics),
         header["rows"],
         header["weight"],

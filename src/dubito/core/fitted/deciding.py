@@ -11,7 +11,7 @@ from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Ints, Mask
 from dubito.common.caching import cached
 from dubito.core.fitted.outcomes import outcome_index
-from dubito.core.fitted.posterior import OnRows
+from dubito.core.fitted.posterior import OnRows, Posterior
 from dubito.core.table.targets import Targets
 
 
@@ -21,7 +21,7 @@ class ClassPredictive(OnRows):
     @property
     def probabilities(self) -> Floats:
         """(rows, classes): the mean over the draws."""
-        return self._summary[:, :-1].copy()
+        return self._probabilities.copy()
 
     @property
     def entropy(self) -> Floats:
@@ -31,19 +31,24 @@ class ClassPredictive(OnRows):
     @property
     def model_entropy(self) -> Floats:
         """The part of `entropy` that more data would remove: the draws' mutual information."""
-        return np.maximum(self.entropy - self._summary[:, -1], 0)
+
+        def information(draws: Floats) -> Floats:
+            return np.sum(entr(draws.mean(axis=0)) - entr(draws).mean(axis=0), 0, keepdims=True)
+
+        return np.clip(self._map(information, self._posterior)[:, 0], 0, self.entropy)
 
     def probability_draws(self) -> Floats:
         """(draws, rows, classes). Entry k is one network on all rows."""
-        return self._map(lambda draws: draws, joint=True)
+        return self._map(lambda draws: draws, self._posterior, joint=True)
 
     @cached
-    def _summary(self) -> Floats:
-        """The mean probabilities, and in the last column the draws' mean entropy."""
-        return self._map(lambda p: np.vstack([p.mean(axis=0), entr(p).sum(axis=1).mean(axis=0)]))
+    def _probabilities(self) -> Floats:
+        return self._map(lambda draws: draws.mean(axis=0), self._posterior.for_means)
 
-    def _map(self, function: Callable[[Floats], Floats], joint: bool = False) -> Floats:
-        joined = self._map_rows(lambda each, _: function(each.mean()), joint)
+    def _map(
+        self, function: Callable[[Floats], Floats], posterior: Posterior, joint: bool = False
+    ) -> Floats:
+        joined = self._map_rows(lambda each, _: function(each.mean()), posterior, joint)
         return joined.swapaxes(-1, -2)
 
 

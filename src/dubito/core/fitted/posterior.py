@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields, replace
 from functools import lru_cache
 from itertools import accumulate, pairwise, starmap
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -36,10 +36,20 @@ if TYPE_CHECKING:
 # In draws x outputs x rows. A worker runs the network on a slab, which repays each draw's set-up,
 # and then goes through its distributions in blocks, whose float64 arrays are many.
 _BLOCK_CELLS, _BLOCKS_PER_SLAB = 110_000, 6
+_LEAST_COUNTED = (
+    100  # draws; the design and the local term have as many lines, however few those are
+)
 _PLAIN_CELLS = 200_000  # activations that NumPy takes at a time
 # The work, in rows x draws x weights, from which the fused code repays its compiling. A row's
 # distribution counts for so many weights.
 _LEAST_FUSED, _OF_DISTRIBUTION = 2**28, 3000
+
+
+class Coreset(NamedTuple):
+    """The draws that stand for the whole posterior in the answers about a single row."""
+
+    order: Ints  # of all draws, the most representative first
+    sizes: Ints  # how many of them give a mean, and how many the rest of the distribution
 
 
 @dataclass(frozen=True)
@@ -55,6 +65,7 @@ class Posterior:
     course: "Course | None" = None
     coverages: Floats | None = None  # the map of `recalibration`, if there is one
     local: Local | None = None
+    coreset: Coreset | None = None
 
     @property
     def model(self) -> Model:
@@ -87,7 +98,25 @@ class Posterior:
         members = tuple(Member(m, own[:, ::step]) for m, own in self.members)
         kept = [np.indices(own.shape[:2])[1].ravel() % step == 0 for _, own in self.members]
         course = self.course and self.course.of_draws(np.flatnonzero(np.concatenate(kept)))
-        return replace(self, members=members, course=course)
+        return replace(self, members=members, course=course, coreset=None)
+
+    @cached
+    def for_means(self) -> "Posterior":
+        """Return the few draws that give a row's mean."""
+        return self._first_of_coreset(0)
+
+    @cached
+    def for_distributions(self) -> "Posterior":
+        """Return the draws that give a row's standard deviation, quantiles and density."""
+        return self._first_of_coreset(1)
+
+    def _first_of_coreset(self, which: int) -> "Posterior":
+        if self.coreset is None:
+            return self
+        kept = np.isin(np.arange(self.size), self.coreset.order[: self.coreset.sizes[which]])
+        each = zip(self.members, self._flat, self._shares, strict=True)
+        members = (Member(m, flat[None, kept[at]]) for (m, _), flat, at in each if kept[at].any())
+        return replace(self, members=tuple(members), coreset=None)
 
     def distribution(self, inputs: Inputs) -> Any:
         """That of each draw and row. Callers keep the rows few; `map_rows` does that for them."""
@@ -166,8 +195,7 @@ class Posterior:
             each = zip(self.members, self._flat, self._shares, strict=True)
             last = np.concatenate([_ordered(m)(flat, x, versions[at]) for (m, _), flat, at in each])
         else:
-            step = max(1, _PLAIN_CELLS // (self.size * max(map(max, model.network.shapes))))
-            parts = (x[..., rows] for rows in _cut(len(inputs), step))
+            parts = (x[..., rows] for rows in _cut(len(inputs), self._plain_rows))
             last = np.concatenate(
                 [self._plain(p[versions] if len(p) > 1 else p) for p in parts], -1
             )
@@ -224,8 +252,12 @@ class Posterior:
         return [np.vstack([rest[:, own] for rest in rests]) for _, own, _ in self.model.places]
 
     @property
+    def _plain_rows(self) -> int:
+        return max(1, _PLAIN_CELLS // (self.size * max(map(max, self.model.network.shapes))))
+
+    @property
     def block_rows(self) -> int:
-        step = max(1, _BLOCK_CELLS // (self.size * self.model.network.outputs))
+        step = max(1, _BLOCK_CELLS // (max(self.size, _LEAST_COUNTED) * self.model.network.outputs))
         return step - (step % TILE if step > TILE else 0)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -250,7 +282,8 @@ class Posterior:
         if len(slabs) == 1:
             return of_slab(slabs[0])
         with ThreadPoolExecutor(workers, thread_name_prefix="dubito") as pool:
-            for slab, result in zip(slabs, pool.map(of_slab, slabs), strict=True):
+            results = pool.map(of_slab, slabs) if workers > 1 else map(of_slab, slabs)
+            for slab, result in zip(slabs, results, strict=True):
                 if not slab.start:
                     joined = np.empty((*result.shape[:-1], len(inputs)), result.dtype)
                 joined[..., slab] = result
@@ -273,18 +306,14 @@ class OnRows:
         self, posterior: Posterior, inputs: Inputs, flat: bool, last: Floats | None = None
     ) -> None:
         """`last` is where each target's follow-up ended."""
-        self._posterior, self._inputs, self._flat, self._last = (
-            posterior.for_rows(len(inputs)),
-            inputs,
-            flat,
-            last,
-        )
+        self._posterior, self._inputs, self._flat, self._last = posterior, inputs, flat, last
 
-    def _map_rows(self, function: Callable[[Any, slice], Floats], joint: bool = False) -> Floats:
-        posterior, inputs = self._posterior, self._inputs
-        return posterior.map_rows(
-            function, (posterior.together if joint else posterior.apart)(inputs)
-        )
+    def _map_rows(
+        self, function: Callable[[Any, slice], Floats], posterior: Posterior, joint: bool = False
+    ) -> Floats:
+        """Apply the function to the distributions of that posterior, which may be a coreset."""
+        rows = (posterior.together if joint else posterior.apart)(self._inputs)
+        return posterior.map_rows(function, rows)
 
     def __len__(self) -> int:
         return len(self._inputs)

@@ -38,12 +38,12 @@ class Predictive(OnRows):
     @property
     def model_std(self) -> Floats:
         """The part of `std` that more data would remove."""
-        return np.sqrt(self._moments[1])
+        return np.sqrt(self._variance_parts[0])
 
     @property
     def noise_std(self) -> Floats:
         """The part of `std` that more data would leave."""
-        return np.sqrt(self._moments[2])
+        return np.sqrt(self._variance_parts[1])
 
     def quantile(self, q: ArrayLike) -> Floats:
         """Quantiles of the mixture itself. A list of levels adds a last axis."""
@@ -97,11 +97,13 @@ class Predictive(OnRows):
             return Pool(pool.each.of_draws(np.arange(size)[None])).quantile(levels)
 
         inputs = self._posterior.together(self._inputs, draws, seed)
-        return self._arranged(self._posterior.map_rows(self._by_block(of_pool), inputs, draws))
+        return self._arranged(
+            self._posterior.map_rows(self._by_block(of_pool, self._posterior), inputs, draws)
+        )
 
     def function_draws(self) -> Floats:
         """The regression function E[y | x]. Row k is one network on all rows."""
-        return self._map(lambda pool, _: pool.each.mean(), joint=True)
+        return self._map(lambda pool, _: pool.each.mean(), self._posterior, joint=True)
 
     def _noted(self, values: Floats, what: str) -> Floats:
         if self._last is not None and (beyond := values.reshape(len(self), -1) > self._last).any():
@@ -125,29 +127,46 @@ class Predictive(OnRows):
         return self._at(of_pool, y)
 
     def _function_quantile(self, levels: list[float]) -> Floats:
-        quantiles = self._map(lambda pool, _: np.quantile(pool.each.mean(), levels, axis=0))
+        quantiles = self._map(
+            lambda pool, _: np.quantile(pool.each.mean(), levels, axis=0), self._posterior
+        )
         return np.moveaxis(quantiles, 0, -1)
 
     @cached
     def _mean(self) -> Floats:
-        known = self.__dict__.get("_moments")
-        return self._map(lambda pool, _: pool.mean) if known is None else known[0]
+        if self._posterior.coreset is None and "_moments" in self.__dict__:
+            return self._moments[0]
+        return self._map(lambda pool, _: pool.mean, self._posterior.for_means)
 
     @cached
     def _moments(self) -> Floats:
         return self._map(lambda pool, _: pool.moments)
 
+    @cached
+    def _variance_parts(self) -> Floats:
+        """Split the variance as all the draws do, since a coreset is too few for the model's."""
+        if self._posterior.coreset is None:
+            return self._moments[1:]
+        parts = self._map(lambda pool, _: pool.moments[1:], self._posterior)
+        return np.asarray(parts * self.std**2 / np.maximum(parts.sum(axis=0), 1e-300))
+
     def _cdf_limits(self, y: ArrayLike) -> Floats:
         return self._at(Pool.cdf_limits, y)
 
-    def _map(self, function: _OfPool, joint: bool = False) -> Floats:
-        return self._arranged(self._map_rows(self._by_block(function), joint))
+    def _map(
+        self, function: _OfPool, posterior: Posterior | None = None, joint: bool = False
+    ) -> Floats:
+        posterior = posterior or self._posterior.for_distributions
+        return self._arranged(self._map_rows(self._by_block(function, posterior), posterior, joint))
 
-    def _by_block(self, function: _OfPool) -> Callable[[Numeric, slice], Floats]:
+    def _by_block(
+        self, function: _OfPool, posterior: Posterior
+    ) -> Callable[[Numeric, slice], Floats]:
         """The function also gets the targets and the rows that its pool is for."""
 
+        fused, maps = bool(posterior.for_rows(len(self)).fused), posterior.coverages
+
         def of_block(each: Numeric, rows: slice) -> Floats:
-            fused, maps = bool(self._posterior.fused), self._posterior.coverages
             parts = [
                 function(Pool(own, fused, None if maps is None else maps[at]), (at, rows))
                 for own, at in each.by_target()

@@ -1,0 +1,101 @@
+"""Make a posterior cheap to ask and to store: choose a coreset, and drop needless digits.
+
+Kernel herding (Chen, Welling and Smola, 2010) orders the draws so that each prefix matches the
+whole posterior's predictions on some training rows. Other rows then show how long a prefix must be.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dubito.common.arrays import Floats, Ints
+from dubito.core.columns.base import GUESSES
+from dubito.core.fitted.posterior import Coreset, Posterior
+from dubito.core.table.inputs import Inputs
+from dubito.core.terms.spatial import Cluster
+from dubito.training.table import Training
+
+_PROBE_ROWS = 512
+# Sizes are multiples of the guesses for a missing value, so that each guess counts equally.
+_STEP, _LEAST_FOR_DISTRIBUTIONS = GUESSES, 2 * GUESSES
+_GRIDS = [2.0**-bits for bits in range(8, 20)]
+_ROUNDING_DRAWS, _ROUNDING_ERROR = 8, 0.015  # the second is of one draw, in predictive sds
+_TOLERANCE = 0.04  # of the mean and of the sd, in predictive sds; it adds 0.1% to the RMSE
+
+
+def rounded(posterior: Posterior, table: Training) -> Posterior:
+    """Round the weights to the coarsest grid that leaves every probe row's predictions as they are.
+
+    The draws then compress to a fraction of their size, and a saved model equals the fitted one.
+    """
+    inputs = _probes(table)
+    exact = replace(posterior, fused=True, local=None, course=None).thinned(_ROUNDING_DRAWS)
+    each = exact.distribution(inputs)
+    means, sd = each.mean(), np.sqrt(each.mean().var(axis=0) + each.variance().mean(axis=0))
+    for step in _GRIDS:
+        moves = np.abs(_on_grid(exact, step).distribution(inputs).mean() - means)
+        if np.sqrt(np.mean((moves / (sd + 1e-300)) ** 2, axis=(0, 2))).max() < _ROUNDING_ERROR:
+            return _on_grid(posterior, step)
+    return posterior
+
+
+def _on_grid(posterior: Posterior, step: float) -> Posterior:
+    """The scales and the likelihood's parameters are few, and keep all their digits."""
+    model = posterior.model
+    is_weight = np.arange(model.draw_size) < model.network.size
+    is_weight[model.rest_start :][: model.scaling.lengths.sum().astype(int)] = True
+    members = (
+        member._replace(
+            draws=np.where(is_weight, np.rint(member.draws / step) * step + 0, member.draws)
+        )
+        for member in posterior.members
+    )
+    return replace(posterior, members=tuple(members))
+
+
+def _probes(table: Training) -> Inputs:
+    return table.inputs(np.random.default_rng(0).permutation(len(table.x))[:_PROBE_ROWS])
+
+
+def with_coreset(posterior: Posterior, table: Training) -> Posterior:
+    """Return the posterior with its coreset.
+
+    Forecasts, new groups and new clusters spread their own uncertainty over all the draws, so such
+    a model gets none.
+    """
+    posterior = replace(posterior, coreset=None)
+    has_clusters = any(isinstance(term, Cluster) for term in posterior.model.terms)
+    if posterior.course or table.schema.groups or has_clusters:
+        return posterior
+    each = replace(posterior, fused=True, local=None).distribution(_probes(table))
+    means = each.mean()
+    gaps = means - means.mean(axis=0)
+    variances = gaps**2 + each.variance()
+    total = variances.mean(axis=0) + 1e-300
+    errors = np.stack([gaps / np.sqrt(total), (variances / total - 1) / 2], axis=1)
+    # The first half of the rows orders the draws, and the second half judges that order.
+    fitting, judging = np.array_split(errors, 2, axis=-1)
+    order = _herded((fitting * [[[1.0]], [[0.5]]]).reshape(len(means), -1))
+    running = np.cumsum(judging[order], axis=0) / np.arange(1, len(order) + 1)[:, None, None, None]
+    misses = np.sqrt(np.mean(running**2, axis=-1)).max(axis=-1)
+    sizes = (
+        _least_size(misses[:, 0], _STEP),
+        _least_size(misses.max(axis=1), _LEAST_FOR_DISTRIBUTIONS),
+    )
+    return replace(posterior, coreset=Coreset(order, np.array(sizes)))
+
+
+def _herded(features: Floats) -> Ints:
+    """Order centred vectors so that each one in turn keeps their running sum nearest to 0."""
+    gram = features @ features.T
+    costs, order = gram.diagonal().copy(), []
+    for _ in features:
+        order.append(best := int(costs.argmin()))
+        costs += 2 * gram[best]
+        costs[best] = np.inf
+    return np.array(order)
+
+
+def _least_size(misses: Floats, least: int) -> int:
+    sizes = range(least, len(misses), _STEP)
+    return next((size for size in sizes if misses[size - 1] < _TOLERANCE), len(misses))
