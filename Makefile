@@ -1,8 +1,9 @@
 # Each target sets up what it needs in .venv. Choose the interpreter with PYTHON=python3.12.
+# INSTALLER=uv installs the development tools faster, but ignores pip's settings.
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow bounds demo-bounds demo-lowest demo-newest test-bounds lint docs
+.PHONY: demo test test-slow bounds demo-bounds demo-lowest demo-newest test-bounds serving lint docs
 
 demo: .venv/.installed
 	$(BIN)/dubito demo
@@ -35,6 +36,13 @@ demo-lowest demo-newest: demo-%: bounds
 test-bounds: bounds
 	set -e; for end in $(ENDS); do $$end/bin/pytest -q -n 2 --dist loadfile; done
 
+# The install that only predicts: its dependencies agree, and it answers from each saved model.
+serving: .venv/.installed-dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/serving
+	$(BIN)/uv pip install --quiet --python build/serving --refresh-package dubito-serve ./serving
+	$(BIN)/uv pip check --python build/serving
+	build/serving/bin/python serving/check.py
+
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -53,5 +61,10 @@ $(BIN)/python:
 	@touch $@
 
 .venv/.installed-dev: pyproject.toml | $(BIN)/python
+ifeq ($(INSTALLER),uv)
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv pip install --quiet --python .venv --editable '.[dev]'
+else
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+endif
 	@touch $@ .venv/.installed

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from dubito.common.version import VERSION as _VERSION
 
 if TYPE_CHECKING:
-    from dubito import architectures, likelihoods, methods, plots, priors, terms, theory
+    from dubito import architectures, exceptions, likelihoods, methods, plots, priors, terms, theory
     from dubito.estimators.classifier import BNNClassifier
     from dubito.estimators.loading import load
     from dubito.estimators.regressor import BNNRegressor
@@ -19,6 +19,7 @@ __all__ = [
     "BNNRegressor",
     "architectures",
     "compare",
+    "exceptions",
     "likelihoods",
     "load",
     "methods",

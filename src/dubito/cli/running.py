@@ -15,6 +15,7 @@ from typing import Any
 import typer
 
 from dubito.common.files import check_writable
+from dubito.common.installed import lacking
 from dubito.common.notes import Note, printable
 
 _SCORE_NAMES = {
@@ -155,7 +156,10 @@ def _run(function: Callable[[], None]) -> None:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         raise typer.Exit(141) from None
-    except (ValueError, OSError, MemoryError, ModuleNotFoundError) as error:
+    except ModuleNotFoundError as error:  # Python's own have a name, and give no remedy
+        say(f"error: {lacking('This command', [error.name]) if error.name else error}")
+        raise typer.Exit(2) from None
+    except (ValueError, OSError, MemoryError) as error:
         say(f"error: {error}")
         raise typer.Exit(2) from None
 

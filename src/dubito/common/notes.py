@@ -1,5 +1,6 @@
-"""Tell the user something. Python shows these as warnings; the command prints them plainly."""
+"""Tell the user something. Each note is a warning and a log record; the command prints it."""
 
+import logging
 import re
 import sys
 import warnings
@@ -9,8 +10,10 @@ from contextvars import ContextVar
 from pathlib import Path
 from types import FrameType
 
+LOGGER = logging.getLogger("dubito")
 _PACKAGE = str(Path(__file__).parent.parent)
 _SILENCED = ContextVar[tuple[type[Warning], ...]]("silenced", default=())
+_IS_LOGGED = ContextVar("is_logged", default=True)
 
 
 class Note(UserWarning):
@@ -50,14 +53,28 @@ def silenced(category: type[Warning] = Warning) -> Iterator[None]:
         _SILENCED.reset(token)
 
 
+@contextmanager
+def unlogged() -> Iterator[None]:
+    """Keep warnings out of the log, where the caller catches them to drop or repeat them."""
+    token = _IS_LOGGED.set(False)
+    try:
+        yield
+    finally:
+        _IS_LOGGED.reset(token)
+
+
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
-    """Issue a warning that points at the caller's line, outside this package."""
+    """Log a warning and issue it, pointing at the caller's line outside this package."""
     if issubclass(category, _SILENCED.get()):
         return
     frame: FrameType | None = sys._getframe()
     level = 1
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
+    # With no handler, logging would print the record itself, beside the warning.
+    if _IS_LOGGED.get() and LOGGER.hasHandlers():
+        severity = logging.INFO if issubclass(category, Note) else logging.WARNING
+        LOGGER.log(severity, printable(message), extra={"category": category}, stacklevel=level)
     warnings.warn(message, category, stacklevel=level)
 
 

@@ -1,7 +1,7 @@
 """Predict a number."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
@@ -31,11 +31,23 @@ class BNNRegressor(RegressorMixin, BaseBNN):  # type: ignore[misc]
     _: KW_ONLY
     target_range: Any = "auto"
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
-        """The predictive mean and, if asked, the standard deviation of a new observation."""
+    # Under metadata routing, a Pipeline passes these on without `set_predict_request`.
+    __metadata_request__predict: ClassVar = {"return_std": True, "return_interval": True}
+
+    def predict(
+        self, X: Any, return_std: bool = False, return_interval: float | None = None
+    ) -> Any:
+        """The predictive mean and, if asked, a new observation's standard deviation and interval.
+
+        `return_interval` is a level, as in `predict_interval`. A Pipeline passes both arguments on.
+        """
+        if return_interval is not None:
+            checks.fraction("return_interval", return_interval)
         distribution = self.predict_distribution(X)
-        std = distribution.std if return_std else None  # first, since it brings the mean along
-        return (distribution.mean, std) if return_std else distribution.mean
+        extras = [distribution.std] if return_std else []  # first, since it brings the mean along
+        if return_interval is not None:
+            extras.append(self._fitted.interval(distribution, return_interval))
+        return (distribution.mean, *extras) if extras else distribution.mean
 
     def predict_interval(self, X: Any, level: float = 0.9, of: str = "observation") -> Floats:
         """Central intervals, (rows, 2), for a new "observation" or for the "mean" function."""

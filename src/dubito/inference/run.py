@@ -2,9 +2,8 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
@@ -19,56 +18,10 @@ from dubito.inference.chains import Chains
 from dubito.inference.density import Data
 from dubito.inference.places import Cluster, Local, choose_place
 from dubito.inference.plan import Checkpoint, Plan, Run
+from dubito.inference.progress import progress_bar
 
-_SECONDS_BETWEEN_LINES = 10.0
 _PATIENCE = 0.6  # of the time limit, for which a checkpointed run keeps its full schedule
 _MOST_LOST_CHUNKS = 50
-
-
-@contextmanager
-def progress_bar(visible: bool, heading: str) -> Iterator[Callable[[float, str], None]]:
-    """Yield a function that takes the share done and the name of the stage."""
-    if not visible:
-        yield lambda done, stage: None
-        return
-
-    from rich import progress
-    from rich.console import Console
-
-    console = Console(stderr=True, highlight=False, markup=False)
-    console.print(heading)
-    live = console.is_terminal or console.is_jupyter
-    bar = progress.Progress(
-        progress.TextColumn("{task.description:<10}"),
-        progress.BarColumn(),
-        progress.TaskProgressColumn(),
-        progress.TextColumn("at most"),
-        progress.TimeRemainingColumn(compact=True),
-        progress.TextColumn("left"),
-        console=console,
-        transient=True,
-        speed_estimate_period=5,
-        disable=not live,
-    )
-    task = bar.add_task("compiling", total=1.0)
-    last_line = -_SECONDS_BETWEEN_LINES
-
-    def show(done: float, stage: str) -> None:
-        nonlocal last_line
-        bar.update(task, completed=done, description=stage if done else "compiling")
-        left = bar.tasks[0].time_remaining
-        is_due = time.monotonic() - last_line > _SECONDS_BETWEEN_LINES
-        if not live and done > 0.2 and left and is_due:
-            last_line = time.monotonic()
-            console.print(f"{stage}: {done:.0%} done, at most about {left:.0f} s left")
-
-    if live:
-        bar.start()
-    try:
-        yield show
-    finally:
-        if live:
-            bar.stop()
 
 
 class Options(NamedTuple):

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from dubito.common import checks
 from dubito.io import limits
@@ -43,6 +42,8 @@ def without_arrow(table: pd.DataFrame) -> pd.DataFrame:
     frame = table.copy(deep=False)
     for place, dtype in enumerate(table.dtypes):
         if isinstance(dtype, pd.ArrowDtype):
+            import pyarrow as pa  # prediction does without it
+
             column = pa.array(table.iloc[:, place]).to_pandas(integer_object_nulls=True)
             frame.isetitem(place, column.set_axis(table.index))
     return frame

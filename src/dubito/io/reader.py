@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from pandas.api import types
 
 from dubito.common import checks, notes
@@ -87,6 +86,8 @@ def typed(
         if found.values.dtype.kind in "if":
             warn_of_codes(name, found.values.to_numpy(float))
         return found.as_text()
+
+    import pyarrow as pa  # only after `io.files` has said how to install it
 
     with ThreadPoolExecutor(min(4, pa.cpu_count())) as pool:
         apply = pool.map if len(cells) > _MANY_ROWS else map

@@ -90,7 +90,7 @@ def _folds(y: Floats) -> KFold:
 def _scores(
     regress: _Regress, classifiers: list[Any], split: tuple[Any, ...], like: BaseBNN, level: float
 ) -> dict[str, Any]:
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), notes.unlogged():
         rows = plainly_encoded(like, *split[:2])
         test = rows.schema.select(split[2]), rows.targets.names, rows.targets.read(split[3])
         _, (truth,), _, (weight,) = measure(rows.schema.roles, *test)
@@ -281,7 +281,8 @@ def _score_fold(
 ) -> tuple[dict[str, dict[str, Any]], list[tuple[str, type[Warning]]]]:
     """Warnings are returned, since a worker's own would not reach the user."""
     split = inputs.iloc[train], y.iloc[train], inputs.iloc[test], y.iloc[test]
-    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as said:
+    catching = warnings.catch_warnings(record=True, action="always", category=UserWarning)
+    with catching as said, notes.unlogged():
         # Cutting the table into folds makes these, and the user can do nothing about them.
         warnings.filterwarnings("ignore", category=notes.UnseenCategory)
         warnings.filterwarnings("ignore", category=notes.Coding)

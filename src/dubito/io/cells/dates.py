@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from dubito.common import notes
 from dubito.common.arrays import Floats, Mask
@@ -71,6 +70,8 @@ def infer_typed(name: str, values: pd.Series) -> Parser:
     if values.dtype.kind != "M":
         parser = Parser("date", epoch=epoch_of(values.to_numpy(float, na_value=np.nan)))
         return replace(parser, year=_usual_year(_of_numbers(name, values, parser)))
+    import pyarrow as pa  # prediction does without it
+
     zone = values.dt.tz and pa.array(values.iloc[:0]).type.tz
     return Parser("date", zone=zone, year=_usual_year(values.to_numpy(_UNIT)))
 

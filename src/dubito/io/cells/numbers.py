@@ -10,7 +10,7 @@ from dubito.common.arrays import Floats, Mask
 from dubito.io.cells import labels, numerals
 from dubito.io.cells.limits import TOO_LITTLE, Read, least_of
 from dubito.io.cells.numerals import Written, are_codes, is_money, plain_numbers
-from dubito.io.cells.parser import MISSING, Conventions, Distinct, Parser
+from dubito.io.cells.parser import MISSING, TEXT, Conventions, Distinct, Parser
 
 _SPAN = r"\d+(?:\.\d+)? ?(?:days?|d|hours?|hrs?|h|minutes?|mins?|m|seconds?|secs?|s),? ?"
 _SPANS = rf"(?:{_SPAN})+|P(?:\d+D)?T(?:[\d.]+[HMS])+"
@@ -203,7 +203,7 @@ def plain(
     has_points = (conventions.decimal or conventions.likely_decimal) == "." and not parser.grouped
     if any(np.any(part > np.floor(part)) for part in (found[:100], found)):
         return pd.Series(found, copy=False) if has_points else None
-    texts = values.astype(pd.StringDtype("pyarrow"))
+    texts = values.astype(TEXT)
     if kind is None and are_codes(texts):
         return None
     is_plain = has_points or not texts.str.contains(".", regex=False).any()

@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from dubito.common.arrays import Floats, Mask
 from dubito.io.cells.limits import SIDES
-from dubito.io.cells.parser import Conventions, Distinct, Parser
+from dubito.io.cells.parser import HAS_ARROW, Conventions, Distinct, Parser
+
+if HAS_ARROW:
+    import pyarrow as pa
+    import pyarrow.compute as pc
 
 _MULTIPLIERS = {"k": 1e3, "thousand": 1e3} | dict.fromkeys(["m", "mn", "mm", "mio", "million"], 1e6)
 _CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₪₫฿]|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR|S?Fr\.|kr\.?)"
@@ -31,6 +33,7 @@ _PARTS = (
 NUMBER_LIKE = re.compile(
     rf"[-+−(<>≤≥~ ]*{_CURRENCY}?[-+( ]*[.,]?\d[\d.,'’ ]*(?:[eE][-+]?\d+)?[-–)% €$£*#+]*"
 )
+_PLAIN = re.compile(r"(?ai)(?:[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?))?")
 _INFINITY = frozenset(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞"))
 _SYMBOLS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "Fr.": "CHF", "SFr.": "CHF"}
 _LONGEST_WHOLE = 15  # digits that a float holds exactly
@@ -171,11 +174,7 @@ class Written:
     def __init__(self, cells: Distinct, conventions: Conventions) -> None:
         texts = cells.texts.str.normalize("NFKC").str.replace("[−–]", "-", regex=True)
         texts = texts.str.replace(r"(\d[.,])-+( \D+)?$", r"\g<1>00\2", regex=True)  # no cents
-        found = pc.extract_regex(pa.array(texts.str.replace("’", "'")), _PARTS)
-        parts = {
-            name: pd.Series(pd.arrays.ArrowStringArray(pc.struct_field(found, name).fill_null("")))
-            for name in re.findall(r"\?P<(\w+)>", _PARTS)
-        }
+        parts = _parts(texts.str.replace("’", "'"))
         self.cells, self.conventions, self.digits = cells, conventions, parts["digits"]
         signs = parts["open"] + parts["sign"] + parts["inner"] + parts["after"]
         limits = parts["limit"] + parts["plus"] + parts["more"]
@@ -243,6 +242,16 @@ class Written:
         return np.where(self.is_text, found, self.cells.given), dropped
 
 
+def _parts(texts: pd.Series) -> dict[str, pd.Series]:
+    if not HAS_ARROW:
+        return dict(texts.str.extract(_PARTS, re.ASCII).fillna("").items())
+    matches = pc.extract_regex(pa.array(texts), _PARTS)
+    return {
+        name: pd.Series(pd.arrays.ArrowStringArray(pc.struct_field(matches, name).fill_null("")))
+        for name in re.findall(r"\?P<(\w+)>", _PARTS)
+    }
+
+
 def guessed(cells: Distinct, conventions: Conventions) -> Floats:
     """Of each distinct text, in silence."""
     return (own := Written(cells, conventions)).values(own.parser())[0]
@@ -254,6 +263,10 @@ def is_money(unit: str | None) -> bool:
 
 def plain_numbers(values: pd.Series) -> Floats | None:
     """The fast path, for text that is nothing but plain numbers and blanks."""
+    if not HAS_ARROW:
+        texts = values.to_numpy(object, na_value="")
+        is_plain = all(isinstance(text, str) and _PLAIN.fullmatch(text) for text in texts)
+        return np.array([text or "nan" for text in texts], float) if is_plain else None
     try:
         array = pa.array(values, pa.large_string(), from_pandas=True)
         array[:50].filter(pc.not_equal(array[:50], "")).cast(pa.float64())  # most text fails here
@@ -292,4 +305,6 @@ def _with_mark(digits: pd.Series, mark: str) -> Floats:
     grouped = rf"[1-9]\d{{0,2}}(?:{group}\d{{3}})+" + r"|[1-9]\d?(?:,\d\d)+,\d{3}" * (mark == ".")
     fits = digits.str.fullmatch(rf"(?:(?:{grouped}|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE].*)?")
     plain = digits.where(fits).str.replace(group, "", regex=True).str.replace(mark, ".")
+    if not HAS_ARROW:
+        return np.array(plain.fillna("nan").tolist(), float)
     return np.array(pa.array(plain).cast(pa.float64()).to_numpy(zero_copy_only=False))

@@ -1,6 +1,7 @@
 """What all kinds of cell share: tidy text, the spellings of nothing, and a column's `Parser`."""
 
 import json
+import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,8 +14,11 @@ import pandas as pd
 from dubito.common import notes
 from dubito.common.arrays import Floats, Ints, Mask
 from dubito.common.caching import cached
+from dubito.common.installed import has
 from dubito.common.specs import Spec, tupled
 
+HAS_ARROW = has("pyarrow")  # without it, texts are read alike but more slowly
+TEXT = pd.StringDtype("pyarrow" if HAS_ARROW else "python")
 _MOST_STRAYS = 0.2
 # Missing in a column of any kind, in any letter case.
 ALWAYS_MISSING = frozenset(
@@ -71,7 +75,7 @@ class Distinct:
 
     def __init__(self, values: pd.Series) -> None:
         self.codes, texts = distinct_texts(values)
-        self.texts = pd.Series(texts, dtype="string[pyarrow]")
+        self.texts = pd.Series(texts, dtype=TEXT)
         self.counts = np.bincount(self.codes, minlength=len(self.texts))
         self.index, self.given = values.index, np.full(len(texts), np.nan)
         if values.dtype == object:  # a number among texts needs no reading
@@ -86,7 +90,8 @@ class Distinct:
         return strays <= _MOST_STRAYS * self.filled or (strays <= 2 and self.filled > 2 * strays)
 
     def matching(self, pattern: str) -> Mask:
-        return self.texts.str.fullmatch(f"(?:{pattern})").to_numpy(bool)
+        flags = 0 if HAS_ARROW else re.ASCII  # Arrow's digits and letters are ASCII's
+        return self.texts.str.fullmatch(f"(?:{pattern})", flags=flags).to_numpy(bool)
 
     def report(self, name: str, strays: Mask, kind: str, expected: bool) -> None:
         """Cells that cannot be read count as missing, unless there is nothing else."""

@@ -1,1 +1,5 @@
 """Files to raw cells, and back."""
+
+from dubito.common.installed import FILES, require
+
+require("Reading or writing a table's file", "pyarrow", "chardet", remedy=FILES)
