@@ -94,3 +94,9 @@ def without_local_term(model):
     """A copy that predicts from the sampled posterior alone."""
     fitted = fitted_of(model)
     return type(model)()._adopt(replace(fitted, posterior=replace(fitted.posterior, local=None)))
+
+
+def with_all_draws(model):
+    """A copy that answers from every draw, and not from its coreset."""
+    fitted = fitted_of(model)
+    return type(model)()._adopt(replace(fitted, posterior=replace(fitted.posterior, coreset=None)))

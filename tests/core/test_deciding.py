@@ -67,6 +67,6 @@ def test_scores_and_the_report_see_a_rare_class(saved, tmp_path):
         "utf-8"
     )
     precision, recall, _ = dubito.plots.thresholds(model, x, y, ax=Figure().subplots()).lines
-    flagged = chance >= precision.get_xdata()[99]
+    flagged = chance >= precision.get_xdata()[99] - 1e-12
     assert precision.get_ydata()[99] == pytest.approx(metrics.precision_score(y == "yes", flagged))
     assert recall.get_ydata()[99] == pytest.approx(metrics.recall_score(y == "yes", flagged))

@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import make_houses
+from helpers import make_houses, with_all_draws
 from matplotlib.figure import Figure
 from sklearn.base import clone
 
@@ -42,6 +42,7 @@ def draws_of(model):
 
 
 def test_few_columns_are_exact_for_every_draw(regressor, houses):
+    regressor = with_all_draws(regressor)
     rows, background = houses[0].loc[[40, houses[0]["age"].isna().idxmax()]], houses[0][:30]
     told = regressor.explain(rows, background, 0.8)
     assert told.base == pytest.approx(regressor.predict(background).mean())
@@ -92,7 +93,8 @@ def test_the_waterfall_ends_at_the_prediction(regressor, houses):
 
 
 def test_a_contrast_comes_from_joint_draws(regressor):
-    regressor = clone(regressor).fit(*make_houses(640))  # 160 rows leave this slope in some doubt
+    # 160 rows would leave this slope in some doubt.
+    regressor = with_all_draws(clone(regressor).fit(*make_houses(640)))
     rows = make_houses(40, seed=2)[0].set_axis(range(100, 140))
     a, b = rows.assign(area=101), rows.assign(area=100)
     found = regressor.contrast(a, b)

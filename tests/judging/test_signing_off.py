@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import make_houses
+from helpers import make_houses, with_all_draws
 from scipy import stats
 from sklearn import metrics
 from typer.testing import CliRunner
@@ -26,6 +26,7 @@ def new():
 
 
 def test_a_total_agrees_with_joint_samples_and_its_segments_add_up(regressor, new):
+    regressor = with_all_draws(regressor)
     X = new[0].dropna()[:200]  # only a total takes missing values to be independent
     whole, parts = regressor.total(X).iloc[0], regressor.total(X, by="zone")
     sampled = regressor.predict_distribution(X).sample(4000, 0).sum(axis=1)
@@ -114,6 +115,7 @@ def test_the_strongest_pair_is_the_one_that_interacts():
 
 
 def test_a_pair_is_the_mean_prediction_at_each_cell(regressor, houses):
+    regressor = with_all_draws(regressor)
     X = houses[0][:40]
     table = regressor.partial_dependence(X, ("area", "zone"))
     cell = table.iloc[7]

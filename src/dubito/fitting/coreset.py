@@ -20,7 +20,7 @@ _PROBE_ROWS = 512
 _STEP, _LEAST_FOR_DISTRIBUTIONS = GUESSES, 2 * GUESSES
 _GRIDS = [2.0**-bits for bits in range(8, 20)]
 _ROUNDING_DRAWS, _ROUNDING_ERROR = 8, 0.015  # the second is of one draw, in predictive sds
-_TOLERANCE = 0.04  # of the mean and of the sd, in predictive sds; it adds 0.1% to the RMSE
+_TOLERANCE = 0.05  # of the mean and of the sd, in predictive sds; it adds 0.1% to the RMSE
 
 
 def rounded(posterior: Posterior, table: Training) -> Posterior:

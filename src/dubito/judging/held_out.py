@@ -101,6 +101,9 @@ def held_out(fitted: Fitted, observed: Observed, name: str = "the model") -> Hel
     posterior, draws = fitted.posterior, fitted.diagnostics.draws
     if observed.in_training:  # importance weights cannot take a row out of the local term
         posterior = replace(posterior, local=None)
+    else:  # the same draws as give the model's answers
+        is_number = fitted.targets.classes is None
+        posterior = posterior.for_distributions if is_number else posterior.for_means
     for caveat in caveats(fitted, observed):
         notes.warn(caveat, notes.FlatteringScore)
 
