@@ -21,6 +21,7 @@ from dubito.core.likelihoods.classes import ForClasses
 from dubito.core.likelihoods.guessed import Guessed
 from dubito.core.registries import LIKELIHOODS
 from dubito.estimators.base import fitted_of
+from dubito.exporting import text_features
 from dubito.fitting.fit import draw_from_prior, encode
 from dubito.terms import Basis, xp
 
@@ -58,7 +59,8 @@ def run(path, rows):
             column = column.astype(object).map(str, na_action="ignore").fillna("")
         elif column.dtype.kind == "M":
             column = (column - pd.Timestamp(0, tz=column.dt.tz)).dt.total_seconds()
-        feed[own.name] = column.to_numpy(object if own.type == "tensor(string)" else float)[:, None]
+        kind = {"tensor(string)": object, "tensor(float)": np.float32}.get(own.type, float)
+        feed[own.name] = column.to_numpy(kind)[:, None]
     return dict(
         zip([own.name for own in session.get_outputs()], session.run(None, feed), strict=True)
     )
@@ -148,6 +150,53 @@ def test_the_default_on_a_few_rows_on_many_and_once_calibrated(default, tmp_path
     default.save(tmp_path / "model")
     calibrated = dubito.load(tmp_path / "model").calibrate(many[:50], 5 + many["a"][:50])
     assert_agrees(calibrated, many[:1], tmp_path)
+
+
+def test_rows_with_gaps_keep_their_places_and_nothing_warns(default, tmp_path, capfd):
+    rows = table(1100, 2)[0]
+    rows.loc[::13, "a"] = np.nan
+    assert_agrees(default, rows, tmp_path)
+    assert run(tmp_path / "m.onnx", rows[:0])["mean"].shape == (0, 1)
+    assert not capfd.readouterr().err
+
+
+def test_far_tails_keep_their_precision(default, tmp_path):
+    assert_agrees(default, table()[0][:5], tmp_path, 1 - 1e-6)
+
+
+def test_a_graph_holds_only_what_its_outputs_need(default, tmp_path):
+    rows, path = table()[0], tmp_path / "m.onnx"
+    default.export(path)
+    whole, loops = run(path, rows), path.read_bytes().count(b"Loop")
+    default.save(tmp_path / "model")
+    arguments = ["export", str(tmp_path / "model"), "-o", str(path), "--outputs", "sd,mean"]
+    assert CliRunner().invoke(app, [*arguments, "--float32"]).exit_code == 0
+    part = run(path, rows)
+    assert list(part) == ["sd", "mean"]
+    assert path.read_bytes().count(b"Loop") < loops
+    for name, values in part.items():
+        assert values.dtype == np.float32
+        np.testing.assert_allclose(values, whole[name], rtol=1e-4)
+
+
+def test_a_length_that_is_the_prime_for_the_rows(default, tmp_path, monkeypatch):
+    frame = table(211)[0][["a"]].assign(kind=[f"k{k}" for k in range(211)])
+    model = unfitted(default, "gaussian", frame["a"].to_numpy(), frame, roles={"group": "kind"})
+    (size,) = (k.size for k in fitted_of(model).posterior.model.terms if k.label() == "group")
+    monkeypatch.setattr("dubito.exporting._PRIMES", (size, 10_007))
+    assert_agrees(model, frame[:9], tmp_path)
+
+
+def test_a_text_column_enters_as_its_features(default, tmp_path):
+    words = ["bright", "quiet", "garden", "roof", "damp", "small", "near", "the", "river", "park"]
+    remarks = [" ".join(row) for row in np.random.default_rng(0).choice(words, (120, 9))]
+    frame = table()[0][["a"]].assign(remarks=remarks)
+    model = unfitted(default, "gaussian", AMOUNTS, frame)
+    rows = frame[:4].assign(remarks=[remarks[0], "damp roof", None, "ЖЖЖ"])
+    model.export(tmp_path / "m.onnx", outputs="mean")
+    feed = {"a": rows[["a"]].to_numpy()} | text_features(model, rows)
+    (mean,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, feed)
+    np.testing.assert_allclose(mean[:, 0], model.predict(rows), rtol=1e-5)
 
 
 def test_later_rows_of_known_and_new_series(forecaster, shops, tmp_path):
@@ -268,4 +317,8 @@ def test_what_cannot_be_exported_is_refused_by_name(default, tmp_path):
         unfitted(default, "gaussian", AMOUNTS, frame).export(tmp_path / "m")
     with pytest.raises(ValueError, match="level must lie"):
         default.export(tmp_path / "m", 90)
+    with pytest.raises(ValueError, match=r"outputs must be some of.*'mean'"):
+        default.export(tmp_path / "m", outputs=["label"])
+    with pytest.raises(ValueError, match="dtype must be"):
+        default.export(tmp_path / "m", dtype="float16")
     assert not list(tmp_path.iterdir())

@@ -66,8 +66,6 @@ def test_a_file_holds_no_word_and_the_same_answers(fitted, tmp_path):
     assert not [own for own in (b"garden", b"kitchen", b"mouldy", b"renovated") if own in content]
     X = listings(20, seed=1)[0]
     np.testing.assert_array_equal(dubito.load(tmp_path / "m").predict(X), fitted.predict(X))
-    with pytest.raises(ValueError, match="text column 'remarks'"):
-        fitted.export(tmp_path / "m.onnx")
 
 
 def test_a_script_without_spaces_is_text_and_its_words_are_in_the_features():

@@ -73,6 +73,12 @@ def look_up(index: Tensor, table: np.ndarray) -> Tensor:
 
 
 @singledispatch
+def rough(x: Tensor) -> Tensor:
+    """Return the values. A graph that is solving for a quantile goes on from them in float32."""
+    return x
+
+
+@singledispatch
 def anywhere(mask: Tensor) -> bool:
     """Whether work for those cells is needed. A graph cannot know, and always does it."""
     return bool(np.count_nonzero(mask))

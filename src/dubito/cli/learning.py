@@ -93,6 +93,10 @@ def export(
     model: ModelFile,
     output: Annotated[Path | None, written("By default MODEL's name, ending .onnx.")] = None,
     level: Level = 0.9,
+    outputs: Annotated[
+        str | None, Option(help="Compute only these, such as mean or lower,upper.")
+    ] = None,
+    float32: Annotated[bool, Option("--float32", help="Take and give numbers in float32.")] = False,
 ) -> None:
     """Write a model as an ONNX graph, which runs anywhere: raw columns in, predictions out."""
     from dubito.exporting import export
@@ -100,5 +104,6 @@ def export(
 
     output = output or model.with_suffix(".onnx")
     check_output(output, model)
-    export(load(model).fitted, output, level)
+    names = None if outputs is None else [name.strip() for name in outputs.split(",")]
+    export(load(model).fitted, output, level, names, "float32" if float32 else "float64")
     print(f"Wrote {output}.")

@@ -253,13 +253,20 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
         """Write a model file, which `dubito.load` opens. Rare labels are kept as digests."""
         model_file.save(path, self.get_params(deep=False) | {"checkpoint": None}, fitted_of(self))
 
-    def export(self, path: PathLike, level: float = 0.9) -> None:
+    def export(
+        self,
+        path: PathLike,
+        level: float = 0.9,
+        outputs: str | Sequence[str] | None = None,
+        dtype: Any = "float64",
+    ) -> None:
         """Write an ONNX graph from raw columns to predictions, which needs nothing of dubito's.
 
         A regressor's has `mean`, `sd`, and `lower` and `upper` at that level. A classifier's has
-        `label` and `probabilities`.
+        `label` and `probabilities`. With `outputs`, the graph computes only those. `dtype` is that
+        of the numbers that go in and come out: "float64" or "float32".
         """
-        export(fitted_of(self), path, level)
+        export(fitted_of(self), path, level, outputs, dtype)
 
     def _recipe(self) -> Any:
         from dubito.fitting.recipe import Recipe

@@ -1,6 +1,7 @@
 """A graph of ONNX's operations, and the arrays that record NumPy's calls in it.
 
-Each step of the graph lies outside every loop that it can.
+Each step of the graph lies outside every loop that it can. The rows are traced as a large prime
+number of them, so a length that is a multiple of that prime follows the row count at run time.
 """
 
 import math
@@ -13,6 +14,7 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 _OPSETS, _IR_VERSION = {"": 18, "ai.onnx.ml": 2, "com.microsoft": 1}, 8
+_REMOVABLE = "Cast", "Expand", "Slice"
 Scope = tuple[str, ...]  # the loops that a value lies in, from the outermost
 # By NumPy's and SciPy's names. `functions.py` fills it.
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
@@ -23,7 +25,7 @@ class Port(NamedTuple):
 
     name: str
     dtype: Any
-    shape: Sequence[int | str]
+    shape: Sequence[int | str | None]
 
     def proto(self) -> Any:
         return helper.make_tensor_value_info(self.name, element_type(self.dtype), self.shape)
@@ -43,25 +45,52 @@ def element_type(dtype: Any) -> int:
 class Graph:
     """Values are known by their names. A step that is there already is not added again."""
 
-    def __init__(self) -> None:
+    def __init__(self, prime: int) -> None:
+        self.prime = prime
+        self.rows = ""  # the value that holds the row count for which `prime` stands at present
+        self.tolerant = False  # whether a solver may evaluate its function in float32
+        self.solving = False
+        self.narrow = False  # whether tables are looked up in float32
         self._steps: list[_Step] = []
         self._known: dict[Any, str] = {}
         self._scopes: dict[str, Scope] = {}
+        self._operations: dict[str, str] = {}
         self._numbers = count()
 
     def _name(self, scope: Scope) -> str:
         self._scopes[name := f"dubito:{next(self._numbers)}"] = scope
         return name
 
+    def varies(self, length: int) -> bool:
+        """Return whether an axis of that length grows with the rows."""
+        return length > 0 and length % self.prime == 0
+
+    def lengths(self, shape: Sequence[int]) -> str:
+        """Return the value that holds a shape at run time."""
+        if not any(map(self.varies, shape)):
+            return self.constant(np.array(shape, np.int64))
+        parts = [
+            self.add("Mul", self.rows, [k // self.prime]) if self.varies(k) else [k] for k in shape
+        ]
+        return self.add("Concat", *parts, axis=0)
+
     def add(self, operation: str, *inputs: Any, within: Scope = (), **attributes: Any) -> str:
         """An input is a name, or else a constant."""
         names = [own if isinstance(own, str) else self.constant(own) for own in inputs]
         if (key := (operation, *names, within, repr(attributes))) not in self._known:
             scope = max([within, *(self._scopes.get(own, ()) for own in names)], key=len)
+            names = [self._passed_into(scope, name) for name in names]
             self._known[key] = name = self._name(scope)
+            self._operations[name] = operation
             node = helper.make_node(operation, names, [name], **attributes)
             self._steps.append(_Step(node, scope))
         return self._known[key]
+
+    def _passed_into(self, scope: Scope, name: str) -> str:
+        """ONNX Runtime warns if a loop takes both the input and the output of some operations."""
+        if self._operations.get(name) not in _REMOVABLE or self._scopes[name] == scope:
+            return name
+        return self.add("Reshape", name, self.add("Shape", name), allowzero=1)
 
     def constant(self, value: Any) -> str:
         array = np.asarray(value)
@@ -129,19 +158,32 @@ class Unsupported(TypeError):
         return f"it needs {self.args[0]}"
 
 
+class Clash(Unsupported):
+    """A length of the model's own may be a multiple of the prime that stands for the rows."""
+
+
+def blank(shape: Sequence[int]) -> Any:
+    """Return an array of that shape that takes no memory."""
+    return np.broadcast_to(False, tuple(shape))
+
+
 class Traced(np.lib.mixins.NDArrayOperatorsMixin):
     """An array of a known shape and no values, which adds to a graph whatever NumPy is asked to do.
 
-    Its numbers are float64, int64 or truth values.
+    Its numbers are floats, int64 or truth values. Any float that meets a float32 becomes one.
     """
 
     def __init__(self, graph: Graph, name: str, dtype: Any, shape: Any) -> None:
         self.graph, self.name, self.dtype, self.shape = graph, name, np.dtype(dtype), tuple(shape)
         self.ndim, self.size = len(self.shape), math.prod(self.shape)
+        self.multiple: tuple[str, float] | None = (
+            None  # a value, and the factor that gives this one
+        )
 
     @property
     def port(self) -> Port:
-        return Port(self.name, self.dtype, self.shape)
+        shape = [None if self.graph.varies(length) else length for length in self.shape]
+        return Port(self.name, self.dtype, shape)
 
     def step(self, operation: str, *more: Any, shape: Any = None, **attributes: Any) -> "Traced":
         """Of the same type, and by default of the same shape."""
@@ -151,10 +193,19 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
 
     def like(self, value: Any, dtype: Any) -> "Traced":
         """Any value, as an array of this graph."""
-        if not isinstance(value, Traced):
-            name = self.graph.constant(np.asarray(value, dtype))
-            return Traced(self.graph, name, dtype, np.shape(value))
-        return value.astype(dtype)
+        if isinstance(value, Traced):
+            return value.astype(dtype)
+        array = least = np.asarray(value)
+        for axis in np.flatnonzero([self.graph.varies(length) for length in array.shape]):
+            if not (least == (least := least.take([0], axis))).all():
+                raise Clash("a constant for each row")
+        name = self.graph.constant(np.asarray(least, dtype))
+        return Traced(self.graph, name, dtype, least.shape).expanded(array.shape)
+
+    def expanded(self, shape: Sequence[int]) -> "Traced":
+        if self.shape == tuple(shape):
+            return self
+        return self.step("Expand", self.graph.lengths(shape), shape=shape)
 
     def astype(self, dtype: Any) -> "Traced":
         if dtype == self.dtype:
@@ -183,10 +234,13 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
         return (self[k] for k in range(len(self)))
 
     def reshape(self, *shape: Any) -> "Traced":
-        new = np.empty(self.shape, bool).reshape(*shape).shape
+        new = blank(self.shape).reshape(*shape).shape
         if new == self.shape:
             return self
-        return self.step("Reshape", np.array(new, np.int64), shape=new, allowzero=1)
+        lengths = [-1 if self.graph.varies(length) else length for length in new]
+        if lengths.count(-1) == 1 and self.size:
+            return self.step("Reshape", np.array(lengths), shape=new)
+        return self.step("Reshape", self.graph.lengths(new), shape=new, allowzero=1)
 
     def transpose(self, order: Any) -> "Traced":
         return self.step("Transpose", shape=[self.shape[k] for k in order], perm=list(order))
@@ -201,31 +255,43 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
         return self.transpose(range(self.ndim)[::-1])
 
     def copy(self) -> "Traced":
-        return Traced(self.graph, *self.port)
+        return Traced(self.graph, self.name, self.dtype, self.shape)
 
-    def _places(self, index: Any) -> Any:
-        return np.arange(self.size).reshape(self.shape)[index]
+    def _by_axis(self, index: Any) -> list[Any]:
+        """Return an index with at most one array. A column of all row numbers becomes a slice."""
+        items = list(index) if isinstance(index, tuple) else [index]
+        every = np.arange(self.graph.prime)[:, None]
+        items = [slice(None) if np.shape(k) == every.shape else k for k in items]
+        if sum(isinstance(item, np.ndarray | list) for item in items) > 1:
+            raise Unsupported("an index of several arrays")
+        items = [item for item in items if item is not None]
+        for k in [k for k, item in enumerate(items) if item is ...]:
+            items[k : k + 1] = [slice(None)] * (self.ndim + 1 - len(items))
+        return items
 
     def __getitem__(self, index: Any) -> "Traced":
-        """An axis at a time; only several arrays together take a list of every cell's place."""
-        items = list(index) if isinstance(index, tuple) else [index]
-        if sum(isinstance(own, np.ndarray | list) for own in items) > 1:
-            places = self._places(index)
-            return self.reshape(-1).step("Gather", places, shape=places.shape)
-        items, found = [own for own in items if own is not None], self
-        for k in [k for k, own in enumerate(items) if own is ...]:
-            items[k : k + 1] = [slice(None)] * (self.ndim + 1 - len(items))
-        for axis, own in enumerate(items):
-            kept = np.ravel(np.arange(self.shape[axis])[own])
-            shape = *found.shape[:axis], len(kept), *found.shape[axis + 1 :]
-            if not np.array_equal(kept, range(self.shape[axis])):
-                found = found.step("Gather", kept, shape=shape, axis=axis)
-        return found.reshape(np.empty(self.shape, bool)[index].shape)
+        part = self
+        for axis, item in enumerate(self._by_axis(index)):
+            kept = np.ravel((every := np.arange(self.shape[axis]))[item])
+            shape = *part.shape[:axis], len(kept), *part.shape[axis + 1 :]
+            if np.array_equal(kept, every):
+                continue
+            if self.graph.varies(len(every)):
+                raise Clash("some of the rows")
+            if len(kept) and (np.diff(kept) == 1).all():
+                part = part.step("Slice", kept[:1], kept[-1:] + 1, [axis], shape=shape)
+            else:
+                part = part.step("Gather", kept, shape=shape, axis=axis)
+        return part.reshape(blank(self.shape)[index].shape)
 
     def __setitem__(self, index: Any, values: "Traced") -> None:
-        places = self._places(index).ravel()
-        flat = self.reshape(-1).step("ScatterElements", places, values.reshape(-1))
-        self.name = flat.reshape(self.shape).name
+        *others, last = items = self._by_axis(index)
+        if len(items) < self.ndim or not all(np.array_equal(k, slice(None)) for k in others):
+            raise Unsupported("an assignment along another axis than the last")
+        sources = np.arange(self.shape[-1])
+        sources[last] = len(sources) + np.arange(values.shape[-1])
+        both: Any = np.concatenate([self, values], -1)
+        self.name = both[..., sources].name
 
     def _by_name(self, name: str, *given: Any, **named: Any) -> Any:
         return FUNCTIONS[name](self, *given, **named)

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import ndtr
 
-from dubito.backends.arrays import constant, xp
+from dubito.backends.arrays import constant, rough, xp
 from dubito.backends.special import LOG_ROOT_TWO_PI, NEVER, Tails, mixed_tails, normal_tails
 from dubito.common.arrays import Cells, PerRow
 from dubito.core.distributions.base import Numeric, Support
@@ -100,7 +100,7 @@ class Normal(Numeric):
         return ndtr((y - self.location) * self.sharpness)
 
     def near(self, y: PerRow) -> tuple[Cells, ...]:
-        z = (y - self.location) * self.sharpness
+        z = rough((y - self.location) * self.sharpness)
         density = np.exp(np.maximum(-0.5 * z * z, -300) - LOG_ROOT_TWO_PI) * self.sharpness
         return ndtr(z), density, -z * self.sharpness * density
 
