@@ -101,8 +101,8 @@ def _recorded(
     rows, targets = Rows(kinds, NEW_LABEL, prime), fitted.targets
     rows.graph.tolerant = level <= _MOST_ROUGH_LEVEL
     inputs = _encoded(fitted, columns, rows.columns, dtype)
-    parts = fitted.posterior.__getstate__()
-    traced = replace(fitted, posterior=_Traced(**parts | {"fused": False}), follow_up=None)
+    parts: dict[str, Any] = fitted.posterior.__getstate__() | {"fused": False}
+    traced = replace(fitted, posterior=_Traced(**parts), follow_up=None)
     predict = partial(_predict, traced, names, level)
     has_gaps = rows.columns[0].like(np.sum(inputs.unknown, axis=1) > 0, bool)
     complete = replace(inputs, imputation=None)

@@ -112,7 +112,7 @@ def _take_along_axis(table: Any, index: Traced, axis: int) -> Traced:
 
 def _searchsorted(knots: Any, x: Traced) -> Traced:
     """Count the knots below each value: from its cell of an even grid, and then by bisection."""
-    knots = np.asarray(knots, float)
+    knots, x = np.asarray(knots, float), x.astype(float)
     if not len(knots):
         return x.like(np.zeros(x.shape, int), np.int64)
     low, high, cells = knots[0], knots[-1], max(len(knots), min(16 * len(knots), _MOST_CELLS))

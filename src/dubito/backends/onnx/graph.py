@@ -286,7 +286,7 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
 
     def __setitem__(self, index: Any, values: "Traced") -> None:
         *others, last = items = self._by_axis(index)
-        if len(items) < self.ndim or not all(np.array_equal(k, slice(None)) for k in others):
+        if len(items) < self.ndim or not all(type(k) is slice and k == slice(None) for k in others):
             raise Unsupported("an assignment along another axis than the last")
         sources = np.arange(self.shape[-1])
         sources[last] = len(sources) + np.arange(values.shape[-1])
