@@ -138,7 +138,8 @@ def test_the_commands(regressor, new, tmp_path, monkeypatch):
     X.assign(area=X["area"] + 30).to_csv("moved.csv", index=False)
     assert "differ" not in run("predict m known.csv --total --by agent -o sums.csv").stderr
     sums = pd.read_csv("sums.csv")
-    assert sums["price_mean"].sum() == pytest.approx(regressor.predict(X).sum(), rel=1e-5)
+    of_all_draws = with_all_draws(regressor).predict(X).sum()
+    assert sums["price_mean"].sum() == pytest.approx(of_all_draws, rel=1e-5)
     assert "training rows in 'area'." in run("predict m moved.csv -o rows.csv").stderr
     found = json.loads(run("evaluate m known.csv --by agent --json").stdout)["segments"]
     assert [own["expected"] for own in found] == pytest.approx(list(sums["price_mean"]), rel=1e-5)
