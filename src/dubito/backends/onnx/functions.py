@@ -94,6 +94,8 @@ def _moveaxis(x: Traced, source: int, destination: int) -> Traced:
 
 def _matmul(*given: Any) -> Traced:
     a, b = _alike(given, float)
+    if a.dtype == float:
+        a, b = (Traced(k.graph, k.graph.unfused(k.name), float, k.shape) for k in (a, b))
     lead = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     return a.step("MatMul", b, shape=(*lead, *a.shape[-2:-1], *b.shape[-1:] * (b.ndim > 1)))
 

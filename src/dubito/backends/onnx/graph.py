@@ -90,7 +90,15 @@ class Graph:
         """ONNX Runtime warns if a loop takes both the input and the output of some operations."""
         if self._operations.get(name) not in _REMOVABLE or self._scopes[name] == scope:
             return name
+        return self._shielded(name)
+
+    def _shielded(self, name: str) -> str:
+        """Return the same value, behind a step that an optimiser does not look through."""
         return self.add("Reshape", name, self.add("Shape", name), allowzero=1)
+
+    def unfused(self, name: str) -> str:
+        """ONNX Runtime 1.20 fuses a transpose into a product for which it lacks float64."""
+        return self._shielded(name) if self._operations.get(name) == "Transpose" else name
 
     def constant(self, value: Any) -> str:
         array = np.asarray(value)
