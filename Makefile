@@ -19,7 +19,7 @@ test-slow: .venv/.installed-dev
 OLDEST ?= 3.11
 NEWEST ?= 3.13
 ENDS := build/lowest build/newest
-KERNEL := tests/backends/test_default_kernel.py -k 'classes or normal-plain or poisson or zeros'
+KERNEL := tests/kernels/test_default_kernel.py -k 'classes or normal-plain or poisson or zeros'
 
 bounds: .venv/.installed-dev
 	$(BIN)/uv venv --quiet --clear --python $(OLDEST) build/lowest

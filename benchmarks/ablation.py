@@ -25,9 +25,9 @@ from benchmarks.common import RESULTS, Results, hardware
 from benchmarks.rules import EVERYWHERE, SOMEWHERE
 from benchmarks.simulated import SHAPES
 from dubito import BNNClassifier, BNNRegressor
-from dubito.core.fitted.pool import share_inside
 from dubito.inference import run
-from dubito.research.studies.truths import blocks
+from dubito.papers.studies.truths import blocks
+from dubito.prediction.mixture import share_inside
 
 _MOST_ROWS, _NEW_ROWS = 2000, 1000
 _ONE_IN = 4  # of the matrix's cells outside its plain column

@@ -18,7 +18,7 @@ import pandas as pd
 from benchmarks.common import RESULTS, Results, hardware
 from benchmarks.simulated import SHAPES
 from dubito import BNNRegressor
-from dubito.core.fitted.pool import share_inside
+from dubito.prediction.mixture import share_inside
 
 _NEW_ROWS = 3000
 LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)

@@ -16,7 +16,7 @@ import pandas as pd
 
 from benchmarks.common import RESULTS, Results
 from dubito import BNNRegressor
-from dubito.fitting import models
+from dubito.fitting import build
 from dubito.inference.effort import IN_ROUNDS
 
 # From autogluon/tabarena at 29bdbf9c16e8.
@@ -62,13 +62,13 @@ def shuffled(rows: int) -> list[int]:
 def measure(data: Path, name: str, variant: str, limit: float | None) -> dict[str, Any]:
     X, y = table(data, name)
     test, train = np.split(shuffled(len(y)), [-(-len(y) // 3)])
-    network, clock = models.Network, time.perf_counter if limit else time.process_time
+    network, clock = build.Network, time.perf_counter if limit else time.process_time
 
     def deeper(inputs: int, hidden: tuple[int, ...], **more: Any) -> Any:
         return network(inputs, hidden + hidden[:1] * (variant == "three layers"), **more)
 
     effort = IN_ROUNDS["standard"]._replace(**VARIANTS[variant])
-    with mock.patch.dict(IN_ROUNDS, standard=effort), mock.patch.object(models, "Network", deeper):
+    with mock.patch.dict(IN_ROUNDS, standard=effort), mock.patch.object(build, "Network", deeper):
         began, model = clock(), BNNRegressor(time_limit=limit, random_state=0)
         seconds = model.fit(X.iloc[train], y.iloc[train]) and clock() - began
     X, y = X.iloc[test], y.iloc[test]

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from dubito.core.priors.scales import LogNormal
 from dubito.likelihoods import Inflated
+from dubito.model.priors.scales import LogNormal
 
 Change = Callable[..., Any]
 _CHOICE, _SECOND = "training.shapes.choice.", "core.likelihoods.flexible.TwoComponents._second"

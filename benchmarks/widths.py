@@ -15,7 +15,7 @@ import pandas as pd
 from benchmarks.common import RESULTS, Results, Split, load_splits
 from dubito import BNNRegressor
 from dubito.estimators.base import fitted_of
-from dubito.research.studies.truths import blocks, heavisine, weierstrass
+from dubito.papers.studies.truths import blocks, heavisine, weierstrass
 
 FIXED = (4, 8, 16, 32, 64)
 CURVES = {  # the function, and the noise

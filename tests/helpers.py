@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from dubito.core.model import Model
-from dubito.core.priors.auto import Auto
 from dubito.estimators.base import fitted_of
+from dubito.model.model import Model
+from dubito.model.priors.auto import Auto
 
 
 def make_houses(rows=160, seed=0):

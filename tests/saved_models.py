@@ -197,9 +197,9 @@ def record(kind, folder):
 if __name__ == "__main__":
     import tempfile
 
-    from dubito.fitting import smooth
+    from dubito.design import gaussian_process
 
-    smooth._DRAWS, smooth._WAVES = 4, 16  # to keep the files small
+    gaussian_process._DRAWS, gaussian_process._WAVES = 4, 16  # to keep the files small
 
     with warnings.catch_warnings(action="ignore"), tempfile.TemporaryDirectory() as scratch:
         for name in sys.argv[1:] or KINDS:

@@ -17,12 +17,12 @@ from typer.testing import CliRunner
 import dubito
 from dubito import BNNClassifier, BNNRegressor, likelihoods, priors
 from dubito.cli.app import app
-from dubito.core.likelihoods.classes import ForClasses
-from dubito.core.likelihoods.guessed import Guessed
-from dubito.core.registries import LIKELIHOODS
 from dubito.estimators.base import fitted_of
-from dubito.exporting import text_features
 from dubito.fitting.fit import draw_from_prior, encode
+from dubito.model.likelihoods.automatic import AutoFamily
+from dubito.model.likelihoods.classes import ForClasses
+from dubito.model.registries import LIKELIHOODS
+from dubito.persistence.export import text_features
 from dubito.terms import Basis, xp
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -93,9 +93,9 @@ def unfitted(default, likelihood, y, frame=None, **arguments):
         BNNClassifier if isinstance(LIKELIHOODS.resolve(likelihood), ForClasses) else BNNRegressor
     )
     model = kind(likelihood=likelihood, effort="quick", random_state=0, **arguments)
-    recipe = model._recipe()
-    rows = encode(recipe, model._targets, table()[0] if frame is None else frame, y, None)
-    prior = draw_from_prior(recipe, rows, 30)
+    config = model._config()
+    rows = encode(config, model._targets, table()[0] if frame is None else frame, y, None)
+    prior = draw_from_prior(config, rows, 30)
     members = tuple(own._replace(draws=np.float32(0.3 * own.draws)) for own in prior.members)
     parts = {"schema": rows.schema, "targets": rows.targets}
     return model._adopt(
@@ -118,8 +118,8 @@ CASES = [
     ("clipped(family=student_t,low=2,high=9)", np.clip(AMOUNTS, 2, 9)),
     ("clipped(family=generalized_gamma,low=None,high=9)", np.minimum(AMOUNTS, 9)),
     ("clipped(family=negative_binomial,low=None,high=4)", np.minimum(COUNTS, 4)),
-    (Guessed(likelihoods.Heteroscedastic(), soft=(5.0, 7.0)), AMOUNTS),
-    (Guessed(likelihoods.Rounded(), soft=(2.0, None)), COUNTS),
+    (AutoFamily(likelihoods.Heteroscedastic(), soft=(5.0, 7.0)), AMOUNTS),
+    (AutoFamily(likelihoods.Rounded(), soft=(2.0, None)), COUNTS),
     ("binomial", COUNTS),
     ("beta_binomial", COUNTS),
     ("beta_binomial", 40 * COUNTS),
@@ -183,7 +183,7 @@ def test_a_length_that_is_the_prime_for_the_rows(default, tmp_path, monkeypatch)
     frame = table(211)[0][["a"]].assign(kind=[f"k{k}" for k in range(211)])
     model = unfitted(default, "gaussian", frame["a"].to_numpy(), frame, roles={"group": "kind"})
     (size,) = (k.size for k in fitted_of(model).posterior.model.terms if k.label() == "group")
-    monkeypatch.setattr("dubito.exporting._PRIMES", (size, 10_007))
+    monkeypatch.setattr("dubito.persistence.export._PRIMES", (size, 10_007))
     assert_agrees(model, frame[:9], tmp_path)
 
 
@@ -259,7 +259,7 @@ def test_untidy_labels_are_read_as_in_training(default, tmp_path):
 
 
 def test_draws_so_many_that_any_rows_would_take_the_fused_code(default, tmp_path, monkeypatch):
-    monkeypatch.setattr("dubito.core.fitted.posterior._LEAST_FUSED", 0)
+    monkeypatch.setattr("dubito.prediction.posterior._LEAST_FUSED", 0)
     assert_agrees(unfitted(default, "gaussian", AMOUNTS), table()[0][:4], tmp_path)
 
 

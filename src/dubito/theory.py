@@ -3,12 +3,12 @@
 Rates are asymptotic, with unknown constants. They promise nothing for a given table.
 """
 
-from dubito.research.theory.construction.approximation import (
+from dubito.papers.theory.construction.approximation import (
     Part,
     approximate,
     approximate_composition,
 )
-from dubito.research.theory.rates import (
+from dubito.papers.theory.rates import (
     besov_rate,
     check_shrinkage,
     compositional_rate,

@@ -4,7 +4,7 @@ import pytest
 
 from dubito import priors
 from dubito.common.specs import to_json
-from dubito.core.registries import PRIORS
+from dubito.model.registries import PRIORS
 
 
 @pytest.mark.parametrize(

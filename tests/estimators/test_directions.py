@@ -131,7 +131,7 @@ def test_what_cannot_hold_is_refused(arguments, message):
 
 def test_a_series_of_directions_goes_by_its_names():
     model = BNNRegressor(monotonic_cst=pd.Series({"zone": 0, "wealth": 0, "bonus": -1, "age": 1}))
-    table = encode(model._recipe(), model._targets, *policies()[:2], None)
+    table = encode(model._config(), model._targets, *policies()[:2], None)
     assert [own.direction for own in table.schema.columns[:3]] == [1, -1, 0]
 
 

@@ -8,10 +8,10 @@ from test_exporting import assert_agrees, run
 
 import dubito
 from dubito import BNNClassifier, BNNRegressor
-from dubito.core.columns.base import blurred, rounded_outwards
-from dubito.core.table.schema import Schema
-from dubito.core.terms.curve import curves
+from dubito.data.columns.base import blurred, rounded_outwards
+from dubito.data.schema import Schema
 from dubito.estimators.base import fitted_of
+from dubito.model.terms.curve import curves
 
 pytestmark = pytest.mark.filterwarnings("ignore::dubito.common.notes.Note")
 QUICK = {"effort": "quick", "random_state": 0}

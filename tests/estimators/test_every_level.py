@@ -8,12 +8,12 @@ import pytest
 
 import dubito
 from dubito import BNNClassifier, BNNRegressor
-from dubito.core.fitted.pool import share_inside
-from dubito.core.table.description import describe_table
+from dubito.data.description import describe_table
 from dubito.estimators.base import fitted_of
-from dubito.judging.folds import Held
+from dubito.prediction.mixture import share_inside
 from dubito.report.review import Review, by_segment
 from dubito.report.verdicts import verdicts
+from dubito.validation.out_of_fold import OutOfFold
 
 pytestmark = pytest.mark.filterwarnings("ignore::dubito.common.notes.Note")
 LEVELS = np.array([0.5, 0.8, 0.95, 0.99])
@@ -100,9 +100,9 @@ def test_held_out_draws_whose_noise_is_still_too_wide_narrow_nothing(monkeypatch
     def with_early_draws(posterior, draws, *rest):
         for model, held_out in (member for members in draws.values() for member in members):
             model.unpack(held_out).noise[..., 0] += 0.15  # a factor of 1.35
-        return Held(posterior, draws, *rest)
+        return OutOfFold(posterior, draws, *rest)
 
-    monkeypatch.setattr("dubito.fitting.attempts.Held", with_early_draws)
+    monkeypatch.setattr("dubito.fitting.sampling.OutOfFold", with_early_draws)
     x, y = with_extras(5000, 0, 0)
     model = BNNRegressor(random_state=0).fit(x[:2000], y[:2000])
     assert model.diagnostics_.held_out.coverage > 0.95

@@ -9,11 +9,11 @@ from sklearn.metrics import log_loss
 import dubito
 from benchmarks.circumstances import CIRCUMSTANCES, measure
 from dubito import BNNClassifier, BNNRegressor
-from dubito.judging.checking import check
-from dubito.judging.folds import loosened
-from dubito.research.studies import truths
-from dubito.research.studies.base import generator
-from dubito.training.weights import Cells
+from dubito.papers.studies import truths
+from dubito.papers.studies.base import generator
+from dubito.preprocessing.duplicates import Cells
+from dubito.validation.out_of_fold import with_wider_noise
+from dubito.validation.recalibration import check
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 QUICK_CELLS = [
@@ -115,13 +115,13 @@ def test_whole_groups_are_held_out(rng):
 @pytest.fixture
 def memorising(monkeypatch):
     """Copies are held out together, but count in full, so that the network learns them by heart."""
-    from dubito.training import weights
+    from dubito.preprocessing import duplicates
 
     def evidence(cells, weight, _):
-        return weights.Evidence(weight, Cells.copies(cells))
+        return duplicates.Evidence(weight, Cells.copies(cells))
 
-    monkeypatch.setattr(weights, "evidence", evidence)
-    monkeypatch.setattr("dubito.training.dependence.cluster_features", lambda *_: ())
+    monkeypatch.setattr(duplicates, "evidence", evidence)
+    monkeypatch.setattr("dubito.preprocessing.clusters.cluster_features", lambda *_: ())
 
 
 @pytest.mark.usefixtures("memorising")
@@ -134,12 +134,12 @@ def test_a_shortfall_is_repaired_and_told(rng):
 
 
 def test_noise_that_is_too_narrow_is_widened(rng, monkeypatch):
-    def narrowed(held, may_repair):
-        held.pools = [loosened(pool, 0.6) for pool in held.pools]
-        held.posterior = loosened(held.posterior, 0.6)
-        return check(held, may_repair)._replace(memorised=False)
+    def narrowed(held, may_recalibrate):
+        held.pools = [with_wider_noise(pool, 0.6) for pool in held.pools]
+        held.posterior = with_wider_noise(held.posterior, 0.6)
+        return check(held, may_recalibrate)._replace(overfitted=False)
 
-    monkeypatch.setattr("dubito.fitting.attempts.check", narrowed)
+    monkeypatch.setattr("dubito.fitting.sampling.check", narrowed)
     x, y, _ = wavy(rng, 6000)
     with pytest.warns(UserWarning, match="too few, so the noise was widened"):
         model = fit(x[:2000], y[:2000])

@@ -6,7 +6,7 @@ import pytest
 from sklearn.base import clone
 
 from dubito import BNNClassifier, BNNRegressor
-from dubito.core.table.targets import ClassTarget
+from dubito.data.targets import ClassTarget
 
 QUICK = {"effort": "quick", "random_state": 0}
 

@@ -9,11 +9,11 @@ from test_exporting import assert_agrees
 
 import dubito
 from dubito import BNNClassifier, BNNRegressor
-from dubito.core.fitted.local import Grids
 from dubito.estimators.base import fitted_of
 from dubito.fitting.local.metric import _with_cuts
 from dubito.fitting.local.nearby import Cells, Trial, chosen
 from dubito.fitting.local.residuals import Residuals
+from dubito.prediction.local import Grids
 
 QUICK = {"effort": "quick", "random_state": 0}
 

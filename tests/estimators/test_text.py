@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 import dubito
 from dubito import BNNRegressor
 from dubito.cli.app import app
-from dubito.core.table.schema import Schema
+from dubito.data.schema import Schema
 from dubito.io.frames import as_frame
 
 FILLER = "house garden near school quiet street with large small kitchen view station".split()  # noqa: SIM905

@@ -50,9 +50,11 @@ def test_one_surprising_row_does_not(seed):
 )
 def test_a_step_is_proposed_only_for_a_large_and_recent_run(size, run, count):
     y = np.random.default_rng(0).normal(size=200) + size * (np.arange(200) >= 200 - run)
-    table = encode((model := BNNRegressor())._recipe(), model._targets, *dated(y, "D"), None)
-    found = [start for own in level_shifts(table.clock, table.x, table.y) for start in own.starts]
-    assert found == [(pytest.approx(table.clock.end - run + 0.5, abs=0.01), 0)] * count
+    table = encode((model := BNNRegressor())._config(), model._targets, *dated(y, "D"), None)
+    found = [
+        start for own in level_shifts(table.time_index, table.x, table.y) for start in own.starts
+    ]
+    assert found == [(pytest.approx(table.time_index.end - run + 0.5, abs=0.01), 0)] * count
 
 
 def test_an_update_follows_a_run_but_not_one_row():
@@ -62,7 +64,7 @@ def test_an_update_follows_a_run_but_not_one_row():
     assert passing.forecast(1)["mean"].item() == pytest.approx(100, abs=5)
     assert model.update(x[200:201], y[200:201] + 100).forecast(1)["mean"].item() < 120
     found = model.update(x[201:], y[201:] + 100).forecast(1)
-    assert not fitted_of(model).posterior.course.recent.cells[0].values.size  # it keeps no row
+    assert not fitted_of(model).posterior.state_space.recent.cells[0].values.size  # it keeps no row
     assert found["mean"].item() == pytest.approx(200, abs=8)
     assert found["sd"].item() < 10
 

@@ -6,12 +6,12 @@ from scipy import stats
 
 from dubito.forecast.calendar import Steps
 from dubito.forecast.cells import Cells
-from dubito.forecast.clock import Clock, Series
-from dubito.forecast.course import Course
 from dubito.forecast.dynamics import Dynamics
 from dubito.forecast.filtering import Filter
 from dubito.forecast.fit import advanced, first_layer
 from dubito.forecast.learning import SETS, posterior_draws
+from dubito.forecast.state_space import StateSpace
+from dubito.forecast.time_index import Series, TimeIndex
 
 OWN = Dynamics(0.7, 0.5, 1.3, 0.4, 0.3, 0.1, 0.4, 0.2, 0.8, 1e9, 1.0, 0.6)
 WAVES = np.array([[1 / 0.3, 0, 1.0], [2 / 0.3, 0, 0.6]])
@@ -58,15 +58,15 @@ def test_the_likelihood(exact):
 
 def test_forecasts_one_at_a_time_and_together(exact):
     series, draws = Series((), (0.0,)), 400
-    clock = Clock("t", False, 0, (0.0, 1.0), None, 0.0, 1.0, 1.0, None, Steps(0.05), series)
+    clock = TimeIndex("t", False, 0, (0.0, 1.0), None, 0.0, 1.0, 1.0, None, Steps(0.05), series)
     layer = first_layer(0, series, WAVES, np.tile(OWN, (SETS, 1)).T, draws)
     cells, ranks = CELLS._replace(values=CELLS.values.repeat(draws, 1)), RNG.permutation(draws)
     layer = advanced(layer, cells, 0.0, clock, ranks)[0]
-    course = Course(clock, (layer,), ranks[None], np.ones(1), np.array([[0.0, 1], [0, 0]]))
-    alone = course.at(x := TIMES[None, 20:])[0][:, 0]
+    state_space = StateSpace(clock, (layer,), ranks[None], np.ones(1), np.array([[0.0, 1], [0, 0]]))
+    alone = state_space.at(x := TIMES[None, 20:])[0][:, 0]
     np.testing.assert_allclose(alone.mean(axis=0), exact[1], atol=1e-3)
     np.testing.assert_allclose(alone.var(axis=0), np.diag(exact[2]), rtol=1e-3)
-    paths = course.paths(x, np.zeros(3), np.arange(40_000) % draws, RNG, noisy=True)[0]
+    paths = state_space.paths(x, np.zeros(3), np.arange(40_000) % draws, RNG, noisy=True)[0]
     np.testing.assert_allclose(np.cov(paths.T), exact[2], atol=0.02 * exact[2].max())
 
 

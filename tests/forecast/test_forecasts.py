@@ -154,23 +154,23 @@ def test_a_trend_passes_a_guessed_end_and_packed_months_are_months():
     assert last["mean"] < -3
 
 
-def clock_of(rows, y):
+def time_index_of(rows, y):
     model = BNNRegressor()
-    return encode(model._recipe(), model._targets, rows, y, None).clock
+    return encode(model._config(), model._targets, rows, y, None).time_index
 
 
 def test_the_time_is_the_latest_date_that_the_target_follows():
     rng = np.random.default_rng(0)
     first, second = (pd.date_range(own, periods=150) for own in ("2020", "2022"))
     rows = pd.DataFrame({"sold": first, "expires": rng.permutation(second)})
-    assert clock_of(rows, rng.normal(size=150).cumsum()).name == "sold"
-    assert clock_of(rows, rng.normal(size=150)).name == "expires"
+    assert time_index_of(rows, rng.normal(size=150).cumsum()).name == "sold"
+    assert time_index_of(rows, rng.normal(size=150)).name == "expires"
 
 
 def test_a_mistyped_year_neither_moves_the_origin_nor_ends_the_doubt():
     days = pd.date_range("2020", periods=100).append(pd.DatetimeIndex(["2021-06-01"]))
     with pytest.warns(UserWarning, match="1 value of 't' came long after all others"):
-        clock = clock_of(pd.DataFrame({"t": days}), np.random.default_rng(0).normal(size=101))
+        clock = time_index_of(pd.DataFrame({"t": days}), np.random.default_rng(0).normal(size=101))
     assert clock.span == pytest.approx(99)
     assert clock.is_after(clock.end + 600, clock.end)
 

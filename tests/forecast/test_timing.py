@@ -13,9 +13,9 @@ from typer.testing import CliRunner
 import dubito
 from dubito import BNNRegressor, plots
 from dubito.cli.app import app
-from dubito.core.table.dating import Dating
+from dubito.data.date_parts import DateParts
 from dubito.fitting.fit import encode
-from dubito.forecast.timing import time_columns
+from dubito.forecast.time_column import time_columns
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 SMALL = {"hidden": (), "effort": "quick", "draws": 20, "random_state": 0}
@@ -32,7 +32,7 @@ either = pytest.mark.parametrize("form", ["parts", "index"])
 
 def time_of(rows, y=Y, **arguments):
     model = BNNRegressor(**arguments)
-    return time_columns(encode(model._recipe(), model._targets, rows, y, None))
+    return time_columns(encode(model._config(), model._targets, rows, y, None))
 
 
 def sales(seed, count=500):
@@ -126,7 +126,7 @@ def test_the_role_names_the_index_or_a_list():
 
 def test_parts_make_the_dates_of_pandas():
     hours = pd.date_range("1699", "2201", freq="1001h")
-    dating = Dating("year", tuple((unit, unit) for unit in ("year", "month", "day", "hour")))
+    dating = DateParts("year", tuple((unit, unit) for unit in ("year", "month", "day", "hour")))
     frame = pd.DataFrame(dating.split(hours), dtype=float)
     frame.loc[0, "month"] = np.nan
     assert dating.completed(frame)["year"].tolist() == [pd.NaT, *hours[1:]]

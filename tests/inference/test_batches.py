@@ -4,10 +4,10 @@ import pytest
 from helpers import model_of
 
 from dubito import likelihoods, priors
-from dubito.core.terms.network import Network
-from dubito.core.units import Units
 from dubito.inference.density import Data, Density
 from dubito.inference.rows import Batches, pack
+from dubito.model.terms.network import Network
+from dubito.model.units import Units
 
 
 @pytest.mark.parametrize(("rows", "number", "tolerance"), [(300, 4000, 0.01), (9000, 8, 1e-5)])

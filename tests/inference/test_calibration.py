@@ -16,15 +16,15 @@ from prior_oracles import PRIORS
 from scipy import stats
 
 from dubito import BNNRegressor, likelihoods, methods, priors
-from dubito.core.registries import METHODS
-from dubito.core.terms.network import Network
-from dubito.core.units import Units
 from dubito.inference import programs, run
 from dubito.inference.density import Data, Density
 from dubito.inference.effort import Schedule
 from dubito.inference.plan import Plan
 from dubito.inference.rows import NO_FOLD, pack
 from dubito.inference.samplers.choice import sampler_for
+from dubito.model.registries import METHODS
+from dubito.model.terms.network import Network
+from dubito.model.units import Units
 
 DRAWS = 15
 

@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from dubito import BNNRegressor
 from dubito.common.notes import Note
-from dubito.inference import places, plan
+from dubito.inference import executors, plan
 from dubito.inference.chains import Chains
 
 pytestmark = pytest.mark.filterwarnings("ignore:Resumed from")
@@ -39,7 +39,7 @@ def chunks(monkeypatch):
         return advance(self, *arguments)
 
     monkeypatch.setattr(Chains, "advance", watched)
-    monkeypatch.setattr(places, "_CHUNK_SECONDS", 1e-4)
+    monkeypatch.setattr(executors, "_CHUNK_SECONDS", 1e-4)
     return seen
 
 

@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from dubito import likelihoods, priors
-from dubito.core.priors.auto import Auto
-from dubito.core.terms.line import Line
-from dubito.core.terms.network import Network
-from dubito.core.units import Units
 from dubito.inference.density import Data, Density
 from dubito.inference.rows import pack, padded_size
+from dubito.model.priors.auto import Auto
+from dubito.model.terms.line import Line
+from dubito.model.terms.network import Network
+from dubito.model.units import Units
 
 LINEAR = Density(model_of(Network(2, ()), likelihoods.Gaussian(0.5), prior=priors.Gaussian(2.0)))
 

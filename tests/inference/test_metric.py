@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from dubito.core.terms.network import Network
 from dubito.inference import metric
 from dubito.inference.density import blocks_of
 from dubito.inference.metric import Sides
+from dubito.model.terms.network import Network
 
 NETWORKS = [Network(3, ()), Network(5, (7, 32), side_outputs=2), Network(70, (80, 9))]
 

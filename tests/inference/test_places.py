@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 from dubito import BNNRegressor
 from dubito.cli.app import app
-from dubito.inference import places
+from dubito.inference import executors
 
 on_cpu = pytest.mark.skipif(jax.default_backend() != "cpu", reason="draws are exact only on a CPU")
 
@@ -32,9 +32,9 @@ def client():
 
 @pytest.mark.filterwarnings("ignore")
 def test_each_worker_keeps_its_data_when_dask_drops_spare_copies(client, monkeypatch):
-    monkeypatch.setattr(places, "_advance", lambda batch, data: data.content)
+    monkeypatch.setattr(executors, "_advance", lambda batch, data: data.content)
     with joblib.parallel_config(backend="dask"):
-        place = places.choose_place(1)
+        place = executors.choose_executor(1)
     place.open([None, None], "rows")
     assert [place.submit(index, None).result() for index in (0, 1)] == ["rows", "rows"]
     client.amm.run_once()
@@ -60,7 +60,7 @@ def test_a_cluster_without_workers_is_reported(houses):
 def test_a_cluster_gives_the_same_draws_though_a_worker_is_killed(
     client, regressor, houses, monkeypatch
 ):
-    submit, scatter, killed, sent = places.Cluster.submit, client.scatter, [], []
+    submit, scatter, killed, sent = executors.Cluster.submit, client.scatter, [], []
     victim = next(iter(client.run(os.getpid).values()))
 
     def submit_and_kill(self, index, batch):
@@ -69,7 +69,7 @@ def test_a_cluster_gives_the_same_draws_though_a_worker_is_killed(
             killed.append(os.kill(victim, signal.SIGKILL))
         return future
 
-    monkeypatch.setattr(places.Cluster, "submit", submit_and_kill)
+    monkeypatch.setattr(executors.Cluster, "submit", submit_and_kill)
     monkeypatch.setattr(
         client, "scatter", lambda *a, **k: sent.extend(k["workers"]) or scatter(*a, **k)
     )
@@ -87,9 +87,9 @@ def test_a_chunk_is_lost_if_its_worker_dies_before_handing_it_over(client, monke
         def __reduce__(self):
             os._exit(1)
 
-    monkeypatch.setattr(places, "_advance", lambda batch, data: Fatal())
+    monkeypatch.setattr(executors, "_advance", lambda batch, data: Fatal())
     with joblib.parallel_config(backend="dask"):
-        place = places.choose_place(1)
+        place = executors.choose_executor(1)
     place.open([None], "rows")
     with pytest.raises(CancelledError):
         place.submit(0, None).result(timeout=30)

@@ -5,14 +5,14 @@ import pytest
 
 from dubito import BNNRegressor, likelihoods, priors
 from dubito.common.notes import Note
-from dubito.core.model import Model
-from dubito.core.terms.network import Network
-from dubito.fitting import attempts
-from dubito.fitting.assess import RoundJudge
-from dubito.fitting.recipe import Recipe
+from dubito.fitting import sampling
+from dubito.fitting.config import FitConfig
+from dubito.fitting.monitoring import StoppingMonitor
 from dubito.inference.effort import IN_ROUNDS
 from dubito.inference.rows import pack
 from dubito.inference.warm_start import handed_over
+from dubito.model.model import Model
+from dubito.model.terms.network import Network
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 RNG = np.random.default_rng(0)
@@ -28,13 +28,13 @@ def judged(monkeypatch):
     class Figures(list):
         given = ()
 
-    seen, judge = Figures(), RoundJudge.__call__
+    seen, judge = Figures(), StoppingMonitor.__call__
 
     def watched(self, checks):
         seen.append(seen.given[len(seen)] if seen.given else judge(self, checks))
         return seen[-1]
 
-    monkeypatch.setattr(RoundJudge, "__call__", watched)
+    monkeypatch.setattr(StoppingMonitor, "__call__", watched)
     return seen
 
 
@@ -76,16 +76,16 @@ def test_a_time_limit_ends_the_rounds_and_keeps_the_check(judged, clock):
 
 
 def test_an_overfitted_run_is_tempered_under_a_time_limit_too(monkeypatch):
-    check = attempts.check
-    monkeypatch.setattr(attempts, "check", lambda *given: check(*given)._replace(memorised=True))
+    check = sampling.check
+    monkeypatch.setattr(sampling, "check", lambda *given: check(*given)._replace(overfitted=True))
     fitted = BNNRegressor(effort="quick", time_limit=1000, random_state=0).fit(X, NOISY)
     assert fitted.diagnostics_.held_out.power == 0.25**2
 
 
 @pytest.mark.parametrize(("limit", "batches"), [(None, 62), (100, 62), (5, 222)])
 def test_a_short_time_limit_gives_a_large_table_smaller_minibatches(limit, batches, regressor):
-    recipe = Recipe.of(BNNRegressor(time_limit=limit), False)
-    plan = recipe.plan([regressor._fitted.posterior.model], 4, 10**6)
+    config = FitConfig.of(BNNRegressor(time_limit=limit), False)
+    plan = config.plan([regressor._fitted.posterior.model], 4, 10**6)
     assert plan.batches == pytest.approx(batches, rel=0.05)
 
 

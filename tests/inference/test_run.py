@@ -7,7 +7,7 @@ import pytest
 from helpers import make_houses
 from sklearn.base import clone
 
-from dubito.inference import places
+from dubito.inference import executors
 
 
 def draws_of(model, inputs):
@@ -15,7 +15,7 @@ def draws_of(model, inputs):
 
 
 def test_draws_depend_on_neither_cores_nor_chunks(regressor, houses, monkeypatch):
-    monkeypatch.setattr(places, "_CHUNK_SECONDS", 0.003)
+    monkeypatch.setattr(executors, "_CHUNK_SECONDS", 0.003)
     again = clone(regressor).set_params(n_jobs=1).fit(*houses)
     np.testing.assert_array_equal(draws_of(again, houses[0]), draws_of(regressor, houses[0]))
 

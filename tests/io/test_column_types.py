@@ -10,8 +10,8 @@ import pyarrow as pa
 import pytest
 
 from dubito import BNNRegressor
-from dubito.core.table.schema import Schema
-from dubito.core.table.targets import ClassTarget
+from dubito.data.schema import Schema
+from dubito.data.targets import ClassTarget
 from dubito.io.cells.interpret import infer, parse
 from dubito.io.frames import as_frame
 

@@ -15,9 +15,9 @@ from dubito.cli.options import Reading
 from dubito.cli.reading import Table, names_in
 from dubito.common import notes
 from dubito.common.specs import to_json
-from dubito.core.table.roles import cast
-from dubito.core.table.schema import COLUMNS, Schema
-from dubito.core.table.targets import Targets
+from dubito.data.roles import cast
+from dubito.data.schema import COLUMNS, Schema
+from dubito.data.targets import Targets
 from dubito.io.files.formats import read_raw
 from dubito.io.files.writer import write_table
 from dubito.io.frames import as_frame

@@ -5,7 +5,7 @@ from scipy import stats
 
 import dubito
 from dubito import BNNRegressor
-from dubito.judging.held_out import smoothed_log_weights
+from dubito.validation.leave_one_out import smoothed_log_weights
 
 
 def test_smoothing_matches_arviz():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from dubito.core.table.targets import ClassTarget
+from dubito.data.targets import ClassTarget
 from dubito.estimators.base import fitted_of
 from dubito.report.scores import class_scores, score
 

@@ -12,7 +12,7 @@ from dubito.cli.running import check_output, say
 from dubito.common import checks, notes
 
 if TYPE_CHECKING:
-    from dubito.core.fitted.fitted import Fitted
+    from dubito.prediction.fitted import Fitted
 
 Output = Annotated[Path | None, options.written("CSV, xlsx or Parquet.")]
 Count = Annotated[int, Option("-n", help="How many rows to choose.")]
@@ -52,16 +52,16 @@ def predict(
 ) -> None:
     """Predict each row of a table, with its uncertainty."""
     from dubito.cli.reading import Table, names_in
-    from dubito.core.fitted.predictions import Asked, beside, prediction_table
+    from dubito.explain.drift import Batch
+    from dubito.explain.totals import total_table
     from dubito.io.files.writer import write_pieces
-    from dubito.judging.drift import Batch
-    from dubito.judging.totals import total_table
     from dubito.persistence.model_file import load
+    from dubito.prediction.table import ExtraColumns, beside, prediction_table
 
     def numbers(flag: str, texts: list[str] | None) -> dict[str, float]:
         return {text.strip(): options.number(flag, text) for text in texts or []}
 
-    asked = Asked(
+    asked = ExtraColumns(
         numbers("--quantiles", quantiles and ",".join(quantiles).split(",")),
         numbers("--above", above),
         numbers("--below", below),
@@ -105,10 +105,10 @@ def forecast(
 ) -> None:
     """Predict what comes after the last training row, for each group."""
     from dubito.cli.reading import Table, names_in
-    from dubito.core.fitted.predictions import Asked, prediction_table
     from dubito.forecast.future import future_rows, labelled
     from dubito.io.files.writer import write_table
     from dubito.persistence.model_file import load
+    from dubito.prediction.table import ExtraColumns, prediction_table
 
     for share in level or []:
         checks.fraction("--level", share)
@@ -116,7 +116,7 @@ def forecast(
     fitted = load(model).fitted
     given = future and Table(future, reading, names_in(fitted)).inputs_for(fitted, some=True)
     rows = future_rows(fitted, horizon, given)
-    predictions = prediction_table(fitted, rows, level or [0.9], Asked(sets=bool(level)))
+    predictions = prediction_table(fitted, rows, level or [0.9], ExtraColumns(sets=bool(level)))
     write_table(labelled(fitted, rows, predictions), output)
 
 
@@ -136,9 +136,9 @@ def explain(
     import pandas as pd
 
     from dubito.cli.reading import Table, names_in
+    from dubito.explain import shapley
     from dubito.io.files.writer import write_table
     from dubito.io.frames import distinct
-    from dubito.judging import shapley
     from dubito.persistence.model_file import load
 
     check_output(output, data, model, background)
@@ -177,10 +177,10 @@ def contrast(
 ) -> None:
     """Say what a change of settings does to each row's prediction. That is no causal effect."""
     from dubito.cli.reading import Table, names_in
-    from dubito.core.fitted.predictions import beside
+    from dubito.explain.dependence import contrast
     from dubito.io.files.writer import write_table
-    from dubito.judging.dependence import contrast
     from dubito.persistence.model_file import load
+    from dubito.prediction.table import beside
 
     check_output(output, data, model)
     fitted = load(model).fitted
@@ -217,10 +217,10 @@ def suggest(
 ) -> None:
     """Pick a varied batch of rows to measure next, and print them with their predictions."""
     from dubito.cli.reading import Table, names_in
-    from dubito.core.fitted.predictions import beside, prediction_table
+    from dubito.design.acquisition import suggest
     from dubito.io.files.writer import write_table
-    from dubito.judging.suggesting import suggest
     from dubito.persistence.model_file import load
+    from dubito.prediction.table import beside, prediction_table
 
     check_output(output, candidates, model, measured, pending)
     fitted = load(model).fitted
@@ -246,9 +246,9 @@ def propose(
     reading: Reading,
 ) -> None:
     """Propose the next experiments within ranges and choices, with their predictions."""
+    from dubito.design.acquisition import propose
+    from dubito.design.space import Space
     from dubito.io.files.writer import write_table
-    from dubito.judging.space import Space
-    from dubito.judging.suggesting import propose
     from dubito.persistence.model_file import load
 
     check_output(output, space, model, measured, pending)

@@ -18,10 +18,10 @@ def demo(
     from sklearn.datasets import load_diabetes
     from sklearn.model_selection import train_test_split
 
-    from dubito.core.fitted.predictions import beside, prediction_table
     from dubito.estimators.base import fitted_of
     from dubito.estimators.regressor import BNNRegressor
     from dubito.io.files.writer import write_table
+    from dubito.prediction.table import beside, prediction_table
     from dubito.report.cross_validation import linear_scores
     from dubito.report.page import write_report
     from dubito.report.scores import score

@@ -3,9 +3,9 @@
 from dataclasses import asdict
 from typing import Any
 
-from dubito.core.fitted.fitted import Fitted
-from dubito.judging import structure
-from dubito.research.theorems import theorems
+from dubito.explain import structure
+from dubito.papers.theorems import theorems
+from dubito.prediction.fitted import Fitted
 
 
 def describe_model(fitted: Fitted, hidden: object) -> dict[str, Any]:

@@ -28,7 +28,7 @@ def inspect(
         closing = f"\n{fitted.diagnostics}"
     else:
         from dubito.cli.reading import Table
-        from dubito.core.table.description import describe_table
+        from dubito.data.description import describe_table
         from dubito.io.reader import with_limits_told
 
         table = Table(path, reading)

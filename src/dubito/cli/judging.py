@@ -35,8 +35,8 @@ def evaluate(
 ) -> None:
     """Score a model on a table whose targets are known."""
     from dubito.cli.reading import Table, names_in
-    from dubito.core.fitted.outcomes import with_positive
     from dubito.persistence.model_file import load
+    from dubito.prediction.outcomes import with_positive
     from dubito.report import review
     from dubito.report.scores import coverages, decision_scores, score
 
@@ -82,9 +82,9 @@ def report(
 ) -> None:
     """Write one HTML page on how a model does on a table, or on what it predicts for one."""
     from dubito.cli.reading import Table, names_in
-    from dubito.core.fitted.outcomes import with_positive
     from dubito.estimators.base import fitted_of
     from dubito.estimators.loading import load
+    from dubito.prediction.outcomes import with_positive
     from dubito.report.page import Wanted, write_report
 
     output = output or model.with_suffix(".html")
@@ -118,8 +118,8 @@ def cv(
 
     from dubito.cli.problem import pose
     from dubito.cli.reading import Table
-    from dubito.core.table.dating import Dating
-    from dubito.core.table.places import location_columns
+    from dubito.data.date_parts import DateParts
+    from dubito.data.location import location_columns
     from dubito.report import cross_validation
 
     if len(problem.target) > 1:
@@ -136,7 +136,7 @@ def cv(
     blocked: list[str] = []
     if time:
         frame = pd.concat(map(table.column, time), axis=1)
-        dating = Dating.of(frame, time) or Dating(time[0])
+        dating = DateParts.of(frame, time) or DateParts(time[0])
         times = dating.completed(frame)[dating.name][known]
         splits = cross_validation.time_folds(times, folds)
     elif problem.location and places:

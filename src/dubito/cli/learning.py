@@ -99,7 +99,7 @@ def export(
     float32: Annotated[bool, Option("--float32", help="Take and give numbers in float32.")] = False,
 ) -> None:
     """Write a model as an ONNX graph, which runs anywhere: raw columns in, predictions out."""
-    from dubito.exporting import export
+    from dubito.persistence.export import export
     from dubito.persistence.model_file import load
 
     output = output or model.with_suffix(".onnx")

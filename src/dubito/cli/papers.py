@@ -29,7 +29,7 @@ def plan(
     json: AsJson = False,
 ) -> None:
     """Show the rate and the network sizes that the theory gives for a table's shape."""
-    from dubito.research.theory.rates import outlook
+    from dubito.papers.theory.rates import outlook
 
     found = outlook(rows, features, smoothness, prior, pairs, p)
     if json:
@@ -90,12 +90,12 @@ def study(
     import pandas as pd
 
     from dubito.common.machine import worker_count
-    from dubito.research.studies.base import run
+    from dubito.papers.studies.base import run
 
     checks.one_of("study", name, _STUDIES)
     if paper_setting and name != "besov":
         raise ValueError("--paper-setting belongs to the besov study. Leave it out.")
-    kind = getattr(import_module(f"dubito.research.studies.{name}"), name.title())
+    kind = getattr(import_module(f"dubito.papers.studies.{name}"), name.title())
     more = {"paper_setting": True} if paper_setting else {}
     chosen = kind(out, quick, worker_count(jobs), **more)
     if out.exists() and not out.is_dir():

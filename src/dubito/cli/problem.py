@@ -9,13 +9,13 @@ from dubito.cli.options import Problem, Settings
 from dubito.cli.reading import Table, role_kind
 from dubito.cli.running import say
 from dubito.common import checks, notes
-from dubito.core.likelihoods.classes import ForClasses
-from dubito.core.registries import LIKELIHOODS
-from dubito.core.table.roles import FOR_CLASSES, ROLES, STAY_INPUTS, split_value
+from dubito.data.roles import FOR_CLASSES, ROLES, STAY_INPUTS, split_value
 from dubito.estimators.classifier import BNNClassifier
 from dubito.estimators.regressor import BNNRegressor
 from dubito.io.cells.labels import NEW_LABEL, NO_LABEL, match_labels, to_labels
 from dubito.io.cells.parser import name_rows, tidy
+from dubito.model.likelihoods.classes import ForClasses
+from dubito.model.registries import LIKELIHOODS
 
 _FEW_VALUES = 10
 

@@ -19,7 +19,7 @@ from dubito.io.options import KINDS, ReadOptions
 from dubito.io.reader import as_written, typed
 
 if TYPE_CHECKING:
-    from dubito.core.fitted.fitted import Fitted
+    from dubito.prediction.fitted import Fitted
 
 
 def _options(reading: Reading, names: Sequence[str]) -> ReadOptions:

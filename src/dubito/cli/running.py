@@ -137,7 +137,7 @@ def _run(function: Callable[[], None]) -> None:
 
     def show(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
         if "persistent compilation cache" in str(message):
-            from dubito.backends.xla.cache import heal_cache  # JAX is loaded, since it warned
+            from dubito.kernels.xla.cache import heal_cache  # JAX is loaded, since it warned
 
             heal_cache(str(message))
         elif str(message) not in said:

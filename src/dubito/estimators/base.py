@@ -10,29 +10,31 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from dubito.backends.llvm.calls import check_can_compile
 from dubito.common.arrays import Ints
 from dubito.common.files import PathLike
-from dubito.core.architectures.base import Architecture
-from dubito.core.diagnostics.verdict import Diagnostics
-from dubito.core.fitted.fitted import Fitted, predictive
-from dubito.core.likelihoods.base import Likelihood
-from dubito.core.methods import Method
-from dubito.core.priors.base import Prior
-from dubito.core.table.inputs import Inputs
-from dubito.core.table.targets import Targets
-from dubito.core.terms.base import Term
-from dubito.exporting import export
+from dubito.data.inputs import Inputs
+from dubito.data.targets import Targets
+from dubito.design.acquisition import propose, suggest
+from dubito.design.space import Space
+from dubito.diagnostics.verdict import Diagnostics
+from dubito.explain import dependence, structure
+from dubito.explain import relevance as explaining
+from dubito.explain.dependence import contrast
+from dubito.explain.drift import drift
+from dubito.explain.shapley import Explanation, explain
+from dubito.explain.structure import to_arviz
+from dubito.explain.totals import total
 from dubito.forecast import future as forecasting
-from dubito.judging import dependence, explaining, held_out, structure
-from dubito.judging.dependence import contrast
-from dubito.judging.drift import drift
-from dubito.judging.shapley import Explanation, explain
-from dubito.judging.space import Space
-from dubito.judging.structure import to_arviz
-from dubito.judging.suggesting import propose, suggest
-from dubito.judging.totals import total
+from dubito.kernels.llvm.calls import check_can_compile
+from dubito.model.architectures.base import Architecture
+from dubito.model.likelihoods.base import Likelihood
+from dubito.model.methods import Method
+from dubito.model.priors.base import Prior
+from dubito.model.terms.base import Term
 from dubito.persistence import model_file
+from dubito.persistence.export import export
+from dubito.prediction.fitted import Fitted, predictive
+from dubito.validation import leave_one_out as held_out
 
 _WIDTHS = ("width_posterior_", "layer_width_posterior_", "resolution_posterior_")
 PARAMETERS = """
@@ -142,14 +144,14 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
         """Sample the posterior. Weights are relative, unless the table is one of frequencies."""
         from dubito.fitting.fit import encode, fit
 
-        recipe = self._recipe()
-        return self._adopt(fit(recipe, encode(recipe, self._targets, X, y, sample_weight)))
+        config = self._config()
+        return self._adopt(fit(config, encode(config, self._targets, X, y, sample_weight)))
 
     def update(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from new rows, without the old ones. This approximates a refit on all of them."""
-        from dubito.fitting.updating import update
+        from dubito.fitting.update.update import update
 
-        return self._adopt(update(self._recipe(), fitted_of(self), X, y, sample_weight))
+        return self._adopt(update(self._config(), fitted_of(self), X, y, sample_weight))
 
     def forecast(self, horizon: int = 12, future: Any = None, level: float = 0.9) -> pd.DataFrame:
         """A row for each group and each of so many steps after the last training row.
@@ -268,18 +270,18 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
         """
         export(fitted_of(self), path, level, outputs, dtype)
 
-    def _recipe(self) -> Any:
-        from dubito.fitting.recipe import Recipe
+    def _config(self) -> Any:
+        from dubito.fitting.config import FitConfig
 
         check_can_compile()
-        return Recipe.of(self, is_classifier(self))
+        return FitConfig.of(self, is_classifier(self))
 
     def _prior_predictive(self, X: Any, y: Any, draws: int) -> Any:
         from dubito.fitting.fit import draw_from_prior, encode
 
-        recipe = self._recipe()
-        table = encode(recipe, self._targets, X, y, None)
-        prior = draw_from_prior(recipe, table, draws)
+        config = self._config()
+        table = encode(config, self._targets, X, y, None)
+        prior = draw_from_prior(config, table, draws)
         return predictive(prior, table.targets, table.schema.encode(X))
 
     def _adopt(self, fitted: Fitted) -> Self:

@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from dubito.common.arrays import Floats, Mask
-from dubito.core.fitted import deciding
-from dubito.core.fitted.deciding import ClassPredictive
-from dubito.core.table.targets import ClassTarget
+from dubito.data.targets import ClassTarget
 from dubito.estimators.base import PARAMETERS, BaseBNN, fitted_of
+from dubito.prediction import classes
+from dubito.prediction.classes import ClassPredictive
 
 
 @dataclass(eq=False, repr=False)
@@ -39,7 +39,7 @@ class BNNClassifier(ClassifierMixin, BaseBNN):  # type: ignore[misc]
 
     def decide(self, X: Any, costs: Mapping[Any, float]) -> np.ndarray:
         """The classes of least expected cost. `costs` gives that of missing a class, or else 1."""
-        best = deciding.decide(fitted_of(self).targets, self.predict_proba(X), costs)
+        best = classes.decide(fitted_of(self).targets, self.predict_proba(X), costs)
         return np.asarray(self.classes_[best])
 
     def predict_set(self, X: Any, level: float = 0.9, per_class: bool = False) -> Mask:
@@ -48,7 +48,7 @@ class BNNClassifier(ClassifierMixin, BaseBNN):  # type: ignore[misc]
         After `calibrate` that is guaranteed: overall, or with `per_class` for each class's rows.
         """
         fitted, chances = fitted_of(self), self.predict_proba(X)
-        return deciding.sets(fitted.targets, chances, fitted.conformal_scores, level, per_class)
+        return classes.sets(fitted.targets, chances, fitted.conformal_scores, level, per_class)
 
     def predict_distribution(self, X: Any) -> ClassPredictive:
         """The probabilities, their draws, and how much of the uncertainty is the model's."""

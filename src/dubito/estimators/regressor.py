@@ -9,12 +9,12 @@ from sklearn.utils import Tags
 
 from dubito.common import checks
 from dubito.common.arrays import Floats
-from dubito.core.fitted.fitted import Fitted
-from dubito.core.fitted.predictive import Predictive
-from dubito.core.likelihoods.gaussian import Gaussian
-from dubito.core.likelihoods.wrappers import within
-from dubito.core.table.targets import Targets
+from dubito.data.targets import Targets
 from dubito.estimators.base import PARAMETERS, BaseBNN, fitted_of
+from dubito.model.likelihoods.gaussian import Gaussian
+from dubito.model.likelihoods.wrappers import within
+from dubito.prediction.fitted import Fitted
+from dubito.prediction.predictive import Predictive
 
 
 @dataclass(eq=False, repr=False)
@@ -68,11 +68,11 @@ class BNNRegressor(RegressorMixin, BaseBNN):  # type: ignore[misc]
         `y` sets only the units. Without it, the target has mean 0 and standard deviation 1.
         """
         if y is None:
-            recipe = self._recipe()
+            config = self._config()
             stated = (
-                recipe.target_range if isinstance(recipe.target_range, tuple) else (-np.inf, np.inf)
+                config.target_range if isinstance(config.target_range, tuple) else (-np.inf, np.inf)
             )
-            y = within(recipe.likelihood or Gaussian(), *stated).unit_targets(len(X))
+            y = within(config.likelihood or Gaussian(), *stated).unit_targets(len(X))
         return self._prior_predictive(X, y, draws)
 
     def _adopt(self, fitted: Fitted) -> Self:

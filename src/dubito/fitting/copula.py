@@ -4,15 +4,15 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from dubito.common.arrays import Floats
-from dubito.core.fitted.posterior import Posterior
-from dubito.training.table import Training
+from dubito.prediction.posterior import Posterior
+from dubito.preprocessing.table import TrainingTable
 
 _MOST_ROWS, _DRAWS = 2000, 8
 _ROUNDS, _AVERAGED = 80, 30
 _LEAST_TAIL = 1e-6
 
 
-def correlation(posterior: Posterior, table: Training) -> Floats | None:
+def correlation(posterior: Posterior, table: TrainingTable) -> Floats | None:
     """Of the normal scores of the training rows, under each of a few draws.
 
     A score that a gap, a point mass or censoring leaves open is drawn given the others, and the

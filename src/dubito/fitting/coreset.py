@@ -9,11 +9,11 @@ from dataclasses import replace
 import numpy as np
 
 from dubito.common.arrays import Floats, Ints
-from dubito.core.columns.base import GUESSES
-from dubito.core.fitted.posterior import Coreset, Posterior
-from dubito.core.table.inputs import Inputs
-from dubito.core.terms.spatial import Cluster
-from dubito.training.table import Training
+from dubito.data.columns.base import GUESSES
+from dubito.data.inputs import Inputs
+from dubito.model.terms.spatial import Cluster
+from dubito.prediction.posterior import Coreset, Posterior
+from dubito.preprocessing.table import TrainingTable
 
 _PROBE_ROWS = 512
 # Sizes are multiples of the guesses for a missing value, so that each guess counts equally.
@@ -23,13 +23,13 @@ _ROUNDING_DRAWS, _ROUNDING_ERROR = 8, 0.015  # the second is of one draw, in pre
 _TOLERANCE = 0.05  # of the mean and of the sd, in predictive sds; it adds 0.1% to the RMSE
 
 
-def rounded(posterior: Posterior, table: Training) -> Posterior:
+def rounded(posterior: Posterior, table: TrainingTable) -> Posterior:
     """Round the weights to the coarsest grid that leaves every probe row's predictions as they are.
 
     The draws then compress to a fraction of their size, and a saved model equals the fitted one.
     """
     inputs = _probes(table)
-    exact = replace(posterior, fused=True, local=None, course=None).thinned(_ROUNDING_DRAWS)
+    exact = replace(posterior, fused=True, local=None, state_space=None).thinned(_ROUNDING_DRAWS)
     each = exact.distribution(inputs)
     means, sd = each.mean(), np.sqrt(each.mean().var(axis=0) + each.variance().mean(axis=0))
     for step in _GRIDS:
@@ -53,11 +53,11 @@ def _on_grid(posterior: Posterior, step: float) -> Posterior:
     return replace(posterior, members=tuple(members))
 
 
-def _probes(table: Training) -> Inputs:
+def _probes(table: TrainingTable) -> Inputs:
     return table.inputs(np.random.default_rng(0).permutation(len(table.x))[:_PROBE_ROWS])
 
 
-def with_coreset(posterior: Posterior, table: Training) -> Posterior:
+def with_coreset(posterior: Posterior, table: TrainingTable) -> Posterior:
     """Return the posterior with its coreset.
 
     Forecasts, new groups and new clusters spread their own uncertainty over all the draws, so such
@@ -65,7 +65,7 @@ def with_coreset(posterior: Posterior, table: Training) -> Posterior:
     """
     posterior = replace(posterior, coreset=None)
     has_clusters = any(isinstance(term, Cluster) for term in posterior.model.terms)
-    if posterior.course or table.schema.groups or has_clusters:
+    if posterior.state_space or table.schema.groups or has_clusters:
         return posterior
     each = replace(posterior, fused=True, local=None).distribution(_probes(table))
     means = each.mean()

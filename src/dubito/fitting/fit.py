@@ -8,60 +8,63 @@ from sklearn.exceptions import ConvergenceWarning
 
 from dubito.common import checks, notes
 from dubito.common.machine import one_blas_thread
-from dubito.core.diagnostics.verdict import judge
-from dubito.core.fitted.fitted import Fitted
-from dubito.core.fitted.outcomes import with_positive, with_rarer
-from dubito.core.fitted.posterior import Posterior
-from dubito.core.likelihoods.classes import Ordinal
-from dubito.core.model import Member
-from dubito.core.table.bounds import FollowUp
-from dubito.core.table.sketch import Sketch
-from dubito.core.table.targets import Targets
-from dubito.fitting import attempts, copula
-from dubito.fitting.assess import trace_chains
-from dubito.fitting.attempts import SetUp
+from dubito.data.bounds import FollowUp
+from dubito.data.hashing import BloomFilter
+from dubito.data.targets import Targets
+from dubito.design.gaussian_process import fit_gaussian_process
+from dubito.diagnostics.verdict import judge
+from dubito.fitting import copula
+from dubito.fitting import sampling as attempts
+from dubito.fitting.config import FitConfig
 from dubito.fitting.coreset import rounded, with_coreset
-from dubito.fitting.imputing import with_imputed_shares, with_typical_levels
-from dubito.fitting.recipe import Recipe
-from dubito.fitting.smooth import smooth_of
-from dubito.forecast.fit import course_of
-from dubito.forecast.timing import time_columns, timed
-from dubito.judging.misfit import contradictions, misfits
-from dubito.training.screening import warn_of_strays
-from dubito.training.shapes.choice import describe_shapes
-from dubito.training.table import FOLDS, Training
+from dubito.fitting.imputation import with_imputed_shares, with_typical_levels
+from dubito.fitting.monitoring import trace_chains
+from dubito.fitting.sampling import SamplingSetup
+from dubito.forecast.fit import fit_state_space
+from dubito.forecast.time_column import time_columns, timed
+from dubito.model.likelihoods.classes import Ordinal
+from dubito.model.model import Member
+from dubito.prediction.fitted import Fitted
+from dubito.prediction.outcomes import with_positive, with_rarer
+from dubito.prediction.posterior import Posterior
+from dubito.preprocessing.families.selection import describe_families
+from dubito.preprocessing.screening import warn_of_outliers
+from dubito.preprocessing.table import FOLDS, TrainingTable
+from dubito.validation.predictive_checks import contradictions, misfits
 
 
-def encode(recipe: Recipe, kind: type[Targets], X: Any, y: Any, sample_weight: Any) -> Training:
-    targets, bounds = kind.of(y, isinstance(recipe.likelihood, Ordinal))
+def encode(
+    config: FitConfig, kind: type[Targets], X: Any, y: Any, sample_weight: Any
+) -> TrainingTable:
+    targets, bounds = kind.of(y, isinstance(config.likelihood, Ordinal))
     table = timed(
         X,
-        recipe.encoding,
-        lambda how: Training.of(X, targets, bounds, sample_weight, how, recipe.check),
+        config.encoding,
+        lambda how: TrainingTable.of(X, targets, bounds, sample_weight, how, config.check),
     )
     targets = with_rarer(targets, table.y[0], table.weight[0] if table.counted else None)
-    table = table.with_dependence() if recipe.is_default else table
-    return table._replace(targets=with_positive(targets, recipe.positive))
+    table = table.with_dependence() if config.is_default else table
+    return table._replace(targets=with_positive(targets, config.positive))
 
 
-def fit(recipe: Recipe, table: Training) -> Fitted:
+def fit(config: FitConfig, table: TrainingTable) -> Fitted:
     with one_blas_thread():
-        return _conclude(recipe, attempts.best(recipe, table.dealt_to(FOLDS)))
+        return _conclude(config, attempts.best(config, table.dealt_to(FOLDS)))
 
 
-def draw_from_prior(recipe: Recipe, table: Training, draws: int) -> Posterior:
+def draw_from_prior(config: FitConfig, table: TrainingTable, draws: int) -> Posterior:
     checks.whole("draws", draws)
-    (plan, units), rng = SetUp.of(recipe, table), np.random.default_rng(recipe.seed)
+    (plan, units), rng = SamplingSetup.of(config, table), np.random.default_rng(config.seed)
     shares = zip(plan.models, np.array_split(np.arange(draws), len(plan.models)), strict=True)
     members = (Member(m, m.draw_from_prior(rng, len(own))[None]) for m, own in shares if len(own))
-    return Posterior(tuple(members), units, recipe.options.workers)
+    return Posterior(tuple(members), units, config.options.workers)
 
 
-def _conclude(recipe: Recipe, attempt: attempts.Attempt) -> Fitted:
+def _conclude(config: FitConfig, attempt: attempts.Attempt) -> Fitted:
     sampled, setup, table, checked, relevance, widths, mixing = attempt
     likelihood = setup.plan.models[0].likelihood
-    shapes = describe_shapes(likelihood, table.targets, recipe.ranges(table.targets))
-    warn_of_strays(table.targets.names, table.strays)
+    shapes = describe_families(likelihood, table.targets, config.ranges(table.targets))
+    warn_of_outliers(table.targets.names, table.strays)
     if sampled.share < 1:
         notes.note(
             f"To keep to the time limit, sampling was cut to {sampled.share:.0%} of its plan."
@@ -71,7 +74,7 @@ def _conclude(recipe: Recipe, attempt: attempts.Attempt) -> Fitted:
     traces = trace_chains(posterior, sampled, setup.plan.sampler, table)._replace(width=mixing)
     diagnostics = judge(traces)
     # Where the model was chosen to suit and sampling failed, that is the cause of any misfit.
-    chosen = recipe.chooses
+    chosen = config.chooses
     found = [] if chosen and not diagnostics.ok else list(misfits(posterior, table, chosen))
     found += contradictions(posterior, table)
     posterior, unseen, short = (
@@ -79,9 +82,9 @@ def _conclude(recipe: Recipe, attempt: attempts.Attempt) -> Fitted:
         *checked[1:3],
     )
     found += short if diagnostics.ok else []
-    course, ahead = None, None
-    if table.clock:
-        course, ahead = course_of(posterior.tilted(0.0), table, table.clock)
+    state_space, ahead = None, None
+    if table.time_index:
+        state_space, ahead = fit_state_space(posterior.tilted(0.0), table, table.time_index)
     diagnostics = replace(
         diagnostics,
         ahead=ahead,
@@ -99,11 +102,11 @@ def _conclude(recipe: Recipe, attempt: attempts.Attempt) -> Fitted:
     if mixing and (caveat := mixing.caveat()):
         notes.note(caveat)
     weight, side = table.weight.max(axis=0), table.fields.get("side")
-    final = replace(posterior, fused=None, course=course, local=checked.posterior.local)
+    final = replace(posterior, fused=None, state_space=state_space, local=checked.posterior.local)
     return Fitted(
         with_imputed_shares(with_typical_levels(posterior, table), posterior, table),
         table.targets,
-        with_coreset(rounded(final, table), table) if recipe.is_default else final,
+        with_coreset(rounded(final, table), table) if config.is_default else final,
         diagnostics,
         table.given,
         float(weight.sum()),
@@ -111,9 +114,9 @@ def _conclude(recipe: Recipe, attempt: attempts.Attempt) -> Fitted:
         relevance,
         traces.log_likelihood,
         widths=widths,
-        sketch=None if table.keys is None else Sketch.of(table.keys),
+        sketch=None if table.keys is None else BloomFilter.of(table.keys),
         counted=table.counted,
-        smooth=smooth_of(table) if recipe.repairs else None,
+        smooth=fit_gaussian_process(table) if config.repairs else None,
         spread=np.sqrt(table.targets.variances(table.y)),
         follow_up=None if side is None else FollowUp.of(table.weight, side, table.fields["limit"]),
     )

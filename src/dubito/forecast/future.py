@@ -8,13 +8,13 @@ import pandas as pd
 
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Ints
-from dubito.core.fitted.fitted import Fitted
-from dubito.core.fitted.predictions import beside, prediction_table
-from dubito.core.table.dating import Dating
+from dubito.data.date_parts import DateParts
 from dubito.forecast.calendar import instants, on_clocks, stamps
-from dubito.forecast.clock import Clock
+from dubito.forecast.time_index import TimeIndex
 from dubito.io.cells.labels import to_labels
 from dubito.io.frames import as_frame, match_columns
+from dubito.prediction.fitted import Fitted
+from dubito.prediction.table import beside, prediction_table
 
 _STEP = -1  # a column's name that no table has, since theirs are text
 
@@ -33,23 +33,23 @@ def forecast(fitted: Fitted, horizon: int, future: Any, level: float) -> pd.Data
 def labelled(fitted: Fitted, rows: pd.DataFrame, predictions: pd.DataFrame) -> pd.DataFrame:
     """Put the time and the series of `future_rows` before their predictions."""
     time, *keys = naming(fitted)
-    times = pd.DataFrame((fitted.schema.dating or Dating(time)).split(rows.index))
+    times = pd.DataFrame((fitted.schema.dating or DateParts(time)).split(rows.index))
     return beside(times.join(rows[keys].reset_index(drop=True)), predictions)
 
 
-def clock_of(fitted: Fitted) -> Clock:
-    if fitted.posterior.course is None:
+def time_index_of(fitted: Fitted) -> TimeIndex:
+    if fitted.posterior.state_space is None:
         raise ValueError(
             "The model has no time column, so nothing comes next. Fit it with one: "
             "roles={'time': ...}, or --time."
         )
-    return fitted.posterior.course.clock
+    return fitted.posterior.state_space.time_index
 
 
 def naming(fitted: Fitted) -> list[str]:
     """The time column, and those that tell the series apart."""
-    clock, names = clock_of(fitted), fitted.schema.feature_names
-    return [clock.name, *(names[own] for own in clock.series.features)]
+    time_index, names = time_index_of(fitted), fitted.schema.feature_names
+    return [time_index.name, *(names[own] for own in time_index.series.features)]
 
 
 def known_ahead(fitted: Fitted) -> list[str]:
@@ -58,36 +58,39 @@ def known_ahead(fitted: Fitted) -> list[str]:
     return [own.name for own in columns if own.name not in given and not own.optional]
 
 
-def shown(clock: Clock, times: Floats) -> Any:
+def shown(time_index: TimeIndex, times: Floats) -> Any:
     """Return the clock's times as the column has them."""
-    return _written(clock, instants(times, clock.zone))
+    return _written(time_index, instants(times, time_index.zone))
 
 
-def _written(clock: Clock, times: Floats) -> Any:
-    if clock.dated:
-        return stamps(times, clock.zone, "ms" if clock.steps.length > 1e-6 else "us")
-    times = times.round(7 - int(np.floor(np.log10(clock.steps.length))))
+def _written(time_index: TimeIndex, times: Floats) -> Any:
+    if time_index.dated:
+        return stamps(times, time_index.zone, "ms" if time_index.steps.length > 1e-6 else "us")
+    times = times.round(7 - int(np.floor(np.log10(time_index.steps.length))))
     return times if np.any(times % 1) else times.astype(int)
 
 
 def future_rows(fitted: Fitted, horizon: int, future: Any) -> pd.DataFrame:
     """Return all of the model's inputs, series by series. The index has the times to show."""
     checks.whole("horizon", horizon)
-    clock, (time, *keys), schema = clock_of(fitted), naming(fitted), fitted.schema
+    time_index, (time, *keys), schema = time_index_of(fitted), naming(fitted), fitted.schema
     now = schema.find(time)[0].high  # which tells the two passes through a repeated hour apart
-    if not clock.zone or abs(on_clocks(np.array([now]), clock.zone)[0] - clock.now) > 1e-7:
-        now = instants(np.array([clock.now]), clock.zone)[0]
-    times, wanted = clock.steps.after(now, horizon), known_ahead(fitted)
+    if (
+        not time_index.zone
+        or abs(on_clocks(np.array([now]), time_index.zone)[0] - time_index.now) > 1e-7
+    ):
+        now = instants(np.array([time_index.now]), time_index.zone)[0]
+    times, wanted = time_index.steps.after(now, horizon), known_ahead(fitted)
     given = pd.DataFrame(index=[0]) if future is None else _by_name(fitted, future)
     if absent := [name for name in wanted if name not in given]:
-        first, last = _written(clock, times[[0, -1]]).astype(str)
+        first, last = _written(time_index, times[[0, -1]]).astype(str)
         raise ValueError(
             f"A forecast needs {checks.listing(absent, most=20)} for each {time!r} from {first} to "
             f"{last}. Give a table of them as `future` (--future), or fit without what cannot be "
             "known ahead."
         )
-    series = pd.DataFrame(index=range(len(clock.series.codes)))
-    for name, entries in zip(keys, clock.series.entries(), strict=True):
+    series = pd.DataFrame(index=range(len(time_index.series.codes)))
+    for name, entries in zip(keys, time_index.series.entries(), strict=True):
         series[name] = _labels(schema.find(name)[0].levels)[entries.astype(int)]
     named = [name for name in keys if name in given]
     if time in given:
@@ -104,9 +107,10 @@ def future_rows(fitted: Fitted, horizon: int, future: Any) -> pd.DataFrame:
             "series are numbered. To see them by name, list them in `future` (--future)."
         )
     own = rows[time].to_numpy()
-    rows.index = _written(clock, own)
+    rows.index = _written(time_index, own)
     rows[time] = _written(
-        clock, np.where(np.isnan(_steps_named(clock, own, times)), own, times[rows[_STEP]])
+        time_index,
+        np.where(np.isnan(_steps_named(time_index, own, times)), own, times[rows[_STEP]]),
     )
     return rows.reindex(
         columns=[own.name for own in schema.columns if own.name in rows or not own.optional]
@@ -114,9 +118,9 @@ def future_rows(fitted: Fitted, horizon: int, future: Any) -> pd.DataFrame:
 
 
 def _by_name(fitted: Fitted, future: Any) -> pd.DataFrame:
-    time, dating = clock_of(fitted).name, fitted.schema.dating
+    time, dating = time_index_of(fitted).name, fitted.schema.dating
     if isinstance(future, pd.Series | pd.DataFrame):
-        future = Dating(time).with_index(pd.DataFrame(future))
+        future = DateParts(time).with_index(pd.DataFrame(future))
         future = future.reset_index([k for k in future.index.names if k and k not in future])
     frame, named = as_frame(future)
     if not (named and fitted.schema.named):
@@ -150,16 +154,16 @@ def _series_of(rows: pd.DataFrame, named: list[str]) -> Ints:
     return rows.groupby(labels, sort=False, dropna=False).ngroup().to_numpy()  # type: ignore[no-any-return]
 
 
-def _steps_named(clock: Clock, given: Floats, times: Floats) -> Floats:
+def _steps_named(time_index: TimeIndex, given: Floats, times: Floats) -> Floats:
     """Return the step that each time stands for, or NaN for all if they stand for themselves.
 
     A month, a quarter or a year may be named by another of its days, if every one is.
     """
-    steps, none = clock.steps, np.full(len(given), np.nan)
+    steps, none = time_index.steps, np.full(len(given), np.nan)
     if not steps.months or steps.days[1:] or np.isin(given.round(6), times.round(6)).any():
         return none
     distinct, which = np.unique(given, return_inverse=True)
-    dates = stamps(np.append(distinct, times[0]), clock.zone, "ms")
+    dates = stamps(np.append(distinct, times[0]), time_index.zone, "ms")
     month = np.asarray(12 * dates.year + dates.month, float)
     first = month[-1] - (steps.months - 1) * (dates[-1].day > 21)  # a late day ends its period
     found = (month[:-1] - first) // steps.months
@@ -171,14 +175,18 @@ def _at_times(
     fitted: Fitted, given: pd.DataFrame, now: float, times: Floats, named: list[str]
 ) -> pd.DataFrame:
     """Each series keeps its first times after the training rows, as many as there are steps."""
-    clock = clock_of(fitted)
-    given[clock.name] = own = fitted.schema.find(clock.name)[0].parse(given[clock.name])
-    is_later = (own > now + 1e-4 * clock.steps.length) & ~(_steps_named(clock, own, times) < 0)
+    time_index = time_index_of(fitted)
+    given[time_index.name] = own = fitted.schema.find(time_index.name)[0].parse(
+        given[time_index.name]
+    )
+    is_later = (own > now + 1e-4 * time_index.steps.length) & ~(
+        _steps_named(time_index, own, times) < 0
+    )
     given = given[is_later].copy()
-    given[_STEP] = given[clock.name].groupby(_series_of(given, named)).rank(method="dense") - 1
+    given[_STEP] = given[time_index.name].groupby(_series_of(given, named)).rank(method="dense") - 1
     given = given[given[_STEP] < len(times)].astype({_STEP: int})
     series = _series_of(given, named)
-    cells = pd.DataFrame({"series": series, "time": given[clock.name].to_numpy()})
+    cells = pd.DataFrame({"series": series, "time": given[time_index.name].to_numpy()})
     if (unnamed := [k for k in naming(fitted)[1:] if k not in named]) and cells.duplicated().any():
         raise ValueError(f"`future` has several rows for one time. Add {checks.listing(unnamed)}.")
     cells = cells.drop_duplicates()
@@ -187,12 +195,12 @@ def _at_times(
     held = np.bincount(cells["series"], cells["time"].isin(shared), minlength=1)
     for which in np.flatnonzero((counts < len(times)) | (held < len(shared))):
         own = cells["time"][cells["series"] == which].to_numpy()
-        lacking = [*shared.difference(own), *clock.steps.after(own.max(initial=now), 1)][:1]
+        lacking = [*shared.difference(own), *time_index.steps.after(own.max(initial=now), 1)][:1]
         step = int(np.sum(own < lacking[0]))
         of = "".join(f" and {k!r} {v}" for k in named for v in given[k][series == which][:1])
         raise ValueError(
-            f"`future` has no row for {clock.name!r} "
-            f"{_written(clock, np.array(lacking)).astype(str)[0]}{of}. "
+            f"`future` has no row for {time_index.name!r} "
+            f"{_written(time_index, np.array(lacking)).astype(str)[0]}{of}. "
             f"Add it{f', or set the horizon to {step}' * bool(step)}."
         )
     return given

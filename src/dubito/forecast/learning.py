@@ -8,10 +8,10 @@ from scipy.special import logsumexp, softmax
 from dubito.common.arrays import Floats, Mask
 from dubito.forecast.calendar import Period
 from dubito.forecast.cells import Cells
-from dubito.forecast.clock import Clock
 from dubito.forecast.dynamics import TREND, Dynamics, waves_at
 from dubito.forecast.filtering import Filter
 from dubito.forecast.terms import seasons
+from dubito.forecast.time_index import TimeIndex
 
 SETS = 10
 _MOST_CELLS, _LEAST_SERIES, _DRAWS = 3000, 16, 2  # that the dynamics are learned from
@@ -21,7 +21,11 @@ _MOST_WAVES, _MOST_PERIODS, _LONGEST_PERIOD, _MOST_STATES = 12, 3, 170, 2e7
 
 
 def learned(
-    cells: Cells, clock: Clock, is_noise_known: bool, pooled: bool, rng: np.random.Generator
+    cells: Cells,
+    time_index: TimeIndex,
+    is_noise_known: bool,
+    pooled: bool,
+    rng: np.random.Generator,
 ) -> tuple[Floats, Floats]:
     """The layer's waves, and `SETS` draws of its dynamics.
 
@@ -30,7 +34,7 @@ def learned(
     (bins, draws, series), seen = cells.values.shape, np.sum(cells.precision > 0, axis=0)
     count = max(_LEAST_SERIES, _MOST_CELLS // bins)
     some = cells.of_series(np.argsort(rng.random(series) ** (1 / (seen + 1e-9)))[-count:])
-    prior = _prior(some, clock, is_noise_known)
+    prior = _prior(some, time_index, is_noise_known)
     prior = prior._replace(noise=(prior.noise[0], 0.01)) if pooled else prior
     median, sd = np.array(prior).T[..., None]
     mean = some._replace(values=some.values.mean(axis=1)[:, None, None])
@@ -38,7 +42,7 @@ def learned(
 
     def settings(waves: Floats) -> tuple[Floats, float]:
         def log_likelihood(z: Floats) -> Floats:
-            return Filter(median * np.exp(sd * z), waves, few, clock.span).log_likelihood()
+            return Filter(median * np.exp(sd * z), waves, few, time_index.span).log_likelihood()
 
         work = few.precision.size * (20 + (TREND + 2 * len(waves)) ** 2)
         tried = int(np.clip(_WORK / work, _LEAST_TRIED, _MOST_TRIED))
@@ -46,20 +50,20 @@ def learned(
         return median * np.exp(sd * z), fit
 
     plain, fit = settings(none := np.zeros((0, 3)))
-    own = Filter(np.median(plain, axis=1, keepdims=True), none, mean, clock.span)
+    own = Filter(np.median(plain, axis=1, keepdims=True), none, mean, time_index.span)
     errors = [k.error[0, 0] * k.precision[0] ** 0.5 for k in own.run(own.first(), mean.times[0])]
-    waves = _waves(np.array(errors), some, clock)[: int(_MOST_STATES / (2 * draws * series))]
+    waves = _waves(np.array(errors), some, time_index)[: int(_MOST_STATES / (2 * draws * series))]
     if len(waves) and (found := settings(waves))[1] > fit + _CLEAR_GAIN:
         return waves, found[0]
     return none, plain
 
 
-def _prior(cells: Cells, clock: Clock, is_noise_known: bool) -> Dynamics:
+def _prior(cells: Cells, time_index: TimeIndex, is_noise_known: bool) -> Dynamics:
     """Each one's median, and the sd of its logarithm."""
     seen = cells.precision > 0
     weight = 1 / (1 / cells.precision[seen] + np.median(1 / cells.precision[seen]))
     size = np.average(np.mean(cells.values**2, axis=1)[seen], weights=weight) ** 0.5
-    size, step = float(np.clip(size, 1e-4, 2)), clock.steps.length / clock.span
+    size, step = float(np.clip(size, 1e-4, 2)), time_index.steps.length / time_index.span
     return Dynamics(
         start=(0.5 * size, 1.5),
         level=(0.2 * size, 2.0),
@@ -119,13 +123,13 @@ def _flattened(logs: Floats, least: float) -> Floats:
     return each[is_enough.argmax() if is_enough.any() else -1]  # type: ignore[no-any-return]
 
 
-def _waves(errors: Floats, cells: Cells, clock: Clock) -> Floats:
+def _waves(errors: Floats, cells: Cells, time_index: TimeIndex) -> Floats:
     """Those of the periods that explain a filter's errors, always or lately, beyond chance."""
-    step, found = clock.steps.length, np.zeros((0, 3))
-    periods = list(seasons(clock).values())
-    if not clock.dated:  # whole steps; the weeks or days of a year; and the unit itself
+    step, found = time_index.steps.length, np.zeros((0, 3))
+    periods = list(seasons(time_index).values())
+    if not time_index.dated:  # whole steps; the weeks or days of a year; and the unit itself
         lengths = [*step * np.append(np.arange(2, _LONGEST_PERIOD), [52.1775, 365.25]), 1.0]
-        periods = [Period(own) for own in lengths if 1.9 * step < own < clock.span / 2]
+        periods = [Period(own) for own in lengths if 1.9 * step < own < time_index.span / 2]
     errors = errors[1:] / (np.sqrt(np.mean(errors[1:] ** 2, axis=0)) + 1e-300)
     errors, seen = np.clip(errors, -3, 3), cells.precision[1:] > 0
     each = [_harmonics(own, step) for own in periods]

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from dubito.common.arrays import Floats, Ints
-from dubito.core.fitted.posterior import Posterior
-from dubito.core.table.inputs import Inputs
+from dubito.data.inputs import Inputs
 from dubito.forecast.cells import Cells
-from dubito.forecast.clock import Clock
-from dubito.training.table import Training
+from dubito.forecast.time_index import TimeIndex
+from dubito.prediction.posterior import Posterior
+from dubito.preprocessing.table import TrainingTable
 
 _MOST_ROWS, _SLAB = 200_000, 4096
 _MOST_CELLS, _LEAST_BINS, _MOST_BINS = 100_000, 12, 320
@@ -25,12 +25,12 @@ _FAR, _FAR_MASS = 0.05, 0.002  # tail probabilities, for a continuous value and 
 class Binned:
     """A table's rows, in order of their cells."""
 
-    def __init__(self, table: Training, clock: Clock, rows: Ints) -> None:
-        times = clock.times(table.x.T)
+    def __init__(self, table: TrainingTable, time_index: TimeIndex, rows: Ints) -> None:
+        times = time_index.times(table.x.T)
         if len(rows) > _MOST_ROWS:  # the latest, and a sample of the others
             older, latest = np.split(rows[np.argsort(times[rows])], [-_MOST_ROWS // 2])
             rows = np.append(np.random.default_rng(0).permutation(older)[: len(latest)], latest)
-        self.series = len(clock.series.codes)
+        self.series = len(time_index.series.codes)
         distinct, which = np.unique(times[rows], return_inverse=True)
         bins = _bins(
             len(distinct), int(np.clip(_MOST_CELLS / self.series, _LEAST_BINS, _MOST_BINS))
@@ -38,7 +38,9 @@ class Binned:
         counts = np.bincount(bins)
         self.times = np.bincount(bins, distinct) / counts
         self.widths = np.sqrt(12 * np.bincount(bins, (distinct - self.times[bins]) ** 2) / counts)
-        cells = bins[which] * self.series + clock.series.numbers(table.x[rows].T).astype(int) - 1
+        cells = (
+            bins[which] * self.series + time_index.series.numbers(table.x[rows].T).astype(int) - 1
+        )
         order = np.argsort(cells, kind="stable")
         self.table, self.rows, self.cells = table, rows[order], cells[order]
 

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.special import ndtri
 
 from dubito.common.arrays import Floats, Ints, Mask
-from dubito.core.diagnostics.unseen import LEVEL, Ahead
-from dubito.forecast.clock import Clock
+from dubito.diagnostics.held_out import LEVEL, ForecastCheck
 from dubito.forecast.dynamics import Dynamics, ahead, variance_of
 from dubito.forecast.filtering import Filter, State
+from dubito.forecast.time_index import TimeIndex
 
 _ORIGINS, _HORIZONS, _FIRST_SHARE = 40, 10, 0.25
 _REACH = ndtri((1 + LEVEL) / 2)
@@ -31,22 +31,24 @@ class Trials(NamedTuple):
         return np.where(np.isnan(self.value), np.nan, np.abs(self.value - self.forecast) < reach)
 
 
-class Origins:
+class RollingOrigins:
     """Bins to forecast from, and for each horizon the bin that lies about so far ahead."""
 
-    def __init__(self, times: Floats, clock: Clock) -> None:
-        step, count = clock.steps.length, len(times)
+    def __init__(self, times: Floats, time_index: TimeIndex) -> None:
+        step, count = time_index.steps.length, len(times)
         self.bins = np.unique(
             np.linspace(max(1, _FIRST_SHARE * count), count - 2, _ORIGINS).astype(int)
         )
-        steps = np.unique(np.geomspace(1, max(1, clock.span / step / 3), _HORIZONS).round())
-        self.steps, self.horizons = steps, steps * step / clock.span
+        steps = np.unique(np.geomspace(1, max(1, time_index.span / step / 3), _HORIZONS).round())
+        self.steps, self.horizons = steps, steps * step / time_index.span
         wanted = times[self.bins, None] + steps * step
         self.aims: Ints = np.abs(wanted[..., None] - times).argmin(axis=-1)
-        self.gaps = (times[self.aims] - times[self.bins, None]) / clock.span
+        self.gaps = (times[self.aims] - times[self.bins, None]) / time_index.span
         self.valid: Mask = np.abs(self.gaps / self.horizons - 1) < 0.3
         # Forecasts that overlap tell as much as one.
-        apart = np.gradient(times[self.bins]) / clock.span if len(self.bins) > 1 else np.zeros(1)
+        apart = (
+            np.gradient(times[self.bins]) / time_index.span if len(self.bins) > 1 else np.zeros(1)
+        )
         self.shares = np.minimum(1, apart[:, None] / self.horizons)
 
     def watch(self, found: list[Floats], series: Ints, at: int, own: Filter, state: State) -> None:
@@ -90,7 +92,7 @@ class Origins:
         cost = cost @ near + (np.log(_FACTORS[:, None] / usual) / _FACTOR_SD) ** 2 / 2
         return _FACTORS[cost.argmin(axis=0)]  # type: ignore[no-any-return]
 
-    def figures(self, layers: list[Trials], repairs: list[Floats]) -> Ahead | None:
+    def figures(self, layers: list[Trials], repairs: list[Floats]) -> ForecastCheck | None:
         """Of the layers' sum. The first has the rows' own values."""
         values, forecasts, doubts, noises = np.stack(layers, axis=1)
         if not (kept := ~np.isnan(values[0]).all(axis=(0, 2))).any():
@@ -99,4 +101,4 @@ class Origins:
         for factors in (1, np.array(repairs)[:, None, :, None]):
             whole = Trials(values[0], forecasts.sum(0), np.sum(doubts * factors**2, 0), noises[0])
             found.append(np.nanmean(whole.inside()[:, kept], axis=(0, 2)))
-        return Ahead(len(self.bins), *(tuple(own.tolist()) for own in found))
+        return ForecastCheck(len(self.bins), *(tuple(own.tolist()) for own in found))

@@ -1,6 +1,6 @@
 """Time within the training rows: a level that wanders, shared and for each series, and seasons.
 
-Beyond the data a level holds its end and a season repeats. What follows is a model's `Course`.
+Beyond the data a level holds its end and a season repeats. What follows is a model's `StateSpace`.
 """
 
 from dataclasses import KW_ONLY, dataclass, replace
@@ -10,16 +10,16 @@ import pandas as pd
 
 from dubito.common.arrays import Features, Floats
 from dubito.common.specs import hidden
-from dubito.core.columns.base import unstandardised
-from dubito.core.columns.date import Date
-from dubito.core.columns.number import Number
-from dubito.core.model import Numbers
-from dubito.core.priors.scales import LogNormal, Run, Scaling
-from dubito.core.table.schema import Schema
-from dubito.core.terms.base import Lookup, Term
-from dubito.core.terms.curve import Hats
+from dubito.data.columns.base import unstandardised
+from dubito.data.columns.date import Date
+from dubito.data.columns.number import Number
+from dubito.data.schema import Schema
 from dubito.forecast.calendar import CALENDAR, Period, first_day, months
-from dubito.forecast.clock import Clock, Series
+from dubito.forecast.time_index import Series, TimeIndex
+from dubito.model.model import Numbers
+from dubito.model.priors.scales import LogNormal, Run, Scaling
+from dubito.model.terms.base import Lookup, Term
+from dubito.model.terms.curve import Hats
 
 _WANDER, _SEASON, _TAIL = LogNormal(0.1, 1.5), LogNormal(0.015, 1.6), 0.15
 _MOST_INTERVALS, _MOST_ENTRIES = 256, 4096
@@ -34,7 +34,7 @@ _SHORT = 2.0**-8  # keeps a place inside its series' last interval, in float32 t
 
 
 @dataclass(frozen=True)
-class Wander(Hats):
+class RandomWalk(Hats):
     """Brownian motion, in Lévy's construction. Each series has its own, and new ones share one."""
 
     ends: tuple[float, float] = hidden((0.0, 1.0), compare=False)  # of the feature
@@ -126,25 +126,38 @@ class Shifts(Term):
         return scaling
 
 
-def level_shifts(clock: Clock, x: Floats, y: Floats) -> list[Shifts]:
+def level_shifts(time_index: TimeIndex, x: Floats, y: Floats) -> list[Shifts]:
     """Propose a step where the latest rows of a series, or of all, leave the level for good.
 
     Only the last quarter of the span is searched. The random walk follows a longer run by itself.
     """
-    times, changes = clock.times(x.T), []
-    is_usual = (clock.start - clock.steps.length < times) & ~clock.is_after(times, clock.end)
+    times, changes = time_index.times(x.T), []
+    is_usual = (time_index.start - time_index.steps.length < times) & ~time_index.is_after(
+        times, time_index.end
+    )
     for values in y:
-        means = _series_means(clock, x[is_usual], values[is_usual])
+        means = _series_means(time_index, x[is_usual], values[is_usual])
         means = means.apply(np.log) if np.all(means > 0) else means
         shared = (means - means.groupby("series").transform("median")).groupby("time").median()
         changes.append(_sudden_changes(pd.concat({0: shared}, names=["series"])))
-        if (count := len(clock.series.codes)) > 1:
+        if (count := len(time_index.series.codes)) > 1:
             changes.append(_sudden_changes(means.sub(shared * (count > 2), level="time")))
-    steps = pd.concat(changes).query(f"size > {_SUDDEN} and start > {clock.end - clock.span / 4}")
+    steps = pd.concat(changes).query(
+        f"size > {_SUDDEN} and start > {time_index.end - time_index.span / 4}"
+    )
     steps = steps.drop_duplicates(["start", "series"]).nlargest(_MOST_SHIFTS, "size")
     starts = tuple(zip(steps["start"].tolist(), steps["series"].tolist(), strict=True))
     return (
-        [Shifts(len(starts), starts, clock.feature, clock.units, clock.fences, clock.series)]
+        [
+            Shifts(
+                len(starts),
+                starts,
+                time_index.feature,
+                time_index.units,
+                time_index.fences,
+                time_index.series,
+            )
+        ]
         if starts
         else []
     )
@@ -165,26 +178,30 @@ def _sudden_changes(means: pd.Series) -> pd.DataFrame:
     return rows.assign(size=gap / np.where(usual > 0, unit, np.inf), start=start)
 
 
-def _series_means(clock: Clock, x: Floats, y: Floats) -> pd.Series:
-    rows = pd.DataFrame({"series": clock.series.numbers(x.T), "time": clock.times(x.T), "y": y})
+def _series_means(time_index: TimeIndex, x: Floats, y: Floats) -> pd.Series:
+    rows = pd.DataFrame(
+        {"series": time_index.series.numbers(x.T), "time": time_index.times(x.T), "y": y}
+    )
     return rows.groupby(["series", "time"])["y"].mean().dropna()
 
 
-def time_terms(clock: Clock, rows: int, feeding: bool) -> list[Lookup]:
-    step, (center, scale) = clock.steps.length, clock.units
-    ends = (clock.start - center) / scale, (clock.end - center) / scale
+def time_terms(time_index: TimeIndex, rows: int, feeding: bool) -> list[Lookup]:
+    step, (center, scale) = time_index.steps.length, time_index.units
+    ends = (time_index.start - center) / scale, (time_index.end - center) / scale
     most = min(_MOST_INTERVALS, rows / 2)
-    shared = Wander(clock.feature, _size(clock.span / step, most), ends=ends)
+    shared = RandomWalk(time_index.feature, _size(time_index.span / step, most), ends=ends)
     found: list[Lookup] = [shared]
-    if 2 < (count := 1 + len(clock.series.codes)) <= _MOST_SERIES:
+    if 2 < (count := 1 + len(time_index.series.codes)) <= _MOST_SERIES:
         # With a state for each row, the inputs' effects are learned from changes within a series.
-        each = _size(min(clock.span / step, rows / count), min(most, _MOST_ENTRIES / count))
-        found.append(replace(shared, size=count * each, series=clock.series, roots=count))
-    for name, period in seasons(clock).items():
+        each = _size(min(time_index.span / step, rows / count), min(most, _MOST_ENTRIES / count))
+        found.append(replace(shared, size=count * each, series=time_index.series, roots=count))
+    for name, period in seasons(time_index).items():
         size, lead = _size(period.mean / step, most), min(step, 1.0) / 2
-        found.append(Season(clock.feature, size, period=name, units=clock.units, lead=lead))
-    if step <= 1 and "year" in seasons(clock):
-        day = Holiday(clock.feature, 12 * _DAYS, units=clock.units)
+        found.append(
+            Season(time_index.feature, size, period=name, units=time_index.units, lead=lead)
+        )
+    if step <= 1 and "year" in seasons(time_index):
+        day = Holiday(time_index.feature, 12 * _DAYS, units=time_index.units)
         found.append(replace(day, feeds=int(feeding)))  # a date matters less at a weekend
         found += [replace(day, rule=own) for own in ("first", "last")]
     return [term if term.holds else _started(term, rows) for term in found]
@@ -195,19 +212,21 @@ def _started(term: Lookup, rows: int) -> Lookup:
     return replace(term, first_scale=_WIDE_START * min(1, _FEW_ROWS * term.size / rows))
 
 
-def seasons(clock: Clock) -> dict[str, Period]:
+def seasons(time_index: TimeIndex) -> dict[str, Period]:
     """Those of the calendar that the rows can show."""
-    longest, shortest = clock.span / _LEAST_CYCLES, 1.9 * clock.steps.length
-    return {k: own for k, own in CALENDAR.items() if clock.dated and shortest < own.mean < longest}
+    longest, shortest = time_index.span / _LEAST_CYCLES, 1.9 * time_index.steps.length
+    return {
+        k: own for k, own in CALENDAR.items() if time_index.dated and shortest < own.mean < longest
+    }
 
 
 def _size(wanted: float, most: float | Floats) -> int:
     return 2 ** max(1, int(min(np.ceil(np.log2(wanted)), np.log2(most))))
 
 
-def movement(clock: Clock, x: Floats, y: Floats) -> str | None:
+def movement(time_index: TimeIndex, x: Floats, y: Floats) -> str | None:
     """Whether a target moves through time by "factors" or by "amounts", if it moves at all."""
-    means = _series_means(clock, x, y)
+    means = _series_means(time_index, x, y)
     is_positive = bool(np.all(means > 0))
     own = means.apply(np.log) if is_positive else means
     steps, changes = (each.groupby("series").diff().dropna() for each in (means, own))
@@ -220,22 +239,22 @@ def movement(clock: Clock, x: Floats, y: Floats) -> str | None:
     return "factors" if is_positive and gain > _CLEAR_GAIN else "amounts"
 
 
-def held_in(numbers: Numbers, schema: Schema, x: Floats, clock: Clock) -> Numbers:
+def held_in(numbers: Numbers, schema: Schema, x: Floats, time_index: TimeIndex) -> Numbers:
     """The terms see no later time than the last, and dates in step with it move back as much.
 
     The network and the line take such a date as its distance from the time.
     """
     mixing = numbers.whitening
-    limits, times = np.outer([-np.inf, np.inf], np.ones(x.shape[1])), clock.times(x.T)
-    usual = x[np.abs(times - (clock.start + clock.end) / 2) <= 0.501 * clock.span]
-    pace = np.outer([1, 0], np.arange(x.shape[1]) == clock.feature) * 1.0
+    limits, times = np.outer([-np.inf, np.inf], np.ones(x.shape[1])), time_index.times(x.T)
+    usual = x[np.abs(times - (time_index.start + time_index.end) / 2) <= 0.501 * time_index.span]
+    pace = np.outer([1, 0], np.arange(x.shape[1]) == time_index.feature) * 1.0
     for column, own in schema.of_kind(Number | Date):
-        follows = isinstance(column, Date) and _in_step(usual, own.start, clock)
-        if column.is_time or (follows and not clock.dated):
+        follows = isinstance(column, Date) and _in_step(usual, own.start, time_index)
+        if column.is_time or (follows and not time_index.dated):
             rising = slice(own.start, own.start + 1 + bool(getattr(column, "bend", None)))
             limits[1, rising] = usual[:, rising].max(axis=0)
         elif follows:
-            pace[1, own.start] = clock.units[1] / column.scale
+            pace[1, own.start] = time_index.units[1] / column.scale
             lag = np.eye(x.shape[1])[own.start] - pace[1, own.start] * pace[0]
             if (sd := np.std(usual @ lag)) > 1e-4 and not schema.directions:
                 mixing = np.eye(x.shape[1]) if mixing is None else mixing.copy()
@@ -243,6 +262,6 @@ def held_in(numbers: Numbers, schema: Schema, x: Floats, clock: Clock) -> Number
     return numbers._replace(whitening=mixing, limits=limits, pace=pace if pace[1].any() else None)
 
 
-def _in_step(x: Floats, feature: int, clock: Clock) -> bool:
-    both = x.T[[feature, clock.feature]]
+def _in_step(x: Floats, feature: int, time_index: TimeIndex) -> bool:
+    both = x.T[[feature, time_index.feature]]
     return bool(np.ptp(both[0]) and np.min(np.corrcoef(both)) > _IN_STEP)

@@ -8,38 +8,42 @@ import numpy as np
 
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Mask
-from dubito.core.fitted.posterior import Posterior
 from dubito.forecast.cells import Cells
-from dubito.forecast.clock import NO_TIME, Clock
-from dubito.forecast.course import Course, Layer, Recent
 from dubito.forecast.fit import advanced, parents_of, timed_rows
 from dubito.forecast.response import Binned
-from dubito.forecast.timing import LEAST_TIMES
-from dubito.training.table import Training
+from dubito.forecast.state_space import Layer, Recent, StateSpace
+from dubito.forecast.time_column import LEAST_TIMES
+from dubito.forecast.time_index import NO_TIME, TimeIndex
+from dubito.prediction.posterior import Posterior
+from dubito.preprocessing.table import TrainingTable
 
 _ROUNDS, _UNKNOWN_LEVEL = 3, 25.0  # the latter is a variance, of an output whose own is about 1
 _SHOCK = 4.5  # sds of a cell's noise
 _KEPT_CELLS, _KEPT_BINS = 600, 12  # whichever is more
 
 
-def without_far_times(course: Course, new: Training) -> Training:
+def without_far_times(state_space: StateSpace, new: TrainingTable) -> TrainingTable:
     """Take the weight from the rows of one or two times that lie long after all others.
 
     A gap is long if it passes the fit's span. After other new rows, a fifth of the span is enough,
     if it is also ten times as far as those reach.
     """
-    clock, times = course.clock, course.clock.times(new.x.T)
-    later = np.unique(times[timed_rows(new, clock, clock.now, clock.now + NO_TIME * clock.span)])
-    later = later[clock.is_after(later, clock.now)]
-    before = np.append(clock.now, later)[:-1]
-    longest = np.clip(10 * (before - clock.now), clock.span / 5, clock.span)
-    is_gap = later - before > np.where(before > clock.now, longest, clock.span)
+    time_index, times = state_space.time_index, state_space.time_index.times(new.x.T)
+    later = np.unique(
+        times[
+            timed_rows(new, time_index, time_index.now, time_index.now + NO_TIME * time_index.span)
+        ]
+    )
+    later = later[time_index.is_after(later, time_index.now)]
+    before = np.append(time_index.now, later)[:-1]
+    longest = np.clip(10 * (before - time_index.now), time_index.span / 5, time_index.span)
+    is_gap = later - before > np.where(before > time_index.now, longest, time_index.span)
     if not (is_gap := is_gap[1 - LEAST_TIMES :]).any():
         return new
     is_far = times >= later[1 - LEAST_TIMES :][is_gap][0]
     first, count = new.positions[is_far][0] + 1, checks.counted(int(is_far.sum()), "row")
     notes.warn(
-        f"The time {clock.name!r} of row {first} lies long after all others, so the update leaves "
+        f"The time {time_index.name!r} of row {first} lies long after all others, so the update leaves "
         f"out the {count} from then on. Correct it or, if it is right, give it together with the "
         f"rows of {LEAST_TIMES - 1} more times."
     )
@@ -47,42 +51,46 @@ def without_far_times(course: Course, new: Training) -> Training:
     return new._replace(weight=new.weight * ~is_far, keys=keys)
 
 
-def moved_on(course: Course, posterior: Posterior, new: Training) -> tuple[Course, Floats]:
+def advance_state_space(
+    state_space: StateSpace, posterior: Posterior, new: TrainingTable
+) -> tuple[StateSpace, Floats]:
     """And (outputs, rows): what it adds at those rows, for the terms to learn only the rest.
 
     A row's working response holds only near its fitted value, so each round starts from the last.
     """
-    x, old = new.x.T, course.clock
-    offsets = course.at(x)[0].mean(axis=0)
+    x, old = new.x.T, state_space.time_index
+    offsets = state_space.at(x)[0].mean(axis=0)
     rows = timed_rows(new, old, old.start, old.now + NO_TIME * old.span)
     if not len(rows):
-        return course, offsets
+        return state_space, offsets
     x = x[:, rows]
     now = float(np.max(old.times(x), initial=old.now))
-    clock = old._replace(now=now, series=old.series.widened(x))
-    since, layers, kept = course.recent or Recent(old.now, course.layers, ())
+    time_index = old._replace(now=now, series=old.series.widened(x))
+    since, layers, kept = state_space.recent or Recent(old.now, state_space.layers, ())
     layers = tuple(_widened(layer, x, layer.series == old.series) for layer in layers)
-    binned = Binned(new, clock, rows)
+    binned = Binned(new, time_index, rows)
     for _ in range(_ROUNDS):
         by_output, _ = binned.gathered(posterior, posterior, offsets[:, binned.rows])
         by_output = [
             cells.joined(more) for cells, more in zip(kept, by_output, strict=False)
         ] or by_output
-        moved, signals = _filtered(course, layers, by_output, since, clock)
-        _absorb_shocks(signals[: len(course.noise)], by_output, len(old.series.codes))
+        moved, signals = _filtered(state_space, layers, by_output, since, time_index)
+        _absorb_shocks(signals[: len(state_space.noise)], by_output, len(old.series.codes))
         bins = np.searchsorted(by_output[0].times, binned.times)
         offsets[:, binned.rows] = signals[:, bins].reshape(len(by_output), -1)[:, binned.cells]
     # Old cells move into the earlier states. So do all of a lone series', which are single rows.
     times = by_output[0].times
     most_kept = max(_KEPT_BINS, _KEPT_CELLS // binned.series) if binned.series > 1 else 0
-    too_early = np.sum(~clock.is_after(times, since - clock.steps.length))
+    too_early = np.sum(~time_index.is_after(times, since - time_index.steps.length))
     if count := max(len(times) - most_kept, too_early):
         older, then = [cells.of_bins(slice(count)) for cells in by_output], times[count - 1]
-        layers = _filtered(course, layers, older, since, clock._replace(now=max(since, then)))[0]
+        layers = _filtered(
+            state_space, layers, older, since, time_index._replace(now=max(since, then))
+        )[0]
         since = max(since, then)
     recent = Recent(since, layers, tuple(cells.of_bins(slice(count, None)) for cells in by_output))
-    offsets *= course.reaches(new.x.T)
-    return course._replace(clock=clock, layers=moved, recent=recent), offsets
+    offsets *= state_space.reaches(new.x.T)
+    return state_space._replace(time_index=time_index, layers=moved, recent=recent), offsets
 
 
 def _absorb_shocks(signals: Floats, by_output: list[Cells], known_series: int) -> None:
@@ -97,19 +105,23 @@ def _absorb_shocks(signals: Floats, by_output: list[Cells], known_series: int) -
 
 
 def _filtered(
-    course: Course, layers: tuple[Layer, ...], by_output: list[Cells], since: float, clock: Clock
+    state_space: StateSpace,
+    layers: tuple[Layer, ...],
+    by_output: list[Cells],
+    since: float,
+    time_index: TimeIndex,
 ) -> tuple[tuple[Layer, ...], Floats]:
     """The layers at the clock's `now`, and their mean sum in each (output, bin, series)."""
     by_output, moved = list(by_output), []
     signals = np.zeros((len(by_output), *by_output[0].precision.shape))
     is_new: Mask = layers[-1].covariance[0, 0, 0, 1:] > _UNKNOWN_LEVEL / 2
     for layer in layers:
-        cells, parents = by_output[layer.output], parents_of(clock, layer.series)
+        cells, parents = by_output[layer.output], parents_of(time_index, layer.series)
         observed = cells
-        if layer.series != clock.series:  # a new series' level says nothing of the others'
+        if layer.series != time_index.series:  # a new series' level says nothing of the others'
             observed = cells._replace(precision=cells.precision * ~is_new).pooled(parents)
-        ranks, is_numeric = course.ranks[layer.output], layer.output < len(course.noise)
-        later, signal = advanced(layer, observed, since, clock, ranks, shocks=is_numeric)
+        ranks, is_numeric = state_space.ranks[layer.output], layer.output < len(state_space.noise)
+        later, signal = advanced(layer, observed, since, time_index, ranks, shocks=is_numeric)
         by_output[layer.output] = cells._replace(values=cells.values - signal[..., parents])
         signals[layer.output] += signal.mean(axis=1)[:, parents]
         moved.append(later)

@@ -9,14 +9,14 @@ import jax
 import numpy as np
 
 from dubito.common.arrays import Floats
-from dubito.core.model import Model
 from dubito.inference import warm_start
 from dubito.inference.density import Data
 from dubito.inference.effort import Schedule
 from dubito.inference.programs import CHECK_DRAWS, DRAWS_PER_CHUNK, Programs, Span
 from dubito.inference.rows import NO_FOLD
 from dubito.inference.samplers.base import Sampler
-from dubito.training.table import FOLDS
+from dubito.model.model import Model
+from dubito.preprocessing.table import FOLDS
 
 
 @dataclass(frozen=True)

@@ -12,21 +12,21 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from dubito.backends.arrays import xp
-from dubito.backends.llvm.orders import SLACK, TILE
-from dubito.backends.xla import calls
+from dubito.common.array_api import xp
 from dubito.common.arrays import Cells, Ints, Position, Scalar, Tensor
-from dubito.core import fusing
-from dubito.core.distributions.passing import observed
-from dubito.core.likelihoods.base import Likelihood, Outputs
-from dubito.core.model import Model, Parameters
-from dubito.core.priors.auto import Auto
-from dubito.core.priors.base import standard_normal
-from dubito.core.priors.scales import Scaling
-from dubito.core.terms.network import Network
-from dubito.core.units import Units
 from dubito.inference.metric import Blocks
 from dubito.inference.rows import NO_FOLD, Rows, minibatch, sum_over_blocks
+from dubito.kernels.llvm.instructions import SLACK, TILE
+from dubito.kernels.xla import calls
+from dubito.model import kernel_instructions
+from dubito.model.distributions.censored import observed
+from dubito.model.likelihoods.base import Likelihood, Outputs
+from dubito.model.model import Model, Parameters
+from dubito.model.priors.auto import Auto
+from dubito.model.priors.base import standard_normal
+from dubito.model.priors.scales import Scaling
+from dubito.model.terms.network import Network
+from dubito.model.units import Units
 
 # Isokinetic dynamics needs three dimensions, so smaller models get idle N(0, 1) coordinates.
 _LEAST_DIMENSION = 3
@@ -55,7 +55,7 @@ class Density:
 
     @classmethod
     def fastest(cls, model: Model) -> "Density":
-        return cls(model, fusing.can_fuse(model) and calls.is_ready())
+        return cls(model, kernel_instructions.can_fuse(model) and calls.is_ready())
 
     def _split(self, position: Position) -> tuple[Array, Array, Array, Array]:
         """The network's coordinates, the likelihood's, the other terms', and any idle ones."""
@@ -98,7 +98,7 @@ class Density:
 
     def kernel(self, of_rows: "OfRows", data: Data) -> int | None:
         """The number of that function's machine code, if it can have any."""
-        from dubito.backends.xla import rowwise
+        from dubito.kernels.xla import rowwise
 
         tree: Any
         leaves, tree = jax.tree.flatten((data.rows[1:], data.units))
@@ -120,7 +120,7 @@ class Density:
         network, (weights, noise, others) = self.model.network, parameters
         start = network.size + noise.size
         scaling = Scaling.joined([Scaling.plain(start), self.model.scaling])
-        plan = fusing.orders_of(self.model, start, scaling, weights.in_use)
+        plan = kernel_instructions.instructions_for(self.model, start, scaling, weights.in_use)
         x, rest = data.rows.x, rest_of(data.rows)
         if short := -x.shape[-1] % TILE:  # copies of a row, with no weight
             pad = partial(jnp.pad, pad_width=((0, 0), (0, 0), (0, short)))
@@ -129,7 +129,10 @@ class Density:
         place = {"blocks": len(x), "block_rows": x.shape[-1], "rest_lines": rest.shape[1]}
         flat = network.flatten(weights)
         position = jnp.concatenate([flat, noise.ravel(), others, jnp.zeros(SLACK)])
-        fixed = plan.array(kernel=kernel, **place), fusing.constants(scaling, position.size)
+        fixed = (
+            plan.array(kernel=kernel, **place),
+            kernel_instructions.constants(scaling, position.size),
+        )
         given = x, rest, fixed_values(network, data.units), _knob(knob)
         return calls.total(plan.scratch, calls.Operands(*fixed, *given), position)
 
@@ -182,7 +185,7 @@ def rest_of(rows: Rows) -> Tensor:
 
 
 def fixed_values(network: Network, units: Units) -> Tensor:
-    leaves = [fusing.slope_of(network), *jax.tree.leaves(units)]
+    leaves = [kernel_instructions.slope_of(network), *jax.tree.leaves(units)]
     return xp.concatenate(list(map(xp.ravel, leaves))).astype(np.float32)
 
 
@@ -249,7 +252,7 @@ def packed(density: Density, data: Data, warm: OfRows) -> tuple[Packed, PackedDa
         return None
     own = model.prior.scaling(network)
     scaling = Scaling.joined([own, Scaling.plain(model.rest_start - network.size), model.scaling])
-    plan = fusing.orders_of(model, model.rest_start, scaling)
+    plan = kernel_instructions.instructions_for(model, model.rest_start, scaling)
     size, first_scale = _room(scaling.size + SLACK, _LEAST_POSITION), plan.header.first_scale
 
     x, rest = data.rows.x, rest_of(data.rows)
@@ -263,7 +266,7 @@ def packed(density: Density, data: Data, warm: OfRows) -> tuple[Packed, PackedDa
         early_weight[model.rest_start :][values] = term.early_weight
     arrays = PackedData(
         tuple(_padded(part, _LEAST_ORDERS, 4) for part in each),  # type: ignore[arg-type]
-        fusing.constants(scaling, size),
+        kernel_instructions.constants(scaling, size),
         x,
         rest,
         _padded(fixed_values(network, data.units), _LEAST_FIXED, 4),

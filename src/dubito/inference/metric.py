@@ -16,9 +16,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from dubito.backends.llvm.orders import TILE
-from dubito.backends.xla import calls
 from dubito.common.arrays import Ints, Position, Scalar, Tensor
+from dubito.kernels.llvm.instructions import TILE
+from dubito.kernels.xla import calls
 
 _BLOCKS_AT_A_TIME = 4  # their count is rounded up, so that networks share compiled code
 _NOWHERE = np.iinfo(np.int32).max

@@ -16,11 +16,11 @@ from dubito.common.arrays import Floats
 from dubito.common.files import PathLike, check_writable
 from dubito.common.specs import to_json
 from dubito.common.version import VERSION as RELEASE
-from dubito.core.model import Member, Model
 from dubito.inference.chains import Chains
 from dubito.inference.density import Data
 from dubito.inference.effort import Schedule
 from dubito.inference.samplers.base import Sampler
+from dubito.model.model import Member, Model
 
 _CHECKPOINT_VERSION = 4
 _SECONDS_BETWEEN_SAVES = 2.0

@@ -15,13 +15,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from dubito.backends.xla.cache import keep_compiled_code
 from dubito.common.arrays import Floats, Position, Scalar, Tensor
-from dubito.core.model import Model
 from dubito.inference import warm_start
 from dubito.inference.density import Data, Density, Packed, blocks_of, packed
 from dubito.inference.rows import NO_FOLD, Batches
 from dubito.inference.samplers.base import Sampler, Target, choose
+from dubito.kernels.xla.cache import keep_compiled_code
+from dubito.model.model import Model
 
 # A chain's step is many small loops. These halve the time to compile it, and it runs as fast.
 _COMPILER_OPTIONS = {

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from dubito.common.arrays import Floats, Ints, PerRow, Scalar, Tensor
-from dubito.training.table import FOLDS
+from dubito.preprocessing.table import FOLDS
 
 NO_FOLD = -1
 _LARGEST_BLOCK = 2048  # rows whose activations still fit a core's cache

@@ -12,13 +12,13 @@ import numpy as np
 
 from dubito.common.arrays import Floats
 from dubito.common.files import PathLike
-from dubito.core.model import Member
-from dubito.inference import places
+from dubito.inference import executors
 from dubito.inference.chains import Chains
 from dubito.inference.density import Data
-from dubito.inference.places import Cluster, Local, choose_place
+from dubito.inference.executors import Cluster, Local, choose_executor
 from dubito.inference.plan import Checkpoint, Plan, Run
 from dubito.inference.progress import progress_bar
+from dubito.model.model import Member
 
 _PATIENCE = 0.6  # of the time limit, for which a checkpointed run keeps its full schedule
 _MOST_LOST_CHUNKS = 50
@@ -56,8 +56,8 @@ Judge: TypeAlias = Callable[[dict[int, list[Member]]], tuple[float, float]]
 
 def sample(plan: Plan, data: Data, options: Options, judge: Judge | None = None) -> Sampled:
     """Only a plan of several rounds needs a `judge`."""
-    place = choose_place(options.workers)
-    places.check_memory(plan, data, options.workers)
+    place = choose_executor(options.workers)
+    executors.check_memory(plan, data, options.workers)
     single = jax.tree.map(lambda part: np.asarray(part, np.float32), data)
     path = options.checkpoint
     checkpoint = None if path is None else Checkpoint(path, plan, single, place.batched)

@@ -14,16 +14,16 @@ import numpy as np
 import optax
 from jax import Array
 
-from dubito.backends.xla.calls import ALL_ROWS
 from dubito.common.arrays import Cells, Position, Scalar, Tensor
-from dubito.core.distributions.passing import observed
-from dubito.core.likelihoods.base import Likelihood, Outputs
-from dubito.core.model import Model, Parameters
-from dubito.core.priors.base import standard_normal
-from dubito.core.units import Units
 from dubito.inference.density import Data, Density, Packed
 from dubito.inference.rows import Batches, Rows, minibatch
 from dubito.inference.samplers.base import ADAM, Sampler
+from dubito.kernels.xla.calls import ALL_ROWS
+from dubito.model.distributions.censored import observed
+from dubito.model.likelihoods.base import Likelihood, Outputs
+from dubito.model.model import Model, Parameters
+from dubito.model.priors.base import standard_normal
+from dubito.model.units import Units
 
 _LEARNING_RATE = 0.03
 _BATCH_LEARNING_RATE = 0.015

@@ -17,10 +17,10 @@ from jax import Array
 
 from dubito.common.arrays import Ints, Position, Scalar, Tensor
 from dubito.common.caching import forwarded
-from dubito.core.priors.ladder import Ladder
-from dubito.core.terms.network import Network
 from dubito.inference.effort import Schedule
 from dubito.inference.samplers.base import Sampler, Target, choose
+from dubito.model.priors.sizes import SizePrior
+from dubito.model.terms.network import Network
 
 _JUMPS = 8
 _HARMLESS = (0.004, 0.2)  # the range of sizes below which a jump treats all units alike
@@ -38,7 +38,7 @@ class UnitMap:
     strides: Ints  # (2, coordinates): how far the same coordinate of the next unit lies
 
     @classmethod
-    def of(cls, network: Network, ladder: Ladder, dimension: int) -> "UnitMap":
+    def of(cls, network: Network, ladder: SizePrior, dimension: int) -> "UnitMap":
         depth, width = len(network.hidden), network.hidden[0]
         units, strides = np.full((2, dimension), depth * width), np.zeros((2, dimension), int)
         at = network.unflatten(np.arange(network.size))
@@ -71,7 +71,12 @@ class UnitMap:
 
 
 def jump(
-    network: Network, ladder: Ladder, units: UnitMap, target: Target, position: Position, key: Array
+    network: Network,
+    ladder: SizePrior,
+    units: UnitMap,
+    target: Target,
+    position: Position,
+    key: Array,
 ) -> tuple[Array, Position, Scalar]:
     """Switch a unit of each layer on or off at once, with a Metropolis-Hastings step.
 
@@ -141,7 +146,7 @@ class State(NamedTuple):
 @dataclass(frozen=True)
 class WidthMoves(Sampler):
     sampler: Sampler
-    ladder: Ladder
+    ladder: SizePrior
     network: Network
 
     counts_divergences = forwarded("sampler.counts_divergences")

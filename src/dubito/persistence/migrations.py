@@ -8,23 +8,26 @@ import numpy as np
 
 from dubito.common.arrays import Floats
 from dubito.common.specs import to_json
-from dubito.core.columns.number import Number
-from dubito.core.priors.scales import LogNormal
-from dubito.core.table.schema import COLUMNS, Schema
+from dubito.data.columns.number import Number
+from dubito.data.schema import COLUMNS, Schema
 from dubito.forecast.calendar import Steps
 from dubito.io.cells.parser import Parser
+from dubito.model.priors.scales import LogNormal
 
 Record = dict[str, Any]
+_RENAMED = {"wander": "random_walk", "guessed": "auto_family"}
 
 
 def migrated(header: Record, arrays: Any) -> tuple[Record, Record]:
     _with_former_defaults(header)
-    if (course := header.get("course")) and "lift" not in course:
-        course |= {"lift": 0.0, "since": None}
+    if (state_space := header.get("course")) and "lift" not in state_space:
+        state_space |= {"lift": 0.0, "since": None}
         arrays = {name: _with_steady_slope(name, arrays[name]) for name in arrays}
-    if header.get("course") and len((clock := header["course"]["clock"])[-3]) == 4:
-        clock[-3] = to_json(_calendar(clock[7], *clock[-3])._replace(zone=clock[-1]))
-        header.get("diagnostics", {})["time"] = clock[:1]
+    if header.get("course") and len((time_index := header["course"]["clock"])[-3]) == 4:
+        time_index[-3] = to_json(
+            _calendar(time_index[7], *time_index[-3])._replace(zone=time_index[-1])
+        )
+        header.get("diagnostics", {})["time"] = time_index[:1]
     if "terms" in header:
         return header, arrays
     two_classes = bool(header["classes"]) and len(header["classes"]["values"]) == 2
@@ -47,7 +50,9 @@ def migrated(header: Record, arrays: Any) -> tuple[Record, Record]:
 def _with_former_defaults(record: Any) -> None:
     """Give columns and likelihoods the fields of format 6, with the values that they acted on."""
     if isinstance(record, dict) and isinstance(own := record.get("arguments"), dict):
-        if record.get("name") == "normal_mixture":
+        if record.get("name") in _RENAMED:
+            record["name"] = _RENAMED[record["name"]]
+        elif record.get("name") == "normal_mixture":
             own.setdefault("wide_offset", 0.0)
             own.setdefault("wide_odds", to_json(LogNormal(0.0005, 1.0)))
         elif "missing" in own and "rows" in own:

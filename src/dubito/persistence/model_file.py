@@ -11,26 +11,26 @@ from dubito.common import container
 from dubito.common.files import PathLike
 from dubito.common.specs import Registry, Spec, to_json, tupled
 from dubito.common.version import VERSION as RELEASE
-from dubito.core.diagnostics.convergence import WidthMixing, Widths
-from dubito.core.diagnostics.unseen import Ahead, Unseen
-from dubito.core.diagnostics.verdict import Diagnostics
-from dubito.core.fitted.fitted import Fitted, Smooth
-from dubito.core.fitted.local import Edges, Grids, Local, Nearby, Repeats
-from dubito.core.fitted.posterior import Coreset, Posterior
-from dubito.core.model import Member, Model, Numbers
-from dubito.core.registries import ARCHITECTURES, LIKELIHOODS, METHODS, PRIORS, TERMS
-from dubito.core.table.bounds import FollowUp
-from dubito.core.table.dating import Dating
-from dubito.core.table.relations import Relations
-from dubito.core.table.schema import COLUMNS, PARSERS, Schema
-from dubito.core.table.sketch import Sketch
-from dubito.core.table.support import Support
-from dubito.core.table.targets import ClassTarget, Targets
-from dubito.core.terms import spatial  # noqa: F401 (terms register on import)
-from dubito.core.units import Units
+from dubito.data.bounds import FollowUp
+from dubito.data.date_parts import DateParts
+from dubito.data.hashing import BloomFilter
+from dubito.data.relations import Relations
+from dubito.data.schema import COLUMNS, PARSERS, Schema
+from dubito.data.support import Support
+from dubito.data.targets import ClassTarget, Targets
+from dubito.diagnostics.convergence import WidthMixing, Widths
+from dubito.diagnostics.held_out import ForecastCheck, HeldOutSummary
+from dubito.diagnostics.verdict import Diagnostics
 from dubito.forecast import terms as _  # noqa: F401 (terms register on import)
-from dubito.forecast.course import Course
+from dubito.forecast.state_space import StateSpace
+from dubito.model.model import Member, Model, Numbers
+from dubito.model.registries import ARCHITECTURES, LIKELIHOODS, METHODS, PRIORS, TERMS
+from dubito.model.terms import spatial  # noqa: F401 (terms register on import)
+from dubito.model.units import Units
 from dubito.persistence.migrations import migrated
+from dubito.prediction.fitted import Fitted, GaussianProcess
+from dubito.prediction.local import Edges, Grids, Local, Nearby, Repeats
+from dubito.prediction.posterior import Coreset, Posterior
 
 VERSION = 6
 _SUMMARIES = ("relevance", "trace", "conformal_scores", "spread")
@@ -119,8 +119,8 @@ def save(path: PathLike, arguments: dict[str, Any], fitted: Fitted) -> None:
     arrays |= {name: value for name in _SUMMARIES if (value := getattr(fitted, name)) is not None}
     own = {"correlation": posterior.correlation, "coverages": posterior.coverages}
     arrays |= {name: values for name, values in own.items() if values is not None}
-    if posterior.course:
-        header["course"], own = posterior.course.to_file()
+    if posterior.state_space:
+        header["course"], own = posterior.state_space.to_file()
         arrays |= {f"course/{name}": values for name, values in own.items()}
     groups: Any = (
         posterior.units,
@@ -137,8 +137,13 @@ def save(path: PathLike, arguments: dict[str, Any], fitted: Fitted) -> None:
         arrays |= {f"support/{index}/{name}": part for name, part in support._asdict().items()}
     for group in filter(None, groups):
         own = {name: value for name, value in group._asdict().items() if np.ndim(value)}
-        arrays |= {f"{type(group).__name__.lower()}/{name}": own[name] for name in own}
+        arrays |= {f"{_title(type(group))}/{name}": own[name] for name in own}
     container.write(path, "model", VERSION, header, arrays, deflate=True)
+
+
+def _title(kind: type) -> str:
+    """Return the name under which a group of arrays is stored."""
+    return {BloomFilter: "sketch", GaussianProcess: "smooth"}.get(kind, kind.__name__.lower())
 
 
 def load(path: PathLike) -> Saved:
@@ -158,7 +163,7 @@ def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
         return {key[len(title) + 1 :]: arrays[key] for key in arrays if key.startswith(f"{title}/")}
 
     def group(kind: Any) -> Any:
-        return kind(**own) if (own := titled(kind.__name__.lower())) else None
+        return kind(**own) if (own := titled(_title(kind))) else None
 
     for name in {term["name"] for term in header["terms"]} - TERMS.classes.keys():
         raise ValueError(
@@ -177,17 +182,26 @@ def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
     if diagnostics.get("width"):
         diagnostics["width"] = WidthMixing(**diagnostics["width"])
     if diagnostics.get("held_out"):
-        diagnostics["held_out"] = Unseen.from_json(diagnostics["held_out"])
+        diagnostics["held_out"] = HeldOutSummary.from_json(diagnostics["held_out"])
     if diagnostics.get("ahead"):
-        diagnostics["ahead"] = Ahead(**{k: tupled(own) for k, own in diagnostics["ahead"].items()})
-    course = header.get("course") and Course.from_file(header["course"], titled("course"))
-    of_posterior = group(Units), -1, arrays.get("correlation"), None, header["by_label"], course
+        diagnostics["ahead"] = ForecastCheck(
+            **{k: tupled(own) for k, own in diagnostics["ahead"].items()}
+        )
+    state_space = header.get("course") and StateSpace.from_file(header["course"], titled("course"))
+    of_posterior = (
+        group(Units),
+        -1,
+        arrays.get("correlation"),
+        None,
+        header["by_label"],
+        state_space,
+    )
     parsers = tuple(map(PARSERS.from_json, header["target_parsers"]))
     for index, column in enumerate(header["columns"]):
         column["arguments"] |= {k: own.tobytes() for k, own in titled(f"column/{index}").items()}
     columns = tuple(map(COLUMNS.from_json, header["columns"]))
     target, order = Targets if classes is None else ClassTarget, tuple(header["order"])
-    dating = Dating(*tupled(header["dating"])) if header.get("dating") else None
+    dating = DateParts(*tupled(header["dating"])) if header.get("dating") else None
     supports = tuple(Support(**part) for k in range(2) if (part := titled(f"support/{k}")))
     of_schema = group(Relations), header["decorrelated"], dating, tuple(header.get("places", ()))
     local = Local(*map(group, (Grids, Nearby, Repeats, Edges)))
@@ -207,8 +221,8 @@ def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
         header["fingerprint"],
         widths=group(Widths),
         follow_up=group(FollowUp),
-        sketch=group(Sketch),
-        smooth=group(Smooth),
+        sketch=group(BloomFilter),
+        smooth=group(GaussianProcess),
         counted=header["counted"],
         **{name: arrays[name] for name in _SUMMARIES if name in arrays},
     )

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from dubito.common import notes
-from dubito.core.fitted.fitted import Fitted
 from dubito.estimators.base import BaseBNN, fitted_of
-from dubito.judging.held_out import held_out
+from dubito.prediction.fitted import Fitted
+from dubito.validation.leave_one_out import held_out
 
 
 def compare(models: Mapping[str, BaseBNN], X: Any, y: Any) -> pd.DataFrame:

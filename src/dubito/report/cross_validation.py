@@ -24,22 +24,22 @@ from sklearn.model_selection import KFold, cross_val_predict
 
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Ints, Mask
-from dubito.core.columns.role import NEEDED
-from dubito.core.fitted.outcomes import with_positive, with_rarer
-from dubito.core.likelihoods.classes import Ordinal
-from dubito.core.registries import LIKELIHOODS, is_auto
-from dubito.core.table.places import is_geographic, on_sphere
-from dubito.core.table.roles import cast, check_roles, measure
-from dubito.core.table.schema import Schema
-from dubito.core.table.support import clusters_of
+from dubito.data.columns.role import NEEDED
+from dubito.data.location import is_geographic, on_sphere
+from dubito.data.roles import cast, check_roles, measure
+from dubito.data.schema import Schema
+from dubito.data.support import clusters_of
 from dubito.estimators.base import BaseBNN, fitted_of
-from dubito.forecast.timing import LEAST_TIMES
-from dubito.inference.places import dask_client
+from dubito.forecast.time_column import LEAST_TIMES
+from dubito.inference.executors import dask_client
 from dubito.io.cells.interpret import to_numbers
+from dubito.model.likelihoods.classes import Ordinal
+from dubito.model.registries import LIKELIHOODS, is_auto
+from dubito.prediction.outcomes import with_positive, with_rarer
+from dubito.preprocessing.surrogate import uncoded
+from dubito.preprocessing.table import Encoding, TrainingTable
 from dubito.report.horizons import band_name, by_horizon
 from dubito.report.scores import class_scores, score
-from dubito.training.smooth_fit import uncoded
-from dubito.training.table import Encoding, Training
 
 _INDICATORS, _BLOCKS_A_FOLD = 32, 4
 _Regress = Callable[[Floats, Floats, Floats, dict], tuple[Floats, Floats]]
@@ -62,13 +62,13 @@ def tree_scores(like: BaseBNN, *split: Any, level: float) -> dict[str, Any]:
     return _scores(_boosting, choices, split, like, level)
 
 
-def plainly_encoded(like: BaseBNN, X: Any, y: Any) -> Training:
+def plainly_encoded(like: BaseBNN, X: Any, y: Any) -> TrainingTable:
     named = None if is_auto(like.likelihood) else LIKELIHOODS.resolve(like.likelihood)
-    how = Encoding(like.column_kinds or {}, allow_strays=not is_classifier(like))
+    how = Encoding(like.column_kinds or {}, screens_outliers=not is_classifier(like))
     # They have no place for roles, so an exposure or the trials are one more input.
     roles = {role: own for role, own in (like.roles or {}).items() if role not in NEEDED}
     how = how._replace(roles=roles)
-    return Training.of(X, *like._targets.of(y, isinstance(named, Ordinal)), None, how)
+    return TrainingTable.of(X, *like._targets.of(y, isinstance(named, Ordinal)), None, how)
 
 
 def _ridge(x: Floats, y: Floats, x_test: Floats, fit: dict) -> tuple[Floats, Floats]:
@@ -296,7 +296,7 @@ def _score_fold(
         if "concordance" not in scores["dubito"]:
             scores["linear"] = linear_scores(estimator, *split, level=level)
             scores["trees"] = tree_scores(estimator, *split, level=level)
-        if time and fitted.posterior.course:
+        if time and fitted.posterior.state_space:
             rows = np.append(train, test)
             scores["horizons"] = by_horizon(fitted, inputs.iloc[rows], y.iloc[rows], level)  # type: ignore[assignment]
     return scores, [(str(each.message), each.category) for each in said]

@@ -6,20 +6,20 @@ import numpy as np
 import pandas as pd
 
 from dubito.common.arrays import Floats
-from dubito.core.fitted.fitted import Fitted, Observed
-from dubito.forecast.clock import Clock
-from dubito.forecast.future import clock_of
+from dubito.forecast.future import time_index_of
 from dubito.forecast.terms import seasons
+from dubito.forecast.time_index import TimeIndex
+from dubito.prediction.fitted import Fitted, Observed
 from dubito.report.scores import score
 
 _KEPT = ("rows", "rmse", "coverage", "log_loss", "accuracy")
 
 
-def steps_ahead(clock: Clock, x: Floats) -> Floats:
+def steps_ahead(time_index: TimeIndex, x: Floats) -> Floats:
     """Of encoded rows: 0 for one that is no later than the model's own."""
-    times = clock.times(x.T)
-    steps = np.maximum(1, np.rint((times - clock.now) / clock.steps.length))
-    return np.where(clock.is_after(times, clock.now), steps, 0)
+    times = time_index.times(x.T)
+    steps = np.maximum(1, np.rint((times - time_index.now) / time_index.steps.length))
+    return np.where(time_index.is_after(times, time_index.now), steps, 0)
 
 
 def by_horizon(fitted: Fitted, X: pd.DataFrame, y: Any, level: float) -> dict[int, dict[str, Any]]:
@@ -27,8 +27,8 @@ def by_horizon(fitted: Fitted, X: pd.DataFrame, y: Any, level: float) -> dict[in
 
     Those are scored as the first target is: by the RMSE or, for classes, by accuracy.
     """
-    observed, clock = fitted.observe(X, y, new_classes=True), clock_of(fitted)
-    steps, found = steps_ahead(clock, observed.inputs.values), {}
+    observed, time_index = fitted.observe(X, y, new_classes=True), time_index_of(fitted)
+    steps, found = steps_ahead(time_index, observed.inputs.values), {}
     bands, (truth, *_) = 2 ** np.floor(np.log2(np.maximum(steps, 0.5))), observed.y
     naive = {} if observed.bounds.censored.any() else _last_values(fitted, observed, steps > 0)
     for band in np.unique(bands[(steps > 0) & ~np.isnan(truth)]).astype(int).tolist():
@@ -52,8 +52,8 @@ def band_name(first: int) -> str:
 
 def _last_values(fitted: Fitted, observed: Observed, later: Any) -> dict[str, Floats]:
     """A series with no earlier row takes those of all rows."""
-    clock, x = clock_of(fitted), observed.inputs.values.T
-    rows = pd.DataFrame({"time": clock.times(x), "series": clock.series.numbers(x)})
+    time_index, x = time_index_of(fitted), observed.inputs.values.T
+    rows = pd.DataFrame({"time": time_index.times(x), "series": time_index.series.numbers(x)})
     past = rows.assign(value=observed.y[0])[~later].dropna()
     if past.empty:
         return {}
@@ -61,9 +61,9 @@ def _last_values(fitted: Fitted, observed: Observed, later: Any) -> dict[str, Fl
     both = pd.concat([past[past["series"] > 0], past.assign(series=0.0)])
     past = both.groupby(["time", "series"], as_index=False).agg(usual)
     rows["series"] *= rows["series"].isin(past["series"])
-    wanted = {"last": clock.now + 0 * rows["time"]}
+    wanted = {"last": time_index.now + 0 * rows["time"]}
     if period := _period(fitted):
-        turns = np.ceil((rows["time"] - clock.now - clock.steps.length / 2) / period)
+        turns = np.ceil((rows["time"] - time_index.now - time_index.steps.length / 2) / period)
         wanted["seasonal"] = rows["time"] - period * turns
     found = {}
     for name, times in wanted.items():
@@ -75,7 +75,7 @@ def _last_values(fitted: Fitted, observed: Observed, later: Any) -> dict[str, Fl
 
 def _period(fitted: Fitted) -> float | None:
     """The calendar's shortest, but for the month; or else the first that the model found."""
-    if own := [p.mean for name, p in seasons(clock_of(fitted)).items() if name != "month"]:
+    if own := [p.mean for name, p in seasons(time_index_of(fitted)).items() if name != "month"]:
         return own[0]
-    turns = [k.waves[0, 0] for k in fitted.posterior.course.layers if k.waves[:1, 0].any()]  # type: ignore[union-attr]
+    turns = [k.waves[0, 0] for k in fitted.posterior.state_space.layers if k.waves[:1, 0].any()]  # type: ignore[union-attr]
     return 1 / turns[0] if turns else None

@@ -10,9 +10,9 @@ import pandas as pd
 from dubito.common import notes
 from dubito.common.files import PathLike, replacing
 from dubito.common.notes import FlatteringScore
-from dubito.core.fitted.fitted import Fitted
 from dubito.estimators.base import fitted_of
-from dubito.judging.dependence import strongest_pair
+from dubito.explain.dependence import strongest_pair
+from dubito.prediction.fitted import Fitted
 from dubito.report import sections
 from dubito.report.plots import accuracy, curves, effects, maps
 from dubito.report.plots.accuracy import draw_lift, draw_segments

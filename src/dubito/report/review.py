@@ -9,12 +9,12 @@ from scipy import stats
 
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Ints
-from dubito.core.fitted.fitted import Fitted, Observed, completed, predictive
-from dubito.core.fitted.outcomes import outcome_index
-from dubito.core.fitted.pool import share_inside
-from dubito.judging.held_out import caveats, held_out
-from dubito.judging.totals import segments_of, sums
+from dubito.explain.totals import segments_of, sums
+from dubito.prediction.fitted import Fitted, Observed, completed, predictive
+from dubito.prediction.mixture import share_inside
+from dubito.prediction.outcomes import outcome_index
 from dubito.report.scores import LEAST_PROBABILITY, covered
+from dubito.validation.leave_one_out import caveats, held_out
 
 MOST_ROWS = 5000
 _SURPRISES = 10

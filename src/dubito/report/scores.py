@@ -11,12 +11,12 @@ import numpy as np
 
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Mask
-from dubito.core.fitted import deciding
-from dubito.core.fitted.fitted import Fitted, Observed, completed, predictive
-from dubito.core.fitted.pool import share_inside
-from dubito.core.likelihoods.base import ForPositives
-from dubito.core.likelihoods.wrappers import Wrapper
-from dubito.core.table.targets import Targets
+from dubito.data.targets import Targets
+from dubito.model.likelihoods.base import ForPositives
+from dubito.model.likelihoods.wrappers import Wrapper
+from dubito.prediction import classes as deciding
+from dubito.prediction.fitted import Fitted, Observed, completed, predictive
+from dubito.prediction.mixture import share_inside
 
 _MOST_PAIRED_ROWS = 5000
 _BRIER_TIMES = 20

@@ -15,13 +15,13 @@ from matplotlib.figure import Figure
 from sklearn.base import clone
 
 from dubito.common import checks, notes
-from dubito.core.fitted.fitted import Fitted
-from dubito.core.fitted.outcomes import outcome_title
 from dubito.estimators.base import fitted_of
-from dubito.forecast.future import clock_of, known_ahead, naming
-from dubito.judging import drift
-from dubito.judging.shapley import explain
-from dubito.judging.totals import total
+from dubito.explain import drift
+from dubito.explain.shapley import explain
+from dubito.explain.totals import total
+from dubito.forecast.future import known_ahead, naming, time_index_of
+from dubito.prediction.fitted import Fitted
+from dubito.prediction.outcomes import outcome_title
 from dubito.report.horizons import by_horizon, steps_ahead
 from dubito.report.plots import effects, forecasts, style
 from dubito.report.review import MOST_ROWS, Review
@@ -159,13 +159,13 @@ def forecast_figures(
 ) -> Iterator[tuple[Callable[..., Any], str]]:
     """Each with its caption. A table with no later rows is split in time, for a fit of its own."""
     fitted = fitted_of(model)
-    if fitted.posterior.course is None:
+    if fitted.posterior.state_space is None:
         return
-    clock, frame = clock_of(fitted), fitted.schema.select(inputs)
+    time_index, frame = time_index_of(fitted), fitted.schema.select(inputs)
     x = fitted.schema.encode(frame).values
-    times, target = clock.times(x.T), _first_outcome(model)
+    times, target = time_index.times(x.T), _first_outcome(model)
     fan = partial(forecasts.forecast, X=inputs, y=y, level=level, target=target)
-    if steps_ahead(clock, x).any():
+    if steps_ahead(time_index, x).any():
         yield partial(fan, model), "The table's rows after the training rows, and their forecast."
         yield from _by_horizon(model, inputs, y, level)
         return

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dubito.core.diagnostics.unseen import LEVELS, Unseen
-from dubito.core.fitted.fitted import Fitted
+from dubito.diagnostics.held_out import LEVELS, HeldOutSummary
+from dubito.prediction.fitted import Fitted
 from dubito.report.review import Review
 from dubito.report.scores import concordance
 
@@ -55,7 +55,7 @@ def of_the_fit(fitted: Fitted) -> list[Verdict]:
     return [*found, Verdict(True, "Sampling worked.", detail)]
 
 
-def _unseen(name: str, own: Unseen) -> Verdict:
+def _unseen(name: str, own: HeldOutSummary) -> Verdict:
     headline = f"{own.where}{name and ',' + name}: {own.error}."
     covered = "" if own.coverage is None else f"The 90% intervals held {own.coverage:.0%} of them."
     remedy = own.remedy or "A fit to all rows tends to do a little better."

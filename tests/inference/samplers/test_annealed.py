@@ -9,11 +9,11 @@ from scipy import linalg, stats
 
 from benchmarks import exactness
 from dubito import BNNRegressor, methods
-from dubito.core.terms.network import Network
 from dubito.inference.density import blocks_of
 from dubito.inference.samplers import annealed
 from dubito.inference.samplers.base import Target
 from dubito.inference.samplers.choice import sampler_for
+from dubito.model.terms.network import Network
 
 ROWS, NOISE = 50_000, 0.5
 

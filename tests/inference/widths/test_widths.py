@@ -17,9 +17,9 @@ from dubito import BNNClassifier, BNNRegressor, likelihoods, plots, priors
 from dubito.architectures import Adaptive, Besov
 from dubito.cli.app import app
 from dubito.common.notes import Note
-from dubito.core.diagnostics.convergence import standard_error
+from dubito.diagnostics.convergence import standard_error
 from dubito.inference.programs import _recent
-from dubito.research.studies.truths import blocks
+from dubito.papers.studies.truths import blocks
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(piled|not mixed)")
 X = np.linspace(-2, 2, 8)[:, None]

@@ -8,13 +8,13 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from dubito.common.arrays import Floats, Ints
-from dubito.core.columns.base import Column
-from dubito.core.columns.category import Category, Group
-from dubito.core.columns.number import Number
-from dubito.core.columns.text import Text
-from dubito.core.fitted.local import Grids
-from dubito.core.table.schema import Schema
+from dubito.data.columns.base import Column
+from dubito.data.columns.category import Category, Group
+from dubito.data.columns.number import Number
+from dubito.data.columns.text import Text
+from dubito.data.schema import Schema
 from dubito.fitting.local.residuals import Residuals
+from dubito.prediction.local import Grids
 
 _MOST_COLUMNS, _LEAST_RELEVANCE = 16, 0.02
 _WAVES = 1.0 + np.array([0.236, 0.732, 1.414])  # frequencies that set a category's codes apart

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from dubito.common.arrays import Floats, Ints
-from dubito.core.fitted.local import Grids, Nearby
 from dubito.fitting.local.residuals import Residuals
+from dubito.prediction.local import Grids, Nearby
 
 PENALTIES = (0.4, 1.6, 6.4)  # the noise variance of a typical row, over the process's variance
 _SLOTS_A_ROW, _MOST_SLOTS = 16, 2**21  # the second counts those of all outputs

@@ -3,9 +3,9 @@
 import numpy as np
 
 from dubito.common.arrays import Floats
-from dubito.core.fitted.local import Repeats, variance_left
-from dubito.core.table.sketch import digest_bits, short_digest
+from dubito.data.hashing import digest_bits, short_digest
 from dubito.fitting.local.residuals import Linearised
+from dubito.prediction.local import Repeats, variance_left
 
 _CONCENTRATIONS = 2.0 ** np.arange(-5, 6)
 _LOG_SD = 1.5  # of the concentration's log-normal prior, whose median is 1

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dubito.common.arrays import Floats, Ints
-from dubito.core.fitted.posterior import Posterior
-from dubito.core.table.inputs import LOOSER
-from dubito.training.table import Training
+from dubito.data.inputs import NOISE_FACTOR
+from dubito.prediction.posterior import Posterior
+from dubito.preprocessing.table import TrainingTable
 
 _DRAWS, _BLOCK_ROWS, _NUDGE = 8, 4096, 1e-3
 _LARGEST_RESIDUAL = 4.0  # in predictive standard deviations, so that no outlier spreads
@@ -34,7 +34,7 @@ class Residuals(NamedTuple):
 class Linearised:
     """A posterior's predictions for some training rows, and how they move with its outputs."""
 
-    def __init__(self, posterior: Posterior, table: Training, rows: Ints) -> None:
+    def __init__(self, posterior: Posterior, table: TrainingTable, rows: Ints) -> None:
         self.posterior = replace(posterior, local=None).tilted(0.0).thinned(_DRAWS)
         self.inputs = table.inputs(rows)
         self.classifies, self.weight = table.targets.classes is not None, table.weight[:, rows]
@@ -82,8 +82,10 @@ class Linearised:
         """
         if self.classifies:
             return 0 * self.mean
-        inputs = replace(self.inputs, fields=self.inputs.fields | {LOOSER: np.sqrt(factors)[None]})
-        plain = replace(self.posterior, course=None)
+        inputs = replace(
+            self.inputs, fields=self.inputs.fields | {NOISE_FACTOR: np.sqrt(factors)[None]}
+        )
+        plain = replace(self.posterior, state_space=None)
         return plain.map_rows(lambda each, _: each.mean().mean(axis=0), inputs) - self.mean
 
     def shifts_for(self, changes: Floats) -> Floats:

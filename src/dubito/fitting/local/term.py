@@ -5,16 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from dubito.common.arrays import Floats, Ints
-from dubito.core.columns.base import blurred
-from dubito.core.columns.number import Number
-from dubito.core.fitted.local import Edges, Grids, Local, Nearby
-from dubito.core.fitted.posterior import Posterior
+from dubito.data.columns.base import blurred
+from dubito.data.columns.number import Number
 from dubito.fitting.local import nearby, repeats
 from dubito.fitting.local.metric import learn_grids
 from dubito.fitting.local.nearby import PENALTIES, Cells, Trial, quantised
 from dubito.fitting.local.residuals import Linearised, Residuals
-from dubito.judging.folds import Held
-from dubito.training.table import Training
+from dubito.prediction.local import Edges, Grids, Local, Nearby
+from dubito.prediction.posterior import Posterior
+from dubito.preprocessing.table import TrainingTable
+from dubito.validation.out_of_fold import OutOfFold
 
 _MOST_ROWS = 2**16
 _EDGE_NUMBERS, _EDGE_ROWS, _EDGE_DRAWS = 32, 16, 8
@@ -22,7 +22,7 @@ _EDGE_STEPS = np.arange(-1, 6) / 4  # over a number's range, and one step beyond
 
 
 def fit_local(
-    posterior: Posterior, table: Training, relevance: Floats, held: Held | None
+    posterior: Posterior, table: TrainingTable, relevance: Floats, held: OutOfFold | None
 ) -> Local | None:
     """Return the local term. The pools of `held` each get one that has not seen their fold."""
     rng = np.random.default_rng(0)
@@ -38,7 +38,12 @@ def fit_local(
 
 
 def _with_nearby(
-    local: Local, table: Training, relevance: Floats, held: Held, rows: Ints, residuals: Residuals
+    local: Local,
+    table: TrainingTable,
+    relevance: Floats,
+    held: OutOfFold,
+    rows: Ints,
+    residuals: Residuals,
 ) -> Local:
     """Learn the metric on rows that the first folds leave, and choose the rest on those folds."""
     rng, folds = np.random.default_rng(0), [k for k, fold in enumerate(held.folds) if len(fold)]
@@ -78,7 +83,9 @@ def _centred(residuals: Residuals) -> Residuals:
     return Residuals(scores - mean * information, information)
 
 
-def _edges(posterior: Posterior, table: Training, relevance: Floats, outputs: int) -> Edges | None:
+def _edges(
+    posterior: Posterior, table: TrainingTable, relevance: Floats, outputs: int
+) -> Edges | None:
     """Measure how the posterior mean bends along each of the most relevant numbers.
 
     Beyond the range a network tends to flatten, so its departure from a parabola through the last
@@ -115,7 +122,7 @@ def _edges(posterior: Posterior, table: Training, relevance: Floats, outputs: in
     return Edges(features[kept], spans[:, kept], bends[:, kept]) if kept.any() else None
 
 
-def updated(local: Local, posterior: Posterior, new: Training) -> Local:
+def updated(local: Local, posterior: Posterior, new: TrainingTable) -> Local:
     """Return the local term with an update's rows in it, given the posterior after the update."""
     rows = np.random.default_rng(0).permutation(np.flatnonzero(new.weight.any(axis=0)))[:_MOST_ROWS]
     if local.edges:
@@ -125,8 +132,8 @@ def updated(local: Local, posterior: Posterior, new: Training) -> Local:
             [np.fmin(ends[0], local.edges.ends[0]), np.fmax(ends[1], local.edges.ends[1])]
         )
         local = local._replace(edges=local.edges._replace(ends=wider))
-    if posterior.course:  # its rows' residuals belong to the state-space model
-        rows = rows[~posterior.course.reaches(new.x[rows].T)]
+    if posterior.state_space:  # its rows' residuals belong to the state-space model
+        rows = rows[~posterior.state_space.reaches(new.x[rows].T)]
     if not (len(rows) and (local.nearby or local.repeats)):
         return local
     linearised = Linearised(posterior, new, rows)

@@ -11,8 +11,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from dubito.core import methods
 from dubito.inference.samplers.base import Sampler, Target, choose
+from dubito.model import methods
 
 _WINDOW_ENDS = (0.1, 0.2, 0.4, 0.8)  # shares of the tuning
 _FIRST_STEP_SIZE = 0.01

@@ -22,10 +22,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from dubito.common.arrays import Position, Scalar
-from dubito.core import methods
 from dubito.inference import metric
 from dubito.inference.metric import Sides, rotated
 from dubito.inference.samplers.base import Sampler, Target, choose
+from dubito.model import methods
 
 _STEPS = 16  # of a transition
 _LONGEST_STEP, _FRICTION = 0.07, 0.01  # of a direction that only the prior holds

@@ -15,8 +15,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from dubito.common.arrays import Position, Scalar
-from dubito.core import methods
 from dubito.inference.samplers.base import Sampler, Target, choose
+from dubito.model import methods
 
 _STEPS = 10  # leapfrog steps between refreshments of the momentum
 _DECOHERENCE = 2.0  # the momentum's memory, in units of √dimension

@@ -16,8 +16,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from dubito.core import methods
 from dubito.inference.samplers.base import Sampler, Target, choose
+from dubito.model import methods
 
 _STEPS, CYCLE_STEPS = 20, 160
 _WORK = 4  # a minibatch step is cheap, so an effort buys more of them

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from dubito.core import methods
 from dubito.inference.samplers.base import ADAM, Sampler, Target, choose
+from dubito.model import methods
 
 _STEPS = 10
 _LEARNING_RATE = 0.02

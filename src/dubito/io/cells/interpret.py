@@ -148,7 +148,7 @@ def parse(values: pd.Series, name: str, parser: Parser, conventions: Conventions
 def _as_in_training(found: Read, name: str, known: Parser, parser: Parser, whole: bool) -> Read:
     """Numbers that `read_table` has read without the model. A frame's record can outlive them."""
     rule = numerals.unit_meaning(known.unit or "", parser, is_money(parser.unit))
-    if (known.clock, parser.clock) == ("h:m?", "m:s"):
+    if (known.time_index, parser.time_index) == ("h:m?", "m:s"):
         rule = 1 / 60, 0.0, ""
     if not known.unit or (rule and rule[:2] == (1, 0)) or not (rule or parser.unit):
         return found

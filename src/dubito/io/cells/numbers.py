@@ -33,10 +33,10 @@ def are_short_durations(cells: Distinct) -> Mask:
     return cells.matching(_SHORT)
 
 
-def are_doubtful_durations(cells: Distinct, clock: str) -> bool:
+def are_doubtful_durations(cells: Distinct, time_index: str) -> bool:
     """Whether cells such as 10:10 are anything other than times of day among their like."""
     late = are_short_durations(cells) & ~cells.matching(r"(?:[01]?\d|2[0-3]):.*")
-    return bool(clock == "m:s" or late.any() or cells.matching(_LONG).any())
+    return bool(time_index == "m:s" or late.any() or cells.matching(_LONG).any())
 
 
 def infer_duration(cells: Distinct) -> str:
@@ -54,14 +54,14 @@ def infer_duration(cells: Distinct) -> str:
     return "m:s" if is_brief else "h:m"
 
 
-def to_hours(cells: Distinct, clock: str) -> Floats:
+def to_hours(cells: Distinct, time_index: str) -> Floats:
     parts = cells.texts.str.extract(_DIGITAL).fillna("")
     first, second, third, part = (
         pd.to_numeric(own, errors="coerce").to_numpy(float, na_value=np.nan)
         for own in (parts["first"], parts["second"], parts["third"], "0." + parts["part"])
     )
     half, has_part = parts["half"].str.lower().to_numpy(str), parts["part"].to_numpy(str) != ""
-    is_minutes = np.isnan(third) & (half == "") & (has_part | (clock == "m:s"))
+    is_minutes = np.isnan(third) & (half == "") & (has_part | (time_index == "m:s"))
     first = np.where(half == "", first, first % 12 + 12 * (half == "pm"))
     seconds = np.where(
         is_minutes, 60 * first + second, 3600 * first + 60 * second + np.nan_to_num(third)
@@ -77,7 +77,7 @@ def infer(name: str, cells: Distinct, conventions: Conventions, stated: bool) ->
     """If few cells are no numbers; or there are many values, and a few words that stand for one."""
     gaps, are_durations = cells.among(MISSING), looks_like_duration(cells)
     if are_durations.any() and cells.are_few(others := cells.filled - cells.count(are_durations)):
-        return Parser("number", words=bool(others), unit="h", clock=infer_duration(cells))
+        return Parser("number", words=bool(others), unit="h", time_index=infer_duration(cells))
     words = ~cells.matching(".*(?:[0-9０-９∞]|(?i:inf)).*") & ~gaps
     is_wordy = words.sum() > _MOST_WORDS and not cells.are_few(cells.count(words))
     if not stated and (is_wordy or np.all(words | gaps) or are_codes(cells.texts)):
@@ -115,7 +115,7 @@ def parse(name: str, cells: Distinct, parser: Parser, conventions: Conventions) 
     written = Written(cells, conventions)
     values, remarks = written.values(_for_suffixes(name, written, parser))
     _check_marks(name, written, parser, values)
-    if parser.clock or looks_like_duration(cells).any():
+    if parser.time_index or looks_like_duration(cells).any():
         hours = _hours(name, cells, parser)
         values = np.where(np.isnan(hours), values, hours)
         remarks = np.where(np.isnan(hours), remarks, "")
@@ -180,18 +180,18 @@ def _check_marks(name: str, written: Written, parser: Parser, values: Floats) ->
 
 def _hours(name: str, cells: Distinct, parser: Parser) -> Floats:
     """In the parser's unit; NaN for a cell that is no duration."""
-    if parser.words and not parser.clock:
+    if parser.words and not parser.time_index:
         return np.full(len(cells.texts), np.nan)
-    clock, short = parser.clock or infer_duration(cells), are_short_durations(cells)
-    if short.any() and not parser.clock and numerals.spelled_alike(parser.unit or "h") != "h":
+    time_index, short = parser.time_index or infer_duration(cells), are_short_durations(cells)
+    if short.any() and not parser.time_index and numerals.spelled_alike(parser.unit or "h") != "h":
         raise ValueError(
             f"Column {name!r} has {cells.where(short)}, which may be hours or minutes. Write "
             f"hours, minutes and seconds, or numbers in {parser.unit!r}."
         )
-    if short.any() and are_doubtful_durations(cells, clock):
-        parts = "minutes and seconds" if clock == "m:s" else "hours and minutes"
+    if short.any() and are_doubtful_durations(cells, time_index):
+        parts = "minutes and seconds" if time_index == "m:s" else "hours and minutes"
         notes.note(f"Column {name!r}: read {cells.where(short)} as {parts}.")
-    return numerals.converted(name, to_hours(cells, clock), "h", parser.unit)
+    return numerals.converted(name, to_hours(cells, time_index), "h", parser.unit)
 
 
 def plain(

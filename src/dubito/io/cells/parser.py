@@ -142,7 +142,9 @@ class Parser(Spec):
     apart: bool = False  # whether that mark held though the file as a whole did not show it
     unit: str | None = None
     letters: str | None = None  # others than units: "multipliers", "compass", "flags" or "none"
-    clock: str | None = None  # if they are durations, whether 45:00 is "h:m" or "m:s"; or "h:m?"
+    time_index: str | None = (
+        None  # if they are durations, whether 45:00 is "h:m" or "m:s"; or "h:m?"
+    )
     least: float | None = None  # what "not detected" lies below
     # Of dates:
     order: str | None = None

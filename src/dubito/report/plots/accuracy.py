@@ -10,9 +10,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from dubito.common.arrays import Floats
-from dubito.core.fitted import deciding
-from dubito.core.fitted.outcomes import outcome_index
 from dubito.estimators.base import fitted_of
+from dubito.prediction import classes as deciding
+from dubito.prediction.outcomes import outcome_index
 from dubito.report.plots import style
 from dubito.report.review import Review
 

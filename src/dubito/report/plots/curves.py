@@ -10,13 +10,13 @@ from sklearn.base import is_classifier
 
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats
-from dubito.core.fitted.fitted import Fitted, predictive
-from dubito.core.table.inputs import Inputs
-from dubito.core.table.targets import Targets
+from dubito.data.inputs import Inputs
+from dubito.data.targets import Targets
 from dubito.estimators.base import fitted_of
+from dubito.explain.relevance import bands
 from dubito.io.cells.interpret import to_numbers
 from dubito.io.frames import as_frame
-from dubito.judging.explaining import bands
+from dubito.prediction.fitted import Fitted, predictive
 from dubito.report import scores
 from dubito.report.plots import style
 from dubito.report.review import Review

@@ -8,12 +8,12 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 from pandas.api import types
 
-from dubito.core.fitted.outcomes import outcome_index, outcome_title
-from dubito.core.table.schema import Schema
+from dubito.data.schema import Schema
 from dubito.estimators.base import fitted_of
+from dubito.explain.dependence import strongest_pair
+from dubito.explain.shapley import Explanation
 from dubito.io.frames import as_frame
-from dubito.judging.dependence import strongest_pair
-from dubito.judging.shapley import Explanation
+from dubito.prediction.outcomes import outcome_index, outcome_title
 from dubito.report.plots import style
 from dubito.report.verdicts import number
 

@@ -8,11 +8,11 @@ from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 
 from dubito.common import checks
-from dubito.core.fitted.fitted import Fitted
-from dubito.core.fitted.outcomes import outcome_index, outcome_title
 from dubito.estimators.base import fitted_of
-from dubito.forecast.future import clock_of, future_rows, naming, shown
+from dubito.forecast.future import future_rows, naming, shown, time_index_of
 from dubito.io.cells.labels import to_labels
+from dubito.prediction.fitted import Fitted
+from dubito.prediction.outcomes import outcome_index, outcome_title
 from dubito.report.horizons import band_name, steps_ahead
 from dubito.report.plots import style
 
@@ -39,33 +39,39 @@ def forecast(
     """
     checks.fraction("level", level)
     fitted = fitted_of(model)
-    clock, which = clock_of(fitted), outcome_index(fitted.targets, target)
+    time_index, which = time_index_of(fitted), outcome_index(fitted.targets, target)
     frame, observed = fitted.schema.select(X), fitted.observe(X, y, new_classes=True)
-    ahead = frame[steps_ahead(clock, fitted.schema.encode(frame).values) > 0]
+    ahead = frame[steps_ahead(time_index, fitted.schema.encode(frame).values) > 0]
     ahead = ahead if len(ahead) else future_rows(fitted, horizon, future).reset_index(drop=True)
     ahead = ahead[_of_group(fitted, ahead, group)]
     inputs = fitted.schema.encode(ahead.sample(min(len(ahead), _MOST_ROWS), random_state=0))
     found, for_classes = fitted.predictive(inputs), fitted.targets.classes is not None
     draws = found.probability_draws() if for_classes else found.sample(_PATHS, 0)
     draws = draws.reshape(len(draws), len(inputs), -1)[..., which]
-    paths = pd.DataFrame(draws.T).groupby(clock.times(inputs.values.T)).mean()
+    paths = pd.DataFrame(draws.T).groupby(time_index.times(inputs.values.T)).mean()
     values = pd.Series(1.0 * (observed.y[0] == which) if for_classes else observed.y[which])
     kept = _of_group(fitted, frame.iloc[observed.positions], group) & values.notna()
-    seen = values[kept].groupby(clock.times(observed.inputs.values.T)[kept]).mean()
+    seen = values[kept].groupby(time_index.times(observed.inputs.values.T)[kept]).mean()
     seen = seen.loc[: paths.index[-1]].iloc[-max(_LEAST_PAST, (1 + _PAST_SHARE) * len(paths)) :]
 
     title = outcome_title(fitted.targets, which) + (
         ", mean of the rows" * (len(inputs) > len(paths))
     )
-    ax, later = style.axes(ax, clock.name, title), shown(clock, paths.index.to_numpy())
+    ax, later = style.axes(ax, time_index.name, title), shown(time_index, paths.index.to_numpy())
     handles: list[Any] = ax.plot(
-        shown(clock, seen.index.to_numpy()), seen, ".-", color="black", lw=0.5, ms=2.5, zorder=3
+        shown(time_index, seen.index.to_numpy()),
+        seen,
+        ".-",
+        color="black",
+        lw=0.5,
+        ms=2.5,
+        zorder=3,
     )
     handles += ax.plot(later, paths.mean(axis=1), "-" if len(paths) > 1 else "o", color=style.BLUE)
     for share, alpha in ((0.5, 0.35), (level, 0.18)):
         ends = np.quantile(paths, [(1 - share) / 2, (1 + share) / 2], axis=1)
         handles.append(ax.fill_between(later, *ends, color=style.BLUE, alpha=alpha, linewidth=0))
-    if clock.dated:
+    if time_index.dated:
         ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(None, 3, 7))  # type: ignore[no-untyped-call]
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     elif later.dtype.kind == "i":

@@ -11,11 +11,11 @@ from matplotlib.colors import Normalize
 
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats
-from dubito.core.fitted.fitted import Fitted, predictive
-from dubito.core.fitted.outcomes import outcome_index, outcome_title
-from dubito.core.table import counting
-from dubito.core.table.inputs import Inputs
+from dubito.data import row_weights
+from dubito.data.inputs import Inputs
 from dubito.estimators.base import fitted_of
+from dubito.prediction.fitted import Fitted, predictive
+from dubito.prediction.outcomes import outcome_index, outcome_title
 from dubito.report.plots import style
 
 _CELLS, _DRAWS, _ROWS, _CANDIDATES, _MOST_DOTS = 3000, 100, 8, 200, 3000
@@ -176,7 +176,7 @@ def _degrees(angle: float, sides: str) -> str:
 def _observed(fitted: Fitted, y: Any, rows: int) -> Floats:
     """Return each target's values, or each class's indicator."""
     bounds, classes = fitted.targets.read(y), fitted.targets.classes
-    counting.check_length(rows, bounds.low)
+    row_weights.check_length(rows, bounds.low)
     if classes is None:
         return bounds.values
     return np.where(np.isnan(bounds.low), np.nan, bounds.low == np.arange(len(classes))[:, None])

@@ -1,1 +1,0 @@
-"""All that a fitted model is and needs. Nothing here imports JAX."""

@@ -1,0 +1,1 @@
+"""Questions put to a fitted model: contributions, dependence, effects, totals and drift."""

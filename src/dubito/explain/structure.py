@@ -1,0 +1,90 @@
+"""The posterior in other libraries' terms: sparsity and width in pandas, and the draws in ArviZ."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dubito.model.priors.base import Sparse
+from dubito.prediction.fitted import Fitted, Observed
+from dubito.prediction.posterior import log_likelihoods
+
+
+def inclusion_probabilities(fitted: Fitted) -> pd.Series | None:
+    """Indexed by layer, unit and source. First-layer sources are named after the input columns."""
+    model, draws = fitted.posterior.members[0]
+    if not isinstance(model.prior, Sparse):
+        return None
+    flat = draws.reshape(-1, model.draw_size)[:, : model.network.size]
+    shares = model.network.unflatten(model.prior.inclusion(flat).mean(axis=0))
+    index, values = [], []
+    for layer, (matrix, bias) in enumerate(zip(shares.matrices, shares.biases, strict=True), 1):
+        units = [f"unit {number + 1}" for number in range(matrix.shape[1])]
+        sources = [*(_input_names(fitted) if layer == 1 else units), "bias"]
+        index += [(layer, unit + 1, source) for unit in range(len(bias)) for source in sources]
+        values.append(np.column_stack([matrix, bias]).ravel())
+    names = pd.MultiIndex.from_tuples(index, names=["layer", "unit", "source"])
+    return pd.Series(np.concatenate(values), names, name="inclusion_probability")
+
+
+def _input_names(fitted: Fitted) -> list[str]:
+    """Only the default has terms that bend numbers, and its prior is not sparse."""
+    model, names = fitted.posterior.model, fitted.schema.feature_names
+    fed = [
+        names[getattr(term, "feature", 0)] + f" (feature {k + 1})" * (term.feeds > 1)
+        for term in model.others
+        for k in range(term.feeds)
+    ]
+    numbers = names if model.numbers is None else [names[k] for k in model.numbers.features]
+    return [*fed, *numbers, "none"][: model.network.inputs]
+
+
+def width_posteriors(fitted: Fitted) -> tuple[Any, Any, Any]:
+    """Overall, by layer and by resolution. Each is None where it does not apply."""
+    if (widths := fitted.widths) is None:
+        return None, None, None
+    by_layer = pd.DataFrame(widths.shares.mean(axis=0).T, pd.Index(widths.values, name="width"))
+    by_layer.columns = pd.RangeIndex(1, by_layer.shape[1] + 1, name="layer")
+    overall, by_resolution = by_layer.mean(axis=1).rename("probability"), None
+    if widths.resolutions.size:
+        by_resolution = overall.set_axis(pd.Index(widths.resolutions, name="resolution"))
+    return overall, by_layer if by_layer.shape[1] > 1 else None, by_resolution
+
+
+def width_errors(fitted: Fitted) -> pd.Series | None:
+    """The Monte Carlo standard error of each width's probability."""
+    if (widths := fitted.widths) is None:
+        return None
+    return pd.Series(widths.errors, pd.Index(widths.values, name="width"), name="standard_error")
+
+
+def to_arviz(fitted: Fitted, observed: Observed) -> Any:
+    try:
+        import arviz
+    except ImportError:
+        raise ImportError("to_arviz needs ArviZ. Install it with: pip install arviz") from None
+
+    def of_block(each: Any, rows: slice) -> np.ndarray:
+        by_row = log_likelihoods(each, observed.y[:, rows]).sum(axis=1, keepdims=True)
+        return np.concatenate([by_row, each.mean()], axis=1)
+
+    # The local term is fitted after sampling, and would make leave-one-out scores too kind.
+    posterior = replace(fitted.posterior, local=None) if observed.seen else fitted.posterior
+    joined = posterior.map_rows(of_block, observed.inputs)
+    joined = joined.reshape(-1, fitted.diagnostics.draws, *joined.shape[1:])
+    function, outcomes = joined[:, :, 1:].swapaxes(2, 3), fitted.targets.outcomes
+    groups: dict[str, Any] = {
+        "posterior": {"function": function if len(outcomes) > 1 else function[..., 0]},
+        "log_likelihood": {"y": joined[:, :, 0]},
+    }
+    if len(observed.y) == 1:
+        groups["observed_data"] = {"y": observed.y[0]}
+    labels: dict[str, Any] = {
+        "coords": {"row": observed.positions, "outcome": outcomes},
+        "dims": {"y": ["row"], "function": ["row", "outcome"][: 1 + (len(outcomes) > 1)]},
+    }
+    # ArviZ 0.23 takes the nested form of 1.x without complaint, and makes nonsense of it.
+    if arviz.__version__.startswith("0."):
+        return arviz.from_dict(**groups, **labels)
+    return arviz.from_dict(groups, **labels)

@@ -1,0 +1,302 @@
+"""An estimator's arguments, checked and resolved in one place."""
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from sklearn.utils import check_random_state
+
+from dubito import likelihoods, methods
+from dubito.common import checks
+from dubito.common.arrays import Floats
+from dubito.common.machine import worker_count
+from dubito.data.roles import Measured, check_roles
+from dubito.data.targets import Targets
+from dubito.fitting.monotonic import checked
+from dubito.forecast.terms import movement
+from dubito.inference.effort import EFFORTS, FOR_WIDTHS, IN_ROUNDS, Effort
+from dubito.inference.plan import Plan
+from dubito.inference.run import Options
+from dubito.inference.samplers.base import Sampler
+from dubito.inference.samplers.choice import sampler_for
+from dubito.inference.widths import WidthMoves
+from dubito.io.cells.parser import name_rows
+from dubito.io.options import check_kinds
+from dubito.model.architectures.base import Architecture
+from dubito.model.likelihoods.base import Likelihood, in_words
+from dubito.model.likelihoods.classes import ForClasses
+from dubito.model.likelihoods.wrappers import within
+from dubito.model.model import Model
+from dubito.model.priors.auto import Auto
+from dubito.model.priors.base import Prior, Sparse
+from dubito.model.priors.independent import Independent
+from dubito.model.priors.sizes import SizePrior
+from dubito.model.registries import LIKELIHOODS, METHODS, PRIORS, architecture_of, is_auto
+from dubito.model.terms.base import Term
+from dubito.model.terms.network import ACTIVATIONS
+from dubito.preprocessing.families.scoring import OPEN, Range
+from dubito.preprocessing.families.selection import Choice, choose, together
+from dubito.preprocessing.table import FOLDS, Encoding, TrainingTable
+
+# Smooth functions favour tanh and kinked ones leaky ReLU. Pooling keeps most of both gains.
+_ENSEMBLE = ("tanh", "leaky_relu")
+_FOR_SAMPLING = 0.9  # of a time limit; the checks that follow take the rest
+_LEAST_CHECKED_BLOCKS = 2 * FOLDS
+_MOST_FULL_BATCH_ROWS = 20_000  # under a named prior
+_BATCH_ROWS_A_SECOND = 1000  # of a time limit; with larger minibatches one round would not fit
+
+
+@dataclass(frozen=True)
+class FitConfig:
+    """All the settings of a fit. One that is None follows from the table."""
+
+    hidden: tuple[int, ...] | Architecture | None
+    activations: tuple[str, ...]  # one for each model
+    negative_slope: float
+    is_default: bool  # whether it is the ensemble, and no plain network
+    terms: tuple[Term, ...]  # the user's own
+    prior: Prior | None
+    likelihood: Likelihood | None
+    target_range: Any  # None to guess it, a pair of ends, or a mapping from names to either
+    positive: Any  # a class, or None
+    output_bound: float | None
+    sampler: Sampler | None
+    effort: Effort
+    effort_in_rounds: Effort  # the same, for the default sampler
+    encoding: Encoding
+    seed: int
+    options: Options
+
+    @classmethod
+    def of(cls, given: Any, classifies: bool) -> "FitConfig":
+        """From an estimator's arguments. This starts the clock of `time_limit`."""
+        _check(given)
+        check_roles(given.roles or {}, classifies)
+        # An explicit `hidden`, `activation` or `prior` asks for the plain network of the papers.
+        ensemble = all(map(is_auto, (given.hidden, given.activation, given.prior)))
+        single = "leaky_relu" if is_auto(given.activation) else given.activation
+        if (directions := checked(given.monotonic_cst)) is not None:
+            if not (is_auto(given.activation) or single == "tanh"):
+                raise ValueError(
+                    "A direction (monotonic_cst) needs the activation 'tanh' or 'auto'. With "
+                    f"{single!r}, the effect could bend only one way, or would not keep to it."
+                )
+            single = "tanh"
+        counts: dict[str, Any] = {
+            name: int(n) for name in ("chains", "draws") if (n := getattr(given, name))
+        }
+        hidden, limits = _hidden(given.hidden), [*filter(None, (given.time_limit, given.max_time))]
+        efforts = FOR_WIDTHS if isinstance(hidden, Architecture) and hidden.is_sampled else EFFORTS
+        effort = efforts[given.effort]._replace(**counts)
+        likelihood = None if is_auto(given.likelihood) else LIKELIHOODS.resolve(given.likelihood)
+        if likelihood and isinstance(likelihood, ForClasses) != classifies:
+            raise ValueError(
+                f"The {likelihood.label()!r} likelihood is for "
+                + ("numbers. Use BNNRegressor" if classifies else "classes. Use BNNClassifier")
+                + f" (--task {'regression' if classifies else 'classification'}), or another one."
+            )
+        return cls(
+            hidden,
+            _ENSEMBLE[: effort.chains] if ensemble and directions is None else (single,),
+            float(given.negative_slope),
+            ensemble,
+            _terms(given.terms),
+            None if is_auto(given.prior) else PRIORS.resolve(given.prior),
+            likelihood,
+            _target_range(getattr(given, "target_range", "auto")),
+            getattr(given, "positive", None),
+            given.output_bound and float(given.output_bound),
+            None if is_auto(given.method) else sampler_for(METHODS.resolve(given.method)),
+            effort,
+            IN_ROUNDS[given.effort]._replace(**counts),
+            Encoding(
+                given.column_kinds or {},
+                given.standardize,
+                enrich=ensemble and given.standardize,
+                screens_outliers=not (classifies or likelihood),
+                roles=given.roles or {},
+                # Whoever writes the whole model down gets its posterior, on the rows as given.
+                literal=bool(hidden is not None and likelihood),
+                directions=directions,
+            ),
+            _seed(given.random_state),
+            Options(
+                worker_count(given.n_jobs),
+                bool(given.verbose),
+                time.monotonic() + _FOR_SAMPLING * min(limits) if limits else None,
+                given.checkpoint,
+                any_seed=given.random_state is None,
+            ),
+        )
+
+    def ranges(self, targets: Targets) -> list[Range | None]:
+        """Each target's stated range."""
+        if not isinstance(self.target_range, dict):
+            return [self.target_range] * len(targets.names)
+        for name in self.target_range:
+            checks.one_of("target in target_range", name, targets.names)
+        return [self.target_range.get(name) for name in targets.names]
+
+    def check(self, targets: Targets, measured: Measured) -> None:
+        """Refuse, by row, a target that the settings rule out."""
+        for name, stated, values in zip(
+            targets.names, self.ranges(targets), measured.y, strict=True
+        ):
+            if stated and (outside := (values < stated[0]) | (values > stated[1])).any():
+                raise ValueError(
+                    f"The target {name!r} is {name_rows(outside, None, values)}, but its stated "
+                    f"range runs{in_words(*stated)}. Correct those rows, or widen the range."
+                )
+        if likelihood := self._named(measured.fields):
+            likelihood.check_measured(targets.names, measured)
+
+    def _named(self, fields: Mapping[str, Floats]) -> Likelihood | None:
+        """Trials leave no shape to choose."""
+        if self.likelihood or "trials" not in fields:
+            return self.likelihood
+        return likelihoods.Binomial() if "side" in fields else likelihoods.BetaBinomial()
+
+    def choice_for(self, table: TrainingTable) -> Choice:
+        if (classes := table.targets.classes) is not None:
+            usual = likelihoods.Categorical if len(classes) > 2 else likelihoods.Bernoulli
+            order, named = table.targets.order, self.likelihood
+            # Of two ordered classes, a direction concerns the higher.
+            is_ordered = len(order) > 2 or (order and table.schema.directions)
+            if isinstance(named, likelihoods.Ordinal) or (is_ordered and not named):
+                return Choice(likelihoods.Ordinal(order))
+            return Choice(named or usual())
+        # An output bound is to hold for every component, so it takes concentric ones.
+        noise = likelihoods.Heteroscedastic() if self.output_bound else likelihoods.Flexible()
+        ranges = self.ranges(table.targets)
+        named = self._named(table.fields)
+        if self.chooses and not named:
+            alone = table.without_copies()
+            given = alone.y, alone.weight, ranges, noise, alone.fields, table.times
+            moves = (
+                [movement(table.time_index, alone.x, y) for y in alone.y]
+                if table.time_index
+                else []
+            )
+            return choose(alone.uncoded(), *given, moves, self.options.seconds_left)
+        walls = (stated or OPEN for stated in ranges)
+        each = [
+            within(named or noise, low, high, (low in y, high in y))
+            for (low, high), y in zip(walls, table.y, strict=True)
+        ]
+        return Choice(together(each), is_multimodal=isinstance(named, likelihoods.NormalMixture))
+
+    @property
+    def chooses(self) -> bool:
+        """An output bound is in the target's units, so it keeps to the plain link."""
+        return self.likelihood is None and self.output_bound is None
+
+    @property
+    def repairs(self) -> bool:
+        """Only the default is adjusted after its check. A named model's posterior stays its own."""
+        return self.chooses and self.is_default
+
+    def plan(self, models: Sequence[Model], chains: int, rows: int, blocks: int = 0) -> Plan:
+        """Every prior is continuous in its own coordinates, so gradient samplers suit all.
+
+        With enough `blocks` of rows, some are held out for a check.
+        """
+        network, prior = models[0].network, models[0].prior
+        needs_moves = isinstance(prior, SizePrior) or prior.needs_redraws
+        is_usual = isinstance(prior, Auto) or (rows > _MOST_FULL_BATCH_ROWS and not needs_moves)
+        sampler = self.sampler or sampler_for(methods.Annealed() if is_usual else methods.MCLMC())
+        effort = self.effort_in_rounds if sampler.in_rounds else self.effort
+        is_checked = sampler.checks and blocks >= _LEAST_CHECKED_BLOCKS
+        schedule = effort.schedule(sampler, rows, is_checked and not isinstance(prior, SizePrior))
+        prior.check(network)
+        _check_own_density(getattr(prior, "prior", prior))
+        if isinstance(prior, SizePrior):
+            sampler = WidthMoves(sampler, prior, network)
+            schedule = sampler.schedule(schedule, rows)
+        if sampler.approximates and isinstance(prior, Sparse):
+            raise ValueError(
+                f"The method {sampler.label()!r} fits a Gaussian, which cannot switch the weights "
+                f"of the prior {prior.label()!r} on and off. Use the method 'mclmc' (or 'auto'), "
+                "or a prior such as 'laplace'."
+            )
+        if prior.needs_redraws and not sampler.moves:
+            raise ValueError(
+                f"The method {sampler.label()!r} cannot swap the weights that are on, as a fixed "
+                "count of them needs. Use 'mclmc' (or 'auto'), 'mams' or 'nuts'; or give the prior "
+                "a slab_weight in place of nonzero."
+            )
+        if batches := sampler.batches(rows):
+            largest = _BATCH_ROWS_A_SECOND * max(1, self.options.seconds_left)
+            batches = max(batches, int(rows / largest))
+        given = chains, self.seed, len(_ENSEMBLE), batches, effort.tolerance
+        return Plan(tuple(models), sampler, schedule, *given)
+
+
+def _check(given: Any) -> None:
+    checks.one_of("effort", given.effort, EFFORTS)
+    checks.one_of("activation", given.activation, ["auto", *ACTIVATIONS])
+    checks.flag("standardize", given.standardize)
+    check_kinds(given.column_kinds or {})
+    checks.slope(given.negative_slope)
+    for name in ("chains", "draws", "output_bound", "time_limit", "max_time"):
+        if (value := getattr(given, name)) is not None:
+            (checks.whole if name in ("chains", "draws") else checks.positive)(name, value)
+    if not isinstance(given.checkpoint, str | os.PathLike | None):
+        raise ValueError(f"checkpoint must be a path, not {given.checkpoint!r}.")
+
+
+def _check_own_density(prior: Prior) -> None:
+    if isinstance(prior, Independent):
+        try:
+            value = jax.jit(prior.log_density)(np.float32(0.01))  # type: ignore[arg-type]
+        except TypeError as error:
+            raise ValueError(
+                "The prior's log_density must take one weight and be written in jax.numpy. "
+                f"It raised {type(error).__name__}."
+            ) from error
+        if not np.isfinite(value).all():
+            raise ValueError("The prior's log_density must be finite near 0, where chains start.")
+
+
+def _terms(given: Any) -> tuple[Term, ...]:
+    terms = tuple(given) if isinstance(given, list | tuple) else () if given is None else (given,)
+    if not all(isinstance(own, Term) for own in terms):
+        raise ValueError(f"terms must be a list of objects of dubito.terms.Term, not {given!r}.")
+    return terms
+
+
+def _hidden(hidden: Any) -> tuple[int, ...] | Architecture | None:
+    if (architecture := architecture_of(hidden)) or is_auto(hidden):
+        return architecture
+    if not isinstance(hidden, tuple | list):
+        raise ValueError(
+            "hidden must be 'auto', 'adaptive', a tuple of widths such as (32, 32), or an object "
+            f"from dubito.architectures, not {hidden!r}."
+        )
+    for each in hidden:
+        checks.whole("Each width in hidden", each)
+    return tuple(map(int, hidden))
+
+
+def _target_range(given: Any) -> Any:
+    if isinstance(given, Mapping):
+        return {str(name): _target_range(own) for name, own in given.items()}
+    if given is None or is_auto(given):
+        return None if given else OPEN
+    if not isinstance(given, tuple | list | np.ndarray) or len(given) != 2:
+        raise ValueError(
+            "target_range must be 'auto', None or (low, high) with None for an open end, or a "
+            f"mapping from targets to those, not {given!r}."
+        )
+    low, high = (None if end == side else end for end, side in zip(given, OPEN, strict=True))
+    checks.ends("target_range's", low, high)
+    return OPEN[0] if low is None else float(low), OPEN[1] if high is None else float(high)
+
+
+def _seed(random_state: Any) -> int:
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31))
+    return int(check_random_state(random_state).randint(2**31 - 1))

@@ -1,0 +1,1 @@
+"""Learn from new rows, without the old ones."""

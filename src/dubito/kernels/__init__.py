@@ -1,0 +1,1 @@
+"""Machine code for the gradient and for large batches of predictions."""

@@ -1,0 +1,233 @@
+"""The two pieces of machine code that follow orders: a gradient, and the outputs of many draws."""
+
+import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from llvmlite import binding, ir
+
+from dubito.kernels.llvm import emitter, steps
+from dubito.kernels.llvm.emitter import FLOAT, INT64, POINTER, Emitter, Index, Lines, Value
+from dubito.kernels.llvm.instructions import SLACK, TILE, Header, Pair, Span, Step
+
+_LANES = 8
+SIGNATURE = FLOAT, [POINTER] * 7 + [INT64] * 3  # of a likelihood's kernel
+ADDRESSES = (ctypes.c_void_p * 2**14)()  # by the kernels' numbers
+
+
+class Vectors(NamedTuple):
+    """What `Scaling.values` and its gradient read and write. Each is as long as a position.
+
+    A vector of lanes may reach past the end of a run, and is masked.
+    """
+
+    position: Value
+    factor: Value
+    shape: Value
+    values: Value
+    gradient: Value
+
+
+def scales(e: Emitter, header: Header, v: Vectors) -> None:
+    with _vectors(e, header.first_scale, header.scales) as (at, _, inside):
+        u, median, sd = (e.read(own, at, _LANES) for own in v[:3])
+        _put(
+            e,
+            inside,
+            e.fmul(median, emitter.Elementary(e, _LANES).exp(e.fmul(sd, u))),
+            v.values,
+            at,
+        )
+
+
+def unscale(e: Emitter, header: Header, v: Vectors) -> None:
+    """From the gradient in the scales' logarithms to that in their coordinates."""
+    with _vectors(e, header.first_scale, header.scales) as (at, _, inside):
+        sd, slope = (e.read(own, at, _LANES) for own in (v.shape, v.gradient))
+        _put(e, inside, e.fmul(sd, slope), v.gradient, at)
+
+
+def scale_forward(e: Emitter, span: Span, v: Vectors) -> None:
+    shared = _shared(e, span, v)
+    with _vectors(e, span.start, span.length) as (at, along, inside):
+        z, bend, scale = _terms(e, span, v, shared, at, along)
+        _put(e, inside, e.fmul(scale, e.multiply_add(z, bend, z)), v.values, at)
+
+
+def scale_backward(e: Emitter, span: Span, v: Vectors) -> None:
+    shared, zero = _shared(e, span, v), e.spread(0, _LANES)
+    sums = [zero]
+    with _vectors(e, span.start, span.length, sums) as (at, along, inside):
+        _, bend, scale = _terms(e, span, v, shared, at, along)
+        slope = e.read(v.gradient, at, _LANES)
+        in_log = e.select(inside, e.fmul(slope, e.read(v.values, at, _LANES)), zero)
+        stretch = e.multiply_add(e.spread(5, _LANES), bend, e.spread(1, _LANES))
+        _put(e, inside, e.fmul(slope, e.fmul(scale, stretch)), v.gradient, at)
+        with e.if_then(span.each > -1):
+            e.add_to(in_log, v.gradient, span.each + along)
+        sums[0] = e.fadd(sums[0], in_log)
+    e.add_to(e.total(sums[0]), v.gradient, span.shared)
+
+
+def _shared(e: Emitter, span: Span, v: Vectors) -> Value:
+    return e.spread(e.read(v.values, span.shared), _LANES)
+
+
+def _terms(
+    e: Emitter, span: Span, v: Vectors, shared: Value, at: Index, along: Index
+) -> tuple[Value, Value, Value]:
+    """z, tail · z⁴, and the product of the factor and the scales."""
+    z, factor, tail = (e.read(own, at, _LANES) for own in v[:3])
+    own = e.read(v.values, e.choose(span.each < 0, 0, span.each) + along, _LANES)
+    own, square = e.select(span.each < 0, e.spread(1, _LANES), own), e.fmul(z, z)
+    return z, e.fmul(e.fmul(tail, square), square), e.fmul(e.fmul(factor, shared), own)
+
+
+@contextmanager
+def _vectors(
+    e: Emitter, start: Index, length: Index, carried: list[Value] | None = None
+) -> Iterator[tuple[Index, Index, Value]]:
+    """Each vector's position, its distance from the start, and which of its lanes are inside."""
+    with e.loop(length, _LANES, carried) as along:
+        left = e.spread(e.trunc((length - along).value, emitter.INT32), _LANES)
+        lanes = ir.VectorType(emitter.INT32, _LANES)(list(range(_LANES)))
+        yield start + along, along, e.icmp_signed("<", lanes, left)
+
+
+def _put(e: Emitter, inside: Value, value: Value, base: Value, at: Index) -> None:
+    e.write(e.select(inside, value, e.read(base, at, _LANES)), base, at)
+
+
+class _Reader:
+    """The orders, and the scratch space that they describe."""
+
+    def __init__(self, e: Emitter, orders: Value, scratch: Value, slope: Value) -> None:
+        self.e, self.orders, self.slope = e, orders, e.read(slope, 0)
+        self.header = h = self._record(Header, 0)
+        self.counts = {Step: h.steps, Pair: h.pairs, Span: h.runs}
+        self.lines = Lines(e, scratch, h.chunk + SLACK)
+        self.deltas = self.lines.from_line(h.lines)
+        self.tables = self.deltas.line(h.lines)
+        self.table_deltas = e.address(self.tables, h.tables)
+
+    def _record(self, kind: Any, at: Index | int) -> Any:
+        return kind(*(self.e.integer(self.orders, at + k) for k in range(len(kind._fields))))
+
+    @contextmanager
+    def each(self, kind: Any, backwards: bool = False) -> Iterator[Any]:
+        start: Any = len(Header._fields)
+        for earlier in list(self.counts)[: list(self.counts).index(kind)]:
+            start += self.counts[earlier] * len(earlier._fields)  # type: ignore[attr-defined]
+        with self.e.each(self.counts[kind]) as k:
+            number = self.counts[kind] - 1 - k if backwards else k
+            yield self._record(kind, start + number * len(kind._fields))
+
+    def _source(self, step: Step, x: Lines) -> Lines:
+        e, is_given = self.e, step.source < 0
+        data = e.select(is_given, x.line(step.source * -1 - 1), self.lines.line(step.source))
+        return Lines(e, data, e.choose(is_given, x.stride, self.lines.stride))
+
+    def build(self, values: Value) -> None:
+        with self.each(Pair) as pair:
+            steps.build(self.e, pair, values, self.tables)
+
+    def forward(self, values: Value, x: Lines, rows: Index) -> Lines:
+        e, h, lines = self.e, self.header, self.lines
+        _copy(e, x, lines, h.bent, rows)
+        e.clear(lines.line(h.bent), h.blank * lines.stride)
+        _copy(e, x.from_line(h.bent), lines.from_line(h.bent + h.blank), h.copied, rows)
+        e.clear(lines.line(h.last), (h.outputs + 1) * lines.stride)
+        with self.each(Pair) as pair:
+            steps.gather(e, pair, self.tables, x, lines, rows)
+        with self.each(Step) as step:
+            ends = self._source(step, x), lines.from_line(step.target)
+            steps.forward(e, step, values, self.slope, *ends, rows)
+        return lines.from_line(h.last)
+
+    def backward(self, values: Value, gradient: Value, x: Lines, rows: Index) -> None:
+        with self.each(Step, backwards=True) as step:
+            later, earlier = map(self.deltas.from_line, (step.target, step.source))
+            lines = self._source(step, x), later, earlier
+            steps.backward(self.e, step, (values, gradient), self.slope, lines, rows)
+        with self.each(Pair) as pair:
+            steps.scatter(self.e, pair, self.table_deltas, x, self.deltas, rows)
+
+
+def _copy(e: Emitter, source: Lines, target: Lines, count: Index, rows: Index) -> None:
+    with e.each(count) as line, e.loop(rows, TILE) as row:
+        e.write(e.read(source.line(line), row, TILE), target.line(line), row)
+
+
+def gradient(e: Emitter, arguments: list[emitter.Buffer], results: list[emitter.Buffer]) -> None:
+    """The sum of a kernel over the rows, its gradient in a position, and the position's values.
+
+    `fixed` is the leaky slope, and then what the kernel reads. `knob` is a number for the kernel,
+    and then the one block of rows to take, or -1 for all.
+    """
+    orders, constants, x, rest, fixed, knob, position = (own.data for own in arguments)
+    total, slopes, values, scratch = (own.data for own in results)
+    size, reader = e.extent(arguments[-1], 0), _Reader(e, orders, scratch, fixed)
+    h, running = reader.header, e.alloca(double := ir.DoubleType())
+    vectors = Vectors(position, constants, e.address(constants, size), values, slopes)
+    e.store(double(0), running)
+    for start, count in ((slopes, size), (values, size), (reader.table_deltas, h.tables)):
+        e.clear(start, count)
+    e.clear(reader.deltas.line(h.lines - 1), reader.deltas.stride)
+    scales(e, h, vectors)
+    with reader.each(Span) as span:
+        scale_forward(e, span, vectors)
+
+    with e.if_then(h.blocks > 0):
+        reader.build(values)
+        batch = Index(e, e.fptosi(e.read(knob, 1), INT64))
+        first, count = e.choose(batch < 0, 0, batch), e.choose(batch > -1, 1, h.blocks)
+        with e.loop(count) as later, e.loop(h.block_rows, h.chunk) as start:
+            rows, stride = e.least(h.chunk, h.block_rows - start), h.block_rows
+            block = first + later
+            own = Lines(e, e.address(x, block * h.x_lines * stride + start), stride)
+            outputs = reader.forward(values, own, rows)
+            given = e.address(rest, block * h.rest_lines * stride + start)
+            noise, of_noise = e.address(values, h.noise), e.address(slopes, h.noise)
+            leaves = outputs.data, noise, given, e.address(fixed, 1), knob
+            sizes = outputs.stride, stride, rows
+            found = _call(e, h.kernel, *leaves, reader.deltas.line(h.last), of_noise, *sizes)
+            e.store(e.fadd(e.load(running), e.fpext(found, double)), running)
+            reader.backward(values, slopes, own, rows)
+        with reader.each(Pair) as pair:
+            steps.unbuild(e, pair, slopes, reader.table_deltas)
+        with reader.each(Span) as span:
+            scale_backward(e, span, vectors)
+        unscale(e, h, vectors)
+    e.write(e.fptrunc(e.load(running), FLOAT), total, 0)
+
+
+def outputs(e: Emitter, *pointers: Value) -> None:
+    """Each draw's outputs, as (draws, outputs, rows). The orders' blocks are the draws.
+
+    `sizes` is that of a draw, and then which version of the features each draw takes.
+    """
+    orders, sizes, draws, x, slope, result, scratch = pointers
+    reader = _Reader(e, orders, scratch, slope)
+    h, stride = reader.header, reader.header.block_rows
+    with e.loop(h.blocks) as draw:
+        values = e.address(draws, draw * e.integer(sizes, 0))
+        features = e.address(x, e.integer(sizes, draw + 1) * h.x_lines * stride)
+        reader.build(values)
+        with e.loop(stride, h.chunk) as start:
+            rows = e.least(h.chunk, stride - start)
+            found = reader.forward(values, Lines(e, e.address(features, start), stride), rows)
+            target = Lines(e, e.address(result, draw * h.outputs * stride + start), stride)
+            _copy(e, found, target, h.outputs, rows)
+
+
+def _call(e: Emitter, number: Index, *arguments: Value) -> Value:
+    """A kernel, with pointers to its arguments and its two gradients; then the strides of the
+    outputs and of what is given, and the rows. The noise's gradient is added to.
+    """
+    # By name, since the code outlives the process, and the address does not.
+    binding.add_symbol("dubito_kernels", ctypes.addressof(ADDRESSES))
+    table = ir.GlobalVariable(e.module, INT64, "dubito_kernels")
+    address = e.load(e.address(table, number, INT64), typ=INT64)
+    function = e.inttoptr(address, ir.FunctionType(*SIGNATURE).as_pointer())
+    return e.call(function, list(map(e.index, arguments)))

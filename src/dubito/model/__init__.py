@@ -1,0 +1,1 @@
+"""The model: its terms, priors, likelihoods and the distributions that they give."""

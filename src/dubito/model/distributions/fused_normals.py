@@ -1,0 +1,79 @@
+"""A normal mixture whose costly formulas run as fused code, to the precision of float32."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dubito.common.arrays import Cells, Floats, PerRow
+from dubito.common.caching import cached
+from dubito.kernels.llvm import calls
+from dubito.kernels.llvm.instructions import LANES
+from dubito.model.distributions.base import Numeric
+from dubito.model.distributions.clipped import Clipped, SoftClipped
+from dubito.model.distributions.discrete import Inflated, Rounded
+from dubito.model.distributions.normal import Normal, Normals
+
+_TERMS = {"cdf": 1, "near": 3, "shortfall": 2, "variance": 1}
+
+
+def fused(each: Numeric) -> Numeric:
+    """The same distribution, with any normals in it as fused code, if there is such code."""
+    if isinstance(each, Clipped | Inflated | Rounded | SoftClipped):
+        return replace(each, inner=fused(each.inner))
+    if isinstance(each, Normals) and calls.installed("outputs"):
+        return FusedNormals(each.parts, each.center)
+    if isinstance(each, Normal) and calls.installed("outputs"):
+        return FusedNormals(((1.0, each),))
+    return each
+
+
+@dataclass(frozen=True)
+class FusedNormals(Normals):
+    """The `pooled` results are means over the draws."""
+
+    def cdf(self, y: PerRow) -> Cells:
+        return self._sums("cdf", y, pooled=False)[0]
+
+    def shortfall(self, y: PerRow | float) -> tuple[Cells, Cells]:
+        first, second = self._sums("shortfall", y, pooled=False)
+        return first, second
+
+    def variance(self) -> Cells:
+        within = self._sums("variance", 0.0, pooled=False)[0]
+        if self.concentric:
+            return within
+        mean = self.mean()
+        return within + self._weighted(lambda part: (part.location - mean) ** 2)
+
+    def pooled(self, name: str, y: PerRow | float) -> Floats:
+        """(terms, targets, rows). "near" gives the CDF, the density and the density's slope."""
+        return self._sums(name, y, pooled=True)[:, 0]
+
+    @cached
+    def _operands(self) -> list[list[tuple[Floats, list[int]]]]:
+        return [[*map(_padded, (share, own.location, own.inverse_sd))] for share, own in self.parts]
+
+    @cached
+    def _shape(self) -> tuple[int, ...]:
+        arrays = (a for share, own in self.parts for a in (share, own.location, own.inverse_sd))
+        return np.broadcast_shapes((1, 1, 1), *map(np.shape, arrays))
+
+    def _sums(self, name: str, y: PerRow | float, pooled: bool) -> Floats:
+        draws, targets, rows = np.broadcast_shapes(self._shape, np.shape(y))
+        sums = np.zeros((_TERMS[name], 1 if pooled else draws, targets, rows + -rows % LANES))
+        code, last = calls.installed(name), (_padded(y), _padded(sums[0]))
+        for part in self._operands:
+            arrays, strides = zip(*part, *last, strict=True)
+            sizes = draws, *sums.shape[2:], *(k for own in strides for k in own), sums[0].size
+            code(np.array(sizes, np.int32), *arrays)
+        return np.asarray(sums[..., :rows] / draws if pooled else sums[..., :rows])
+
+
+def _padded(value: Floats | float) -> tuple[Floats, list[int]]:
+    """The array, with whole vectors of rows, and its strides: 0 along an axis that broadcasts."""
+    array = np.array(value, float, copy=None, ndmin=3)
+    shape = array.shape
+    if short := -shape[2] % LANES:
+        array = np.concatenate([array, np.repeat(array[..., -1:], short, axis=2)], axis=2)
+    strides = shape[1] * array.shape[2], array.shape[2], 1
+    return np.ascontiguousarray(array), [k * (n > 1) for k, n in zip(strides, shape, strict=True)]

@@ -1,0 +1,184 @@
+"""Positive targets whose noise is in proportion to them: gamma, log-normal, generalised gamma."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import gammainc
+
+from dubito.common import special
+from dubito.common.array_api import rsqrt, xp
+from dubito.common.arrays import Cells, PerRow
+from dubito.common.special import LOG_ROOT_TWO_PI, Tails, log_of_positive
+from dubito.common.specs import saved
+from dubito.model.distributions.base import Numeric, Positive
+from dubito.model.distributions.normal import Normal
+from dubito.model.likelihoods.base import ForPositives, Outputs
+from dubito.model.likelihoods.gaussian import ConstantNoise, Noisy, Varying
+from dubito.model.units import Units, grid_step
+
+_MOST_LOG_NORMAL_SD = 10.0  # keeps the variance finite
+_LEAST_SKEW = 1e-3  # in size; the family is log-normal to all purposes there
+_MOST_SD = 6.0
+
+
+@dataclass(frozen=True)
+class Gamma(ForPositives, Noisy):
+    """y has the mean m = exp f(x) and the variance m²/k, with a learned shape k."""
+
+    parameter_count = 1
+
+    def distribution(self, outputs: Outputs, units: Units) -> Numeric:
+        own = units.scale**2 * self.learned_variance(outputs, units)
+        log_mean = self.log_level(outputs, units)
+        return _Gamma(log_mean, 1 / (own + self.error_share(outputs, units, log_mean)))
+
+
+@dataclass(frozen=True)
+class _Gamma(Positive):
+    log_mean: Cells
+    shape: Cells
+
+    def mean(self) -> Cells:
+        return np.exp(self.log_mean)
+
+    def variance(self) -> Cells:
+        return self.mean() ** 2 / self.shape
+
+    def log_density(self, y: PerRow) -> Cells:
+        log_y = log_of_positive(y)
+        gap = log_y - self.log_mean
+        peak = 0.5 * xp.log(self.shape) - LOG_ROOT_TWO_PI - special.stirling_error(self.shape)
+        return xp.where(y > 0, peak - log_y - self.shape * gap**2 * special.bowl(gap), -np.inf)
+
+    def tails(self, y: PerRow) -> Tails:
+        return special.gamma_tails(log_of_positive(y) - self.log_mean, self.shape).within(y <= 0)
+
+    def moment_share(self, y: PerRow | float, power: int) -> Cells:
+        return gammainc(self.shape + power, self.shape * y / self.mean())
+
+    def sample(self, rng: np.random.Generator) -> Cells:
+        return rng.gamma(self.shape, self.mean() / self.shape)
+
+
+@dataclass(frozen=True)
+class LogNormal(ForPositives, ConstantNoise):
+    """log y ~ N(f(x), σ²). A fixed `scale` is that of log y; `output_bound` caps the median."""
+
+    def distribution(self, outputs: Outputs, units: Units) -> Numeric:
+        variance = units.scale**2 * self._variance(outputs, units._replace(unit=1.0))
+        level = self.log_level(outputs, units)
+        variance = xp.minimum(variance, _MOST_LOG_NORMAL_SD**2)
+        more = xp.log1p(self.error_share(outputs, units, level + variance))  # and the mean stays
+        return Exponentiated(Normal(level - more / 2, rsqrt(variance + more)))
+
+
+@dataclass(frozen=True)
+class Exponentiated(Positive):
+    log: Normal
+
+    def mean(self) -> Cells:
+        return np.exp(self.log.mean() + self.log.variance() / 2)
+
+    def variance(self) -> Cells:
+        return np.expm1(self.log.variance()) * self.mean() ** 2
+
+    def log_density(self, y: PerRow) -> Cells:
+        inside = self.log.log_density(log_of_positive(y)) - log_of_positive(y)
+        return xp.where(y > 0, inside, -np.inf)
+
+    def tails(self, y: PerRow) -> Tails:
+        return self.log.tails(log_of_positive(y)).within(y <= 0)
+
+    def moment_share(self, y: PerRow | float, power: int) -> Cells:
+        return (y > 0) * self.log.cdf(log_of_positive(y) - power * self.log.variance())
+
+    def sample(self, rng: np.random.Generator) -> Cells:
+        return np.exp(self.log.sample(rng))
+
+
+@dataclass(frozen=True)
+class GeneralizedGamma(ForPositives, Varying):
+    """y has the mean exp f(x), and log y = μ(x) + σ(x) w, in Prentice's (1974) form.
+
+    w is the log of a gamma variable with a learned skew q: 0 gives the log-normal, q = σ the gamma
+    and 1 the Weibull, while below 0 the upper tail is a power law. σ follows the inputs as in
+    `Heteroscedastic`. The network gives the mean itself, so an uncertain σ cannot inflate it.
+    """
+
+    words = "a skewed amount"
+    side_outputs = noise_outputs = 1
+    parameter_count = 3
+
+    skew: tuple[float, float] = saved((0.3, 0.6))  # its prior's mean and sd
+    heaviest: float = saved(0.4)  # the least σq is minus this: no tail is heavier than y^-2.5
+
+    def units(self, y: PerRow, weight: PerRow, standardize: bool) -> Units:
+        """Its `rounding` is in units of exp(center)."""
+        units = super().units(y, weight, standardize)
+        steps = [[grid_step(values[own > 0])] for values, own in zip(y, weight, strict=True)]
+        return units._replace(rounding=np.array(steps) / 12**0.5 / np.exp(units.center))
+
+    def distribution(self, outputs: Outputs, units: Units) -> Numeric:
+        skew = self.skew[0] + self.skew[1] * outputs.parameter(2)
+        return self._given(outputs, units, self.log_noise_factor(outputs), skew)
+
+    def warm_distribution(self, outputs: Outputs, units: Units) -> Numeric:
+        # The log-normal's gradients are bounded in both tails, however poor the fit still is.
+        return self._given(outputs, units, 0.0, 0.0)
+
+    def _given(
+        self, outputs: Outputs, units: Units, log_factor: Cells, skew: Cells
+    ) -> "_GeneralizedGamma":
+        log_mean = self.log_level(outputs, units)
+        variance = units.scale**2 * self.learned_variance(outputs, units, log_factor)
+        variance = variance + xp.log1p(self.error_share(outputs, units, log_mean + variance / 2))
+        coarse = (units.rounding * xp.exp(xp.minimum(units.center - log_mean, 20.0))) ** 2
+        sd = xp.sqrt(xp.minimum(variance + coarse / (1 + 4 * coarse), _MOST_SD**2))
+        skew = xp.maximum(skew, -self.heaviest / sd)
+        return _GeneralizedGamma(log_mean, sd, xp.where(abs(skew) < _LEAST_SKEW, _LEAST_SKEW, skew))
+
+
+@dataclass(frozen=True)
+class _GeneralizedGamma(Positive):
+    log_mean: Cells
+    sd: Cells
+    skew: Cells
+
+    def _log_moment(self, power: int) -> Cells:
+        """log E exp(power · σ w)."""
+        sd = power * self.sd
+        t, shape = sd * self.skew, 1 / self.skew**2
+        is_near = abs(t) < 0.02
+        far = xp.where(is_near, 1, t)
+        series = 1 / 2 - t * (1 / 6 - t * (1 / 12 - t * (1 / 20 - t / 30)))
+        ratio = xp.where(is_near, series, ((1 + far) * xp.log1p(far) - far) / far**2)
+        errors = special.stirling_error(shape * (1 + t)) - special.stirling_error(shape)
+        return sd**2 * ratio - 0.5 * xp.log1p(t) + errors
+
+    def _standard(self, y: PerRow | float) -> Cells:
+        return (log_of_positive(y) - self.log_mean + self._log_moment(1)) / self.sd
+
+    def mean(self) -> Cells:
+        return np.exp(self.log_mean)
+
+    def variance(self) -> Cells:
+        return self.mean() ** 2 * np.expm1(self._log_moment(2) - 2 * self._log_moment(1))
+
+    def log_density(self, y: PerRow) -> Cells:
+        of_log = special.log_gamma_density(self._standard(y), self.skew) - xp.log(self.sd)
+        return xp.where(y > 0, of_log - log_of_positive(y), -np.inf)
+
+    def tails(self, y: PerRow) -> Tails:
+        return special.log_gamma_tails(self._standard(y), self.skew).within(y <= 0)
+
+    def moment_share(self, y: PerRow | float, power: int) -> Cells:
+        shape = 1 / self.skew**2
+        at = shape * np.exp(np.minimum(self.skew * self._standard(y), 500))
+        share = gammainc(shape + power * self.sd / self.skew, at)
+        return (y > 0) * np.where(self.skew > 0, share, 1 - share)
+
+    def sample(self, rng: np.random.Generator) -> Cells:
+        shape = np.broadcast_to(1 / self.skew**2, self.log_mean.shape)
+        # A gamma variable of small shape would underflow, so its logarithm is drawn.
+        log = np.log(rng.gamma(shape + 1) / shape) - rng.exponential(1 / shape)
+        return np.exp(self.log_mean - self._log_moment(1) + self.sd * log / self.skew)

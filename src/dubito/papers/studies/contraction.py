@@ -1,0 +1,148 @@
+"""How fast the posterior closes in on the truth: Kong and Kim's Theorems 2 to 5, measured.
+
+Every model is within the theorems' form: leaky ReLU, sized by the theory, with a clipped output and
+constant noise. The error is the mean, over draws, of the L² distance from the truth.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from scipy.special import expit
+
+from dubito.architectures import Adaptive, Compositional, Holder
+from dubito.estimators.base import fitted_of
+from dubito.estimators.classifier import BNNClassifier
+from dubito.estimators.regressor import BNNRegressor
+from dubito.papers.studies import truths
+from dubito.papers.studies.base import Cell, Study, fitted_slope, generator, panels
+from dubito.papers.studies.truths import NOISE
+from dubito.papers.theory.rates import exponent
+from dubito.report.plots import style
+
+
+class Case(NamedTuple):
+    smoothness: float
+    hidden: Any
+    prior: str = "gaussian"
+    dim: int = 1
+    hardest_dim: int = 1
+    logistic: bool = False
+
+
+_CASES = {
+    "beta 0.5": Case(0.5, Holder(0.5)),
+    "beta 1.5": Case(1.5, Holder(1.5)),
+    "beta 2.5": Case(2.5, Holder(2.5)),
+    "laplace": Case(1.5, Holder(1.5), "laplace"),
+    "hierarchical": Case(1.5, Holder(1.5), "hierarchical"),
+    "adaptive": Case(1.5, Adaptive(max_width=32)),
+    "adaptive 0.5": Case(0.5, Adaptive(max_width=32)),
+    "adaptive 2.5": Case(2.5, Adaptive(max_width=32)),
+    "logistic": Case(1.5, Holder(1.5), logistic=True),
+    "composition": Case(4, Compositional([(4, 3), (4, 2), (5, 3)]), dim=8, hardest_dim=3),  # type: ignore[arg-type]
+}
+_PANELS = {  # each maps its cases to their names in the legend
+    "smoothness": {f"beta {beta}": f"β = {beta}" for beta in (0.5, 1.5, 2.5)},
+    "priors, at β = 1.5": {
+        "beta 1.5": "gaussian",
+        "laplace": "laplace",
+        "hierarchical": "hierarchical",
+    },
+    "a sampled width": {
+        "adaptive 0.5": "β = 0.5",
+        "adaptive": "β = 1.5",
+        "adaptive 2.5": "β = 2.5",
+    },
+    "logistic, at β = 1.5": {"logistic": "probability"},
+    "8 inputs (dotted: their rate)": {"composition": "composition"},
+}
+_SIZES, _QUICK_SIZES = (64, 200, 640, 2000, 6400), (32, 3200)
+_QUICK_CASES = ("beta 0.5", "beta 1.5", "logistic", "composition")
+_BOUND, _LOGIT_GAIN, _POINTS = 6.0, 2.0, 1000
+
+
+class Contraction(Study):
+    def cells(self) -> Iterator[Cell]:
+        cases, sizes = (_QUICK_CASES, _QUICK_SIZES) if self.quick else (_CASES, _SIZES)
+        for case, n, replicate in product(cases, sizes, range(3)):
+            yield {"case": case, "n": n, "effort": self.effort, "replicate": replicate}
+
+    def measure(self, cell: Cell) -> dict[str, Any]:
+        case, n = _CASES[cell["case"]], cell["n"]
+        f: Any = truths.weierstrass(case.smoothness)
+        f = partial(truths.on_rows, truths.figure_one()) if case.dim > 1 else f
+        rng = generator(case.dim, n, cell["replicate"])
+        x, at = (rng.uniform(-1, 1, (count, case.dim)) for count in (n, _POINTS))
+        settings = {"prior": case.prior, "output_bound": _BOUND, "effort": self.effort, "chains": 2}
+        settings |= {"n_jobs": self.jobs, "random_state": cell["replicate"]}
+        model: Any
+        if case.logistic:
+            y = rng.random(n) < expit(_LOGIT_GAIN * f(x))
+            model = BNNClassifier(case.hidden, **settings).fit(x, y)  # type: ignore[arg-type]
+            draws = model.predict_distribution(at).probability_draws()[..., 1]
+            gaps, variance_error = draws - expit(_LOGIT_GAIN * f(at)), np.nan
+        else:
+            y = f(x) + NOISE * rng.normal(size=n)
+            model = BNNRegressor(case.hidden, likelihood="gaussian", **settings).fit(x, y)  # type: ignore[arg-type]
+            found = model.predict_distribution(at)
+            gaps = found.function_draws() - f(at)
+            variances = found._map(lambda pool, _: pool.each.variance() + 0 * pool.sd)
+            variance_error = np.abs(variances[:, 0] - NOISE**2).mean()
+        widths = fitted_of(model).widths
+        return {
+            "error": np.sqrt(np.mean(gaps**2, axis=1)).mean(),
+            "variance_error": variance_error,
+            "width": widths.trace.mean() if widths else case.hidden.size(n, case.dim).width,
+            "ok": model.diagnostics_.ok,
+        }
+
+    def summary(self, results: pd.DataFrame) -> pd.DataFrame:
+        lines = []
+        for name, own in results.groupby("case", sort=False):
+            case, last = _CASES[name], own[own["n"] == own["n"].max()]
+            slope, within = fitted_slope(own["n"], own["error"])
+            of_variance, variance_within = fitted_slope(own["n"], own["variance_error"])
+            of_width, width_within = fitted_slope(own["n"], own["width"])
+            lines.append(
+                {"case": name, "slope": slope, "95% within": within}
+                | {"theory": -exponent(case.hardest_dim, case.smoothness)}
+                | {"all inputs": -exponent(case.dim, case.smoothness) if case.dim > 1 else np.nan}
+                | {"variance slope": of_variance, "its 95% within": variance_within}
+                | {"last error": last["error"].mean(), "last width": last["width"].mean()}
+                | {"its se": last["width"].sem(), "width slope": of_width, "within": width_within}
+                | {"ok": own["ok"].mean()}
+            )
+        return pd.DataFrame(lines)
+
+    def figures(self, results: pd.DataFrame) -> Iterator[tuple[str, Figure]]:
+        shown = [(title, names, "error") for title, names in _PANELS.items()]
+        shown.append(("noise variance", _PANELS["smoothness"], "variance_error"))
+        shown = [each for each in shown if results["case"].isin(list(each[1])).any()]
+        figure, grid = panels(-(-len(shown) // 3), min(3, len(shown)))
+        for ax, (title, names, score) in zip(grid.flat, shown, strict=False):
+            style.axes(ax, "rows", score.replace("_", " ")).set(xscale="log", yscale="log")
+            ax.set_title(title, fontsize="medium")
+            lines = {}
+            for name, colour in zip(names, style.PALETTE, strict=False):
+                if len(own := results[results["case"] == name]):
+                    lines[names[name]] = _draw(ax, own, score, _CASES[name], colour)
+            style.legend(ax, lines.values(), lines)
+        for ax in grid.flat[len(shown) :]:
+            ax.set_visible(False)
+        figure.suptitle("Posterior error; dashed lines have the theory's slope")
+        yield "contraction", figure
+
+
+def _draw(ax: Any, own: pd.DataFrame, score: str, case: Case, colour: str) -> Any:
+    means = np.exp(np.log(own[score]).groupby(own["n"]).mean())
+    n = means.index.to_numpy(float)
+    ax.plot(own["n"], own[score], ".", color=colour, alpha=0.5)
+    for dim, form in {case.dim: ":", case.hardest_dim: "--"}.items():
+        theory = (n / n[0]) ** -exponent(dim, case.smoothness) * means.iloc[0]
+        ax.plot(n, theory, form, color=colour, linewidth=0.9)
+    return ax.plot(n, means, color=colour)[0]

@@ -1,0 +1,325 @@
+"""A training table, encoded once."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from dubito.common import checks, notes
+from dubito.common.arrays import Floats, Ints, Mask
+from dubito.data import row_weights
+from dubito.data.bounds import Bounds
+from dubito.data.columns.category import check_labelled
+from dubito.data.date_parts import DateParts
+from dubito.data.hashing import digest, row_hashes, row_keys
+from dubito.data.inputs import LOG_WEIGHT, Inputs
+from dubito.data.location import location_columns
+from dubito.data.roles import Measured, cast, measure, time_column
+from dubito.data.schema import Schema
+from dubito.data.targets import Targets
+from dubito.io.cells.interpret import warn_of_codes
+from dubito.io.frames import as_frame
+from dubito.preprocessing import clusters as dependence
+from dubito.preprocessing import duplicates, screening
+from dubito.preprocessing.surrogate import find_whitening, uncoded
+
+FOLDS = 5  # a chain holds one out of its warm start and its check
+_INDICATORS = 8
+
+
+class Encoding(NamedTuple):
+    """How to encode."""
+
+    kinds: Mapping[Any, str] = {}  # as `column_kinds`
+    standardize: bool = True
+    enrich: bool = False  # whether columns may gain features, and be decorrelated
+    screens_outliers: bool = False  # whether a target value may owe nothing to its row
+    roles: Mapping[str, Any] = {}
+    literal: bool = False  # whether weights and copies are taken as they are
+    directions: Any = None  # as `monotonic_cst`
+
+
+class TrainingTable(NamedTuple):
+    """The rows that count."""
+
+    schema: Schema
+    targets: Targets
+    x: Floats  # (rows, features)
+    y: Floats  # (targets, rows), in the targets' units
+    weight: Floats  # (targets, rows): what each tells
+    fingerprint: str
+    blocks: Ints  # a label that a row's copies share
+    positions: Ints  # in the table as it was given
+    given: int  # rows, with their copies
+    strays: Floats  # (targets, all rows): the values that were left out as such, and else NaN
+    whitening: Floats | None = None  # the network is to be sampled on x @ whitening
+    fields: dict[str, Floats] = {}  # noqa: RUF012
+    times: bool = False  # whether the targets are times to an event
+    counted: bool = False  # whether the weights are frequencies
+    emphasis: Floats | None = None  # (classes,): the factors by which weights shift the odds
+    keys: Any = None  # for a `BloomFilter`, if the rows can be told from new ones
+    dealt: Ints | None = None  # the folds, once frequencies have been dealt to them
+    time_index: Any = None  # of `forecast`, if the rows have a time
+    is_panel: bool = False  # whether most groups then have a row at most times
+    copies: Floats | None = None  # (rows,): how many rows of the given table each stands for
+    clusters: tuple[int, ...] = ()  # the features of numbers that repeat together
+    regions: Ints | None = None  # labels that join a cluster's rows, or a block of places
+
+    @property
+    def multiplicity(self) -> Floats:
+        """Return how many observed outcomes each row stands for."""
+        if self.counted:
+            return self.weight.max(axis=0)
+        return np.ones(len(self.x)) if self.copies is None else self.copies
+
+    @property
+    def region_words(self) -> str | None:
+        """Return what the `regions` are, for the summary of the held-out rows."""
+        if self.clusters:
+            names = [self.schema.feature_names[feature] for feature in self.clusters]
+            return f"in whole clusters that share {checks.listing(names)}"
+        return None if self.regions is None else "about half of them in whole blocks of places"
+
+    def with_dependence(self) -> "TrainingTable":
+        """Return the table with its clusters and blocks of places, and where its rows lie.
+
+        In time, numbers that repeat together mark a period, which the time's own terms describe.
+        """
+        table, location = (
+            self._replace(schema=self.schema.with_supports(self.x)),
+            self.schema.location,
+        )
+        if self.counted or self.time_index:
+            return table
+        if clusters := dependence.cluster_features(self.schema, self.x):
+            return table._replace(
+                clusters=clusters, regions=duplicates.labels(self.x[:, clusters[0]])
+            )
+        return table._replace(regions=location and dependence.place_blocks(location, self.x))
+
+    def inputs(self, rows: Ints | slice) -> Inputs:
+        return Inputs(self.x, fields=self.fields)[rows]
+
+    def held_together(self, count: int) -> tuple[Ints, int | None]:
+        """Labels that join copies and the coarsest grouping of over `count`; and that's feature.
+
+        A panel's groups are not joined, since its later rows are of the same ones.
+        """
+        enough = {at: n for at, n in self.schema.coded_features[1].items() if n > count}
+        if not enough and self.regions is not None:
+            return duplicates.joined(self.blocks, self.regions), None
+        if not enough or self.is_panel:
+            return self.blocks, None
+        feature = min(enough, key=enough.__getitem__)
+        return duplicates.joined(self.blocks, duplicates.labels(self.x[:, feature])), feature
+
+    def folds(self, count: int) -> Floats:
+        """Blocks are shuffled and dealt class by class, so no fold follows the rows' order."""
+        blocks, group = self.held_together(count)
+        if self.dealt is not None and group is None:
+            return 1.0 * self.dealt
+        first, rng = duplicates.firsts(blocks), np.random.default_rng(0)
+        strata = self.y[0, first] * (self.targets.classes is not None)
+        return np.lexsort((rng.random(len(first)), strata)).argsort()[blocks] % float(count)
+
+    def uncoded(self) -> Floats:
+        """The features, for a stand-in that has no lookups."""
+        levels, groups = self.schema.coded_features
+        y = self.targets.summary(self.y)[:, 0]
+        return uncoded(uncoded(self.x, groups, y, 0), levels, y, _INDICATORS)
+
+    def dealt_to(self, count: int) -> "TrainingTable":
+        """Frequencies are split among so many folds, as the rows that they stand for would be."""
+        if not self.counted:
+            return self
+        whole = np.round(self.weight.max(axis=0)).astype(int)
+        parts = np.random.default_rng(0).multinomial(whole, np.full(count, 1 / count))
+        rows, folds = np.nonzero(parts)
+        dealt = self.take(rows, parts[rows, folds].astype(float))
+        return dealt._replace(blocks=np.arange(len(rows)), dealt=folds)
+
+    def without_copies(self) -> "TrainingTable":
+        """One row of each block, with the weight of all."""
+        if self.blocks.max() + 1 == len(self.blocks):
+            return self
+        weight = np.array([np.bincount(self.blocks, own) for own in self.weight], float)
+        return self.take(duplicates.firsts(self.blocks), weight)
+
+    def with_strays(self, cells: Mask) -> Floats:
+        """Its `strays`, and those cells too."""
+        found, (targets, rows) = self.strays.copy(), np.nonzero(cells)
+        found[targets, self.positions[rows]] = self.y[targets, rows]
+        return found
+
+    def take(self, rows: Ints, weight: Floats) -> "TrainingTable":
+        """Those rows, with that weight on the targets that they have."""
+        return self._replace(
+            x=self.x[rows],
+            y=self.y[:, rows],
+            weight=weight * (self.weight[:, rows] > 0),
+            blocks=duplicates.labels(self.blocks[rows]),
+            positions=self.positions[rows],
+            fields=self.inputs(rows).fields,
+            dealt=None if self.dealt is None else self.dealt[rows],
+            copies=None if self.copies is None else self.copies[rows],
+            regions=None if self.regions is None else duplicates.labels(self.regions[rows]),
+        )
+
+    @classmethod
+    def of(
+        cls,
+        X: Any,
+        targets: Targets,
+        bounds: Bounds,
+        sample_weight: Any,
+        how: Encoding,
+        check: Callable[[Targets, Measured], None] | None = None,
+    ) -> "TrainingTable":
+        """`check` sees all rows, so that it can refuse one by its number."""
+        dating = DateParts.of(X, how.roles.get("time"))
+        whole, named = as_frame(dating.with_index(X) if dating else X)
+        row_weights.check_length(len(whole), bounds.low)
+        columns = whole.iloc[:, :-1] if dating and not dating.parts else whole
+        roles = cast(columns, how.roles, targets.units)
+        time = dating.name if dating else time_column(whole.columns, how.roles)
+        for name in roles.keys() & (dating.columns if dating else [time]):
+            raise ValueError(f"Column {name!r} is given two roles. Copy it, or keep one.")
+        places = location_columns(columns, how.roles)
+        if taken := [name for name in places if name in (*roles, time)]:
+            if "location" in how.roles:
+                raise ValueError(f"Column {taken[0]!r} is given two roles. Copy it, or keep one.")
+            places = []
+        whole = dating.completed(whole) if dating else whole
+        measured = measure(list(filter(None, roles.values())), whole, targets.names, bounds)
+        for name, values in (
+            *whole.select_dtypes("number").items(),
+            *zip(targets.names, measured.y, strict=True),
+        ):
+            warn_of_codes(name, pd.Series(values).to_numpy(float, na_value=np.nan))
+        if check:
+            check(targets, measured)
+        given = measured.y
+        weight: Floats = row_weights.cell_weights(sample_weight, given) * measured.weight
+        stated = weight = duplicates.without_negligible(weight)
+        targets.check_usable(given, weight)
+        _check_two_sided(targets, measured.bounds, weight)
+        kept = row_weights.rows_that_count(given, weight)
+        groups = [name for name, role in roles.items() if not role]
+        for name in groups:
+            check_labelled(name, whole[name], kept)
+
+        def encode(rows: Ints, weight: Floats | None) -> Any:
+            frame = whole if len(rows) == len(whole) else whole.iloc[rows].reset_index(drop=True)
+            return Schema.fit(frame, named, *how[:3], weight, roles, time, dating, places)
+
+        rows = np.flatnonzero(kept)
+        y, fields = given[:, rows], {name: own[:, rows] for name, own in measured.fields.items()}
+        schema, encoded, x = encode(rows, None)
+        if how.roles.get("location") is not None and not schema.places:
+            raise ValueError(
+                f"The location needs two columns of numbers that vary, and "
+                f"{checks.listing(places)} are not both such. Give coordinates in decimal degrees, "
+                "or in one unit of length."
+            )
+        columns = screening.as_columns(schema, encoded, fields)
+        cells = screening.cells_of(columns, y, fields, targets)
+        told = duplicates.evidence(cells, weight[:, rows], how.literal)
+        copies = cells.exact_copies()
+        is_sketched = not told.counted and cells.are_identifying()
+        weight, count, wild = told.weight, len(rows), np.full(given.shape, np.nan)
+        if how.screens_outliers:
+            far = screening.find_outliers(columns, y, fields, told)
+            wild[:, rows], weight = np.where(far, y, np.nan), weight * ~far
+            y = np.where(far, np.nan, y)
+        left = weight.any(axis=0)
+        if np.ptp(weight.max(axis=0)) > 0:  # the columns' scales follow what the rows tell
+            rows, y, weight = rows[left], y[:, left], weight[:, left]
+            fields = {name: own[:, left] for name, own in fields.items()}
+            del cells, columns, encoded, x
+            with notes.silenced():
+                schema, encoded, x = encode(rows, weight.max(axis=0))
+        fields = screening.without_limits_at(np.isnan(y) & ~np.isnan(given[:, rows]), fields, y)
+        schema = schema if how.directions is None else schema.directed(how.directions)
+        schema.report_set_aside()
+        screening.warn_of_leaks(
+            {k: own for k, own in encoded.items() if k not in groups}, targets, y
+        )
+
+        hashes = [row_hashes(x, given[:, rows])]
+        others = np.asarray(~np.isnan(given).all(axis=0))
+        others[rows] = False
+        if others.any():
+            with notes.silenced():  # they take no part in the fit
+                hashes.append(row_hashes(schema.encode(whole[others]).values, given[:, others]))
+        table = cls(
+            schema,
+            targets,
+            x,
+            y,
+            weight,
+            digest(np.concatenate(hashes)),
+            duplicates.labels(told.blocks[left]),
+            rows,
+            count,
+            wild,
+            copies=np.where(_are_merged(told), copies, 1)[left],
+            fields=fields,
+            times=measured.bounds.times,
+            counted=told.counted,
+            keys=row_keys(x, given[:, rows]) if is_sketched else None,
+        )
+        if told.emphasis is not None:
+            by_class = np.ones(len(targets.classes))
+            by_class[y[0].astype(int)] = told.emphasis[left]
+            table = table._replace(emphasis=by_class)
+        if how.screens_outliers and not told.counted and "trials" not in fields:
+            table = table._with_precisions(stated[:, rows].max(axis=0))
+        if how.enrich and not (groups or schema.directions):
+            alone = table.without_copies()
+            whitening = find_whitening(
+                alone.uncoded(), schema.number_features, targets.summary(alone.y)
+            )
+            if whitening is not None:
+                table = table._replace(whitening=whitening[: x.shape[1], : x.shape[1]])
+                schema = replace(schema, decorrelated=True)
+        schema = schema.related(encoded, x, weight.max(axis=0))
+        if LOG_WEIGHT in table.fields:
+            schema = schema.with_noise_by_weight()
+        if any(own.missing for own in schema.used):
+            x = schema.inputs(list(encoded.values()), {}, len(x)).filled()
+        return table._replace(schema=schema, x=x)
+
+    def _with_precisions(self, weight: Floats) -> "TrainingTable":
+        """Where the noise falls with these weights, they set it, and each row counts once."""
+        summary = self.targets.summary(self.y).T
+        if not np.ptp(weight) or not any(
+            duplicates.are_precisions(self.uncoded(), y, weight) for y in summary
+        ):
+            return self
+        notes.note(
+            "The noise falls with the weight, as for means of several values. So a new row's "
+            "interval follows its weight, if that is a column with the weight role."
+        )
+        return self.as_precisions(weight)
+
+    def as_precisions(self, weight: Floats) -> "TrainingTable":
+        totals = np.bincount(self.blocks, self.weight.max(axis=0))[self.blocks]
+        fields = self.fields | {LOG_WEIGHT: np.log(weight)[None]}
+        return self._replace(weight=self.weight / np.where(totals > 0, totals, 1), fields=fields)
+
+
+def _are_merged(told: duplicates.Evidence) -> Mask:
+    """Return which rows lie in a block whose exact copies were merged into one row."""
+    return np.bincount(told.blocks, ~told.weight.any(axis=0))[told.blocks] > 0
+
+
+def _check_two_sided(targets: Targets, bounds: Bounds, weight: Floats) -> None:
+    for side, end in (("above", bounds.high), ("below", bounds.low)):
+        for name, own, counts in zip(targets.names, end, weight > 0, strict=True):
+            if np.isinf(own[counts]).all():
+                raise ValueError(
+                    f"The table has no events: every value of {name!r} is censored, known only to "
+                    f"lie {side} some limit. Add rows whose value was observed."
+                )

@@ -1,1 +1,0 @@
-"""What a training table shows before anything is sampled."""

@@ -1,0 +1,1 @@
+"""Score a fit on rows that it has not seen, and recalibrate it."""
