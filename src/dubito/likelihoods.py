@@ -7,6 +7,7 @@ from dubito.model.likelihoods.beta import Beta as Beta
 from dubito.model.likelihoods.classes import Bernoulli as Bernoulli
 from dubito.model.likelihoods.classes import Categorical as Categorical
 from dubito.model.likelihoods.classes import Ordinal as Ordinal
+from dubito.model.likelihoods.clipped import Clipped as Clipped
 from dubito.model.likelihoods.counts import BetaBinomial as BetaBinomial
 from dubito.model.likelihoods.counts import Binomial as Binomial
 from dubito.model.likelihoods.counts import NegativeBinomial as NegativeBinomial
@@ -17,11 +18,10 @@ from dubito.model.likelihoods.flexible import NormalMixture as NormalMixture
 from dubito.model.likelihoods.gaussian import Gaussian as Gaussian
 from dubito.model.likelihoods.gaussian import Heteroscedastic as Heteroscedastic
 from dubito.model.likelihoods.gaussian import StudentT as StudentT
+from dubito.model.likelihoods.inflated import Inflated as Inflated
 from dubito.model.likelihoods.positive import Gamma as Gamma
 from dubito.model.likelihoods.positive import GeneralizedGamma as GeneralizedGamma
 from dubito.model.likelihoods.positive import LogNormal as LogNormal
-from dubito.model.likelihoods.wrappers import Clipped as Clipped
-from dubito.model.likelihoods.wrappers import Inflated as Inflated
-from dubito.model.likelihoods.wrappers import Rounded as Rounded
+from dubito.model.likelihoods.rounded import Rounded as Rounded
 
 __all__ = [name for name in dir() if name[0].isupper()]

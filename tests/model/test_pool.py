@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, stats
 
-from dubito.model.distributions.clipped import Clipped
-from dubito.model.distributions.discrete import Rounded
 from dubito.model.distributions.normal import Normal, Normals
+from dubito.model.likelihoods.clipped import ClippedDistribution
+from dubito.model.likelihoods.rounded import RoundedDistribution
 from dubito.prediction.mixture import PredictiveMixture, crps
 
 
@@ -72,9 +72,9 @@ def test_quantiles_keep_their_precision_in_any_units_and_in_both_tails(
     "wrap",
     [
         lambda each: each,
-        lambda each: Clipped(each, -0.5, 1.0),
-        lambda each: Clipped(each, 0.0, 1e12),
-        lambda each: Rounded(each, -2, 3),
+        lambda each: ClippedDistribution(each, -0.5, 1.0),
+        lambda each: ClippedDistribution(each, 0.0, 1e12),
+        lambda each: RoundedDistribution(each, -2, 3),
     ],
 )
 def test_the_fused_code_agrees_with_numpy(wrap):

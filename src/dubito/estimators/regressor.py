@@ -12,7 +12,7 @@ from dubito.common.arrays import Floats
 from dubito.data.targets import Targets
 from dubito.estimators.base import PARAMETERS, BaseBNN, fitted_of
 from dubito.model.likelihoods.gaussian import Gaussian
-from dubito.model.likelihoods.wrappers import within
+from dubito.model.likelihoods.ranges import within
 from dubito.prediction.fitted import Fitted
 from dubito.prediction.predictive import Predictive
 

@@ -29,7 +29,7 @@ from dubito.io.options import check_kinds
 from dubito.model.architectures.base import Architecture
 from dubito.model.likelihoods.base import Likelihood, in_words
 from dubito.model.likelihoods.classes import ForClasses
-from dubito.model.likelihoods.wrappers import within
+from dubito.model.likelihoods.ranges import within
 from dubito.model.model import Model
 from dubito.model.priors.auto import Auto
 from dubito.model.priors.base import Prior, Sparse

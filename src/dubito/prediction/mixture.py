@@ -13,9 +13,9 @@ from dubito.common.arrays import Floats, Mask
 from dubito.common.caching import cached
 from dubito.model.distributions.base import Numeric
 from dubito.model.distributions.censored import Delegating
-from dubito.model.distributions.clipped import Clipped, SoftClipped
-from dubito.model.distributions.discrete import Rounded
 from dubito.model.distributions.fused_normals import FusedNormals, fused
+from dubito.model.likelihoods.clipped import ClippedDistribution, SoftClipped
+from dubito.model.likelihoods.rounded import RoundedDistribution
 
 _MOST_ITERATIONS = 1000
 _TOLERANCE = 1e-4  # on the CDF, relative to the tail; Newton's last step then squares it
@@ -45,7 +45,9 @@ class PredictiveMixture:
     @cached
     def _source(self) -> "PredictiveMixture | None":
         """That of which this is a clipped or rounded copy."""
-        is_copy = isinstance(each := self._bare, Clipped | Rounded | SoftClipped)
+        is_copy = isinstance(
+            each := self._bare, ClippedDistribution | RoundedDistribution | SoftClipped
+        )
         return PredictiveMixture(each.inner) if is_copy else None  # type: ignore[attr-defined]
 
     @property
@@ -62,7 +64,7 @@ class PredictiveMixture:
 
     def _mean_from(self, source: "PredictiveMixture | None") -> Floats:
         each = self._bare
-        if not (isinstance(each, Clipped) and source):
+        if not (isinstance(each, ClippedDistribution) and source):
             return each.mean().mean(axis=0)
         # The shortfall's mean over the draws suffices, which spares each draw's own moments.
         center = mean = source.mean

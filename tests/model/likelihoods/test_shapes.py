@@ -9,7 +9,7 @@ from scipy import integrate, special, stats
 from dubito import likelihoods as lk
 from dubito.model.likelihoods.automatic import AutoFamily, Each
 from dubito.model.likelihoods.base import Outputs
-from dubito.model.likelihoods.wrappers import within
+from dubito.model.likelihoods.ranges import within
 from dubito.model.registries import LIKELIHOODS
 from dubito.model.units import Units
 from dubito.prediction.mixture import PredictiveMixture

@@ -9,16 +9,19 @@ from dubito.common.caching import cached
 from dubito.kernels.llvm import calls
 from dubito.kernels.llvm.instructions import LANES
 from dubito.model.distributions.base import Numeric
-from dubito.model.distributions.clipped import Clipped, SoftClipped
-from dubito.model.distributions.discrete import Inflated, Rounded
 from dubito.model.distributions.normal import Normal, Normals
+from dubito.model.likelihoods.clipped import ClippedDistribution, SoftClipped
+from dubito.model.likelihoods.inflated import InflatedDistribution
+from dubito.model.likelihoods.rounded import RoundedDistribution
 
 _TERMS = {"cdf": 1, "near": 3, "shortfall": 2, "variance": 1}
 
 
 def fused(each: Numeric) -> Numeric:
     """The same distribution, with any normals in it as fused code, if there is such code."""
-    if isinstance(each, Clipped | Inflated | Rounded | SoftClipped):
+    if isinstance(
+        each, ClippedDistribution | InflatedDistribution | RoundedDistribution | SoftClipped
+    ):
         return replace(each, inner=fused(each.inner))
     if isinstance(each, Normals) and calls.installed("outputs"):
         return FusedNormals(each.parts, each.center)

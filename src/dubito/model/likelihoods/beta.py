@@ -25,7 +25,7 @@ class Beta(Varying):
     Its variance is m (1 - m) / (1 + φ), and the precision φ follows the inputs.
     """
 
-    words = "a share"
+    words = "a proportion"
     takes = frozenset({"censoring", "error"})
     side_outputs = noise_outputs = 1
     parameter_count = 2

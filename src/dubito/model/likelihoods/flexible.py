@@ -144,7 +144,7 @@ class NormalMixture(Heteroscedastic):
     core, not the mean: tied to the mean, a narrow core would move whenever a share did.
     """
 
-    words = "a number whose noise is skewed or has several humps"
+    words = "a number whose noise is skewed or has several modes"
     side_outputs, noise_outputs = 1 + 3 * _SHOULDERS, 0
 
     shape_gain: LogNormal = saved(LogNormal(0.5, 0.5))

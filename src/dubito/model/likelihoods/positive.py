@@ -105,7 +105,7 @@ class GeneralizedGamma(ForPositives, Varying):
     `Heteroscedastic`. The network gives the mean itself, so an uncertain σ cannot inflate it.
     """
 
-    words = "a skewed amount"
+    words = "a skewed positive value"
     side_outputs = noise_outputs = 1
     parameter_count = 3
 

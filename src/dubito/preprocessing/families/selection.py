@@ -16,10 +16,14 @@ from dubito.data.targets import Targets
 from dubito.model.likelihoods.automatic import AutoFamily, Each
 from dubito.model.likelihoods.base import ForNumbers, Likelihood, in_words, of_target, terms
 from dubito.model.likelihoods.beta import Beta
+from dubito.model.likelihoods.clipped import Clipped
 from dubito.model.likelihoods.counts import NegativeBinomial
 from dubito.model.likelihoods.flexible import Flexible, FlexibleGamma, NormalMixture
+from dubito.model.likelihoods.inflated import Inflated
 from dubito.model.likelihoods.positive import GeneralizedGamma
-from dubito.model.likelihoods.wrappers import Clipped, Inflated, Rounded, Wrapper, within
+from dubito.model.likelihoods.ranges import within
+from dubito.model.likelihoods.rounded import Rounded
+from dubito.model.likelihoods.wrappers import Wrapper
 from dubito.model.units import Units
 from dubito.preprocessing.families import scoring
 from dubito.preprocessing.families.scoring import OPEN, Range, TargetSummary

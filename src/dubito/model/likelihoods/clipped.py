@@ -1,22 +1,81 @@
-"""Distributions held within ends, which are known or only a guess."""
+"""A likelihood that is clipped to bounds (a Tobit model), and its distributions."""
 
 from dataclasses import dataclass
 from functools import reduce
+from typing import Any
 
 import numpy as np
 from scipy.special import expit, log_ndtr
 
+from dubito.common import checks
 from dubito.common.array_api import xp
-from dubito.common.arrays import Cells, PerRow, PerTarget
+from dubito.common.arrays import Cells, Floats, Mask, PerRow, PerTarget
 from dubito.common.caching import cached, forwarded
 from dubito.common.special import Tails
 from dubito.model.distributions.base import Numeric, Support
+from dubito.model.likelihoods.base import Outputs
+from dubito.model.likelihoods.gaussian import Heteroscedastic
+from dubito.model.likelihoods.wrappers import Wrapper, describe_point_masses
+from dubito.model.units import Units
 
-_NOISE_DRAWS = 8
+_NOISE_DRAWS = 8  # the number of draws from which the mean noise variance is estimated
+# The value of `Clipped.piles`, by whether the lower and the upper bound have a point mass.
+PILES = {
+    (True, True): "both",
+    (True, False): "low",
+    (False, True): "high",
+    (False, False): "neither",
+}
 
 
 @dataclass(frozen=True)
-class Clipped(Numeric):
+class Clipped(Wrapper):
+    """The family's values beyond an end are seen as that end (Tobin, 1958). None leaves it open.
+
+    `piles` names the ends at which rows pile up: "both", "low", "high" or "neither". Another end
+    only limits the predictions, and a row on it is scored by its density.
+    """
+
+    family: Any = Heteroscedastic()
+    low: float | None = 0.0
+    high: float | None = None
+    piles: str = "both"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.ends("Clipped's", self.low, self.high)
+        checks.one_of("value for piles", self.piles, PILES.values())
+
+    @property
+    def scored(self) -> tuple[bool, bool]:
+        whole = self.family.support.whole
+        return whole or self.piles in ("both", "low"), whole or self.piles in ("both", "high")
+
+    @property
+    def support(self) -> Support:
+        inner, ends = self.family.support, (self.low, self.high)
+        low, high = (
+            own if end is None else float(end) for own, end in zip(inner, ends, strict=False)
+        )
+        piled = [end for end, scored in zip(ends, self.scored, strict=True) if scored]
+        atoms = {*inner.atoms, *(float(end) for end in piled if end is not None)}
+        return Support(low, high, inner.whole, tuple(sorted(atoms)))
+
+    def supports(self, y: Floats) -> Mask:
+        return super().supports(y) & self.family.supports(y)
+
+    @property
+    def words(self) -> str:
+        added = set(self.support.atoms) - set(self.family.support.atoms)
+        return self.family.words + describe_point_masses(added)
+
+    def _wrap(self, inner: Numeric, outputs: Outputs, units: Units) -> Numeric:
+        low, high = (end if end is None else units.at(float(end)) for end in (self.low, self.high))
+        return ClippedDistribution(inner, low, high, self.scored, self.support.whole)
+
+
+@dataclass(frozen=True)
+class ClippedDistribution(Numeric):
     """A distribution held within ends: what lay beyond one is a point mass on it.
 
     An end is None where it is open.
@@ -136,8 +195,10 @@ class SoftClipped(Numeric):
         return cls(inner, low, high, expit(np.log(odds) + log_ndtr(z) - log_ndtr(-z)))
 
     @cached
-    def clipped(self) -> Clipped:
-        return Clipped(self.inner, self.low, self.high, (False, False), self.inner.support.whole)
+    def clipped(self) -> ClippedDistribution:
+        return ClippedDistribution(
+            self.inner, self.low, self.high, (False, False), self.inner.support.whole
+        )
 
     @property
     def support(self) -> Support:
