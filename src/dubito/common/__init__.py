@@ -1,1 +1,1 @@
-"""Small helpers that every layer may use."""
+"""This package holds small helpers that every layer may import."""

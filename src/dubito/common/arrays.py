@@ -1,4 +1,4 @@
-"""Array types, and the shapes of a model's arrays.
+"""These type aliases name the dtypes and shapes of a model's arrays.
 
 Sampling runs on JAX in float32, and prediction on NumPy in float64.
 """
@@ -11,15 +11,15 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
-# An array of either library, in formulas that serve both sampling and prediction.
+# A Tensor is a NumPy or JAX array, in formulas that serve both sampling and prediction.
 Tensor: TypeAlias = Any
 
-# Shapes. A leading `*draws` is absent in sampling.
+# These aliases name the axes. The leading `*draws` axes are absent during sampling.
 Scalar: TypeAlias = Annotated[Tensor, ""]
-Position: TypeAlias = Annotated[Tensor, "dimension"]  # the sampler's coordinates
+Position: TypeAlias = Annotated[Tensor, "dimension"]  # These are the sampler's coordinates.
 Draws: TypeAlias = Annotated[Tensor, "chains draws size"]
 Features: TypeAlias = Annotated[Tensor, "*draws features rows"]
-Cells: TypeAlias = Annotated[Tensor, "*draws targets rows"]  # or what broadcasts to that
+Cells: TypeAlias = Annotated[Tensor, "*draws targets rows"]  # It may also broadcast to that.
 PerTarget: TypeAlias = Annotated[Tensor, "targets 1"]
 PerRow: TypeAlias = Annotated[Tensor, "targets rows"]
 
@@ -27,9 +27,9 @@ _GRID = 2.0**-20
 
 
 def snap(values: Tensor) -> Floats:
-    """Round standardised values to a fixed grid.
+    """Round standardised values to multiples of 2⁻²⁰.
 
-    A chain is chaotic, so a last-bit difference would give other draws. Snapping removes the
-    differences that a change of units leaves behind.
+    A Markov chain is chaotic, so a difference in the last bit of the data would give other draws.
+    Rounding removes the differences that a change of units leaves behind.
     """
     return np.round(values / _GRID) * _GRID + 0.0

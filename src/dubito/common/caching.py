@@ -1,4 +1,4 @@
-"""Properties that are computed once, or that a wrapper takes from what it wraps."""
+"""These properties are computed only once, or are delegated to a wrapped object."""
 
 from collections.abc import Callable
 from operator import attrgetter
@@ -8,9 +8,9 @@ _Value = TypeVar("_Value")
 
 
 class cached(Generic[_Value]):
-    """`functools.cached_property`, less the lock that all instances share before Python 3.12.
+    """This is `functools.cached_property` without the lock that it has before Python 3.12.
 
-    Under that lock, threads that work on separate blocks of rows would take turns.
+    All instances share that lock, so threads that work on separate blocks of rows would take turns.
     """
 
     def __init__(self, function: Callable[[Any], _Value]) -> None:
@@ -24,5 +24,5 @@ class cached(Generic[_Value]):
 
 
 def forwarded(path: str) -> Any:
-    """The attribute or method at a dotted path from the instance, such as "inner.mean"."""
+    """Return a property that delegates to the attribute at a dotted path, such as "inner.mean"."""
     return property(attrgetter(path))

@@ -1,4 +1,8 @@
-"""A safetensors file with a JSON header, a format version and a checksum. No pickle."""
+"""Read and write the container format of dubito's files, which never uses pickle.
+
+A container is a safetensors file whose metadata hold a JSON header, a format version and a
+checksum.
+"""
 
 import hashlib
 import json
@@ -14,13 +18,13 @@ import safetensors.numpy
 from dubito.common.files import PathLike, replacing
 
 Arrays = Mapping[str, np.ndarray]
-_LEAST_DEFLATED = 2**14  # bytes
+_MIN_BYTES_TO_DEFLATE = 2**14
 
 
 def write(
     path: PathLike, kind: str, version: int, header: Any, arrays: Arrays, deflate: bool = False
 ) -> None:
-    """With `deflate`, large arrays are compressed without loss."""
+    """Write a header and arrays atomically. With `deflate`, compress large arrays losslessly."""
     arrays = {name: np.array(array, order="C") for name, array in arrays.items()}
     text = json.dumps(header)
     metadata = {
@@ -29,7 +33,9 @@ def write(
         "header": text,
         "sha256": _checksum(text, arrays),
     }
-    if large := [name for name in arrays if deflate and arrays[name].nbytes >= _LEAST_DEFLATED]:
+    if large := [
+        name for name in arrays if deflate and arrays[name].nbytes >= _MIN_BYTES_TO_DEFLATE
+    ]:
         metadata["deflated"] = json.dumps(
             {k: (arrays[k].dtype.str, arrays[k].shape) for k in large}
         )
@@ -39,7 +45,7 @@ def write(
 
 
 def is_container(path: PathLike) -> bool:
-    """Whether the file starts as safetensors does: eight bytes of length, then JSON."""
+    """Return whether the file starts as safetensors does: eight bytes of length, then JSON."""
     if not Path(path).is_file():
         return False
     with open(path, "rb") as file:
@@ -47,6 +53,10 @@ def is_container(path: PathLike) -> bool:
 
 
 def read(path: PathLike, kind: str, newest: int) -> tuple[Any, Arrays]:
+    """Return a file's header and arrays, after checking its kind, version and checksum.
+
+    `newest` is the highest format version that the caller can read.
+    """
     if not Path(path).is_file():
         raise FileNotFoundError(f"There is no {kind} file at {path}. Check the path.")
     foreign = ValueError(f"{path} is not a dubito {kind} file. Give a file that dubito saved.")
@@ -78,7 +88,10 @@ def read(path: PathLike, kind: str, newest: int) -> tuple[Any, Arrays]:
 
 
 def _deflated(array: np.ndarray) -> np.ndarray:
-    """Compress the values' first bytes, then their second and so on, which are more alike."""
+    """Compress an array, with all first bytes together, then all second bytes, and so on.
+
+    Bytes in the same position of their values are similar, so they compress better in this order.
+    """
     planes = array.reshape(-1, 1).view(np.uint8).T
     return np.frombuffer(zlib.compress(planes.tobytes(), 4), np.uint8)
 
@@ -86,6 +99,7 @@ def _deflated(array: np.ndarray) -> np.ndarray:
 def _inflated(
     data: np.ndarray, dtype: np.dtype, shape: list[int], damaged: Exception
 ) -> np.ndarray:
+    """Invert `_deflated`, and raise `damaged` if the result has the wrong size."""
     planes = np.frombuffer(zlib.decompress(data.tobytes()), np.uint8)
     if planes.size != dtype.itemsize * np.prod(shape):
         raise damaged

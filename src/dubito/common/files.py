@@ -1,4 +1,4 @@
-"""Write a file so that a failure leaves the old one whole."""
+"""Write files atomically, so that a failure leaves the old file intact."""
 
 import os
 import secrets
@@ -45,5 +45,5 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
 
 
 def _is_stream(path: Path) -> bool:
-    """Pipes and devices are written to, never replaced."""
+    """Return whether the path is a pipe or a device, which is written to and never replaced."""
     return path.exists() and not path.is_file()

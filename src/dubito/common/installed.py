@@ -1,4 +1,4 @@
-"""Say what to install, where the package was installed only to predict."""
+"""Tell the user what to install when a prediction-only installation lacks a dependency."""
 
 from importlib.util import find_spec
 
@@ -7,7 +7,7 @@ FILES = 'pip install "./serving[files]"'
 
 
 def has(module: str) -> bool:
-    """Whether a top-level module can be imported, without importing it."""
+    """Return whether a top-level module can be imported, without importing it."""
     try:
         return find_spec(module) is not None
     except ModuleNotFoundError:
@@ -15,6 +15,7 @@ def has(module: str) -> bool:
 
 
 def lacking(purpose: str, modules: list[str], remedy: str = EVERYTHING) -> str:
+    """Return the message that `purpose` needs the absent `modules`, with the command to run."""
     where = " in an environment without dubito-serve" if remedy == EVERYTHING else ""
     return (
         f"{purpose} needs {' and '.join(modules)}, which this installation lacks. "
@@ -23,5 +24,6 @@ def lacking(purpose: str, modules: list[str], remedy: str = EVERYTHING) -> str:
 
 
 def require(purpose: str, *modules: str, remedy: str = EVERYTHING) -> None:
+    """Raise `ModuleNotFoundError`, with the command to run, if any of the modules is absent."""
     if absent := [module for module in modules if not has(module)]:
         raise ModuleNotFoundError(lacking(purpose, absent, remedy))

@@ -1,4 +1,4 @@
-"""What the machine offers: how much memory there is, and how many threads to use."""
+"""Find out how much memory the machine has, and control how many threads are used."""
 
 import os
 import sys
@@ -9,22 +9,22 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-_PAGES = Path("/proc/self/statm")
+_MEMORY_STATUS = Path("/proc/self/statm")
 GIB = 2**30
-_LIMITS: list[Any] = []
-_LIMITS_LOCK = threading.Lock()
+_BLAS_LIMITS: list[Any] = []
+_BLAS_LOCK = threading.Lock()
 
 
 class TooLarge(MemoryError, ValueError):
-    """It is a mistake in the arguments as much as a lack of memory."""
+    """The task needs too much memory, which is as much a mistake in its arguments as a shortage."""
 
 
 def capacity() -> float:
-    """The machine's memory, or the container's if that is less."""
+    """Return the machine's memory in bytes, or the container's limit if that is less."""
     sizes = [float("inf")]
     if hasattr(os, "sysconf"):
         sizes.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    for name in ("memory.max", "memory/memory.limit_in_bytes"):  # cgroup versions 2 and 1
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):  # These are cgroup v2 and v1.
         path = Path("/sys/fs/cgroup", name)
         if os.access(path, os.R_OK) and (text := path.read_text().strip()).isdecimal():
             sizes.append(int(text))
@@ -32,15 +32,18 @@ def capacity() -> float:
 
 
 def need_address_space(size: float, purpose: str) -> None:
-    """Native code crashes when it meets a cap on the address space, so ask first (Linux)."""
+    """Raise `TooLarge` if `size` more bytes would exceed Linux's limit on the address space.
+
+    Native code crashes when it meets that limit, so the check has to come first.
+    """
     if sys.platform != "linux":
         return
     import resource
 
     cap = resource.getrlimit(resource.RLIMIT_AS)[0]
-    if cap == resource.RLIM_INFINITY or not os.access(_PAGES, os.R_OK):
+    if cap == resource.RLIM_INFINITY or not os.access(_MEMORY_STATUS, os.R_OK):
         return
-    taken = int(_PAGES.read_text().split()[0]) * resource.getpagesize()
+    taken = int(_MEMORY_STATUS.read_text().split()[0]) * resource.getpagesize()
     if taken + size > cap:
         raise TooLarge(
             f"{purpose} needs {size / GIB:,.2f} GiB of address space, and this process has taken "
@@ -50,22 +53,22 @@ def need_address_space(size: float, purpose: str) -> None:
 
 
 def worker_count(n_jobs: int | None) -> int:
-    """Read `n_jobs` as scikit-learn does.
+    """Return the number of workers that `n_jobs` stands for, by scikit-learn's convention.
 
-    joblib tells each worker process its share of the cores through OMP_NUM_THREADS, so heeding it
+    joblib tells each worker process its share of the cores through OMP_NUM_THREADS. Respecting that
     keeps a parallel cross-validation from oversubscribing them.
     """
     if n_jobs is None:
         import joblib
 
-        return int(joblib.effective_n_jobs(None))  # 1, unless `parallel_config` says otherwise
+        return int(joblib.effective_n_jobs(None))  # It is 1 unless `parallel_config` sets it.
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise ValueError(
             f"n_jobs must be a whole number other than 0 (-1 for all), not {n_jobs!r}."
         )
     if n_jobs > 0:
         return int(n_jobs)
-    import joblib  # it is slow to import, and a few rows need no threads
+    import joblib  # It is slow to import, and predicting a few rows needs no threads.
 
     cores = joblib.cpu_count()
     if (share := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
@@ -75,17 +78,18 @@ def worker_count(n_jobs: int | None) -> int:
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """A fit's matrices are small, and BLAS's waiting threads would take the cores from its chains.
+    """Limit BLAS to one thread within the block.
 
-    The limit is the process's, so it is lifted only when the last of any overlapping fits ends.
+    A fit's matrices are small, and BLAS's waiting threads would take the cores from the chains. The
+    limit applies to the whole process, so it is lifted only when the last overlapping fit ends.
     """
     from threadpoolctl import threadpool_limits
 
-    with _LIMITS_LOCK:
-        _LIMITS.append(None if _LIMITS else threadpool_limits(1, "blas"))
+    with _BLAS_LOCK:
+        _BLAS_LIMITS.append(None if _BLAS_LIMITS else threadpool_limits(1, "blas"))
     try:
         yield
     finally:
-        with _LIMITS_LOCK:
-            if limit := _LIMITS.pop():
+        with _BLAS_LOCK:
+            if limit := _BLAS_LIMITS.pop():
                 limit.restore_original_limits()

@@ -1,4 +1,7 @@
-"""Tell the user something. Each note is a warning and a log record; the command prints it."""
+"""Issue messages to the user, each as both a Python warning and a log record.
+
+The command line prints them. Users import the warning classes from `dubito.exceptions`.
+"""
 
 import logging
 import re
@@ -17,27 +20,73 @@ _IS_LOGGED = ContextVar("is_logged", default=True)
 
 
 class Note(UserWarning):
-    """A choice made for the user, which needs no action if it was the right one."""
+    """This warning reports a choice that was made for you. It needs no action if it was right.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from dubito.exceptions import Note
+    >>> warnings.simplefilter("ignore", Note)
+    """
 
 
 class UnseenCategory(Note):
-    """A row to predict has a level that training lacked."""
+    """This note says that a row to predict has a category that was not in the training data.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from dubito.exceptions import UnseenCategory
+    >>> warnings.simplefilter("error", UnseenCategory)
+    """
 
 
 class Coding(Note):
-    """Which value of a column was taken to mean an event."""
+    """This note says which value of an indicator column was taken to mean an event.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from dubito.exceptions import Coding
+    >>> warnings.simplefilter("ignore", Coding)
+    """
 
 
 class Extrapolation(UserWarning):
-    """A row to predict lies where training had none."""
+    """This warning says that a row to predict lies far from the training data.
+
+    The intervals of such a row may not have their nominal coverage.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from dubito.exceptions import Extrapolation
+    >>> warnings.simplefilter("error", Extrapolation)
+    """
 
 
 class BeyondFollowUp(Note):
-    """A prediction lies above every value on record, in a table with censored rows."""
+    """This note says that a prediction from censored data lies above every recorded value.
+
+    Such a prediction rests on the tail that the likelihood assumes.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from dubito.exceptions import BeyondFollowUp
+    >>> warnings.simplefilter("ignore", BeyondFollowUp)
+    """
 
 
 class FlatteringScore(UserWarning):
-    """A score that stands for new rows is likely to be too good."""
+    """This warning says that an estimate of performance on new rows is probably optimistic.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from dubito.exceptions import FlatteringScore
+    >>> warnings.simplefilter("error", FlatteringScore)
+    """
 
 
 @contextmanager
@@ -55,7 +104,7 @@ def silenced(category: type[Warning] = Warning) -> Iterator[None]:
 
 @contextmanager
 def unlogged() -> Iterator[None]:
-    """Keep warnings out of the log, where the caller catches them to drop or repeat them."""
+    """Keep warnings out of the log, for a caller that catches them to drop or reissue them."""
     token = _IS_LOGGED.set(False)
     try:
         yield
@@ -79,11 +128,12 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
 
 
 def note(message: str) -> None:
+    """Report a choice that was made for the user, as a warning of class `Note`."""
     warn(message, Note)
 
 
 def printable(text: str) -> str:
-    """Control characters in a user's text must not reach a terminal."""
+    """Return the text with its control characters escaped, so that it is safe for a terminal."""
     return re.sub(
-        r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e]", lambda found: ascii(found[0])[1:-1], text
+        r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e]", lambda match: ascii(match[0])[1:-1], text
     )

@@ -1,6 +1,6 @@
-"""Named, immutable settings: priors, likelihoods, samplers and columns.
+"""A spec is a named, immutable setting, such as a prior, a likelihood, a sampler or a column.
 
-A spec is hashable, so it can key compiled code. It has a text form for the command line
+A spec is hashable, so it can be the key of compiled code. It has a text form for the command line
 (`student_t:df=4,scale=0.5`) and a JSON form for model files.
 """
 
@@ -17,27 +17,34 @@ from dubito.common import checks
 
 
 def hidden(default: Any = dataclasses.MISSING, **more: Any) -> Any:
-    """A field that a model file keeps, and that users neither see nor write as text."""
+    """Declare a field that model files store, but that the repr and the text form leave out."""
     return dataclasses.field(default=default, repr=False, **more)
 
 
 def saved(default: Any) -> Any:
-    """A file keeps its own value, so the default can change without changing old answers."""
+    """Declare a hidden, keyword-only field for a constant of the model.
+
+    Each model file stores its value, so the default can change without changing what old models
+    predict.
+    """
     return hidden(default, kw_only=True)
 
 
 @dataclasses.dataclass(frozen=True)
 class Spec:
+    """This is the base class of settings that have a text form and a JSON form."""
+
     @classmethod
     def label(cls) -> str:
-        """The name in text and in files: the class name in snake case."""
+        """Return the name used in text and in files, which is the class name in snake case."""
         return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
 
     def arguments(self) -> dict[str, Any]:
+        """Return the value of every field, hidden or not, by its name."""
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     def text(self) -> str:
-        """The text form, which leaves out arguments at their defaults."""
+        """Return the text form, which leaves out arguments that are at their defaults."""
         changed = {
             field.name: _text(value)
             for field in dataclasses.fields(self)
@@ -67,7 +74,7 @@ def to_json(value: Any) -> Any:
 
 
 def tupled(value: Any) -> Any:
-    """Make nested lists hashable."""
+    """Return nested lists as nested tuples, which are hashable."""
     return tuple(map(tupled, value)) if isinstance(value, list | tuple) else value
 
 
@@ -75,16 +82,17 @@ Kind = TypeVar("Kind", bound=Spec)
 
 
 def exported(module: ModuleType, kind: Any) -> list[Any]:
-    """The classes of one kind in a module's `__all__`."""
+    """Return the subclasses of `kind` that a module lists in its `__all__`."""
     return [cls for name in module.__all__ if issubclass(cls := getattr(module, name), kind)]
 
 
 class Registry(Generic[Kind]):
-    """The one place where a kind of spec is looked up by name.
+    """A registry looks up the specs of one kind, such as the likelihoods, by name.
 
-    `parts` holds the specs that may appear as arguments, such as a prior on a scale; an argument
-    called `family` is a spec of this same kind. `besides` tells a user what else may stand in place
-    of a name. Those `in_files` have no name for users.
+    `parts` is the registry of the specs that may appear as arguments, such as a prior on a scale.
+    An argument called `family` is a spec of this registry's kind. `besides` describes, for error
+    messages, what else a user may give in place of a name. The classes `in_files` occur in model
+    files, but users cannot name them in text.
     """
 
     def __init__(
@@ -100,7 +108,7 @@ class Registry(Generic[Kind]):
         self.parts, self.in_files = parts, {cls.label(): cls for cls in in_files}
 
     def resolve(self, value: object) -> Kind:
-        """Accept a spec of this kind, or its text form."""
+        """Return a spec of this kind, given either such a spec or its text form."""
         if isinstance(value, str):
             return self._parse(value)
         for cls in (self.classes | self.in_files).values():
@@ -114,6 +122,8 @@ class Registry(Generic[Kind]):
         )
 
     def from_json(self, record: Mapping[str, Any]) -> Kind:
+        """Rebuild a spec from the record that `to_json` made of it."""
+
         def read(key: str, item: Any) -> Any:
             if isinstance(item, list):
                 return tuple(read(key, part) for part in item)
@@ -123,11 +133,12 @@ class Registry(Generic[Kind]):
         arguments = {key: read(key, item) for key, item in record["arguments"].items()}
         return (self.classes | self.in_files)[record["name"]](**arguments)
 
-    def _parts(self, key: str) -> "Registry[Any] | None":
+    def _registry_for(self, key: str) -> "Registry[Any] | None":
+        """Return the registry in which the argument `key` is looked up, if it holds a spec."""
         return self if key == "family" else self.parts if key.startswith("scale") else None
 
     def _parse(self, text: str) -> Kind:
-        """Read `name`, `name:a=1,b=2` or `name(a=1,b=2)`; the last form nests."""
+        """Parse `name`, `name:a=1,b=2` or `name(a=1,b=2)`. Only the last form can be nested."""
         match = re.fullmatch(r"([^:(]*)(?::(.*)|\((.*)\))?", text.replace(" ", ""))
         name = (match[1] if match else text).lower().replace("-", "_")
         checks.one_of(self.kind, name, self.classes, self.besides)
@@ -157,11 +168,11 @@ class Registry(Generic[Kind]):
                 return number(text)
             except ValueError:
                 continue
-        return parts.resolve(text) if (parts := self._parts(key)) else text
+        return registry.resolve(text) if (registry := self._registry_for(key)) else text
 
 
 def _split(text: str) -> list[str]:
-    """At the commas outside any brackets."""
+    """Split the text at the commas that are outside all parentheses."""
     depths = accumulate((letter == "(") - (letter == ")") for letter in text)
     commas = [at for at, depth in enumerate(depths) if text[at] == "," and not depth]
     return [text[start + 1 : end] for start, end in pairwise([-1, *commas, len(text)])]

@@ -1,1 +1,1 @@
-"""A file to a DataFrame, and back."""
+"""This package reads files into typed DataFrames, and writes DataFrames to files."""

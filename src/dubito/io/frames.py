@@ -1,4 +1,4 @@
-"""Whatever a caller passes as a table becomes a pandas DataFrame with text names."""
+"""Convert whatever a caller passes as a table to a DataFrame, and find its columns by name."""
 
 import unicodedata
 from collections import defaultdict
@@ -16,10 +16,13 @@ _FEW_ROWS = 16
 
 
 def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
-    """Return the frame, and whether its columns came with names."""
+    """Return the table as a DataFrame, and whether its columns came with names.
+
+    The frame has distinct text names (x0, x1, ... if none were given) and a default index.
+    """
     if not isinstance(table, pd.DataFrame) and hasattr(table, "to_pandas"):
         table = table.to_pandas()  # polars and Arrow
-    if isinstance(table, Mapping) and not hasattr(table, "shape"):  # a sparse array can be one
+    if isinstance(table, Mapping) and not hasattr(table, "shape"):  # A DOK matrix is a dict.
         table = pd.DataFrame([table] if _is_row(table) else dict(table))
     elif isinstance(table, list | tuple) and table and isinstance(table[0], Mapping):
         table = pd.DataFrame(list(table))
@@ -38,25 +41,26 @@ def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
 
 
 def without_arrow(table: pd.DataFrame) -> pd.DataFrame:
-    """Return a shallow copy with pandas' own types, since it can do little with many of Arrow's."""
+    """Return a shallow copy with pandas' dtypes in place of Arrow's, which it supports poorly."""
     frame = table.copy(deep=False)
-    for place, dtype in enumerate(table.dtypes):
+    for position, dtype in enumerate(table.dtypes):
         if isinstance(dtype, pd.ArrowDtype):
-            import pyarrow as pa  # prediction does without it
+            import pyarrow as pa  # An installation that only predicts may lack it.
 
-            column = pa.array(table.iloc[:, place]).to_pandas(integer_object_nulls=True)
-            frame.isetitem(place, column.set_axis(table.index))
+            column = pa.array(table.iloc[:, position]).to_pandas(integer_object_nulls=True)
+            frame.isetitem(position, column.set_axis(table.index))
     return frame
 
 
 def few_rows(table: Any, names: list[str]) -> list[dict[Any, Any]]:
-    """The rows by name, if they are so few and plain that a frame would be most of their cost.
+    """Return a small, plain table as one dict per row, and any other table as an empty list.
 
+    This serves the fast path of prediction, where building a DataFrame would be most of the cost.
     `names` are given to the columns of a table that has none.
     """
     if isinstance(table, pd.DataFrame) and len(table) <= _FEW_ROWS and not has_units(table):
-        own, table = table.columns.tolist(), table.to_numpy(object)
-        names = names if own == list(range(len(own))) else own
+        header, table = table.columns.tolist(), table.to_numpy(object)
+        names = names if header == list(range(len(header))) else header
     if (
         type(table) is np.ndarray
         and table.dtype.kind in "fO"
@@ -71,12 +75,12 @@ def few_rows(table: Any, names: list[str]) -> list[dict[Any, Any]]:
 
 
 def _is_row(table: Mapping[Any, Any]) -> bool:
-    """Or else it maps names to columns."""
+    """Return whether a mapping is one row of values, as opposed to a mapping of columns."""
     return not any(map(pd.api.types.is_list_like, table.values()))
 
 
 def distinct(names: Iterable[str]) -> list[str]:
-    """Number the repeats: a, a becomes a, a_2."""
+    """Return the names with repeats numbered, so that a, a becomes a, a_2."""
     names = list(names)
     given, result = set(names), dict[str, None]()
     for name in names:
@@ -89,39 +93,45 @@ def distinct(names: Iterable[str]) -> list[str]:
 
 
 def find_columns(available: Iterable[str], wanted: Iterable[str]) -> list[str]:
-    """The table's own spelling of each wanted name. Letter case and spacing may differ."""
+    """Return the table's spelling of each wanted name, or raise an error if one is absent."""
     available, wanted = list(available), list(wanted)
-    found = match_columns(available, wanted)
-    if absent := [name for name in wanted if name not in found]:
+    spellings = match_columns(available, wanted)
+    if absent := [name for name in wanted if name not in spellings]:
         raise ValueError(
             f"The table has no column {checks.listing(absent)}."
             f"{checks.did_you_mean(absent[0], available)} "
             f"Its columns are {checks.listing(available, most=20)}."
         )
-    return [found[name] for name in wanted]
+    return [spellings[name] for name in wanted]
 
 
 def match_columns(available: Iterable[str], wanted: Iterable[str]) -> dict[str, str]:
-    """Map each wanted name that the table has, without doubt, to the table's spelling."""
+    """Map each wanted name that matches exactly one column to that column's name.
+
+    An exact match wins. Otherwise letter case, spacing and Unicode form may differ.
+    """
     available, wanted = set(available), list(wanted)
-    spare = defaultdict(list)
+    unclaimed = defaultdict(list)
     for name in available.difference(wanted):
-        spare[_folded(name)].append(name)
-    found = {name: [name] if name in available else spare[_folded(name)] for name in wanted}
-    return {name: matches[0] for name, matches in found.items() if len(matches) == 1}
+        unclaimed[_normalised(name)].append(name)
+    candidates = {
+        name: [name] if name in available else unclaimed[_normalised(name)] for name in wanted
+    }
+    return {name: matches[0] for name, matches in candidates.items() if len(matches) == 1}
 
 
-def _folded(name: str) -> str:
+def _normalised(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def _as_array(table: Any) -> Any:
-    from sklearn.utils import check_array  # slow to import, and files do not need it
+    """Return a list, an array or a sparse matrix as a dense two-dimensional array."""
+    from sklearn.utils import check_array  # It is slow to import, and files do not need it.
 
     if isinstance(table, np.ma.MaskedArray):
         table = np.where(table.mask, None, table.data)  # type: ignore[call-overload]
     if isinstance(table, list | tuple) and np.asarray(table).dtype.kind in "US":
-        table = np.array(table, dtype=object)  # or its numbers would turn into text
+        table = np.array(table, dtype=object)  # Otherwise its numbers would turn into text.
     if hasattr(table, "toarray"):  # a sparse matrix
         limits.check_shape(*table.shape)
         table = table.toarray()

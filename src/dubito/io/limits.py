@@ -1,4 +1,4 @@
-"""Limits on a table, well above real use. `docs/tables.md` lists them."""
+"""These limits on a table's size are well above real use. `docs/tables.md` lists them."""
 
 COLUMNS = 10_000
 LEVELS = 100_000
@@ -12,17 +12,23 @@ UNPACKING_RATIO = 200
 UNPACKING_ALLOWANCE = 100_000_000
 
 
-def check(what: str, found: int, limit: int, remedy: str) -> None:
-    if found > limit:
-        raise ValueError(f"{what}: {found:,}, and the limit is {limit:,}. {remedy}")
+def check(problem: str, count: int, limit: int, remedy: str) -> None:
+    """Raise an error that states the problem and the remedy if `count` exceeds `limit`."""
+    if count > limit:
+        raise ValueError(f"{problem}: {count:,}, and the limit is {limit:,}. {remedy}")
 
 
 def check_shape(rows: int, columns: int, cells: int = CELLS) -> None:
+    """Refuse a table that has too many columns or cells."""
     check("Too many columns", columns, COLUMNS, "Select fewer, or check the separator (--sep).")
     check("Too many cells", rows * columns, cells, "Use part of the table, or remove stray cells.")
 
 
 def check_unpacked(size: int, packed: int, streaming: bool = False) -> None:
+    """Refuse a file of `packed` bytes that unpacks to an implausible `size`.
+
+    When the file is streamed, it is never in memory at once, so only the ratio is limited.
+    """
     limit = max(UNPACKING_ALLOWANCE, UNPACKING_RATIO * packed)
     limit = limit if streaming else min(limit, UNPACKED_BYTES)
     if size > limit:

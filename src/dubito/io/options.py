@@ -1,4 +1,4 @@
-"""What a user can settle about how a file is read. None leaves it to be guessed."""
+"""This module holds and validates the settings for reading a file."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +10,11 @@ KINDS = ("number", "category", "date", "text")
 
 @dataclass(frozen=True)
 class ReadOptions:
+    """These settings say how to read a file. A setting of None is inferred from its content.
+
+    `read_table` documents all but the last two, which only the commands set.
+    """
+
     sep: str | None = None
     decimal: str | None = None
     encoding: str | None = None
@@ -18,9 +23,9 @@ class ReadOptions:
     date_order: str | None = None
     missing: Sequence[str] = ()
     column_kinds: Mapping[str, str] = field(default_factory=dict)
-    all_rows: bool = False  # whether totals and remarks below the header stay
-    names: Sequence[str] = ()  # that the header is expected to have
-    keep_empty_records: bool = False  # rows of bare separators, between other rows
+    all_rows: bool = False
+    names: Sequence[str] = ()  # The header row is recognised by these column names.
+    keep_empty_records: bool = False  # Keep rows of bare separators between other rows.
 
     def __post_init__(self) -> None:
         sep = {"\\t": "\t", "tab": "\t", "space": " "}.get(self.sep or "", self.sep)
@@ -37,6 +42,7 @@ class ReadOptions:
 
 
 def check_kinds(kinds: object) -> None:
+    """Raise an error unless `kinds` maps each column name to one of `KINDS`."""
     if not isinstance(kinds, Mapping):
         raise ValueError(f"column_kinds must map column names to kinds, not be {kinds!r}.")
     for kind in kinds.values():

@@ -21,9 +21,9 @@ from dubito.io.frames import find_columns
 from dubito.io.options import ReadOptions
 
 _SAMPLE_ROWS = 300
-_MANY_ROWS = 50_000  # past which columns are converted side by side
+_MANY_ROWS = 50_000  # Above this, columns are converted in parallel threads.
 _DATE_NAME = re.compile(r"(?i)date|datum|day|time|when|month|stamp|period|(^|_)(ts|at|epoch)$")
-_PLACE_NAME = re.compile(r"(?i)(^|[\W_])(zip|plz|post(al)?[\W_]?code|fips)([\W_]?code)?$")
+_POSTCODE_NAME = re.compile(r"(?i)(^|[\W_])(zip|plz|post(al)?[\W_]?code|fips)([\W_]?code)?$")
 _MANY_LEVELS = 20
 
 
@@ -40,22 +40,60 @@ def read_table(
     column_kinds: Mapping[str, str] | None = None,
     all_rows: bool = False,
 ) -> pd.DataFrame:
-    """Read CSV, TSV, xlsx, Parquet or JSON Lines as the commands do, gzipped or not.
+    """Read a table from a file, as the `dubito` command does.
 
-    Columns come back as numbers, dates, booleans or categories; a censored cell, such as <5, stays
-    text. What had to be assumed is issued
-    as a warning, and what is truly ambiguous raises a `ValueError` naming the argument to set.
+    The format is detected from the content: delimited text (such as CSV or TSV), xlsx, Parquet,
+    JSON or JSON Lines, gzipped or not. Every setting that is left at None is inferred, and
+    assumptions are reported as warnings.
 
     Parameters
     ----------
-    path : a path, an open file, or "-" for standard input
-    sep, decimal, encoding : the separator, the decimal mark ("." or ",") and the text encoding
-    header_row : the line that holds the names, counted from 1; 0 if there is none
-    sheet : a sheet's name, or its number counted from 1
-    date_order : "dmy", "mdy" or "ymd"
-    missing : further texts that mean a missing value, such as "-999"
-    column_kinds : maps a column's name to "number", "category", "date" or "text"
-    all_rows : keep the rows below the header that look like totals or remarks
+    path : str, path-like or file object
+        The file to read, or "-" for standard input.
+    sep : str, optional
+        The separator between cells: one character, "tab" or "space".
+    decimal : {".", ","}, optional
+        The decimal mark.
+    encoding : str, optional
+        The text encoding, such as "cp1250".
+    header_row : int, optional
+        The line that holds the column names, counted from 1, or 0 if there is none.
+    sheet : str or int, optional
+        The sheet of a workbook, by name or by number counted from 1.
+    date_order : {"dmy", "mdy", "ymd"}, optional
+        The order of day, month and year in dates such as 03/04/2024.
+    missing : sequence of str, default=()
+        Further texts that mean a missing value, such as "-999".
+    column_kinds : dict, optional
+        A mapping from column names to "number", "category", "date" or "text", which overrides
+        the inferred kind of those columns.
+    all_rows : bool, default=False
+        Whether to keep the rows below the header that look like totals or remarks.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The table, with columns of numbers, dates, booleans or categories. A censored value, such
+        as "<0.12" or "35+", is not converted to a number. It stays text among the numbers of its
+        column, which then has dtype object, and a `Note` names its row. A fit treats such a value
+        as censored if the column is the target. The frame's `attrs` record how each column was
+        parsed, so that a model fitted to it parses new rows in the same way.
+
+    Raises
+    ------
+    ValueError
+        If the file cannot be read, or is ambiguous. The message names the setting that decides.
+
+    Examples
+    --------
+    >>> import io
+    >>> import dubito
+    >>> table = dubito.read_table(io.StringIO("dose;site\\n1,5;north\\n2,25;south"))
+    >>> table["dose"].tolist()
+    [1.5, 2.25]
+    >>> table = dubito.read_table(io.StringIO("lead,well\\n<0.12,1\\n0.5,2\\n0.7,3"))
+    >>> table["lead"].tolist()
+    ['<0.12', 0.5, 0.7]
     """
     missing = [missing] if isinstance(missing, str) else missing
     kinds = column_kinds or {}
@@ -71,23 +109,27 @@ def typed(
     columns: Sequence[str] | None = None,
     trained: Mapping[str, Parser] = {},
 ) -> pd.DataFrame:
-    """Convert the given columns, or all: by their `trained` parsers, or else by new ones."""
+    """Return the given columns, or all, converted to numbers, dates, booleans or categories.
+
+    A column that has a parser in `trained` is read as it was in training. For any other, a parser
+    is inferred and recorded in the frame's `attrs`.
+    """
     cells, given = table.cells, options.column_kinds
     kinds = dict(zip(find_columns(cells.columns, given), given.values(), strict=True))
     conventions = _conventions(table, options)
     names, parsers = list(cells.columns if columns is None else columns), {}
 
     def convert(name: str) -> pd.Series:
-        own = replace(conventions, unit=table.units.get(name))
+        with_unit = replace(conventions, unit=table.units.get(name))
         if name in trained:
-            found = parse(cells[name], name, trained[name], own)
+            parsed = parse(cells[name], name, trained[name], with_unit)
         else:
-            found, parsers[name] = infer(cells[name], name, kinds.get(name), own)
-        if found.values.dtype.kind in "if":
-            warn_of_codes(name, found.values.to_numpy(float))
-        return found.as_text()
+            parsed, parsers[name] = infer(cells[name], name, kinds.get(name), with_unit)
+        if parsed.values.dtype.kind in "if":
+            warn_of_codes(name, parsed.values.to_numpy(float))
+        return parsed.as_text()
 
-    import pyarrow as pa  # only after `io.files` has said how to install it
+    import pyarrow as pa  # If it is absent, `io.files` has already said how to install it.
 
     with ThreadPoolExecutor(min(4, pa.cpu_count())) as pool:
         apply = pool.map if len(cells) > _MANY_ROWS else map
@@ -95,23 +137,27 @@ def typed(
     frame = pd.DataFrame(result, pd.RangeIndex(len(cells)), copy=False)
     _warn_of_infinities(frame)
     for name in (name for name in names if name in parsers and name not in kinds):
-        if doubt := _other_kind(name, frame[name]):
-            notes.note(f"Column {name!r} was read as {doubt}.")
+        if reading := _kind_warning(name, frame[name]):
+            notes.note(f"Column {name!r} was read as {reading}.")
     if parsers:
         record(frame, {name: parsers[name] for name in names if name in parsers})
-    return frame.copy(deep=False)  # pandas 2 has cached the columns without that record
+    return frame.copy(deep=False)  # pandas 2 has cached the columns without that record.
 
 
 def with_limits_told(frame: pd.DataFrame) -> pd.DataFrame:
+    """Issue a note for each column that holds censored values, and return the frame unchanged."""
     for name in frame.columns[frame.dtypes == "object"]:
         cells = frame[name].to_numpy()
-        rows = name_rows(np.array([isinstance(own, str) for own in cells]), None, cells)
+        rows = name_rows(np.array([isinstance(cell, str) for cell in cells]), None, cells)
         notes.note(f"Column {name!r} has {rows}. Those stay text, for a fit to take as censored.")
     return frame
 
 
 def as_written(table: RawTable, options: ReadOptions) -> pd.DataFrame:
-    """The file's own cells, but for decimal commas, which would be misread in a plain CSV."""
+    """Return the cells as the file has them, for copying into an output file.
+
+    Only numbers with decimal commas are rewritten, since they would be misread in a plain CSV.
+    """
     if table.stored is not None:
         return table.stored
     conventions = _conventions(table, options)
@@ -121,34 +167,36 @@ def as_written(table: RawTable, options: ReadOptions) -> pd.DataFrame:
     for name in filter(lambda name: types.is_string_dtype(cells[name]), cells):
         column = Distinct(cells[name])
         values = numerals.guessed(column, conventions)
-        strays = np.isnan(values) & ~column.among(MISSING)
-        marked = column.texts.str.fullmatch(r"[-+]?[\d.,]*[.,]\d+").to_numpy(bool)
-        if column.count(strays) < len(cells) / 2:
+        unparsed = np.isnan(values) & ~column.among(MISSING)
+        has_decimals = column.texts.str.fullmatch(r"[-+]?[\d.,]*[.,]\d+").to_numpy(bool)
+        if column.count(unparsed) < len(cells) / 2:
             plain = np.array([f"{value:.15g}" for value in values], object)
-            cells[name] = cells[name].mask((marked & ~strays)[column.codes], plain[column.codes])
+            cells[name] = cells[name].mask(
+                (has_decimals & ~unparsed)[column.codes], plain[column.codes]
+            )
     return cells
 
 
 def _conventions(table: RawTable, options: ReadOptions) -> Conventions:
-    """What the file as a whole shows: its decimal mark, and how it spells a missing number."""
+    """Infer the decimal mark, and whether NA means missing, from the file as a whole."""
     cells = table.cells
     text = [name for name in cells if types.is_string_dtype(cells[name])][:200]
     sample = {name: _sample(cells[name]) for name in text}
-    marks, gaps = set(), set()
+    marks, missing_texts = set(), set()
     for texts in sample.values():
         filled = [cell for cell in texts if cell.lower() not in MISSING]
         numeric = list(filter(numerals.NUMBER_LIKE.fullmatch, filled))
         if len(numeric) > len(filled) / 2:
-            gaps |= texts & {"", "NA"}
+            missing_texts |= texts & {"", "NA"}
             marks |= set(map(numerals.evident_mark, numeric))
-    shown = {mark for mark in marks if mark}
+    evident_marks = {mark for mark in marks if mark}
     likely: str | None
-    if is_evident := len(shown) == 1:
-        likely = shown.pop()
-    else:  # semicolons suggest decimal commas, and tabs suggest nothing
+    if is_evident := len(evident_marks) == 1:
+        likely = evident_marks.pop()
+    else:  # Semicolons suggest decimal commas, and tabs suggest neither mark.
         with_commas = any(re.search(r"\d,\d{3}", " ".join(texts)) for texts in sample.values())
         likely = None if table.sep == ";" or (table.sep not in (",", None) and with_commas) else "."
-    na_is_missing = bool(table.sep or "sheet" in table.details) and gaps != {""}
+    na_is_missing = bool(table.sep or "sheet" in table.details) and missing_texts != {""}
     return Conventions(
         options.decimal,
         likely,
@@ -160,6 +208,7 @@ def _conventions(table: RawTable, options: ReadOptions) -> Conventions:
 
 
 def _sample(values: pd.Series) -> set[str]:
+    """Return the distinct texts in a column's first and last rows."""
     ends = [*values.iloc[:_SAMPLE_ROWS].tolist(), *values.iloc[-_SAMPLE_ROWS:].tolist()]
     return {cell.strip()[:100] for cell in ends if isinstance(cell, str)}
 
@@ -170,20 +219,23 @@ def _warn_of_infinities(frame: pd.DataFrame) -> None:
         notes.warn(f"Column {checks.listing(names)} holds infinity, which no model accepts.")
 
 
-def _other_kind(name: str, values: pd.Series) -> str | None:
-    """Where it is a matter of judgement."""
+def _kind_warning(name: str, values: pd.Series) -> str | None:
+    """Return what a column was read as and how to change that, if another kind is plausible."""
     if isinstance(values.dtype, pd.CategoricalDtype):
         levels = values.cat.categories
         is_padded = (
             len(levels) > _MANY_LEVELS and levels.astype(str).str.fullmatch(r"\d{1,3}").all()
         )
-        return "labels, for its leading zeros. For numbers, use --number" if is_padded else None
+        message = "categories, because it has leading zeros. For numbers, use --number"
+        return message if is_padded else None
     if values.dtype.kind not in "if":
         return None
-    some = values.to_numpy(float)[:: 1 + len(values) // _SAMPLE_ROWS]
-    epoch, is_named = epoch_of(some), _DATE_NAME.search(name)
-    if epoch == "sheet" and not 20_000 < np.nanmin(some) <= np.nanmax(some) < 60_000:
+    sample = values.to_numpy(float)[:: 1 + len(values) // _SAMPLE_ROWS]
+    epoch, is_named = epoch_of(sample), _DATE_NAME.search(name)
+    # A spreadsheet's day numbers are plausible from 1954 to 2064. "packed" dates are 20240131.
+    if epoch == "sheet" and not 20_000 < np.nanmin(sample) <= np.nanmax(sample) < 60_000:
         epoch = None
-    if epoch and (is_named or (epoch == "packed" and len(np.unique(some)) > _MANY_LEVELS)):
+    if epoch and (is_named or (epoch == "packed" and len(np.unique(sample)) > _MANY_LEVELS)):
         return "numbers. If they are dates, use --date"
-    return "numbers. If they are places, use --category" if _PLACE_NAME.search(name) else None
+    message = "numbers. If they are codes for places, use --category"
+    return message if _POSTCODE_NAME.search(name) else None
