@@ -13,7 +13,10 @@ from dubito.likelihoods import Inflated
 from dubito.model.priors.scales import LogNormal
 
 Change = Callable[..., Any]
-_CHOICE, _SECOND = "training.shapes.choice.", "core.likelihoods.flexible.TwoComponents._second"
+_CHOICE, _SECOND = (
+    "preprocessing.families.selection.",
+    "model.likelihoods.flexible.TwoComponents._second_component",
+)
 _NOTHING = LogNormal(1e-6, 1e-3)
 
 
@@ -46,27 +49,27 @@ def _is_hurdle(family: Any) -> bool:
 
 # Rules that have a say on some tables only.
 SOMEWHERE: dict[str, tuple[str, Change]] = {
-    "skewed twin": ("core.columns.number._bend", _gives(None)),
-    "fences": ("core.columns.number.fences", _gives((-np.inf, np.inf))),
-    "seasons": ("core.columns.date._recurs", _gives(False)),
-    "row numbers": ("core.columns.choice._numbering", _gives(None)),
-    "text": ("core.columns.choice._text", _gives(None)),
-    "rounding": ("core.columns.choice._is_rounding", _gives(False)),
-    "whitening": ("training.table.find_whitening", _gives(None)),
-    "shared columns": ("training.weights.Cells._shared_columns", _gives([])),
-    "near copies": ("training.weights.Cells._near", _gives([])),
-    "ties": ("training.weights.Cells._ties_beyond_chance", _gives(False)),
-    "capped weights": ("training.weights._capped", _unchanged),
-    "negligible weights": ("training.weights.without_negligible", _unchanged),
-    "stray screen": ("training.screening._beyond_the_tail", _then(np.zeros_like)),
-    "tempering": ("judging.checking._is_memorised", _gives(False)),
-    "widening": ("judging.checking._widening", _gives(None)),
-    "gain to come": ("judging.folds.Held.gain_to_come", _gives(0.0)),
-    "noise ratio": ("judging.folds.Held.noise_ratio", _gives(1.0)),
-    "fresh spreads": ("core.terms.embeddings.Group.settle", _gives(None)),
-    "narrowing": ("judging.checking._narrowing", _gives(None)),
-    "precision weights": ("training.weights.are_precisions", _gives(False)),
-    "coarse grid": ("core.units._rounding_error", _gives(0.0)),
+    "skewed twin": ("data.columns.number._bend", _gives(None)),
+    "fences": ("data.columns.number.fences", _gives((-np.inf, np.inf))),
+    "seasons": ("data.columns.date._recurs", _gives(False)),
+    "row numbers": ("data.columns.choice._numbering", _gives(None)),
+    "text": ("data.columns.choice._text", _gives(None)),
+    "rounding": ("data.columns.choice._is_rounding", _gives(False)),
+    "whitening": ("preprocessing.table.find_whitening", _gives(None)),
+    "shared columns": ("preprocessing.duplicates.Cells._shared_columns", _gives([])),
+    "near copies": ("preprocessing.duplicates.Cells._near", _gives([])),
+    "ties": ("preprocessing.duplicates.Cells._ties_beyond_chance", _gives(False)),
+    "capped weights": ("preprocessing.duplicates._capped", _unchanged),
+    "negligible weights": ("preprocessing.duplicates.without_negligible", _unchanged),
+    "stray screen": ("preprocessing.screening._beyond_the_tail", _then(np.zeros_like)),
+    "tempering": ("validation.recalibration._is_memorised", _gives(False)),
+    "widening": ("validation.recalibration._widening", _gives(None)),
+    "gain to come": ("validation.out_of_fold.OutOfFold.gain_to_come", _gives(0.0)),
+    "noise ratio": ("validation.out_of_fold.OutOfFold.noise_ratio", _gives(1.0)),
+    "fresh spreads": ("model.terms.embeddings.Group.settle", _gives(None)),
+    "narrowing": ("validation.recalibration._narrowing", _gives(None)),
+    "precision weights": ("preprocessing.duplicates.are_precisions", _gives(False)),
+    "coarse grid": ("model.units._rounding_error", _gives(0.0)),
     "ceiling": (
         _CHOICE + "Choice.units",
         _then(lambda own: own._replace(ceiling=own.ceiling + 50)),
@@ -83,12 +86,12 @@ SOMEWHERE: dict[str, tuple[str, Change]] = {
 # Rules that are part of every model, and so of its compiled code.
 EVERYWHERE: dict[str, dict[str, Any]] = {
     "second component": {_SECOND: _then(lambda own: (own[0], 1e-30 * own[1], *own[2:]))},
-    "curves": {"core.terms.curve._LEAST_VALUES": 10**9},
-    "tail": {"core.terms.curve._TAIL": 0.0},
-    "warp": {"core.terms.curve._WARP": _NOTHING},
-    "line": {"core.terms.line._OUTPUT": _NOTHING, "core.terms.line._LOGIT": _NOTHING},
+    "curves": {"model.terms.curve._LEAST_VALUES": 10**9},
+    "tail": {"model.terms.curve._TAIL": 0.0},
+    "warp": {"model.terms.curve._WARP": _NOTHING},
+    "line": {"model.terms.line._OUTPUT": _NOTHING, "model.terms.line._LOGIT": _NOTHING},
     "free start": {
-        "core.priors.auto.Auto.early_weight": 1.0,
-        "core.terms.line.Line.early_weight": 1.0,
+        "model.priors.auto.Auto.early_weight": 1.0,
+        "model.terms.line.Line.early_weight": 1.0,
     },
 }

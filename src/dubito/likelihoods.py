@@ -1,6 +1,8 @@
-"""How an observation scatters around the network's output.
+"""Likelihood families, which give the distribution of an observation from the network's outputs.
 
-A line here gives a likelihood its name in Python, in text and in model files.
+Pass one as an estimator's `likelihood`, as an object or by its name in snake case. In the formulas,
+f(x) is the model's main output. An import in this module registers a family under its name in
+Python, on the command line and in model files.
 """
 
 from dubito.model.likelihoods.beta import Beta as Beta

@@ -1,4 +1,7 @@
-"""For terms of your own, as values of an estimator's `terms`. `xp` is NumPy, or JAX in a fit."""
+"""Base classes for terms of your own, which you pass in an estimator's `terms`.
+
+Write their formulas with `xp`, which stands for NumPy in prediction and for JAX in a fit.
+"""
 
 from dubito.common.array_api import xp
 from dubito.model.priors.scales import Scaling

@@ -1,4 +1,4 @@
-"""A model as orders for the fused code: lines, texts, lookups and all networks but SiLU's."""
+"""Translate a model into instructions for the compiled LLVM kernel."""
 
 from itertools import accumulate
 
@@ -12,18 +12,23 @@ from dubito.model.priors.scales import NONE, Scaling
 from dubito.model.terms.base import Lookup
 from dubito.model.terms.network import Network
 
-_MOST_CHUNK, _CACHED = 512, 2**17  # rows; floats
+_MAX_CHUNK_ROWS, _CACHE_FLOATS = 512, 2**17  # a chunk of rows should fit the CPU's cache
 
 
 def can_fuse(model: Model) -> bool:
-    known = all(type(term).__module__.startswith("dubito.") for term in model.others)
-    return known and model.network.activation != "silu"
+    """Return whether the kernel can run the model: it has built-in terms only, and no SiLU."""
+    built_in = all(type(term).__module__.startswith("dubito.") for term in model.others)
+    return built_in and model.network.activation != "silu"
 
 
 def instructions_for(
     model: Model, rest: int, scaling: Scaling | None = None, in_use: Tensor = None
 ) -> Instructions:
-    """The values start with the weights, and the other terms' lie from `rest` on."""
+    """Return the kernel's instructions for the model.
+
+    The parameter vector starts with the network's weights, and the other terms' coefficients start
+    at the index `rest`. A "line" is one feature or unit across a chunk of rows.
+    """
     network, fed = model.network, sum(term.feeds for term in model.others)
     bent, copies = model.bent, network.inputs * bool(fed)
     lines = list(accumulate([copies, *(units for units, _ in network.shapes)], initial=0))
@@ -31,7 +36,7 @@ def instructions_for(
     last, spare, x_lines = lines[-2], lines[-1], model.number_count
     for term, (values, _, basis) in zip(model.others, model.places, strict=True):
         start, x_lines = rest + values.start, basis.stop
-        if not isinstance(term, Lookup):  # a matrix times its basis, or the line's numbers
+        if not isinstance(term, Lookup):  # a matrix times its basis or the numeric features
             size, source = term.lines or model.number_count, NONE - basis.start * bool(term.lines)
             for target, count in ((feature, term.feeds), (last, term.outputs + term.noises)):
                 step = Step(start, size, NONE, source, target, size, count, IDENTITY, 0, IDENTITY)
@@ -41,7 +46,7 @@ def instructions_for(
         targets = [*range(feature, feature + term.feeds), *range(last, last + term.outputs)]
         feature += term.feeds
         ends = [(start + k * term.size, line) for k, line in enumerate(targets)]
-        # A table without a partner goes with itself, and the copy is added to a spare line.
+        # Tables are read in pairs. An odd one is paired with itself, and its copy is discarded.
         for first, second in zip(ends[::2], [*ends[1::2], (ends[-1][0], spare)], strict=False):
             shape = term.size, term.interpolates, term.roots
             pairs.append(instructions.Pair(basis.start, *shape, tables, *first, *second))
@@ -49,9 +54,9 @@ def instructions_for(
     spans, first_scale, scales = _spans(scaling or Scaling())
     chunk = int(
         np.clip(
-            _CACHED // (2 * spare) // instructions.TILE * instructions.TILE,
+            _CACHE_FLOATS // (2 * spare) // instructions.TILE * instructions.TILE,
             instructions.TILE,
-            _MOST_CHUNK,
+            _MAX_CHUNK_ROWS,
         )
     )
     header = instructions.Header(
@@ -62,17 +67,19 @@ def instructions_for(
 
 
 def constants(scaling: Scaling, size: int) -> Floats:
-    """Padded to a position's size. The first spare coordinate stands for a scale of 1."""
+    """Return the prior's constants, padded to `size`. The first padded entry is a scale of 1."""
     padded = np.pad(scaling.constants(), ((0, 0), (0, size - scaling.size)))
     padded[0, scaling.size] = 1
     return padded.astype(np.float32)
 
 
 def slope_of(network: Network) -> float:
+    """Return the activation's slope below 0, which is 0 unless it is the leaky ReLU."""
     return network.negative_slope * (network.activation == "leaky_relu")
 
 
 def _layers(network: Network, fed: int, lines: list[int], in_use: Tensor) -> list[Step]:
+    """Return one step for each dense layer of the network."""
     widths = network.hidden if in_use is None else in_use.astype(np.int32)
     used, steps, at = [network.inputs, *widths, network.shapes[-1][0]], [], 0
     activations = [IDENTITY, *[TANH if network.activation == "tanh" else LEAKY_RELU] * len(widths)]
@@ -85,6 +92,7 @@ def _layers(network: Network, fed: int, lines: list[int], in_use: Tensor) -> lis
 
 
 def _spans(scaling: Scaling) -> tuple[list[Span], int, int]:
+    """Return a span for each run of the prior, the first scale's index, and the scale count."""
     *starts, first_scale = accumulate(map(int, scaling.lengths), initial=0)
     spans = []
     for start, run in zip(starts, scaling.runs, strict=True):

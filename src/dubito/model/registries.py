@@ -1,4 +1,4 @@
-"""Architectures, priors, likelihoods and methods by name: those that the public modules export."""
+"""The registries that look up architectures, priors, likelihoods, methods and terms by name."""
 
 from dubito import architectures, likelihoods, methods, priors
 from dubito.common.specs import Registry, exported
@@ -9,12 +9,7 @@ from dubito.model.methods import Method
 from dubito.model.priors.auto import Auto, AutoUnits
 from dubito.model.priors.base import Prior
 from dubito.model.priors.scales import SCALE_PRIORS
-from dubito.model.terms import (
-    curve,  # noqa: F401 (they register)
-    embeddings,  # noqa: F401 (they register)
-    line,  # noqa: F401 (they register)
-    network,  # noqa: F401 (they register)
-)
+from dubito.model.terms import curve, embeddings, line, network  # noqa: F401 (registers the terms)
 from dubito.model.terms.base import KINDS, Term
 
 ARCHITECTURES: Registry[Architecture] = Registry(
@@ -35,6 +30,6 @@ def is_auto(value: object) -> bool:
 
 
 def architecture_of(hidden: object) -> Architecture | None:
-    """None if `hidden` gives widths, or leaves them to the default."""
+    """Return the architecture that `hidden` names, or None if it gives widths or is "auto"."""
     named = isinstance(hidden, str) and hidden[:1].isalpha() and not is_auto(hidden)
     return ARCHITECTURES.resolve(hidden) if named or isinstance(hidden, Architecture) else None

@@ -1,4 +1,4 @@
-"""How the network's outputs relate to the targets."""
+"""The standardisation that relates the network's outputs to the targets."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -12,14 +12,16 @@ _COARSE_GRID = 0.1
 
 
 class Units(NamedTuple):
-    """An output o stands for center + scale · o: the target, or under a log link its logarithm.
+    """The standardisation of each target.
 
-    `spread` is the standard deviation of that, and `rounding` that of its rounding error, both in
-    the network's units. The noise is measured against `spread`, so raising it makes any prediction
-    less sure; for counts and classes it starts at 1.
+    An output o stands for center + scale · o, which is the target on the link scale. `spread` is
+    the standard deviation on that scale, and `rounding` that of the rounding error, both in
+    standardised units. The noise is measured relative to `spread`, so recalibration can widen any
+    prediction by raising it. For counts and classes it starts at 1.
 
-    Sampling shifts and scales the targets to suit float32; a value v in the
-    user's units is then zero + unit · v, and `marks` holds those that must match a target exactly.
+    Sampling shifts and scales the targets to suit float32. A value v in the user's units then
+    becomes zero + unit · v, and `marks` maps those values that targets must match exactly, such as
+    bounds and point masses.
     """
 
     center: PerTarget
@@ -27,18 +29,18 @@ class Units(NamedTuple):
     spread: PerTarget
     rounding: PerTarget
     span: PerTarget = np.inf  # the training values' range, in standard deviations
-    sd: PerTarget = 1.0  # the `spread` as it was before any widening
+    sd: PerTarget = 1.0  # the `spread` before any recalibration
     zero: PerTarget = 0.0
     unit: PerTarget = 1.0
     marks: Mapping[float, PerTarget] = {}
-    # For a guessed shape: the target's mean and sd, and the output at which a log link ends.
+    # For `AutoFamily`: the target's mean and sd, and the output above which a log link is linear.
     middle: PerTarget = 0.0
     width: PerTarget = 1.0
     ceiling: PerTarget = np.inf
     tilt: PerTarget = 0.0  # (classes, 1): added to log probabilities in prediction, not in sampling
 
     def at(self, value: float) -> PerTarget:
-        """One of a likelihood's `marks`, in these units."""
+        """Return one of a likelihood's `marks` in these units."""
         return self.marks.get(value, value)
 
     def of_target(self, index: int) -> "Units":
@@ -46,6 +48,7 @@ class Units(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Sequence["Units"]) -> "Units":
+        """Stack the units of several targets."""
         marks = {value for part in parts for value in part.marks}
         alike = (part._replace(marks={value: part.at(value) for value in marks}) for part in parts)
         return _mapped(lambda *each: np.vstack(each), *alike)
@@ -57,24 +60,27 @@ class Units(NamedTuple):
 
     @classmethod
     def of(cls, y: PerRow, weight: PerRow, standardize: bool) -> "Units":
-        """Cells of zero weight do not count."""
+        """Estimate the units from weighted targets. Values of zero weight are ignored."""
         columns = [
-            _summarise(values[kept > 0], kept[kept > 0], standardize)
-            for values, kept in zip(y, weight, strict=True)
+            _summarise(values[weights > 0], weights[weights > 0], standardize)
+            for values, weights in zip(y, weight, strict=True)
         ]
         return cls(*np.transpose(columns)[..., None])
 
 
 def _mapped(function: Callable[..., PerTarget], *parts: Units) -> Units:
+    """Apply the function to each field of one or more `Units`."""
+
     def of_field(*each: Any) -> Any:
         if isinstance(each[0], Mapping):
-            return {key: function(*(own[key] for own in each)) for key in each[0]}
+            return {key: function(*(marks[key] for marks in each)) for key in each[0]}
         return function(*each)
 
     return Units(*map(of_field, *parts))
 
 
 def _summarise(y: Floats, weight: Floats, standardize: bool) -> tuple[float, ...]:
+    """Return one target's center, scale, spread, rounding, span and sd."""
     mean = float(np.average(y, weights=weight))
     sd = float(np.sqrt(np.average((y - mean) ** 2, weights=weight)))
     rounding = _rounding_error(y, sd)
@@ -85,12 +91,15 @@ def _summarise(y: Floats, weight: Floats, standardize: bool) -> tuple[float, ...
 
 
 def grid_step(y: Floats) -> float:
-    """How far apart the values lie, if they repeat; otherwise 0."""
+    """Return the spacing of the values if they repeat, as on a grid, and otherwise 0."""
     levels = np.unique(y)
     return float(np.quantile(np.diff(levels), 0.25)) if 2 <= len(levels) <= len(y) / 2 else 0.0
 
 
 def _rounding_error(y: Floats, sd: float) -> float:
-    """h/√12 on a coarse grid of step h. A fine one may be the design of an exact experiment."""
+    """Return the sd of the rounding error, h/√12, on a coarse grid of step h.
+
+    A fine grid gets 0, since it may be the design of a noise-free experiment.
+    """
     step = grid_step(y)
     return min(step / 12**0.5, sd / 2) if step > _COARSE_GRID * sd else 0.0

@@ -1,1 +1,1 @@
-"""The distribution of an observation, given one draw of the network."""
+"""Distributions of an observation given one draw: the interface, and those that families share."""

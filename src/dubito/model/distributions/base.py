@@ -1,7 +1,7 @@
-"""What a distribution provides.
+"""The interface of an observation's distribution.
 
-Sampling calls `log_density` and `tails` on JAX arrays, so they are written for either library.
-Prediction calls them and all else on NumPy arrays, with a leading axis of draws.
+Sampling calls `log_density` and `tails` on JAX arrays, so they are written with `xp`, which works
+for either library. Prediction calls every method on NumPy arrays with a leading axis of draws.
 """
 
 from abc import ABC, abstractmethod
@@ -19,10 +19,12 @@ from dubito.common.special import Tails
 
 
 class Support(NamedTuple):
+    """The values that a distribution can take, and which of them have a point mass."""
+
     low: float = -np.inf
     high: float = np.inf
-    whole: bool = False  # if so, a density is a probability
-    atoms: tuple[float, ...] = ()  # the other points at which it is
+    whole: bool = False  # whether only whole numbers occur, so that densities are masses
+    atoms: tuple[float, ...] = ()  # any other points that have a mass
 
     @property
     def has_masses(self) -> bool:
@@ -34,23 +36,27 @@ class Support(NamedTuple):
 
 @dataclass(frozen=True)
 class Distribution(ABC):
+    """The distribution of each target and row. Its arrays are (*draws, targets, rows)."""
+
     @abstractmethod
-    def log_density(self, y: PerRow) -> Cells: ...
+    def log_density(self, y: PerRow) -> Cells:
+        """Return the log density at y, or the log probability where y has a point mass."""
 
     @abstractmethod
     def mean(self) -> Cells:
-        """Of each outcome: a target, or the indicator of a class."""
+        """Return the mean of each outcome, which is a target or the indicator of a class."""
 
     @abstractmethod
-    def variance(self) -> Cells: ...
+    def variance(self) -> Cells:
+        """Return the variance of each outcome."""
 
     @abstractmethod
     def sample(self, rng: np.random.Generator) -> Cells:
-        """One observation for each draw and row."""
+        """Draw one observation for each posterior draw and row."""
 
     @abstractmethod
     def cdf_limits(self, y: PerRow) -> tuple[Cells, Cells]:
-        """P(Y < y) and P(Y ≤ y). They have no targets if y has no order."""
+        """Return P(Y < y) and P(Y ≤ y). Their target axis is empty if y is unordered."""
 
     def of_draws(self, draws: Ints) -> Self:
         return _mapped(self, lambda part: part[draws] if part.ndim == 3 else part)
@@ -61,26 +67,29 @@ class Distribution(ABC):
 
 @dataclass(frozen=True)
 class Numeric(Distribution):
+    """The distribution of a numeric target."""
+
     @property
     def support(self) -> Support:
         return Support()
 
     @abstractmethod
-    def cdf(self, y: PerRow) -> Cells: ...
+    def cdf(self, y: PerRow) -> Cells:
+        """Return P(Y ≤ y)."""
 
     @abstractmethod
     def tails(self, y: PerRow) -> Tails:
-        """Like `log_density`, it serves sampling too."""
+        """Return log P(Y ≤ y) and log P(Y > y). Sampling uses them for censored rows."""
 
     @abstractmethod
     def shortfall(self, y: PerRow | float) -> tuple[Cells, Cells]:
-        """The means of (y - Y)⁺ and of its square, from which a clipped Y gets its moments."""
+        """Return the lower partial moments E (y - Y)⁺ and E ((y - Y)⁺)², which clipping needs."""
 
     def density(self, y: PerRow) -> Cells:
         return np.exp(self.log_density(y))
 
     def near(self, y: PerRow) -> tuple[Cells, ...]:
-        """The CDF, the density and, where it comes cheap, the density's slope."""
+        """Return the CDF and the density at y, and the density's slope if that is cheap."""
         return self.cdf(y), self.density(y)
 
     def cdf_limits(self, y: PerRow) -> tuple[Cells, Cells]:
@@ -90,32 +99,32 @@ class Numeric(Distribution):
         return np.maximum(cdf - np.where(self.support.is_atom(y), self.density(y), 0), 0), cdf
 
     def masses(self, first: PerRow) -> Iterator[Cells]:
-        """Of each whole number from the first on."""
+        """Yield the probability of each whole number from `first` upwards."""
         return (self.density(first + step) for step in count())
 
     def by_target(self) -> list[tuple["Numeric", slice]]:
-        """Its parts of one kind each, with the targets that they are for."""
+        """Return its parts of one family each, with the slice of targets that each covers."""
         return [(self, slice(None))]
 
 
 @dataclass(frozen=True)
 class Positive(Numeric):
-    """It has no values below 0."""
+    """A distribution without negative values."""
 
     support = Support(0.0)
 
     @abstractmethod
-    def moment_share(self, y: PerRow | float, power: int) -> Cells:
-        """E[Y^power; Y ≤ y] over E[Y^power], for y ≥ 0 and a power of 0, 1 or 2."""
+    def moment_fraction(self, y: PerRow | float, power: int) -> Cells:
+        """Return E[Y^power; Y ≤ y] / E[Y^power], for y ≥ 0 and a power of 0, 1 or 2."""
 
     def cdf(self, y: PerRow) -> Cells:
-        return np.where(y >= 0, self.moment_share(np.abs(y), 0), 0)
+        return np.where(y >= 0, self.moment_fraction(np.abs(y), 0), 0)
 
     def shortfall(self, y: PerRow | float) -> tuple[Cells, Cells]:
         mean, y = self.mean(), np.maximum(y, 0)
-        chance, first, second = (self.moment_share(y, power) for power in range(3))
+        cdf, first, second = (self.moment_fraction(y, power) for power in range(3))
         first, second = mean * first, (self.variance() + mean**2) * second
-        return y * chance - first, y**2 * chance - 2 * y * first + second
+        return y * cdf - first, y**2 * cdf - 2 * y * first + second
 
 
 def _mapped(value: Any, function: Callable[[Floats], Floats]) -> Any:

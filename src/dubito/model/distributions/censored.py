@@ -1,4 +1,4 @@
-"""Distributions that change how observations are scored, and nothing else."""
+"""Wrappers that change only how observations are scored: censoring, and a floor on the density."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ _LEAST_LOG_TAIL = -14.0
 
 @dataclass(frozen=True)
 class Delegating(Numeric):
-    """It takes all from the inner one but the log density."""
+    """A distribution that takes everything but its log density from `inner`."""
 
     inner: Numeric
 
@@ -35,7 +35,7 @@ class Delegating(Numeric):
 
 
 def observed(distribution: Any, fields: Mapping[str, PerRow]) -> Any:
-    """The distribution, as it scores rows with these fields."""
+    """Return the distribution that scores rows with these fields, allowing for censoring."""
     if "side" not in fields:
         return distribution
     return Censored(distribution, fields["side"], fields["limit"], fields.get("top"))
@@ -43,9 +43,10 @@ def observed(distribution: Any, fields: Mapping[str, PerRow]) -> Any:
 
 @dataclass(frozen=True)
 class Censored(Delegating):
-    """Rows whose value is known only to lie on one side of a limit, or between two.
+    """A distribution that scores left-, right- and interval-censored observations.
 
-    In a censored row, y is ignored: the score is the chance of what is known.
+    `side` gives each row's kind of censoring, `limit` its bound, and `top` an interval's upper
+    bound. In a censored row y is ignored, and the score is the log probability of the known range.
     """
 
     side: PerRow
@@ -54,14 +55,14 @@ class Censored(Delegating):
 
     def log_density(self, y: PerRow) -> Cells:
         tails = self.inner.tails(self.limit)
-        found = xp.where(self.side == BELOW, tails.lower, tails.upper)
+        log_probability = xp.where(self.side == BELOW, tails.lower, tails.upper)
         if self.top is not None:
             between = log_between(tails, self.inner.tails(self.top))
-            found = xp.where(self.side == BETWEEN, between, found)
-        return xp.where(self.side == EXACT, self.inner.log_density(y), found)
+            log_probability = xp.where(self.side == BETWEEN, between, log_probability)
+        return xp.where(self.side == EXACT, self.inner.log_density(y), log_probability)
 
     def cdf_limits(self, y: PerRow) -> tuple[Cells, Cells]:
-        """Those between which the row's PIT lies."""
+        """Return the bounds of each row's probability integral transform (PIT)."""
         (before, at), limit = self.inner.cdf_limits(y), self.inner.cdf(self.limit)
         top = 1 if self.top is None else np.where(self.side == BETWEEN, self.inner.cdf(self.top), 1)
         cases = [self.side == EXACT, self.side == BELOW]
@@ -77,13 +78,12 @@ class Censored(Delegating):
 
 @dataclass(frozen=True)
 class Floored(Delegating):
-    """Its log density is never below `floor(y)`, and its tails have a floor too."""
+    """A distribution with `floor(y)` as its least log density, and with floored log tails."""
 
     floor: Callable[[PerRow], PerRow]
 
     def log_density(self, y: PerRow) -> Cells:
-        own = self.inner.log_density(y)
-        return xp.maximum(own, self.floor(y))
+        return xp.maximum(self.inner.log_density(y), self.floor(y))
 
     def tails(self, y: PerRow) -> Tails:
         return Tails(*(xp.maximum(t, _LEAST_LOG_TAIL) for t in self.inner.tails(y)))

@@ -1,4 +1,4 @@
-"""The normal distribution, and finite mixtures of it or of others."""
+"""The normal distribution, and finite mixtures of normal or other distributions."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -17,15 +17,16 @@ from dubito.model.distributions.base import Numeric, Support
 
 @dataclass(frozen=True)
 class Mixture(Numeric):
-    """Each component follows its share. `center` is the mixture's mean, where that is known."""
+    """A finite mixture of (weight, component) `parts`. `center` is its mean, if known."""
 
     parts: tuple[tuple[Cells, Any], ...]
     center: Cells | None = None
 
     @classmethod
     def by_odds(cls, odds: Sequence[Cells], parts: Sequence[Any], center: Cells = None) -> Self:
+        """Build a mixture from unnormalised weights."""
         total = reduce(add, odds)
-        return cls(tuple(zip((own / total for own in odds), parts, strict=True)), center)
+        return cls(tuple(zip((weight / total for weight in odds), parts, strict=True)), center)
 
     @property
     def support(self) -> Support:
@@ -39,10 +40,12 @@ class Mixture(Numeric):
         return self._weighted(lambda part: part.variance() + (part.mean() - mean) ** 2)
 
     def log_density(self, y: PerRow) -> Cells:
-        # A value that no part can give must not make the gradient NaN.
-        terms = (xp.log(share) + xp.maximum(own.log_density(y), NEVER) for share, own in self.parts)
-        found = reduce(xp.logaddexp, terms)
-        return xp.where(found > NEVER / 2, found, -np.inf)
+        # A value outside every component's support must not make the gradient NaN.
+        terms = (
+            xp.log(weight) + xp.maximum(part.log_density(y), NEVER) for weight, part in self.parts
+        )
+        total = reduce(xp.logaddexp, terms)
+        return xp.where(total > NEVER / 2, total, -np.inf)
 
     def density(self, y: PerRow) -> Cells:
         return self._weighted(lambda part: part.density(y))
@@ -54,7 +57,7 @@ class Mixture(Numeric):
         return self._each_weighted(lambda part: part.near(y))
 
     def tails(self, y: PerRow) -> Tails:
-        return mixed_tails([(share, part.tails(y)) for share, part in self.parts])
+        return mixed_tails([(weight, part.tails(y)) for weight, part in self.parts])
 
     def shortfall(self, y: PerRow | float) -> tuple[Cells, Cells]:
         first, second = self._each_weighted(lambda part: part.shortfall(y))
@@ -62,22 +65,24 @@ class Mixture(Numeric):
 
     def sample(self, rng: np.random.Generator) -> Cells:
         drawn = self.parts[0][1].sample(rng)
-        left = rng.random(drawn.shape)
-        for share, part in self.parts[1:]:
-            drawn = np.where((left >= 0) & (left < share), part.sample(rng), drawn)
-            left = left - share
+        uniform = rng.random(drawn.shape)
+        for weight, part in self.parts[1:]:
+            drawn = np.where((uniform >= 0) & (uniform < weight), part.sample(rng), drawn)
+            uniform = uniform - weight
         return drawn
 
     def _weighted(self, of_part: Callable[[Any], Cells]) -> Cells:
-        return reduce(add, (share * of_part(part) for share, part in self.parts))
+        return reduce(add, (weight * of_part(part) for weight, part in self.parts))
 
     def _each_weighted(self, of_part: Callable[[Any], tuple[Cells, ...]]) -> tuple[Cells, ...]:
-        found = ([share * own for own in of_part(part)] for share, part in self.parts)
-        return tuple(reduce(add, own) for own in zip(*found, strict=True))
+        weighted = ([weight * value for value in of_part(part)] for weight, part in self.parts)
+        return tuple(reduce(add, terms) for terms in zip(*weighted, strict=True))
 
 
 @dataclass(frozen=True)
 class Normal(Numeric):
+    """The normal distribution, parameterised by its mean and its inverse sd."""
+
     location: Cells
     inverse_sd: Cells  # 1 / sd, which spares every formula a division
 
@@ -108,9 +113,9 @@ class Normal(Numeric):
         return normal_tails((y - self.location) * self.inverse_sd)
 
     def shortfall(self, y: PerRow | float) -> tuple[Cells, Cells]:
-        gap, variance, (chance, density, _) = y - self.location, self.variance(), self.near(y)
-        first = gap * chance + variance * density
-        return first, gap * first + variance * chance
+        distance, variance, (cdf, density, _) = y - self.location, self.variance(), self.near(y)
+        first = distance * cdf + variance * density
+        return first, distance * first + variance * cdf
 
     def sample(self, rng: np.random.Generator) -> Cells:
         return rng.normal(self.location, 1 / self.inverse_sd)
@@ -118,7 +123,7 @@ class Normal(Numeric):
 
 @dataclass(frozen=True)
 class Normals(Mixture):
-    """A mixture of normals. Those that share a location have the widest last."""
+    """A mixture of normals. If they share a location, the widest must come last."""
 
     @property
     def concentric(self) -> bool:
@@ -134,16 +139,16 @@ class Normals(Mixture):
         if not self.concentric:
             largest = constant(reduce(xp.maximum, exponents))
         terms = (
-            share * part.inverse_sd * (1 if own is largest else xp.exp(own - largest))
-            for (share, part), own in zip(self.parts, exponents, strict=True)
+            weight * part.inverse_sd * (1 if exponent is largest else xp.exp(exponent - largest))
+            for (weight, part), exponent in zip(self.parts, exponents, strict=True)
         )
         return xp.log(reduce(add, terms)) + largest - LOG_ROOT_TWO_PI
 
     def sample(self, rng: np.random.Generator) -> Cells:
         location, inverse_sd = vars(self.parts[0][1]).values()
-        left = rng.random(location.shape)
-        for share, part in self.parts[1:]:
-            own, left = (left >= 0) & (left < share), left - share
-            location = np.where(own, part.location, location)
-            inverse_sd = np.where(own, part.inverse_sd, inverse_sd)
+        uniform = rng.random(location.shape)
+        for weight, part in self.parts[1:]:
+            chosen, uniform = (uniform >= 0) & (uniform < weight), uniform - weight
+            location = np.where(chosen, part.location, location)
+            inverse_sd = np.where(chosen, part.inverse_sd, inverse_sd)
         return Normal(location, inverse_sd).sample(rng)

@@ -1,1 +1,1 @@
-"""The likelihoods, by the kind of target. `dubito.likelihoods` exports them."""
+"""The likelihood families, each beside its distribution. `dubito.likelihoods` exports them."""

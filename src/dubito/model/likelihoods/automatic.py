@@ -1,4 +1,4 @@
-"""What "auto" wraps around its choices: guards against a wrong guess, and one for each target."""
+"""The wrappers that likelihood="auto" puts around the families that it selects."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -26,26 +26,28 @@ from dubito.model.units import Units
 
 @dataclass(frozen=True)
 class AutoFamily(Wrapper):
-    """No value from `low` to `high`, the range that the user stated, is impossible.
+    """An automatically selected family, with safeguards in case the selection is wrong.
 
-    A new row's score never falls below that of a rare Cauchy outlier, with the target's own mean
-    and sd. So a value beyond a guessed end, or a fraction after whole numbers, gets a finite score.
-    That floor has no part in sampling, where every row counts, or in moments and quantiles.
+    Every value in the range that the user stated, `low` to `high`, stays possible. A new row's
+    density never falls below that of a rare Cauchy outlier, whose location and scale are the
+    target's mean and sd. So a value beyond an inferred bound, or a fraction after whole numbers,
+    gets a finite score. That floor plays no part in sampling, in moments or in quantiles.
 
-    `soft` holds ends that were guessed where no rows pile up. Sampling does without them, and
-    predictions keep to them as `SoftClipped` says.
+    `soft` holds inferred bounds that have no point mass. Sampling ignores them, and predictions
+    respect them as `SoftClipped` describes.
 
-    If `log_weights` are given, the noise's variance is multiplied by c + (1 - c) / w, as for a mean
-    of w values. The share c is a last parameter, and w is a row's weight over the harmonic mean of
-    those. A row with no weight takes each of them in turn.
+    If `log_weights` are given, the noise variance is multiplied by c + (1 - c) / w, as for a mean
+    of w values. The fraction c is an extra, last parameter, and w is the row's weight divided by
+    the harmonic mean of the training weights. For a row without a weight, the draws cycle through
+    the training weights.
     """
 
     low: float | None = None
     high: float | None = None
     soft: tuple[float | None, float | None] = (None, None)
-    stray: float = saved(1e-4)  # the chance of a value that owes nothing to the model
-    wrong_guess: float = saved(0.03)  # the odds against a soft end, before a row's prediction
-    log_weights: tuple[float, ...] = saved(())  # quantiles of the training rows'
+    stray: float = saved(1e-4)  # the probability of the Cauchy outlier
+    wrong_guess: float = saved(0.03)  # the prior odds that a soft bound is wrong
+    log_weights: tuple[float, ...] = saved(())  # quantiles of the training rows' log weights
 
     support = forwarded("family.support")
     words = forwarded("family.words")
@@ -65,27 +67,27 @@ class AutoFamily(Wrapper):
 
     @property
     def usual_range(self) -> tuple[float, float]:
-        (low, high), own = self.soft, self.support
-        return own.low if low is None else low, own.high if high is None else high
+        (low, high), support = self.soft, self.support
+        return support.low if low is None else low, support.high if high is None else high
 
     @property
     def noise_outputs(self) -> int:
         return self.family.noise_outputs * (self.soft == (None, None))
 
     @property
-    def walls(self) -> tuple[float, float]:
+    def stated_range(self) -> tuple[float, float]:
         return -np.inf if self.low is None else self.low, np.inf if self.high is None else self.high
 
     @property
     def marks(self) -> tuple[float, ...]:
-        return (*super().marks, *filter(np.isfinite, self.walls))
+        return (*super().marks, *filter(np.isfinite, self.stated_range))
 
     def supports(self, y: Floats) -> Mask:
-        return (self.walls[0] <= y) & (y <= self.walls[1])
+        return (self.stated_range[0] <= y) & (y <= self.stated_range[1])
 
     @property
     def rule(self) -> str:
-        return f"its stated range runs{base.in_words(*self.walls)}"
+        return f"its stated range runs{base.in_words(*self.stated_range)}"
 
     def units(self, y: PerRow, weight: PerRow, standardize: bool) -> Units:
         units, plain = super().units(y, weight, standardize), Units.of(y, weight, True)
@@ -101,12 +103,14 @@ class AutoFamily(Wrapper):
     def _inner(self, outputs: Outputs, units: Units) -> tuple[Outputs, Units]:
         if not self.log_weights:
             return outputs, units
-        usual, logs = np.array(self.log_weights), outputs.fields.get(LOG_WEIGHT, np.nan)
+        quantiles, log_weight = np.array(self.log_weights), outputs.fields.get(LOG_WEIGHT, np.nan)
         if not is_jax(outputs.values):
-            turns = np.resize(np.random.default_rng(0).permutation(usual), len(outputs.values))
-            logs = np.where(np.isnan(logs), turns[:, None, None], logs)
-        share = 1 / (1 + xp.exp(-3 * outputs.parameter(-1)))
-        factor = share + (1 - share) * xp.exp(-logs - logsumexp(-usual, b=1 / len(usual)))
+            cycled = np.resize(np.random.default_rng(0).permutation(quantiles), len(outputs.values))
+            log_weight = np.where(np.isnan(log_weight), cycled[:, None, None], log_weight)
+        fraction = 1 / (1 + xp.exp(-3 * outputs.parameter(-1)))
+        factor = fraction + (1 - fraction) * xp.exp(
+            -log_weight - logsumexp(-quantiles, b=1 / len(quantiles))
+        )
         outputs = outputs._replace(parameters=outputs.parameters[..., :-1])
         return outputs, units._replace(spread=units.spread * xp.sqrt(factor))
 
@@ -115,12 +119,12 @@ class AutoFamily(Wrapper):
             return inner
 
         def floor(y: PerRow) -> PerRow:
-            low, high = map(units.at, self.walls)
+            low, high = map(units.at, self.stated_range)
             width = np.maximum(units.width, 1.0 * self.support.whole)
             is_mass = reduce(or_, (y == units.at(atom) for atom in self.support.atoms), False)
-            stray = np.log(self.stray / np.pi / np.where(is_mass, 1, width))
-            stray = stray - 2 * np.log(np.hypot(1, (y - units.middle) / width))
-            return np.where((low <= y) & (y <= high), stray, -np.inf)
+            log_floor = np.log(self.stray / np.pi / np.where(is_mass, 1, width))
+            log_floor = log_floor - 2 * np.log(np.hypot(1, (y - units.middle) / width))
+            return np.where((low <= y) & (y <= high), log_floor, -np.inf)
 
         if self.soft != (None, None):
             inner = SoftClipped.of(inner, *self.soft, self.wrong_guess)
@@ -129,112 +133,123 @@ class AutoFamily(Wrapper):
 
 @dataclass(frozen=True)
 class Each(ForNumbers):
-    """A likelihood of its own for each target.
+    """A separate likelihood for each target.
 
-    Every target has room for the most outputs and parameters that any needs; the rest idle.
+    Every target gets as many outputs and parameters as the largest family needs. The surplus is
+    unused.
     """
 
     family: tuple[ForNumbers, ...]
 
     @property
     def main_outputs(self) -> int:
-        return max(own.main_outputs for own in self.family)
+        return max(family.main_outputs for family in self.family)
 
     @property
     def side_outputs(self) -> int:
-        return max(own.side_outputs for own in self.family)
+        return max(family.side_outputs for family in self.family)
 
     @property
     def parameter_count(self) -> int:
-        return max(own.parameter_count for own in self.family)
+        return max(family.parameter_count for family in self.family)
 
     def by_target(self, count: int) -> Sequence[Likelihood]:
         return self.family
 
     def log_prior(self, parameters: Tensor) -> Scalar:
         total = xp.zeros(())
-        for own, row in zip(self.family, parameters[:, None], strict=True):
-            count = own.parameter_count
-            total += own.log_prior(row[:, :count]) + super().log_prior(row[:, count:])
+        for family, row in zip(self.family, parameters[:, None], strict=True):
+            count = family.parameter_count
+            total += family.log_prior(row[:, :count]) + super().log_prior(row[:, count:])
         return total
 
     @property
     def has_normal_parameters(self) -> bool:
-        return all(own.has_normal_parameters for own in self.family)
+        return all(family.has_normal_parameters for family in self.family)
 
     def draw_parameters(self, rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
         drawn = super().draw_parameters(rng, shape)
-        for index, own in enumerate(self.family):
-            drawn[:, index, None, : own.parameter_count] = own.draw_parameters(rng, (shape[0], 1))
+        for index, family in enumerate(self.family):
+            drawn[:, index, None, : family.parameter_count] = family.draw_parameters(
+                rng, (shape[0], 1)
+            )
         return drawn
 
     def units(self, y: PerRow, weight: PerRow, standardize: bool) -> Units:
         each = zip(self.family, y[:, None], weight[:, None], strict=True)
-        return Units.joined([own.units(v, w, standardize) for own, v, w in each])
+        return Units.joined([family.units(v, w, standardize) for family, v, w in each])
 
     def for_sampling(self, y: PerRow, units: Units) -> tuple[PerRow, Units]:
-        each = (own.for_sampling(y[[k]], units.of_target(k)) for k, own in enumerate(self.family))
+        each = (
+            family.for_sampling(y[[k]], units.of_target(k)) for k, family in enumerate(self.family)
+        )
         values, parts = zip(*each, strict=True)
         return np.vstack(values), Units.joined(parts)
 
     def clip(self, values: Cells, bound: float, units: Units) -> Cells:
         count = len(self.family)
         each = (
-            own.clip(values[..., k::count, :], bound, units.of_target(k))
-            for k, own in enumerate(self.family)
+            family.clip(values[..., k::count, :], bound, units.of_target(k))
+            for k, family in enumerate(self.family)
         )
         return xp.stack(list(each), axis=-2).reshape(values.shape)
 
     def distribution(self, outputs: Outputs, units: Units) -> Numeric:
         each = self._split(outputs, units)
-        return _Joined(tuple(own.distribution(*given) for own, *given in each))
+        return _JoinedDistribution(tuple(family.distribution(*given) for family, *given in each))
 
     def warm_distribution(self, outputs: Outputs, units: Units) -> Numeric:
         each = self._split(outputs, units)
-        return _Joined(tuple(own.warm_distribution(*given) for own, *given in each))
+        return _JoinedDistribution(
+            tuple(family.warm_distribution(*given) for family, *given in each)
+        )
 
     def _split(self, outputs: Outputs, units: Units) -> Iterator[tuple[Any, Outputs, Units]]:
+        """Yield each target's family with the outputs and the units that belong to it."""
         count = len(self.family)
-        for k, own in enumerate(self.family):
+        for k, family in enumerate(self.family):
             part = outputs._replace(
-                values=outputs.values[..., k::count, :][..., : own.main_outputs, :],
-                side=outputs.side[..., k::count, :][..., : own.side_outputs, :],
-                parameters=outputs.parameters[..., k : k + 1, : own.parameter_count],
+                values=outputs.values[..., k::count, :][..., : family.main_outputs, :],
+                side=outputs.side[..., k::count, :][..., : family.side_outputs, :],
+                parameters=outputs.parameters[..., k : k + 1, : family.parameter_count],
                 fields=base.of_target(outputs.fields, k),
             )
-            yield own, part, units.of_target(k)
+            yield family, part, units.of_target(k)
 
 
 @dataclass(frozen=True)
-class _Joined(Numeric):
+class _JoinedDistribution(Numeric):
+    """The distributions of several targets, joined along the target axis."""
+
     parts: tuple[Numeric, ...]
 
     def by_target(self) -> list[tuple[Numeric, slice]]:
         return [(part, slice(k, k + 1)) for k, part in enumerate(self.parts)]
 
     def _at(self, method: str, y: PerRow) -> list[Any]:
+        """Call a method of each target's distribution on that target's values."""
         shape = np.shape(y) or (1,)
         y = xp.broadcast_to(y, (*shape[:-2], len(self.parts), shape[-1]))
-        return [getattr(part, method)(y[..., own, :]) for part, own in self.by_target()]
+        return [getattr(part, method)(y[..., target, :]) for part, target in self.by_target()]
 
     def _each(self, function: Callable[[Numeric], Cells]) -> Cells:
-        return _joined([function(part) for part in self.parts])
+        return _concatenated([function(part) for part in self.parts])
 
     def log_density(self, y: PerRow) -> Cells:
-        return _joined(self._at("log_density", y))
+        return _concatenated(self._at("log_density", y))
 
     def cdf(self, y: PerRow) -> Cells:
-        return _joined(self._at("cdf", y))
+        return _concatenated(self._at("cdf", y))
 
     def cdf_limits(self, y: PerRow) -> tuple[Cells, Cells]:
-        before, at = map(_joined, zip(*self._at("cdf_limits", y), strict=True))
+        before, at = map(_concatenated, zip(*self._at("cdf_limits", y), strict=True))
         return before, at
 
     def tails(self, y: PerRow) -> Tails:
-        return Tails(*map(_joined, zip(*self._at("tails", y), strict=True)))
+        return Tails(*map(_concatenated, zip(*self._at("tails", y), strict=True)))
 
     def shortfall(self, y: PerRow | float) -> tuple[Cells, Cells]:
-        first, second = map(_joined, zip(*self._at("shortfall", y), strict=True))
+        first, second = map(_concatenated, zip(*self._at("shortfall", y), strict=True))
         return first, second
 
     def mean(self) -> Cells:
@@ -247,5 +262,5 @@ class _Joined(Numeric):
         return self._each(lambda part: part.sample(rng))
 
 
-def _joined(parts: Sequence[Cells]) -> Cells:
+def _concatenated(parts: Sequence[Cells]) -> Cells:
     return xp.concatenate(xp.broadcast_arrays(*parts), axis=-2)

@@ -1,4 +1,10 @@
-"""What a likelihood provides: above all, the distribution that a draw's outputs stand for."""
+"""The base classes of the likelihood families.
+
+To add a family, subclass `ForNumbers` or `ForPositives` as a frozen dataclass, and implement
+`distribution`, which maps one draw's outputs to a `Numeric` distribution. Set `parameter_count` if
+the family learns parameters such as a dispersion. Then import it in `dubito.likelihoods`, which
+registers it. `Gamma`, in positive.py, is a short example.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -15,7 +21,8 @@ from dubito.io.cells.parser import name_rows
 from dubito.model.distributions.base import Distribution, Numeric, Support
 from dubito.model.units import Units
 
-_SUITED = {
+# For each way of measuring a target, the likelihoods that an error message suggests.
+_SUGGESTED_FAMILIES = {
     "censoring": "'generalized_gamma', or 'binomial' with trials",
     "error": "'heteroscedastic'",
     "exposure": "'negative_binomial' or 'gamma'",
@@ -24,7 +31,12 @@ _SUITED = {
 
 
 class Outputs(NamedTuple):
-    """All that a row's distribution depends on: one draw's outputs, and what came with the row."""
+    """Everything that determines a row's distribution under one draw.
+
+    `values` are the main outputs, such as the mean on the link scale. `side` holds the auxiliary
+    outputs, such as the log noise level. `parameters` are those of the likelihood, which all rows
+    share. `fields` holds what is known about each row.
+    """
 
     values: Annotated[Tensor, "*draws outputs rows"]
     side: Annotated[Tensor, "*draws side_outputs rows"]
@@ -32,55 +44,61 @@ class Outputs(NamedTuple):
     fields: Mapping[str, Annotated[Tensor, "1 rows"]] = {}  # such as an exposure
 
     def parameter(self, index: int) -> Cells:
-        """One of the likelihood's own parameters."""
+        """Return one unconstrained parameter of the likelihood, shaped to broadcast over rows."""
         return self.parameters[..., index, None]
 
 
 @dataclass(frozen=True)
 class Likelihood(Spec, ABC):
-    """Its counts of outputs and parameters are for each target."""
+    """A likelihood family. Its numbers of outputs and parameters are per target."""
 
     @property
     def main_outputs(self) -> int:
-        """Those with a linear path and a learned scale. The targets take turns in them."""
+        """The number of outputs that have a linear term and a learned scale.
+
+        With several targets, the outputs are interleaved: the first of each target, then the
+        second.
+        """
         return 1
 
     @property
     def side_outputs(self) -> int:
+        """The number of auxiliary network outputs, such as the log noise level."""
         return 0
 
     @property
     def rises(self) -> tuple[int, ...]:
-        """1 or -1 for each main output that the mean always rises or falls with, and else 0."""
+        """For each main output, 1 or -1 if the mean always rises or falls with it, and else 0."""
         return (1,)
 
     @property
     def noise_outputs(self) -> int:
-        """How many of the first side outputs leave the mean alone."""
+        """The number of leading side outputs that do not affect the mean."""
         return 0
 
     @property
     def parameter_count(self) -> int:
+        """The number of learned parameters, which are unconstrained and N(0, 1) by default."""
         return 0
 
     @property
     def words(self) -> str:
-        """The shape of target that it is for."""
+        """A description, for messages, of the kind of target that the family suits."""
         return "a number"
 
     @property
     def support(self) -> Support:
-        """In the user's units. Its atoms are the points whose mass it fits."""
+        """The support in the target's units. Its atoms are the point masses that are fitted."""
         return Support()
 
     @property
     def usual_range(self) -> tuple[float, float]:
-        """The support's ends, or those within it that predictions seldom pass."""
+        """The bounds of the support, or tighter bounds that predictions seldom pass."""
         return self.support[:2]
 
     @property
     def takes(self) -> frozenset[str]:
-        """Of "censoring", "error", "exposure" and "trials"."""
+        """Those of "censoring", "error", "exposure" and "trials" that the family can model."""
         return frozenset()
 
     @property
@@ -89,95 +107,101 @@ class Likelihood(Spec, ABC):
 
     @abstractmethod
     def distribution(self, outputs: Outputs, units: Units) -> Distribution:
-        """Of a new observation. Sampling and prediction both use it."""
+        """Return the distribution of an observation. Sampling and prediction both use it."""
 
     def warm_distribution(self, outputs: Outputs, units: Units) -> Distribution:
-        """What the warm start fits. It must ignore the side outputs."""
+        """Return the distribution that the warm start fits, which must ignore side outputs."""
         return self.distribution(outputs, units)
 
     def log_prior(self, parameters: Annotated[Tensor, "outputs parameter_count"]) -> Scalar:
+        """Return the log prior density of the unconstrained parameters, up to a constant."""
         return -0.5 * xp.sum(parameters**2)
 
     @property
     def has_normal_parameters(self) -> bool:
-        """Whether their prior is this class's."""
+        """Whether the unconstrained parameters have the default standard normal prior."""
         return True
 
     def draw_parameters(self, rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
-        """From their prior, for (draws, outputs)."""
+        """Draw the unconstrained parameters from their prior. `shape` is (draws, outputs)."""
         return rng.normal(size=(*shape, self.parameter_count))
 
     def warm_parameters(self) -> Floats:
-        """Where its leading parameters are to start, so that it is like `warm_distribution`."""
+        """Return initial leading parameters under which it resembles `warm_distribution`."""
         return np.zeros(0)
 
     def split_start(self) -> tuple[Floats, Floats]:
-        """Side outputs, and a change of the parameters, that set apart any humps that it has.
+        """Return side outputs and a shift of the parameters that separate a mixture's modes.
 
-        An optimiser needs them, since parts of a mixture that start alike would stay so.
+        An optimiser needs them, since mixture components that start alike stay alike.
         """
         return np.zeros(self.side_outputs), np.zeros(self.parameter_count)
 
     def outputs(self, outcomes: int) -> int:
-        """How many the network gives, for so many targets or classes."""
+        """Return the network's number of main outputs for this many targets or classes."""
         return outcomes * self.main_outputs
 
     def unit_targets(self, rows: int) -> Floats:
-        """Stand-in targets, under which the network's units are the target's own."""
+        """Return artificial targets for which standardisation changes nothing."""
         values = np.random.default_rng(0).normal(size=rows)
         return (values - values.mean()) / (values.std() or 1)
 
     def supports(self, y: Floats) -> Mask:
+        """Return whether each value lies in the support."""
         low, high, whole, _ = self.support
         return (low <= y) & (y <= high) & ((y == np.floor(y)) | (not whole))
 
     def by_target(self, count: int) -> Sequence["Likelihood"]:
+        """Return the likelihood of each of `count` targets."""
         return [self] * count
 
     def check(self, names: tuple[str, ...], values: PerRow) -> None:
-        """Refuse targets that it cannot give."""
-        for name, own, y in zip(names, self.by_target(len(names)), values, strict=True):
-            if (outside := ~own.supports(y) & ~np.isnan(y)).any():
+        """Raise a ValueError if a target has values outside the support."""
+        for name, family, y in zip(names, self.by_target(len(names)), values, strict=True):
+            if (outside := ~family.supports(y) & ~np.isnan(y)).any():
                 raise ValueError(
-                    f"The target {name!r} is {name_rows(outside, None, y)}, but {own.rule}. "
-                    "Correct those rows, or choose another likelihood or range."
+                    f"The target {name!r} is {name_rows(outside, None, y)}, but "
+                    f"{family.rule}. Correct those rows, or choose another likelihood or range."
                 )
 
     def check_measured(self, names: tuple[str, ...], measured: Measured) -> None:
-        """The same, and refuse a way of measuring that it cannot allow for."""
+        """Raise a ValueError if `check_terms` fails, or `check` does for a weighted row."""
         self.check_terms(len(names), measured.fields)
         y, above = measured.y, measured.bounds.high == np.inf
-        whole = np.array([[own.support.whole] for own in self.by_target(len(names))])
+        whole = np.array([[family.support.whole] for family in self.by_target(len(names))])
         y = np.where(measured.bounds.censored & whole, np.where(above, np.ceil(y), np.floor(y)), y)
         self.check(names, np.where(measured.weight > 0, y, np.nan))
 
     def check_terms(self, targets: int, fields: Mapping[str, Floats]) -> None:
-        for own in self.by_target(targets):
-            if own.needs_trials and "trials" not in fields:
+        """Raise a ValueError if the family cannot model a row field, or needs an absent one."""
+        for family in self.by_target(targets):
+            if family.needs_trials and "trials" not in fields:
                 raise ValueError(
-                    f"The likelihood {own.text()} needs each row's number of trials. Name that "
+                    f"The likelihood {family.text()} needs each row's number of trials. Name that "
                     "column with --trials, or roles={'trials': ...}."
                 )
-            for term in sorted(terms(fields) - own.takes):
+            for term in sorted(terms(fields) - family.takes):
                 raise ValueError(
-                    f"The likelihood {own.text()} cannot allow for {term!r}. Leave the likelihood "
-                    f"and the range at 'auto', or name one such as {_SUITED[term]}."
+                    f"The likelihood {family.text()} cannot allow for {term!r}. Leave the likelihood "
+                    f"and the range at 'auto', or name one such as {_SUGGESTED_FAMILIES[term]}."
                 )
 
     @property
     def rule(self) -> str:
+        """The support, as the clause that an error message quotes."""
         kind = "a whole number" if self.support.whole else "a number"
         return f"under {self.text()} it must be {kind}{in_words(*self.support[:2])}"
 
     def units(self, y: PerRow, weight: PerRow, standardize: bool) -> Units:
+        """Return the standardisation of these training targets, on the link scale."""
         return Units.identity(len(y))
 
     def for_sampling(self, y: PerRow, units: Units) -> tuple[PerRow, Units]:
-        """The targets in a form that float32 can hold, and the units that go with that form."""
+        """Return the targets rescaled so that float32 can hold them, and the matching units."""
         return y, units
 
     def clip(self, values: Cells, bound: float, units: Units) -> Cells:
-        """Apply an output bound that is given in the user's units."""
+        """Return the outputs clipped to `output_bound`, which is in the target's units."""
         ends = (units.zero + units.unit * end for end in (-bound, bound))
         return xp.clip(values, *((end - units.center) / units.scale for end in ends))
 
@@ -201,37 +225,40 @@ class ForNumbers(Likelihood):
             return y, units
         shift, factor, units = self.frame(units)
 
-        def moved(values: PerRow | float) -> PerRow:
+        def rescaled(values: PerRow | float) -> PerRow:
             values = (values - shift) / factor
             return np.where(shift == 0, values, snap(values))
 
         ends = [end for end in (*self.support[:2], *self.support.atoms) if np.isfinite(end)]
-        marks, single = {float(v): np.float32(moved(v)) for v in (*ends, *self.marks)}, moved(y)
+        marks, targets = (
+            {float(v): np.float32(rescaled(v)) for v in (*ends, *self.marks)},
+            rescaled(y),
+        )
         for value, mark in marks.items():  # float32 must not round a value onto a mark
             beside = mark + np.sign(y - value) * np.maximum(np.abs(np.spacing(mark)), 1e-36)
-            single = np.where(np.abs(np.float32(single) - mark) < 1e-36, beside, single)
-        return single, units._replace(
+            targets = np.where(np.abs(np.float32(targets) - mark) < 1e-36, beside, targets)
+        return targets, units._replace(
             zero=-shift / factor,
             unit=1 / factor,
             marks=marks,
-            middle=moved(units.middle),
+            middle=rescaled(units.middle),
             width=units.width / factor,
         )
 
     def frame(self, units: Units) -> tuple[PerTarget, PerTarget, Units]:
-        """The shift and the divisor that bring the targets near 1, and the link's units after."""
+        """Return the shift and divisor that bring the targets near 1, and the resulting units."""
         center, scale = units.center, units.scale
         return center, scale, units._replace(center=0 * center, scale=scale / scale)
 
     @property
     def marks(self) -> tuple[float, ...]:
-        """Values that it compares targets with, beside the ends and atoms of its support."""
+        """Values that targets must match exactly, besides the support's bounds and atoms."""
         return ()
 
 
 @dataclass(frozen=True)
 class ForPositives(ForNumbers):
-    """The network works on the scale of log y, and `output_bound` caps exp f(x)."""
+    """A likelihood with a log link. `output_bound` caps exp f(x)."""
 
     support = Support(0.0)
     takes = frozenset({"censoring", "error", "exposure"})
@@ -257,34 +284,41 @@ class ForPositives(ForNumbers):
         return xp.minimum(values, (xp.log(units.unit * bound) - units.center) / units.scale)
 
     def log_level(self, outputs: Outputs, units: Units) -> Cells:
-        """Above the ceiling, the level grows as a line, where an exponential would run away."""
+        """Return the linear predictor on the log scale, plus the log exposure if there is one.
+
+        Above `units.ceiling` its exponential grows linearly, so that extrapolation cannot explode.
+        """
         values = outputs.values
         capped = xp.minimum(values, units.ceiling)
         level = units.center + units.scale * capped + xp.log1p(units.scale * (values - capped))
         level = xp.clip(level, -self.largest_log, self.largest_log)
         return level + xp.log(outputs.fields["exposure"]) if "exposure" in outputs.fields else level
 
-    def error_share(self, outputs: Outputs, units: Units, log_mean: Cells) -> Cells:
-        """The square of a known error over the mean, which adds to the noise's own."""
+    def relative_error_variance(self, outputs: Outputs, units: Units, log_mean: Cells) -> Cells:
+        """Return (known measurement error / mean)², which adds to the relative noise variance."""
         if "error" not in outputs.fields:
             return 0.0
-        share = outputs.fields["error"] * units.unit * xp.exp(-xp.maximum(log_mean, -40.0))
-        return xp.minimum(share, 1e3) ** 2
+        ratio = outputs.fields["error"] * units.unit * xp.exp(-xp.maximum(log_mean, -40.0))
+        return xp.minimum(ratio, 1e3) ** 2
 
 
 def of_target(fields: Mapping[str, PerRow], index: int) -> dict[str, PerRow]:
-    """A field with one line serves all targets."""
+    """Return the row fields of one target. A field with a single line serves all targets."""
     return {
-        name: own[index : index + 1] if len(own) > index else own for name, own in fields.items()
+        name: lines[index : index + 1] if len(lines) > index else lines
+        for name, lines in fields.items()
     }
 
 
 def terms(fields: Mapping[str, Floats]) -> set[str]:
-    """What a likelihood must take, to score rows with these fields."""
-    return {term for term in _SUITED if ("side" if term == "censoring" else term) in fields}
+    """Return what a likelihood must have in `takes` to score rows with these fields."""
+    return {
+        term for term in _SUGGESTED_FAMILIES if ("side" if term == "censoring" else term) in fields
+    }
 
 
 def in_words(low: float, high: float) -> str:
+    """Return a range as the end of a sentence, such as " from 0 to 1"."""
     if np.isfinite(low) and np.isfinite(high):
         return f" from {low:.10g} to {high:.10g}"
     lower = f" from {low:.10g} up" * bool(low > -np.inf)

@@ -1,4 +1,4 @@
-"""Shares, and other values strictly between two ends."""
+"""The beta likelihood, for proportions and other values strictly between two bounds."""
 
 from dataclasses import dataclass
 
@@ -20,9 +20,22 @@ _LARGEST_LOGIT = 15.0
 
 @dataclass(frozen=True)
 class Beta(Varying):
-    """(y - low) / (high - low) is beta, with the mean m = logistic f(x).
+    """Beta regression with a logit link, for values strictly between two bounds.
 
-    Its variance is m (1 - m) / (1 + φ), and the precision φ follows the inputs.
+    (y - low) / (high - low) has a beta distribution with the mean m = logistic f(x) and the
+    variance m (1 - m) / (1 + φ). The precision φ depends on the inputs.
+
+    Parameters
+    ----------
+    low : float, default=0.0
+        The lower bound.
+    high : float, default=1.0
+        The upper bound.
+
+    Examples
+    --------
+    >>> from dubito import BNNRegressor, likelihoods
+    >>> model = BNNRegressor(likelihood=likelihoods.Beta(low=0, high=100))
     """
 
     words = "a proportion"
@@ -52,44 +65,52 @@ class Beta(Varying):
         return self.low + (self.high - self.low) * expit(super().unit_targets(rows))
 
     def units(self, y: PerRow, weight: PerRow, standardize: bool) -> Units:
-        """They are those of the logit, but `rounding` is a share of the range."""
-        share = (y - self.low) / (self.high - self.low)
-        steps = [[grid_step(values[own > 0])] for values, own in zip(share, weight, strict=True)]
-        logits = np.clip(logit(share), -_LARGEST_LOGIT, _LARGEST_LOGIT)
+        """Return the units of the logit, with `rounding` as a fraction of the range."""
+        proportion = (y - self.low) / (self.high - self.low)
+        steps = [
+            [grid_step(values[weights > 0])]
+            for values, weights in zip(proportion, weight, strict=True)
+        ]
+        logits = np.clip(logit(proportion), -_LARGEST_LOGIT, _LARGEST_LOGIT)
         return Units.of(logits, weight, standardize)._replace(rounding=np.array(steps) / 12**0.5)
 
     def frame(self, units: Units) -> tuple[PerTarget, PerTarget, Units]:
         return 0 * units.center + self.low, 0 * units.center + self.high - self.low, units
 
     def clip(self, values: Cells, bound: float, units: Units) -> Cells:
-        share = np.clip((np.array([-bound, bound]) - self.low) / (self.high - self.low), 0, 1)
-        ends = np.clip(logit(share), -_LARGEST_LOGIT, _LARGEST_LOGIT)
+        proportion = np.clip((np.array([-bound, bound]) - self.low) / (self.high - self.low), 0, 1)
+        ends = np.clip(logit(proportion), -_LARGEST_LOGIT, _LARGEST_LOGIT)
         return xp.clip(values, *((end - units.center) / units.scale for end in ends))
 
     def distribution(self, outputs: Outputs, units: Units) -> Numeric:
-        return self._given(outputs, units, self.log_noise_factor(outputs))
+        return self._with_noise(outputs, units, self.log_noise_factor(outputs))
 
     def warm_distribution(self, outputs: Outputs, units: Units) -> Numeric:
-        return self._given(outputs, units, 0.0)
+        return self._with_noise(outputs, units, 0.0)
 
-    def _given(self, outputs: Outputs, units: Units, log_factor: Cells) -> Numeric:
+    def _with_noise(self, outputs: Outputs, units: Units, log_factor: Cells) -> Numeric:
+        """Return the distribution whose noise on the logit scale is scaled by exp(log_factor)."""
         level = units.center + units.scale * outputs.values
         level = xp.clip(level, -_LARGEST_LOGIT, _LARGEST_LOGIT)
-        share, rest = 1 / (1 + xp.exp(-level)), 1 / (1 + xp.exp(level))
+        mean, complement = 1 / (1 + xp.exp(-level)), 1 / (1 + xp.exp(level))
         # 1 / φ is about the logit's variance times m (1 - m), here taken at the typical m.
         typical = 1 / (2 + xp.exp(units.center) + xp.exp(-units.center))
-        spread = units.scale**2 * self.learned_variance(outputs, units, log_factor) * typical
-        coarse = units.rounding**2 / (share * rest + units.rounding**2)
+        dispersion = units.scale**2 * self.learned_variance(outputs, units, log_factor) * typical
+        from_measurement = units.rounding**2 / (mean * complement + units.rounding**2)
         if "error" in outputs.fields:
             error = (outputs.fields["error"] / (self.high - self.low)) ** 2
-            room = xp.maximum(share * rest - error * (1 + spread), error + 1e-30)
-            coarse = coarse + error * (1 + spread) ** 2 / room
-        precision = self.least_precision + 1 / (spread + coarse)
-        return _Beta(precision * share, precision * rest, *map(units.at, self.support[:2]))
+            room = xp.maximum(mean * complement - error * (1 + dispersion), error + 1e-30)
+            from_measurement = from_measurement + error * (1 + dispersion) ** 2 / room
+        precision = self.least_precision + 1 / (dispersion + from_measurement)
+        return _BetaDistribution(
+            precision * mean, precision * complement, *map(units.at, self.support[:2])
+        )
 
 
 @dataclass(frozen=True)
-class _Beta(Numeric):
+class _BetaDistribution(Numeric):
+    """The beta distribution with the shapes a and b, stretched to (low, high)."""
+
     a: Cells
     b: Cells
     low: PerTarget
@@ -99,7 +120,7 @@ class _Beta(Numeric):
     def support(self) -> Support:
         return Support(self.low, self.high)
 
-    def _share(self, y: PerRow | float) -> PerRow:
+    def _proportion(self, y: PerRow | float) -> PerRow:
         return np.clip((y - self.low) / (self.high - self.low), 0, 1)
 
     def mean(self) -> Cells:
@@ -119,13 +140,13 @@ class _Beta(Numeric):
         return beta_tails(at, self.a, self.b).within(y <= self.low, y >= self.high)
 
     def cdf(self, y: PerRow) -> Cells:
-        return betainc(self.a, self.b, self._share(y))
+        return betainc(self.a, self.b, self._proportion(y))
 
     def shortfall(self, y: PerRow | float) -> tuple[Cells, Cells]:
-        gap, mean = y - self.low, self.mean() - self.low
-        chance, first, second = (betainc(self.a + k, self.b, self._share(y)) for k in range(3))
+        distance, mean = y - self.low, self.mean() - self.low
+        chance, first, second = (betainc(self.a + k, self.b, self._proportion(y)) for k in range(3))
         first, second = mean * first, (self.variance() + mean**2) * second
-        return gap * chance - first, gap**2 * chance - 2 * gap * first + second
+        return distance * chance - first, distance**2 * chance - 2 * distance * first + second
 
     def sample(self, rng: np.random.Generator) -> Cells:
         return self.low + (self.high - self.low) * rng.beta(self.a, self.b)

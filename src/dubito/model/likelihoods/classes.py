@@ -1,4 +1,4 @@
-"""Likelihoods for class labels. The one target holds class numbers."""
+"""Likelihoods for classification. The single target holds each row's class index."""
 
 from dataclasses import dataclass
 from itertools import accumulate
@@ -29,7 +29,13 @@ class ForClasses(Likelihood):
 
 @dataclass(frozen=True)
 class Bernoulli(ForClasses):
-    """Two classes; the output is the log odds of the second (Kong and Kim, Theorem 3)."""
+    """Two classes, with f(x) as the log odds of the second (Kong and Kim, Theorem 3).
+
+    Examples
+    --------
+    >>> from dubito import BNNClassifier, likelihoods
+    >>> model = BNNClassifier(likelihood=likelihoods.Bernoulli())
+    """
 
     def outputs(self, outcomes: int) -> int:
         if outcomes != 2:
@@ -46,7 +52,13 @@ class Bernoulli(ForClasses):
 
 @dataclass(frozen=True)
 class Categorical(ForClasses):
-    """Any number of classes, with one logit each and a softmax."""
+    """Any number of unordered classes, with one logit for each and a softmax link.
+
+    Examples
+    --------
+    >>> from dubito import BNNClassifier, likelihoods
+    >>> model = BNNClassifier(likelihood=likelihoods.Categorical())
+    """
 
     def distribution(self, outputs: Outputs, units: Units) -> Distribution:
         return _Classes(outputs.values / units.spread + units.tilt)
@@ -54,22 +66,33 @@ class Categorical(ForClasses):
 
 @dataclass(frozen=True)
 class Ordinal(ForClasses):
-    """Ordered classes: P(Y ≤ k) = logistic(c_k - f(x)), with learned cuts c (McCullagh, 1980).
+    """Ordered classes, by the proportional odds model (McCullagh, 1980).
 
-    Each class's log probability also gets a side output times a learned gain, so the model can
-    relax towards `Categorical`. The fit sets `order`, the classes' positions from the lowest up.
+    P(Y ≤ k) = logistic(c_k - f(x)), with learned cut points c. A side output times a learned gain
+    is added to each class's log probability, so that the model can relax towards `Categorical`.
+
+    Parameters
+    ----------
+    order : tuple of int, default=()
+        The indices of the classes, from the lowest up. The fit sets it.
+
+    Examples
+    --------
+    >>> from dubito import BNNClassifier, likelihoods
+    >>> model = BNNClassifier(likelihood=likelihoods.Ordinal())
     """
 
     side_outputs = 1
 
     order: tuple[int, ...] = ()
+    # The priors of the cut points' range, of their relative spacings, and of the gain.
     span: LogNormal = saved(LogNormal(7.0, 0.8))
     gap: LogNormal = saved(LogNormal(1.0, 0.6))
     relaxing: LogNormal = saved(LogNormal(0.08, 1.3))
 
     @property
     def parameter_count(self) -> int:
-        """The gain, a factor of all gaps between cuts, and one for each gap."""
+        """There are the gain, a common factor of the cut points' spacings, and each spacing."""
         return len(self.order)
 
     def text(self) -> str:
@@ -80,23 +103,29 @@ class Ordinal(ForClasses):
 
     def distribution(self, outputs: Outputs, units: Units) -> Distribution:
         shared = self.span.value(outputs.parameter(1)) / len(self.order)
-        logs = self._logs(outputs, [shared * gap for gap in self._gaps(outputs)])
+        logs = self._log_probabilities(
+            outputs, [shared * spacing for spacing in self._spacings(outputs)]
+        )
         relaxed = logs + self.relaxing.value(outputs.parameter(0)) * outputs.side
         return _Classes(relaxed / units.spread + units.tilt)
 
     def warm_distribution(self, outputs: Outputs, units: Units) -> Distribution:
-        # The span is held, or the cuts and a function that overfits would drive each other apart.
-        gaps = self._gaps(outputs)
-        span = self.span.median * len(gaps) / len(self.order)
-        return _Classes(self._logs(outputs, [span * gap / sum(gaps) for gap in gaps]))
+        # The range is fixed, or the cut points and an overfitted f would diverge together.
+        spacings = self._spacings(outputs)
+        span = self.span.median * len(spacings) / len(self.order)
+        return _Classes(
+            self._log_probabilities(
+                outputs, [span * spacing / sum(spacings) for spacing in spacings]
+            )
+        )
 
-    def _gaps(self, outputs: Outputs) -> list[Cells]:
+    def _spacings(self, outputs: Outputs) -> list[Cells]:
         return [self.gap.value(outputs.parameter(k)) for k in range(2, len(self.order))]
 
-    def _logs(self, outputs: Outputs, gaps: list[Cells]) -> Cells:
+    def _log_probabilities(self, outputs: Outputs, spacings: list[Cells]) -> Cells:
         count = len(self.order)
-        cuts = list(accumulate(gaps, initial=-sum(gaps) / 2 - outputs.values))
-        logs = [0.0, *(xp.log(-xp.expm1(-gap)) for gap in gaps), 0.0]
+        cuts = list(accumulate(spacings, initial=-sum(spacings) / 2 - outputs.values))
+        logs = [0.0, *(xp.log(-xp.expm1(-spacing)) for spacing in spacings), 0.0]
         for level, cut in enumerate(cuts):
             below = -xp.logaddexp(0, -cut)
             logs[level], logs[level + 1] = logs[level] + below, logs[level + 1] + below - cut
@@ -105,6 +134,8 @@ class Ordinal(ForClasses):
 
 @dataclass(frozen=True)
 class _Classes(Distribution):
+    """The categorical distribution with these logits."""
+
     logits: Cells
 
     def log_density(self, y: PerRow) -> Cells:
@@ -116,8 +147,8 @@ class _Classes(Distribution):
         return np.exp(log_softmax(self.logits, -2))
 
     def variance(self) -> Cells:
-        chances = self.mean()
-        return chances * (1 - chances)
+        probabilities = self.mean()
+        return probabilities * (1 - probabilities)
 
     def sample(self, rng: np.random.Generator) -> Cells:
         steps = np.cumsum(self.mean(), axis=-2)[..., :-1, :]
@@ -129,6 +160,8 @@ class _Classes(Distribution):
 
 @dataclass(frozen=True)
 class _TwoClasses(_Classes):
+    """The Bernoulli distribution, whose one logit is that of the second class."""
+
     def log_density(self, y: PerRow) -> Cells:
         return -xp.logaddexp(0, (1 - 2 * y) * self.logits)
 

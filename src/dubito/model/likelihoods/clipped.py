@@ -30,10 +30,24 @@ PILES = {
 
 @dataclass(frozen=True)
 class Clipped(Wrapper):
-    """The family's values beyond an end are seen as that end (Tobin, 1958). None leaves it open.
+    """A Tobit model: values beyond a bound are observed as that bound (Tobin, 1958).
 
-    `piles` names the ends at which rows pile up: "both", "low", "high" or "neither". Another end
-    only limits the predictions, and a row on it is scored by its density.
+    Parameters
+    ----------
+    family : likelihood or str, default=Heteroscedastic()
+        The likelihood of the latent value before clipping.
+    low : float or None, default=0.0
+        The lower bound, or None for no bound.
+    high : float or None, default=None
+        The upper bound, or None for no bound.
+    piles : {"both", "low", "high", "neither"}, default="both"
+        The bounds at which the data have a point mass. Any other bound only limits the predictions,
+        and an observation on it is scored by its density.
+
+    Examples
+    --------
+    >>> from dubito import BNNRegressor, likelihoods
+    >>> model = BNNRegressor(likelihood=likelihoods.Clipped("gaussian", low=0, high=100))
     """
 
     family: Any = Heteroscedastic()
@@ -48,6 +62,7 @@ class Clipped(Wrapper):
 
     @property
     def scored(self) -> tuple[bool, bool]:
+        """Whether an observation on each bound is scored by a probability, not a density."""
         whole = self.family.support.whole
         return whole or self.piles in ("both", "low"), whole or self.piles in ("both", "high")
 
@@ -55,10 +70,11 @@ class Clipped(Wrapper):
     def support(self) -> Support:
         inner, ends = self.family.support, (self.low, self.high)
         low, high = (
-            own if end is None else float(end) for own, end in zip(inner, ends, strict=False)
+            of_family if end is None else float(end)
+            for of_family, end in zip(inner, ends, strict=False)
         )
-        piled = [end for end, scored in zip(ends, self.scored, strict=True) if scored]
-        atoms = {*inner.atoms, *(float(end) for end in piled if end is not None)}
+        with_mass = [end for end, scored in zip(ends, self.scored, strict=True) if scored]
+        atoms = {*inner.atoms, *(float(end) for end in with_mass if end is not None)}
         return Support(low, high, inner.whole, tuple(sorted(atoms)))
 
     def supports(self, y: Floats) -> Mask:
@@ -76,12 +92,11 @@ class Clipped(Wrapper):
 
 @dataclass(frozen=True)
 class ClippedDistribution(Numeric):
-    """A distribution held within ends: what lay beyond one is a point mass on it.
+    """The distribution of clip(Y, low, high), where Y follows `inner` and None is no bound.
 
-    An end is None where it is open.
-
-    At an end that is not `scored`, rows are not expected to pile up, and one that lies there gets
-    the inner density. So the scores of such a target stay densities.
+    The probability beyond a bound becomes a point mass on it. At a bound that is not `scored`, the
+    data are not expected to have a point mass, and an observation there gets the inner density. The
+    scores of such a target thus remain densities.
     """
 
     inner: Numeric
@@ -99,6 +114,7 @@ class ClippedDistribution(Numeric):
         return Support(low, high, inner.whole, (*inner.atoms, *ends))
 
     def _outside(self, y: PerRow) -> tuple[PerRow, PerRow]:
+        """Return whether y lies below the lower bound, and whether above the upper one."""
         return self.low is not None and y < self.low, self.high is not None and y > self.high
 
     def log_density(self, y: PerRow) -> Cells:
@@ -146,16 +162,16 @@ class ClippedDistribution(Numeric):
 
 
 def clipped_moments(inner: Numeric, low: Cells | None, high: Cells | None) -> tuple[Cells, Cells]:
-    """The mean and the variance of Y clipped to those ends."""
+    """Return the mean and the variance of clip(Y, low, high), from lower partial moments."""
     center, variance = inner.mean(), inner.variance()
     shift, square = np.zeros(()), variance
-    if high is not None:  # min(Y, high) is high less its shortfall
+    if high is not None:  # min(Y, high) = high - (high - Y)⁺
         first, second = inner.shortfall(high)
-        gap = high - center
-        # Far above all of the mass, those terms would only cancel.
-        binds = gap < 1e3 * variance**0.5
-        shift = np.where(binds, gap - first, 0)
-        square = np.where(binds, gap**2 - 2 * gap * first + second, variance)
+        distance = high - center
+        # A bound far above all of the mass is ignored, since these terms would cancel.
+        binds = distance < 1e3 * variance**0.5
+        shift = np.where(binds, distance - first, 0)
+        square = np.where(binds, distance**2 - 2 * distance * first + second, variance)
     if low is not None:
         first, second = inner.shortfall(low)
         shift, square = shift + first, square - second + 2 * (low - center) * first
@@ -167,11 +183,12 @@ def clipped_moments(inner: Numeric, low: Cells | None, high: Cells | None) -> tu
 
 @dataclass(frozen=True)
 class SoftClipped(Numeric):
-    """It is clipped to the ends, but for the chance `free` that the guess is wrong for that row.
+    """A distribution that is clipped to bounds which were inferred, and so may be wrong.
 
-    That chance grows with the odds that the prediction lies beyond an end. So an end takes in a
-    tail that spills over it, and gives way to a prediction that has passed it. Scores are the inner
-    distribution's own.
+    It is a mixture of the unclipped `inner`, with the probability `free`, and the clipped one. That
+    probability grows with the odds that the row's prediction lies beyond a bound. So a bound
+    absorbs a tail that spills over it, but yields to a prediction that has passed it. Observations
+    are scored by the inner distribution.
     """
 
     inner: Numeric
@@ -186,7 +203,7 @@ class SoftClipped(Numeric):
     def of(
         cls, inner: Numeric, low: float | None, high: float | None, odds: float
     ) -> "SoftClipped":
-        """`inner` has all of a posterior's draws. The `odds` are against the guess, for any row."""
+        """Build it from all posterior draws, given the prior odds that a bound is wrong."""
         means = inner.mean()
         few = inner.of_draws(np.arange(0, len(means), 1 + len(means) // _NOISE_DRAWS))
         mean, sd = means.mean(axis=0), np.sqrt(means.var(axis=0) + few.variance().mean(axis=0))
@@ -205,10 +222,11 @@ class SoftClipped(Numeric):
         return self.inner.support._replace(atoms=self.clipped.support.atoms)
 
     def blend(self, of_inner: Cells, of_clipped: Cells) -> Cells:
+        """Return the mixture of a quantity's unclipped and clipped values."""
         return of_clipped + self.free * (of_inner - of_clipped)
 
     def kept(self, y: PerRow, cdf: Cells, closed: bool = True) -> Cells:
-        """From the inner P(Y ≤ y) to its own; or, if not `closed`, the same for P(Y < y)."""
+        """Return P(Y ≤ y), or P(Y < y) if not `closed`, given the same for `inner`."""
         low = -np.inf if self.low is None else self.low
         high = np.inf if self.high is None else self.high
         below, above = (y < low, y >= high) if closed else (y <= low, y > high)

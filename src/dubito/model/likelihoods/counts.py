@@ -1,4 +1,4 @@
-"""Counts, whose log mean the network gives, and successes in trials, whose log odds it gives."""
+"""Likelihoods for counts, with a log link, and for successes in trials, with a logit link."""
 
 import itertools
 from abc import abstractmethod
@@ -27,7 +27,7 @@ from dubito.model.likelihoods.base import ForNumbers, ForPositives, Outputs
 from dubito.model.units import Units
 
 _LARGEST_LOGIT = 20.0
-_MOST_TERMS = 64
+_MOST_TERMS = 64  # of the beta-binomial's CDF that are summed exactly
 
 
 def is_count(y: PerRow) -> Mask:
@@ -36,7 +36,7 @@ def is_count(y: PerRow) -> Mask:
 
 @dataclass(frozen=True)
 class ForCounts(ForPositives):
-    """Standardising centres the output on the log mean count. `output_bound` caps the mean."""
+    """A likelihood for counts. Standardising centres the output on the log of the mean count."""
 
     support = Support(0.0, whole=True)
     takes = frozenset({"censoring", "exposure"})
@@ -56,17 +56,31 @@ class ForCounts(ForPositives):
 
 @dataclass(frozen=True)
 class Poisson(ForCounts):
-    """y ~ Poisson(exp f(x))."""
+    """Poisson regression: y ~ Poisson(exp f(x)). An exposure multiplies the mean.
+
+    Examples
+    --------
+    >>> from dubito import BNNRegressor, likelihoods
+    >>> model = BNNRegressor(likelihood=likelihoods.Poisson())
+    """
 
     words = "a count"
 
     def distribution(self, outputs: Outputs, units: Units) -> Numeric:
-        return _Poisson(self.log_level(outputs, units))
+        return _PoissonDistribution(self.log_level(outputs, units))
 
 
 @dataclass(frozen=True)
 class NegativeBinomial(ForCounts):
-    """Counts with mean m = exp f(x) and variance m + m²/r; r is learned between 0.02 and 2,000."""
+    """Overdispersed counts, with the mean m = exp f(x) and the variance m + m²/r.
+
+    The size r is learned between 0.02 and 2,000. An exposure multiplies the mean.
+
+    Examples
+    --------
+    >>> from dubito import BNNRegressor, likelihoods
+    >>> model = BNNRegressor(likelihood=likelihoods.NegativeBinomial())
+    """
 
     words = "a count"
     parameter_count = 1
@@ -75,11 +89,13 @@ class NegativeBinomial(ForCounts):
 
     def distribution(self, outputs: Outputs, units: Units) -> Numeric:
         size = between(*self.size_range, outputs.parameter(0)) / units.spread**2
-        return _NegativeBinomial(self.log_level(outputs, units), size)
+        return _NegativeBinomialDistribution(self.log_level(outputs, units), size)
 
 
 @dataclass(frozen=True)
 class Counts(Positive):
+    """A distribution on 0, 1, 2, …, parameterised by its log mean."""
+
     log_mean: Cells
 
     support = Support(0.0, whole=True)
@@ -93,13 +109,16 @@ class Counts(Positive):
     def tails(self, y: PerRow) -> Tails:
         return self._tails(xp.floor(xp.maximum(y, 0))).within(y < 0)
 
-    def moment_share(self, y: PerRow | float, power: int) -> Cells:
-        """Weighting by Y, or by Y (Y - 1), gives the same family moved up by 1 or 2."""
+    def moment_fraction(self, y: PerRow | float, power: int) -> Cells:
+        """Return E[Y^power; Y ≤ y] / E[Y^power].
+
+        Weighting by Y, or by Y (Y - 1), gives the same family shifted up by 1 or 2.
+        """
         if power < 2:
             return np.where(y >= power, self._cdf(np.floor(np.abs(y - power)), power), 0)
         falling = np.where(y >= 2, self._cdf(np.floor(np.abs(y - 2)), 2), 0)
         of_mean = self.mean() / (self.variance() + self.mean() ** 2)
-        return of_mean * self.moment_share(y, 1) + (1 - of_mean) * falling
+        return of_mean * self.moment_fraction(y, 1) + (1 - of_mean) * falling
 
     def masses(self, first: PerRow) -> Iterator[Cells]:
         mass = self.density(first)
@@ -108,35 +127,40 @@ class Counts(Positive):
             mass = mass * self._next_ratio(first + step)
 
     @abstractmethod
-    def _log_mass(self, count: PerRow) -> Cells: ...
+    def _log_mass(self, count: PerRow) -> Cells:
+        """Return log P(Y = count)."""
 
     @abstractmethod
-    def _tails(self, count: PerRow) -> Tails: ...
+    def _tails(self, count: PerRow) -> Tails:
+        """Return log P(Y ≤ count) and log P(Y > count)."""
 
     @abstractmethod
-    def _cdf(self, count: PerRow, moved: int) -> Cells: ...
+    def _cdf(self, count: PerRow, shift: int) -> Cells:
+        """Return the CDF of Y - shift, weighted by the falling factorial of Y of that order."""
 
     @abstractmethod
     def _next_ratio(self, count: PerRow) -> Cells:
-        """P(count + 1) / P(count)."""
+        """Return P(count + 1) / P(count)."""
 
 
 @dataclass(frozen=True)
-class _Poisson(Counts):
+class _PoissonDistribution(Counts):
     def variance(self) -> Cells:
         return self.mean()
 
     def _log_mass(self, count: PerRow) -> Cells:
-        some = xp.maximum(count, 1)
-        gap = self.log_mean - xp.log(some)
-        at_best = -0.5 * xp.log(some) - LOG_ROOT_TWO_PI - stirling_error(some)
-        return xp.where(count > 0, count * (gap - xp.expm1(gap)) + at_best, -xp.exp(self.log_mean))
+        positive = xp.maximum(count, 1)
+        log_ratio = self.log_mean - xp.log(positive)
+        log_peak = -0.5 * xp.log(positive) - LOG_ROOT_TWO_PI - stirling_error(positive)
+        return xp.where(
+            count > 0, count * (log_ratio - xp.expm1(log_ratio)) + log_peak, -xp.exp(self.log_mean)
+        )
 
     def _tails(self, count: PerRow) -> Tails:
         log_ratio = self.log_mean - xp.log1p(count)
         return gamma_tails(log_ratio, count + 1).mirrored()
 
-    def _cdf(self, count: PerRow, moved: int) -> Cells:
+    def _cdf(self, count: PerRow, shift: int) -> Cells:
         return special.pdtr(count, self.mean())
 
     def _next_ratio(self, count: PerRow) -> Cells:
@@ -147,7 +171,7 @@ class _Poisson(Counts):
 
 
 @dataclass(frozen=True)
-class _NegativeBinomial(Counts):
+class _NegativeBinomialDistribution(Counts):
     size: Cells
 
     def variance(self) -> Cells:
@@ -156,16 +180,18 @@ class _NegativeBinomial(Counts):
     def _log_mass(self, count: PerRow) -> Cells:
         size = self.size
         a, b, log_odds = count + size, count + 1, self.log_mean - xp.log(size)
-        ways = (b - 0.5) * xp.log1p((size - 1) / b) + (size - 1) * xp.log1p(count / size)
-        ways += stirling_error(a) - stirling_error(b) - stirling_error(size)
-        ways += 1 - LOG_ROOT_TWO_PI - 0.5 * xp.log(size)  # now log Γ(a) - log Γ(b) - log Γ(size)
-        return ways - count * xp.logaddexp(0, -log_odds) - size * xp.logaddexp(0, log_odds)
+        log_ways = (b - 0.5) * xp.log1p((size - 1) / b) + (size - 1) * xp.log1p(count / size)
+        log_ways += stirling_error(a) - stirling_error(b) - stirling_error(size)
+        log_ways += (
+            1 - LOG_ROOT_TWO_PI - 0.5 * xp.log(size)
+        )  # now log Γ(a) - log Γ(b) - log Γ(size)
+        return log_ways - count * xp.logaddexp(0, -log_odds) - size * xp.logaddexp(0, log_odds)
 
     def _tails(self, count: PerRow) -> Tails:
         return beta_tails(xp.log(self.size) - self.log_mean, self.size, count + 1)
 
-    def _cdf(self, count: PerRow, moved: int) -> Cells:
-        return special.betainc(self.size + moved, count + 1, self.size / (self.size + self.mean()))
+    def _cdf(self, count: PerRow, shift: int) -> Cells:
+        return special.betainc(self.size + shift, count + 1, self.size / (self.size + self.mean()))
 
     def _next_ratio(self, count: PerRow) -> Cells:
         return (count + self.size) / (count + 1) / (1 + self.size / self.mean())
@@ -176,7 +202,13 @@ class _NegativeBinomial(Counts):
 
 @dataclass(frozen=True)
 class Binomial(ForNumbers):
-    """y ~ Binomial(n, logistic f(x)), where the role "trials" gives n."""
+    """Binomial regression: y ~ Binomial(n, logistic f(x)), where the role "trials" gives n.
+
+    Examples
+    --------
+    >>> from dubito import BNNRegressor, likelihoods
+    >>> model = BNNRegressor(likelihood=likelihoods.Binomial(), roles={"trials": "visits"})
+    """
 
     words = "a number of successes"
     support = Support(0.0, whole=True)
@@ -187,13 +219,13 @@ class Binomial(ForNumbers):
         return np.arange(rows) % 2.0
 
     def units(self, y: PerRow, weight: PerRow, standardize: bool) -> Units:
-        """`y` is the share of successes, and its weight includes the trials."""
+        """Return the logit's units. `y` is a proportion, and its weight includes the trials."""
         successes = np.sum(np.nan_to_num(y) * weight, axis=1, keepdims=True)
         center = special.logit((successes + 0.5) / (weight.sum(axis=1, keepdims=True) + 1))
         return Units.identity(len(y))._replace(center=center * standardize)
 
     def distribution(self, outputs: Outputs, units: Units) -> Numeric:
-        return _Binomial(self._logit(outputs, units), outputs.fields["trials"])
+        return _BinomialDistribution(self._logit(outputs, units), outputs.fields["trials"])
 
     def _logit(self, outputs: Outputs, units: Units) -> Cells:
         logit = units.center + units.scale * outputs.values
@@ -202,7 +234,16 @@ class Binomial(ForNumbers):
 
 @dataclass(frozen=True)
 class BetaBinomial(Binomial):
-    """The same mean, and a variance 1 + (n - 1) / (1 + φ) times as large, with φ learned."""
+    """Overdispersed successes in n trials, where the role "trials" gives n.
+
+    The mean is that of `Binomial`, and the variance is 1 + (n - 1) / (1 + φ) times as large. The
+    precision φ is learned.
+
+    Examples
+    --------
+    >>> from dubito import BNNRegressor, likelihoods
+    >>> model = BNNRegressor(likelihood=likelihoods.BetaBinomial(), roles={"trials": "visits"})
+    """
 
     takes = frozenset({"trials"})
     parameter_count = 1
@@ -211,11 +252,15 @@ class BetaBinomial(Binomial):
 
     def distribution(self, outputs: Outputs, units: Units) -> Numeric:
         precision = between(*self.precision_range, outputs.parameter(0)) / units.spread**2
-        return _BetaBinomial(self._logit(outputs, units), outputs.fields["trials"], precision)
+        return _BetaBinomialDistribution(
+            self._logit(outputs, units), outputs.fields["trials"], precision
+        )
 
 
 @dataclass(frozen=True)
 class _Successes(Numeric):
+    """A distribution of the number of successes in a known number of trials."""
+
     logit: Cells
     trials: PerRow
 
@@ -244,26 +289,27 @@ class _Successes(Numeric):
     def shortfall(self, y: PerRow | float) -> tuple[Cells, Cells]:
         first = second = np.zeros(())
         for count, mass in zip(range(int(np.max(y)) + 1), self.masses(0.0), strict=False):
-            gap = np.maximum(y - count, 0)
-            first, second = first + gap * mass, second + gap**2 * mass
+            distance = np.maximum(y - count, 0)
+            first, second = first + distance * mass, second + distance**2 * mass
         return first, second
 
     @abstractmethod
-    def _log_mass(self, count: PerRow) -> Cells: ...
+    def _log_mass(self, count: PerRow) -> Cells:
+        """Return log P(Y = count)."""
 
     @abstractmethod
     def _odds(self, count: PerRow, left: PerRow) -> Cells:
-        """P(count + 1) / P(count), but for the binomial coefficients."""
+        """Return P(count + 1) / P(count), without the ratio of the binomial coefficients."""
 
 
 def _log_binomial(count: PerRow, trials: PerRow, logit: Cells) -> Cells:
-    """As a beta density, in which no large terms cancel."""
+    """Return the binomial log probability by way of a beta density, which avoids cancellation."""
     jacobian = xp.logaddexp(0, logit) + xp.logaddexp(0, -logit)
     return logit_beta_density(logit, count + 1, trials - count + 1) + jacobian - xp.log1p(trials)
 
 
 @dataclass(frozen=True)
-class _Binomial(_Successes):
+class _BinomialDistribution(_Successes):
     def _log_mass(self, count: PerRow) -> Cells:
         return _log_binomial(count, self.trials, self.logit)
 
@@ -277,8 +323,8 @@ class _Binomial(_Successes):
 
     def cdf(self, y: PerRow) -> Cells:
         count = np.floor(np.maximum(y, 0))
-        failures, chance = np.maximum(self.trials - count, 1), special.expit(-self.logit)
-        inside = special.betainc(failures, count + 1, chance)
+        failures, probability = np.maximum(self.trials - count, 1), special.expit(-self.logit)
+        inside = special.betainc(failures, count + 1, probability)
         return np.where(y >= self.trials, 1, (y >= 0) * inside)
 
     def sample(self, rng: np.random.Generator) -> Cells:
@@ -286,7 +332,7 @@ class _Binomial(_Successes):
 
 
 @dataclass(frozen=True)
-class _BetaBinomial(_Successes):
+class _BetaBinomialDistribution(_Successes):
     precision: Cells
 
     @cached
@@ -297,7 +343,7 @@ class _BetaBinomial(_Successes):
         return super().variance() * (self.precision + self.trials) / (self.precision + 1)
 
     def _log_mass(self, count: PerRow) -> Cells:
-        """By Bayes' rule: likelihood times prior over posterior, at any one chance."""
+        """Return likelihood × prior / posterior on the log scale, at one success probability."""
         a, b = self._shapes
         after = a + count, b + (self.trials - count)
         at = xp.log(after[0] / after[1])
@@ -308,12 +354,12 @@ class _BetaBinomial(_Successes):
         return (self._shapes[0] + count) / (self._shapes[1] + np.maximum(left - 1, 0))
 
     def tails(self, y: PerRow) -> Tails:
-        """For prediction alone."""
+        """Return the log tail probabilities. This is NumPy code, so sampling cannot use it."""
         with np.errstate(divide="ignore"):
             return Tails(*np.maximum(np.log([cdf := self.cdf(y), 1 - cdf]), NEVER))
 
     def cdf(self, y: PerRow) -> Cells:
-        """Summed near an end; elsewhere a beta of the same moments, which is within 0.001."""
+        """Return the CDF, summed exactly near 0 and n, and elsewhere approximated to 0.001."""
         count = np.floor(y)
         mirrored = self.trials - 1 - count < count
         terms = 1 + np.where(mirrored, self.trials - 1 - count, count)
@@ -323,20 +369,20 @@ class _BetaBinomial(_Successes):
             total = total + mass * (step < terms)
             if not anywhere(is_near & (step + 1 < terms)):
                 break
-        found = np.where(mirrored, 1 - total, total)
-        found = np.where(is_near, found, self._smooth(count)) if anywhere(~is_near) else found
-        return np.clip(found, 0, 1)
+        cdf = np.where(mirrored, 1 - total, total)
+        cdf = np.where(is_near, cdf, self._approximate_cdf(count)) if anywhere(~is_near) else cdf
+        return np.clip(cdf, 0, 1)
 
-    def _smooth(self, count: PerRow) -> Cells:
-        """With Edgeworth's term for what the two differ by in skewness."""
-        n, chance = np.maximum(self.trials, 2), special.expit(self.logit)
+    def _approximate_cdf(self, count: PerRow) -> Cells:
+        """Return the CDF of a beta with the same moments, with an Edgeworth term for skewness."""
+        n, probability = np.maximum(self.trials, 2), special.expit(self.logit)
         size, rest = n * (self.precision + 1) / (self.precision + n) - 1, special.expit(-self.logit)
-        found = special.betainc(size * chance, size * rest, np.clip((count + 0.5) / n, 0, 1))
-        sd = n * np.sqrt(chance * rest / (size + 1))
+        cdf = special.betainc(size * probability, size * rest, np.clip((count + 0.5) / n, 0, 1))
+        sd = n * np.sqrt(probability * rest / (size + 1))
         third = (self.precision + 2 * n) / (self.precision + 2) - 2 * n / (size + 2)
-        z = (count + 0.5 - n * chance) / sd
-        bend = (z**2 - 1) * np.exp(-(z**2) / 2 - LOG_ROOT_TWO_PI)
-        return found - (rest - chance) * third / sd / 6 * bend
+        z = (count + 0.5 - n * probability) / sd
+        hermite_term = (z**2 - 1) * np.exp(-(z**2) / 2 - LOG_ROOT_TWO_PI)
+        return cdf - (rest - probability) * third / sd / 6 * hermite_term
 
     def sample(self, rng: np.random.Generator) -> Cells:
         return 1.0 * rng.binomial(self.trials.astype(int), rng.beta(*self._shapes))

@@ -1,4 +1,4 @@
-"""Symmetric noise: constant and Gaussian (Kong and Kim's Theorem 2), varying, or heavy-tailed."""
+"""Likelihoods with symmetric noise: Gaussian, heteroscedastic and Student's t."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,17 +22,17 @@ _MOST_LOG_FACTOR = 15.0
 
 @dataclass(frozen=True)
 class Noisy(ForNumbers):
-    """Its first parameter sets the noise, in standard deviations of the target."""
+    """A likelihood whose first parameter is the noise level, in sds of the target."""
 
     noise: LogNormal = saved(LogNormal(0.37, 2.0))
     # Below this, float32 rounding in the network's output would dominate the log density.
     least_noise: float = saved(1e-4)
 
     def learned_variance(self, outputs: Outputs, units: Units, log_factor: Cells = 0.0) -> Cells:
-        """The noise variance under the default prior, times exp(2 · log_factor).
+        """Return the noise variance under the default prior, times exp(2 · log_factor).
 
-        The factor cannot lift the sd above the target's range. Where no rows hold it, it runs away
-        in a few draws, which would then make up all of a prediction's variance.
+        The factor cannot lift the sd above the target's range. Far from the data it would otherwise
+        explode in a few draws, which would then dominate the predictive variance.
         """
         usual = self.noise.value(outputs.parameter(0))
         sd = xp.minimum(usual * xp.exp(log_factor), xp.maximum(usual, units.span))
@@ -41,27 +41,34 @@ class Noisy(ForNumbers):
 
 @dataclass(frozen=True)
 class Varying(Noisy):
-    """Its noise follows the first side output, by a gain that is its second parameter."""
+    """A heteroscedastic likelihood, whose log noise sd follows the first side output.
+
+    Its second parameter is the gain that multiplies that output.
+    """
 
     gain: LogNormal = saved(LogNormal(0.2, 0.4))
 
     def log_noise_factor(self, outputs: Outputs) -> Cells:
+        """Return the log of each row's noise sd, relative to the typical one."""
         log_factor = self.gain.value(outputs.parameter(1)) * outputs.side
         return xp.clip(log_factor, -_MOST_LOG_FACTOR, _MOST_LOG_FACTOR)
 
     def constant_normal(self, outputs: Outputs, units: Units) -> Normal:
-        """For the warm start. Under varying noise it could settle on explaining signal as noise."""
+        """Return a homoscedastic normal, so that the warm start cannot mistake signal for noise."""
         variance = self.learned_variance(outputs, units) + units.rounding**2
         return measured([normal(outputs.values, variance, units)], outputs, units)[0]
 
 
 def normal(location: Cells, variance: Cells, units: Units) -> Normal:
-    """From a location and a variance in the network's units."""
+    """Return the normal with this location and variance, which are in standardised units."""
     return Normal(units.center + units.scale * location, rsqrt(variance) * (1 / units.scale))
 
 
 def measured(parts: Sequence[Normal], outputs: Outputs, units: Units) -> Sequence[Normal]:
-    """Exposure multiplies the mean and the variance, and a known error adds to the variance."""
+    """Return the normals adjusted for each row's exposure and known measurement error.
+
+    An exposure multiplies the mean and the variance. The error's square adds to the variance.
+    """
     if (exposure := outputs.fields.get("exposure")) is not None:
         moved = {id(p.location): units.zero + exposure * (p.location - units.zero) for p in parts}
         parts = [Normal(moved[id(p.location)], p.inverse_sd * rsqrt(exposure)) for p in parts]
@@ -72,10 +79,10 @@ def measured(parts: Sequence[Normal], outputs: Outputs, units: Units) -> Sequenc
 
 @dataclass(frozen=True)
 class ConstantNoise(Noisy):
-    """Noise of one scale σ for all rows. If it is learned, it is the first parameter.
+    """A likelihood with one noise scale σ for all rows, which is its first parameter if learned.
 
-    A number as `scale` fixes σ, in the target's units. A prior object is the prior of σ in the
-    network's units. By default σ is log-normal around 0.37 standard deviations of the target,
+    A number as `scale` fixes σ, in the target's units. A prior object is the prior of σ in
+    standardised units. By default σ is log-normal around 0.37 standard deviations of the target,
     with a log-scale sd of 2.
     """
 
@@ -116,22 +123,44 @@ class ConstantNoise(Noisy):
 
 @dataclass(frozen=True)
 class Gaussian(ConstantNoise):
-    """y ~ N(f(x), σ²). `scale` is a fixed σ in the target's units, or a prior on σ."""
+    """Homoscedastic normal noise: y ~ N(f(x), σ²), as in Kong and Kim's Theorem 2.
+
+    Parameters
+    ----------
+    scale : float, scale prior or None, default=None
+        A number fixes σ, in the target's units. A prior object is the prior of σ in standardised
+        units. With None, σ is log-normal around 0.37 standard deviations of the target, with a
+        log-scale sd of 2.
+
+    Examples
+    --------
+    >>> from dubito import likelihoods
+    >>> likelihoods.Gaussian(scale=0.5).text()
+    'gaussian(scale=0.5)'
+    """
 
     def distribution(self, outputs: Outputs, units: Units) -> Numeric:
-        own = normal(outputs.values, self._variance(outputs, units), units)
-        return measured([own], outputs, units)[0]
+        noise = normal(outputs.values, self._variance(outputs, units), units)
+        return measured([noise], outputs, units)[0]
 
 
 @dataclass(frozen=True)
 class Heteroscedastic(Varying):
-    """y - f(x) is N(0, v(x)), with v(x) = r² + σ² exp(2 γ g(x)), but for two wider components.
+    """Symmetric noise whose variance depends on the inputs.
 
-    g is a second output of the network, and its learned gain γ can shrink it to a constant.
-    A free noise level collapses on repeated rows and rounded targets, so it has two guards. r is
-    the rounding error of a target on a coarse grid. A rare component N(0, 9 v(x) + τ²), of about
-    0.05%, keeps an outlier from bending the fit, and any new row from a vanishing density. The
-    shoulder, 2.5 times as wide as the core and of a learned share, takes up mildly heavy tails.
+    y - f(x) is a scale mixture of three normals. The core is N(0, v(x)), with v(x) = r² + σ² exp(2
+    γ g(x)). Here g is a second output of the network, whose learned gain γ can shrink it to a
+    constant, and r is the rounding error of a target on a coarse grid.
+
+    A "shoulder", 2.5 times as wide as the core and with a learned weight, absorbs mildly heavy
+    tails. A rare component N(0, 9 v(x) + τ²), with a weight of about 0.05%, keeps an outlier from
+    distorting the fit and a new row from getting a vanishing density. It and r guard against the
+    collapse of the noise level on duplicated rows and rounded targets.
+
+    Examples
+    --------
+    >>> from dubito import BNNRegressor, likelihoods
+    >>> model = BNNRegressor(likelihood=likelihoods.Heteroscedastic())
     """
 
     words = "a number with symmetric noise"
@@ -146,14 +175,14 @@ class Heteroscedastic(Varying):
     wide_odds: LogNormal = saved(LogNormal(0.0005, 1.0))
 
     def _variances(self, outputs: Outputs, units: Units) -> tuple[Cells, Cells]:
-        """The usual and the wide one."""
+        """Return the variances of the core and of the rare wide component."""
         usual = self.learned_variance(outputs, units, self.log_noise_factor(outputs))
         usual += units.rounding**2
         floor = (units.spread * self.wide_sd.value(outputs.parameter(2))) ** 2
         return usual, self.wide_factor * usual + floor
 
     def _odds(self, outputs: Outputs) -> tuple[Cells, Cells]:
-        """Of the shoulder and of the wide component, against the core."""
+        """Return the odds of the shoulder and of the wide component against the core."""
         of_shoulder = self.shoulder_odds.value(outputs.parameter(4))
         return of_shoulder, self.wide_odds.value(outputs.parameter(3))
 
@@ -169,13 +198,23 @@ class Heteroscedastic(Varying):
 
 @dataclass(frozen=True)
 class StudentT(ConstantNoise):
-    """y = f(x) + σ t, with t's degrees of freedom learned between 2.1 and 50.
+    """Robust regression: y = f(x) + σ t, where t has Student's t distribution.
 
-    `scale` sets σ or its prior, as for `Gaussian`.
+    The degrees of freedom are learned between 2.1 and 50.
+
+    Parameters
+    ----------
+    scale : float, scale prior or None, default=None
+        A fixed σ or its prior, as for `Gaussian`.
+
+    Examples
+    --------
+    >>> from dubito import BNNRegressor, likelihoods
+    >>> model = BNNRegressor(likelihood=likelihoods.StudentT())
     """
 
     df_range: tuple[float, float] = saved((2.1, 50.0))  # above 2, so that there is an sd
-    df_logit: tuple[float, float] = saved((-0.5, 1.5))  # the mean and sd of its place in that
+    df_logit: tuple[float, float] = saved((-0.5, 1.5))  # prior mean and sd on the logit scale
 
     @property
     def parameter_count(self) -> int:
@@ -183,13 +222,15 @@ class StudentT(ConstantNoise):
 
     def distribution(self, outputs: Outputs, units: Units) -> Numeric:
         df = between(*self.df_range, self.df_logit[0] + self.df_logit[1] * outputs.parameter(-1))
-        like = normal(outputs.values, self._variance(outputs, units), units)
-        (like,) = measured([like], outputs, units)
-        return _Student(like.location, 1 / like.inverse_sd, df)
+        noise = normal(outputs.values, self._variance(outputs, units), units)
+        (noise,) = measured([noise], outputs, units)
+        return _StudentDistribution(noise.location, 1 / noise.inverse_sd, df)
 
 
 @dataclass(frozen=True)
-class _Student(Numeric):
+class _StudentDistribution(Numeric):
+    """Student's t distribution with a location and a scale."""
+
     location: Cells
     scale: Cells
     df: Cells
@@ -215,9 +256,11 @@ class _Student(Numeric):
         return Tails.of(both - np.log(2), t > 0)
 
     def shortfall(self, y: PerRow | float) -> tuple[Cells, Cells]:
-        gap, chance, df = y - self.location, self.cdf(y), self.df
-        first = gap * chance + (df * self.scale**2 + gap**2) / (df - 1) * self.density(y)
-        return first, ((df - 3) * gap * first + (df * self.scale**2 + gap**2) * chance) / (df - 2)
+        distance, cdf, df = y - self.location, self.cdf(y), self.df
+        first = distance * cdf + (df * self.scale**2 + distance**2) / (df - 1) * self.density(y)
+        return first, ((df - 3) * distance * first + (df * self.scale**2 + distance**2) * cdf) / (
+            df - 2
+        )
 
     def sample(self, rng: np.random.Generator) -> Cells:
         return self.location + self.scale * rng.standard_t(self.df, self.location.shape)

@@ -22,9 +22,22 @@ _LARGEST_LOGIT = 25.0
 
 @dataclass(frozen=True)
 class Inflated(Wrapper):
-    """A further chance, which follows the inputs, of each value in `at` (as text: 0/100).
+    """A likelihood with extra point masses, whose probabilities depend on the inputs.
 
-    Around a continuous family that is a hurdle model, and around counts zero inflation.
+    Around a continuous family this is a hurdle model, and around counts it is zero inflation. Each
+    point has one more network output, from which a multinomial logit gives the probabilities.
+
+    Parameters
+    ----------
+    family : likelihood or str, default=GeneralizedGamma()
+        The likelihood of the other values.
+    at : float, sequence of float or str, default=(0.0,)
+        The positions of the point masses. As text, they are written as in "0/100".
+
+    Examples
+    --------
+    >>> from dubito import BNNRegressor, likelihoods
+    >>> model = BNNRegressor(likelihood=likelihoods.Inflated("poisson", at=0))
     """
 
     family: Any = GeneralizedGamma()
@@ -52,7 +65,7 @@ class Inflated(Wrapper):
     @property
     def rises(self) -> tuple[int, ...]:
         low, high, *_ = self.support
-        return (*super().rises, *(int(own == high) - int(own == low) for own in self.at))
+        return (*super().rises, *(int(point == high) - int(point == low) for point in self.at))
 
     @property
     def support(self) -> Support:
@@ -78,23 +91,23 @@ class Inflated(Wrapper):
         return super().units(y, weight * of_family, standardize)
 
     def clip(self, values: Cells, bound: float, units: Units) -> Cells:
-        own = len(units.center) * self.family.main_outputs
-        inner, logits = xp.split(values, [own], axis=-2)
+        count = len(units.center) * self.family.main_outputs
+        inner, logits = xp.split(values, [count], axis=-2)
         return xp.concatenate([self.family.clip(inner, bound, units), logits], axis=-2)
 
     def _inner(self, outputs: Outputs, units: Units) -> tuple[Outputs, Units]:
-        own = outputs.values.shape[-2] // self.main_outputs * self.family.main_outputs
-        return outputs._replace(values=outputs.values[..., :own, :]), units
+        count = outputs.values.shape[-2] // self.main_outputs * self.family.main_outputs
+        return outputs._replace(values=outputs.values[..., :count, :]), units
 
     def _wrap(self, inner: Numeric, outputs: Outputs, units: Units) -> Numeric:
-        own = self.family.support
+        support = self.family.support
         logits = [
             xp.clip(self.usual_logit + self.logit_gain * values, -_LARGEST_LOGIT, _LARGEST_LOGIT)
             for values in xp.split(outputs.values, self.main_outputs, axis=-2)[-len(self.at) :]
         ]
         log_rest = -xp.log1p(sum(map(xp.exp, logits)))
         points = tuple(
-            (units.at(point), logit + log_rest, own.whole or point in own.atoms)
+            (units.at(point), logit + log_rest, support.whole or point in support.atoms)
             for point, logit in zip(self.at, logits, strict=True)
         )
         return InflatedDistribution(inner, log_rest, points)
@@ -102,7 +115,10 @@ class Inflated(Wrapper):
 
 @dataclass(frozen=True)
 class InflatedDistribution(Numeric):
-    """Each point comes with its log share, and whether the inner one has a mass there too."""
+    """A mixture of point masses and `inner`, whose log probability is `log_rest`.
+
+    Each point is its position, its log probability, and whether `inner` has a mass there too.
+    """
 
     inner: Numeric
     log_rest: Cells
@@ -115,20 +131,25 @@ class InflatedDistribution(Numeric):
         return Support(low, high, inner.whole, tuple({*inner.atoms, *points}))
 
     def log_density(self, y: PerRow) -> Cells:
-        found = rest = self.log_rest + self.inner.log_density(y)
-        for point, log_share, shared in self.points:
+        log_density = rest = self.log_rest + self.inner.log_density(y)
+        for point, log_weight, shared in self.points:
             if shared:
-                log_share = xp.logaddexp(log_share, xp.where(y == point, rest, 0))
-            found = xp.where(y == point, log_share, found)
-        return found
+                log_weight = xp.logaddexp(log_weight, xp.where(y == point, rest, 0))
+            log_density = xp.where(y == point, log_weight, log_density)
+        return log_density
 
     def tails(self, y: PerRow) -> Tails:
         zero = Tails(0 * self.log_rest, 0 * self.log_rest)
-        parts = [(xp.exp(own), zero.within(y < at, y >= at)) for at, own, _ in self.points]
+        parts = [
+            (xp.exp(log_weight), zero.within(y < at, y >= at)) for at, log_weight, _ in self.points
+        ]
         return mixed_tails([(xp.exp(self.log_rest), self.inner.tails(y)), *parts])
 
     def _mixed(self, of_inner: Cells, of_point: Callable[[float], Cells]) -> Cells:
-        of_points = sum(np.exp(own) * of_point(point) for point, own, _ in self.points)
+        """Return the mixture's expectation of a quantity, given that of each component."""
+        of_points = sum(
+            np.exp(log_weight) * of_point(point) for point, log_weight, _ in self.points
+        )
         return np.exp(self.log_rest) * of_inner + of_points
 
     def mean(self) -> Cells:
@@ -148,9 +169,9 @@ class InflatedDistribution(Numeric):
 
     def masses(self, first: PerRow) -> Iterator[Cells]:
         rest = np.exp(self.log_rest)
-        shares = [(point, np.exp(own)) for point, own, _ in self.points]
+        weights = [(point, np.exp(log_weight)) for point, log_weight, _ in self.points]
         for step, mass in enumerate(self.inner.masses(first)):
-            yield rest * mass + sum(own * (first + step == point) for point, own in shares)
+            yield rest * mass + sum(weight * (first + step == point) for point, weight in weights)
 
     def shortfall(self, y: PerRow | float) -> tuple[Cells, Cells]:
         first, second = self.inner.shortfall(y)
@@ -161,8 +182,8 @@ class InflatedDistribution(Numeric):
 
     def sample(self, rng: np.random.Generator) -> Cells:
         drawn = self.inner.sample(rng)
-        left = rng.random(drawn.shape)
-        for point, log_share, _ in self.points:
-            drawn = np.where((left >= 0) & (left < np.exp(log_share)), point, drawn)
-            left = left - np.exp(log_share)
+        uniform = rng.random(drawn.shape)
+        for point, log_weight, _ in self.points:
+            drawn = np.where((uniform >= 0) & (uniform < np.exp(log_weight)), point, drawn)
+            uniform = uniform - np.exp(log_weight)
         return drawn

@@ -12,23 +12,28 @@ from dubito.model.likelihoods.rounded import Rounded
 
 
 def within(family: Any, low: float, high: float, piled: Sequence[bool] = (False, False)) -> Any:
-    """The same likelihood, with no value beyond those ends. Rows lie on those that are `piled`."""
-    own = family.support
-    if own.whole:
+    """Return the likelihood restricted to [low, high].
+
+    `piled` says whether the lower and the upper bound have a point mass.
+    """
+    support = family.support
+    if support.whole:
         low, high, piled = float(np.ceil(low)), float(np.floor(high)), (True, True)
     if isinstance(family, Inflated):
         return replace(family, family=within(family.family, low, high, piled))
-    ends = [low if low > own.low else None, high if high < own.high else None]
-    if ends == [None, None]:
+    bounds = [low if low > support.low else None, high if high < support.high else None]
+    if bounds == [None, None]:
         return family
     piled = list(piled)
-    if isinstance(family, Clipped | Rounded):  # it keeps an end of its own that is the tighter
-        for side, end in enumerate((family.low, family.high)):
-            if ends[side] is None:
-                ends[side], piled[side] = end, end in own.atoms
+    if isinstance(family, Clipped | Rounded):  # an existing bound stays if it is tighter
+        for side, bound in enumerate((family.low, family.high)):
+            if bounds[side] is None:
+                bounds[side], piled[side] = bound, bound in support.atoms
         if isinstance(family, Rounded):
-            return replace(family, low=ends[0], high=ends[1])
+            return replace(family, low=bounds[0], high=bounds[1])
         family = family.family
-    scored = [pile and end is not None for pile, end in zip(piled, ends, strict=True)]
-    every = scored == [end is not None for end in ends]
-    return Clipped(family, ends[0], ends[1], "both" if every else PILES[scored[0], scored[1]])
+    scored = [pile and bound is not None for pile, bound in zip(piled, bounds, strict=True)]
+    all_have_mass = scored == [bound is not None for bound in bounds]
+    return Clipped(
+        family, bounds[0], bounds[1], "both" if all_have_mass else PILES[scored[0], scored[1]]
+    )

@@ -23,9 +23,21 @@ _WINDOW = 12  # whole numbers around the mean, over which rounding is summed exa
 
 @dataclass(frozen=True)
 class Rounded(Wrapper):
-    """The family's values, rounded to the nearest whole number from `low` to `high`.
+    """A continuous likelihood, rounded to the nearest whole number within bounds.
 
-    It suits ratings, and counts that vary less than a Poisson's.
+    It suits ratings, and counts that are underdispersed relative to the Poisson.
+
+    Parameters
+    ----------
+    family : likelihood or str, default=Heteroscedastic()
+        The likelihood of the latent value before rounding.
+    low, high : float or None, default=None
+        The smallest and the largest possible value, or None for no bound.
+
+    Examples
+    --------
+    >>> from dubito import BNNRegressor, likelihoods
+    >>> model = BNNRegressor(likelihood=likelihoods.Rounded(low=1, high=5))
     """
 
     words = "a whole number"
@@ -46,7 +58,7 @@ class Rounded(Wrapper):
 
     @property
     def takes(self) -> frozenset[str]:
-        """With no end but 0, its mean follows an exposure but for the rounding."""
+        """With no bound but 0, the mean stays proportional to an exposure, up to rounding."""
         return super().takes if self.low or self.high is not None else self.family.takes
 
     def unit_targets(self, rows: int) -> Floats:
@@ -62,7 +74,7 @@ class Rounded(Wrapper):
 
 @dataclass(frozen=True)
 class RoundedDistribution(Numeric):
-    """What lies beyond an end is rounded to that end."""
+    """The distribution of clip(round(Y), low, high), where Y follows `inner`."""
 
     inner: Numeric
     low: float
@@ -84,9 +96,10 @@ class RoundedDistribution(Numeric):
         return np.where(y < self.low, 0, np.where(y >= self.high, 1, inside))
 
     def _moments_up_to(self, top: Cells) -> tuple[Cells, Cells]:
-        """Those of the clipped inner one, and what rounding adds near the mean.
+        """Return the mean and the variance, with `top` as the upper bound.
 
-        Farther out, the inner density is smooth, and rounding adds nearly nothing.
+        They are those of the clipped inner distribution, corrected for rounding near the mean.
+        Farther out the inner density is smooth, and rounding changes almost nothing.
         """
         ends = (end if np.isfinite(end).all() else None for end in (self.low, top))
         mean, variance = clipped_moments(self.inner, *ends)
@@ -112,7 +125,7 @@ class RoundedDistribution(Numeric):
         return self._moments[1]
 
     def shortfall(self, y: PerRow | float) -> tuple[Cells, Cells]:
-        """For a whole y."""
+        """Return the first two lower partial moments at y, which must be a whole number."""
         y = np.maximum(y, self.low)
         mean, variance = self._moments_up_to(np.minimum(y, self.high))
         return y - mean, variance + (y - mean) ** 2

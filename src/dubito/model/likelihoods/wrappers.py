@@ -15,13 +15,17 @@ from dubito.model.units import Units
 
 @dataclass(frozen=True)
 class Wrapper(ForNumbers):
-    """`family` is a likelihood for numbers, or its name."""
+    """A likelihood that modifies `family`, which is a regression likelihood or its name.
+
+    A subclass implements `_wrap`. Everything that it does not override is the family's.
+    """
 
     family: Any
 
     main_outputs = forwarded("family.main_outputs")
     side_outputs = forwarded("family.side_outputs")
     parameter_count = forwarded("family.parameter_count")
+    rises = forwarded("family.rises")
     needs_trials = forwarded("family.needs_trials")
     has_normal_parameters = forwarded("family.has_normal_parameters")
     log_prior = forwarded("family.log_prior")
@@ -36,10 +40,11 @@ class Wrapper(ForNumbers):
             raise ValueError(f"The family must be a likelihood for numbers, not {self.family!r}.")
 
     @abstractmethod
-    def _wrap(self, inner: Numeric, outputs: Outputs, units: Units) -> Numeric: ...
+    def _wrap(self, inner: Numeric, outputs: Outputs, units: Units) -> Numeric:
+        """Return the modified distribution, given the family's."""
 
     def _inner(self, outputs: Outputs, units: Units) -> tuple[Outputs, Units]:
-        """What the family is given."""
+        """Return the outputs and the units that are passed on to the family."""
         return outputs, units
 
     def distribution(self, outputs: Outputs, units: Units) -> Numeric:
@@ -51,12 +56,8 @@ class Wrapper(ForNumbers):
         return self._wrap(inner, outputs, units)
 
     @property
-    def rises(self) -> tuple[int, ...]:
-        return tuple(self.family.rises)
-
-    @property
     def takes(self) -> frozenset[str]:
-        """Moving any mass to a point other than 0 would spoil a mean that follows the exposure."""
+        """Moving mass to a point other than 0 would break proportionality to the exposure."""
         return self.family.takes - {"exposure", "trials"}
 
     @property
@@ -68,13 +69,14 @@ class Wrapper(ForNumbers):
         return np.clip(self.family.unit_targets(rows), *self.support[:2])
 
     def units(self, y: PerRow, weight: PerRow, standardize: bool) -> Units:
-        """From the targets that the family can give."""
-        own = self.family.supports(y) & (weight > 0)
-        lacking = ~own.any(axis=1, keepdims=True)
-        y = np.where(own, y, np.resize(self.family.unit_targets(9), y.shape))
-        return self.family.units(y, np.where(lacking, 1, own * weight), standardize)
+        """Return the family's units, estimated from the targets that lie in its support."""
+        supported = self.family.supports(y) & (weight > 0)
+        lacking = ~supported.any(axis=1, keepdims=True)
+        y = np.where(supported, y, np.resize(self.family.unit_targets(9), y.shape))
+        return self.family.units(y, np.where(lacking, 1, supported * weight), standardize)
 
 
 def describe_point_masses(points: set[float]) -> str:
+    """Return the clause that names these point masses in a likelihood's description."""
     listed = " and ".join(f"{point:.10g}" for point in sorted(points))
     return f", with a point mass at {listed}" if points else ""

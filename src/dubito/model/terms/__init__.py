@@ -1,1 +1,1 @@
-"""The parts whose sum a model is. Each owns its basis, its prior and its reach beyond the data."""
+"""The additive terms of a model. Each defines its basis, its prior and its extrapolation."""

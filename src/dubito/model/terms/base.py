@@ -1,4 +1,4 @@
-"""What a term provides: a basis, a prior, and what it does beyond the data."""
+"""The base classes of terms."""
 
 from abc import abstractmethod
 from dataclasses import KW_ONLY, dataclass, replace
@@ -13,30 +13,59 @@ from dubito.data.columns.base import unstandardised
 from dubito.data.schema import Schema
 from dubito.model.priors.scales import LogNormal, Scaling
 
-KINDS: dict[str, type["Term"]] = {}  # by their names in model files
-_COEFFICIENTS = LogNormal(0.3, 1.0)
-_LOGIT_GAIN = 2.0
+KINDS: dict[str, type["Term"]] = {}  # every term class, by its name in model files
+_COEFFICIENT_SCALE = LogNormal(0.3, 1.0)
+_LOGIT_GAIN = 2.0  # by this factor, prior scales are wider for log odds
 
 
 @dataclass(frozen=True)
 class Term(Spec):
-    """A part of a model's sum. Its fields are plain values, which a model file keeps.
+    """The base class of a model's additive terms.
 
-    Terms that compare equal share compiled code, so what only the basis needs is not compared.
+    Subclass it as a frozen dataclass whose fields are plain values, which a model file keeps. Only
+    `scaling` must be implemented. Arrays are (features, rows), after an axis of draws in
+    prediction. Terms that compare equal share compiled code, so leave fields that only the basis
+    needs out of the comparison. For functions of one column, `Basis` is simpler.
+
+    Parameters
+    ----------
+    outputs : int, default=1
+        The number of main outputs that the term adds to. The fit sets it.
+    logits : bool, default=False
+        Whether those outputs are log odds. The fit sets it.
+    first_scale : float, default=0.0
+        The initial value of its scales, in prior sds above their median.
+
+    Examples
+    --------
+    >>> from dataclasses import dataclass
+    >>> from dubito import priors
+    >>> from dubito.terms import Scaling, Term
+    >>> @dataclass(frozen=True)
+    ... class FirstSquared(Term):
+    ...     def basis(self, x):
+    ...         return x[..., :1, :] ** 2
+    ...     def scaling(self):
+    ...         scaling = Scaling()
+    ...         scales = scaling.add(priors.LogNormal(0.3, 1.0), self.outputs)
+    ...         scaling.add_matrix((self.outputs, self.lines), 1.0, scales)
+    ...         return scaling
+    >>> FirstSquared().scaling().size  # one coefficient and one scale
+    2
     """
 
     _: KW_ONLY
     outputs: int = hidden(1)
-    logits: bool = hidden(False)  # whether those are log odds
-    first_scale: float = hidden(0.0, compare=False)  # the start, in prior sds above the median
+    logits: bool = hidden(False)
+    first_scale: float = hidden(0.0, compare=False)
 
-    lines: ClassVar[int] = 1  # of its basis
-    feeds: ClassVar[int] = 0  # features that it gives to the network
-    bends: ClassVar[int] = 0  # of those, the ones that are added to a number
-    noises: ClassVar[int] = 0  # side outputs that it adds to, after the outputs
-    holds: ClassVar[bool] = False  # whether it sees no time later than the last training row's
-    early_weight: ClassVar[float] = 1.0  # of its prior, in the first half of the warm start
-    new_sd: ClassVar[float] = 0.0  # the least of an effect that an update adds
+    lines: ClassVar[int] = 1  # the number of basis functions
+    feeds: ClassVar[int] = 0  # the number of features that it gives to the network
+    bends: ClassVar[int] = 0  # how many of those are added to a numeric input, as a warp
+    noises: ClassVar[int] = 0  # the number of side outputs that it adds to
+    holds: ClassVar[bool] = False  # whether it sees the time clipped to the training range
+    early_weight: ClassVar[float] = 1.0  # its log prior's weight in the warm start's first half
+    new_sd: ClassVar[float] = 0.0  # the least prior sd of an effect that an update adds
 
     def __init_subclass__(cls) -> None:
         if KINDS.get(cls.label(), object).__module__.startswith("dubito."):
@@ -44,50 +73,158 @@ class Term(Spec):
         KINDS[cls.label()] = cls
 
     def bound(self, schema: Schema) -> Self:
-        """As it is for those columns: at a fit, and again when an update has added labels."""
+        """Bind the term to a table's columns, at a fit and after an update adds labels.
+
+        Parameters
+        ----------
+        schema : Schema
+            The columns. `schema.find(name)` returns a column and the slice of its features.
+
+        Returns
+        -------
+        Term
+            The term for this table. By default it is unchanged.
+        """
         return self
 
     def basis(self, x: Features) -> Features:
-        """Its `lines`, from the table's features. They are computed once, before sampling."""
+        """Evaluate the basis functions. A fit does so once, before sampling.
+
+        Parameters
+        ----------
+        x : array of shape (..., features, rows)
+            The table's encoded features.
+
+        Returns
+        -------
+        array of shape (..., lines, rows)
+            The value of each basis function in each row.
+        """
         return x[..., :0, :]
 
     @abstractmethod
     def scaling(self) -> Scaling:
-        """Its prior. The runs are the coefficients of each feature and then of each output."""
+        """Return the prior of the term's coefficients.
+
+        Returns
+        -------
+        Scaling
+            A run of coefficients for each feature that the term feeds to the network, and then one
+            for each output.
+        """
 
     def signs(self) -> Floats:
-        """For each coefficient: the sign that it is held to, 0 to silence it, or NaN for none."""
+        """Return the monotonic constraints on the coefficients.
+
+        Returns
+        -------
+        ndarray of shape (coefficients,)
+            1 or -1 for a required sign, 0 for a coefficient that is fixed at 0, and NaN for a free
+            one.
+        """
         return np.full(self.scaling().lengths.sum(), np.nan)
 
     def prepared(self, coefficients: Tensor) -> Any:
-        """All that follows from a draw alone."""
+        """Compute what depends on a draw but not on the rows.
+
+        Parameters
+        ----------
+        coefficients : array of shape (..., coefficients)
+            The term's coefficients in one or more draws.
+
+        Returns
+        -------
+        object
+            What `__call__` receives. By default it is a matrix with a row for each run.
+        """
         tables = self.feeds + self.outputs + self.noises
         return coefficients.reshape(*coefficients.shape[:-1], tables, -1)
 
     def __call__(self, prepared: Any, basis: Features, numbers: Features) -> Features:
-        """Its features for the network, and then what it adds to each output."""
+        """Evaluate the term.
+
+        Parameters
+        ----------
+        prepared : object
+            The result of `prepared`.
+        basis : array of shape (..., lines, rows)
+            The result of `basis`.
+        numbers : array of shape (..., numeric features, rows)
+            The table's numeric features.
+
+        Returns
+        -------
+        array of shape (..., feeds + outputs + noises, rows)
+            Its features for the network, followed by what it adds to each output.
+        """
         return prepared @ basis
 
     def beyond(self, scales: Floats, basis: Features, fields: dict[str, Floats]) -> Tensor:
-        """What it adds to all draws' outputs where the data have told nothing, if anything."""
+        """Draw from the prior any effects that the data say nothing about, such as a new group's.
+
+        Parameters
+        ----------
+        scales : ndarray of shape (draws, scales)
+            The term's learned scales.
+        basis : array of shape (..., lines, rows)
+            The result of `basis`.
+        fields : dict of ndarray
+            Further values that come with each row.
+
+        Returns
+        -------
+        array of shape (draws, outputs, rows) or None
+            What to add to the outputs, or None for nothing.
+        """
         return None
 
     def settle(self, coefficients: Floats, scales: Floats, rng: np.random.Generator) -> None:
-        """Take any exact step that follows sampling. It changes the draws in place."""
+        """Apply any Gibbs step that follows sampling, by changing the draws in place.
+
+        Parameters
+        ----------
+        coefficients, scales : ndarray
+            The term's part of all draws.
+        rng : numpy.random.Generator
+            The source of random numbers.
+        """
 
     def _on_outputs(self, scale: LogNormal) -> LogNormal:
+        """Return the prior of an output's scale, widened if the outputs are log odds."""
         return LogNormal(scale.median * _LOGIT_GAIN**self.logits, scale.sd)
 
 
 def signs_between(sources: Any, targets: Any) -> Floats:
-    """Of a matrix, given how each source moves with the inputs and how each target is to."""
+    """Return the signs of a monotonic weight matrix, from its sources' and targets' directions."""
     sources = np.array(sources, float)
     return np.outer(np.array(targets, float), np.where(sources == 0, np.nan, sources))
 
 
 @dataclass(frozen=True)
 class Basis(Term):
-    """A weighted sum of functions of one number or date. The weights share a learned scale."""
+    """A term that is a weighted sum of fixed functions of one number or date.
+
+    Subclass it as a frozen dataclass, and implement `functions`. The weights are normal, with a
+    learned scale for each output. The fit sets every field but `column`.
+
+    Parameters
+    ----------
+    column : str
+        The name of the column.
+
+    Examples
+    --------
+    >>> from dataclasses import dataclass
+    >>> from dubito import BNNRegressor
+    >>> from dubito.terms import Basis, xp
+    >>> @dataclass(frozen=True)
+    ... class Harmonic(Basis):
+    ...     period: float
+    ...     def functions(self, values):
+    ...         angle = 6.2832 * values / self.period
+    ...         return [xp.sin(angle), xp.cos(angle)]
+    >>> model = BNNRegressor(terms=[Harmonic("hour", period=24.0)])
+    """
 
     column: str
     _: KW_ONLY
@@ -97,18 +234,29 @@ class Basis(Term):
 
     @abstractmethod
     def functions(self, values: Tensor) -> list[Tensor]:
-        """Of the column's values, which for a date are days since 1970. Each is of size about 1."""
+        """Evaluate the basis functions.
+
+        Parameters
+        ----------
+        values : array
+            The column's values in its original units, which for a date are days since 1970.
+
+        Returns
+        -------
+        list of array
+            One array like `values` for each function. Each should be about 1 in size.
+        """
 
     @property
     def lines(self) -> int:  # type: ignore[override]
         return len(self.functions(np.array(self.units[:1])))
 
     def bound(self, schema: Schema) -> Self:
-        column, own = schema.find(self.column)
-        if own.start not in schema.ordered_features:
+        column, features = schema.find(self.column)
+        if features.start not in schema.ordered_features:
             raise ValueError(f"The term {self} needs a number or a date. Name another column.")
         units = column.center, column.scale
-        return replace(self, feature=own.start, units=units, fences=column.fences)
+        return replace(self, feature=features.start, units=units, fences=column.fences)
 
     def basis(self, x: Features) -> Features:
         values = unstandardised(x[..., self.feature, :], self.units, self.fences)
@@ -116,16 +264,16 @@ class Basis(Term):
 
     def scaling(self) -> Scaling:
         scaling = Scaling()
-        scales = scaling.add(self._on_outputs(_COEFFICIENTS), self.outputs)
+        scales = scaling.add(self._on_outputs(_COEFFICIENT_SCALE), self.outputs)
         scaling.add_matrix((self.outputs, self.lines), self.lines**-0.5, scales)
         return scaling
 
 
 @dataclass(frozen=True)
 class Lookup(Term):
-    """A table for each feature and output, in which a row has one place."""
+    """A term that looks up one entry for each row, in a table for each feature and output."""
 
-    feature: int = hidden(compare=False)  # its column's first, in the table
+    feature: int = hidden(compare=False)  # the index of its column's first feature
     size: int = 1
 
     interpolates: ClassVar[bool] = False
@@ -135,6 +283,6 @@ class Lookup(Term):
         return np.minimum(np.rint(x[..., self.feature, None, :]), self.size - 1)
 
     def __call__(self, prepared: Any, basis: Features, numbers: Features) -> Features:
-        if isinstance(basis, np.ndarray) and basis.size == basis.shape[-1]:  # one for all draws
+        if isinstance(basis, np.ndarray) and basis.size == basis.shape[-1]:  # all draws share it
             return prepared.take(basis.ravel().astype(int), -1)
         return xp.take_along_axis(prepared, basis.astype(int), -1)

@@ -1,8 +1,9 @@
-"""A curve over a number's quantiles, which holds its end beyond the data.
+"""Piecewise-linear curves over a numeric feature's quantiles, constant beyond the data.
 
-It is a sum of hat functions on dyadic intervals (a Schauder basis), whose coefficients are
-heavy-tailed. So a curve can jump where the data insist, and is next to nothing where they do not.
-One curve bends the number on its way into the network, and one is added to each output.
+A curve is a sum of hat functions on dyadic intervals (a Schauder basis), with heavy-tailed
+coefficients. So it can jump where the data demand it, and shrinks to almost nothing elsewhere. Each
+feature has one curve that warps it on its way into the network, and one that is added to each
+output.
 """
 
 from collections.abc import Sequence
@@ -21,20 +22,22 @@ from dubito.model.priors.scales import LogNormal, Run, Scaling
 from dubito.model.terms.base import Lookup
 
 _LEAST_VALUES, _LEAST_INTERVALS = 5, 4
-_MOST_ENTRIES = 4096  # of all curves together
-_FEW_ENTRIES, _FINER = 1024, 4  # up to those, a curve has so many intervals between two values
-_SHORT = 2.0**-10  # keeps a place inside the last interval, in float32 too
+_MOST_ENTRIES = 4096  # the number of intervals in all curves together
+# Within this smaller budget, a curve has up to `_FINER` intervals between two distinct values.
+_FEW_ENTRIES, _FINER = 1024, 4
+_END_MARGIN = 2.0**-10  # keeps a position inside the last interval, in float32 too
+# The priors of the scales of the input warp, the additive curve and the embedding.
 _WARP, _CURVE = LogNormal(0.04, 1.6), LogNormal(0.04, 1.6)
 _EMBEDDING = LogNormal(0.3, 1.0)
-_TAIL, _COARSE = 0.15, 8
+_TAIL, _COARSE = 0.15, 8  # the `Run.tail` of the coefficients, and the number of coarse hats
 _DECAY = 0.3  # a fine hat's sd is its width to that power
-# Powers of the number of curves, which share their prior's variance: the fine hats more strictly.
+# A hat's prior sd is divided by the number of curves to this power, so that curves share a budget.
 _COARSE_SHARE, _FINE_SHARE = 0.5, 1.25
 
 
 @dataclass(frozen=True)
 class Hats(Lookup):
-    """So many curves end to end. Its `size` counts their intervals: a power of two for each."""
+    """`roots` piecewise-linear curves end to end, with `size` intervals: a power of two each."""
 
     roots: int = saved(1)  # type: ignore[misc]
 
@@ -42,11 +45,11 @@ class Hats(Lookup):
 
     @property
     def depths(self) -> Floats:
-        """How often each coefficient's interval has been halved."""
+        """The number of times that each coefficient's interval has been halved."""
         return np.floor(np.log2(np.maximum(np.arange(self.size) // self.roots, 1)))
 
     def prepared(self, coefficients: Tensor) -> Tensor:
-        """The values at the left of each interval, and then the rises over it.
+        """Return the value at the left of each interval, followed by the rise over each.
 
         The first coefficients tilt each whole curve. Each of the others lifts a midpoint.
         """
@@ -66,15 +69,17 @@ class Hats(Lookup):
 
 @dataclass(frozen=True)
 class Curve(Hats):
-    among: int = 1  # curves, which share their prior's variance
+    """The input warp and the additive curves of one feature, with knots at its quantiles."""
+
+    among: int = 1  # the number of curves that share the prior variance
     knots: tuple[float, ...] = hidden((), compare=False)
 
     feeds = bends = 1
     holds = True
 
     def basis(self, x: Features) -> Features:
-        place = np.interp(x[..., self.feature, None, :], *self._grid)
-        return np.minimum(place, self.size - _SHORT)
+        position = np.interp(x[..., self.feature, None, :], *self._grid)
+        return np.minimum(position, self.size - _END_MARGIN)
 
     @cached
     def _grid(self) -> tuple[Floats, Floats]:
@@ -82,23 +87,24 @@ class Curve(Hats):
 
     def scaling(self) -> Scaling:
         scaling = Scaling(scales=[_WARP, *[self._on_outputs(_CURVE)] * self.outputs])
-        share = np.where(np.arange(self.size) < _COARSE, _COARSE_SHARE, _FINE_SHARE)
-        factors = self.among**-share * 2 ** (-_DECAY * np.maximum(self.depths - 2, 0))
-        scaling.runs += [Run(factors, own, tail=_TAIL) for own in range(1 + self.outputs)]
+        power = np.where(np.arange(self.size) < _COARSE, _COARSE_SHARE, _FINE_SHARE)
+        factors = self.among**-power * 2 ** (-_DECAY * np.maximum(self.depths - 2, 0))
+        scaling.runs += [Run(factors, table, tail=_TAIL) for table in range(1 + self.outputs)]
         return scaling
 
 
 @dataclass(frozen=True)
 class Embedding(Curve):
-    """A piecewise-linear embedding (Gorishniy and others, 2022): one more input of the network.
+    """A piecewise-linear embedding (Gorishniy and others, 2022), as one more network input.
 
-    Unlike a curve's warp it leaves the number as it is, so the two can interact with the others.
+    Unlike a warp it leaves the number itself unchanged, so both can interact with other inputs.
     """
 
     bends = 0
 
     @classmethod
     def beside(cls, curve: Curve) -> "Embedding":
+        """Return the embedding with the same feature and knots as the curve."""
         return cls(curve.feature, curve.size, among=curve.among, knots=curve.knots)
 
     def scaling(self) -> Scaling:
@@ -108,25 +114,25 @@ class Embedding(Curve):
 
 
 def curves(schema: Schema, x: Floats, outputs: int, spared: Sequence[int] = ()) -> list[Curve]:
-    """One for each number and date that has enough values, and no known direction.
+    """Return a curve for each number or date with enough values and no monotonic constraint.
 
     `x` is (rows, features). The `spared` features get no curve.
     """
-    free = (own for own in schema.ordered_features if own not in (*schema.directions, *spared))
-    values = {own: np.unique(snap(x[:, own])) for own in free}
-    values = {own: found for own, found in values.items() if len(found) >= _LEAST_VALUES}
+    free = (k for k in schema.ordered_features if k not in (*schema.directions, *spared))
+    values = {k: np.unique(snap(x[:, k])) for k in free}
+    values = {k: v for k, v in values.items() if len(v) >= _LEAST_VALUES}
     for codes in (x[:, at].astype(int) for at in schema.coded_features[1]):
-        # A curve over what is constant within groups could tell each from the next.
+        # A curve over a feature that is constant within groups would mimic the group effects.
         first = np.unique(codes, return_index=True)[1][codes - 1]
         if codes.max() < len(x) / 1.5:
-            values = {own: v for own, v in values.items() if np.any(x[:, own] != x[first, own])}
-    tables, found = max(1, len(values)) * (1 + outputs), list[Curve]()
-    for feature, own in values.items() if _MOST_ENTRIES / tables >= _LEAST_INTERVALS else ():
-        # Detail between two rows is never seen, and without it the doubt there is too small.
-        each = 2 ** np.ceil(np.log2(len(own) - 1))
-        wanted = np.clip(_FEW_ENTRIES / tables, each, _FINER * each)
+            values = {k: v for k, v in values.items() if np.any(x[:, k] != x[first, k])}
+    tables, terms = max(1, len(values)) * (1 + outputs), list[Curve]()
+    for feature, distinct in values.items() if _MOST_ENTRIES / tables >= _LEAST_INTERVALS else ():
+        # Without knots between observed values, the epistemic uncertainty there is too small.
+        intervals = 2 ** np.ceil(np.log2(len(distinct) - 1))
+        wanted = np.clip(_FEW_ENTRIES / tables, intervals, _FINER * intervals)
         size = 2 ** int(np.log2(min(wanted, _MOST_ENTRIES / tables)))
-        points = np.unique(blurred(own, snap(x[:, feature])))
+        points = np.unique(blurred(distinct, snap(x[:, feature])))
         knots = np.quantile(points, np.linspace(0, 1, size + 1)).tolist()
-        found.append(Curve(feature, size, among=len(values), knots=tuple(knots)))
-    return found
+        terms.append(Curve(feature, size, among=len(values), knots=tuple(knots)))
+    return terms

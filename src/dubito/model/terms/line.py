@@ -1,4 +1,4 @@
-"""The linear terms: a line in the numbers, and a shift for each missing value."""
+"""The linear terms: slopes for the numeric features, and effects of missing values."""
 
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
@@ -20,14 +20,14 @@ _SHIFT, _NOISE = LogNormal(0.1, 1.0), LogNormal(3.0, 0.8)
 
 @dataclass(frozen=True)
 class Line(Term):
-    """A line in the numbers, which goes on beyond the data.
+    """A linear term in the numeric features, which extrapolates linearly.
 
-    With it, the data can shrink the network to nothing and keep a linear model. A slope has the
-    scale of its output, times that of its number.
+    With it, the data can shrink the network to nothing and keep a linear model. A slope's prior sd
+    is the product of a learned scale for its output and one for its feature.
     """
 
     numbers: int
-    directions: tuple[int, ...] = ()  # of each number, and then of each output, as in `Network`
+    directions: tuple[int, ...] = ()  # the monotonic constraints, as in `Network`
     follows: tuple[int, ...] = ()
 
     lines, early_weight = 0, FREE_START
@@ -50,12 +50,12 @@ class Line(Term):
 
 @dataclass(frozen=True)
 class Missing(Term):
-    """What a missing value means: a shift of each output, and a factor of the noise.
+    """The effect of each missing-value indicator: a shift of each output, and a noise factor.
 
-    The network could learn both, but from a few rows it would sooner fit each of them exactly.
+    The network could learn both, but with few such rows it would overfit them instead.
     """
 
-    features: tuple[int, ...] = hidden(compare=False)  # the indicators', in the table
+    features: tuple[int, ...] = hidden(compare=False)  # the indices of the indicators
 
     _: KW_ONLY
     lines: int = 1  # type: ignore[misc]
@@ -72,6 +72,6 @@ class Missing(Term):
 
 
 def missing(schema: Schema, noises: int) -> list[Missing]:
-    """One term for all columns that had missing values in training, if any did."""
-    features = tuple(own.stop - 1 for column, own in schema.of_kind(Column) if column.missing)
+    """Return one term for all columns that had missing values in training, if any did."""
+    features = tuple(span.stop - 1 for column, span in schema.of_kind(Column) if column.missing)
     return [Missing(features, lines=len(features), noises=noises)] if features else []

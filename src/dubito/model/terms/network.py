@@ -31,21 +31,24 @@ ACTIVATIONS: dict[str, Callable[[Tensor, float], Tensor]] = {
 
 
 class Weights(NamedTuple):
+    """The network's weight matrices and biases, by layer."""
+
     matrices: tuple[Annotated[Tensor, "*draws out fan_in"], ...]
     biases: tuple[Annotated[Tensor, "*draws out"], ...]
-    in_use: Annotated[Tensor, "layers"] = None  # if given, no weight leaves a layer's later units
+    in_use: Annotated[Tensor, "layers"] = None  # if given, the active width of each hidden layer
 
 
 @dataclass(frozen=True)
 class Network(Term):
-    """Dense layers over the other terms' features and the remaining numbers.
+    """A multilayer perceptron over the numeric features and the other terms' embeddings.
 
-    Beyond the data it does as its prior says, which may be any of `dubito.priors`.
-    `side_outputs` follow the `outputs` in the last layer. They steer the likelihood (the noise
-    level, say) and are no part of the regression function.
+    Its prior may be any of `dubito.priors`. The `side_outputs` follow the `outputs` in the last
+    layer. They control other parameters of the likelihood, such as the noise level, and are not
+    part of the regression function.
 
-    `directions` has 1 or -1 for each input that the outputs must follow, and else 0. `follows` has
-    the same for each output, where 0 is not to depend on those inputs, and None is to be free.
+    `directions` holds the monotonic constraints: 1 or -1 for each constrained input, and else 0.
+    `follows` says how each output responds to those inputs: 1 or -1 for with or against them, 0 for
+    not at all, and None for freely.
     """
 
     inputs: int
@@ -62,7 +65,7 @@ class Network(Term):
 
     @property
     def shapes(self) -> list[tuple[int, int]]:
-        """(out, in) of each layer."""
+        """The (out, in) shape of each layer's matrix."""
         widths = (self.inputs, *self.hidden, self.outputs + self.side_outputs)
         return [(out, fan_in) for fan_in, out in pairwise(widths)]
 
@@ -72,7 +75,7 @@ class Network(Term):
         return sum(out * (fan_in + 1) for out, fan_in in self.shapes)
 
     def unflatten(self, flat: Tensor) -> Weights:
-        """Split the last axis: each layer's matrix by rows, then its bias."""
+        """Split the last axis into each layer's matrix, row by row, and then its bias."""
         lead, at = flat.shape[:-1], 0
         matrices, biases = [], []
         for out, fan_in in self.shapes:
@@ -89,25 +92,27 @@ class Network(Term):
         return xp.concatenate(pieces, axis=-1)
 
     def signs(self) -> Floats:
-        """Half of each layer's units rise with the inputs that have a direction, by weights of one
-        sign. The others do not see those inputs, and may have any effect on any unit.
+        """Return the sign constraints on the weights that make the network monotonic.
+
+        Half of each layer's units rise with the constrained inputs, through weights of one sign.
+        The other units do not see those inputs, and may have any effect on any unit.
         """
-        found = np.full(self.size, np.nan)
+        signs = np.full(self.size, np.nan)
         if self.directions:
             units = [np.arange(width) < (width + 1) // 2 for width in self.hidden]
-            matrices = self.unflatten(found).matrices
+            matrices = self.unflatten(signs).matrices
             layers = matrices, [self.directions, *units], [*units, self.follows]
             for matrix, sources, targets in zip(*layers, strict=True):
                 matrix[:] = signs_between(sources, targets)
-        return found
+        return signs
 
     def fan_in_scales(self) -> Floats:
-        """1/√fan-in for each weight and 1 for each bias, flat."""
+        """Return a flat vector of 1/√fan-in for each weight and 1 for each bias."""
         layers = ([fan_in**-0.5] * (out * fan_in) + [1.0] * out for out, fan_in in self.shapes)
         return np.concatenate(list(layers))
 
     def width_needed(self) -> Ints:
-        """For each flat weight, how wide the hidden layers must be to hold it."""
+        """Return, for each flat weight, the least hidden width that includes it."""
         needed = np.zeros(self.size, int)
         parts = self.unflatten(needed)
         for layer, width in enumerate(self.hidden):
@@ -117,17 +122,18 @@ class Network(Term):
         return needed
 
     def scaling(self) -> Scaling:
-        """Nothing: its prior has coordinates of its own."""
+        """Return an empty scaling, since the network's prior has its own coordinates."""
         return Scaling()
 
     def __call__(self, prepared: Weights, basis: Features, numbers: Features) -> Cells:
-        """The outputs, and then the side outputs."""
+        """Return the main outputs, followed by the side outputs."""
         activate, h = ACTIVATIONS[self.activation], numbers
         for matrix, bias in zip(prepared.matrices[:-1], prepared.biases[:-1], strict=True):
             h = activate(matrix @ h + bias[..., None], self.negative_slope)
         return prepared.matrices[-1] @ h + prepared.biases[-1][..., None]
 
     def split(self, last: Cells) -> tuple[Cells, Cells]:
+        """Split the last layer into the main outputs and the side outputs."""
         return last[..., : self.outputs, :], last[..., self.outputs :, :]
 
     def describe(self) -> str:

@@ -1,4 +1,4 @@
-"""Random effects for rows that belong together without a label: by place, or by repeated inputs."""
+"""Random effects for rows that are related without a label: by location, or by repeated inputs."""
 
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
@@ -20,16 +20,17 @@ _FIELD, _INTERCEPT = LogNormal(0.4, 1.0), LogNormal(0.3, 1.2)
 _MOST_KNOTS, _LEAST_KNOTS, _ROWS_A_KNOT, _MOST_CELLS = 128, 24, 4, 2**24
 _RANGE_ROWS, _GRID_ROWS = 400, 4000
 _GRID_STEPS = 0.02, 50.0  # the least and the greatest, in units of the length
-_RANGES = np.geomspace(0.05, 1.6, 6)  # over the root mean square distance between places
-_NUGGETS = np.geomspace(0.02, 20, 10)  # the noise variance, over the field's
+_RANGES = np.geomspace(0.05, 1.6, 6)  # relative to the root mean square distance between rows
+_NUGGETS = np.geomspace(0.02, 20, 10)  # the ratio of the noise variance to the field's
 
 
 @dataclass(frozen=True)
 class Place(Term):
-    """A Gaussian process over places, with the rough covariance exp(-distance / length).
+    """A spatial Gaussian process with the exponential covariance exp(-distance / length).
 
-    Its basis is the whitened covariance with some knots (a predictive process; Banerjee and others,
-    2008). That loses its variance away from the knots, so predictions get the rest from the prior.
+    Its basis is the whitened covariance with a set of knots (a predictive process; Banerjee and
+    others, 2008). That approximation loses variance away from the knots, so predictions draw the
+    remainder from the prior.
     """
 
     _: KW_ONLY
@@ -37,7 +38,7 @@ class Place(Term):
     location: Any = hidden((), compare=False)  # the fields of a `Location`
     knots: tuple[tuple[float, ...], ...] = hidden((), compare=False)  # in units of the length
     length: float = hidden(1.0, compare=False)
-    unresolved: float = hidden(0.0, compare=False)  # the variance that the noise has taken up
+    unresolved: float = hidden(0.0, compare=False)  # the variance absorbed by the noise
 
     @cached
     def _whitening(self) -> Floats:
@@ -69,7 +70,7 @@ class Place(Term):
 
 
 def place_term(location: Location, x: Floats, residuals: Floats) -> Place:
-    """Return the term for those rows. `residuals` are what the other inputs leave of the target."""
+    """Return the spatial term for these rows, given the residuals from the other inputs."""
     points, rng = location.points(x.T).T, np.random.default_rng(0)
     sample = rng.permutation(len(x))[:_RANGE_ROWS]
     length = _likeliest_length(points[sample] - points.mean(axis=0), residuals[sample])
@@ -83,7 +84,7 @@ def place_term(location: Location, x: Floats, residuals: Floats) -> Place:
 
 
 def _grid_points(points: Floats, count: int) -> Floats:
-    """Return the occupied points of the finest regular grid that has at most so many."""
+    """Return the occupied points of the finest regular grid that has at most `count`."""
 
     def occupied(step: float) -> Floats:
         return np.unique(np.rint(points[:: 1 + len(points) // _GRID_ROWS] / step), axis=0) * step
@@ -96,7 +97,7 @@ def _grid_points(points: Floats, count: int) -> Floats:
 
 
 def _prior_draws(scales: Floats, phases: Features) -> Tensor:
-    """Return normal values with those sds, (draws, outputs, rows). Like phases get like values."""
+    """Return normal draws (draws, outputs, rows) that are alike for rows of similar phase."""
     normals = np.random.default_rng(0).normal(size=(2, *scales.shape, 1))
     normals -= normals.mean(axis=1, keepdims=True)
     first, second = normals / (normals.std(axis=1, keepdims=True) + 1e-12) * scales[..., None]
@@ -132,7 +133,7 @@ def _coarse_to_fine(knots: Floats) -> Floats:
 class Cluster(Lookup):
     """A random intercept for each set of rows in which several numbers repeat together.
 
-    A cluster is known by a short digest of those numbers. Entry 0 stands for a new one.
+    A cluster is identified by a short hash of those numbers. Entry 0 stands for a new cluster.
     """
 
     features: tuple[int, ...] = hidden((), compare=False)
@@ -140,12 +141,13 @@ class Cluster(Lookup):
 
     @classmethod
     def of(cls, features: tuple[int, ...], x: Floats) -> "Cluster":
+        """Return the term for the distinct combinations of these features in `x`."""
         values = np.unique(x[:, features], axis=0)
         keys = np.unique(short_digest(values, digest_bits(2**16))).astype(int)
         return cls(features[0], 1 + len(keys), features, tuple(keys.tolist()))
 
     def basis(self, x: Features) -> Features:
-        """Return each row's entry. A new cluster's is a fraction, which follows its digest."""
+        """Return each row's entry. A new cluster's is a fraction that its hash determines."""
         bits = digest_bits(2**16)
         digests = short_digest(x[..., np.array(self.features), :].swapaxes(-1, -2), bits)
         index, is_known = position_among(np.array(self.keys), digests)
