@@ -1,1 +1,1 @@
-"""From a log density to draws: warm start, tuning, the chunked loop, and the verdict."""
+"""Draw from a log posterior: the warm start, tuning, sampling and the stopping rule."""

@@ -1,4 +1,4 @@
-"""Chains of one model, advanced together a chunk at a time."""
+"""The state of a model's chains, which advance together, one chunk of transitions at a time."""
 
 import time
 from collections.abc import Sequence
@@ -21,22 +21,22 @@ from dubito.preprocessing.table import FOLDS
 
 @dataclass(frozen=True)
 class Chains:
-    """One chain on a CPU, or a batch of them on accelerators.
+    """This is one chain on a CPU, or a batch of chains on accelerators.
 
-    It holds only plain arrays, so it can be saved, or sent to another machine.
+    It holds only plain arrays, so it can be saved or sent to another machine.
     """
 
     model: Model
     sampler: Sampler
     schedule: Schedule
-    seeds: Any  # (chains, 2) of uint32
+    seeds: Any  # The shape is (chains, 2), and the type is uint32.
     state: Any
-    folds: Any  # (chains,): the rows that each one's warm start and check hold out
-    warmed: int = 0
+    folds: Any  # Each chain holds this fold out of its warm start and its check draws.
+    warmed: int = 0  # This many steps of the warm start are done.
     transitions: int = 0
-    pace: int = 1  # transitions in the next chunk
-    loss: float = np.inf  # of all chains together on their held-out rows, after the last round
-    cost: float = 0.0  # seconds per transition in the last chunk; 0 if that one compiled
+    pace: int = 1  # The next chunk makes this many transitions.
+    loss: float = np.inf  # This is the pooled chains' held-out log loss after the last round.
+    cost: float = 0.0  # The last chunk took this many seconds per transition; 0 if it compiled.
 
     @classmethod
     def begin(
@@ -47,6 +47,7 @@ class Chains:
         schedule: Schedule,
         chains_per_fold: int = 1,
     ) -> "Chains":
+        """Return one chain for each seed, at the beginning of its warm start."""
         states = [
             warm_start.begin(model, np.random.default_rng(seed), k, k // chains_per_fold % FOLDS)
             for seed in seeds
@@ -62,6 +63,7 @@ class Chains:
 
     @property
     def kept(self) -> int:
+        """Return the number of draws that each chain has kept so far."""
         return max(0, self.transitions - self.schedule.tuning) // self.schedule.thinning
 
     @property
@@ -70,12 +72,12 @@ class Chains:
 
     @property
     def awaits_rule(self) -> bool:
-        """Whether it has ended a round, and another may follow."""
+        """Return whether a round has ended, so that the stopping rule must be applied."""
         return self.schedule.rounds_left > 0 and self.transitions == self.schedule.checking
 
     @property
     def done(self) -> float:
-        """The work so far, in transitions."""
+        """Return the work done so far, in transitions."""
         return self.warmed / self.sampler.steps + self.transitions
 
     @property
@@ -90,7 +92,7 @@ class Chains:
 
     @property
     def rejected(self) -> Floats:
-        """The share of each chain's transitions, after tuning, that had to be undone."""
+        """Return the fraction of each chain's transitions after tuning that were rejected."""
         sampled = max(1, self.transitions - self.schedule.tuning)
         return np.asarray(self.state.rejected, float) / sampled
 
@@ -98,7 +100,10 @@ class Chains:
         return Programs(self.model, self.sampler, len(self.seeds), data)
 
     def shortened(self, share: float) -> "Chains":
-        """Cut what is left of each stage to that share, and add no round. Thinning goes first."""
+        """Cut what is left of each stage to the fraction `share`, and allow no further round.
+
+        The thinning is reduced before the number of draws is.
+        """
         warm, tuning, thinning, draws, checking, splits, _ = self.schedule
         if self.warming:
             warm = self.warmed + 1 + int(share * (warm - self.warmed - 1))
@@ -117,7 +122,7 @@ class Chains:
     def advance(
         self, programs: Programs, seconds: float, sharding: Any = None
     ) -> tuple["Chains", list[Floats]]:
-        """Run one chunk of about that length. Also return its draws, each (chains, draw_size)."""
+        """Run for about `seconds`. Return the new chains and draws, each (chains, draw_size)."""
         began = time.perf_counter()
         state = self.state if sharding is None else jax.device_put(self.state, sharding)
         with jax.enable_x64(False):
@@ -143,6 +148,7 @@ class Chains:
         return replace(self, state=jax.device_get(state), warmed=last), []
 
     def _check(self, state: Any, programs: Programs) -> tuple["Chains", list[Floats]]:
+        """Advance with the fold held out, and store the check draws of the round's second half."""
         end = self.schedule.checking
         thinning = max(1, round(end / 2 / CHECK_DRAWS))
         tuning = max(end // 2, end - thinning * CHECK_DRAWS, 1)

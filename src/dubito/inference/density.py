@@ -1,4 +1,4 @@
-"""A model's log posterior for JAX, and the default's packed for shared programs."""
+"""A model's log posterior density in JAX, and a packed form of it for the default model."""
 
 import math
 from collections.abc import Callable
@@ -28,76 +28,84 @@ from dubito.model.priors.scales import Scaling
 from dubito.model.terms.network import Network
 from dubito.model.units import Units
 
-# Isokinetic dynamics needs three dimensions, so smaller models get idle N(0, 1) coordinates.
+# Isokinetic dynamics needs three dimensions, so smaller models get dummy N(0, 1) coordinates.
 _LEAST_DIMENSION = 3
-_LEAST_POSITION, _LEAST_ORDERS, _LEAST_FIXED = 2**10, 2**13, 2**8
+# Packed arrays are padded to at least these lengths.
+_LEAST_POSITION, _LEAST_INSTRUCTIONS, _LEAST_FIXED = 2**10, 2**13, 2**8
 _LEAST_CELLS, _LEAST_SCRATCH = 2**20, 2**18
-# A larger table is not padded, since memory then counts for more than compiling.
+# A larger table is not padded, since its memory matters more than the time to compile.
 _MOST_CELLS = 2**22
 
 
 class Data(NamedTuple):
-    """What varies between tables of one shape. It is an argument of compiled code."""
+    """The training data are an argument of compiled code, which tables of one shape share."""
 
     rows: Rows
     units: Units
 
     @property
     def cycle(self) -> int:
-        """How many minibatches there are, if the rows have been dealt to such."""
+        """Return the number of minibatches, if the rows have been split into minibatches."""
         return len(self.rows.x)
 
 
 @dataclass(frozen=True)
 class Density:
+    """This is the log posterior density of any model, as a function of the sampler's position."""
+
     model: Model
-    fused: bool = False  # whether to use the fused code, which has first derivatives alone
+    fused: bool = False  # If true, it uses the fused CPU kernel, which has no second derivatives.
 
     @classmethod
     def fastest(cls, model: Model) -> "Density":
+        """Return the model's density, with the fused CPU kernel wherever that can be used."""
         return cls(model, kernel_instructions.can_fuse(model) and calls.is_ready())
 
     def _split(self, position: Position) -> tuple[Array, Array, Array, Array]:
-        """The network's coordinates, the likelihood's, the other terms', and any idle ones."""
+        """Return the coordinates of the network, the likelihood, the other terms and padding."""
         model = self.model
         sizes = model.prior.size(model.network), math.prod(model.noise_shape), model.scaling.size
-        own, noise, rest, idle = jnp.split(position, list(accumulate(sizes)))
-        return own, noise.reshape(model.noise_shape), rest, idle
+        of_network, noise, rest, padding = jnp.split(position, list(accumulate(sizes)))
+        return of_network, noise.reshape(model.noise_shape), rest, padding
 
     def locate(self, flat: Array, noise: Array, rest: Array) -> Position:
-        own = self.model.prior.locate(self.model.network, flat)
-        position = jnp.concatenate([own, noise.ravel(), rest])
+        """Return the position of the given weights, likelihood parameters and other coordinates."""
+        of_network = self.model.prior.locate(self.model.network, flat)
+        position = jnp.concatenate([of_network, noise.ravel(), rest])
         return jnp.pad(position, (0, max(0, _LEAST_DIMENSION - position.size)))
 
     def draw(self, position: Position, data: Data | None = None) -> Array:
-        model, (own, noise, rest, _) = self.model, self._split(position)
-        flat = model.prior.flat(model.network, own)
+        """Return the parameter values at a position, as one flat draw."""
+        model, (of_network, noise, rest, _) = self.model, self._split(position)
+        flat = model.prior.flat(model.network, of_network)
         draw = jnp.concatenate([flat, noise.ravel(), model.scaling.values(rest)])
         return jnp.asarray(model.directed(draw))
 
-    def total(self, of_rows: "OfRows", parameters: Parameters, data: Data, knob: Any = 0) -> Scalar:
-        """The sum over all rows of a function, such as `log_likelihood`."""
+    def total(
+        self, of_rows: "OfRows", parameters: Parameters, data: Data, argument: Any = 0
+    ) -> Scalar:
+        """Return the sum over all rows of a function such as `log_likelihood`."""
         if (network := self.model.network).directions:
             flat = network.flatten(parameters.weights), parameters.noise.ravel(), parameters.rest
             parameters = self.model.unpack(self.model.directed(jnp.concatenate(flat)))
         if self.fused and (kernel := self.kernel(of_rows, data)) is not None:
-            return self._fused_total(kernel, parameters, data, knob)
+            return self._fused_total(kernel, parameters, data, argument)
         model, (weights, noise, rest) = self.model, parameters
 
-        def of_block(own: Any, block: Rows, shared: Any) -> Scalar:
-            last = model.evaluate(own[0], own[1], block.x)
-            return self._summed(of_rows, last, own[2], block, *shared)
+        def of_block(variables: Any, block: Rows, shared: Any) -> Scalar:
+            last = model.evaluate(variables[0], variables[1], block.x)
+            return self._summed(of_rows, last, variables[2], block, *shared)
 
-        own = weights, model.prepared(model.scaling.values(rest)), noise
-        return sum_over_blocks(of_block, own, data.rows, (data.units, jnp.float32(knob)))
+        variables = weights, model.prepared(model.scaling.values(rest)), noise
+        return sum_over_blocks(of_block, variables, data.rows, (data.units, jnp.float32(argument)))
 
     def _summed(self, of_rows: "OfRows", last: Cells, *rest: Any) -> Scalar:
-        (noise, block, units, knob), (values, side) = rest, self.model.network.split(last)
+        (noise, block, units, argument), (values, side) = rest, self.model.network.split(last)
         outputs = Outputs(self.model.bounded(values, units), side, noise, block.fields)
-        return jnp.sum(of_rows(self.model.likelihood, outputs, block, units, knob))
+        return jnp.sum(of_rows(self.model.likelihood, outputs, block, units, argument))
 
     def kernel(self, of_rows: "OfRows", data: Data) -> int | None:
-        """The number of that function's machine code, if it can have any."""
+        """Return the number of the function's compiled kernel, or None if it cannot have one."""
         from dubito.kernels.xla import rowwise
 
         tree: Any
@@ -106,23 +114,27 @@ class Density:
         lines, shapes = [a.shape[1] for a in leaves[:count]], list(map(np.shape, leaves[count:]))
         sizes = [math.prod(shape) for shape in shapes]
 
-        def of_row(last: Array, noise: Array, given: Array, fixed: Array, knob: Array) -> Scalar:
+        def of_row(
+            last: Array, noise: Array, given: Array, fixed: Array, argument: Array
+        ) -> Scalar:
             parts = jnp.split(given, list(accumulate(lines))[:-1])
             parts += map(jnp.reshape, jnp.split(fixed, list(accumulate(sizes))[:-1]), shapes)
             rest, units = tree.unflatten(parts)
-            return self._summed(of_rows, last, noise, Rows(None, *rest), units, knob)
+            return self._summed(of_rows, last, noise, Rows(None, *rest), units, argument)
 
         arguments = (model.network.shapes[-1][0], 1), model.noise_shape, (sum(lines), 1)
         key = of_rows, model.likelihood, model.output_bound, tree, arguments, *lines, *shapes
         return rowwise.kernel(of_row, key, [*arguments, (sum(sizes),), ()])
 
-    def _fused_total(self, kernel: int, parameters: Parameters, data: Data, knob: Any) -> Scalar:
+    def _fused_total(
+        self, kernel: int, parameters: Parameters, data: Data, argument: Any
+    ) -> Scalar:
         network, (weights, noise, others) = self.model.network, parameters
         start = network.size + noise.size
         scaling = Scaling.joined([Scaling.plain(start), self.model.scaling])
         plan = kernel_instructions.instructions_for(self.model, start, scaling, weights.in_use)
         x, rest = data.rows.x, rest_of(data.rows)
-        if short := -x.shape[-1] % TILE:  # copies of a row, with no weight
+        if short := -x.shape[-1] % TILE:  # The padding repeats a row, with weight zero.
             pad = partial(jnp.pad, pad_width=((0, 0), (0, 0), (0, short)))
             rows = jax.tree.map(partial(pad, mode="edge"), data.rows)
             x, rest = rows.x, rest_of(rows._replace(weight=pad(data.rows.weight)))
@@ -133,11 +145,11 @@ class Density:
             plan.array(kernel=kernel, **place),
             kernel_instructions.constants(scaling, position.size),
         )
-        given = x, rest, fixed_values(network, data.units), _knob(knob)
+        given = x, rest, fixed_values(network, data.units), _scalars(argument)
         return calls.total(plan.scratch, calls.Operands(*fixed, *given), position)
 
     def slope(self, position: Position, batch: Array, data: Data, without: Any) -> Position:
-        """The log density's gradient, as one minibatch estimates it."""
+        """Return the gradient of the log density, as estimated from one minibatch."""
         one = data._replace(rows=minibatch(data.rows, batch))
         return jax.grad(self.log_density)(position, one, without)
 
@@ -148,49 +160,55 @@ class Density:
         return standard_normal((noise.ravel() - mean) / sd)
 
     def log_density(self, position: Position, data: Data, without: Any = NO_FOLD) -> Scalar:
-        """The unnormalised log posterior, given all rows but those of one fold.
+        """Return the unnormalised log posterior, given all rows outside the fold `without`.
 
-        If its number has a fraction, the fold's rows count for that much.
+        A fractional part tempers that fold in: 2.25 gives the rows of fold 2 a weight of 0.25.
         """
-        model, (own, noise, rest, idle) = self.model, self._split(position)
-        parameters = Parameters(model.prior.weights(model.network, own), noise, rest)
-        log_prior = model.prior.log_prob(model.network, own) + self.noise_log_prior(noise)
-        log_prior += standard_normal(jnp.append(rest, idle))
+        model, (of_network, noise, rest, padding) = self.model, self._split(position)
+        parameters = Parameters(model.prior.weights(model.network, of_network), noise, rest)
+        log_prior = model.prior.log_prob(model.network, of_network) + self.noise_log_prior(noise)
+        log_prior += standard_normal(jnp.append(rest, padding))
         return log_prior + self.total(log_likelihood, parameters, data, without)
 
 
-# The last argument is a number of the caller's own.
+# A function of this type gives a value for each row. Its last argument is any scalar.
 OfRows: TypeAlias = Callable[[Likelihood, Outputs, Rows, Units, Scalar], Cells]
 
 
 def log_likelihood(
     likelihood: Likelihood, outputs: Outputs, block: Rows, units: Units, without: Scalar
 ) -> Cells:
+    """Return each row's weighted log likelihood, with `without` as in `Density.log_density`."""
     each = observed(likelihood.distribution(outputs, units), block.fields)
     share = xp.where(block.fields["fold"] == xp.floor(without), without - xp.floor(without), 1)
     return block.weight * share * each.log_density(block.y)
 
 
-def _knob(value: Any, batch: Any = calls.ALL_ROWS) -> Array:
+def _scalars(value: Any, batch: Any = calls.ALL_ROWS) -> Array:
     return jnp.array([value, batch], jnp.float32)
 
 
 def blocks_of(network: Network) -> Blocks:
+    """Return the blocks of the Kronecker-factored metric for a network's layers."""
     return Blocks.of(*network.unflatten(np.arange(network.size))[:2])
 
 
 def rest_of(rows: Rows) -> Tensor:
-    """All but the features, in one array."""
+    """Return the targets, the weights and the fields of the rows in one array."""
     return xp.concatenate(jax.tree.leaves(rows[1:]), axis=1)
 
 
 def fixed_values(network: Network, units: Units) -> Tensor:
+    """Return the leaky ReLU's slope and the targets' units in one array, for the fused kernel."""
     leaves = [kernel_instructions.slope_of(network), *jax.tree.leaves(units)]
     return xp.concatenate(list(map(xp.ravel, leaves))).astype(np.float32)
 
 
 class PackedData(NamedTuple):
-    orders: tuple[Tensor, Tensor, Tensor]  # for sampling, for the warm start, and for a draw
+    """These flat, padded arrays describe both the default model and its training data."""
+
+    # The three serve sampling, the warm start and the conversion to a draw.
+    instructions: tuple[Tensor, Tensor, Tensor]
     constants: Tensor
     x: Tensor
     rest: Tensor
@@ -198,34 +216,36 @@ class PackedData(NamedTuple):
     rows: Tensor
     cycle: Tensor
     blocks: Blocks
-    dimension: Tensor  # without the padding
-    early_weight: Tensor  # of each coordinate's prior, in the first half of the warm start
-    free: Tensor  # 0 for the coordinates that the warm start holds
+    dimension: Tensor  # The padding is not counted.
+    early_weight: Tensor  # It weights each coordinate's prior in the warm start's first half.
+    free: Tensor  # It is 0 for the coordinates that the warm start holds fixed.
 
 
 @dataclass(frozen=True)
 class Packed:
-    """The default model as data alone, so that tables of any shape share a few compiled programs.
+    """The default model is expressed as data, so that all tables share a few compiled programs.
 
-    The fused code does all that depends on the shape. XLA sees flat arrays, each padded to one of a
-    few sizes. A position's padding is idle: standard normal, and no part of a draw.
+    The fused kernel does all that depends on the table's shape. XLA sees flat arrays, each padded
+    to one of a few sizes. The padding of a position is standard normal, and is no part of a draw.
     """
 
-    size: int  # of a position
+    size: int  # This is the padded length of a position.
     scratch: int
 
-    def _operands(self, data: PackedData, which: int, *knob: Any) -> calls.Operands:
+    def _operands(self, data: PackedData, which: int, *argument: Any) -> calls.Operands:
         given = data.constants, data.x, data.rest, data.fixed
-        return calls.Operands(data.orders[which], *given, _knob(*knob))
+        return calls.Operands(data.instructions[which], *given, _scalars(*argument))
 
     def log_density(
         self, position: Position, data: PackedData, without: Tensor = NO_FOLD
     ) -> Scalar:
-        own = calls.total(self.scratch, self._operands(data, 0, without), position)
-        return own + standard_normal(position)
+        likelihood = calls.total(self.scratch, self._operands(data, 0, without), position)
+        return likelihood + standard_normal(position)
 
-    def _estimate(self, point: Array, data: PackedData, which: int, knob: Any, batch: Any) -> Array:
-        gradient = calls.run(self.scratch, self._operands(data, which, knob, batch), point)[1]
+    def _estimate(
+        self, point: Array, data: PackedData, which: int, argument: Any, batch: Any
+    ) -> Array:
+        gradient = calls.run(self.scratch, self._operands(data, which, argument, batch), point)[1]
         return gradient * jnp.where(batch == calls.ALL_ROWS, 1, data.cycle)
 
     def slope(self, position: Position, batch: Array, data: PackedData, without: Any) -> Position:
@@ -242,7 +262,10 @@ class Packed:
 
 
 def packed(density: Density, data: Data, warm: OfRows) -> tuple[Packed, PackedData, Ints] | None:
-    """Also where a draw's values lie in a position. None for a model that cannot be packed."""
+    """Return the packed density, its data, and the indices of a draw's values in a position.
+
+    Return None if the model cannot be packed. `warm` is the warm start's objective for each row.
+    """
     model, network = density.model, density.model.network
     is_normal = not model.noise_prior and model.likelihood.has_normal_parameters
     if type(model.prior) is not Auto or not is_normal or network.directions:
@@ -250,22 +273,24 @@ def packed(density: Density, data: Data, warm: OfRows) -> tuple[Packed, PackedDa
     kernels = [density.kernel(of_rows, data) for of_rows in (log_likelihood, warm)]
     if None in kernels:
         return None
-    own = model.prior.scaling(network)
-    scaling = Scaling.joined([own, Scaling.plain(model.rest_start - network.size), model.scaling])
+    of_network = model.prior.scaling(network)
+    scaling = Scaling.joined(
+        [of_network, Scaling.plain(model.rest_start - network.size), model.scaling]
+    )
     plan = kernel_instructions.instructions_for(model, model.rest_start, scaling)
-    size, first_scale = _room(scaling.size + SLACK, _LEAST_POSITION), plan.header.first_scale
+    size, first_scale = _rounded_up(scaling.size + SLACK, _LEAST_POSITION), plan.header.first_scale
 
     x, rest = data.rows.x, rest_of(data.rows)
     place = {"blocks": len(x), "block_rows": x.shape[-1], "rest_lines": rest.shape[1]}
     each = [plan.array(kernel=k or 0, **place) for k in kernels] + [plan.array()]
-    if (room := _room(max(x.size, rest.size), _LEAST_CELLS, 4)) <= _MOST_CELLS:
+    if (room := _rounded_up(max(x.size, rest.size), _LEAST_CELLS, 4)) <= _MOST_CELLS:
         x, rest = (_padded(cells.ravel(), room, 4) for cells in (x, rest))
     at = np.arange(size)
     early_weight = np.where(at < network.size, model.prior.early_weight, 1)
     for term, (values, _, _) in zip(model.others, model.places, strict=True):
         early_weight[model.rest_start :][values] = term.early_weight
     arrays = PackedData(
-        tuple(_padded(part, _LEAST_ORDERS, 4) for part in each),  # type: ignore[arg-type]
+        tuple(_padded(part, _LEAST_INSTRUCTIONS, 4) for part in each),  # type: ignore[arg-type]
         kernel_instructions.constants(scaling, size),
         x,
         rest,
@@ -277,15 +302,15 @@ def packed(density: Density, data: Data, warm: OfRows) -> tuple[Packed, PackedDa
         early_weight.astype(np.float32),
         (at < first_scale).astype(np.float32),
     )
-    kept = np.delete(at[: scaling.size], first_scale + np.arange(len(own.scales)))
-    return Packed(size, _room(plan.scratch, _LEAST_SCRATCH, 4)), arrays, kept
+    kept = np.delete(at[: scaling.size], first_scale + np.arange(len(of_network.scales)))
+    return Packed(size, _rounded_up(plan.scratch, _LEAST_SCRATCH, 4)), arrays, kept
 
 
-def _room(size: int, least: int, factor: int = 2) -> int:
+def _rounded_up(size: int, least: int, factor: int = 2) -> int:
     while least < size:
         least *= factor
     return least
 
 
 def _padded(values: Tensor, least: int, factor: int) -> Tensor:
-    return np.pad(values, (0, _room(len(values), least, factor) - len(values)))
+    return np.pad(values, (0, _rounded_up(len(values), least, factor) - len(values)))

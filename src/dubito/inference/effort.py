@@ -1,4 +1,4 @@
-"""How much work each effort stands for."""
+"""The network's size and the chains' lengths for each value of `effort`."""
 
 from typing import NamedTuple
 
@@ -6,16 +6,17 @@ from dubito.inference.samplers.base import Sampler
 
 _MANY_ROWS = 8192
 _MINIBATCH_WARM_FACTOR = 10
-_CHECKING, _RETUNING = 0.7, 0.55  # shares of an effort's tuning
-_WIDTH_AT_ONE_ROW, _WIDEST = 6.1, 48  # the first gives 32 units at 4,000 rows
-_TUNING_PER_THINNING = 32  # transitions of the rounds, for each one between two draws
+_CHECKING, _RETUNING = 0.7, 0.55  # These are fractions of an effort's tuning steps.
+_WIDTH_AT_ONE_ROW, _WIDEST = 6.1, 48  # The first gives 32 units at 4,000 rows.
+_TUNING_PER_THINNING = 32  # The thinning is at least the rounds' transitions divided by this.
 
 
 class Schedule(NamedTuple):
-    """The length of a chain. `tuning`, `thinning` and `checking` count a sampler's transitions.
+    """A schedule gives a chain's length. `tuning`, `thinning` and `checking` count transitions.
 
-    For the first `checking` of its tuning, a chain holds a fold out. It tunes for half of those,
-    and then keeps a few draws by which the fit is checked. Then the fold joins in.
+    For the first `checking` transitions of its tuning, a chain holds out one fold of the rows. It
+    adapts for half of those, and then stores a few "check draws", which are scored on that fold.
+    The fold is then added to the data, and tuning goes on.
     """
 
     warm_steps: int
@@ -23,17 +24,17 @@ class Schedule(NamedTuple):
     thinning: int
     draws: int
     checking: int = 0
-    splits: bool = False  # whether sampling starts with the likelihood's humps apart
-    rounds_left: int = 0  # how often the check may yet be doubled
+    splits: bool = False  # If true, sampling starts with the likelihood's modes set apart.
+    rounds_left: int = 0  # The held-out stage may be doubled this many more times.
 
     def with_check(self) -> "Schedule":
-        """The check does most of the tuning's work, which so gets only a quarter longer."""
+        """Add a held-out stage. It does most of the tuning, which grows by only a quarter."""
         checking = max(2, round(_CHECKING * self.tuning))
         retuning = max(1, round(_RETUNING * self.tuning))
         return self._replace(tuning=checking + retuning, checking=checking)
 
     def doubled(self) -> "Schedule":
-        """With one more round. A chain that is slow to settle needs its draws further apart."""
+        """Add a round that doubles the held-out stage. A slow chain also gets more thinning."""
         checking = 2 * self.checking
         return self._replace(
             tuning=max(self.tuning + self.checking, checking + checking // 4),
@@ -44,7 +45,7 @@ class Schedule(NamedTuple):
 
     @property
     def longest(self) -> "Schedule":
-        """What it comes to, if the stopping rule does not end it early."""
+        """Return the schedule that results if the stopping rule never ends the rounds early."""
         return self.doubled().longest if self.rounds_left else self
 
     @property
@@ -53,7 +54,7 @@ class Schedule(NamedTuple):
 
 
 class Effort(NamedTuple):
-    """Steps are counted in gradients. With several rounds, the counts are those of the first."""
+    """An effort sets the size of a fit. Steps count gradients, and are those of the first round."""
 
     width: int
     chains: int
@@ -62,15 +63,16 @@ class Effort(NamedTuple):
     tuning_steps: int
     steps_per_draw: int
     rounds: int = 1
-    tolerance: float = 0.0  # of the stopping rule, in nats a row
-    is_deep: bool = False  # whether the network has a third layer, and embeddings of numbers
+    tolerance: float = 0.0  # This is the stopping rule's tolerance, in nats per row.
+    is_deep: bool = False  # If true, the network has a third layer and embeds numeric inputs.
 
     def width_for(self, rows: int) -> int:
-        """It grows as the fifth root of the rows, in steps of four units, from `width` on."""
+        """Return a width that grows as rows^(1/5), in steps of four units, from `width` upwards."""
         wanted = 4 * round(_WIDTH_AT_ONE_ROW * rows**0.2 / 4)
         return min(max(self.width, wanted), 2 * self.width, max(self.width, _WIDEST))
 
     def schedule(self, sampler: Sampler, rows: int, checked: bool) -> Schedule:
+        """Return the sampler's schedule, which has a held-out stage if `checked` is true."""
         cheap = sampler.minibatch is not None and rows > _MANY_ROWS
         plain = Schedule(
             self.warm_steps * (_MINIBATCH_WARM_FACTOR if cheap else 1),
@@ -81,19 +83,19 @@ class Effort(NamedTuple):
         return plain.with_check()._replace(rounds_left=self.rounds - 1) if checked else plain
 
 
-# The default sampler's.
+# These are the efforts of the default sampler, which runs in rounds.
 IN_ROUNDS = {
     "quick": Effort(16, 2, 50, 1000, 920, 32, rounds=3, tolerance=0.06),
     "standard": Effort(24, 4, 36, 1000, 550, 32, rounds=4, tolerance=0.025),
     "thorough": Effort(32, 8, 100, 1600, 2925, 96, rounds=4, tolerance=0.01, is_deep=True),
 }
-# The other samplers', which make one round.
+# These are the efforts of the other samplers, which make a single round.
 EFFORTS = {
     "quick": Effort(16, 2, 50, warm_steps=600, tuning_steps=1400, steps_per_draw=30),
     "standard": Effort(32, 4, 100, warm_steps=1200, tuning_steps=4000, steps_per_draw=50),
     "thorough": Effort(32, 8, 200, warm_steps=2400, tuning_steps=10000, steps_per_draw=80),
 }
-# A width moves far more slowly than a prediction, so it takes long chains to agree on one.
+# A network's width mixes far more slowly than its predictions, so it needs long chains.
 _LONG = EFFORTS["standard"]._replace(tuning_steps=20_000, steps_per_draw=140)
 FOR_WIDTHS = EFFORTS | {
     "standard": _LONG,

@@ -1,6 +1,7 @@
-"""Where chunks run: on cores, accelerators or a Dask cluster; and whether a fit can start there.
+"""Executors run the chains on CPU cores, on accelerators or on a Dask cluster.
 
-A place runs `slots` chunks at a time. `open` sends the data once, and says where it went.
+An executor runs `slots` chunks at a time. Its `open` sends the data once, and returns a description
+of the hardware. This module also checks that the process is able to run a fit.
 """
 
 import math
@@ -23,23 +24,24 @@ from dubito.inference.density import Data
 from dubito.inference.plan import Plan
 from dubito.inference.programs import DRAWS_PER_CHUNK
 
-_CHUNK_SECONDS = 0.15  # short enough that an interrupt is felt at once
+_CHUNK_SECONDS = 0.15  # Chunks are short, so that an interrupt takes effect at once.
 _REMOTE_CHUNK_SECONDS = 1.0
-_PATIENCE_SECONDS = 10.0  # for a worker, as in joblib
+_PATIENCE_SECONDS = 10.0  # The wait for a worker is as long as joblib's.
 _MIB = 2**20
-# Address space: for a thread's stack, for one of the C library's heaps, and for compiling.
+# This much address space goes to a thread's stack, to a C library heap, and to compiling.
 _STACK, _HEAP, _COMPILING = 8 * _MIB, 64 * _MIB, 128 * _MIB
-_started_in: list[int] = []  # the process whose first fit started XLA's threads
+_started_in: list[int] = []  # It holds the id of the process whose fit started XLA's threads.
 
 
 def choose_executor(workers: int) -> "Local | Cluster":
+    """Return the Dask cluster if joblib's Dask backend is active, or else this machine."""
     check_process()
     client = dask_client()
     return Local(workers) if client is None else Cluster(client)
 
 
 def dask_client() -> Any:
-    """The client of joblib's Dask backend, if that is active and this is not one of its workers."""
+    """Return the client of joblib's Dask backend, or None if it is inactive or this is a worker."""
     client = getattr(joblib.parallel.get_active_backend()[0], "client", None)
     if client is None or "distributed" not in sys.modules:
         return None
@@ -51,10 +53,10 @@ def dask_client() -> Any:
 
 
 class Local:
-    """Compiled code releases the interpreter lock, so threads use the cores.
+    """This executor runs chunks in threads, since compiled code releases the interpreter lock.
 
-    On one CPU, batching chains gains nothing. With several devices, each batch's chains are
-    sharded over as many of them as divide it.
+    On one CPU, batching chains gains nothing. With several devices, each batch's chains are sharded
+    over as many devices as divide their number.
     """
 
     def __init__(self, workers: int) -> None:
@@ -73,7 +75,7 @@ class Local:
                 by_model[batch.model] = programs = batch.compiled(data)
                 where = NamedSharding(mesh, PartitionSpec()) if self.batched else None
                 parts, tree = jax.tree.flatten(programs.data)
-                for part in parts:  # the models share the rows, which are sent once
+                for part in parts:  # The models share the rows, which are sent once.
                     if (id(part), devices) not in copies:
                         copies[id(part), devices] = part, jax.device_put(part, where)
                 programs.data = jax.tree.unflatten(tree, [copies[id(k), devices][1] for k in parts])
@@ -94,12 +96,12 @@ class Local:
 
 
 class Cluster:
-    """Each chunk is a Dask task. It is pure, so one whose worker died is simply sent again.
+    """This executor runs each chunk as a pure Dask task, which is sent again if its worker dies.
 
-    Each worker gets the data under a key of its own, and its chunks follow that. Dask's memory
-    manager would drop the copies of a broadcast as spare, and fetch them again for each chunk.
+    Each worker gets the data under a separate key, and its chunks follow that key. Dask's memory
+    manager would drop the copies of a broadcast as redundant, and fetch them again for each chunk.
 
-    A thread waits for each task. The futures of Dask's own executor never end if a worker dies
+    A thread waits for each task, because the futures of Dask's executor never end if a worker dies
     between finishing a task and handing over its result.
     """
 
@@ -109,8 +111,8 @@ class Cluster:
         self.client = client
         backend = joblib.parallel.get_active_backend()[0]
         self.patience = backend.wait_for_workers_timeout or _PATIENCE_SECONDS
-        self.sent: dict[str, Any] = {}  # by the worker's address
-        self.tasks: dict[int, Any] = {}  # each batch's latest
+        self.sent: dict[str, Any] = {}  # The keys are the workers' addresses.
+        self.tasks: dict[int, Any] = {}  # It holds the latest task of each batch.
 
     def open(self, batches: Sequence[Chains], data: Data) -> str:
         self.slots, self.data = len(batches), data
@@ -118,7 +120,7 @@ class Cluster:
         return f"a Dask cluster ({checks.counted(len(self._workers()), 'worker')})"
 
     def _workers(self) -> dict[str, int]:
-        """The threads of each, by its address."""
+        """Return the number of threads of each worker, by the worker's address."""
         deadline = time.monotonic() + self.patience
         while not (workers := self.client.nthreads()):
             if time.monotonic() > deadline:
@@ -131,14 +133,16 @@ class Cluster:
         return dict(workers)
 
     def submit(self, index: int, batch: Chains) -> Future:
-        threads = sorted((k, own) for own, count in self._workers().items() for k in range(count))
+        threads = sorted(
+            (k, address) for address, count in self._workers().items() for k in range(count)
+        )
         worker = threads[index % len(threads)][1]
         if worker not in self.sent or self.sent[worker].status != "finished":
             try:
                 (self.sent[worker],) = self.client.scatter(
                     [_Parcel(self.data)], workers=[worker], hash=False, timeout=self.patience
                 )
-            except (OSError, RuntimeError):  # it died just now, so the chunk counts as lost
+            except (OSError, RuntimeError):  # The worker has just died, so the chunk is lost.
                 (lost := Future[Any]()).cancel()
                 return lost
         task = self.client.submit(_advance, _Parcel(batch), self.sent[worker], pure=False)
@@ -152,7 +156,7 @@ class Cluster:
 
 
 class _Parcel:
-    """Keeps Dask from looking inside its content for tasks."""
+    """This wrapper keeps Dask from searching its content for tasks."""
 
     def __init__(self, content: Any) -> None:
         self.content = content
@@ -165,7 +169,7 @@ def _advance(batch: _Parcel, data: _Parcel) -> Any:
 def check_process() -> None:
     """Refuse a fit in a process where XLA would hang or crash, before XLA is touched."""
     if not _started_in:
-        machine.need_address_space(_to_start(), "Starting a fit")
+        machine.need_address_space(_address_space_to_start(), "Starting a fit")
         _started_in.append(os.getpid())
     if _started_in[0] != os.getpid():
         raise RuntimeError(
@@ -175,8 +179,8 @@ def check_process() -> None:
         )
 
 
-def _to_start() -> int:
-    """XLA's threads each reserve a stack, and a heap of their own up to glibc's limit."""
+def _address_space_to_start() -> int:
+    """Return the bytes that XLA reserves: a stack per thread, and heaps up to glibc's limit."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
     threads, stated = 12 + 4 * cores, os.environ.get("MALLOC_ARENA_MAX", "")
     heaps = (int(stated) if stated.isdecimal() else 0) or 8 * (os.cpu_count() or cores)
@@ -187,7 +191,7 @@ def check_memory(plan: Plan, data: Data, workers: int) -> None:
     """Refuse a request that cannot fit in memory, before any of it is allocated."""
     model, block_rows = plan.models[0], data.rows.x.shape[-1]
     active = min(workers, plan.chains)
-    # In floats of four bytes. Draws are copied twice on their way into the posterior.
+    # The sizes count floats of four bytes. Draws are copied twice on their way into the posterior.
     needs = {
         "draws or chains": 3 * plan.chains * plan.schedule.draws * model.draw_size,
         "the widths in hidden": model.draw_size

@@ -1,10 +1,10 @@
-"""A Kronecker-factored metric: the axes along which each layer's weights are stiff or free.
+"""A Kronecker-factored metric: a preconditioner for the weights of each layer.
 
 A layer's Fisher information is close to the Kronecker product of two small matrices, one over its
 inputs and one over its units (Martens and Grosse, 2015). In the eigenvectors of those two it is
-close to diagonal, so each rotated coordinate can have a step of its own (George and others, 2018).
-The factors are running means of G Gᵀ and Gᵀ G, for the layer's gradient G, as in SOAP (Vyas and
-others, 2024). Coordinates outside the network keep their own axes.
+close to diagonal, so each rotated coordinate can have its own step size (George et al., 2018).
+The factors are running means of G Gᵀ and Gᵀ G, for the layer's gradient G, as in SOAP (Vyas et
+al., 2024). Coordinates outside the network are not rotated.
 """
 
 from collections.abc import Sequence
@@ -20,22 +20,23 @@ from dubito.common.arrays import Ints, Position, Scalar, Tensor
 from dubito.kernels.llvm.instructions import TILE
 from dubito.kernels.xla import calls
 
-_BLOCKS_AT_A_TIME = 4  # their count is rounded up, so that networks share compiled code
+_BLOCKS_AT_A_TIME = 4  # The count is rounded up, so that networks share compiled code.
 _NOWHERE = np.iinfo(np.int32).max
 
 
 class Blocks(NamedTuple):
-    """The layers' matrices, with a line for each input and one for the bias, padded to one shape.
+    """The blocks are the layers' weight matrices, padded to one shape.
 
-    A large layer is cut into several blocks.
+    A matrix has a line for each input and one for the bias. A large layer is cut into several
+    blocks.
     """
 
     shapes: Annotated[Tensor, "blocks 2"]
-    places: Annotated[Tensor, "blocks lines units"]  # in a position
+    places: Annotated[Tensor, "blocks lines units"]  # They are indices into a position.
 
     @classmethod
     def of(cls, matrices: Sequence[Ints], biases: Sequence[Ints]) -> "Blocks":
-        """From the places of each layer's weights, as (units, inputs), and of its biases."""
+        """Return the blocks for the indices of each layer's weights (units, inputs) and biases."""
         units = TILE * (1 + (max(map(len, biases)) > TILE))
         layers = [
             np.vstack([matrix.T, bias]) for matrix, bias in zip(matrices, biases, strict=True)
@@ -58,7 +59,7 @@ class Blocks(NamedTuple):
 
 
 class Sides(NamedTuple):
-    """Two square matrices for each block: its factors, or the axes that it is rotated to."""
+    """Each block has two square matrices, which are its Kronecker factors or their eigenvectors."""
 
     left: Annotated[Tensor, "blocks lines lines"]
     right: Annotated[Tensor, "blocks units units"]
@@ -92,10 +93,11 @@ def observed(blocks: Blocks, factors: Sides, gradient: Position, rate: Scalar) -
 
 
 def eigenvectors(blocks: Blocks, factors: Sides) -> Sides:
-    """Return the factors' axes, the stiffest first. The padding keeps its own, which come last."""
+    """Return the factors' eigenvectors by falling eigenvalue, with those of the padding last."""
 
     decompose: Any = partial(jax.lax.linalg.eigh, symmetrize_input=False)
-    if jax.default_backend() == "cpu":  # a batch waits for XLA's threads, which chains may all hold
+    # A batched decomposition waits for XLA's threads, all of which the chains may hold.
+    if jax.default_backend() == "cpu":
         decompose = jax.custom_batching.sequential_vmap(decompose)
 
     def of_side(matrices: Array, sizes: Array) -> Array:

@@ -1,4 +1,4 @@
-"""What to sample, the state of a run, and its checkpoint between chunks."""
+"""The plan of what to sample, the state of a run, and the checkpoint that saves that state."""
 
 import hashlib
 import json
@@ -24,42 +24,49 @@ from dubito.model.model import Member, Model
 
 _CHECKPOINT_VERSION = 4
 _SECONDS_BETWEEN_SAVES = 2.0
-_MOST_SHARE = 0.05  # of the time that may go into saving
+_MOST_SHARE = 0.05  # At most this fraction of the time goes into saving.
 
 
 @dataclass(frozen=True)
 class Plan:
-    """All that the draws depend on, beside the data. The chains are dealt to the models in turn."""
+    """A plan holds all that determines the draws, besides the data.
+
+    The chains are assigned to the models in turn.
+    """
 
     models: tuple[Model, ...]
     sampler: Sampler
     schedule: Schedule
     chains: int
     seed: int
-    chains_per_fold: int = 1  # neighbours that hold out the same rows, and are checked as a pool
-    batches: int = 0  # that the rows are dealt to, for a sampler that takes them in a cycle
+    # This many consecutive chains hold out one fold, and are scored together.
+    chains_per_fold: int = 1
+    # The rows are split into this many minibatches, if the sampler cycles through them.
+    batches: int = 0
     tolerance: float = 0.0
 
 
 class Run(NamedTuple):
+    """A run holds the current state of all chains, and the draws kept so far."""
+
     batches: list[Chains]
-    draws: list[list[Floats]]  # for each batch
+    draws: list[list[Floats]]  # There is one list for each batch.
 
     @classmethod
     def begin(cls, plan: Plan, batched: bool) -> "Run":
-        """Batched, the chains of each model advance as one."""
+        """Return a new run. If `batched` is true, the chains of each model advance as one batch."""
         seeds, count = np.random.SeedSequence(plan.seed).spawn(plan.chains), len(plan.models)
         if batched:
             groups = [(model, seeds[index::count]) for index, model in enumerate(plan.models)]
         else:
             groups = [(plan.models[index % count], [seed]) for index, seed in enumerate(seeds)]
         given = plan.sampler, plan.schedule, plan.chains_per_fold
-        batches = [Chains.begin(model, own, *given) for model, own in groups]
+        batches = [Chains.begin(model, chain_seeds, *given) for model, chain_seeds in groups]
         return cls(batches, [[] for _ in batches])
 
     @property
     def checks(self) -> dict[int, list[Member]]:
-        """By fold: the latest draws of each chain that went without it."""
+        """Return, for each fold, the latest draws of the chains that held it out."""
         checks = defaultdict(list)
         for batch in self.batches:
             for draws, fold in zip(batch.state.checks, batch.folds, strict=True):
@@ -69,7 +76,10 @@ class Run(NamedTuple):
 
 
 class Checkpoint:
-    """The number of draws is no part of a run's identity, so a finished run can be extended."""
+    """A checkpoint saves a run between chunks, and resumes it if settings and data are the same.
+
+    The number of draws may differ, so a finished run can be extended.
+    """
 
     def __init__(self, path: PathLike, plan: Plan, data: Data, batched: bool) -> None:
         check_writable(path)
@@ -86,7 +96,7 @@ class Checkpoint:
         }
 
     def resume(self, any_seed: bool) -> Run:
-        """With `any_seed`, the caller set no seed, and the checkpoint's own is taken."""
+        """Return the saved run, or a new one. With `any_seed`, the checkpoint's seed is adopted."""
         if not self.path.exists():
             return Run.begin(self.plan, self.batched)
         header, arrays = container.read(self.path, "checkpoint", _CHECKPOINT_VERSION)
@@ -117,7 +127,7 @@ class Checkpoint:
         return run
 
     def save(self, run: Run, now: bool = False) -> None:
-        """A failure leaves the last checkpoint whole, and the fit goes on."""
+        """Save the run if a save is due. A failure only warns, and leaves the last file intact."""
         if not now and time.monotonic() < self.due:
             return
         began = time.monotonic()

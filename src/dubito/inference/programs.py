@@ -1,4 +1,4 @@
-"""The compiled pieces of a chain.
+"""The compiled programs of a chain: its warm start, its initial state and its transitions.
 
 The number of steps is an argument, and each step's random key follows from its number. So one
 program serves every effort, and the draws do not depend on where a run is cut into chunks.
@@ -23,7 +23,7 @@ from dubito.inference.samplers.base import Sampler, Target, choose
 from dubito.kernels.xla.cache import keep_compiled_code
 from dubito.model.model import Model
 
-# A chain's step is many small loops. These halve the time to compile it, and it runs as fast.
+# A transition is many small loops. These options halve its compile time, and it runs as fast.
 _COMPILER_OPTIONS = {
     "xla_cpu_use_fusion_emitters": False,
     "xla_backend_optimization_level": 1,
@@ -31,13 +31,14 @@ _COMPILER_OPTIONS = {
 }
 _PROPOSALS, _AT_ONCE = 4, 3
 DRAWS_PER_CHUNK, CHECK_DRAWS = 32, 16
-_FIRST_SHARE, _JOINING = 1e-4, 0.25  # of a fold that joins; and of the tuning that it takes
-_NUDGE = 1e-3  # far above float32's rounding, and far below a weight
+# A held-out fold is tempered in from this weight, over this fraction of the tuning.
+_FIRST_WEIGHT, _TEMPERING = 1e-4, 0.25
+_DIFFERENCE_STEP = 1e-3  # This is far above float32's rounding error, and far below a weight.
 
 
 @cache
 def compiler_options() -> dict[str, Any]:
-    """Those that this release of XLA knows. Every program asks for them before it is compiled."""
+    """Turn the compilation cache on, and return the options that this release of XLA knows."""
     keep_compiled_code()
     if jax.default_backend() != "cpu":
         return {}
@@ -53,11 +54,10 @@ def _is_known(name: str, value: Any) -> bool:
 
 
 def redrawn(target: Target, position: Position, key: Array, count: int) -> Position:
-    """Exact moves between modes that gradients do not connect.
+    """Return the position after Metropolis steps between modes that gradients do not connect.
 
-    Metropolis steps, each of which draws a few of the first coordinates afresh from their prior.
-
-    That prior must be standard normal, and so it cancels from the chance of acceptance.
+    Each step proposes to redraw a few of the first `count` coordinates from their prior. That prior
+    must be standard normal, and it cancels from the acceptance probability.
     """
 
     def fit(at: Position) -> Scalar:
@@ -78,24 +78,24 @@ def redrawn(target: Target, position: Position, key: Array, count: int) -> Posit
 
 
 class ChainState(NamedTuple):
-    """All of a sampling chain, as a tree of arrays."""
+    """This is the whole state of a sampling chain, as a tree of arrays."""
 
     sampler: Any
     key: Tensor
-    rejected: Tensor  # transitions undone since the tuning ended
-    warm: Tensor = None  # where the warm start ended, as a draw
-    checks: Tensor = None  # the draws made without its fold; NaN for those not made
+    rejected: Tensor  # This counts the transitions rejected since the tuning ended.
+    warm: Tensor = None  # This is the end point of the warm start, as a draw.
+    checks: Tensor = None  # These draws were made with the fold held out, or are NaN if not made.
 
 
 class Span(NamedTuple):
-    """Transitions `first` to `last` of a chain that tunes from `start` to `tuning`."""
+    """A span is transitions `first` to `last` of a chain that tunes from `start` to `tuning`."""
 
     first: Tensor
     last: Tensor
     start: Tensor
     tuning: Tensor
     thinning: Tensor
-    keeps: Tensor = np.True_  # false if its draws serve only the check
+    keeps: Tensor = np.True_  # It is false if the draws serve only to score the held-out fold.
 
 
 @dataclass(frozen=True)
@@ -106,20 +106,20 @@ class _Compiled:
 
 
 class Programs:
-    """A model's compiled code, bound to its data. States have a leading axis of chains."""
+    """This binds a model's compiled code to its data. States have a leading axis of chains."""
 
     data: Any
-    _kept: Any  # where a draw's values lie in a position
+    _kept: Any  # These are the indices of a draw's values in a position.
 
     def __init__(self, model: Model, sampler: Sampler, chains: int, data: Data) -> None:
         fused = Density.fastest(model)
-        found: Any = fused.fused and sampler.pads and packed(fused, data, warm_start.fit_of_rows)
-        own, self.data, self._kept = found or (fused, data, slice(None))
+        packing: Any = fused.fused and sampler.pads and packed(fused, data, warm_start.fit_of_rows)
+        density, self.data, self._kept = packing or (fused, data, slice(None))
         self.rows = data.rows.x[:, 0].size  # with any padding
         self._checks = CHECK_DRAWS * sampler.checks
-        self._size = own.size if isinstance(own, Packed) else model.draw_size
+        self._size = density.size if isinstance(density, Packed) else model.draw_size
         shapes = tuple(map(np.shape, jax.tree.leaves(self.data)))
-        self._compiled = _recent(own, sampler, chains, shapes)
+        self._compiled = _recent(density, sampler, chains, shapes)
 
     def warm(self, state: warm_start.WarmState, *steps: Tensor) -> warm_start.WarmState:
         after = self._compiled.warm(jax.tree.map(self._padded, state), self.data, *steps)
@@ -132,7 +132,7 @@ class Programs:
         return state._replace(warm=warm, checks=checks)
 
     def sample(self, state: ChainState, folds: Tensor, span: Span) -> tuple[ChainState, Floats]:
-        """Each chain goes without the rows of its fold, which join in after any `span.start`."""
+        """Advance each chain without its fold, which is tempered in after any `span.start`."""
         moving = state._replace(warm=None, checks=None)
         after, draws = self._compiled.sample((moving, folds), self.data, span)
         return after._replace(warm=state.warm, checks=state.checks), self._trimmed(draws)
@@ -153,7 +153,10 @@ _IN_USE: WeakValueDictionary[Any, _Compiled] = WeakValueDictionary()
 
 @lru_cache(maxsize=12)
 def _recent(model: Density | Packed, sampler: Sampler, chains: int, shapes: Any) -> _Compiled:
-    """Kept while recent, or while a run holds them. The data's `shapes` let old tables' code go."""
+    """Return compiled programs, which are cached while they are recent or a run holds them.
+
+    The data's `shapes` are part of the key, so that the code for old tables is released.
+    """
     return _IN_USE.setdefault((model, sampler, chains, shapes), _compile(model, sampler, chains))
 
 
@@ -183,14 +186,18 @@ def _target(model: Density | Packed, data: Any, without: Tensor = NO_FOLD) -> Ta
     def estimate(position: Array, batch: Array) -> Array:
         return model.log_density(position, data._replace(rows=batches.take(batch)), without)
 
-    def bend(position: Array, batch: Array, direction: Array) -> tuple[Array, Array]:
-        # A difference, since exact second derivatives take several times as long to compile.
+    def hessian_product(position: Array, batch: Array, direction: Array) -> tuple[Array, Array]:
+        # A finite difference compiles several times faster than exact second derivatives.
         gradient = jax.grad(partial(estimate, batch=batch))
-        here, there = jax.lax.map(gradient, jnp.stack([position, position + _NUDGE * direction]))
-        return here, (there - here) / _NUDGE
+        here, there = jax.lax.map(
+            gradient, jnp.stack([position, position + _DIFFERENCE_STEP * direction])
+        )
+        return here, (there - here) / _DIFFERENCE_STEP
 
     blocks = blocks_of(model.model.network)
-    return Target(whole, batches.count, batches.pick, estimate, bend, blocks=blocks, **cycled)
+    return Target(
+        whole, batches.count, batches.pick, estimate, hessian_product, blocks=blocks, **cycled
+    )
 
 
 def _key(seed: Array, index: Array | int) -> Array:
@@ -206,11 +213,13 @@ def _start(
     return ChainState(state, seed, jnp.int32(0), model.draw(position, data))
 
 
-def _joining(progress: Scalar, span: Span) -> Scalar:
-    """The share for which the fold counts. It comes in by degrees, since a chain that was very
-    wrong about those rows would otherwise meet a slope too steep to take any step on.
+def _fold_weight(progress: Scalar, span: Span) -> Scalar:
+    """Return the weight of the held-out fold in the likelihood, which rises geometrically to 1.
+
+    Without this tempering, a chain that fits those rows badly would meet a gradient too steep for
+    any step.
     """
-    share = jnp.where(progress < _JOINING, _FIRST_SHARE ** (1 - progress / _JOINING), 1)
+    share = jnp.where(progress < _TEMPERING, _FIRST_WEIGHT ** (1 - progress / _TEMPERING), 1)
     return jnp.where(span.start > 0, share, 0)
 
 
@@ -228,23 +237,23 @@ def _sample(
         state, draws = carry
         key, before = _key(state.key, index + 1), state.sampler
         progress = (index - span.start) / (span.tuning - span.start)
-        share = _joining(progress, span)
-        target = _target(model, data, jnp.where(share < 1, fold + share, NO_FOLD))
+        weight = _fold_weight(progress, span)
+        target = _target(model, data, jnp.where(weight < 1, fold + weight, NO_FOLD))
         until_draw = (span.tuning - index - 1) % span.thinning
         is_kept = span.keeps & (index >= span.tuning)
         target = target._replace(count=index, until_draw=jnp.where(is_kept, until_draw, jnp.inf))
-        if sampler.moves and sampler.checks:  # the density that it knew is void at a new share
-            earlier = _joining(progress - 1 / (span.tuning - span.start), span)
+        if sampler.moves and sampler.checks:  # A new weight makes the stored density stale.
+            earlier = _fold_weight(progress - 1 / (span.tuning - span.start), span)
             afresh = sampler.moved_to(target, before, before.position)
             before = choose((span.start > 0) & (earlier < 1), afresh, before)
         if isinstance(model, Density) and sampler.moves and model.model.prior.needs_redraws:
-            key, own = jax.random.split(key)
-            position = redrawn(target, before.position, own, model.model.network.size)
+            key, redraw_key = jax.random.split(key)
+            position = redrawn(target, before.position, redraw_key, model.model.network.size)
             before = sampler.moved_to(target, before, position)
-        moved, undone = sampler.step(target, before, key, progress)
+        moved, rejected = sampler.step(target, before, key, progress)
         # Every transition writes; the last one before a row is read is the one that is kept.
         row = (index - span.tuning) // span.thinning % DRAWS_PER_CHUNK
-        after = ChainState(moved, state.key, state.rejected + (undone & (index >= span.tuning)))
+        after = ChainState(moved, state.key, state.rejected + (rejected & (index >= span.tuning)))
         return after, draws.at[row].set(model.draw(sampler.drawn(moved), data))
 
     size = model.size if isinstance(model, Packed) else model.model.draw_size

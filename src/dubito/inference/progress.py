@@ -11,7 +11,7 @@ _SECONDS_BETWEEN_LINES = 10.0
 
 @contextmanager
 def progress_bar(visible: bool, heading: str) -> Iterator[Callable[[float, str], None]]:
-    """Yield a function that takes the share done and the name of the stage."""
+    """Yield a function that takes the fraction done and the name of the stage."""
     tenths = 0
 
     def report(done: float, stage: str) -> None:

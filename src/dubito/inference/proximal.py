@@ -1,10 +1,12 @@
-"""Move each draw just far enough to take in new rows.
+"""Update each posterior draw for new rows by a proximal step.
 
-A draw pays for a change in its outputs on stand-ins for the old rows, by the Fisher information
-that those rows had, and for a change in its weights, by their prior's scale. It gains by the new
-rows' likelihood, under random weights of its own (Rubin's Bayesian bootstrap, 1981), which keep the
-draws as far apart as the new rows leave them. For a linear model that is Bayes's rule, up to the
-stand-ins and the bootstrap. Where the new rows tell nothing, no draw moves. The noise is held.
+Each draw maximises the new rows' log likelihood minus two quadratic penalties. One is on the change
+in its outputs at pseudo-inputs that represent the old rows, weighted by those rows' Fisher
+information. The other is on the change in its weights, in units of their prior's scale.
+
+Each draw gives the new rows different random weights (the Bayesian bootstrap of Rubin, 1981), which
+preserves the posterior's spread. For a linear model this is Bayes's rule, up to the pseudo-inputs
+and the bootstrap. If the new rows are uninformative, no draw moves. The noise is held fixed.
 """
 
 from collections.abc import Callable
@@ -29,12 +31,15 @@ from dubito.model.model import Model
 from dubito.model.units import Units
 
 MOST_STEPS = 200
-_STEPS_AT_A_TIME, _SETTLED = 20, 0.5  # it stops when so many gain fewer nats than that
+# The descent stops when this many steps gain fewer nats than this.
+_STEPS_AT_A_TIME, _LEAST_GAIN = 20, 0.5
 _PROBES = 6
 _LBFGS = optax.scale_by_lbfgs(memory_size=8, scale_init_precond=True)
 
 
 class _Descent(NamedTuple):
+    """This is the state of L-BFGS, with the length of its next step."""
+
     at: Tensor
     value: Tensor
     direction: Tensor
@@ -43,7 +48,7 @@ class _Descent(NamedTuple):
 
 
 def lots(held_out: Mask, share: float, rng: np.random.Generator) -> Floats:
-    """Random weights with a mean and a variance of 1, though that share of the rows gets none."""
+    """Return bootstrap weights with mean and variance 1, which are 0 on the held-out `share`."""
     shape = 1 / (1 - 2 * share)
     return ~held_out * rng.gamma(shape, 1 / shape / (1 - share), held_out.shape)
 
@@ -51,33 +56,40 @@ def lots(held_out: Mask, share: float, rng: np.random.Generator) -> Floats:
 def proximal_update(
     model: Model, point: Floats, scales: Floats, data: Data, rng: np.random.Generator, steps: int
 ) -> Floats:
-    """A point is a draw with the terms' coordinates. `scales` is their prior's, and 0 holds one.
+    """Return one draw, updated for the new rows by at most about `steps` steps of L-BFGS.
 
-    The rows' fields give the draw's own outputs as "anchor", their "information", and the rows
-    that each stand-in "stands" for. New rows have a weight instead.
+    `point` is the draw, with the other terms in their standardised coordinates. `scales` has the
+    prior's scales, where 0 holds a coordinate fixed.
+
+    Among the rows' fields, "anchor" is the draw's outputs before the update, "information" is the
+    Fisher information in them, and "stands" is the number of old rows that each pseudo-input
+    represents. New rows have a weight instead.
     """
-    rows, (advance, slope), point = data.rows, _compiled(model), point.astype(np.float32)
+    rows, (advance, gradient), point = data.rows, _compiled(model), point.astype(np.float32)
     anchor, information, stands = (rows.fields[k] for k in ("anchor", "information", "stands"))
-    told = rows.weight.max(axis=1, keepdims=True)
+    new_weight = rows.weight.max(axis=1, keepdims=True)
 
-    def given(weight: Tensor, hold: Tensor, anchor: Tensor) -> Data:
-        fields = rows.fields | {"information": np.float32(hold), "anchor": np.float32(anchor)}
+    def given(weight: Tensor, precision: Tensor, anchor: Tensor) -> Data:
+        fields = rows.fields | {"information": np.float32(precision), "anchor": np.float32(anchor)}
         return jax.device_put(data._replace(rows=rows._replace(weight=weight, fields=fields)))
 
     with jax.enable_x64(False):
-        # The slopes under shaken anchors give the curvature's diagonal, which sets the units.
-        hold = information * (stands + told)
-        shakes = rng.normal(size=(_PROBES, *hold.shape)) / np.sqrt(hold + 1e-9)
-        slopes = [slope(point, given(0 * rows.weight, hold, anchor + one)) for one in shakes]
-        unit = (1 + np.nan_to_num(np.mean(np.square(slopes), axis=0)) * scales**2) ** -0.25
+        # Gradients at perturbed anchors estimate the Hessian's diagonal, for preconditioning.
+        precision = information * (stands + new_weight)
+        perturbations = rng.normal(size=(_PROBES, *precision.shape)) / np.sqrt(precision + 1e-9)
+        gradients = [
+            gradient(point, given(0 * rows.weight, precision, anchor + one))
+            for one in perturbations
+        ]
+        unit = (1 + np.nan_to_num(np.mean(np.square(gradients), axis=0)) * scales**2) ** -0.25
         is_side = (np.arange(anchor.shape[1]) >= model.network.outputs)[:, None]
-        own = given(rows.weight, information * (stands + told * is_side), anchor)
+        penalised = given(rows.weight, information * (stands + new_weight * is_side), anchor)
         fixed = jax.device_put((point, np.float32(scales * unit), np.float32(unit)))
         zero = 0 * point
         state = _Descent(zero, np.float32(np.inf), zero, np.float32(1), _LBFGS.init(zero))
         for _ in range(-(-steps // _STEPS_AT_A_TIME)):
-            before, state = float(state.value), advance(state, *fixed, own)
-            if not before - float(state.value) > _SETTLED:
+            before, state = float(state.value), advance(state, *fixed, penalised)
+            if not before - float(state.value) > _LEAST_GAIN:
                 break
     if not np.isfinite(state.value):
         raise ValueError(
@@ -87,8 +99,14 @@ def proximal_update(
     return point + scales * unit * np.asarray(state.at)
 
 
-def _gain(likelihood: Likelihood, outputs: Outputs, block: Rows, units: Units, _: Scalar) -> Cells:
-    """The likelihood takes the side outputs' anchors, or a far row would pass for a noisy one."""
+def _objective(
+    likelihood: Likelihood, outputs: Outputs, block: Rows, units: Units, _: Scalar
+) -> Cells:
+    """Return each row's log likelihood, minus the penalty on the change in its outputs.
+
+    The likelihood takes the side outputs at their anchors, or a distant row would pass for a noisy
+    one.
+    """
     anchor = block.fields["anchor"]
     moves = jnp.concatenate([outputs.values, outputs.side], axis=-2) - anchor
     cost = jnp.sum(block.fields["information"] * moves**2, axis=-2, keepdims=True) / 2
@@ -105,10 +123,10 @@ def _compiled(model: Model) -> tuple[Callable[..., _Descent], Callable[..., Arra
 
     def loss(point: Array, data: Data) -> Scalar:
         with jax.default_matmul_precision("highest"):
-            return -density.total(_gain, model.unpack(point), data)
+            return -density.total(_objective, model.unpack(point), data)
 
     def advance(state: _Descent, start: Array, step: Array, unit: Array, data: Data) -> _Descent:
-        """L-BFGS. A step that gains nothing is undone and shortened, so the loss never rises."""
+        """Take steps of L-BFGS. A step that does not lower the loss is undone and shortened."""
 
         def whole(at: Array) -> Scalar:
             return loss(start + step * at, data) + jnp.sum((unit * at) ** 2) / 2

@@ -1,4 +1,4 @@
-"""Training rows as compiled code takes them: weighted, padded, in blocks or in minibatches."""
+"""The training rows for compiled code: weighted, padded, and split into blocks or minibatches."""
 
 import operator
 from collections.abc import Callable, Mapping
@@ -14,12 +14,12 @@ from dubito.common.arrays import Floats, Ints, PerRow, Scalar, Tensor
 from dubito.preprocessing.table import FOLDS
 
 NO_FOLD = -1
-_LARGEST_BLOCK = 2048  # rows whose activations still fit a core's cache
+_LARGEST_BLOCK = 2048  # The activations of this many rows still fit in a core's cache.
 _LEAST_BLOCKS = 4
 
 
 class Rows(NamedTuple):
-    """Padding, and a missing target, have weight zero."""
+    """The rows are stored in blocks. Padding and missing targets have weight zero."""
 
     x: Annotated[Tensor, "*blocks features rows"]
     y: Annotated[Tensor, "*blocks targets rows"]
@@ -36,27 +36,28 @@ def padded_size(rows: int) -> int:
 def pack(
     x: Floats, y: PerRow, weight: PerRow, fields: Mapping[str, Floats] = {}, batches: int = 0
 ) -> Rows:
-    """`x` is (rows, features). Weightless cells copy real ones, so every density stays finite.
+    """Return the rows in blocks, given `x` of shape (rows, features).
 
-    With a count of `batches`, each block is a minibatch.
+    Cells of weight zero copy real ones, so that every density stays finite. If `batches` is not 0,
+    there are that many blocks, and each is a minibatch.
     """
     y = np.where(weight > 0, y, np.take_along_axis(y, weight.argmax(axis=1)[:, None], axis=1))
     y = np.minimum(y, fields.get("trials", np.inf))
     fields = {"fold": np.arange(float(len(x))) % FOLDS, **fields}
-    arrange = partial(_dealt, _deal(y[0], batches)) if batches else arranged
+    arrange = partial(_gathered, _stratified(y[0], batches)) if batches else arranged
     of_fields = {name: arrange(np.atleast_2d(values)) for name, values in fields.items()}
     return Rows(arrange(x.T), arrange(y), arrange(weight, "constant"), of_fields)
 
 
-def _deal(y: Floats, batches: int) -> Ints:
-    """(batches, rows of one), padded with -1. Each gets a like share of every range of `y`."""
+def _stratified(y: Floats, batches: int) -> Ints:
+    """Return row indices (batches, rows of a batch), stratified by `y` and padded with -1."""
     rng, size = np.random.default_rng(0), padded_size(-(-len(y) // batches))
     order = np.full(size * batches, -1)
     order[: len(y)] = np.lexsort((rng.random(len(y)), y))
     return rng.permuted(order.reshape(size, batches), axis=1).T
 
 
-def _dealt(order: Ints, values: Floats, padding: str = "edge") -> Floats:
+def _gathered(order: Ints, values: Floats, padding: str = "edge") -> Floats:
     blocks = np.empty((len(order), len(values), order.shape[1]), np.float32)
     for block, rows in zip(blocks, order, strict=True):
         block[:] = values[:, rows] if padding == "edge" else values[:, rows] * (rows >= 0)
@@ -64,17 +65,17 @@ def _dealt(order: Ints, values: Floats, padding: str = "edge") -> Floats:
 
 
 def minibatch(rows: Rows, number: Array | int) -> Rows:
-    """One of the blocks, weighted to stand for all."""
+    """Return one block, weighted so that its sum estimates the sum over all rows."""
     one: Rows = jax.tree.map(lambda part: jnp.asarray(part)[number, None], rows)
     return one._replace(weight=one.weight * len(rows.x))
 
 
 def arranged(values: Floats, padding: Any = "edge") -> Floats:
-    """From (lines, rows) to (blocks, lines, rows of a block)."""
+    """Rearrange an array from (lines, rows) to (blocks, lines, rows of a block)."""
     rows, blocks = values.shape[1], 1
     while (size := padded_size(rows)) // blocks > _LARGEST_BLOCK:
         blocks *= 2
-    # Shuffled, any run of a large table's rows is a fair minibatch.
+    # After shuffling, any consecutive rows of a large table are a random minibatch.
     order = np.random.default_rng(0).permutation(rows) if blocks > 1 else slice(None)
     padded = np.pad(values.astype(np.float32)[:, order], ((0, 0), (0, size - rows)), padding)
     return np.ascontiguousarray(padded.reshape(len(values), blocks, -1).swapaxes(0, 1))
@@ -111,11 +112,11 @@ def sum_over_blocks(
 
 
 class Batches:
-    """A small table is sampled row by row.
+    """This picks random minibatches. In a small table, it picks each row independently.
 
-    In a large one that would miss the cache at every cell. Its rows were shuffled as they were
-    packed, so a batch is a run of them, of about the size asked for, and batches follow each other
-    in turn: over a pass, their errors cancel.
+    In a large table that would miss the cache at every cell. Its rows were shuffled by `pack`, so a
+    minibatch is a run of consecutive rows, of about the size asked for. The runs are taken in turn,
+    so that their errors cancel over a pass.
     """
 
     def __init__(self, rows: Rows) -> None:
@@ -132,16 +133,17 @@ class Batches:
         return length
 
     def pick(self, key: Array, number: int, size: int) -> Array:
-        """(number, size) of row numbers; with no columns, each stands for all rows."""
+        """Return row indices of shape (number, size), or (number, 0) to mean all rows."""
         if size >= self.blocks * self.block_rows:
             return jnp.zeros((number, 0), int)
         if not (length := self._run_length(size)):
             return jax.random.randint(key, (number, size), 0, self.count)
         runs = -(-self.count // length)
         starts = (jax.random.randint(key, (), 0, runs) + jnp.arange(number)) % runs * length
-        return jnp.broadcast_to(starts[:, None], (number, size))  # only a run's start is needed
+        return jnp.broadcast_to(starts[:, None], (number, size))  # Only a run's start is needed.
 
     def take(self, batch: Array) -> Rows:
+        """Return the rows of a minibatch, weighted so that their sum estimates that of all rows."""
         if not batch.size:
             return self.rows
         block, column = jnp.divmod(batch, self.block_rows)

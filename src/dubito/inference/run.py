@@ -20,63 +20,65 @@ from dubito.inference.plan import Checkpoint, Plan, Run
 from dubito.inference.progress import progress_bar
 from dubito.model.model import Member
 
-_PATIENCE = 0.6  # of the time limit, for which a checkpointed run keeps its full schedule
+_PATIENCE = 0.6  # A checkpointed run keeps its full schedule for this fraction of the time limit.
 _MOST_LOST_CHUNKS = 50
 
 
 class Options(NamedTuple):
-    """How to run. Only the deadline can change the draws."""
+    """The options say how to run a plan. Only the deadline can change the draws."""
 
     workers: int = 1
     verbose: bool = False
-    deadline: float | None = None  # on the clock of time.monotonic
+    deadline: float | None = None  # It is a value of time.monotonic().
     checkpoint: PathLike | None = None
     any_seed: bool = False
 
     @property
     def seconds_left(self) -> float:
-        """For planning. A run with a checkpoint can go on later, so it plans for no limit."""
+        """Return the time to plan for, which is unlimited if a checkpoint lets the run resume."""
         return self.deadline - time.monotonic() if self.deadline and not self.checkpoint else np.inf
 
 
 class Sampled(NamedTuple):
+    """This is the result of sampling: each model's draws, and the records for diagnostics."""
+
     members: tuple[Member, ...]
-    rejected: Floats  # each chain's share of transitions
-    transitions: float  # each chain's, after tuning, on average
-    share: float  # of the planned work that the time allowed
-    states: list[Any]  # the sampler's last, for each batch of chains
-    warm: list[tuple[Member, int]]  # each chain's warm start, and the fold that it held out
-    checks: dict[int, list[Member]]  # by fold: the draws of each chain that went without it
+    rejected: Floats  # This is the fraction of each chain's transitions that were rejected.
+    transitions: float  # This is the mean number of transitions per chain after tuning.
+    share: float  # The time limit allowed this fraction of the planned work.
+    states: list[Any]  # These are the sampler's final states, one for each batch of chains.
+    warm: list[tuple[Member, int]]  # Each pair is a chain's warm start and the fold it held out.
+    checks: dict[int, list[Member]]  # For each fold, these are the draws made with it held out.
 
 
-# From a round's held-out draws, by fold, to two figures in nats a row: their log loss, and how much
-# of it is Monte Carlo error.
+# A judge takes a round's draws, by held-out fold. It returns their held-out log loss, and the
+# part of that loss which is Monte Carlo error, both in nats per row.
 Judge: TypeAlias = Callable[[dict[int, list[Member]]], tuple[float, float]]
 
 
 def sample(plan: Plan, data: Data, options: Options, judge: Judge | None = None) -> Sampled:
-    """Only a plan of several rounds needs a `judge`."""
-    place = choose_executor(options.workers)
+    """Run the plan's chains and return their draws. A plan of several rounds needs a `judge`."""
+    executor = choose_executor(options.workers)
     executors.check_memory(plan, data, options.workers)
     single = jax.tree.map(lambda part: np.asarray(part, np.float32), data)
     path = options.checkpoint
-    checkpoint = None if path is None else Checkpoint(path, plan, single, place.batched)
-    run = checkpoint.resume(options.any_seed) if checkpoint else Run.begin(plan, place.batched)
-    driver = _Driver(run, place, checkpoint, options.deadline, judge, plan.tolerance)
+    checkpoint = None if path is None else Checkpoint(path, plan, single, executor.batched)
+    run = checkpoint.resume(options.any_seed) if checkpoint else Run.begin(plan, executor.batched)
+    driver = _Driver(run, executor, checkpoint, options.deadline, judge, plan.tolerance)
     try:
-        where = place.open(run.batches, single)
+        where = executor.open(run.batches, single)
         with progress_bar(options.verbose, f"Sampling on {where}.") as show:
             driver.drive(show)
     finally:
-        place.close()
+        executor.close()
 
     count = min(plan.schedule.draws, *map(len, run.draws))
     members, rejected = [], []
     for model in plan.models:
-        own = [index for index, batch in enumerate(run.batches) if batch.model == model]
-        kept = np.concatenate([np.stack(run.draws[i][:count], 1) for i in own])
+        indices = [index for index, batch in enumerate(run.batches) if batch.model == model]
+        kept = np.concatenate([np.stack(run.draws[i][:count], 1) for i in indices])
         members.append(Member(model, kept))
-        rejected += [run.batches[index].rejected for index in own]
+        rejected += [run.batches[index].rejected for index in indices]
     return Sampled(
         tuple(members),
         np.concatenate(rejected),
@@ -93,18 +95,19 @@ def sample(plan: Plan, data: Data, options: Options, judge: Judge | None = None)
 
 
 class _Driver:
-    """Hands out chunks in turn, so that all chains advance together."""
+    """The driver submits chunks in turn, so that all chains advance together."""
 
     def __init__(
         self,
         run: Run,
-        place: Local | Cluster,
+        executor: Local | Cluster,
         checkpoint: Checkpoint | None,
         deadline: float | None,
         judge: Any,
         tolerance: float,
     ) -> None:
-        self.run, self.place, self.checkpoint, self.deadline = run, place, checkpoint, deadline
+        self.run, self.executor = run, executor
+        self.checkpoint, self.deadline = checkpoint, deadline
         self.began, self.lost = time.monotonic(), 0
         self.judge, self.tolerance = judge, tolerance
         self.planned = sum(batch.total for batch in run.batches)
@@ -115,11 +118,11 @@ class _Driver:
         running: dict[Future, int] = {}
         try:
             while waiting or running:
-                while waiting and len(running) < self.place.slots:
+                while waiting and len(running) < self.executor.slots:
                     index = waiting.popleft()
-                    batches[index] = self._in_time(batches[index])
+                    batches[index] = self._within_deadline(batches[index])
                     if not (batches[index].finished or batches[index].awaits_rule):
-                        running[self.place.submit(index, batches[index])] = index
+                        running[self.executor.submit(index, batches[index])] = index
                 # A cancelled future does not always wake `wait`, so each is looked at.
                 wait(running, timeout=0.2, return_when=FIRST_COMPLETED)
                 for future in [future for future in running if future.done()]:
@@ -140,10 +143,10 @@ class _Driver:
     def _end_round(self) -> None:
         """Apply the stopping rule.
 
-        Another round would change the held-out log score by half as much as the last one did, and
-        could remove the Monte Carlo error. The rounds end once those two together are below the
-        tolerance, or the time left is too short for a longer run. Then the folds join in, and
-        draws are kept.
+        Another round is expected to change the held-out log score by half as much as the last one
+        did, and could remove the Monte Carlo error. The rounds end once the sum of those two is
+        below the tolerance, or the time left is too short for a longer run. The held-out folds are
+        then added to the data, and draws are kept.
         """
         batches = self.run.batches
         goes_on, loss = all(batch.awaits_rule for batch in batches), np.inf
@@ -164,7 +167,7 @@ class _Driver:
     def _collect(self, index: int, future: Future) -> None:
         try:
             batch, draws = future.result()
-        except CancelledError:  # a cluster lost the data; the chunk is sent again
+        except CancelledError:  # The cluster lost the data, so the chunk is sent again.
             self.lost += 1
             if self.lost > _MOST_LOST_CHUNKS:
                 raise ConnectionError(
@@ -176,7 +179,7 @@ class _Driver:
         if self.checkpoint:
             self.checkpoint.save(self.run)
 
-    def _in_time(self, batch: Chains) -> Chains:
+    def _within_deadline(self, batch: Chains) -> Chains:
         """Shorten a chain's schedule if, at the present pace, the run would miss its deadline."""
         if self.deadline is None or batch.finished:
             return batch
@@ -191,13 +194,13 @@ class _Driver:
         return batch.shortened(max(0.0, self.deadline - now) / needed if needed else 0.0)
 
     def _seconds_for(self, batch: Chains) -> float:
-        """How long the run would take at the present pace, if all chains had as far to go."""
+        """Return the time left at the present pace, if all chains had as far to go as this one."""
         unfinished = [each for each in self.run.batches if not each.finished]
         cost = batch.cost and float(np.mean([each.cost for each in unfinished if each.cost]))
-        return (batch.total - batch.done) * cost * max(1, len(unfinished) / self.place.slots)
+        return (batch.total - batch.done) * cost * max(1, len(unfinished) / self.executor.slots)
 
     def _leave_checkpoint(self) -> None:
-        """Save it a last time. A run that is cut short is not the one that it stands for."""
+        """Save the checkpoint a last time, since a shortened run no longer follows its plan."""
         if self.checkpoint:
             self.checkpoint.save(self.run, now=True)
         self.checkpoint = None

@@ -1,9 +1,10 @@
-"""Adam brings each chain near a mode before sampling starts.
+"""The warm start: Adam brings each chain near a mode before sampling starts.
 
-A network with more weights than rows can interpolate them, and the most probable noise is then
-zero: a trap that a sampler leaves only slowly. So a fifth of the rows is held out, and the noise
-is fitted to those rows alone. As the network overfits, the noise and with it the pull of the prior
-grow. The hyperparameters and the side outputs stay fixed. The draws that are kept use all rows.
+A network with more weights than rows can interpolate them. The most probable noise is then zero,
+and a sampler leaves that state only slowly. So a fifth of the rows is held out, and the noise is
+fitted to those rows alone. As the network overfits, the noise grows, and with it the shrinkage by
+the prior. The hyperparameters and the side outputs stay fixed. The draws that are kept use all
+rows.
 """
 
 from typing import Any, NamedTuple
@@ -32,12 +33,16 @@ _MOST_HANDED_ROWS = 40_000
 
 
 class WarmState(NamedTuple):
-    point: Tensor  # the weights in units of the prior's start scales, then as in a draw
+    """This is the optimiser's state for one chain."""
+
+    # It is laid out as a draw, with the weights in units of the prior's initial scales.
+    point: Tensor
     adam: Any
-    held_out: Tensor  # the fold
+    held_out: Tensor  # This is the number of the held-out fold.
 
 
 def begin(model: Model, rng: np.random.Generator, chain: int, fold: int) -> WarmState:
+    """Return a chain's random initial state."""
     network = model.network
     point = np.zeros(model.draw_size, np.float32)
     weights = network.unflatten(point)
@@ -54,10 +59,11 @@ def begin(model: Model, rng: np.random.Generator, chain: int, fold: int) -> Warm
 
 
 def handed_over(model: Model, points: Tensor, splits: bool, rows: int) -> Tensor:
-    """The points from which sampling starts: the likelihood is as the optimiser took it to be.
+    """Return the points at which sampling starts, with the likelihood that the optimiser used.
 
-    On very many rows that start fades, since a chain would take too long to leave it.
-    If it `splits`, the modes are set apart too. A sampler seldom parts those that start alike.
+    On very many rows that setting of the likelihood is shrunk towards zero, since a chain would
+    take too long to leave it. If `splits` is true, the likelihood's modes are also set apart,
+    because a sampler seldom separates modes that start alike.
     """
     points, network = np.array(points), model.network
     weights, noise, _ = model.unpack(points)
@@ -75,7 +81,7 @@ def handed_over(model: Model, points: Tensor, splits: bool, rows: int) -> Tensor
 
 
 def position(model: Density | Packed, point: Array) -> Position:
-    """The sampler's position at a point of the optimiser."""
+    """Return the sampler's position at a point of the optimiser."""
     return point if isinstance(model, Packed) else model.locate(*_split(model.model, point))
 
 
@@ -88,9 +94,9 @@ def advance(
     last: Array,
     total: Array,
 ) -> WarmState:
-    """Take steps `first` to `last` of `total`. The rate falls to zero over the second half.
+    """Take steps `first` to `last` of `total`. The learning rate falls to 0 in the second half.
 
-    It takes minibatches as the sampler does, or larger ones.
+    The minibatches are those of the sampler, or larger ones.
     """
     size = max(sampler.minibatch or 0, _LEAST_BATCH)
     is_large = sampler.minibatch is not None and data.rows.x[:, 0].size > 8 * size
@@ -117,7 +123,7 @@ def advance(
 
 
 def _split(model: Model, point: Array) -> tuple[Array, Array, Array]:
-    """The prior's flat form, the likelihood's parameters, and the other terms' coordinates."""
+    """Return the prior's flat form, the likelihood's parameters and the other coordinates."""
     prior, network = model.prior, model.network
     cuts = [network.size, network.size + prior.extras, model.rest_start]
     scaled, extras, noise, rest = jnp.split(point, cuts)
@@ -129,7 +135,7 @@ def _objective(density: Density, point: Array, data: Data, fold: Array, progress
     flat, noise, rest = _split(model := density.model, point)
     weights, log_prior = model.prior.warm(model.network, flat, progress)
     entries, scales = jnp.split(rest, [model.scaling.lengths.sum()])
-    counts = [own.stop - own.start for own, _, _ in model.places]
+    counts = [values.stop - values.start for values, _, _ in model.places]
     early = np.repeat([term.early_weight for term in model.others], counts)
     log_prior += standard_normal(entries * jnp.where(progress < 0.5, early**0.5, 1))
     parameters = Parameters(weights, noise, jnp.append(entries, jax.lax.stop_gradient(scales)))
@@ -140,6 +146,12 @@ def _objective(density: Density, point: Array, data: Data, fold: Array, progress
 def fit_of_rows(
     likelihood: Likelihood, outputs: Outputs, block: Rows, units: Units, fold: Scalar
 ) -> Cells:
+    """Return each row's log likelihood for the warm start.
+
+    The rows of `fold` give no gradient to the predicted values, and the other rows give none to the
+    likelihood's parameters.
+    """
+
     def log_density(**fixed: Any) -> Cells:
         given = outputs._replace(**jax.lax.stop_gradient(fixed))
         each = observed(likelihood.warm_distribution(given, units), block.fields)

@@ -1,10 +1,13 @@
-"""A sampler for a ladder of widths. Each transition starts and ends on a rung.
+"""A sampler that also infers the widths of the hidden layers.
 
-1. Jumps switch a unit of each layer on or off at once.
+A continuous coordinate of `SizePrior`, here `climb`, interpolates between the candidate widths. It
+is "on a rung" when no unit is partly faded in. Each transition starts and ends on a rung:
+
+1. Birth and death moves switch a unit of each layer on or off.
 2. The units in use are shuffled, and so are the others. That changes nothing but which unit would
    fade next.
-3. The wrapped sampler runs until it is on a rung again. A chain that is watched only on a part of
-   its states has their conditional distribution, which here is the posterior.
+3. The wrapped sampler runs until it is on a rung again. A Markov chain that is observed only on
+   a subset of its states has their conditional distribution, which here is the posterior.
 """
 
 from dataclasses import dataclass
@@ -23,19 +26,23 @@ from dubito.model.priors.sizes import SizePrior
 from dubito.model.terms.network import Network
 
 _JUMPS = 8
-_HARMLESS = (0.004, 0.2)  # the range of sizes below which a jump treats all units alike
-_STAYS = 4  # arrivals on a rung in each transition
-_SAMPLER_STEPS = 7  # about what a transition costs, passages and jumps included
-_MOST_GRADIENTS = 4000  # between two rungs; a longer passage is undone
+# A jump treats units alike if their size is below a threshold drawn from this range.
+_NEGLIGIBLE = (0.004, 0.2)
+_ARRIVALS = 4  # A transition ends after this many steps that land on a rung.
+_SAMPLER_STEPS = 7  # A transition, with its jumps, costs about this many of the sampler's.
+_MOST_GRADIENTS = 4000  # A longer passage between two rungs is rejected.
 _FEW_CELLS = 1.3e5
 
 
 @dataclass(frozen=True)
 class UnitMap:
-    """Units are numbered layer by layer, and the number after the last stands for none."""
+    """This maps coordinates to hidden units.
 
-    units: Ints  # (2, coordinates): a weight joins two units
-    strides: Ints  # (2, coordinates): how far the same coordinate of the next unit lies
+    Units are numbered layer by layer, and the number after the last means no unit.
+    """
+
+    units: Ints  # The shape is (2, coordinates), since a weight joins two units.
+    strides: Ints  # These are the distances to the same coordinate of the next unit.
 
     @classmethod
     def of(cls, network: Network, ladder: SizePrior, dimension: int) -> "UnitMap":
@@ -45,19 +52,21 @@ class UnitMap:
         blocks = [(0, layer, at.matrices[layer].T) for layer in range(depth)]
         blocks += [(1, layer, at.matrices[layer + 1]) for layer in range(depth)]
         blocks += [(0, layer, at.biases[layer]) for layer in range(depth)]
-        own = ladder.prior.unit_coordinates(network)
-        for side, layer, block in blocks + [(0, layer, at + np.arange(width)) for layer, at in own]:
+        of_prior = ladder.prior.unit_coordinates(network)
+        for side, layer, block in blocks + [
+            (0, layer, at + np.arange(width)) for layer, at in of_prior
+        ]:
             units[side, block] = layer * width + np.arange(width)
             strides[side, block] = block.flat[1] - block.flat[0]
         return cls(units, strides)
 
-    def reordering(self, orders: Array) -> Array:
-        """The index into a position that puts each layer's units in the order (layers, width)."""
-        shifts = jnp.append((orders - jnp.arange(orders.shape[1])).ravel(), 0)
+    def reordering(self, permutations: Array) -> Array:
+        """Return the index into a position that applies permutations of shape (layers, width)."""
+        shifts = jnp.append((permutations - jnp.arange(permutations.shape[1])).ravel(), 0)
         return jnp.arange(self.units.shape[1]) + jnp.sum(shifts[self.units] * self.strides, axis=0)
 
     def counts(self, in_use: Array, width: int) -> Array:
-        """Whether each coordinate belongs to units in use alone."""
+        """Return whether each coordinate belongs only to units in use."""
         used = jnp.append((jnp.arange(width) < in_use[:, None]).ravel(), True)
         return used[self.units[0]] & used[self.units[1]]
 
@@ -81,9 +90,9 @@ def jump(
     """Switch a unit of each layer on or off at once, with a Metropolis-Hastings step.
 
     Units with small outgoing weights are favoured, both ways: those not in use are draws from the
-    prior, so a birth picks the most harmless of many.
+    prior, so a birth picks one that changes the function little.
 
-    Return the units' new order, with those in use first; the position; the share accepted.
+    Return the units' new order, with those in use first, the position and the acceptance rate.
     """
     depth, width, at = len(network.hidden), len(ladder.widths), ladder.climb_at(network)
     outgoing = ladder.prior.weights(network, position[: at.start]).matrices[1:]
@@ -91,21 +100,21 @@ def jump(
     slots, layers = jnp.arange(width), jnp.arange(depth)
 
     def attempt(carry: Any, drawn: tuple[Array, Array]) -> tuple[Any, Array]:
-        (orders, climb, density), (number, uniform) = carry, drawn
+        (permutations, climb, density), (number, uniform) = carry, drawn
         # The first round only evaluates the density, so that its code is compiled once.
         sign = jnp.where(number == 0, 0, jnp.where(uniform[0, 0] < 0.5, 1, -1))
         change = sign * (jnp.arange(ladder.heights) == (uniform[0, 1] * ladder.heights).astype(int))
         old, step = ladder.in_use(climb, depth), jnp.broadcast_to(change, (depth,))
         narrow, is_birth = jnp.minimum(old, old + step), sign > 0
-        harmless = _HARMLESS[0] * (_HARMLESS[1] / _HARMLESS[0]) ** uniform[1, 0]
-        appeal = -2 * jnp.log(sizes + harmless**2)
-        scores = jnp.take_along_axis(appeal, orders, axis=1)
+        negligible = _NEGLIGIBLE[0] * (_NEGLIGIBLE[1] / _NEGLIGIBLE[0]) ** uniform[1, 0]
+        log_weights = -2 * jnp.log(sizes + negligible**2)
+        scores = jnp.take_along_axis(log_weights, permutations, axis=1)
         forward = jnp.where((slots >= old[:, None]) == is_birth, scores, -jnp.inf)
         picked = jnp.argmax(forward - jnp.log(-jnp.log(uniform[1:, 1:])), axis=1)
         edge = jnp.where(step == 0, picked, jnp.minimum(narrow, width - 1))
-        proposed = orders.at[layers, picked].set(orders[layers, edge])
-        proposed = proposed.at[layers, edge].set(orders[layers, picked])
-        scores = jnp.take_along_axis(appeal, proposed, axis=1)
+        proposed = permutations.at[layers, picked].set(permutations[layers, edge])
+        proposed = proposed.at[layers, edge].set(permutations[layers, picked])
+        scores = jnp.take_along_axis(log_weights, proposed, axis=1)
         back = jnp.where((slots < (old + step)[:, None]) == is_birth, scores, -jnp.inf)
         ratios = jax.nn.logsumexp(forward, axis=1) - jax.nn.logsumexp(back, axis=1)
         ratios += step * _log_subsets(narrow, width)
@@ -119,24 +128,27 @@ def jump(
 
     first = (jnp.tile(slots, (depth, 1)), position[at], jnp.zeros(()))
     uniforms = jax.random.uniform(key, (_JUMPS + 1, depth + 1, width + 1), minval=1e-30)
-    (orders, climb, _), accepts = jax.lax.scan(attempt, first, (jnp.arange(_JUMPS + 1), uniforms))
-    return orders, position.at[at].set(climb), jnp.sum(accepts) / _JUMPS
+    (permutations, climb, _), accepts = jax.lax.scan(
+        attempt, first, (jnp.arange(_JUMPS + 1), uniforms)
+    )
+    return permutations, position.at[at].set(climb), jnp.sum(accepts) / _JUMPS
 
 
 def _log_subsets(narrow: Array, width: int) -> Array:
-    """Up to their order, the r units in use are a uniformly chosen subset of the R. So a birth's
-    ratio has the factor C(R, r) / C(R, r + 1) for each layer that grows.
+    """Return log C(R, r) / C(R, r + 1), a term of a birth's log ratio for each layer that grows.
+
+    It arises because the r units in use are a uniformly chosen subset of all R.
     """
     return jnp.log((narrow + 1) / (width - narrow))
 
 
 class State(NamedTuple):
-    """The counts are of the transitions since the tuning ended."""
+    """This is the wrapped sampler's state, with counts of the transitions since tuning ended."""
 
     inner: Any
     visits: Annotated[Tensor, "*chains heights rungs"]
-    accepted: Tensor  # the sum of the shares of jumps accepted
-    passages: Tensor  # transitions in which the sampler itself changed the width
+    accepted: Tensor  # This is the sum of the jumps' acceptance rates.
+    passages: Tensor  # This counts the transitions in which the wrapped sampler changed the width.
 
     @property
     def position(self) -> Position:
@@ -145,6 +157,8 @@ class State(NamedTuple):
 
 @dataclass(frozen=True)
 class WidthMoves(Sampler):
+    """This sampler wraps another, and adds the moves between widths."""
+
     sampler: Sampler
     ladder: SizePrior
     network: Network
@@ -166,7 +180,7 @@ class WidthMoves(Sampler):
         return self.sampler
 
     def schedule(self, plain: Schedule, rows: int) -> Schedule:
-        """A transition is several of the sampler's. Small problems are cheap, and get more."""
+        """Return the schedule in this sampler's longer transitions. Small problems get more."""
         warm, tuning, thinning, draws, *_ = plain
         factor = min(3.0, max(1.0, (_FEW_CELLS / rows / self.network.size) ** 0.5))
         thinning = max(1, round(factor * thinning / 2))
@@ -186,30 +200,32 @@ class WidthMoves(Sampler):
         kept = units.counts(ladder.in_use(position[climb], depth), width)
         kept |= np.arange(position.size) >= ladder.prior.normal_coordinates(network)
         position = jnp.where(kept, position, jax.random.normal(redraw_key, position.shape))
-        orders, accepted = jnp.tile(jnp.arange(width), (depth, 1)), jnp.zeros(())
+        permutations, accepted = jnp.tile(jnp.arange(width), (depth, 1)), jnp.zeros(())
         if ladder.single_units:
-            orders, position, accepted = jump(network, ladder, units, target, position, jump_key)
+            permutations, position, accepted = jump(
+                network, ladder, units, target, position, jump_key
+            )
         first = sampler.moved_to(target, state.inner, position)
 
         is_idle = jnp.arange(width) >= ladder.in_use(position[climb], depth)[:, None]
         shuffle = jnp.argsort(2 * is_idle + jax.random.uniform(shuffle_key, is_idle.shape))
-        index = units.reordering(jnp.take_along_axis(orders, shuffle, axis=1))
+        index = units.reordering(jnp.take_along_axis(permutations, shuffle, axis=1))
         first = jax.tree.map(lambda part: part[index] if part.shape == index.shape else part, first)
 
         def pool(position: Position, values: Array) -> Array:
             pooled = units.pooled(values, ladder.in_use(position[climb], depth), width)
-            # The climb feels nothing on a rung, and between two it is as stiff as any weight.
+            # The climb has no gradient on a rung, and between rungs it is as stiff as any weight.
             return pooled.at[climb].set(pooled[: network.size].max())
 
         def advance(carry: tuple[Array, Array, Any, Array]) -> tuple[Array, Array, Any, Array]:
-            count, stays, inner, _ = carry
+            count, arrivals, inner, _ = carry
             step_key = jax.random.fold_in(key, count)
-            inner, undone = sampler.step(target._replace(pool=pool), inner, step_key, progress)
-            return count + 1, stays + ladder.on_rung(inner.position[climb]), inner, undone
+            inner, rejected = sampler.step(target._replace(pool=pool), inner, step_key, progress)
+            return count + 1, arrivals + ladder.on_rung(inner.position[climb]), inner, rejected
 
         most = max(20, _MOST_GRADIENTS // sampler.steps)
-        _, _, moved, undone = jax.lax.while_loop(
-            lambda carry: (carry[1] < _STAYS) & (carry[0] < most),
+        _, _, moved, rejected = jax.lax.while_loop(
+            lambda carry: (carry[1] < _ARRIVALS) & (carry[0] < most),
             advance,
             (jnp.int32(0), jnp.int32(0), first, jnp.bool_(False)),
         )
@@ -219,4 +235,4 @@ class WidthMoves(Sampler):
         passed = jnp.any(rung != ladder.rung(position[climb]))
         seen = jax.nn.one_hot(rung, len(ladder.widths)), accepted, passed
         counts = (old + (progress >= 1) * new for old, new in zip(state[1:], seen, strict=True))
-        return State(moved, *counts), undone | lost
+        return State(moved, *counts), rejected | lost
