@@ -1,4 +1,4 @@
-"""Ways to draw from the posterior, as values of an estimator's `method`."""
+"""Inference methods with their settings, to pass as an estimator's `method`."""
 
 from dubito.model.methods import MAMS, MCLMC, NUTS, PSGLD, SGHMC, SGLD, VI, Annealed
 

@@ -1,4 +1,4 @@
-"""The settings of each way to sample. `inference/samplers` has the code, which needs JAX."""
+"""The settings of each inference method. The samplers, which need JAX, are in `inference`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,6 +9,8 @@ from dubito.common.specs import Spec
 
 @dataclass(frozen=True)
 class Method(Spec):
+    """A method holds the settings of a sampler, and checks them when it is created."""
+
     def __post_init__(self) -> None:
         for name, value in self.arguments().items():
             if name == "rank":
@@ -27,13 +29,23 @@ _CHECKS: dict[str, Callable[[str, object], None]] = {
 
 @dataclass(frozen=True)
 class MCLMC(Method):
-    """Unadjusted microcanonical Langevin Monte Carlo. Its small bias shrinks with the step size.
+    """Sample by unadjusted microcanonical Langevin Monte Carlo.
 
-    `energy_variance` is the variance of the energy error, per step and dimension, that the step
-    size is tuned to. By default it is 3e-6 times the smaller of the rows and the dimension, kept
-    between 1e-4 and 7e-3. Only the directions that the data constrain carry energy error, and
-    there are no more of those than rows. For that reason it also falls as 1 / dimension
-    beyond 8,192.
+    There is no Metropolis step, so the draws have a small bias, which shrinks with the step size.
+
+    Parameters
+    ----------
+    energy_variance : float, optional
+        The variance of the energy error, per step and dimension, to which the step size is tuned.
+        By default it is 3e-6 times the smaller of the number of rows and the dimension, kept
+        between 1e-4 and 7e-3. Only the directions that the data constrain carry energy error, and
+        there are no more of those than rows. For that reason the default also falls as 1 /
+        dimension beyond 8,192 dimensions.
+
+    Examples
+    --------
+    >>> from dubito import BNNRegressor, methods
+    >>> model = BNNRegressor(method=methods.MCLMC(energy_variance=1e-4))
     """
 
     energy_variance: float | None = None
@@ -41,7 +53,20 @@ class MCLMC(Method):
 
 @dataclass(frozen=True)
 class NUTS(Method):
-    """The No-U-Turn sampler, with at most 2^max_depth - 1 gradients a transition."""
+    """Sample with the No-U-Turn sampler (Hoffman and Gelman, 2014).
+
+    Parameters
+    ----------
+    target_acceptance : float, default=0.8
+        The mean acceptance probability to which the step size is tuned.
+    max_depth : int, default=10
+        The greatest tree depth. A transition takes at most 2^max_depth - 1 gradients.
+
+    Examples
+    --------
+    >>> from dubito import BNNRegressor, methods
+    >>> model = BNNRegressor(method=methods.NUTS(target_acceptance=0.95))
+    """
 
     target_acceptance: float = 0.8
     max_depth: int = 10
@@ -49,10 +74,21 @@ class NUTS(Method):
 
 @dataclass(frozen=True)
 class MAMS(Method):
-    """Metropolis-adjusted MCLMC (Robnik et al., 2025).
+    """Sample with Metropolis-adjusted MCLMC (Robnik et al., 2025).
 
-    A trajectory's length is random, around the radius of the typical set, and at most `max_steps`
-    steps of two gradients each.
+    A trajectory has a random length, around the radius of the typical set.
+
+    Parameters
+    ----------
+    target_acceptance : float, default=0.8
+        The mean acceptance probability to which the step size is tuned.
+    max_steps : int, default=128
+        The greatest number of steps in a trajectory. Each step takes two gradients.
+
+    Examples
+    --------
+    >>> from dubito import BNNRegressor, methods
+    >>> model = BNNRegressor(method=methods.MAMS(max_steps=256))
     """
 
     target_acceptance: float = 0.8
@@ -61,10 +97,23 @@ class MAMS(Method):
 
 @dataclass(frozen=True)
 class Annealed(Method):
-    """The default: Langevin dynamics in a Kronecker-factored metric, which cools before each draw.
+    """Sample by Langevin dynamics with a Kronecker-factored preconditioner. This is the default.
 
-    By default a minibatch grows with the table, and is all of a small one. `step_size` is the
-    square of the longest step, 0.0049 by default. The sampler shortens steps that are too rough.
+    The chain is cooled before each draw is kept.
+
+    Parameters
+    ----------
+    batch_size : int, optional
+        The number of rows in a minibatch. By default it grows with the table, and a small table is
+        used whole.
+    step_size : float, optional
+        The square of the longest step, which is 0.0049 by default. The sampler shortens steps that
+        are too inaccurate.
+
+    Examples
+    --------
+    >>> from dubito import BNNRegressor, methods
+    >>> model = BNNRegressor(method=methods.Annealed(batch_size=512))
     """
 
     batch_size: int | None = None
@@ -73,9 +122,21 @@ class Annealed(Method):
 
 @dataclass(frozen=True)
 class SGLD(Method):
-    """Stochastic gradient Langevin dynamics (Welling and Teh, 2011).
+    """Sample by stochastic gradient Langevin dynamics (Welling and Teh, 2011).
 
-    `step_size` fixes the step. With `cyclical`, it falls from twice that to zero between draws.
+    Parameters
+    ----------
+    batch_size : int, default=256
+        The number of rows in a minibatch.
+    step_size : float, optional
+        A fixed step size. By default it is set from the curvature and the gradient noise.
+    cyclical : bool, default=False
+        If true, the step size falls from twice its value to zero between draws.
+
+    Examples
+    --------
+    >>> from dubito import BNNRegressor, methods
+    >>> model = BNNRegressor(method=methods.SGLD(cyclical=True))
     """
 
     batch_size: int = 256
@@ -85,20 +146,64 @@ class SGLD(Method):
 
 @dataclass(frozen=True)
 class PSGLD(SGLD):
-    """SGLD with an RMSProp preconditioner (Li et al., 2016), frozen before draws are kept."""
+    """Sample by SGLD with an RMSProp preconditioner (Li et al., 2016).
+
+    The preconditioner is frozen before draws are kept.
+
+    Parameters
+    ----------
+    batch_size : int, default=256
+        The number of rows in a minibatch.
+    step_size : float, optional
+        A fixed step size. By default it is set from the curvature and the gradient noise.
+    cyclical : bool, default=False
+        If true, the step size falls from twice its value to zero between draws.
+
+    Examples
+    --------
+    >>> from dubito import BNNRegressor, methods
+    >>> model = BNNRegressor(method=methods.PSGLD(batch_size=512))
+    """
 
 
 @dataclass(frozen=True)
 class SGHMC(SGLD):
-    """Stochastic gradient Hamiltonian Monte Carlo (Chen et al., 2014), with friction 0.1."""
+    """Sample by stochastic gradient Hamiltonian Monte Carlo (Chen et al., 2014).
+
+    The friction is 0.1.
+
+    Parameters
+    ----------
+    batch_size : int, default=256
+        The number of rows in a minibatch.
+    step_size : float, optional
+        A fixed step size. By default it is set from the curvature and the gradient noise.
+    cyclical : bool, default=False
+        If true, the step size falls from twice its value to zero between draws.
+
+    Examples
+    --------
+    >>> from dubito import BNNRegressor, methods
+    >>> model = BNNRegressor(method=methods.SGHMC(batch_size=512))
+    """
 
 
 @dataclass(frozen=True)
 class VI(Method):
-    """A Gaussian with a diagonal plus `rank` covariance; rank 0 is mean-field.
+    """Approximate the posterior by variational inference, with one Gaussian for each chain.
 
-    `batch_size` estimates the likelihood from that many rows, scaled up to all of them, so it
-    changes the cost and not the optimum. Each chain fits a Gaussian of its own.
+    Parameters
+    ----------
+    rank : int, default=8
+        The covariance is a diagonal matrix plus a matrix of this rank. Rank 0 is mean-field.
+    batch_size : int, optional
+        If given, the likelihood is estimated from this many rows and scaled up to all of them,
+        which changes the cost but not the optimum.
+
+    Examples
+    --------
+    >>> from dubito import BNNRegressor, methods
+    >>> model = BNNRegressor(method=methods.VI(rank=0))
     """
 
     rank: int = 8

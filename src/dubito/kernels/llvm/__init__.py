@@ -1,1 +1,1 @@
-"""A faster forward and backward pass for CPUs, in machine code that llvmlite writes at run time."""
+"""Fused forward and backward passes for CPUs, which llvmlite compiles at run time."""

@@ -1,4 +1,4 @@
-"""The fused code, as NumPy calls it. LLVM is imported only when it is first needed."""
+"""Call the fused kernels from NumPy. LLVM is imported only when it is first needed."""
 
 import os
 import threading
@@ -16,7 +16,7 @@ _LOCK = threading.Lock()
 
 
 def installed(name: str) -> Any:
-    """A piece of code, or None. DUBITO_FUSED=0 turns all of them off."""
+    """Return the compiled kernel of that name, or None if it fails or DUBITO_FUSED is 0."""
     if os.environ.get("DUBITO_FUSED") == "0":
         return None
     with _LOCK:
@@ -36,7 +36,7 @@ def _installed(name: str) -> Any:
             return library.for_xla(rotation.rotate, (5, 2))
         return library.for_xla(passes.gradient, (7, 4))
     except (ImportError, OSError, RuntimeError) as error:
-        notes.note(f"The fused CPU code could not be set up ({error}), so all is slower.")
+        notes.note(f"The fused CPU code could not be set up ({error}), so dubito runs slower.")
         return None
 
 
@@ -56,21 +56,24 @@ def check_can_compile() -> None:
 
 
 def outputs(
-    orders: Instructions, negative_slope: float
+    instructions: Instructions, negative_slope: float
 ) -> Callable[[Floats, Floats, Ints], Floats]:
-    """A function of draws, versions of the features, and each draw's version."""
+    """Return a function that computes the network's outputs for many draws.
+
+    It takes the draws, one or more versions of the features, and the version that each draw uses.
+    """
     code, slope = installed("outputs"), np.array([negative_slope], np.float32)
-    template, header = orders.array(), orders.header
+    template, header = instructions.array(), instructions.header
     at = header._fields.index("blocks")
 
     def evaluate(draws: Floats, x: Floats, versions: Ints) -> Floats:
-        rows, own = x.shape[-1], template.copy()
+        rows, filled = x.shape[-1], template.copy()
         padded = np.zeros((*x.shape[:-1], -(-rows // TILE) * TILE), np.float32)
-        padded[..., :rows], own[at : at + 2] = x, (len(draws), padded.shape[-1])
+        padded[..., :rows], filled[at : at + 2] = x, (len(draws), padded.shape[-1])
         result = np.empty((len(draws), header.outputs, padded.shape[-1]), np.float32)
         sizes = np.array([draws.shape[1], *versions], np.int32)
-        scratch = np.empty(orders.scratch, np.float32)
-        code(own, sizes, np.ascontiguousarray(draws, np.float32), padded, slope, result, scratch)
+        scratch = np.empty(instructions.scratch, np.float32)
+        code(filled, sizes, np.ascontiguousarray(draws, np.float32), padded, slope, result, scratch)
         return result[..., :rows]
 
     return evaluate

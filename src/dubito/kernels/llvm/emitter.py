@@ -1,4 +1,4 @@
-"""Loops, vectors, arrays and elementary functions, written out as LLVM's intermediate code."""
+"""Write loops, vectors, arrays and elementary functions in LLVM's intermediate code."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +10,8 @@ from llvmlite import ir
 
 Value: TypeAlias = Any
 FLOAT, INT32, INT64, POINTER = ir.FloatType(), ir.IntType(32), ir.IntType(64), ir.PointerType()
-_LOG_TWO = 0.693359375, math.log(2) - 0.693359375  # the first has few bits, so n times it is exact
+# log 2 is split in two. The first part has few bits, so n times it is exact.
+_LOG_TWO = 0.693359375, math.log(2) - 0.693359375
 _LEAST_EXPONENT, _MOST_EXPONENT = -87.0, 88.0
 _LEAST_NORMAL = 2.0**-126
 _ROOT_HALF_BITS = 0x3F3504F3
@@ -20,7 +21,7 @@ _RELATIONS = {"eq": "==", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 
 @dataclass(frozen=True)
 class Buffer:
-    """An array that XLA hands over."""
+    """A buffer is an array that XLA passes to a kernel."""
 
     data: Value
     dimensions: Value
@@ -28,7 +29,7 @@ class Buffer:
 
 @dataclass(frozen=True, eq=False)
 class Index:
-    """An integer of 64 bits, known only as the code runs. Its operators write instructions."""
+    """An index is a 64-bit integer known only at run time. Its operators emit instructions."""
 
     e: "Emitter"
     value: Value
@@ -56,7 +57,7 @@ class Index:
 
 @dataclass(frozen=True)
 class Lines:
-    """A matrix of floats, with a line for each unit or feature, and a column for each row."""
+    """This is a matrix of floats: a line per unit or feature, and a column per data row."""
 
     e: "Emitter"
     data: Value
@@ -70,17 +71,17 @@ class Lines:
 
 
 class Emitter(ir.IRBuilder):  # type: ignore[misc]
-    """A Python number stands for a constant wherever one fits."""
+    """This extends LLVM's builder with loops and vectors. Python numbers become constants."""
 
     def __init__(self, block: Any = None, lanes: int = 1) -> None:
         super().__init__(block)
-        self.lanes = lanes  # floats in a vector register
+        self.lanes = lanes  # A vector register holds this many floats.
 
     def index(self, value: Value) -> Value:
         return INT64(value) if isinstance(value, int) else getattr(value, "value", value)
 
     def integer(self, base: Value, offset: Index | int) -> Index:
-        """Read one of an array of 32 bits each."""
+        """Read one element of an array of 32-bit integers."""
         return Index(self, self.sext(self.load(self.address(base, offset), typ=INT32), INT64))
 
     def field(self, base: Value, offset: int, kind: ir.Type = POINTER) -> Value:
@@ -109,6 +110,7 @@ class Emitter(ir.IRBuilder):  # type: ignore[misc]
         self.call(memset, [base, ir.IntType(8)(0), (4 * count).value, ir.IntType(1)(0)])
 
     def spread(self, scalar: Value, lanes: int) -> Value:
+        """Return a vector with the scalar in every lane."""
         if isinstance(scalar, int | float):
             return ir.VectorType(FLOAT, lanes)([float(scalar)] * lanes)
         empty = ir.VectorType(scalar.type, lanes)(ir.Undefined)
@@ -134,6 +136,7 @@ class Emitter(ir.IRBuilder):  # type: ignore[misc]
         return self._intrinsic(name, vector.type, [vector])
 
     def total(self, vector: Value) -> Value:
+        """Return the sum of a vector's lanes."""
         return self._intrinsic("vector.reduce.fadd", FLOAT, [FLOAT(-0.0), vector], ("reassoc",))
 
     def _intrinsic(self, name: str, kind: ir.Type, values: list[Value], flags: Any = ()) -> Value:
@@ -174,10 +177,10 @@ class Emitter(ir.IRBuilder):  # type: ignore[misc]
 
 
 class Elementary:
-    """A method for each operation, by JAX's name for it.
+    """This emits vectorised elementary functions, under JAX's names for them.
 
-    LLVM would call the C library for those, one number at a time. Each is a series after the usual
-    reduction of its range, and is exact to a few units in the last place.
+    LLVM would call the C library for these, one number at a time. Each is a series after the usual
+    range reduction, and is exact to a few units in the last place.
     """
 
     def __init__(self, e: Emitter, lanes: int) -> None:
@@ -231,7 +234,7 @@ class Elementary:
         return self.integers([value] * self.lanes)
 
     def _reduced(self, x: Value) -> tuple[Value, Value]:
-        """2^n and expm1(r), for x = n log 2 + r."""
+        """Return 2^n and expm1(r), where x = n log 2 + r."""
         e = self.e
         x = self._where(x, "<", _LEAST_EXPONENT, _LEAST_EXPONENT, x)
         x = self._where(x, ">", _MOST_EXPONENT, _MOST_EXPONENT, x)
@@ -259,7 +262,7 @@ class Elementary:
         return self.e.fdiv(grown, self.e.fadd(grown, self.number(2)))
 
     def log(self, x: Value) -> Value:
-        """n log 2 + 2 artanh((m - 1) / (m + 1)), for x = 2^n m with m between √½ and √2."""
+        """Return n log 2 + 2 artanh((m - 1) / (m + 1)), where x = 2^n m and √½ ≤ m < √2."""
         e, one, bits = self.e, self.number(1), self.e.bitcast(x, self.integers)
         n = e.ashr(e.sub(bits, self._integer(_ROOT_HALF_BITS)), self._integer(_MANTISSA))
         m = e.bitcast(e.sub(bits, e.shl(n, self._integer(_MANTISSA))), self.floats)
@@ -271,7 +274,7 @@ class Elementary:
         return self._where(x, "<", 0, math.nan, value)
 
     def log1p(self, x: Value) -> Value:
-        """The logarithm of the rounded sum, corrected for what the rounding lost."""
+        """Return the logarithm of the rounded sum 1 + x, corrected for the rounding error."""
         e, one = self.e, self.number(1)
         total = e.fadd(one, x)
         lost = e.fdiv(e.fsub(x, e.fsub(total, one)), total)

@@ -1,8 +1,9 @@
-"""What the fused code is to do, as integers that it reads as it runs.
+"""Instructions describe a model to the fused kernel, as integers that it reads at run time.
 
-So one piece of machine code serves every model and table. It works on a chunk of rows at
-a time, in scratch space of two halves. Each has a line for each of the network's units: first the
-values, and then the gradient in them. The lookups' tables and their gradient come after those.
+One piece of machine code therefore serves every model and table. It works on a chunk of rows at a
+time, in scratch space of two halves. Each half has a line for each of the network's units: the
+first holds their values, and the second the gradient with respect to them. The lookup tables
+(embeddings and piecewise linear curves) and their gradient come after those.
 """
 
 from collections.abc import Sequence
@@ -13,59 +14,60 @@ import numpy as np
 from dubito.common.array_api import is_jax, xp
 from dubito.common.arrays import Tensor
 
-LANES = 16  # rows that a likelihood or a sum over normals reads at a time
-TILE = 32  # the rows in use are a multiple of this
-SLACK = 16  # floats after a line, so that lines do not share cache sets; and after a position
+LANES = 16  # A likelihood or a sum over normals reads this many rows at a time.
+TILE = 32  # The number of rows is padded to a multiple of this.
+# This many floats follow a position, and each line, so that lines do not share cache sets.
+SLACK = 16
 IDENTITY, LEAKY_RELU, TANH = range(3)
-NODE = 4  # floats: two tables' values at the left of an interval, and their rises
+NODE = 4  # A node has four floats: two tables' values at an interval's left end, and their rises.
 
 
 class Header(NamedTuple):
-    """The steps, the pairs and the runs follow it, in that order."""
+    """The header gives sizes and offsets. The steps, pairs and runs follow, in that order."""
 
     steps: Any
     pairs: Any
     runs: Any
     first_scale: Any
     scales: Any
-    bent: Any  # the network's first inputs, which start as copies of the first numbers
-    blank: Any  # those after them, which start as 0
-    copied: Any  # and then copies of the other numbers, if there are any of the first two kinds
-    last: Any  # the first line of the outputs
+    bent: Any  # This many first inputs are warped, and start as copies of the numeric features.
+    blank: Any  # This many inputs follow them, and start as 0.
+    copied: Any  # The other numeric features are copied next, if either count above is not 0.
+    last: Any  # This is the first line of the outputs.
     outputs: Any
     lines: Any
     chunk: Any
-    tables: Any  # floats
-    noise: Any  # where the likelihood's parameters lie
+    tables: Any  # The lookup tables take this many floats.
+    noise: Any  # This is the offset of the likelihood's parameters.
     blocks: Any
     block_rows: Any
     x_lines: Any
-    rest_lines: Any  # of the targets, weights and fields
-    kernel: Any  # the likelihood's number
+    rest_lines: Any  # The targets, weights and fields take this many lines.
+    kernel: Any  # This is the number of the likelihood's kernel.
 
 
 class Step(NamedTuple):
-    """A layer, or a term that is linear."""
+    """A step is a dense layer, or a linear term. `matrix` and `bias` are offsets."""
 
     matrix: Any
     columns: Any
-    bias: Any  # or NONE
-    source: Any  # a line; or -1 - k for the design's, from its line k on
+    bias: Any  # It is -1 if there is no bias.
+    source: Any  # It is a line of the scratch space, or -1 - k for the design matrix from line k.
     target: Any
-    inputs: Any  # in use
+    inputs: Any  # Only those in use are counted.
     outputs: Any
     activation: Any
-    traced: Any  # inputs whose gradient is wanted
+    traced: Any  # The gradient is propagated to this many inputs.
     source_activation: Any
 
 
 class Pair(NamedTuple):
-    """Two tables that are looked up together."""
+    """A pair is two lookup tables that are indexed by the same feature."""
 
-    place: Any  # a line of the features
+    place: Any  # This line of the features holds the index.
     size: Any
     is_curve: Any
-    roots: Any  # curves that lie end to end in each
+    roots: Any  # Each table holds this many curves, end to end.
     table: Any
     first_values: Any
     first_target: Any
@@ -74,7 +76,7 @@ class Pair(NamedTuple):
 
 
 class Span(NamedTuple):
-    """A run of a `Scaling`. Its scales are positions."""
+    """A span is one run of a `Scaling`. `shared` and `each` are the offsets of its scales."""
 
     start: Any
     length: Any
@@ -83,17 +85,20 @@ class Span(NamedTuple):
 
 
 class Instructions(NamedTuple):
+    """These are the header and the records that describe one model."""
+
     header: Header
     records: list[Sequence[Any]]
 
     @property
     def scratch(self) -> int:
-        """How many floats it needs."""
+        """Return the number of floats of scratch space that the kernel needs."""
         header = self.header
         return int(2 * (header.lines * (header.chunk + SLACK) + header.tables))
 
     def array(self, **changes: int) -> Tensor:
-        items = [*self.header._replace(**changes), *(k for own in self.records for k in own)]
+        """Return the instructions as one integer array, with those changes to the header."""
+        items = [*self.header._replace(**changes), *(k for record in self.records for k in record)]
         fixed = np.array([0 if is_jax(k) else k for k in items], np.int32)
         for at, item in enumerate(items):
             if is_jax(item):

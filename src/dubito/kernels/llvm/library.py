@@ -20,15 +20,15 @@ _EXTENSION, _ARGUMENTS, _RESULTS = 8, 72, 112  # in XLA_FFI_CallFrame
 _EXTENSION_TYPE, _METADATA, _IS_METADATA = 8, 24, 1  # in XLA_FFI_Metadata_Extension
 _ANSWER = {24: 0, 28: 3, 32: 0}  # in XLA_FFI_Metadata: the major and minor version, and the traits
 _DATA, _DIMENSIONS = 24, 40  # in XLA_FFI_Buffer
-_ENGINES: list[Any] = []  # they own the code, which may be called for as long as the process lives
+_ENGINES: list[Any] = []  # The engines keep the code alive, for as long as the process runs.
 _LOCK = threading.Lock()
-_ROOM = 32 * 2**20  # bytes; LLVM aborts the process if it runs out
+_ROOM = 32 * 2**20  # Compiling needs this many bytes, and LLVM aborts without them.
 
 
 def compiled(body: Callable[..., Value], result: ir.Type, arguments: Sequence[ir.Type]) -> int:
-    """The address of a function. `body` takes an emitter and the arguments."""
+    """Compile a function and return its address. `body` takes an emitter and the arguments."""
     need_address_space(_ROOM, "Compiling")
-    binding.check_jit_execution()  # an OSError, where running the code would crash the process
+    binding.check_jit_execution()  # It raises OSError where running the code would crash.
     with _LOCK:
         binding.initialize_native_target()
         binding.initialize_native_asmprinter()
@@ -49,14 +49,14 @@ def compiled(body: Callable[..., Value], result: ir.Type, arguments: Sequence[ir
 
 
 def for_python(body: Callable[..., None], pointers: int) -> Callable[..., None]:
-    """It takes contiguous arrays, and releases the interpreter lock."""
+    """Return a Python function of contiguous arrays, which releases the interpreter lock."""
     kind = ctypes.CFUNCTYPE(ctypes.c_void_p, *[ctypes.c_void_p] * pointers)
     function = kind(compiled(body, POINTER, [POINTER] * pointers))
     return lambda *arrays: function(*(array.ctypes.data for array in arrays))
 
 
 def for_xla(body: Callable[..., None], counts: tuple[int, int]) -> Any:
-    """A handler, with so many arguments and results."""
+    """Return a handler for XLA. `counts` has its numbers of arguments and of results."""
 
     def handler(e: Emitter, frame: Value) -> None:
         extension = e.field(frame, _EXTENSION)
@@ -78,5 +78,5 @@ def for_xla(body: Callable[..., None], counts: tuple[int, int]) -> Any:
 
 
 def _lanes(features: Any) -> int:
-    """How many floats a vector register holds."""
+    """Return the number of floats that a vector register holds."""
     return 16 if features.get("avx512f") else 8 if features.get("avx") else 4

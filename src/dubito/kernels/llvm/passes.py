@@ -1,4 +1,4 @@
-"""The two pieces of machine code that follow orders: a gradient, and the outputs of many draws."""
+"""The two kernels that follow `Instructions`: the gradient, and the outputs of many draws."""
 
 import ctypes
 from collections.abc import Iterator
@@ -12,12 +12,12 @@ from dubito.kernels.llvm.emitter import FLOAT, INT64, POINTER, Emitter, Index, L
 from dubito.kernels.llvm.instructions import SLACK, TILE, Header, Pair, Span, Step
 
 _LANES = 8
-SIGNATURE = FLOAT, [POINTER] * 7 + [INT64] * 3  # of a likelihood's kernel
-ADDRESSES = (ctypes.c_void_p * 2**14)()  # by the kernels' numbers
+SIGNATURE = FLOAT, [POINTER] * 7 + [INT64] * 3  # This is the signature of a likelihood's kernel.
+ADDRESSES = (ctypes.c_void_p * 2**14)()  # It is indexed by the kernel's number.
 
 
 class Vectors(NamedTuple):
-    """What `Scaling.values` and its gradient read and write. Each is as long as a position.
+    """`Scaling.values` and its gradient use these arrays, each as long as a position.
 
     A vector of lanes may reach past the end of a run, and is masked.
     """
@@ -30,8 +30,9 @@ class Vectors(NamedTuple):
 
 
 def scales(e: Emitter, header: Header, v: Vectors) -> None:
+    """Compute each log-normal scale, median · exp(sd · u), from its coordinate u."""
     with _vectors(e, header.first_scale, header.scales) as (at, _, inside):
-        u, median, sd = (e.read(own, at, _LANES) for own in v[:3])
+        u, median, sd = (e.read(array, at, _LANES) for array in v[:3])
         _put(
             e,
             inside,
@@ -42,27 +43,29 @@ def scales(e: Emitter, header: Header, v: Vectors) -> None:
 
 
 def unscale(e: Emitter, header: Header, v: Vectors) -> None:
-    """From the gradient in the scales' logarithms to that in their coordinates."""
+    """Convert the gradient in the scales' logarithms to the gradient in their coordinates."""
     with _vectors(e, header.first_scale, header.scales) as (at, _, inside):
-        sd, slope = (e.read(own, at, _LANES) for own in (v.shape, v.gradient))
+        sd, slope = (e.read(array, at, _LANES) for array in (v.shape, v.gradient))
         _put(e, inside, e.fmul(sd, slope), v.gradient, at)
 
 
 def scale_forward(e: Emitter, span: Span, v: Vectors) -> None:
+    """Compute a run's values, scale · z · (1 + tail · z⁴), from its coordinates z."""
     shared = _shared(e, span, v)
     with _vectors(e, span.start, span.length) as (at, along, inside):
-        z, bend, scale = _terms(e, span, v, shared, at, along)
-        _put(e, inside, e.fmul(scale, e.multiply_add(z, bend, z)), v.values, at)
+        z, tail_term, scale = _terms(e, span, v, shared, at, along)
+        _put(e, inside, e.fmul(scale, e.multiply_add(z, tail_term, z)), v.values, at)
 
 
 def scale_backward(e: Emitter, span: Span, v: Vectors) -> None:
+    """Propagate the gradient in a run's values to its coordinates and its log scales."""
     shared, zero = _shared(e, span, v), e.spread(0, _LANES)
     sums = [zero]
     with _vectors(e, span.start, span.length, sums) as (at, along, inside):
-        _, bend, scale = _terms(e, span, v, shared, at, along)
+        _, tail_term, scale = _terms(e, span, v, shared, at, along)
         slope = e.read(v.gradient, at, _LANES)
         in_log = e.select(inside, e.fmul(slope, e.read(v.values, at, _LANES)), zero)
-        stretch = e.multiply_add(e.spread(5, _LANES), bend, e.spread(1, _LANES))
+        stretch = e.multiply_add(e.spread(5, _LANES), tail_term, e.spread(1, _LANES))
         _put(e, inside, e.fmul(slope, e.fmul(scale, stretch)), v.gradient, at)
         with e.if_then(span.each > -1):
             e.add_to(in_log, v.gradient, span.each + along)
@@ -77,18 +80,18 @@ def _shared(e: Emitter, span: Span, v: Vectors) -> Value:
 def _terms(
     e: Emitter, span: Span, v: Vectors, shared: Value, at: Index, along: Index
 ) -> tuple[Value, Value, Value]:
-    """z, tail · z⁴, and the product of the factor and the scales."""
-    z, factor, tail = (e.read(own, at, _LANES) for own in v[:3])
-    own = e.read(v.values, e.choose(span.each < 0, 0, span.each) + along, _LANES)
-    own, square = e.select(span.each < 0, e.spread(1, _LANES), own), e.fmul(z, z)
-    return z, e.fmul(e.fmul(tail, square), square), e.fmul(e.fmul(factor, shared), own)
+    """Return z, tail · z⁴, and the product of the factor and the scales."""
+    z, factor, tail = (e.read(array, at, _LANES) for array in v[:3])
+    local_scale = e.read(v.values, e.choose(span.each < 0, 0, span.each) + along, _LANES)
+    local_scale, square = e.select(span.each < 0, e.spread(1, _LANES), local_scale), e.fmul(z, z)
+    return z, e.fmul(e.fmul(tail, square), square), e.fmul(e.fmul(factor, shared), local_scale)
 
 
 @contextmanager
 def _vectors(
     e: Emitter, start: Index, length: Index, carried: list[Value] | None = None
 ) -> Iterator[tuple[Index, Index, Value]]:
-    """Each vector's position, its distance from the start, and which of its lanes are inside."""
+    """Yield each vector's offset, its distance from the start, and a mask of its lanes in use."""
     with e.loop(length, _LANES, carried) as along:
         left = e.spread(e.trunc((length - along).value, emitter.INT32), _LANES)
         lanes = ir.VectorType(emitter.INT32, _LANES)(list(range(_LANES)))
@@ -100,10 +103,10 @@ def _put(e: Emitter, inside: Value, value: Value, base: Value, at: Index) -> Non
 
 
 class _Reader:
-    """The orders, and the scratch space that they describe."""
+    """This reads the instructions, and lays out the scratch space that they describe."""
 
-    def __init__(self, e: Emitter, orders: Value, scratch: Value, slope: Value) -> None:
-        self.e, self.orders, self.slope = e, orders, e.read(slope, 0)
+    def __init__(self, e: Emitter, instructions: Value, scratch: Value, slope: Value) -> None:
+        self.e, self.instructions, self.slope = e, instructions, e.read(slope, 0)
         self.header = h = self._record(Header, 0)
         self.counts = {Step: h.steps, Pair: h.pairs, Span: h.runs}
         self.lines = Lines(e, scratch, h.chunk + SLACK)
@@ -112,7 +115,7 @@ class _Reader:
         self.table_deltas = e.address(self.tables, h.tables)
 
     def _record(self, kind: Any, at: Index | int) -> Any:
-        return kind(*(self.e.integer(self.orders, at + k) for k in range(len(kind._fields))))
+        return kind(*(self.e.integer(self.instructions, at + k) for k in range(len(kind._fields))))
 
     @contextmanager
     def each(self, kind: Any, backwards: bool = False) -> Iterator[Any]:
@@ -160,14 +163,15 @@ def _copy(e: Emitter, source: Lines, target: Lines, count: Index, rows: Index) -
 
 
 def gradient(e: Emitter, arguments: list[emitter.Buffer], results: list[emitter.Buffer]) -> None:
-    """The sum of a kernel over the rows, its gradient in a position, and the position's values.
+    """Compute a likelihood's sum over rows, its gradient, and the position's parameter values.
 
-    `fixed` is the leaky slope, and then what the kernel reads. `knob` is a number for the kernel,
-    and then the one block of rows to take, or -1 for all.
+    `fixed` holds the leaky ReLU's slope, and then the constants of the likelihood's kernel.
+    `scalars` holds an argument for that kernel, and then the one block of rows to use, or -1 for
+    all.
     """
-    orders, constants, x, rest, fixed, knob, position = (own.data for own in arguments)
-    total, slopes, values, scratch = (own.data for own in results)
-    size, reader = e.extent(arguments[-1], 0), _Reader(e, orders, scratch, fixed)
+    instructions, constants, x, rest, fixed, scalars, position = (b.data for b in arguments)
+    total, slopes, values, scratch = (b.data for b in results)
+    size, reader = e.extent(arguments[-1], 0), _Reader(e, instructions, scratch, fixed)
     h, running = reader.header, e.alloca(double := ir.DoubleType())
     vectors = Vectors(position, constants, e.address(constants, size), values, slopes)
     e.store(double(0), running)
@@ -180,20 +184,20 @@ def gradient(e: Emitter, arguments: list[emitter.Buffer], results: list[emitter.
 
     with e.if_then(h.blocks > 0):
         reader.build(values)
-        batch = Index(e, e.fptosi(e.read(knob, 1), INT64))
+        batch = Index(e, e.fptosi(e.read(scalars, 1), INT64))
         first, count = e.choose(batch < 0, 0, batch), e.choose(batch > -1, 1, h.blocks)
         with e.loop(count) as later, e.loop(h.block_rows, h.chunk) as start:
             rows, stride = e.least(h.chunk, h.block_rows - start), h.block_rows
             block = first + later
-            own = Lines(e, e.address(x, block * h.x_lines * stride + start), stride)
-            outputs = reader.forward(values, own, rows)
+            features = Lines(e, e.address(x, block * h.x_lines * stride + start), stride)
+            outputs = reader.forward(values, features, rows)
             given = e.address(rest, block * h.rest_lines * stride + start)
             noise, of_noise = e.address(values, h.noise), e.address(slopes, h.noise)
-            leaves = outputs.data, noise, given, e.address(fixed, 1), knob
+            leaves = outputs.data, noise, given, e.address(fixed, 1), scalars
             sizes = outputs.stride, stride, rows
-            found = _call(e, h.kernel, *leaves, reader.deltas.line(h.last), of_noise, *sizes)
-            e.store(e.fadd(e.load(running), e.fpext(found, double)), running)
-            reader.backward(values, slopes, own, rows)
+            chunk_total = _call(e, h.kernel, *leaves, reader.deltas.line(h.last), of_noise, *sizes)
+            e.store(e.fadd(e.load(running), e.fpext(chunk_total, double)), running)
+            reader.backward(values, slopes, features, rows)
         with reader.each(Pair) as pair:
             steps.unbuild(e, pair, slopes, reader.table_deltas)
         with reader.each(Span) as span:
@@ -203,12 +207,12 @@ def gradient(e: Emitter, arguments: list[emitter.Buffer], results: list[emitter.
 
 
 def outputs(e: Emitter, *pointers: Value) -> None:
-    """Each draw's outputs, as (draws, outputs, rows). The orders' blocks are the draws.
+    """Compute each draw's outputs, as (draws, outputs, rows). The header's blocks count draws.
 
-    `sizes` is that of a draw, and then which version of the features each draw takes.
+    `sizes` holds the size of a draw, and then the version of the features that each draw uses.
     """
-    orders, sizes, draws, x, slope, result, scratch = pointers
-    reader = _Reader(e, orders, scratch, slope)
+    instructions, sizes, draws, x, slope, result, scratch = pointers
+    reader = _Reader(e, instructions, scratch, slope)
     h, stride = reader.header, reader.header.block_rows
     with e.loop(h.blocks) as draw:
         values = e.address(draws, draw * e.integer(sizes, 0))
@@ -216,16 +220,18 @@ def outputs(e: Emitter, *pointers: Value) -> None:
         reader.build(values)
         with e.loop(stride, h.chunk) as start:
             rows = e.least(h.chunk, stride - start)
-            found = reader.forward(values, Lines(e, e.address(features, start), stride), rows)
+            last_layer = reader.forward(values, Lines(e, e.address(features, start), stride), rows)
             target = Lines(e, e.address(result, draw * h.outputs * stride + start), stride)
-            _copy(e, found, target, h.outputs, rows)
+            _copy(e, last_layer, target, h.outputs, rows)
 
 
 def _call(e: Emitter, number: Index, *arguments: Value) -> Value:
-    """A kernel, with pointers to its arguments and its two gradients; then the strides of the
-    outputs and of what is given, and the rows. The noise's gradient is added to.
+    """Call a likelihood's kernel, which adds to the gradient of the likelihood's parameters.
+
+    It takes pointers to its arguments and its two gradients, then the strides of the outputs and of
+    the row data, and then the number of rows.
     """
-    # By name, since the code outlives the process, and the address does not.
+    # The table is linked by name, since cached code outlives the process and its addresses.
     binding.add_symbol("dubito_kernels", ctypes.addressof(ADDRESSES))
     table = ir.GlobalVariable(e.module, INT64, "dubito_kernels")
     address = e.load(e.address(table, number, INT64), typ=INT64)

@@ -1,11 +1,11 @@
-"""The steps of the fused passes: dense layers and lookups, forward and backward.
+"""The steps of the fused passes: dense layers and lookup tables, forward and backward.
 
-A layer has its bias and activation fused in. Units past the count in use cost nothing. A group of
+A layer has its bias and activation fused in. Units that are not in use cost nothing. A group of
 units that would run past the end repeats the last one instead.
 
-A curve is a binary tree of intervals, in which node n has the children 2n and 2n + 1. Its leaves
-are the table. So many curves together have their roots from that node on. A category has leaves
-alone.
+A piecewise linear curve is a binary tree of intervals, in which node n has the children 2n and 2n +
+1. The leaves are its lookup table. When a table holds r curves, their roots are the nodes from r
+on. The embedding of a category has only leaves.
 """
 
 from collections.abc import Callable
@@ -17,8 +17,8 @@ from dubito.kernels.llvm.instructions import IDENTITY, LEAKY_RELU, NODE, TANH, T
 
 # tanh x = x P(x²) / Q(x²) on [-8.5, 8.5], from a minimax fit; it is as exact as float32 allows.
 _TANH_REACH = 8.5
-_TANH_ABOVE = (1.0, 0.134125007, 0.00353314492, 2.1236803e-05, 1.42500356e-08)
-_TANH_BELOW = (1.0, 0.467458245, 0.0260193825, 0.000334743365, 8.13715454e-07)
+_TANH_NUMERATOR = (1.0, 0.134125007, 0.00353314492, 2.1236803e-05, 1.42500356e-08)
+_TANH_DENOMINATOR = (1.0, 0.467458245, 0.0260193825, 0.000334743365, 8.13715454e-07)
 _LOOKUP_ROWS = 8
 # Two rounds of these transpose the 4 x 4 matrix in each half of four vectors.
 _INTERLEAVE = [0, 8, 1, 9, 4, 12, 5, 13], [2, 10, 3, 11, 6, 14, 7, 15]
@@ -28,7 +28,7 @@ _JOIN = [0, 1, 8, 9, 4, 5, 12, 13], [2, 3, 10, 11, 6, 7, 14, 15]
 def forward(
     e: Emitter, step: Step, values: Value, slope: Value, before: Lines, after: Lines, rows: Index
 ) -> None:
-    """after = activation(matrix @ before + bias). With no activation, it is added to `after`."""
+    """Set after = activation(matrix @ before + bias), or add to it if there is no activation."""
     zero, slope = e.spread(0, TILE), e.spread(slope, TILE)
     activations = {
         IDENTITY: lambda z, unit, row: e.fadd(z, e.read(after.line(unit), row, TILE)),
@@ -37,8 +37,8 @@ def forward(
     }
 
     def bias(unit: Index) -> Value:
-        found = e.read(values, e.choose(step.bias < 0, 0, step.bias) + unit)
-        return e.spread(e.select(step.bias < 0, found.type(0), found), TILE)
+        value = e.read(values, e.choose(step.bias < 0, 0, step.bias) + unit)
+        return e.spread(e.select(step.bias < 0, value.type(0), value), TILE)
 
     matrix = e.address(values, step.matrix), step.columns, 1
     for code, finish in activations.items():
@@ -49,12 +49,13 @@ def forward(
 def backward(
     e: Emitter,
     step: Step,
-    parameters: tuple[Value, Value],  # their values, and their gradient
+    parameters: tuple[Value, Value],  # These are their values and their gradient.
     slope: Value,
-    lines: tuple[Lines, Lines, Lines],  # the inputs, and the gradients in the sums and the inputs
+    # These are the inputs, and the gradients in this layer and the one before.
+    lines: tuple[Lines, Lines, Lines],
     rows: Index,
 ) -> None:
-    """Add to the gradient of the matrix and the bias, and give that of the sums before."""
+    """Add to the gradient of the matrix and the bias, and propagate it to the layer before."""
     (values, gradient), (before, delta, earlier) = parameters, lines
     with e.if_then(step.bias > -1), e.loop(step.outputs) as unit:
         start, sums = delta.line(unit), [e.spread(0, TILE)]
@@ -68,7 +69,7 @@ def backward(
                 _outer_products(e, step, rows, shape, (delta, before, of_matrix))
 
     zero, one, slope = e.spread(0, TILE), e.spread(1, TILE), e.spread(slope, TILE)
-    derivatives = {  # in terms of the activation's value
+    derivatives = {  # Each is written in terms of the activation's value.
         IDENTITY: lambda h: one,
         LEAKY_RELU: lambda h: e.where(h, ">", zero, one, slope),
         TANH: lambda h: e.multiply_add(e.fneg(h), h, one),
@@ -89,14 +90,15 @@ def _group(e: Emitter, first: Index, size: int, count: Index) -> list[Index]:
 
 def product(
     e: Emitter,
-    sizes: tuple[Index, Index, Index],  # the rows, the inputs and the outputs
-    matrix: tuple[Value, Index | int, Index | int],  # and its strides over outputs and inputs
+    sizes: tuple[Index, Index, Index],  # These count the rows, the inputs and the outputs.
+    # The matrix comes with its strides over outputs and inputs.
+    matrix: tuple[Value, Index | int, Index | int],
     source: Lines,
     target: Lines,
     start: Callable[[Index], Value],
     finish: Callable[..., Value],
 ) -> None:
-    """A tile of rows for a few units at a time: eight vectors of sums, held in registers."""
+    """Multiply a matrix by `source`, in tiles whose eight vectors of sums stay in registers."""
     (rows, inputs, outputs), (weights, output_stride, input_stride) = sizes, matrix
     size = max(2, 8 * e.lanes // TILE)
     with e.loop(rows, TILE) as row, e.loop(outputs, size) as first:
@@ -105,8 +107,8 @@ def product(
         sums, tile = [start(unit) for unit in units], e.address(source.data, row)
         with e.loop(inputs, carried=sums) as k:
             values = e.read(tile, k * source.stride, TILE)
-            for index, own in enumerate(starts):
-                weight = e.spread(e.read(own, k * input_stride), TILE)
+            for index, unit_weights in enumerate(starts):
+                weight = e.spread(e.read(unit_weights, k * input_stride), TILE)
                 sums[index] = e.multiply_add(weight, values, sums[index])
         finished = [finish(value, unit, row) for unit, value in zip(units, sums, strict=True)]
         for unit, value in zip(units, finished, strict=True):
@@ -129,7 +131,9 @@ def _outer_products(
                     sums[b] = e.multiply_add(factor, value, sums[b])
         # All are read before any is written, so a repeated unit is added once.
         places = [(result.line(unit), source) for unit in units for source in sources]
-        totals = [e.fadd(e.total(own), e.read(*at)) for own, at in zip(sums, places, strict=True)]
+        totals = [
+            e.fadd(e.total(vector), e.read(*at)) for vector, at in zip(sums, places, strict=True)
+        ]
         for total, at in zip(totals, places, strict=True):
             e.write(total, *at)
 
@@ -146,10 +150,11 @@ def _tanh(e: Emitter, x: Value) -> Value:
             value = e.multiply_add(value, square, e.spread(coefficient, TILE))
         return value
 
-    return e.fdiv(e.fmul(x, polynomial(_TANH_ABOVE)), polynomial(_TANH_BELOW))
+    return e.fdiv(e.fmul(x, polynomial(_TANH_NUMERATOR)), polynomial(_TANH_DENOMINATOR))
 
 
 def build(e: Emitter, pair: Pair, values: Value, tables: Value) -> None:
+    """Fill a pair's lookup tables from their parameters."""
     table, half = e.address(tables, pair.table), e.spread(0.5, 2)
 
     def both(index: Index | int) -> Value:
@@ -174,11 +179,11 @@ def build(e: Emitter, pair: Pair, values: Value, tables: Value) -> None:
 
 
 def unbuild(e: Emitter, pair: Pair, gradient: Value, tables: Value) -> None:
-    """From the gradient in the leaves to that in the values."""
+    """Propagate the gradient in the tables' leaves to their parameters."""
     table, half = e.address(tables, pair.table), e.spread(0.5, 2)
 
     def give(index: Index | int, both: Value) -> None:
-        for lane in (1, 0):  # the first comes last, since it may be its own partner
+        for lane in (1, 0):  # The first is written last, since it may be its own partner.
             e.write(e.extract_element(both, INT32(lane)), gradient, pair[5 + 2 * lane] + index)
 
     with e.if_else(pair.is_curve > 0) as (curve, category):
@@ -188,8 +193,8 @@ def unbuild(e: Emitter, pair: Pair, gradient: Value, tables: Value) -> None:
                 (a_left, a_rise), (b_left, b_rise) = (_node(e, table, 2 * node + k) for k in (0, 1))
                 first = e.fsub(e.fadd(a_rise, b_left), b_rise)
                 give(node, first)
-                own = e.fadd(a_left, b_left), e.multiply_add(first, half, b_rise)
-                e.write(e.shuffle(*own, range(NODE)), table, NODE * node)
+                parent = e.fadd(a_left, b_left), e.multiply_add(first, half, b_rise)
+                e.write(e.shuffle(*parent, range(NODE)), table, NODE * node)
             with e.loop(pair.roots) as root:
                 left, rise = _node(e, table, pair.roots + root)
                 give(root, e.fsub(e.fadd(rise, rise), left))
@@ -198,6 +203,7 @@ def unbuild(e: Emitter, pair: Pair, gradient: Value, tables: Value) -> None:
 
 
 def gather(e: Emitter, pair: Pair, tables: Value, x: Lines, lines: Lines, rows: Index) -> None:
+    """Add each row's interpolated table values to the target lines."""
     leaves, places = _leaves(e, pair, tables), x.line(pair.place)
     targets = list(map(lines.line, pair[6::2]))
     with e.loop(rows, _LOOKUP_ROWS) as row:
@@ -212,12 +218,13 @@ def gather(e: Emitter, pair: Pair, tables: Value, x: Lines, lines: Lines, rows: 
 
 
 def scatter(e: Emitter, pair: Pair, tables: Value, x: Lines, deltas: Lines, rows: Index) -> None:
+    """Add each row's gradient to the leaf that it looked up."""
     leaves, places = _leaves(e, pair, tables), x.line(pair.place)
     targets = list(map(deltas.line, pair[6::2]))
     with e.loop(rows, _LOOKUP_ROWS) as row:
         offsets, along = _places(e, places, row)
         lefts = [e.read(target, row, _LOOKUP_ROWS) for target in targets]
-        joined = _transposed(e, [*lefts, *(e.fmul(along, own) for own in lefts)])
+        joined = _transposed(e, [*lefts, *(e.fmul(along, left) for left in lefts)])
         for k, offset in enumerate(offsets):
             half = range(k // 4 * NODE, (k // 4 + 1) * NODE)
             e.add_to(e.shuffle(joined[k % 4], joined[k % 4], half), leaves, offset)
@@ -232,11 +239,11 @@ def _leaves(e: Emitter, pair: Pair, tables: Value) -> Value:
 
 
 def _places(e: Emitter, places: Value, row: Index) -> tuple[list[Index], Value]:
-    """Each row's leaf, and how far along it the rows lie."""
-    found = e.read(places, row, _LOOKUP_ROWS)
-    whole = e.sitofp(e.fptosi(found, ir.VectorType(INT32, _LOOKUP_ROWS)), found.type)
+    """Return each row's leaf, and the fraction of the way along that leaf at which it lies."""
+    indices = e.read(places, row, _LOOKUP_ROWS)
+    whole = e.sitofp(e.fptosi(indices, ir.VectorType(INT32, _LOOKUP_ROWS)), indices.type)
     leaves = (Index(e, e.fptosi(e.read(places, row + k), INT64)) for k in range(_LOOKUP_ROWS))
-    return [NODE * leaf for leaf in leaves], e.fsub(found, whole)
+    return [NODE * leaf for leaf in leaves], e.fsub(indices, whole)
 
 
 def _transposed(e: Emitter, vectors: list[Value]) -> list[Value]:

@@ -1,1 +1,1 @@
-"""The machine code as JAX calls it, and likelihoods written out from their gradients."""
+"""Call the fused kernels from JAX, and compile likelihoods into such kernels."""

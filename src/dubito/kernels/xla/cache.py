@@ -10,7 +10,8 @@ from jax.experimental.compilation_cache import compilation_cache
 
 from dubito.common.compilation_cache import cache_folder
 
-_MOST_BYTES, _LEAST_SECONDS = 200_000_000, 0.05  # the second is a program's time to compile
+# A program is cached only if it took at least that long to compile.
+_MOST_BYTES, _LEAST_SECONDS = 200_000_000, 0.05
 
 
 @cache
@@ -24,10 +25,11 @@ def keep_compiled_code() -> None:
 
 
 def heal_cache(warning: str) -> None:
-    """Repair what JAX's warning about its cache points to.
+    """Repair the fault that a warning from JAX reports in its cache.
 
     JAX never replaces an entry that it cannot read. The warning names the program and not the
-    entry, so all of that name go. And one entry without its time of use stops all writing.
+    entry, so all entries of that name are deleted. An entry that lacks its access time stops all
+    writing, so it is given one.
     """
     pattern = r"Error (reading|writing) persistent compilation cache entry for '(.+?)': "
     failure = re.match(pattern, warning)

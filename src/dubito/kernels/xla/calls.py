@@ -1,4 +1,4 @@
-"""The fused gradient, as JAX calls it."""
+"""Call the fused gradient kernel from JAX."""
 
 from collections.abc import Sequence
 from functools import cache, partial
@@ -11,22 +11,22 @@ from jax import Array
 from dubito.common.arrays import Tensor
 from dubito.kernels.llvm.calls import installed
 
-ALL_ROWS = -1  # in place of a minibatch's number
+ALL_ROWS = -1  # It is passed in place of a minibatch's number.
 
 
 class Operands(NamedTuple):
-    """All that `passes.gradient` reads, but for the position."""
+    """These are all the arguments of `passes.gradient` except the position."""
 
-    orders: Tensor
+    instructions: Tensor
     constants: Tensor
     x: Tensor
-    rest: Tensor  # the targets, the weights and the fields
+    rest: Tensor  # It holds the targets, the weights and the fields.
     fixed: Tensor
-    knob: Tensor  # a number for the likelihood, and the minibatch
+    scalars: Tensor  # These are the likelihood's scalar argument and the minibatch's number.
 
 
 def is_ready() -> bool:
-    """It serves one CPU device."""
+    """Return whether the fused kernels can be used, which needs a single CPU device."""
     is_plain = jax.default_backend() == "cpu" and jax.local_device_count() == 1
     return is_plain and _registered("gradient") and _registered("rotation")
 
@@ -39,7 +39,7 @@ def _registered(name: str) -> bool:
 
 
 def call(name: str, shapes: Sequence[tuple[int, ...]], *operands: Any, **options: Any) -> Any:
-    """Run a piece of the machine code, whose results have those shapes."""
+    """Run the named kernel, whose results have the given shapes."""
     results = [jax.ShapeDtypeStruct(shape, np.float32) for shape in shapes]
     return jax.ffi.ffi_call(f"dubito_{name}", results, vmap_method="sequential", **options)(
         *operands
@@ -47,14 +47,14 @@ def call(name: str, shapes: Sequence[tuple[int, ...]], *operands: Any, **options
 
 
 def run(scratch: int, operands: Operands, position: Array) -> Any:
-    """The sum, its gradient, and the position's values."""
+    """Return the sum over rows, its gradient, and the parameter values at the position."""
     shapes = (), position.shape, position.shape, (scratch,)
     return call("gradient", shapes, *operands, position)[:3]
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
 def total(scratch: int, operands: Operands, position: Array) -> Array:
-    """The sum, as a function that JAX can differentiate once."""
+    """Return the sum over rows, as a function that JAX can differentiate once."""
     return run(scratch, operands, position)[0]
 
 

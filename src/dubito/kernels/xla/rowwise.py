@@ -1,4 +1,4 @@
-"""The sum of a function over rows, with its gradient, as one loop of machine code: a kernel.
+"""Compile the sum of a function over rows, with its gradient, into one loop (a kernel).
 
 XLA cuts a likelihood and its gradient into dozens of passes over the rows, and vectorises few. Here
 JAX differentiates the function for one row. Its graph is then written out for a vector of rows at a
@@ -20,11 +20,12 @@ from dubito.kernels.llvm.emitter import Elementary, Emitter, Index, Lines, Value
 from dubito.kernels.llvm.instructions import LANES
 from dubito.kernels.llvm.passes import ADDRESSES, SIGNATURE
 
-Node = tuple[Any, ...]  # an operation and its arguments: earlier nodes, or a constant or an input
+# A node is an operation with its arguments: earlier nodes, a constant or an input.
+Node = tuple[Any, ...]
 _MOST_NODES = 20_000
 _SAME = {"copy", "copy_p", "stop_gradient"}
 _REDUCTIONS = {"reduce_sum": "add", "reduce_max": "max"}
-# The function's leading arguments. It has a gradient in the first two.
+# These number the function's first arguments. It is differentiated in the first two.
 _OUTPUTS, _NOISE, _GIVEN = range(3)
 _BY_KEY: dict[Hashable, int | None] = {}
 _BY_GRAPH: dict[str, int] = {}
@@ -36,10 +37,10 @@ class Unsupported(Exception):
 
 
 class Graph:
-    """A traced JAX function on small arrays, unrolled into a graph of operations on single numbers.
+    """A traced JAX function on small arrays is unrolled into this graph of scalar operations.
 
-    An array becomes an array of node numbers, so an operation that only moves values about is
-    NumPy's own, and leaves nothing in the graph.
+    An array becomes an array of node numbers. An operation that only rearranges values is then done
+    by NumPy, and leaves nothing in the graph.
     """
 
     def __init__(self, operations: Sequence[str]) -> None:
@@ -48,7 +49,7 @@ class Graph:
         self._operations = operations
 
     def add(self, *node: Any) -> int:
-        """The node's number. One that is there already is not added again."""
+        """Return the node's number, adding the node unless it is already there."""
         if node not in self._numbers:
             if len(self.nodes) > _MOST_NODES:
                 raise Unsupported("too many operations")
@@ -65,6 +66,7 @@ class Graph:
         return _each(lambda value: self.add(kind, float(value)), np.asarray(values))
 
     def run(self, jaxpr: Any, arguments: Sequence[Ints]) -> list[Ints]:
+        """Add a jaxpr's operations to the graph, and return the node numbers of its results."""
         constants, jaxpr = getattr(jaxpr, "consts", ()), getattr(jaxpr, "jaxpr", jaxpr)
         given = [*map(self.constants, constants), *arguments]
         known = dict(zip([*jaxpr.constvars, *jaxpr.invars], given, strict=True))
@@ -72,25 +74,25 @@ class Graph:
         def read(variable: Any) -> Ints:
             return self.constants(variable.val) if hasattr(variable, "val") else known[variable]
 
-        for equation in (own for own in jaxpr.eqns if own.outvars):
+        for equation in (each for each in jaxpr.eqns if each.outvars):
             results = self._apply(equation, list(map(read, equation.invars)))
             results = results if isinstance(results, list) else [np.asarray(results)]
             known |= zip(equation.outvars, results, strict=True)
         return list(map(read, jaxpr.outvars))
 
     def _apply(self, equation: Any, arrays: list[Ints]) -> Any:
-        name, given, result = equation.primitive.name, equation.params, equation.outvars[0].aval
+        name, params, result = equation.primitive.name, equation.params, equation.outvars[0].aval
         name = "add" if name == "add_any" else name
         if name in ("jit", "pjit", "custom_jvp_call"):
-            return self.run(given.get("jaxpr") or given["call_jaxpr"], arrays)
+            return self.run(params.get("jaxpr") or params["call_jaxpr"], arrays)
         if name in _SAME:
             return arrays[0]
         if name in _MOVES:
-            return _MOVES[name](result.shape, given, *arrays)
+            return _MOVES[name](result.shape, params, *arrays)
         if name == "iota":
-            return self.constants(np.indices(result.shape)[given["dimension"]])
+            return self.constants(np.indices(result.shape)[params["dimension"]])
         if name in _REDUCTIONS:
-            axes = list(given["axes"])
+            axes = list(params["axes"])
             rows = np.moveaxis(arrays[0], axes, range(len(axes))).reshape(-1, *result.shape)
             return reduce(lambda a, b: self._elementwise(_REDUCTIONS[name], a, b), rows)
         if name == "convert_element_type":
@@ -101,9 +103,9 @@ class Graph:
                 return self._elementwise("select_n", arrays[0], *map(self.constants, (0, 1)))
             return self._elementwise("ne", arrays[0], self.constants(0))
         if name == "integer_pow":
-            one, times = self.constants(np.ones(result.shape)), [arrays[0]] * abs(given["y"])
+            one, times = self.constants(np.ones(result.shape)), [arrays[0]] * abs(params["y"])
             power = reduce(lambda a, b: self._elementwise("mul", a, b), times or [one])
-            return self._elementwise("div", one, power) if given["y"] < 0 else power
+            return self._elementwise("div", one, power) if params["y"] < 0 else power
         return self._elementwise(name, *arrays)
 
     def _elementwise(self, name: str, *arrays: Ints) -> Ints:
@@ -117,19 +119,21 @@ def _each(function: Callable[..., int], *arrays: Any) -> Ints:
     return np.array([function(*items) for items in together], int).reshape(together.shape)
 
 
-def _broadcast(shape: tuple[int, ...], given: Any, array: Ints) -> Ints:
-    added = [axis for axis in range(len(shape)) if axis not in given["broadcast_dimensions"]]
+def _broadcast(shape: tuple[int, ...], params: Any, array: Ints) -> Ints:
+    added = [axis for axis in range(len(shape)) if axis not in params["broadcast_dimensions"]]
     return np.broadcast_to(np.expand_dims(array, added), shape)
 
 
-def _slice(shape: tuple[int, ...], given: Any, array: Ints) -> Ints:
-    steps = given["strides"] or [1] * array.ndim
-    return array[tuple(map(slice, given["start_indices"], given["limit_indices"], steps))]
+def _slice(shape: tuple[int, ...], params: Any, array: Ints) -> Ints:
+    steps = params["strides"] or [1] * array.ndim
+    return array[tuple(map(slice, params["start_indices"], params["limit_indices"], steps))]
 
 
-def _pad(shape: tuple[int, ...], given: Any, array: Ints, filling: Ints) -> Ints:
-    padded, settings = np.full(shape, filling), zip(given["padding_config"], shape, strict=True)
-    padded[tuple(slice(low, n - high, gap + 1) for (low, high, gap), n in settings)] = array
+def _pad(shape: tuple[int, ...], params: Any, array: Ints, filling: Ints) -> Ints:
+    padded, settings = np.full(shape, filling), zip(params["padding_config"], shape, strict=True)
+    padded[tuple(slice(low, n - high, interior + 1) for (low, high, interior), n in settings)] = (
+        array
+    )
     return padded
 
 
@@ -150,7 +154,10 @@ _MOVES: dict[str, Callable[..., Any]] = {
 def kernel(
     function: Callable[..., Array], key: Hashable, shapes: Sequence[tuple[int, ...]]
 ) -> int | None:
-    """Its number, if it can be written out. `key` tells the function from any other."""
+    """Return the number of the function's kernel, or None if it cannot be compiled.
+
+    `key` must distinguish the function from every other.
+    """
     with _LOCK:
         if key not in _BY_KEY:
             _BY_KEY[key] = _build(function, shapes)
@@ -160,11 +167,11 @@ def kernel(
 def _build(function: Callable[..., Array], shapes: Sequence[tuple[int, ...]]) -> int | None:
     both = jax.value_and_grad(function, (_OUTPUTS, _NOISE))
     with jax.enable_x64(False):
-        traced = jax.make_jaxpr(both)(*(jax.ShapeDtypeStruct(own, np.float32) for own in shapes))
+        traced = jax.make_jaxpr(both)(*(jax.ShapeDtypeStruct(dims, np.float32) for dims in shapes))
     graph = Graph(list(Elementary(Emitter(), LANES).operations()))
     try:
         inputs = [graph.inputs(leaf, shape) for leaf, shape in enumerate(shapes)]
-        results = [own.ravel().tolist() for own in graph.run(traced, inputs)]
+        results = [result.ravel().tolist() for result in graph.run(traced, inputs)]
     except Unsupported:
         return None
     text = repr((graph.nodes, results))
@@ -175,9 +182,11 @@ def _build(function: Callable[..., Array], shapes: Sequence[tuple[int, ...]]) ->
 
 
 class _Loop:
+    """This emits a graph as a loop over rows, with the nodes that do not vary hoisted out."""
+
     def __init__(self, graph: Graph, results: list[list[int]]) -> None:
         self.nodes, self.results = graph.nodes, results
-        self.needed = {number for own in results for number in own}
+        self.needed = {number for result in results for number in result}
         for number in reversed(range(len(self.nodes))):
             if number in self.needed:
                 self.needed.update(self._sources(number))
@@ -193,7 +202,7 @@ class _Loop:
 
     def emit(self, e: Emitter, *arguments: Value) -> Value:
         *leaves, deltas, of_noise = arguments[:-3]
-        pitch, stride, rows = (Index(e, own) for own in arguments[-3:])
+        pitch, stride, rows = (Index(e, size) for size in arguments[-3:])
         vector, strides = Elementary(e, LANES), {_OUTPUTS: pitch, _GIVEN: stride}
         operations, (total, by_row, by_parameter) = vector.operations(), self.results
         values: dict[int, Value] = {}
@@ -218,7 +227,7 @@ class _Loop:
             evaluate(self.needed & self.varying, row)
             for line, number in enumerate(by_row):
                 e.write(values[number], Lines(e, deltas, pitch).line(line), row)
-            sums[:] = [e.fadd(own, values[k]) for own, k in zip(sums, summed, strict=True)]
-        for index, own in enumerate(sums[1:]):
-            e.add_to(e.total(own), of_noise, index)
+            sums[:] = [e.fadd(running, values[k]) for running, k in zip(sums, summed, strict=True)]
+        for index, running in enumerate(sums[1:]):
+            e.add_to(e.total(running), of_noise, index)
         return e.total(sums[0])
