@@ -98,7 +98,8 @@ def main() -> None:
             lines.append({"table": table.name, "tool": tool, "ratio": ratio} | line)
     found = pd.DataFrame(lines)
     print(hardware())
-    print(found.dropna(axis=1, how="all").to_string(index=False, na_rep="", float_format="%.4g"))
+    shown = found.drop(columns=["chose", "lowest bound"], errors="ignore")
+    print(shown.dropna(axis=1, how="all").to_string(index=False, na_rep="", float_format="%.4g"))
     for tool, own in found.dropna(subset="ratio").groupby("tool", sort=False):
         ratio, seconds = own["ratio"], np.exp(np.log(own["seconds"]).mean())
         print(

@@ -3,6 +3,8 @@
 So does that of the last release's, which `promises/released/` keeps.
 """
 
+import ast
+import doctest
 import re
 import runpy
 import shlex
@@ -12,6 +14,7 @@ import types
 from pathlib import Path
 
 import matplotlib
+import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
@@ -28,7 +31,12 @@ PAGES = [
 ]
 PROGRAMS = [[own[:2] for own in BLOCK.findall(page.read_text("utf-8"))] for page in PAGES]
 PROGRAMS += [[("python", script.read_text("utf-8"))] for script in ROOT.glob("examples/*.py")]
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+# The chains here are cut short, so they need not converge.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::dubito.exceptions.Note",
+    "ignore::dubito.exceptions.Extrapolation",
+    "ignore::sklearn.exceptions.ConvergenceWarning",
+)
 
 
 @pytest.fixture(scope="module")
@@ -64,9 +72,14 @@ def is_shown(line, printed):
     )
     pattern = pattern.replace(f"({NUMBER})", rf"\s*({NUMBER})\s*")
     shown = [float(number) for number in re.findall(NUMBER, line)]
+    # A percentage is a coverage or a share, in which a fifth would be another result.
+    is_percent = [bool(sign) for sign in re.findall(f"{NUMBER}(%?)", line)]
+    expected = [
+        pytest.approx(number, abs=6) if percent else pytest.approx(number, rel=0.2, abs=0.05)
+        for number, percent in zip(shown, is_percent, strict=True)
+    ]
     return any(
-        [float(number) for number in found.groups()] == pytest.approx(shown, rel=0.2, abs=0.05)
-        for found in re.finditer(pattern, printed)
+        list(map(float, match.groups())) == expected for match in re.finditer(pattern, printed)
     )
 
 
@@ -74,6 +87,8 @@ def test_the_check_of_output_sees_other_words_and_numbers():
     assert is_shown("rows  111  NLL 5.4", "so\nrows 111 NLL   5.42\n")
     assert not is_shown("rows  111  NLL 5.4", "rows 111 NLL 7.0")
     assert not is_shown("rows  111  NLL 5.4", "rows 111 CRPS 5.4")
+    assert is_shown("cover 90%", "cover 87%")
+    assert not is_shown("cover 90%", "cover 72%")
 
 
 def released():
@@ -104,3 +119,27 @@ def test_an_example_runs(script, capsys):
     printed = capsys.readouterr().out
     assert printed
     assert "nan" not in printed
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::dubito.exceptions.FlatteringScore")
+def test_the_examples_in_the_docstrings_run():
+    """The estimators' examples continue from each other, and so share their names."""
+    runner, parser = (
+        doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE),
+        doctest.DocTestParser(),
+    )
+    names = {"pd": pd}
+    for path in sorted(
+        ROOT.glob("src/dubito/**/*.py"), key=lambda p: ("estimators" not in p.parts, p)
+    ):
+        nodes = ast.walk(ast.parse(path.read_text("utf-8")))
+        documented = (
+            n for n in nodes if isinstance(n, ast.Module | ast.ClassDef | ast.FunctionDef)
+        )
+        for node in documented:
+            test = parser.get_doctest(ast.get_docstring(node) or "", names, path.stem, str(path), 0)
+            runner.run(test, clear_globs=False)
+            names = test.globs if "estimators" in path.parts else names
+    assert runner.tries > 50
+    assert not runner.failures

@@ -1,4 +1,4 @@
-"""What the regressor and the classifier share."""
+"""The arguments and the methods that the regressor and the classifier share."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from dubito.common.arrays import Ints
+from dubito.common.arrays import Floats, Ints
 from dubito.common.files import PathLike
 from dubito.data.inputs import Inputs
 from dubito.data.targets import Targets
@@ -18,9 +18,9 @@ from dubito.design.acquisition import propose, suggest
 from dubito.design.space import Space
 from dubito.diagnostics.verdict import Diagnostics
 from dubito.explain import dependence, structure
-from dubito.explain import relevance as explaining
 from dubito.explain.dependence import contrast
 from dubito.explain.drift import drift
+from dubito.explain.relevance import relevance
 from dubito.explain.shapley import Explanation, explain
 from dubito.explain.structure import to_arviz
 from dubito.explain.totals import total
@@ -32,9 +32,9 @@ from dubito.model.methods import Method
 from dubito.model.priors.base import Prior
 from dubito.model.terms.base import Term
 from dubito.persistence import model_file
-from dubito.persistence.export import export
+from dubito.persistence.export import export, text_features
 from dubito.prediction.fitted import Fitted, predictive
-from dubito.validation import leave_one_out as held_out
+from dubito.validation.leave_one_out import table as leave_one_out_table
 
 _WIDTHS = ("width_posterior_", "layer_width_posterior_", "resolution_posterior_")
 PARAMETERS = """
@@ -53,7 +53,7 @@ PARAMETERS = """
     terms : list or None
         Terms of your own, added to the model's. See `dubito.terms`.
     target_range : "auto", (low, high), None or a mapping by target
-        For the regressor. A stated range is a wall, and None leaves an end or both open. "auto"
+        For the regressor. A stated range is a bound, and None leaves an end or both open. "auto"
         guesses one if the likelihood is "auto" too.
     positive : a class or None
         For the classifier: the class that scores and explanations are of. Of two, by default the
@@ -82,8 +82,6 @@ PARAMETERS = """
         pair is taken as planar, and None turns it off. The time and the location stay inputs.
     time_limit : float or None
         Seconds for the whole fit. Sampling is shortened to end by then; compiling cannot be.
-    max_time : float or None
-        Another name for `time_limit`.
     checkpoint : path or None
         Save the run there as it goes. The same call resumes it, and more `draws` extend it.
     n_jobs : int or None
@@ -97,8 +95,8 @@ PARAMETERS = """
     diagnostics_
         Whether sampling worked and the model suits the data: `.ok`, `.rhat`, `.ess` and
         `.warnings`. `.held_out` has the error and coverage on rows held out of the fit, and
-        `.strays` the rows whose target was discounted. `.time` lists the time's columns. Printed,
-        it also names each target's shape.
+        `.strays` the outliers that were discounted. `.time` lists the time's columns. Printed,
+        it also names each target's family.
     inclusion_probabilities_
         Under a sparse prior: how often each weight is on, by layer, unit and source.
     width_posterior_
@@ -113,7 +111,10 @@ PARAMETERS = """
 
 @dataclass(eq=False, repr=False)
 class BaseBNN(BaseEstimator):  # type: ignore[misc]
-    """Only what samples imports JAX, and only when it is called."""
+    """The base of both estimators. Only the methods that sample import JAX, when they are called.
+
+    The examples of all methods continue from that of `fit`.
+    """
 
     _targets: ClassVar[type[Targets]]
 
@@ -134,86 +135,301 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
     monotonic_cst: Any = None
     roles: Mapping[str, Any] | None = None
     time_limit: float | None = None
-    max_time: float | None = None
     checkpoint: PathLike | None = None
     n_jobs: int | None = -1
     random_state: Any = None
     verbose: bool = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Sample the posterior. Weights are relative, unless the table is one of frequencies."""
+        """Sample the posterior, and check it on held-out rows.
+
+        Parameters
+        ----------
+        X : table
+            A pandas or polars frame, an array, a sparse matrix, a list of rows or of dicts, or a
+            dict of one row or of columns. It may hold numbers, categories, dates, text and missing
+            values.
+        y : array-like
+            The target of each row. With several columns, an axis of targets follows the row axis in
+            every result of a regressor.
+        sample_weight : array-like, optional
+            The weight of each row. Weights are relative, unless the table is one of frequencies.
+
+        Returns
+        -------
+        self
+            The estimator itself.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> from dubito import BNNRegressor
+        >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+        >>> model = BNNRegressor(effort="quick", random_state=0).fit(X[:300], y[:300])
+        >>> model.diagnostics_.ok
+        True
+        """
         from dubito.fitting.fit import encode, fit
 
         config = self._config()
         return self._adopt(fit(config, encode(config, self._targets, X, y, sample_weight)))
 
     def update(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Learn from new rows, without the old ones. This approximates a refit on all of them."""
+        """Learn from new rows, without the old ones. This approximates a refit on all of them.
+
+        Parameters
+        ----------
+        X : table
+            The input columns, as at the fit.
+        y : array-like
+            The target of each row.
+        sample_weight : array-like, optional
+            The weight of each row. Weights are relative, unless the table is one of frequencies.
+
+        Returns
+        -------
+        self
+            The estimator itself.
+
+        Examples
+        --------
+        >>> model = model.update(X[300:], y[300:])
+        """
         from dubito.fitting.update.update import update
 
         return self._adopt(update(self._config(), fitted_of(self), X, y, sample_weight))
 
     def forecast(self, horizon: int = 12, future: Any = None, level: float = 0.9) -> pd.DataFrame:
-        """A row for each group and each of so many steps after the last training row.
+        """Predict each series at the next steps after the last training row.
 
-        After the time and the group come `mean`, `sd`, `lower` and `upper`, or for classes
-        `predicted` and each one's probability. `future` holds any other inputs at those times.
+        Parameters
+        ----------
+        horizon : int, default=12
+            The number of steps.
+        future : table, optional
+            The values of any other inputs at the times to forecast.
+        level : float, default=0.9
+            The probability that the central interval holds.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The time and the group, and then `mean`, `sd`, `lower` and `upper`, or for classes
+            `predicted` and `p_<class>`. With several targets, those names start with the target's.
+
+        Examples
+        --------
+        >>> days = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=60)})
+        >>> daily = BNNRegressor(effort="quick", random_state=0).fit(days, y[:60])
+        >>> len(daily.forecast(7))
+        7
         """
         return forecasting.forecast(fitted_of(self), horizon, future, level)
 
     def relevance(self, level: float = 0.9) -> pd.DataFrame:
-        """How much each input column moves the function, as a share of the target's sd.
+        """Return how much each input column moves the regression function.
 
-        The columns are `mean`, `lower` and `upper`. It was measured on the training rows.
+        That is the column's total effect on the training rows, √(½ E[(f(x) - f(x'))²]) where x'
+        takes the column from another row, as a share of the target's standard deviation.
+
+        Parameters
+        ----------
+        level : float, default=0.9
+            The probability that the central interval holds.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `mean`, `lower` and `upper` for each input column.
+
+        Examples
+        --------
+        >>> list(model.relevance())
+        ['mean', 'lower', 'upper']
         """
-        return explaining.relevance(fitted_of(self), level)
+        return relevance(fitted_of(self), level)
 
     def partial_dependence(self, X: Any, column: Any, level: float = 0.9) -> pd.DataFrame:
-        """The mean prediction over X's rows as a column or a pair varies, with a credible band."""
+        """Return the mean prediction as one column or a pair varies, with a credible band.
+
+        Parameters
+        ----------
+        X : table
+            The rows over which to average, of which up to 100 are used.
+        column : str, int or pair
+            The name or position of the column to vary.
+        level : float, default=0.9
+            The probability that the central interval holds.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `outcome`, `value`, `mean`, `lower` and `upper`. A category shows up to 100 levels. A
+            pair adds `second_value`, with up to 15 values of each column.
+
+        Examples
+        --------
+        >>> curve = model.partial_dependence(X, "bmi")
+        """
         inputs = self._inputs(X)
         return dependence.partial_dependence(fitted_of(self).revealed(X), inputs, column, level)
 
     def leave_one_out(self, X: Any, y: Any) -> pd.DataFrame:
-        """How each training row would be predicted without it, by Pareto-smoothed weights.
+        """Predict each training row as if it had been left out, by Pareto-smoothed importance
+        sampling.
 
-        The index holds the positions of the rows that have a target.
+        Rows of another table are scored as new ones.
+
+        Parameters
+        ----------
+        X : table
+            The input columns, as at the fit.
+        y : array-like
+            The target of each row.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `log_density` and `pareto_k`, with `mean` and `pit` or each class's probability. The
+            index holds the positions of the rows that have a target.
+
+        Examples
+        --------
+        >>> elpd = model.leave_one_out(X[:300], y[:300])["log_density"].sum()
         """
-        return held_out.table(fitted_of(self), self._fitted.observe(X, y))
+        return leave_one_out_table(fitted_of(self), self._fitted.observe(X, y))
 
     def explain(
         self, X: Any, background: Any = None, level: float = 0.9, *, outcome: Any = None
     ) -> Explanation:
-        """Each column's Shapley contribution to each row's prediction, with credible bounds.
+        """Return each column's Shapley contribution to each row's prediction.
 
-        Rows are set against those of `background`. Without it, they are set against each column's
-        training values, as if the columns were independent. `outcome` names a target or a class.
+        Parameters
+        ----------
+        X : table
+            The input columns, as at the fit.
+        background : table, optional
+            The rows to compare with. By default each column's training values serve, as if the
+            columns were independent.
+        level : float, default=0.9
+            The probability that the central interval holds.
+        outcome : str or class, optional
+            The target or class to answer for. By default it is the only target, or the positive
+            class.
+
+        Returns
+        -------
+        Explanation
+            The frames `mean`, `lower` and `upper`, with the `base` value and the `outcome`.
+
+        Examples
+        --------
+        >>> model.explain(X[:2], background=X[:50]).mean.shape
+        (2, 10)
         """
         return explain(fitted_of(self), X, background, level, outcome)
 
     def contrast(
         self, X_a: Any, X_b: Any, level: float = 0.9, *, outcome: Any = None
     ) -> pd.DataFrame:
-        """By row, f(a) - f(b): `mean`, `lower`, `upper` and `p_greater`. It is no causal effect."""
+        """Return the difference f(a) - f(b) of the regression function, row by row.
+
+        It is an association, and no causal effect.
+
+        Parameters
+        ----------
+        X_a : table
+            The rows a.
+        X_b : table
+            The rows b, as many as those.
+        level : float, default=0.9
+            The probability that the central interval holds.
+        outcome : str or class, optional
+            The target or class to answer for. By default it is the only target, or the positive
+            class.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `mean`, `lower`, `upper` and `p_greater`. `attrs["outcome"]` names what they are of.
+
+        Examples
+        --------
+        >>> change = model.contrast(X.assign(bmi=0.05), X.assign(bmi=0.0))
+        """
         return contrast(fitted_of(self), X_a, X_b, level, outcome)[0]
 
     def total(
         self, X: Any, by: Any = None, level: float = 0.9, *, outcome: Any = None
     ) -> pd.DataFrame:
-        """The sum of the rows' outcomes, or the count of a class: `mean`, `sd`, `lower`, `upper`.
+        """Predict the sum of the rows' outcomes, or the count of a class.
 
-        `by` is a column of X, a list of them, or a label for each row. The index has the segments.
+        Parameters
+        ----------
+        X : table
+            The input columns, as at the fit.
+        by : str, list or array-like, optional
+            The segments: a column of X, a list of columns, or a label for each row.
+        level : float, default=0.9
+            The probability that the central interval holds.
+        outcome : str or class, optional
+            The target or class to answer for. By default it is the only target, or the positive
+            class.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `mean`, `sd`, `lower` and `upper` for each segment.
+
+        Examples
+        --------
+        >>> len(model.total(X, by="sex"))
+        2
         """
         return total(fitted_of(self), X, by, level, outcome)
 
     def drift(self, X: Any) -> pd.DataFrame:
-        """By input: its `distance` from the training rows, and whether it has `shifted`."""
+        """Test whether a batch of rows differs from the training rows, column by column.
+
+        Parameters
+        ----------
+        X : table
+            The input columns, as at the fit.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each input, its `distance` from the training rows and whether it has `shifted`.
+
+        Examples
+        --------
+        >>> bool(model.drift(X.assign(bmi=X["bmi"] + 0.1)).loc["bmi", "shifted"])
+        True
+        """
         return drift(fitted_of(self), X)
 
     def calibrate(self, X: Any, y: Any) -> Self:
         """Make `predict_interval` or `predict_set` split-conformal, from rows not seen in the fit.
 
         They then hold at least their level on average, whatever the model gets wrong. The
-        predictive distribution itself does not change.
+        predictive distribution does not change. A level of 0.9 needs 9 rows, and 0.99 needs 99.
+        Training rows are left out, and a table that is mostly such is refused. `fit` undoes it.
+
+        Parameters
+        ----------
+        X : table
+            The input columns, as at the fit.
+        y : array-like
+            The target of each row.
+
+        Returns
+        -------
+        self
+            The estimator itself.
+
+        Examples
+        --------
+        >>> model = model.calibrate(X[300:], y[300:])
         """
         return self._adopt(fitted_of(self).calibrated(self._fitted.observe(X, y)))
 
@@ -226,7 +442,31 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
         measured: Any = None,
         pending: Any = None,
     ) -> Ints:
-        """Positions of `n` varied rows to measure next. See `propose` for the other arguments."""
+        """Choose a varied batch of rows to measure next, among candidates.
+
+        Parameters
+        ----------
+        candidates : table
+            The rows to choose from.
+        n : int, default=5
+            The number of experiments.
+        goal : str, float or dict, default="maximize"
+            "maximize", "minimize", "learn", a value to hit, or a mapping from targets to those.
+        measured : table, optional
+            Rows already measured, on which the batch is to improve.
+        pending : table, optional
+            Rows under way, which the batch need not repeat.
+
+        Returns
+        -------
+        ndarray of int
+            The positions of the chosen rows.
+
+        Examples
+        --------
+        >>> len(model.suggest(X[300:], n=3))
+        3
+        """
         return suggest(fitted_of(self), self._inputs(candidates), n, goal, measured, pending)
 
     def propose(
@@ -238,21 +478,69 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
         measured: Any = None,
         pending: Any = None,
     ) -> pd.DataFrame:
-        """The next `n` experiments, with their predictions.
+        """Choose the next experiments anywhere in a space of settings.
 
-        `space` maps each input to a range (a pair) or to choices (a list). A goal is "maximize",
-        "minimize", "learn", a number to hit, or a mapping from targets to those. A constraint is
-        (coefficients, low, high). The batch is to improve on the rows `measured` and `pending`.
+        Parameters
+        ----------
+        space : dict
+            For each input, a range (a pair) or choices (a list).
+        n : int, default=5
+            The number of experiments.
+        goal : str, float or dict, default="maximize"
+            "maximize", "minimize", "learn", a value to hit, or a mapping from targets to those.
+        constraints : list, optional
+            Linear constraints, each as (coefficients, low, high).
+        measured : table, optional
+            Rows already measured, on which the batch is to improve.
+        pending : table, optional
+            Rows under way, which the batch need not repeat.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The settings of each experiment, with its prediction.
+
+        Examples
+        --------
+        >>> len(model.propose({name: (-0.05, 0.05) for name in X}, n=2))
+        2
         """
         fitted = fitted_of(self)
         return propose(fitted, Space(fitted.schema, space, constraints), n, goal, measured, pending)
 
     def to_arviz(self, X: Any, y: Any) -> Any:
-        """The function's draws at these rows and their log likelihood, for `arviz.loo`."""
+        """Return the function's draws at these rows and their log likelihood, for ArviZ.
+
+        Parameters
+        ----------
+        X : table
+            The input columns, as at the fit.
+        y : array-like
+            The target of each row.
+
+        Returns
+        -------
+        InferenceData or DataTree
+            The first under ArviZ 0.23, and the second under 1.x.
+
+        Examples
+        --------
+        >>> data = model.to_arviz(X[:300], y[:300])
+        """
         return to_arviz(fitted_of(self), self._fitted.observe(X, y))
 
     def save(self, path: PathLike) -> None:
-        """Write a model file, which `dubito.load` opens. Rare labels are kept as digests."""
+        """Write a model file, which `dubito.load` opens. Rare labels are kept only as digests.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write. It is replaced only once the new one is whole.
+
+        Examples
+        --------
+        >>> model.save("diabetes.dubito")
+        """
         model_file.save(path, self.get_params(deep=False) | {"checkpoint": None}, fitted_of(self))
 
     def export(
@@ -264,11 +552,43 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
     ) -> None:
         """Write an ONNX graph from raw columns to predictions, which needs nothing of dubito's.
 
-        A regressor's has `mean`, `sd`, and `lower` and `upper` at that level. A classifier's has
-        `label` and `probabilities`. With `outputs`, the graph computes only those. `dtype` is that
-        of the numbers that go in and come out: "float64" or "float32".
+        Parameters
+        ----------
+        path : str or path
+            The file to write. It is replaced only once the new one is whole.
+        level : float, default=0.9
+            The probability that the central interval holds.
+        outputs : str or list of str, optional
+            The outputs that the graph computes. By default a regressor's has `mean`, `sd`, `lower`
+            and `upper`, and a classifier's `label` and `probabilities`.
+        dtype : {"float64", "float32"}, default="float64"
+            The type of the numbers that go in and come out.
+
+        Examples
+        --------
+        >>> model.export("diabetes.onnx", outputs=["mean"])
         """
         export(fitted_of(self), path, level, outputs, dtype)
+
+    def text_features(self, X: Any) -> dict[str, Floats]:
+        """Return what an exported graph takes in place of each text column.
+
+        Parameters
+        ----------
+        X : table
+            The input columns, as at the fit.
+
+        Returns
+        -------
+        dict of ndarray
+            For each text column, its features as (rows, features), with NaN for a missing text.
+
+        Examples
+        --------
+        >>> model.text_features(X)
+        {}
+        """
+        return text_features(fitted_of(self), X)
 
     def _config(self) -> Any:
         from dubito.fitting.config import FitConfig
@@ -285,6 +605,7 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
         return predictive(prior, table.targets, table.schema.encode(X))
 
     def _adopt(self, fitted: Fitted) -> Self:
+        """Take on a fit, and set the public attributes from it."""
         self._fitted: Fitted = replace(
             fitted, posterior=replace(fitted.posterior, n_jobs=self.n_jobs)
         )
@@ -315,7 +636,7 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
 
 
 def fitted_of(model: BaseBNN) -> Fitted:
-    """The one way to an estimator's fit. It predicts on the estimator's `n_jobs`."""
+    """Return an estimator's fit, set to predict on the estimator's `n_jobs`."""
     if not hasattr(model, "_fitted"):
         check_is_fitted(model)
     if (fitted := model._fitted).posterior.n_jobs != model.n_jobs:

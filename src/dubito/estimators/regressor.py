@@ -37,9 +37,27 @@ class BNNRegressor(RegressorMixin, BaseBNN):  # type: ignore[misc]
     def predict(
         self, X: Any, return_std: bool = False, return_interval: float | None = None
     ) -> Any:
-        """The predictive mean and, if asked, a new observation's standard deviation and interval.
+        """Return the predictive mean and, if asked, the standard deviation and an interval.
 
-        `return_interval` is a level, as in `predict_interval`. A Pipeline passes both arguments on.
+        A scikit-learn Pipeline passes both options on.
+
+        Parameters
+        ----------
+        X : table
+            The input columns, as at the fit.
+        return_std : bool, default=False
+            Whether to return the standard deviation of a new observation.
+        return_interval : float, optional
+            The level of an interval to return, as in `predict_interval`.
+
+        Returns
+        -------
+        ndarray or tuple of ndarray
+            The mean of each row, followed by what was asked for.
+
+        Examples
+        --------
+        >>> mean, sd = model.predict(X[300:], return_std=True)
         """
         if return_interval is not None:
             checks.fraction("return_interval", return_interval)
@@ -50,7 +68,28 @@ class BNNRegressor(RegressorMixin, BaseBNN):  # type: ignore[misc]
         return (distribution.mean, *extras) if extras else distribution.mean
 
     def predict_interval(self, X: Any, level: float = 0.9, of: str = "observation") -> Floats:
-        """Central intervals, (rows, 2), for a new "observation" or for the "mean" function."""
+        """Return central intervals for a new observation, or for the regression function.
+
+        Parameters
+        ----------
+        X : table
+            The input columns, as at the fit.
+        level : float, default=0.9
+            The probability that the central interval holds.
+        of : {"observation", "mean"}, default="observation"
+            With "mean", the interval leaves out the noise, and shows only the epistemic
+            uncertainty.
+
+        Returns
+        -------
+        ndarray of shape (rows, 2)
+            The lower and the upper end.
+
+        Examples
+        --------
+        >>> model.predict_interval(X[300:303], level=0.8).shape
+        (3, 2)
+        """
         checks.one_of("value for of", of, ["observation", "mean"])
         checks.fraction("level", level)
         distribution = self.predict_distribution(X)
@@ -59,13 +98,45 @@ class BNNRegressor(RegressorMixin, BaseBNN):  # type: ignore[misc]
         return self._fitted.interval(distribution, level)
 
     def predict_distribution(self, X: Any) -> Predictive:
-        """The whole posterior predictive distribution of these rows."""
+        """Return the posterior predictive distribution of these rows.
+
+        Parameters
+        ----------
+        X : table
+            The input columns, as at the fit.
+
+        Returns
+        -------
+        Predictive
+            Its moments, quantiles, density and samples are computed on demand.
+
+        Examples
+        --------
+        >>> chance_above_200 = 1 - model.predict_distribution(X[300:]).cdf(200)
+        """
         return fitted_of(self).predictive(self._inputs(X))
 
     def prior_predictive(self, X: Any, y: Any = None, draws: int = 100) -> Predictive:
-        """What the model believes of these rows before fitting; see its `function_draws()`.
+        """Return what the model believes of these rows before it is fitted.
 
-        `y` sets only the units. Without it, the target has mean 0 and standard deviation 1.
+        Parameters
+        ----------
+        X : table
+            The input columns, as at the fit.
+        y : array-like, optional
+            It sets only the units. Without it, the target has mean 0 and standard deviation 1.
+        draws : int, default=100
+            The number of draws from the prior.
+
+        Returns
+        -------
+        Predictive
+            The prior predictive distribution.
+
+        Examples
+        --------
+        >>> BNNRegressor().prior_predictive(X, y, draws=20).function_draws().shape
+        (20, 442)
         """
         if y is None:
             config = self._config()

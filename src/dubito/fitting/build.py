@@ -1,4 +1,4 @@
-"""The terms that a recipe and a table call for."""
+"""Build the model for a table: its terms, its network and their priors."""
 
 from dataclasses import replace
 
@@ -7,7 +7,7 @@ import numpy as np
 from dubito.common.arrays import Floats
 from dubito.data.location import Location
 from dubito.fitting.config import FitConfig
-from dubito.fitting.monotonic import directed
+from dubito.fitting.monotonic import constrained
 from dubito.forecast.terms import held_in, level_shifts, time_terms
 from dubito.model.architectures.base import Architecture, design
 from dubito.model.likelihoods.base import Likelihood
@@ -24,50 +24,56 @@ from dubito.preprocessing.table import TrainingTable
 
 
 def build_models(config: FitConfig, table: TrainingTable, likelihood: Likelihood) -> list[Model]:
-    """One for each activation. On a table of numbers, a plain network is the only term."""
+    """Return the ensemble's models, one for each activation.
+
+    The default sums a line, curves, embeddings, random effects and a network. On a table of
+    numbers, a plain network is the only term.
+    """
     schema, rows, outcomes = table.schema, len(table.x), len(table.targets.outcomes)
     outputs, logits = likelihood.outputs(outcomes), table.targets.classes is not None
     effort = config.effort_in_rounds if config.is_default else config.effort
     location = schema.location if config.is_default else None
     # A curve over a cluster's numbers could tell each cluster from the next.
-    bent = curves(schema, table.x, outputs, table.clusters) if config.encoding.enrich else []
+    splines = curves(schema, table.x, outputs, table.clusters) if config.encoding.enrich else []
     lookups: list[Lookup] = [
-        *bent,
+        *splines,
         *categories(schema, config.hidden != ()),
         *groups(schema, config.hidden != ()),
     ]
     texts = words(schema, config.hidden != ())
-    taken = [own.feature for own in lookups]
-    taken += [own.feature + k for own in texts for k in range(own.lines)]
+    taken = [term.feature for term in lookups]
+    taken += [term.feature + k for term in texts for k in range(term.lines)]
     plain = np.delete(np.arange(table.x.shape[1]), taken)
-    numbers = Numbers(np.array([*(own.feature for own in bent), *plain], int), table.whitening)
+    numbers = Numbers(np.array([*(term.feature for term in splines), *plain], int), table.whitening)
     shifts = []
     if table.time_index:
         shifts = [] if logits else level_shifts(table.time_index, table.x, table.y)
         lookups += time_terms(table.time_index, rows, config.hidden != ())
         numbers = held_in(numbers, schema, table.x, table.time_index)
-    signs = tuple(schema.directions.get(own, 0) for own in numbers.features.tolist())
-    held = (signs, likelihood.rises) if any(signs) else ()
-    line = [Line(len(signs), *held)] * bool(config.is_default and signs)
+    signs = tuple(schema.directions.get(feature, 0) for feature in numbers.features.tolist())
+    constraints = (signs, likelihood.rises) if any(signs) else ()
+    line = [Line(len(signs), *constraints)] * bool(config.is_default and signs)
     noises = outcomes * bool(likelihood.side_outputs and not logits)
-    absent = missing(schema, noises) if config.is_default else []
+    indicators = missing(schema, noises) if config.is_default else []
     terms: list[Term] = [
         *line,
         *lookups,
         *texts,
         *shifts,
-        *absent,
-        *(Embedding.beside(curve) for curve in bent if effort.is_deep),
+        *indicators,
+        *(Embedding.beside(curve) for curve in splines if effort.is_deep),
         *([Cluster.of(table.clusters, table.x)] if table.clusters else []),
         *([place_term(location, table.x, _unexplained(table, location))] if location else []),
-        *(own.bound(schema) for own in config.terms),
+        *(term.bound(schema) for term in config.terms),
     ]
-    terms = [replace(own, outputs=outputs, logits=logits) for own in terms]
-    for own in terms[len(terms) - len(config.terms) :]:
-        _check(own, table.x[:2].T)
-        if getattr(own, "feature", None) in schema.directions:
-            raise ValueError(f"The term {own.text()} could break its column's direction. Drop one.")
-    inputs = max(1, len(plain) + sum(own.feeds for own in terms))
+    terms = [replace(term, outputs=outputs, logits=logits) for term in terms]
+    for term in terms[len(terms) - len(config.terms) :]:
+        _check(term, table.x[:2].T)
+        if getattr(term, "feature", None) in schema.directions:
+            raise ValueError(
+                f"The term {term.text()} could break its column's direction. Drop one."
+            )
+    inputs = max(1, len(plain) + sum(term.feeds for term in terms))
     if isinstance(config.hidden, Architecture):
         hidden, prior = design(config.hidden, rows, inputs, config.prior)
     else:
@@ -82,9 +88,9 @@ def build_models(config: FitConfig, table: TrainingTable, likelihood: Likelihood
         negative_slope=config.negative_slope,
         prior=prior.for_logits() if logits else prior,
     )
-    network = directed(network, signs, likelihood, table)
+    network = constrained(network, signs, likelihood, table)
     model = Model((*terms, network), likelihood, config.output_bound, numbers=numbers)
-    return [model.with_network(activation=own) for own in config.activations]
+    return [model.with_network(activation=name) for name in config.activations]
 
 
 def _unexplained(table: TrainingTable, location: Location) -> Floats:
@@ -96,10 +102,11 @@ def _unexplained(table: TrainingTable, location: Location) -> Floats:
 
 
 def _check(term: Term, x: Floats) -> None:
-    if (found := np.shape(term.basis(x))) != (expected := (term.lines, x.shape[1])):
+    """Refuse a user's term whose basis or prior is not as the interface requires."""
+    if (actual := np.shape(term.basis(x))) != (expected := (term.lines, x.shape[1])):
         raise ValueError(
-            f"The basis of the term {term.label()!r} has the shape {found}, and its `lines` call "
+            f"The basis of the term {term.label()!r} has the shape {actual}, and its `lines` call "
             f"for {expected}. Make the two agree."
         )
-    if any(type(own) is not LogNormal for own in term.scaling().scales):
+    if any(type(scale) is not LogNormal for scale in term.scaling().scales):
         raise ValueError(f"The scales of the term {term.label()!r} must be priors.LogNormal.")

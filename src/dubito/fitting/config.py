@@ -16,7 +16,7 @@ from dubito.common.arrays import Floats
 from dubito.common.machine import worker_count
 from dubito.data.roles import Measured, check_roles
 from dubito.data.targets import Targets
-from dubito.fitting.monotonic import checked
+from dubito.fitting.monotonic import check_directions
 from dubito.forecast.terms import movement
 from dubito.inference.effort import EFFORTS, FOR_WIDTHS, IN_ROUNDS, Effort
 from dubito.inference.plan import Plan
@@ -58,7 +58,7 @@ class FitConfig:
     activations: tuple[str, ...]  # one for each model
     negative_slope: float
     is_default: bool  # whether it is the ensemble, and no plain network
-    terms: tuple[Term, ...]  # the user's own
+    terms: tuple[Term, ...]  # those that the user added
     prior: Prior | None
     likelihood: Likelihood | None
     target_range: Any  # None to guess it, a pair of ends, or a mapping from names to either
@@ -73,13 +73,13 @@ class FitConfig:
 
     @classmethod
     def of(cls, given: Any, classifies: bool) -> "FitConfig":
-        """From an estimator's arguments. This starts the clock of `time_limit`."""
+        """Resolve an estimator's arguments. This starts the clock of `time_limit`."""
         _check(given)
         check_roles(given.roles or {}, classifies)
         # An explicit `hidden`, `activation` or `prior` asks for the plain network of the papers.
         ensemble = all(map(is_auto, (given.hidden, given.activation, given.prior)))
         single = "leaky_relu" if is_auto(given.activation) else given.activation
-        if (directions := checked(given.monotonic_cst)) is not None:
+        if (directions := check_directions(given.monotonic_cst)) is not None:
             if not (is_auto(given.activation) or single == "tanh"):
                 raise ValueError(
                     "A direction (monotonic_cst) needs the activation 'tanh' or 'auto'. With "
@@ -89,7 +89,7 @@ class FitConfig:
         counts: dict[str, Any] = {
             name: int(n) for name in ("chains", "draws") if (n := getattr(given, name))
         }
-        hidden, limits = _hidden(given.hidden), [*filter(None, (given.time_limit, given.max_time))]
+        hidden = _hidden(given.hidden)
         efforts = FOR_WIDTHS if isinstance(hidden, Architecture) and hidden.is_sampled else EFFORTS
         effort = efforts[given.effort]._replace(**counts)
         likelihood = None if is_auto(given.likelihood) else LIKELIHOODS.resolve(given.likelihood)
@@ -127,14 +127,14 @@ class FitConfig:
             Options(
                 worker_count(given.n_jobs),
                 bool(given.verbose),
-                time.monotonic() + _FOR_SAMPLING * min(limits) if limits else None,
+                time.monotonic() + _FOR_SAMPLING * given.time_limit if given.time_limit else None,
                 given.checkpoint,
                 any_seed=given.random_state is None,
             ),
         )
 
     def ranges(self, targets: Targets) -> list[Range | None]:
-        """Each target's stated range."""
+        """Return the range that the user stated for each target, if any."""
         if not isinstance(self.target_range, dict):
             return [self.target_range] * len(targets.names)
         for name in self.target_range:
@@ -155,12 +155,13 @@ class FitConfig:
             likelihood.check_measured(targets.names, measured)
 
     def _named(self, fields: Mapping[str, Floats]) -> Likelihood | None:
-        """Trials leave no shape to choose."""
+        """Return the likelihood that the user named, or that a column of trials implies."""
         if self.likelihood or "trials" not in fields:
             return self.likelihood
         return likelihoods.Binomial() if "side" in fields else likelihoods.BetaBinomial()
 
     def choice_for(self, table: TrainingTable) -> Choice:
+        """Return the likelihood for a table: the named one, or the best by cross-validation."""
         if (classes := table.targets.classes) is not None:
             usual = likelihoods.Categorical if len(classes) > 2 else likelihoods.Bernoulli
             order, named = table.targets.order, self.likelihood
@@ -173,7 +174,7 @@ class FitConfig:
         noise = likelihoods.Heteroscedastic() if self.output_bound else likelihoods.Flexible()
         ranges = self.ranges(table.targets)
         named = self._named(table.fields)
-        if self.chooses and not named:
+        if self.chooses_family and not named:
             alone = table.without_copies()
             given = alone.y, alone.weight, ranges, noise, alone.fields, table.times
             moves = (
@@ -190,19 +191,20 @@ class FitConfig:
         return Choice(together(each), is_multimodal=isinstance(named, likelihoods.NormalMixture))
 
     @property
-    def chooses(self) -> bool:
-        """An output bound is in the target's units, so it keeps to the plain link."""
+    def chooses_family(self) -> bool:
+        """Return whether the data choose the family. An output bound needs the identity link."""
         return self.likelihood is None and self.output_bound is None
 
     @property
-    def repairs(self) -> bool:
-        """Only the default is adjusted after its check. A named model's posterior stays its own."""
-        return self.chooses and self.is_default
+    def recalibrates(self) -> bool:
+        """Return whether the fit may be recalibrated. A named model keeps its exact posterior."""
+        return self.chooses_family and self.is_default
 
     def plan(self, models: Sequence[Model], chains: int, rows: int, blocks: int = 0) -> Plan:
-        """Every prior is continuous in its own coordinates, so gradient samplers suit all.
+        """Return the sampler and its schedule for those models.
 
-        With enough `blocks` of rows, some are held out for a check.
+        Every prior is continuous in its coordinates, so gradient samplers suit all. With enough
+        independent `blocks` of rows, some are held out for validation.
         """
         network, prior = models[0].network, models[0].prior
         needs_moves = isinstance(prior, SizePrior) or prior.needs_redraws
@@ -241,7 +243,7 @@ def _check(given: Any) -> None:
     checks.flag("standardize", given.standardize)
     check_kinds(given.column_kinds or {})
     checks.slope(given.negative_slope)
-    for name in ("chains", "draws", "output_bound", "time_limit", "max_time"):
+    for name in ("chains", "draws", "output_bound", "time_limit"):
         if (value := getattr(given, name)) is not None:
             (checks.whole if name in ("chains", "draws") else checks.positive)(name, value)
     if not isinstance(given.checkpoint, str | os.PathLike | None):
@@ -263,7 +265,7 @@ def _check_own_density(prior: Prior) -> None:
 
 def _terms(given: Any) -> tuple[Term, ...]:
     terms = tuple(given) if isinstance(given, list | tuple) else () if given is None else (given,)
-    if not all(isinstance(own, Term) for own in terms):
+    if not all(isinstance(term, Term) for term in terms):
         raise ValueError(f"terms must be a list of objects of dubito.terms.Term, not {given!r}.")
     return terms
 
@@ -283,7 +285,7 @@ def _hidden(hidden: Any) -> tuple[int, ...] | Architecture | None:
 
 def _target_range(given: Any) -> Any:
     if isinstance(given, Mapping):
-        return {str(name): _target_range(own) for name, own in given.items()}
+        return {str(name): _target_range(ends) for name, ends in given.items()}
     if given is None or is_auto(given):
         return None if given else OPEN
     if not isinstance(given, tuple | list | np.ndarray) or len(given) != 2:

@@ -13,10 +13,10 @@ _LEAST_TAIL = 1e-6
 
 
 def correlation(posterior: Posterior, table: TrainingTable) -> Floats | None:
-    """Of the normal scores of the training rows, under each of a few draws.
+    """Return the correlation of the training rows' normal scores, pooled over a few draws.
 
-    A score that a gap, a point mass or censoring leaves open is drawn given the others, and the
-    correlation is then estimated anew (stochastic EM).
+    A score that a missing value, a point mass or censoring leaves open is drawn given the others,
+    and the correlation is then estimated anew (stochastic EM).
     """
     if (count := len(table.y)) < 2:
         return None
@@ -24,15 +24,15 @@ def correlation(posterior: Posterior, table: TrainingTable) -> Floats | None:
     rows = rng.permutation(len(table.x))[:_MOST_ROWS]
     y, weight = np.nan_to_num(table.y[:, rows]), table.weight[:, rows]
     limits = posterior.thinned(_DRAWS).map_rows(
-        lambda each, own: np.stack(np.broadcast_arrays(*each.cdf_limits(y[:, own]))),
+        lambda each, block: np.stack(np.broadcast_arrays(*each.cdf_limits(y[:, block]))),
         table.inputs(rows),
     )
     limits = np.where(weight > 0, limits, np.reshape([0, 1], (2, 1, 1, 1)))
     low, high = _score(limits).swapaxes(1, 2).reshape(2, count, -1)
     shares = np.resize(weight.max(axis=0), low.shape[1]) / limits.shape[1]
-    scores, found, total = (low + high) / 2, np.eye(count), np.zeros((count, count))
+    scores, estimate, total = (low + high) / 2, np.eye(count), np.zeros((count, count))
     for turn in range(_ROUNDS):
-        precision = np.linalg.inv(found)
+        precision = np.linalg.inv(estimate)
         for k, free in enumerate(low < high):
             sd = precision[k, k] ** -0.5
             mean = scores[k, free] - precision[k] @ scores[:, free] * sd**2
@@ -40,8 +40,8 @@ def correlation(posterior: Posterior, table: TrainingTable) -> Floats | None:
             levels = rng.uniform(*(ndtr((end - mean) / sd) for end in ends))
             scores[k, free] = np.clip(mean + sd * _score(levels), *ends)
         moments = scores * shares @ scores.T + np.eye(count)  # a prior worth one row
-        found = moments / np.sqrt(np.outer(*[np.diag(moments)] * 2))
-        total += found * (turn >= _ROUNDS - _AVERAGED)
+        estimate = moments / np.sqrt(np.outer(*[np.diag(moments)] * 2))
+        total += estimate * (turn >= _ROUNDS - _AVERAGED)
     return total / _AVERAGED
 
 

@@ -1,4 +1,4 @@
-"""The way from a recipe and a table to a fitted model."""
+"""Fit a model to a table. `encode` and then `fit` hold every step, in order."""
 
 from dataclasses import replace
 from typing import Any
@@ -12,14 +12,13 @@ from dubito.data.bounds import FollowUp
 from dubito.data.hashing import BloomFilter
 from dubito.data.targets import Targets
 from dubito.design.gaussian_process import fit_gaussian_process
-from dubito.diagnostics.verdict import judge
-from dubito.fitting import copula
-from dubito.fitting import sampling as attempts
+from dubito.diagnostics.verdict import Diagnostics, Traces, judge
+from dubito.fitting import copula, sampling
 from dubito.fitting.config import FitConfig
 from dubito.fitting.coreset import rounded, with_coreset
 from dubito.fitting.imputation import with_imputed_shares, with_typical_levels
 from dubito.fitting.monitoring import trace_chains
-from dubito.fitting.sampling import SamplingSetup
+from dubito.fitting.sampling import SamplingResult, SamplingSetup
 from dubito.forecast.fit import fit_state_space
 from dubito.forecast.time_column import time_columns, timed
 from dubito.model.likelihoods.classes import Ordinal
@@ -36,6 +35,7 @@ from dubito.validation.predictive_checks import contradictions, misfits
 def encode(
     config: FitConfig, kind: type[Targets], X: Any, y: Any, sample_weight: Any
 ) -> TrainingTable:
+    """Turn the user's table into features, and find its time, duplicates, outliers and clusters."""
     targets, bounds = kind.of(y, isinstance(config.likelihood, Ordinal))
     table = timed(
         X,
@@ -47,76 +47,96 @@ def encode(
     return table._replace(targets=with_positive(targets, config.positive))
 
 
+@one_blas_thread()
 def fit(config: FitConfig, table: TrainingTable) -> Fitted:
-    with one_blas_thread():
-        return _conclude(config, attempts.best(config, table.dealt_to(FOLDS)))
+    """Sample the posterior, check it, and add all that prediction needs."""
+    # 1. Choose the likelihood, build the model, sample it, and score it on the held-out folds.
+    result = sampling.sample_and_validate(config, table.dealt_to(FOLDS))
+    table, validated = result.table, result.validation.posterior
 
+    # 2. Diagnose the draws as the sampler left them, before any recalibration.
+    draws = Posterior(validated.members, result.setup.units, fused=True)
+    draws = replace(draws, correlation=copula.correlation(draws, table))
+    traces = trace_chains(draws, result.sampled, result.setup.plan.sampler, table)
+    diagnostics = _diagnose(config, result, draws, traces._replace(width=result.mixing))
 
-def draw_from_prior(config: FitConfig, table: TrainingTable, draws: int) -> Posterior:
-    checks.whole("draws", draws)
-    (plan, units), rng = SamplingSetup.of(config, table), np.random.default_rng(config.seed)
-    shares = zip(plan.models, np.array_split(np.arange(draws), len(plan.models)), strict=True)
-    members = (Member(m, m.draw_from_prior(rng, len(own))[None]) for m, own in shares if len(own))
-    return Posterior(tuple(members), units, config.options.workers)
-
-
-def _conclude(config: FitConfig, attempt: attempts.Attempt) -> Fitted:
-    sampled, setup, table, checked, relevance, widths, mixing = attempt
-    likelihood = setup.plan.models[0].likelihood
-    shapes = describe_families(likelihood, table.targets, config.ranges(table.targets))
-    warn_of_outliers(table.targets.names, table.strays)
-    if sampled.share < 1:
-        notes.note(
-            f"To keep to the time limit, sampling was cut to {sampled.share:.0%} of its plan."
-        )
-    posterior = Posterior(checked.posterior.members, setup.units, fused=True)
-    posterior = replace(posterior, correlation=copula.correlation(posterior, table))
-    traces = trace_chains(posterior, sampled, setup.plan.sampler, table)._replace(width=mixing)
-    diagnostics = judge(traces)
-    # Where the model was chosen to suit and sampling failed, that is the cause of any misfit.
-    chosen = config.chooses
-    found = [] if chosen and not diagnostics.ok else list(misfits(posterior, table, chosen))
-    found += contradictions(posterior, table)
-    posterior, unseen, short = (
-        replace(posterior, units=checked.posterior.units, coverages=checked.posterior.coverages),
-        *checked[1:3],
-    )
-    found += short if diagnostics.ok else []
-    state_space, ahead = None, None
+    # 3. Apply the recalibration, and learn how the outputs go on after the last training time.
+    recalibrated = replace(draws, units=validated.units, coverages=validated.coverages)
+    posterior = replace(recalibrated, fused=None, local=validated.local)
     if table.time_index:
-        state_space, ahead = fit_state_space(posterior.tilted(0.0), table, table.time_index)
-    diagnostics = replace(
-        diagnostics,
-        ahead=ahead,
-        warnings=diagnostics.warnings + found,
-        time=time_columns(table),
-        shapes=shapes,
-        misfits=found,
-        held_out=unseen,
-        strays=np.flatnonzero(~np.isnan(table.strays).all(axis=0)).tolist(),
-    )
-    if unseen and any(own.remedy for own in unseen.by_target.values()):
-        notes.note(" ".join(unseen.sentences()))
-    for problem in diagnostics.warnings:
-        notes.warn(problem, ConvergenceWarning)
-    if mixing and (caveat := mixing.caveat()):
-        notes.note(caveat)
-    weight, side = table.weight.max(axis=0), table.fields.get("side")
-    final = replace(posterior, fused=None, state_space=state_space, local=checked.posterior.local)
+        state_space, ahead = fit_state_space(recalibrated.tilted(0.0), table, table.time_index)
+        posterior = replace(posterior, state_space=state_space)
+        diagnostics = replace(diagnostics, ahead=ahead)
+
+    # 4. Prepare for prediction: imputation of missing values and new labels, and a coreset.
+    schema = with_imputed_shares(with_typical_levels(recalibrated, table), recalibrated, table)
+    if config.is_default:
+        posterior = with_coreset(rounded(posterior, table), table)
+
+    _tell_user(result, diagnostics)
+    side = table.fields.get("side")  # of the limit on which each censored row lies
     return Fitted(
-        with_imputed_shares(with_typical_levels(posterior, table), posterior, table),
+        schema,
         table.targets,
-        with_coreset(rounded(final, table), table) if config.is_default else final,
+        posterior,
         diagnostics,
-        table.given,
-        float(weight.sum()),
-        table.fingerprint,
-        relevance,
-        traces.log_likelihood,
-        widths=widths,
+        rows=table.given,
+        weight=float(table.weight.max(axis=0).sum()),
+        fingerprint=table.fingerprint,
+        relevance=result.relevance,
+        trace=traces.log_likelihood,
+        widths=result.widths,
         sketch=None if table.keys is None else BloomFilter.of(table.keys),
         counted=table.counted,
-        smooth=fit_gaussian_process(table) if config.repairs else None,
+        smooth=fit_gaussian_process(table) if config.recalibrates else None,
         spread=np.sqrt(table.targets.variances(table.y)),
         follow_up=None if side is None else FollowUp.of(table.weight, side, table.fields["limit"]),
     )
+
+
+def _diagnose(
+    config: FitConfig, result: SamplingResult, draws: Posterior, traces: Traces
+) -> Diagnostics:
+    """Join the convergence diagnostics, the posterior predictive checks and the held-out scores."""
+    table, convergence, is_chosen = result.table, judge(traces), config.chooses_family
+    # Where the family was chosen to suit and sampling failed, that is the cause of any misfit.
+    problems = [] if is_chosen and not convergence.ok else list(misfits(draws, table, is_chosen))
+    problems += contradictions(draws, table)
+    problems += result.validation.problems if convergence.ok else []
+    likelihood = result.setup.plan.models[0].likelihood
+    return replace(
+        convergence,
+        warnings=convergence.warnings + problems,
+        misfits=problems,
+        time=time_columns(table),
+        shapes=describe_families(likelihood, table.targets, config.ranges(table.targets)),
+        held_out=result.validation.unseen,
+        strays=np.flatnonzero(~np.isnan(table.strays).all(axis=0)).tolist(),
+    )
+
+
+def _tell_user(result: SamplingResult, diagnostics: Diagnostics) -> None:
+    """Issue the fit's notes and warnings."""
+    warn_of_outliers(result.table.targets.names, result.table.strays)
+    if (share := result.sampled.share) < 1:
+        notes.note(f"To keep to the time limit, sampling was cut to {share:.0%} of its plan.")
+    held_out = diagnostics.held_out
+    if held_out and any(target.remedy for target in held_out.by_target.values()):
+        notes.note(" ".join(held_out.sentences()))
+    for problem in diagnostics.warnings:
+        notes.warn(problem, ConvergenceWarning)
+    if result.mixing and (caveat := result.mixing.caveat()):
+        notes.note(caveat)
+
+
+def draw_from_prior(config: FitConfig, table: TrainingTable, draws: int) -> Posterior:
+    """Return so many draws from the prior of the model that a fit would build."""
+    checks.whole("draws", draws)
+    (plan, units), rng = SamplingSetup.of(config, table), np.random.default_rng(config.seed)
+    counts = map(len, np.array_split(np.arange(draws), len(plan.models)))
+    members = (
+        Member(model, model.draw_from_prior(rng, count)[None])
+        for model, count in zip(plan.models, counts, strict=True)
+        if count
+    )
+    return Posterior(tuple(members), units, config.options.workers)

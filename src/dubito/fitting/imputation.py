@@ -30,22 +30,22 @@ def with_imputed_shares(schema: Schema, posterior: Posterior, table: TrainingTab
     In `schema`, all draws impute.
     """
     changed, few = {}, posterior.thinned(50)
-    for column, own in schema.of_kind(Column):
+    for column, features in schema.of_kind(Column):
         if not column.missing:
             continue
-        rows = np.flatnonzero(table.x[:, own.stop - 1] > 0)
+        rows = np.flatnonzero(table.x[:, features.stop - 1] > 0)
         count = table.weight[0, rows].sum() if table.counted else len(rows)
         if (share := 1 / (1 + (count / _EVEN_ROWS) ** 2)) > _LEAST_SHARE:
             unknown = np.zeros(table.x[rows].shape)
-            unknown[:, own] = 1
+            unknown[:, features] = 1
             inputs = replace(table.inputs(rows), unknown=unknown, imputation=schema.imputation)
             share *= _chance_of_random(_residuals(few.distribution(inputs), table, rows))
         changed[column.name] = replace(column, imputed=max(float(share), _LEAST_SHARE))
-    return replace(schema, columns=tuple(changed.get(own.name, own) for own in schema.columns))
+    return replace(schema, columns=tuple(changed.get(c.name, c) for c in schema.columns))
 
 
 def _residuals(each: Any, table: TrainingTable, rows: Ints) -> Floats:
-    """(outcomes, rows), in predictive standard deviations, and NaN where a value is not known."""
+    """Return standardised residuals, (outcomes, rows), with NaN where a value is not known."""
     means, y = each.mean(), table.y[:, rows]
     if table.targets.classes is not None:
         y = (y == np.arange(means.shape[1])[:, None])[1:]
@@ -57,9 +57,10 @@ def _residuals(each: Any, table: TrainingTable, rows: Ints) -> Floats:
 
 
 def _chance_of_random(residuals: Floats) -> float:
-    """That they are standard normal, against any mean and variance, at prior odds of 9 to 1.
+    """Return the posterior probability that the residuals are standard normal.
 
-    Under the alternative the variance is inverse gamma (2, 2), and the mean has that variance.
+    The prior odds are 9 to 1. Under the alternative the variance is inverse gamma (2, 2), and
+    the mean has that variance.
     """
     count = np.isfinite(residuals).sum(axis=1)
     total, squares = (np.nansum(residuals**power, axis=1) for power in (1, 2))
@@ -69,20 +70,23 @@ def _chance_of_random(residuals: Floats) -> float:
 
 
 def with_typical_levels(posterior: Posterior, table: TrainingTable) -> Schema:
-    """Any few of many levels would differ from the rest by a fifth of the levels' sd."""
+    """Choose the levels that stand for an unseen label, as quantiles of the levels' effects.
+
+    A random few of many levels would differ from the rest by a fifth of the levels' sd.
+    """
     schema, few = table.schema, posterior.thinned(_RANKING_DRAWS)
     changed = {}
-    for column, own in schema.of_kind(Category):
+    for column, features in schema.of_kind(Category):
         if column not in schema.groups and not column.table and len(column.levels) > GUESSES:
             inputs = table.inputs(np.zeros(len(column.levels), int))
-            inputs.values[:, own.start] = np.arange(1, len(column.levels) + 1)
-            inputs.values[column.entries - 1 :, own.start] = 0
+            inputs.values[:, features.start] = np.arange(1, len(column.levels) + 1)
+            inputs.values[column.entries - 1 :, features.start] = 0
             effects = few.map_rows(lambda each, _: each.mean().mean(axis=0), inputs)
-            changed[column.name] = column.ranked(_along_the_widest(effects))
-    return replace(schema, columns=tuple(changed.get(own.name, own) for own in schema.columns))
+            changed[column.name] = column.ranked(_principal_scores(effects))
+    return replace(schema, columns=tuple(changed.get(c.name, c) for c in schema.columns))
 
 
-def _along_the_widest(effects: Floats) -> Floats:
-    """Of (outcomes, levels)."""
+def _principal_scores(effects: Floats) -> Floats:
+    """Return each level's score on the first principal component of (outcomes, levels)."""
     centred = np.nan_to_num(effects - effects.mean(axis=1, keepdims=True))
     return np.asarray(np.linalg.svd(centred, full_matrices=False)[2][0])

@@ -24,29 +24,41 @@ _MOST_ROW_GAP = 5.0  # nats, so that no one row decides
 _LEAST_PROBABILITY_SD = 0.2
 
 
-def settle(member: Member, states: list[Any]) -> tuple[Member, Widths | None, WidthMixing | None]:
-    """The network is as wide as the widest draw. Units that a draw does not use are all zeros."""
+def extract_widths(
+    member: Member, states: list[Any]
+) -> tuple[Member, Widths | None, WidthMixing | None]:
+    """Split sampled widths off the draws, and return them with a summary of their mixing.
+
+    The network becomes as wide as the widest draw, with zeros for the units that a draw lacks.
+    """
     model, draws = member
-    ladder, network = model.prior, model.network
-    if not isinstance(ladder, SizePrior):
+    size_prior, network = model.prior, model.network
+    if not isinstance(size_prior, SizePrior):
         return member, None, None
     visits, *moves = map(np.concatenate, zip(*(state[1:] for state in states), strict=True))
-    flat, rungs, noise = np.split(draws.copy(), [network.size, network.size + ladder.heights], -1)
-    values = np.array(ladder.widths)
+    flat, rungs, noise = np.split(
+        draws.copy(), [network.size, network.size + size_prior.heights], -1
+    )
+    values = np.array(size_prior.widths)
     trace = values[rungs.astype(int)]
-    own = np.broadcast_to(trace, (*trace.shape[:2], len(network.hidden)))
+    layer_widths = np.broadcast_to(trace, (*trace.shape[:2], len(network.hidden)))
     weights = network.unflatten(flat)
     for layer, width in enumerate(network.hidden):
-        idle = np.arange(width) >= own[..., layer, None]
+        idle = np.arange(width) >= layer_widths[..., layer, None]
         weights.matrices[layer][idle] = weights.biases[layer][idle] = 0
     kept = np.concatenate([flat[..., network.width_needed() <= trace.max()], noise], axis=-1)
     if not visits.sum(axis=-1).all():  # a run cut short in its tuning has only its draws to count
         visits = (trace[..., None] == values).sum(axis=1)
     shares = visits / visits.sum(axis=-1, keepdims=True, dtype=float)
-    resolutions, prior = np.array(ladder.resolutions, int), softmax(ladder.log_prior)
-    starts, rates = np.resize(ladder.starts, len(trace)), np.sum(moves, axis=1) / visits[:, 0].sum()
+    resolutions, prior = np.array(size_prior.resolutions, int), softmax(size_prior.log_prior)
+    starts, rates = (
+        np.resize(size_prior.starts, len(trace)),
+        np.sum(moves, axis=1) / visits[:, 0].sum(),
+    )
     mixing = WidthMixing.of(trace, shares, prior, starts, *rates)
-    plain = model.with_network(hidden=(int(trace.max()),) * len(network.hidden), prior=ladder.prior)
+    plain = model.with_network(
+        hidden=(int(trace.max()),) * len(network.hidden), prior=size_prior.prior
+    )
     return Member(plain, kept), Widths(values, resolutions, prior, shares, trace, starts), mixing
 
 
@@ -82,14 +94,14 @@ class StoppingMonitor:
 
 
 def _mean_and_sd(each: Distribution, table: TrainingTable) -> tuple[Floats, Floats]:
-    """Each draw's mean, and the predictive sd."""
+    """Return each draw's mean, and the posterior predictive standard deviation."""
     function = each.mean()
     sd = np.sqrt(function.var(axis=0) + each.variance().mean(axis=0))
     return function, sd if table.targets.classes is None else np.maximum(sd, _LEAST_PROBABILITY_SD)
 
 
 def _probe(posterior: Posterior, table: TrainingTable) -> tuple[Ints, Distribution, Floats, Floats]:
-    """A fixed sample of the training rows; each draw's distribution and mean; the predictive sd."""
+    """Return a fixed sample of rows, with their distributions, means and predictive sds."""
     rows = np.random.default_rng(0).permutation(len(table.x))[:_PROBE_ROWS]
     each = posterior.distribution(table.inputs(rows))
     return rows, each, *_mean_and_sd(each, table)
@@ -98,9 +110,12 @@ def _probe(posterior: Posterior, table: TrainingTable) -> tuple[Ints, Distributi
 def trace_chains(
     posterior: Posterior, sampled: Sampled, sampler: Sampler, table: TrainingTable
 ) -> Traces:
+    """Return each chain's predictions and log likelihood, on which convergence is judged."""
     rows, each, function, sd = _probe(posterior, table)
     limit = " at most" * bool(sampled.members[0].model.prior.extras)
-    names = [model.network.describe() + limit for model, own in posterior.members for _ in own]
+    names = [
+        model.network.describe() + limit for model, chains in posterior.members for _ in chains
+    ]
     signal = float(np.max(function.mean(axis=0).std(axis=-1) / sd.mean(axis=-1)))
     undone = round(sampled.rejected.sum() * sampled.transitions)
     return Traces(
@@ -116,12 +131,13 @@ def trace_chains(
 
 
 def _fit_of_draws(each: Distribution, table: TrainingTable, rows: Ints) -> Floats:
+    """Return each draw's mean log likelihood on those rows."""
     weight = table.weight[:, rows]
     return np.sum(log_likelihoods(each, table.y[:, rows]) * weight, axis=(1, 2)) / weight.sum()
 
 
 def _shortfall(posterior: Posterior, sampled: Sampled, table: TrainingTable) -> float:
-    """By how many nats a row the warm starts beat the posterior, less two standard errors.
+    """Return by how many nats a row the warm starts beat the posterior, less two standard errors.
 
     Each is scored on rows that it held out. The posterior has seen those, so it should be ahead.
     """
@@ -131,8 +147,9 @@ def _shortfall(posterior: Posterior, sampled: Sampled, table: TrainingTable) -> 
         inputs, y = table.inputs(rows), table.y[:, rows]
         if known := list(np.flatnonzero(table.weight[:, rows].ravel())):
             warm, pooled = (
-                logsumexp(log_likelihoods(own.distribution(inputs), y), axis=0) - np.log(own.size)
-                for own in (replace(posterior, members=(member,)), posterior)
+                logsumexp(log_likelihoods(draws.distribution(inputs), y), axis=0)
+                - np.log(draws.size)
+                for draws in (replace(posterior, members=(member,)), posterior)
             )
             gaps.append(np.clip(warm - pooled, -_MOST_ROW_GAP, _MOST_ROW_GAP).ravel()[known])
     if sum(map(len, gaps)) < 2:

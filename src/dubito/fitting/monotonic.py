@@ -1,4 +1,4 @@
-"""Known directions (`monotonic_cst`): from the user's columns to signs on a network's weights."""
+"""Monotonic constraints: from the user's columns to the signs of a network's weights."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -15,10 +15,10 @@ from dubito.model.terms.network import Network
 from dubito.preprocessing.table import TrainingTable
 
 
-def directed(
+def constrained(
     network: Network, numbers: tuple[int, ...], likelihood: Likelihood, table: TrainingTable
 ) -> Network:
-    """`numbers` has the direction of each. Those that have one are among its last inputs."""
+    """Return the network with sign constraints. `numbers` has 1, -1 or 0 for its last inputs."""
     if not any(numbers):
         return network
     if len(table.y) > 1:
@@ -42,8 +42,8 @@ def directed(
     )
 
 
-def checked(given: Any) -> Any:
-    """None if no column has a direction."""
+def check_directions(given: Any) -> Any:
+    """Validate `monotonic_cst`. Return it, or None if it constrains no column."""
     if given is None:
         return None
     if isinstance(given, pd.Series):
@@ -54,6 +54,6 @@ def checked(given: Any) -> Any:
             f"for each column; not {given!r}."
         )
     values = list(given.values() if isinstance(given, Mapping) else given)
-    if wrong := [own for own in values if not (checks.is_number(own) and own in (-1, 0, 1))]:
+    if wrong := [sign for sign in values if not (checks.is_number(sign) and sign in (-1, 0, 1))]:
         raise ValueError(f"A direction in monotonic_cst must be 1, -1 or 0, not {wrong[0]!r}.")
     return given if any(values) else None

@@ -1,4 +1,4 @@
-"""A fit's run of the sampler and its check; and a tempered run, if that one has overfitted."""
+"""Run the sampler and validate its draws. A run that overfits is made again, tempered."""
 
 import time
 from dataclasses import replace
@@ -12,7 +12,7 @@ from dubito.explain.relevance import relevance_draws
 from dubito.fitting.build import build_models
 from dubito.fitting.config import FitConfig
 from dubito.fitting.local.term import fit_local
-from dubito.fitting.monitoring import StoppingMonitor, settle
+from dubito.fitting.monitoring import StoppingMonitor, extract_widths
 from dubito.inference import run
 from dubito.inference.density import Data
 from dubito.inference.plan import Plan
@@ -29,12 +29,14 @@ _POWER, _MOST_TEMPERINGS = 0.25, 2
 
 
 class SamplingSetup(NamedTuple):
+    """The models and the sampler's plan, with the map from outputs to the targets' units."""
+
     plan: Plan
     units: Units
 
     @classmethod
     def of(cls, config: FitConfig, table: TrainingTable) -> "SamplingSetup":
-        """The last that can refuse a request, before anything compiles."""
+        """Choose the likelihood and build the models. Any refusal comes here, before compiling."""
         choice = config.choice_for(table)
         choice.likelihood.check_terms(len(table.y), table.fields)
         models = build_models(config, table, choice.likelihood)
@@ -47,48 +49,54 @@ class SamplingSetup(NamedTuple):
 def sampling_data(
     model: Model, units: Units, table: TrainingTable, standardized: bool, batches: int = 0
 ) -> Data:
+    """Return the design matrix and the targets, scaled and packed as the sampler takes them."""
     x = model.design((snap(table.x) if standardized else table.x).T).T
-    y, framed = model.likelihood.for_sampling(table.y, units)
+    y, sampling_units = model.likelihood.for_sampling(table.y, units)
     fields = table.fields | {"fold": table.folds(FOLDS)}
-    whole = np.array([[own.support.whole] for own in model.likelihood.by_target(len(y))])
+    whole = np.array([[family.support.whole] for family in model.likelihood.by_target(len(y))])
     for name in fields.keys() & {"limit", "top"}:
         ends = np.where(whole, np.floor(fields[name]), fields[name])
         fields[name] = model.likelihood.for_sampling(ends, units)[0]
-    return Data(pack(x, y, table.weight, fields, batches), framed)
+    return Data(pack(x, y, table.weight, fields, batches), sampling_units)
 
 
-class Attempt(NamedTuple):
+class SamplingResult(NamedTuple):
+    """The draws of one run, and what the held-out folds say of them."""
+
     sampled: Sampled
     setup: SamplingSetup
     table: TrainingTable
-    checked: CheckResult
+    validation: CheckResult
     relevance: Floats  # (draws, columns)
     widths: Widths | None
     mixing: WidthMixing | None
 
 
-def best(config: FitConfig, table: TrainingTable) -> Attempt:
-    """If the fit has overfitted its rows, it is made again with a tempered likelihood.
+def sample_and_validate(config: FitConfig, table: TrainingTable) -> SamplingResult:
+    """Sample the posterior, and sample again with a tempered likelihood if it has overfitted.
 
     Wider noise cannot mend that, since the noise has then collapsed. A time limit does not skip
     this: each further run may take as long as the first did.
     """
     began = time.monotonic()
-    found = _attempt(config, table)
+    result = _sample_once(config, table)
     seconds, options = time.monotonic() - began, config.options._replace(checkpoint=None)
-    first, power = found.checked.unseen, 1.0
-    for _ in range(_MOST_TEMPERINGS * config.repairs):
-        if found.checked.overfitted:
+    first, power = result.validation.unseen, 1.0
+    for _ in range(_MOST_TEMPERINGS * config.recalibrates):
+        if result.validation.overfitted:
             power *= _POWER
             deadline = options.deadline and max(options.deadline, time.monotonic() + seconds)
             again = replace(config, options=options._replace(deadline=deadline))
-            found = _attempt(again, found.table._replace(weight=_POWER * found.table.weight))
-    if power < 1 and first and (last := found.checked.unseen):
-        return found._replace(checked=found.checked._replace(unseen=first.tempered(power, last)))
-    return found
+            result = _sample_once(again, result.table._replace(weight=_POWER * result.table.weight))
+    if power < 1 and first and (last := result.validation.unseen):
+        return result._replace(
+            validation=result.validation._replace(unseen=first.tempered(power, last))
+        )
+    return result
 
 
-def _attempt(config: FitConfig, table: TrainingTable) -> Attempt:
+def _sample_once(config: FitConfig, table: TrainingTable) -> SamplingResult:
+    """Run the chains, fit the local term, and score both on the held-out folds."""
     plan, units = setup = SamplingSetup.of(config, table)
     data = sampling_data(plan.models[0], units, table, config.encoding.standardize, plan.batches)
     sampled = run.sample(plan, data, config.options, StoppingMonitor(table, units))
@@ -97,7 +105,7 @@ def _attempt(config: FitConfig, table: TrainingTable) -> Attempt:
             "Sampling overflowed: the data's scale is far from the prior's. "
             "Use standardize=True, or a prior of another scale."
         )
-    first, widths, mixing = settle(sampled.members[0], sampled.states)
+    first, widths, mixing = extract_widths(sampled.members[0], sampled.states)
     members = (member.settled(np.random.default_rng(0)) for member in (first, *sampled.members[1:]))
     posterior = Posterior(tuple(members), setup.units, fused=True)
     scored = table.weight
@@ -105,11 +113,18 @@ def _attempt(config: FitConfig, table: TrainingTable) -> Attempt:
         posterior = posterior.tilted(np.log(table.emphasis)[:, None])
         scored = scored * table.emphasis[table.y.astype(int)]
     rng = np.random.default_rng(0)
-    checks = {fold: [own.settled(rng) for own in each] for fold, each in sampled.checks.items()}
-    held = OutOfFold(posterior, checks, table._replace(weight=scored)) if checks else None
-    held = held if held and held.weight.any() else None
+    checks = {
+        fold: [member.settled(rng) for member in members_of_fold]
+        for fold, members_of_fold in sampled.checks.items()
+    }
+    out_of_fold = OutOfFold(posterior, checks, table._replace(weight=scored)) if checks else None
+    out_of_fold = out_of_fold if out_of_fold and out_of_fold.weight.any() else None
     relevance = relevance_draws(posterior, table)
-    local = fit_local(posterior, table, relevance.mean(axis=0), held) if config.is_default else None
-    checked = check(held, config.repairs) if held else CheckResult(posterior)
-    checked = checked._replace(posterior=replace(checked.posterior, local=local))
-    return Attempt(sampled, setup, table, checked, relevance, widths, mixing)
+    local = (
+        fit_local(posterior, table, relevance.mean(axis=0), out_of_fold)
+        if config.is_default
+        else None
+    )
+    validation = check(out_of_fold, config.recalibrates) if out_of_fold else CheckResult(posterior)
+    validation = validation._replace(posterior=replace(validation.posterior, local=local))
+    return SamplingResult(sampled, setup, table, validation, relevance, widths, mixing)

@@ -1,4 +1,4 @@
-"""Move a fit's draws to take in new rows: a linear model's exactly, a network's by nudging."""
+"""Update a fit's draws: a linear model's exactly, and a network's by proximal steps."""
 
 import time
 from collections.abc import Sequence
@@ -28,6 +28,7 @@ _CHECKED_DRAWS = 32  # for each fold
 
 
 def is_linear(model: Model) -> bool:
+    """Return whether the model is an unconstrained linear one."""
     return not (model.network.hidden or model.others or model.network.directions)
 
 
@@ -42,16 +43,16 @@ def resampled(config: FitConfig, before: Posterior, new: TrainingTable) -> tuple
     plan = replace(plan, schedule=plan.schedule._replace(draws=draws.shape[1]))
     data = sampling_data(model, before.units, new, False, plan.batches)
     options = config.options._replace(checkpoint=None)
-    found = np.concatenate([own.draws for own in run.sample(plan, data, options).members])
-    found = found[
-        :, np.arange(draws.shape[1]) * found.shape[1] // draws.shape[1]
-    ]  # if time ran out
+    sampled = np.concatenate([member.draws for member in run.sample(plan, data, options).members])
+    # If time ran out, there are fewer draws than before, and some are repeated.
+    sampled = sampled[:, np.arange(draws.shape[1]) * sampled.shape[1] // draws.shape[1]]
     if isinstance(model.prior, Sparse):  # its zeros are lost
         model = model.with_network(prior=MultivariateGaussian())
-    return (Member(model, found),)
+    return (Member(model, sampled),)
 
 
 def _with_prior_from(model: Model, draws: Floats) -> Model:
+    """Return the model with a Gaussian prior that matches the moments of those draws."""
     weights, noise = np.split(draws.astype(float), [model.network.size], axis=1)
     mean = weights.mean(axis=0)
     # A few draws underestimate the narrowest directions, so a little of the diagonal is added.
@@ -64,7 +65,11 @@ def _with_prior_from(model: Model, draws: Floats) -> Model:
 
 
 class DrawUpdater:
-    """`table` has so many stand-ins and then the new rows, and `information` is of them all."""
+    """Move each draw just far enough to fit new rows, and keep it in place on the old ones.
+
+    `table` holds so many pseudo-inputs and then the new rows. `information` is the Fisher
+    information of each of them.
+    """
 
     def __init__(
         self,
@@ -81,11 +86,12 @@ class DrawUpdater:
         self.folds = shuffled[table.blocks] % FOLDS
 
     def moved(self, config: FitConfig, starts: Sequence[Points]) -> CheckResult:
-        jobs = [(own, at) for own in starts for at in np.ndindex(own.points.shape[:2])]
-        options, found = config.options, []
+        """Return the updated posterior, validated on the new rows that each draw held out."""
+        jobs = [(start, at) for start in starts for at in np.ndindex(start.points.shape[:2])]
+        options, updated = config.options, []
         paces: list[float] = []  # the seconds that a step took, for each draw so far
 
-        def one(index: int) -> Member:
+        def update_one(index: int) -> Member:
             (start, at), rng = jobs[index], np.random.default_rng([self.seed, index])
             steps, began = proximal.MOST_STEPS, time.monotonic()
             if options.deadline and paces:
@@ -101,18 +107,18 @@ class DrawUpdater:
         with progress_bar(options.verbose, "Updating.") as show:
             pool = ThreadPoolExecutor(options.workers, thread_name_prefix="dubito")
             try:
-                for member in pool.map(one, range(len(jobs))):
-                    found.append(member)
-                    show(len(found) / len(jobs), "moving the draws")
+                for member in pool.map(update_one, range(len(jobs))):
+                    updated.append(member)
+                    show(len(updated) / len(jobs), "moving the draws")
             finally:
                 pool.shutdown(cancel_futures=True)
-        draws = iter(own.draws[0, 0] for own in found)
+        draws = iter(member.draws[0, 0] for member in updated)
         members = tuple(
-            Member(own.model, np.array([[next(draws) for _ in chain] for chain in own.points]))
-            for own in starts
+            Member(start.model, np.array([[next(draws) for _ in chain] for chain in start.points]))
+            for start in starts
         )
-        spaced = 1 + len(found) // FOLDS // _CHECKED_DRAWS
-        without = {k: found[k :: FOLDS * spaced] for k in range(min(FOLDS, len(found)))}
+        spaced = 1 + len(updated) // FOLDS // _CHECKED_DRAWS
+        without = {k: updated[k :: FOLDS * spaced] for k in range(min(FOLDS, len(updated)))}
         new = self.table.take(self.new, self.table.weight[:, self.new])
         rows = float(self.table.weight[0, self.old].sum())
         return recheck(
@@ -120,6 +126,7 @@ class DrawUpdater:
         )
 
     def _data(self, draw: Member, fold: int, rng: np.random.Generator) -> Data:
+        """Return one draw's data: its own outputs on the pseudo-inputs, and reweighted new rows."""
         rows = np.append(self.old, np.sort(rng.permutation(self.new)[:_MOST_ROWS]))
         table, is_new = self.table.take(rows, self.table.weight[:, rows]), rows >= len(self.old)
         before, outputs = self.before, draw.model.network.outputs
@@ -137,7 +144,9 @@ class DrawUpdater:
         more = {"anchor": anchor, "information": self.information[:, rows], "stands": stands}
         table = table._replace(weight=table.weight * is_new)  # so the stand-ins' targets go unused
         data = sampling_data(draw.model, before.units, table, False)
-        fields = data.rows.fields | {name: arranged(own, "constant") for name, own in more.items()}
+        fields = data.rows.fields | {
+            name: arranged(values, "constant") for name, values in more.items()
+        }
         data = data._replace(
             rows=data.rows._replace(weight=arranged(weight, "constant"), fields=fields)
         )

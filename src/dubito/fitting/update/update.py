@@ -40,28 +40,32 @@ _MOST_SHIFT = 5.0  # a factor; a slip of the decimal point is more
 
 
 def update(config: FitConfig, old: Fitted, X: Any, y: Any, sample_weight: Any) -> Fitted:
+    """Return the model after it has learned from new rows.
+
+    Pseudo-inputs stand for the old rows, which the model does not keep.
+    """
     rng = np.random.default_rng([config.seed, old.rows])
     new = _new_rows(old, X, y, sample_weight, config.encoding.literal)
-    starts = [preparation.grown(own, new.schema, rng) for own in old.posterior.members]
-    members = tuple(own.member(own.points) for own in starts)
+    starts = [preparation.grown(member, new.schema, rng) for member in old.posterior.members]
+    members = tuple(start.member(start.points) for start in starts)
     # Rows count without their class's emphasis, which stays the fit's.
     before = replace(
         old.posterior, members=members, fused=True, state_space=None, local=None, coreset=None
     ).tilted(0.0)
     before = replace(before, units=_with_room_for(before, new))
-    made_up, state_space, bare = pseudo_inputs(old, rng), old.posterior.state_space, new.fields
+    synthetic, state_space, bare = pseudo_inputs(old, rng), old.posterior.state_space, new.fields
     if state_space:
         new = without_far_times(state_space, new)
         offsets = advance_state_space(state_space, before, new)[1]
         new = new._replace(fields=new.fields | {OFFSET: offsets})
-        made_up.fields[OFFSET] = np.zeros((len(offsets), len(made_up)))
-    plain = {name: new.fields[name] for name in made_up.fields}
-    told, drawn = information(before, made_up.followed_by(Inputs(new.x, fields=plain)), rng)
-    both = _joined(made_up, drawn[:, : len(made_up)], new, old)
+        synthetic.fields[OFFSET] = np.zeros((len(offsets), len(synthetic)))
+    plain = {name: new.fields[name] for name in synthetic.fields}
+    fisher, drawn = information(before, synthetic.followed_by(Inputs(new.x, fields=plain)), rng)
+    both = _joined(synthetic, drawn[:, : len(synthetic)], new, old)
     if isinstance(old.posterior.likelihood.by_target(len(new.y))[0], AutoFamily):
-        both = _without_strays(both, len(made_up), state_space is not None)
+        both = _without_outliers(both, len(synthetic), state_space is not None)
     both = _with_usable_values(both)
-    is_new = np.arange(len(both.x)) >= len(made_up)
+    is_new = np.arange(len(both.x)) >= len(synthetic)
     if not both.weight[:, is_new].any():
         notes.note("These rows tell the model nothing new, so it stays as it was.")
         return old
@@ -70,11 +74,10 @@ def update(config: FitConfig, old: Fitted, X: Any, y: Any, sample_weight: Any) -
         members = resampled(config, before, both.take(rows, both.weight[:, rows]))
         posterior, problems = replace(before, members=members), list[str]()
     else:
-        mover = DrawUpdater(before, both, len(made_up), told, int(rng.integers(2**31)))
-        posterior, _, problems, _ = mover.moved(config, starts)
-    if (
-        state_space
-    ):  # it has taken up some of the new rows' noise, so they cannot show that to be less
+        updater = DrawUpdater(before, both, len(synthetic), fisher, int(rng.integers(2**31)))
+        posterior, _, problems, _ = updater.moved(config, starts)
+    if state_space:
+        # It has taken up some of the new rows' noise, so they cannot show that to be less.
         spread = np.maximum(posterior.units.spread, before.units.spread)
         posterior = replace(posterior, units=posterior.units._replace(spread=spread))
         state_space = advance_state_space(
@@ -116,8 +119,9 @@ def update(config: FitConfig, old: Fitted, X: Any, y: Any, sample_weight: Any) -
 
 
 def _new_rows(old: Fitted, X: Any, y: Any, sample_weight: Any, literal: bool) -> TrainingTable:
+    """Encode the new rows as the fit did, with less weight on any that it has seen."""
     frame = old.schema.select(X)
-    if absent := [own.name for own in old.schema.roles if own.name not in frame]:
+    if absent := [role.name for role in old.schema.roles if role.name not in frame]:
         raise ValueError(f"An update needs the column {checks.listing(absent)}, as the fit did.")
     measured = old.measure(X, y)
     old.posterior.likelihood.check_measured(old.targets.names, measured)
@@ -129,7 +133,7 @@ def _new_rows(old: Fitted, X: Any, y: Any, sample_weight: Any, literal: bool) ->
     weight *= ~_ruled_out(old, np.where(measured.bounds.censored, np.nan, measured.y))
     schema, encoded = old.schema.widened(frame[kept])
     inputs, values = schema.encode(X), measured.y[:, rows]
-    fields = {name: own[:, rows] for name, own in measured.fields.items()}
+    fields = {name: field[:, rows] for name, field in measured.fields.items()}
     cells = cells_of(as_columns(schema, encoded, fields), values, fields, old.targets)
     told = duplicates.evidence(cells, np.maximum(weight[:, rows], 1e-300), literal, old.counted)
     keys = row_keys(inputs.values[rows], values)
@@ -155,7 +159,7 @@ def _with_room_for(posterior: Posterior, new: TrainingTable) -> Units:
 
 
 def _novelty(old: Fitted, keys: np.ndarray, mark: str) -> Floats:
-    """Each row's chance of being one that the model has not yet learned from."""
+    """Return each row's probability of being one that the model has not yet learned from."""
     if not old.sketch:
         return np.ones(len(keys))
     if mark in old.tables:
@@ -171,36 +175,37 @@ def _novelty(old: Fitted, keys: np.ndarray, mark: str) -> Floats:
 
 
 def _ruled_out(old: Fitted, values: Floats) -> Mask:
-    each, found = old.posterior.likelihood.by_target(len(values)), np.zeros(values.shape, bool)
-    for name, own, y, outside in zip(old.targets.names, each, values, found, strict=True):
-        if isinstance(own, AutoFamily):
-            outside[:] = ~own.family.supports(y) & ~np.isnan(y)
+    """Return which values lie outside the support of an automatic family, and warn of them."""
+    each, impossible = old.posterior.likelihood.by_target(len(values)), np.zeros(values.shape, bool)
+    for name, family, y, outside in zip(old.targets.names, each, values, impossible, strict=True):
+        if isinstance(family, AutoFamily):
+            outside[:] = ~family.family.supports(y) & ~np.isnan(y)
         if outside.any():
             notes.warn(
-                f"The target {name!r} is {name_rows(outside, None, y)}, which the shape guessed at "
+                f"The target {name!r} is {name_rows(outside, None, y)}, which the family chosen at "
                 "the first fit rules out, so the update learns nothing there. Fit anew on all rows."
             )
-    return found
+    return impossible
 
 
-def _joined(made_up: Inputs, drawn: Floats, new: TrainingTable, old: Fitted) -> TrainingTable:
-    """The stand-ins come first, and weigh what the old rows did; a censored one told about half."""
+def _joined(synthetic: Inputs, drawn: Floats, new: TrainingTable, old: Fitted) -> TrainingTable:
+    """Put the pseudo-inputs first, weighted as the old rows were. A censored row counts half."""
     told = old.weight * (1 if old.follow_up is None else (1 + old.follow_up.exact.mean()) / 2)
-    theirs = {"side": 0 * drawn} | made_up.fields
+    theirs = {"side": 0 * drawn} | synthetic.fields
     return new._replace(
-        x=np.vstack([made_up.values, new.x]),
+        x=np.vstack([synthetic.values, new.x]),
         y=np.hstack([drawn, new.y]),
-        weight=np.hstack([np.full(drawn.shape, told / len(made_up)), new.weight]),
-        blocks=np.append(np.arange(len(made_up)), len(made_up) + new.blocks),
-        positions=np.append(np.full(len(made_up), -1), new.positions),
+        weight=np.hstack([np.full(drawn.shape, told / len(synthetic)), new.weight]),
+        blocks=np.append(np.arange(len(synthetic)), len(synthetic) + new.blocks),
+        positions=np.append(np.full(len(synthetic), -1), new.positions),
         fields={
-            name: np.hstack([theirs.get(name, drawn), own]) for name, own in new.fields.items()
+            name: np.hstack([theirs.get(name, drawn), field]) for name, field in new.fields.items()
         },
     )
 
 
-def _without_strays(both: TrainingTable, first: int, may_shift: bool) -> TrainingTable:
-    """Among the new rows, from the `first` on.
+def _without_outliers(both: TrainingTable, first: int, may_shift: bool) -> TrainingTable:
+    """Give no weight to outliers among the new rows, which begin at `first`.
 
     Where the level `may_shift` in time, a far value could be the first of a run. So it is an error
     only if it is also many times as large as any old one.
@@ -208,7 +213,10 @@ def _without_strays(both: TrainingTable, first: int, may_shift: bool) -> Trainin
     exact = (both.weight > 0) & (both.fields.get("side", EXACT) == EXACT)
     size = np.ravel(both.fields.get("exposure", 1))
     far = np.array(
-        [strays(lambda: both.x, y / size, own) for y, own in zip(both.y, exact, strict=True)]
+        [
+            strays(lambda: both.x, y / size, is_exact)
+            for y, is_exact in zip(both.y, exact, strict=True)
+        ]
     )
     far[:, :first] = False
     if may_shift:
@@ -220,7 +228,7 @@ def _without_strays(both: TrainingTable, first: int, may_shift: bool) -> Trainin
 
 
 def _with_usable_values(both: TrainingTable) -> TrainingTable:
-    """A cell of no weight takes a stand-in's value, so that its density stays finite."""
+    """Give each cell of no weight a typical value, so that its density stays finite."""
     idle = both.weight == 0
     y = np.where(
         idle, np.quantile(both.y[:, both.positions < 0], 0.5, 1, method="lower")[:, None], both.y
@@ -229,6 +237,7 @@ def _with_usable_values(both: TrainingTable) -> TrainingTable:
 
 
 def _followed(old: Fitted, new: TrainingTable) -> FollowUp | None:
+    """Return the summary of the follow-up with the new rows in it, if any row is censored."""
     if old.follow_up is None and "side" not in new.fields:
         return None
     side, limit = new.fields.get("side", 0 * new.weight), new.fields.get("limit", new.y)
