@@ -182,8 +182,8 @@ class Likelihood(Spec, ABC):
                 )
             for term in sorted(terms(fields) - family.takes):
                 raise ValueError(
-                    f"The likelihood {family.text()} cannot allow for {term!r}. Leave the likelihood "
-                    f"and the range at 'auto', or name one such as {_SUGGESTED_FAMILIES[term]}."
+                    f"The likelihood {family.text()} cannot allow for {term!r}. Leave the "
+                    f"likelihood and the range at 'auto', or name one such as {_SUGGESTED_FAMILIES[term]}."
                 )
 
     @property
