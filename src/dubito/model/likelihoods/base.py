@@ -22,7 +22,7 @@ from dubito.model.distributions.base import Distribution, Numeric, Support
 from dubito.model.units import Units
 
 # For each way of measuring a target, the likelihoods that an error message suggests.
-_SUGGESTED_FAMILIES = {
+_SUGGESTED = {
     "censoring": "'generalized_gamma', or 'binomial' with trials",
     "error": "'heteroscedastic'",
     "exposure": "'negative_binomial' or 'gamma'",
@@ -183,7 +183,7 @@ class Likelihood(Spec, ABC):
             for term in sorted(terms(fields) - family.takes):
                 raise ValueError(
                     f"The likelihood {family.text()} cannot allow for {term!r}. Leave the "
-                    f"likelihood and the range at 'auto', or name one such as {_SUGGESTED_FAMILIES[term]}."
+                    f"likelihood and the range at 'auto', or name one such as {_SUGGESTED[term]}."
                 )
 
     @property
@@ -312,9 +312,7 @@ def of_target(fields: Mapping[str, PerRow], index: int) -> dict[str, PerRow]:
 
 def terms(fields: Mapping[str, Floats]) -> set[str]:
     """Return what a likelihood must have in `takes` to score rows with these fields."""
-    return {
-        term for term in _SUGGESTED_FAMILIES if ("side" if term == "censoring" else term) in fields
-    }
+    return {term for term in _SUGGESTED if ("side" if term == "censoring" else term) in fields}
 
 
 def in_words(low: float, high: float) -> str:
