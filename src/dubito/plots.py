@@ -1,7 +1,8 @@
-"""Figures. Each function takes an optional Matplotlib `ax`, and returns the axes it drew on.
+"""Plot a model's fit, calibration, effects and forecasts.
 
-With several targets, `target` names the one to show; the first is the default.
-`map` has two panels, so it takes and returns a pair of axes.
+Each function takes an optional Matplotlib `ax`, and returns the axes that it drew on. `map` has two
+panels, so it takes and returns a pair of axes. With several targets, `target` names the one to
+show, and the first is the default.
 """
 
 from dubito.report.plots.accuracy import (

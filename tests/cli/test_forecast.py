@@ -40,4 +40,4 @@ def test_the_report_looks_ahead(dubito):
     dubito("report shops.dubito shops.csv -o r.html")
     with open("r.html", encoding="utf-8") as page:
         text = page.read()
-    assert all(own in text for own in ("Ahead in time", "their forecast", "how far ahead"))
+    assert all(own in text for own in ("<h2>Forecasts", "their forecast", "how far ahead"))

@@ -1,4 +1,4 @@
-"""The commands that answer for the rows of a table, or choose the rows to measure next."""
+"""The commands that predict or explain the rows of a table, or choose the rows to measure next."""
 
 import tomllib
 from pathlib import Path
@@ -14,14 +14,14 @@ from dubito.common import checks, notes
 if TYPE_CHECKING:
     from dubito.prediction.fitted import Fitted
 
-Output = Annotated[Path | None, options.written("CSV, xlsx or Parquet.")]
+Output = Annotated[Path | None, options.written("It may be CSV, xlsx or Parquet.")]
 Count = Annotated[int, Option("-n", help="How many rows to choose.")]
 Goals = Annotated[
     list[str] | None,
     Option(help="maximize (the default), minimize, learn or a number; or TARGET=GOAL, repeated."),
 ]
 Measured = Annotated[Path | None, Option(metavar="DATA", help="Rows that are already measured.")]
-Pending = Annotated[Path | None, Option(metavar="DATA", help="Rows whose results are to come.")]
+Pending = Annotated[Path | None, Option(metavar="DATA", help="Rows whose results are awaited.")]
 
 
 def _repeated(metavar: str, text: str, *names: str) -> Any:
@@ -37,14 +37,14 @@ def predict(
         bool, Option("--only-predictions", help="Leave the input columns out.")
     ] = False,
     quantiles: Annotated[list[str] | None, _repeated("Q,Q", "Quantiles, such as 0.1,0.5.")] = None,
-    above: Annotated[list[str] | None, _repeated("V", "The chance of more than V.")] = None,
-    below: Annotated[list[str] | None, _repeated("V", "The chance of less than V.")] = None,
+    above: Annotated[list[str] | None, _repeated("V", "Add P(target > V).")] = None,
+    below: Annotated[list[str] | None, _repeated("V", "Add P(target < V).")] = None,
     cost: Costs = None,
     per_class: Annotated[
-        bool, Option("--per-class", help="Sets that hold their level for each class.")
+        bool, Option("--per-class", help="Give prediction sets class-conditional coverage.")
     ] = False,
     total: Annotated[
-        bool, Option("--total", help="The sum over the rows, or the count of each class.")
+        bool, Option("--total", help="Predict the sum over rows, or each class's count.")
     ] = False,
     by: By = None,
     *,
@@ -61,7 +61,7 @@ def predict(
     def numbers(flag: str, texts: list[str] | None) -> dict[str, float]:
         return {text.strip(): options.number(flag, text) for text in texts or []}
 
-    asked = ExtraColumns(
+    extra = ExtraColumns(
         numbers("--quantiles", quantiles and ",".join(quantiles).split(",")),
         numbers("--above", above),
         numbers("--below", below),
@@ -69,17 +69,20 @@ def predict(
         bool(level),
         per_class,
     )
-    for flag, shares in (("--level", level or []), ("--quantiles", asked.quantiles.values())):
-        for share in shares:
-            checks.fraction(flag, share)
+    for flag, probabilities in (
+        ("--level", level or []),
+        ("--quantiles", extra.quantiles.values()),
+    ):
+        for probability in probabilities:
+            checks.fraction(flag, probability)
     check_output(output, data, model)
-    if (by and not total) or (total and (any(asked[:4]) or per_class or len(level or []) > 1)):
+    if (by and not total) or (total and (any(extra[:4]) or per_class or len(level or []) > 1)):
         raise ValueError("--by needs --total, which takes one --level and no other columns.")
     fitted, batch = load(model).fitted, Batch()
 
     def predicted(table: Table) -> Any:
         inputs = batch.add(table.inputs_for(fitted))
-        predictions = prediction_table(fitted, inputs, level or [0.9], asked)
+        predictions = prediction_table(fitted, inputs, level or [0.9], extra)
         return predictions if only_predictions else beside(table.echo(), predictions)
 
     if total:
@@ -94,24 +97,24 @@ def predict(
 
 def forecast(
     model: ModelFile,
-    horizon: Annotated[int, Option(min=1, help="How many steps, of the training rows' own.")] = 12,
+    horizon: Annotated[int, Option(min=1, help="How many time steps to forecast.")] = 12,
     future: Annotated[
-        Path | None, Option(metavar="DATA", help="The other inputs at those times.")
+        Path | None, Option(metavar="DATA", help="The other inputs at the future times.")
     ] = None,
     output: Output = None,
     level: Levels = None,
     *,
     reading: Reading,
 ) -> None:
-    """Predict what comes after the last training row, for each group."""
+    """Forecast the time steps after the training rows."""
     from dubito.cli.reading import Table, names_in
     from dubito.forecast.future import future_rows, labelled
     from dubito.io.files.writer import write_table
     from dubito.persistence.model_file import load
     from dubito.prediction.table import ExtraColumns, prediction_table
 
-    for share in level or []:
-        checks.fraction("--level", share)
+    for probability in level or []:
+        checks.fraction("--level", probability)
     check_output(output, model, future)
     fitted = load(model).fitted
     given = future and Table(future, reading, names_in(fitted)).inputs_for(fitted, some=True)
@@ -125,14 +128,17 @@ def explain(
     data: DataFile,
     output: Output = None,
     background: Annotated[
-        Path | None, Option(metavar="DATA", help="The rows to set them against.")
+        Path | None, Option(metavar="DATA", help="The reference rows of the Shapley values.")
     ] = None,
     outcome: Outcome = None,
     level: Level = 0.9,
     *,
     reading: Reading,
 ) -> None:
-    """Say how much each input adds to each row's prediction, with intervals."""
+    """Split each prediction into the inputs' contributions.
+
+    The contributions are Shapley values, with credible intervals.
+    """
     import pandas as pd
 
     from dubito.cli.reading import Table, names_in
@@ -147,14 +153,20 @@ def explain(
         path and Table(path, reading, names_in(fitted)).inputs_for(fitted)
         for path in (data, background)
     )
-    told = shapley.explain(fitted, inputs, others, level, outcome)
-    say(f"Explaining {notes.printable(told.outcome)}.")
+    explanation = shapley.explain(fitted, inputs, others, level, outcome)
+    say(f"Explaining {notes.printable(explanation.outcome)}.")
     if background is None:
         notes.note(shapley.INDEPENDENT)
-    total = told.mean.sum(axis=1)
-    parts = {"": told.mean, "_lower": told.lower, "_upper": told.upper}
-    columns = [("row", told.mean.index + 1), ("prediction", told.base + total), ("base", told.base)]
-    columns += [(name + end, part[name]) for name in told.mean for end, part in parts.items()]
+    total = explanation.mean.sum(axis=1)
+    parts = {"": explanation.mean, "_lower": explanation.lower, "_upper": explanation.upper}
+    columns = [
+        ("row", explanation.mean.index + 1),
+        ("prediction", explanation.base + total),
+        ("base", explanation.base),
+    ]
+    columns += [
+        (name + end, part[name]) for name in explanation.mean for end, part in parts.items()
+    ]
     names, values = zip(*columns, strict=True)
     write_table(pd.DataFrame(dict(zip(distinct(names), values, strict=True))), output)
 
@@ -167,7 +179,7 @@ def contrast(
     ],
     against: Annotated[
         list[str] | None,
-        _repeated("COL=VALUE", "What to set it against; else the rows as they are."),
+        _repeated("COL=VALUE", "A baseline setting. By default the rows as they are."),
     ] = None,
     output: Output = None,
     outcome: Outcome = None,
@@ -175,7 +187,10 @@ def contrast(
     *,
     reading: Reading,
 ) -> None:
-    """Say what a change of settings does to each row's prediction. That is no causal effect."""
+    """Show how predictions change when inputs are changed.
+
+    The difference describes the model, and need not be a causal effect.
+    """
     from dubito.cli.reading import Table, names_in
     from dubito.explain.dependence import contrast
     from dubito.io.files.writer import write_table
@@ -215,7 +230,10 @@ def suggest(
     *,
     reading: Reading,
 ) -> None:
-    """Pick a varied batch of rows to measure next, and print them with their predictions."""
+    """Choose which candidate rows to measure next.
+
+    The batch is diverse, and is printed with its predictions.
+    """
     from dubito.cli.reading import Table, names_in
     from dubito.design.acquisition import suggest
     from dubito.io.files.writer import write_table
@@ -225,7 +243,7 @@ def suggest(
     check_output(output, candidates, model, measured, pending)
     fitted = load(model).fitted
     table = Table(candidates, reading, names_in(fitted))
-    inputs, known = table.inputs_for(fitted), _known(fitted, reading, measured, pending)
+    inputs, known = table.inputs_for(fitted), _optional_inputs(fitted, reading, measured, pending)
     rows = suggest(fitted, fitted.schema.encode(inputs), n, _goal(goal), *known)
     predictions = prediction_table(fitted, inputs.iloc[rows], level or [0.9])
     write_table(beside(table.echo().iloc[rows], predictions.assign(row=rows + 1)), output)
@@ -245,7 +263,7 @@ def propose(
     *,
     reading: Reading,
 ) -> None:
-    """Propose the next experiments within ranges and choices, with their predictions."""
+    """Propose new experiments within ranges and choices."""
     from dubito.design.acquisition import propose
     from dubito.design.space import Space
     from dubito.io.files.writer import write_table
@@ -254,17 +272,20 @@ def propose(
     check_output(output, space, model, measured, pending)
     fitted = load(model).fitted
     where = Space(fitted.schema, *_read_space(space))
-    done, due = _known(fitted, reading, measured, pending)
+    done, due = _optional_inputs(fitted, reading, measured, pending)
     write_table(propose(fitted, where, n, _goal(goal), done, due, level), output)
 
 
-def _known(fitted: "Fitted", reading: Reading, *paths: Path | None) -> list[Any]:
+def _optional_inputs(fitted: "Fitted", reading: Reading, *paths: Path | None) -> list[Any]:
+    """Return the model's inputs from each file, or None for a file that was not given."""
     from dubito.cli.reading import Table, names_in
 
     return [path and Table(path, reading, names_in(fitted)).inputs_for(fitted) for path in paths]
 
 
 def _goal(texts: list[str] | None) -> Any:
+    """Return one goal, or a dict of goals by target, from the values of --goal."""
+
     def read(text: str) -> str | float:
         try:
             return float(text)
@@ -279,6 +300,7 @@ def _goal(texts: list[str] | None) -> Any:
 
 
 def _read_space(path: Path) -> tuple[dict[str, Any], list[Any]]:
+    """Return the settings of each input, and the linear constraints, from a TOML file."""
     try:
         given = tomllib.loads(path.read_text("utf-8-sig"))
     except ValueError as error:
@@ -286,19 +308,22 @@ def _read_space(path: Path) -> tuple[dict[str, Any], list[Any]]:
             f"{path} must be TOML in UTF-8, with lines such as days = [1, 28]: {error}."
         ) from None
     rules, constraints = given.pop("constraints", []), []
-    for own in rules if isinstance(rules, list) else [rules]:
-        if isinstance(own, dict):
-            for key in own:
+    for rule in rules if isinstance(rules, list) else [rules]:
+        if isinstance(rule, dict):
+            for key in rule:
                 checks.one_of("key in a constraint", key, ["coefficients", "low", "high"])
-            own = own.get("coefficients"), own.get("low"), own.get("high")
-        constraints.append(own)
+            rule = rule.get("coefficients"), rule.get("low"), rule.get("high")
+        constraints.append(rule)
     is_nested = list(given) == ["space"] and isinstance(given["space"], dict)
     settings = given["space"] if is_nested else given
-    return {name: _setting(name, own) for name, own in settings.items()}, constraints
+    return {name: _setting(name, entry) for name, entry in settings.items()}, constraints
 
 
 def _setting(name: str, given: Any) -> Any:
-    """Two numbers are a range. A table says which is meant: {choices = [1, 2]}."""
+    """Return an input's range as a tuple, or else its choices.
+
+    A list of two numbers is a range. To make them choices, write {choices = [1, 2]}.
+    """
     if not isinstance(given, dict):
         is_pair = isinstance(given, list) and len(given) == 2 and all(map(checks.is_number, given))
         return tuple(given) if is_pair else given

@@ -17,7 +17,7 @@ from dubito.cli.running import command
 from dubito.common.version import VERSION
 
 app = typer.Typer(
-    help="A prediction for any table, and how sure it is, from a Bayesian neural network.",
+    help="Predict from any table, with uncertainty, using a Bayesian neural network.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
@@ -43,10 +43,11 @@ def _options(
         bool, typer.Option("--version", callback=_print_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """Holds the options that come before a command."""
+    """Accept the options that come before a command."""
 
 
 def main() -> None:
+    """Run the command that the process's arguments name."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks a letter
     # Importing the libraries makes a great many objects that live for good. Searching them for

@@ -1,4 +1,4 @@
-"""`dubito demo`."""
+"""The `dubito demo` command, which needs no data from the user."""
 
 import time
 from pathlib import Path
@@ -14,7 +14,10 @@ def demo(
         Path, Option(metavar="DIR", help="Where to write the tables, the model and its report.")
     ] = Path("dubito-demo"),
 ) -> None:
-    """Fit scikit-learn's diabetes table, and score it beside a linear model."""
+    """Try dubito on scikit-learn's diabetes table.
+
+    The fit is scored on held-out rows, beside a linear model.
+    """
     from sklearn.datasets import load_diabetes
     from sklearn.model_selection import train_test_split
 

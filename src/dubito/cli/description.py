@@ -1,4 +1,4 @@
-"""What a model holds, as plain data."""
+"""Describe a fitted model as plain data, for `dubito inspect`."""
 
 from dataclasses import asdict
 from typing import Any
@@ -9,9 +9,10 @@ from dubito.prediction.fitted import Fitted
 
 
 def describe_model(fitted: Fitted, hidden: object) -> dict[str, Any]:
+    """Return the model's structure and diagnostics. `hidden` is the estimator's argument."""
     members, classes = fitted.posterior.members, fitted.targets.classes
     first = fitted.posterior.model
-    each = first.likelihood.by_target(len(fitted.targets.names))
+    families = first.likelihood.by_target(len(fitted.targets.names))
     return {
         "task": fitted.targets.task,
         "targets": list(fitted.targets.names),
@@ -22,7 +23,7 @@ def describe_model(fitted: Fitted, hidden: object) -> dict[str, Any]:
         "parameters": [member.model.network.size for member in members],
         "prior": first.prior.text(),
         "assumption_1": str(first.prior.assumption()),
-        "likelihood": " and ".join(dict.fromkeys(own.text() for own in each)),
+        "likelihood": " and ".join(dict.fromkeys(family.text() for family in families)),
         **_sparsity(fitted),
         **_width(fitted),
         "theorems": theorems(fitted, hidden),
@@ -33,17 +34,19 @@ def describe_model(fitted: Fitted, hidden: object) -> dict[str, Any]:
 
 
 def _width(fitted: Fitted) -> dict[str, Any]:
-    if (shares := structure.width_posteriors(fitted)[0]) is None:
+    """Return the posterior of the network's width, if the width was sampled."""
+    if (posterior := structure.width_posteriors(fitted)[0]) is None:
         return {}
-    low, median, high = shares.index[shares.cumsum().searchsorted([0.05, 0.5, 0.95])]
+    low, median, high = posterior.index[posterior.cumsum().searchsorted([0.05, 0.5, 0.95])]
     return {
         "width": f"{median} (90% from {low} to {high})",
-        "width_posterior": shares[shares > 0].to_dict(),
+        "width_posterior": posterior[posterior > 0].to_dict(),
     }
 
 
 def _sparsity(fitted: Fitted) -> dict[str, Any]:
-    if (shares := structure.inclusion_probabilities(fitted)) is None:
+    """Return the posterior inclusion probabilities of the weights, if the prior is sparse."""
+    if (inclusion := structure.inclusion_probabilities(fitted)) is None:
         return {}
-    by_input = shares.loc[1].groupby("source", sort=False).mean()
-    return {"weights_on": round(float(shares.sum()), 1), "inclusion": by_input.to_dict()}
+    by_input = inclusion.loc[1].groupby("source", sort=False).mean()
+    return {"weights_on": round(float(inclusion.sum()), 1), "inclusion": by_input.to_dict()}

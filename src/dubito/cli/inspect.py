@@ -1,4 +1,4 @@
-"""`dubito inspect`."""
+"""The `dubito inspect` command, which describes a table or a model file."""
 
 import textwrap
 from pathlib import Path
@@ -46,9 +46,7 @@ def inspect(
     print_table([["column", "kind", "missing", "content"], *lines], 4)
     if "inclusion" in description:
         print()
-        print_table(
-            [["input", "share of its weights that are on"], *description["inclusion"].items()]
-        )
+        print_table([["input", "mean inclusion probability"], *description["inclusion"].items()])
     if theorems := description.get("theorems"):
         print(f"\nThe nearest result is {theorems['nearest']}. Its assumptions:")
         print_table([["", *item] for item in theorems["assumptions"].items()], 3)
@@ -62,6 +60,7 @@ def _text(value: Any) -> str:
 
 
 def _content(column: dict[str, Any]) -> str:
+    """Return a short summary of a column's levels or range."""
     if "levels" in column:
         levels = column["levels"]
         return f"{checks.counted(len(levels), 'level')}: {checks.listing(levels, 4)}"

@@ -1,4 +1,4 @@
-"""The commands that say how good a model is."""
+"""The commands that score models: evaluate, report, cv and compare."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -49,7 +49,7 @@ def evaluate(
     if cost:
         scores |= decision_scores(fitted, inputs, y, options.costs(cost))
     if labels is not None:
-        scores["segments"] = review.of_each_outcome(fitted, inputs, y, labels, last)
+        scores["segments"] = review.segment_scores(fitted, inputs, y, labels, last)
     if level and (level[1:] or fitted.targets.classes is not None):
         scores |= coverages(fitted, inputs, y, level)
     if json:
@@ -57,11 +57,11 @@ def evaluate(
     else:
         by_target = scores.get("targets", {y.name if y.ndim == 1 else "": scores})
         print_scores(by_target, last, scores.get("nll_of"))
-        if found := scores.get("segments"):
-            names = [name for name, value in found[0].items() if value is not None]
+        if segments := scores.get("segments"):
+            names = [name for name, value in segments[0].items() if value is not None]
             print()
-            print_table([names, *([own[name] for name in names] for own in found)])
-            print(f"\n{notes.printable(review.sentence(found))}")
+            print_table([names, *([segment[name] for name in names] for segment in segments)])
+            print(f"\n{notes.printable(review.segment_summary(segments))}")
 
 
 def report(
@@ -76,16 +76,19 @@ def report(
     by: By = None,
     cost: Costs = None,
     pair: Annotated[
-        list[str] | None, Option(metavar="COL", help="Twice: two inputs to draw as a map.")
+        list[str] | None, Option(metavar="COL", help="Give twice, to plot two inputs jointly.")
     ] = None,
     reading: Reading,
 ) -> None:
-    """Write one HTML page on how a model does on a table, or on what it predicts for one."""
+    """Write an HTML report on a model and a table.
+
+    It shows how well the model predicts the table or, if the target is absent, what it predicts.
+    """
     from dubito.cli.reading import Table, names_in
     from dubito.estimators.base import fitted_of
     from dubito.estimators.loading import load
     from dubito.prediction.outcomes import with_positive
-    from dubito.report.page import Wanted, write_report
+    from dubito.report.page import ReportOptions, write_report
 
     output = output or model.with_suffix(".html")
     check_output(output, data, model)
@@ -93,7 +96,7 @@ def report(
     table = Table(data, reading, names_in(fitted_of(estimator)))
     fitted = fitted_of(estimator)
     estimator._adopt(replace(fitted, targets=with_positive(fitted.targets, positive)))
-    wanted = Wanted(table.labels(by), options.costs(cost), pair)
+    wanted = ReportOptions(table.labels(by), options.costs(cost), pair)
     if table.has_targets(fitted):
         write_report(output, estimator, *table.rows_for(fitted), level, wanted)
     else:
@@ -105,18 +108,18 @@ def report(
 def cv(
     data: DataFile,
     problem: options.Problem,
-    folds: Annotated[int, Option(help="How many times to fit.")] = 5,
+    folds: Annotated[int, Option(help="The number of folds.")] = 5,
     level: Level = 0.9,
     json: AsJson = False,
     *,
     settings: options.Settings,
     reading: Reading,
 ) -> None:
-    """Cross-validate on a table, beside a linear model and boosted trees."""
+    """Cross-validate, beside a linear model and boosted trees."""
     import pandas as pd
     from sklearn.base import is_classifier
 
-    from dubito.cli.problem import pose
+    from dubito.cli.problem import prepare_fit
     from dubito.cli.reading import Table
     from dubito.data.date_parts import DateParts
     from dubito.data.location import location_columns
@@ -125,30 +128,31 @@ def cv(
     if len(problem.target) > 1:
         raise ValueError("Cross-validation takes one --target. Run it for each.")
     table = Table(data, reading, problem.target)
-    estimator, inputs, y = pose(table, problem, settings)
+    estimator, inputs, y = prepare_fit(table, problem, settings)
     known = cross_validation.rows_with_a_target(estimator, inputs, y)
     if not known.all():
         notes.note(f"Left out {checks.counted(int((~known).sum()), 'row')} with no target.")
     inputs, y = inputs[known], y[known]
     times, time = None, table.listed(problem.time)
-    places = location_columns(inputs, estimator.roles or {})
+    coordinates = location_columns(inputs, estimator.roles or {})
     groups = table.column(problem.group[-1])[known] if problem.group else None
     blocked: list[str] = []
     if time:
         frame = pd.concat(map(table.column, time), axis=1)
-        dating = DateParts.of(frame, time) or DateParts(time[0])
-        times = dating.completed(frame)[dating.name][known]
+        date_parts = DateParts.of(frame, time) or DateParts(time[0])
+        times = date_parts.completed(frame)[date_parts.name][known]
         splits = cross_validation.time_folds(times, folds)
-    elif problem.location and places:
-        blocked = places
-        splits = cross_validation.place_folds(inputs[places], folds, settings.seed, groups)
+    elif problem.location and coordinates:
+        blocked = coordinates
+        splits = cross_validation.place_folds(inputs[coordinates], folds, settings.seed, groups)
         say("Each fold holds out whole blocks of places.")
     elif groups is not None:
         splits = cross_validation.group_folds(groups, folds, settings.seed)
     else:
         splits = cross_validation.random_folds(y, folds, is_classifier(estimator), settings.seed)
-        if places:
-            say(f"The folds are random. To score new regions, add --location {','.join(places)}.")
+        if coordinates:
+            names = ",".join(coordinates)
+            say(f"The folds are random. To score new regions, add --location {names}.")
     say(f"Fitting {folds} folds.")
     with on_cluster(settings.scheduler):
         scores = cross_validation.cross_validate(
@@ -164,15 +168,21 @@ def cv(
     if json:
         print_json({"rows": scores["dubito"]["rows"], "folds": folds, **scores})
         return
-    bands, gaps = scores.pop("horizons", None), scores.pop("differences", {})
+    horizons, differences = scores.pop("horizons", None), scores.pop("differences", {})
     print_scores({_TITLES[name]: each for name, each in scores.items()}, level)
-    if gaps:
-        print("\ndubito less each, ± a standard error. Within two of those, it may be chance.\n")
-        told = "{difference:+.3g} ± {se:.2g}".format_map
-        print_by_name("", {_TITLES[k]: {n: told(g) for n, g in gaps[k].items()} for k in gaps})
-    if bands:
+    if differences:
+        print("\ndubito minus each, ± a standard error. Within two of those, it may be chance.\n")
+        with_error = "{difference:+.3g} ± {se:.2g}".format_map
+        print_by_name(
+            "",
+            {
+                _TITLES[k]: {n: with_error(g) for n, g in differences[k].items()}
+                for k in differences
+            },
+        )
+    if horizons:
         print("\ndubito by the steps ahead, beside each series' last value:\n")
-        print_by_name("steps", bands)
+        print_by_name("steps", horizons)
 
 
 def compare(

@@ -1,4 +1,4 @@
-"""The commands that write a model."""
+"""The commands that write a model: fit, update, calibrate and export."""
 
 import time
 from pathlib import Path
@@ -23,7 +23,7 @@ def fit(
     reading: Reading,
 ) -> None:
     """Fit a model to a table, and save it."""
-    from dubito.cli.problem import pose
+    from dubito.cli.problem import prepare_fit
     from dubito.cli.reading import Table
 
     stem = Path(data.name.removesuffix(".gz")).stem
@@ -31,7 +31,7 @@ def fit(
     check_output(output, data)
     if checkpoint and checkpoint.resolve() == output.resolve():
         raise ValueError("The checkpoint and the model need different files. Rename one.")
-    model, inputs, y = pose(Table(data, reading, problem.target), problem, settings)
+    model, inputs, y = prepare_fit(Table(data, reading, problem.target), problem, settings)
     if problem.time and "time" not in (model.roles or {}):
         names = checks.listing(problem.time)
         raise ValueError(f"--time names {names}, which is a target or dropped as well.")
@@ -54,7 +54,10 @@ def update(
     *,
     reading: Reading,
 ) -> None:
-    """Learn from new rows, without the old ones. This approximates a refit on all of them."""
+    """Update a model with new rows, without the old ones.
+
+    The result approximates a refit on all the rows.
+    """
     from dubito.cli.reading import Table, names_in
     from dubito.estimators.base import fitted_of
     from dubito.estimators.loading import load
@@ -76,7 +79,10 @@ def calibrate(
     *,
     reading: Reading,
 ) -> None:
-    """Guarantee the level of intervals or sets of classes, from rows that the fit has not seen."""
+    """Calibrate intervals or class sets on held-out rows.
+
+    Split conformal prediction guarantees their coverage. The fit must not have seen these rows.
+    """
     from dubito.cli.reading import Table, names_in
     from dubito.estimators.base import fitted_of
     from dubito.estimators.loading import load
@@ -98,7 +104,10 @@ def export(
     ] = None,
     float32: Annotated[bool, Option("--float32", help="Take and give numbers in float32.")] = False,
 ) -> None:
-    """Write a model as an ONNX graph, which runs anywhere: raw columns in, predictions out."""
+    """Write a model as an ONNX graph.
+
+    The graph takes the raw columns and returns predictions, in any ONNX runtime.
+    """
     from dubito.persistence.export import export
     from dubito.persistence.model_file import load
 

@@ -13,7 +13,7 @@ DataFile = Annotated[Path, Argument(metavar="DATA", help="A table; - is standard
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file that `dubito fit` wrote.")]
 Levels = Annotated[
     list[float] | None,
-    Option(help="The share of outcomes that an interval (0.9) or a set of classes should hold."),
+    Option(help="Coverage of the intervals (0.9 by default) or class sets, such as 0.95."),
 ]
 Outcome = Annotated[
     str | None,
@@ -21,29 +21,30 @@ Outcome = Annotated[
 ]
 Positive = Annotated[
     str | None,
-    Option(metavar="CLASS", help="The class that scores are of. Of two, by default the rarer."),
+    Option(metavar="CLASS", help="The positive class. Of two, by default the rarer."),
 ]
 By = Annotated[
-    list[str] | None, Option(metavar="COL", help="A column of segments. May be repeated.")
+    list[str] | None,
+    Option(metavar="COL", help="Split the results by this column. May be repeated."),
 ]
 Costs = Annotated[
     list[str] | None,
-    Option(metavar="CLASS=C", help="Missing CLASS costs C, and others 1. May be repeated."),
+    Option(metavar="CLASS=C", help="Missing CLASS costs C; other errors cost 1. May be repeated."),
 ]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
-def _share(level: float) -> float:
+def _check_level(level: float) -> float:
     if not 0 < level < 1:
         raise BadParameter(f"it must lie strictly between 0 and 1, such as 0.9, not {level!r}.")
     return level
 
 
-Level = Annotated[float, Option(callback=_share, help="The share that an interval should hold.")]
+Level = Annotated[float, Option(callback=_check_level, help="Coverage of the intervals.")]
 
 
 def pairs(flag: str, texts: list[str] | None, example: str, last: bool = True) -> dict[str, str]:
-    """Each is NAME=VALUE, cut at its last = or else at its first."""
+    """Return a dict from texts of the form NAME=VALUE, split at the last = or else the first."""
     if wrong := [text for text in texts or [] if "=" not in text]:
         raise ValueError(
             f"{flag} takes a name, = and a value, such as {example}; not {wrong[0]!r}."
@@ -52,6 +53,7 @@ def pairs(flag: str, texts: list[str] | None, example: str, last: bool = True) -
 
 
 def number(flag: str, text: str) -> float:
+    """Return the finite number in an option's text."""
     with contextlib.suppress(ValueError):
         if checks.is_number(value := float(text)):
             return value
@@ -59,20 +61,24 @@ def number(flag: str, text: str) -> float:
 
 
 def costs(texts: list[str] | None) -> dict[str, float]:
-    return {name: number("--cost", own) for name, own in pairs("--cost", texts, "fraud=20").items()}
+    """Return the cost of missing each class, from the values of --cost."""
+    return {
+        name: number("--cost", cost) for name, cost in pairs("--cost", texts, "fraud=20").items()
+    }
 
 
 def written(text: str) -> Any:
+    """Return the --output option, with this text added to its help."""
     return Option("--output", "-o", help=f"The file to write. {text}")
 
 
-def _role(text: str) -> Any:
-    return Option(metavar="COL", help=f"The column {text}")
+def _column_option(text: str) -> Any:
+    return Option(metavar="COL", help=text)
 
 
 @dataclass(frozen=True)
 class Problem:
-    """What to predict, and from what."""
+    """These options say what to predict, and what role the other columns play."""
 
     target: Annotated[
         list[str], Option(metavar="COL", help="The column to predict. Repeat it for several.")
@@ -85,47 +91,75 @@ class Problem:
     ] = None
     range: Annotated[
         list[str] | None,
-        Option(metavar="LOW,HIGH", help="The target's range, as 0,100 or 0, or none."),
+        Option(metavar="LOW,HIGH", help="The target's bounds: '0,100', '0,' or none."),
     ] = None
     order: Annotated[
         str | None, Option(metavar="A,B,C", help="Ordered classes, from the lowest up.")
     ] = None
     positive: Positive = None
     event: Annotated[
-        list[str] | None, _role("that says if the event happened; COL=VALUE names its value.")
+        list[str] | None,
+        _column_option(
+            "Column that says whether the event was observed; other rows are right-censored. "
+            "COL=VALUE names the value that marks an event."
+        ),
     ] = None
-    upper: Annotated[list[str] | None, _role("of upper ends, with the target as the lower.")] = None
-    error: Annotated[list[str] | None, _role("of each measurement's known sd.")] = None
-    exposure: Annotated[list[str] | None, _role("of the time or size that it accrued over.")] = None
-    trials: Annotated[list[str] | None, _role("of trials, of which it counts successes.")] = None
+    upper: Annotated[
+        list[str] | None,
+        _column_option("Column of upper bounds for interval censoring. The target is the lower."),
+    ] = None
+    error: Annotated[
+        list[str] | None,
+        _column_option("Column with each target's known measurement error, as an sd."),
+    ] = None
+    exposure: Annotated[
+        list[str] | None,
+        _column_option(
+            "Column with each row's exposure, such as years at risk. "
+            "The expected value is proportional to it."
+        ),
+    ] = None
+    trials: Annotated[
+        list[str] | None,
+        _column_option("Column with the number of trials. The target counts successes."),
+    ] = None
     group: Annotated[
-        list[str] | None, _role("whose label related rows share. cv keeps them in one fold.")
+        list[str] | None,
+        _column_option(
+            "Column of group labels, which get random effects. cv keeps a group in one fold."
+        ),
     ] = None
     time: Annotated[
         list[str] | None,
-        _role("that orders the rows, or YEAR,MONTH, or none. cv predicts later from earlier rows."),
+        _column_option(
+            "Column of times, or YEAR,MONTH, or none. cv predicts later from earlier rows."
+        ),
     ] = None
     location: Annotated[
         list[str] | None,
         Option(
             metavar="LAT,LON",
-            help="The two columns of coordinates, or none. cv holds out blocks of places.",
+            help="The two columns of coordinates, or none. cv holds out spatial blocks.",
         ),
     ] = None
-    weight: Annotated[
-        list[str] | None, _role("of how much each row matters, or of its frequency.")
+    weight: Annotated[list[str] | None, _column_option("Column of row weights or frequencies.")] = (
+        None
+    )
+    increasing: Annotated[
+        list[str] | None, _column_option("Constrain the prediction to rise with this input.")
     ] = None
-    increasing: Annotated[list[str] | None, _role("that the prediction must rise with.")] = None
-    decreasing: Annotated[list[str] | None, _role("that the prediction must fall with.")] = None
+    decreasing: Annotated[
+        list[str] | None, _column_option("Constrain the prediction to fall with this input.")
+    ] = None
 
 
-def _columns(kind: str) -> Any:
+def _kind_option(kind: str) -> Any:
     return Option(metavar="COL", help=f"Read a column as {kind}. May be repeated.")
 
 
 @dataclass(frozen=True)
 class Reading:
-    """Each option overrides one of the reader's guesses."""
+    """These options override what the file reader would infer."""
 
     sep: Annotated[str | None, Option(help="The separator: a character, tab or space.")] = None
     decimal: Annotated[str | None, Option(help="The decimal mark: . or ,")] = None
@@ -139,15 +173,15 @@ class Reading:
     all_rows: Annotated[
         bool, Option("--all-rows", help="Keep rows that look like totals or remarks.")
     ] = False
-    number: Annotated[list[str] | None, _columns("numbers")] = None
-    category: Annotated[list[str] | None, _columns("categories")] = None
-    date: Annotated[list[str] | None, _columns("dates")] = None
-    text: Annotated[list[str] | None, _columns("free text")] = None
+    number: Annotated[list[str] | None, _kind_option("numbers")] = None
+    category: Annotated[list[str] | None, _kind_option("categories")] = None
+    date: Annotated[list[str] | None, _kind_option("dates")] = None
+    text: Annotated[list[str] | None, _kind_option("free text")] = None
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The estimator's arguments."""
+    """These options set the estimator's arguments."""
 
     effort: Annotated[str, Option(help="quick, standard or thorough.")] = "standard"
     seed: Annotated[int, Option(min=0, max=2**32 - 1, help="The random seed.")] = 0
@@ -166,14 +200,13 @@ class Settings:
         float | None, Option(help="Clip the output to this size, as the theorems ask.")
     ] = None
     jobs: Annotated[int, Option(help="How many cores to use; -1 is all.")] = -1
-    time_limit: Annotated[
-        float | None, Option("--time-limit", "--max-time", help="Seconds that a fit may take.")
-    ] = None
+    time_limit: Annotated[float | None, Option(help="Seconds that a fit may take.")] = None
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")
     ] = None
 
     def arguments(self) -> dict[str, Any]:
+        """Return the options under the estimator's names for them."""
         given = dict(vars(self), hidden=_widths(self.hidden))
         given["random_state"], given["n_jobs"] = given.pop("seed"), given.pop("jobs")
         del given["scheduler"]
@@ -181,6 +214,7 @@ class Settings:
 
 
 def _widths(text: str) -> str | tuple[int, ...]:
+    """Return the estimator's `hidden` argument from the text of --hidden."""
     if text in ("", "none"):
         return ()
     if text[0].isalpha():

@@ -1,4 +1,4 @@
-"""The commands for the papers' theory."""
+"""The commands for the papers' theory and experiments: plan and study."""
 
 import math
 import textwrap
@@ -21,41 +21,41 @@ def plan(
     smoothness: Annotated[
         float, Option(min=0.01, max=100, help="The function's smoothness: 1 allows kinks.")
     ],
-    prior: Annotated[str | None, Option(help="A prior to hold to the theorems.")] = None,
+    prior: Annotated[str | None, Option(help="A prior to check against the theorems.")] = None,
     pairs: Annotated[
         str | None, Option(help="For a composition, each part's smoothness/inputs: 4/3+5/2.")
     ] = None,
     p: Annotated[float, Option("--p", help="The Besov class's p; 1 allows jumps.")] = math.inf,
     json: AsJson = False,
 ) -> None:
-    """Show the rate and the network sizes that the theory gives for a table's shape."""
+    """Show the theory's convergence rate and network sizes."""
     from dubito.papers.theory.rates import outlook
 
-    found = outlook(rows, features, smoothness, prior, pairs, p)
+    theory = outlook(rows, features, smoothness, prior, pairs, p)
     if json:
-        print_json(found)
+        print_json(theory)
         return
-    print(f"The error {_falls(found)}")
-    if "compositional" in found:
-        print(f"For the composition, it {_falls(found['compositional'])}")
+    print(f"The error {_falls(theory)}")
+    if "compositional" in theory:
+        print(f"For the composition, it {_falls(theory['compositional'])}")
     columns = {"depth": "layers", "width": "width", "parameters": "parameters"}
     columns |= {"nonzero": "nonzero", "bound": "bound", "log_lipschitz": "log Lipschitz"}
     columns |= {"log_covering_number": "log covering"}
     lines = [
         [name, *(_cell(size.get(key)) for key in columns), "" if size["fits"] else "too large"]
-        for name, size in found["sizes"].items()
+        for name, size in theory["sizes"].items()
     ]
     print()
     print_table([["size", *columns.values(), ""], *lines])
     if prior is not None:
-        print(f"\nKong and Kim's Assumption 1 is {found['prior']['assumption_1']}.")
-    if conditions := found.get("prior", {}).get("shrinkage"):
+        print(f"\nKong and Kim's Assumption 1 is {theory['prior']['assumption_1']}.")
+    if conditions := theory.get("prior", {}).get("shrinkage"):
         lines = [
             [c["statement"], "met" if c["holds"] else "not met", c["value"], c["limit"]]
             for c in conditions
         ]
         print_table([["Lee and Lee's Theorem 3, at besov's size", "", "log", "limit"], *lines], 2)
-    print("\n" + textwrap.fill(found["note"], 88))
+    print("\n" + textwrap.fill(theory["note"], 88))
 
 
 def _falls(rate: dict[str, float]) -> str:
@@ -79,14 +79,17 @@ def study(
     quick: Annotated[bool, Option("--quick", help="A small form, of about a minute.")] = False,
     only: Annotated[
         list[str] | None,
-        Option(metavar="NAME=VALUE", help="Only the cells with this setting. May be repeated."),
+        Option(metavar="NAME=VALUE", help="Run only the cases with this setting. May be repeated."),
     ] = None,
     paper_setting: Annotated[
         bool, Option("--paper-setting", help="For besov: the 5x200 network. It takes hours.")
     ] = False,
     jobs: Annotated[int, Option(help="How many cores to use; -1 is all.")] = -1,
 ) -> None:
-    """Run one of the papers' experiments, and write its results and figures."""
+    """Reproduce one of the papers' experiments.
+
+    The results and figures are written to a folder.
+    """
     import pandas as pd
 
     from dubito.common.machine import worker_count

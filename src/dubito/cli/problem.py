@@ -1,4 +1,4 @@
-"""From a table and the options to inputs, targets and an estimator."""
+"""Turn a table and the command's options into an estimator, its inputs and its targets."""
 
 from typing import Any
 
@@ -20,7 +20,7 @@ from dubito.model.registries import LIKELIHOODS
 _FEW_VALUES = 10
 
 
-def pose(
+def prepare_fit(
     table: Table, problem: Problem, settings: Settings
 ) -> tuple[BNNRegressor | BNNClassifier, pd.DataFrame, Any]:
     """Return the estimator, the inputs, and the target as a Series or the targets as a frame."""
@@ -49,12 +49,12 @@ def pose(
         if not classify:
             raise ValueError("--positive names a class. Leave it out, or change --task.")
         estimator.set_params(positive=problem.positive)
-    up, down = (table.find(own or []) for own in (problem.increasing, problem.decreasing))
+    up, down = (table.find(names or []) for names in (problem.increasing, problem.decreasing))
     if wrong := [
         name for name in (*up, *down) if name not in inputs or name in set(up) & set(down)
     ]:
         raise ValueError(
-            f"--increasing and --decreasing each take inputs of their own, and {wrong[0]!r} is a "
+            f"--increasing and --decreasing each take different inputs, and {wrong[0]!r} is a "
             "target, dropped, or given to both."
         )
     estimator.set_params(monotonic_cst=dict.fromkeys(up, 1) | dict.fromkeys(down, -1) or None)
@@ -63,8 +63,10 @@ def pose(
     return estimator.set_params(column_kinds=kinds or None, roles=roles or None), inputs, y
 
 
-def _roles(table: Table, problem: Problem, gone: set[str]) -> tuple[dict[str, Any], dict[str, str]]:
-    """The estimator's argument, and the kinds that its columns are to be read as."""
+def _roles(
+    table: Table, problem: Problem, excluded: set[str]
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """Return the estimator's `roles` argument, and the kind to read each role's column as."""
     roles: dict[str, Any] = {}
     kinds: dict[str, str] = {}
     for role in ROLES:
@@ -77,9 +79,9 @@ def _roles(table: Table, problem: Problem, gone: set[str]) -> tuple[dict[str, An
             )
         for text in texts or []:
             name, value = split_value(table.raw.cells.columns, text, role)
-            if name in gone and role not in ("group", "time"):
+            if name in excluded and role not in ("group", "time"):
                 raise ValueError(f"--{role} names {name!r}, which is a target or dropped as well.")
-            if name not in gone:
+            if name not in excluded:
                 given.append(name if value is None else f"{name}={value}")
                 kinds |= {name: role_kind(role)} if role not in ("event", "time") else {}
         if role in STAY_INPUTS and option and not texts:
@@ -90,6 +92,7 @@ def _roles(table: Table, problem: Problem, gone: set[str]) -> tuple[dict[str, An
 
 
 def _ordered(y: pd.Series, levels: list[str]) -> pd.Series:
+    """Return the target as an ordered categorical with these levels."""
     levels = list(map(tidy, levels))
     if len(set(levels) - {""}) < max(2, len(levels)):
         raise ValueError("--order takes two or more different classes, such as none,mild,severe.")
@@ -104,8 +107,11 @@ def _ordered(y: pd.Series, levels: list[str]) -> pd.Series:
 
 
 def _ranges(texts: list[str], table: Table) -> Any:
-    """Each is LOW,HIGH or none; with several targets, after the column's name and =."""
-    found: dict[str, Any] = {}
+    """Return the estimator's `target_range` from the values of --range.
+
+    Each is LOW,HIGH or none. With several targets, each starts with COL=.
+    """
+    ranges: dict[str, Any] = {}
     for text in texts:
         name, _, ends = text.rpartition("=")
         try:
@@ -119,12 +125,12 @@ def _ranges(texts: list[str], table: Table) -> Any:
                 f"--range takes LOW,HIGH such as 0,100 or 0, (no top), or none; not {text!r}. "
                 "For several targets, repeat it as COL=LOW,HIGH."
             )
-        found[table.find([name])[0] if name else ""] = tuple(given) or None
-    return found.get("", found)
+        ranges[table.find([name])[0] if name else ""] = tuple(given) or None
+    return ranges.get("", ranges)
 
 
 def _task(y: Any, problem: Problem, settings: Settings) -> tuple[bool, str]:
-    """Whether to classify, and why."""
+    """Return whether the task is classification, and the reason in words."""
     if problem.order:
         if problem.task == "regression":
             raise ValueError("--order is for classes. Leave it out, or change --task.")

@@ -31,20 +31,25 @@ def _options(reading: Reading, names: Sequence[str]) -> ReadOptions:
 
 
 def names_in(fitted: "Fitted") -> list[str]:
-    return [own.name for own in fitted.schema.used if fitted.schema.named]
+    """Return the names of the model's inputs, which help the reader to find the header row."""
+    return [column.name for column in fitted.schema.used if fitted.schema.named]
 
 
 def role_kind(role: str) -> str:
+    """Return the kind that a column with this role is read as."""
     return "category" if role in ("event", "group") else "number"
 
 
 class Table:
-    """A file's cells. Only the columns that a command uses are converted, or can stop it."""
+    """A table holds a file's cells as text, and converts columns on demand.
+
+    A column that the command does not use is never converted, so it cannot cause an error.
+    """
 
     def __init__(
         self, source: Path | RawTable, reading: Reading, names: Sequence[str] = ()
     ) -> None:
-        """The header is expected to have those `names`."""
+        """Read the file, whose header is expected to contain `names`."""
         kinds = {name: kind for kind in KINDS for name in getattr(reading, kind) or []}
         self.options, self.segments = _options(reading, names), list[str]()
         self.raw = formats.read_raw(source, self.options) if isinstance(source, Path) else source
@@ -52,31 +57,32 @@ class Table:
 
     @classmethod
     def pieces(cls, path: Path, reading: Reading, names: Sequence[str]) -> Iterator["Table"]:
-        """The file a piece at a time, so that it need not fit in memory."""
+        """Return the file in chunks, so that it need not fit in memory."""
         options = replace(_options(reading, names), keep_empty_records=True)
         pieces = formats.read_pieces(path, options, formats.PIECE_BYTES)
         return (cls(raw, reading) for raw in pieces)
 
     def find(self, names: Iterable[str]) -> list[str]:
+        """Return the table's spelling of each column name, or raise an error if one is absent."""
         return find_columns(self.raw.cells.columns, names)
 
     def echo(self) -> pd.DataFrame:
-        """The cells to repeat beside predictions."""
+        """Return the cells as they were written, to repeat beside predictions."""
         return as_written(self.raw, self.options)
 
     def guessed(self, without: Iterable[str] = (), kinds: Mapping[str, str] = {}) -> pd.DataFrame:
-        """The columns as the reader takes them to be."""
+        """Return the columns, each converted to the kind that was given or inferred."""
         names = self.raw.cells.columns.drop(self.find(without))
         options = replace(self.options, column_kinds={**self.kinds, **kinds})
         return typed(self.raw, options, list(names))
 
     def with_cells(self, values: Mapping[str, str], fitted: "Fitted") -> "Table":
-        """A copy in which each of those inputs holds that text in every row."""
+        """Return a copy in which each of these inputs holds the given text in every row."""
         schema, changed = fitted.schema, copy.copy(self)
         inputs = [
-            own.name
-            for own in (*schema.used, *schema.parts[1:], *schema.roles)
-            if own in schema.used or not own.optional
+            column.name
+            for column in (*schema.used, *schema.parts[1:], *schema.roles)
+            if column in schema.used or not column.optional
         ]
         cells = self.raw.cells.copy()
         for given, text in values.items():
@@ -88,6 +94,7 @@ class Table:
         return changed
 
     def has_limits(self, name: str) -> bool:
+        """Return whether a column has cells that look censored, such as <5 or 90+."""
         return bool(Distinct(self.raw.cells[name]).texts.str.contains(r"^[<>≤≥]|\+$").any())
 
     def column(self, name: str) -> pd.Series:
@@ -102,49 +109,68 @@ class Table:
         return self.find(names)
 
     def labels(self, names: list[str] | None) -> pd.DataFrame | None:
-        """Those columns as they are written, to sort the rows into segments by."""
+        """Return these columns as they are written, to split the rows into segments by."""
         if not names:
             return None
-        own = self.segments = list(dict.fromkeys(self.find(names)))
-        return self._parsed(dict.fromkeys(own, Parser())).astype(object)
+        columns = self.segments = list(dict.fromkeys(self.find(names)))
+        return self._parsed(dict.fromkeys(columns, Parser())).astype(object)
 
     def inputs_for(
         self, fitted: "Fitted", measured: bool = False, some: bool = False
     ) -> pd.DataFrame:
-        """A model's inputs, each read as the kind that it was in training.
+        """Return a model's inputs, each read as the kind that it was in training.
 
-        If `measured`, the roles that only describe a target's measurement come too. With `some`,
-        the table may lack any.
+        With `measured`, the columns that describe how the target was measured, such as its error,
+        are included. With `some`, the table may lack any of the columns.
         """
         schema, cells = fitted.schema, self.raw.cells
-        roles = (own for own in schema.roles if measured or not own.optional)
+        roles = (column for column in schema.roles if measured or not column.optional)
         wanted = [*schema.used, *schema.parts[1:], *roles]
         if schema.named:
             self.find(column.name for column in wanted if schema.needs(column) and not some)
-            names = match_columns(cells.columns, [own.name for own in (*wanted, *schema.constants)])
+            names = match_columns(
+                cells.columns, [column.name for column in (*wanted, *schema.constants)]
+            )
         else:
             positions = cells.columns.drop(list(fitted.targets.names), errors="ignore")
             if len(positions) > len(schema.columns):
                 positions = positions.drop(self.segments, errors="ignore")
             names = schema.as_given(pd.DataFrame([positions])).iloc[0].dropna().to_dict()
-        found = {names[own.name]: own for own in (*wanted, *schema.constants) if own.name in names}
+        by_header = {
+            names[column.name]: column
+            for column in (*wanted, *schema.constants)
+            if column.name in names
+        }
         # Only drift reads a constant column, so its cells stay text and cannot stop the command.
-        parsers = {k: own.parser if own in wanted else Parser() for k, own in found.items()}
-        frame = self._parsed(parsers | {k: NUMBERS for k in found if found[k] in schema.parts})
-        frame = frame.set_axis([column.name for column in found.values()], axis=1)
-        spare = [*schema.roles, *(own for own in schema.used if own.name not in schema.names)]
-        absent = [own for own in (schema.columns if some else spare) if own.name not in frame]
-        return frame.reindex(columns=[own.name for own in schema.columns if own not in absent])
+        parsers = {
+            k: column.parser if column in wanted else Parser() for k, column in by_header.items()
+        }
+        frame = self._parsed(
+            parsers | {k: NUMBERS for k in by_header if by_header[k] in schema.parts}
+        )
+        frame = frame.set_axis([column.name for column in by_header.values()], axis=1)
+        spare = [
+            *schema.roles,
+            *(column for column in schema.used if column.name not in schema.names),
+        ]
+        absent = [
+            column for column in (schema.columns if some else spare) if column.name not in frame
+        ]
+        return frame.reindex(
+            columns=[column.name for column in schema.columns if column not in absent]
+        )
 
     def _parsed(self, parsers: Mapping[str, Parser]) -> pd.DataFrame:
         return typed(self.raw, self.options, list(parsers), parsers)
 
     def has_targets(self, fitted: "Fitted") -> bool:
+        """Return whether the table has any value of the model's targets."""
         names = match_columns(self.raw.cells.columns, fitted.targets.names).values()
         return any(Distinct(self.raw.cells[name]).filled for name in names)
 
     def targets_for(self, fitted: "Fitted") -> pd.Series | pd.DataFrame:
-        if both := set(fitted.targets.names) & {own.name for own in fitted.schema.used}:
+        """Return the model's targets, read as they were in training."""
+        if both := set(fitted.targets.names) & {column.name for column in fitted.schema.used}:
             raise ValueError(
                 f"The model's target and one of its inputs are both called {min(both)!r}, so a "
                 "table cannot hold both. Fit it with another name for y, as in y.rename('target')."
@@ -154,4 +180,5 @@ class Table:
         return frame[names[0]] if len(names) == 1 else frame
 
     def rows_for(self, fitted: "Fitted") -> tuple[pd.DataFrame, pd.Series | pd.DataFrame]:
+        """Return the inputs and the targets, for scoring or updating a model."""
         return self.inputs_for(fitted, measured=True), self.targets_for(fitted)

@@ -1,4 +1,4 @@
-"""What every command gets: shared options, printed results and plain errors."""
+"""What all commands share: groups of options, printed results and plain error messages."""
 
 import dataclasses
 import functools
@@ -28,15 +28,18 @@ _SCORE_NAMES = {
     "auc": "AUC",
     "average_precision": "avg. precision",
     "integrated_brier": "integrated Brier",
-    "last_rmse": "last value's RMSE",
-    "seasonal_rmse": "seasonal one's",
-    "last_accuracy": "last value's accuracy",
-    "seasonal_accuracy": "seasonal one's",
+    "last_rmse": "naive RMSE",
+    "seasonal_rmse": "seasonal naive RMSE",
+    "last_accuracy": "naive accuracy",
+    "seasonal_accuracy": "seasonal naive accuracy",
 }
 
 
 def check_output(path: Path | None, *inputs: Path | None) -> None:
-    """None is standard output, or an input that was not given."""
+    """Raise an error if the output cannot be written, or would overwrite an input.
+
+    None stands for standard output, or for an input that was not given.
+    """
     if path is None:
         return
     check_writable(path)
@@ -46,13 +49,13 @@ def check_output(path: Path | None, *inputs: Path | None) -> None:
 
 
 def print_json(result: Any) -> None:
-    """A number that is not finite is written as null."""
+    """Print the result as JSON, with null for any number that is not finite."""
     finite = json.loads(json.dumps(result), parse_constant=lambda _: None)
     print(json.dumps(finite, indent=2))
 
 
 def print_table(rows: Sequence[Sequence[object]], text_columns: int = 1) -> None:
-    """The first row is the header. Columns after the `text_columns` are aligned right."""
+    """Print rows, header first. Columns after the first `text_columns` are aligned right."""
     cells = [[_cell(value) for value in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
@@ -64,7 +67,7 @@ def print_table(rows: Sequence[Sequence[object]], text_columns: int = 1) -> None
 
 
 def print_by_name(corner: str, scores: Mapping[str, Mapping[str, Any]]) -> list[str]:
-    """One line for each named set of scores. It returns the scores' names."""
+    """Print one line for each named set of scores, and return the names of the scores."""
     first = next(iter(scores.values()))
     names = [name for name in first if name not in ("targets", "nll_of", "positive", "segments")]
     lines = [[title, *(each.get(name, "") for name in names)] for title, each in scores.items()]
@@ -75,7 +78,7 @@ def print_by_name(corner: str, scores: Mapping[str, Mapping[str, Any]]) -> list[
 def print_scores(
     scores: Mapping[str, Mapping[str, Any]], level: float, nll_of: str | None = None
 ) -> None:
-    """With a key."""
+    """Print a table of scores, and a key that says how to read them."""
     first = next(iter(scores.values()))
     names = print_by_name("", scores)
     if "coverage" in names:
@@ -88,7 +91,7 @@ def print_scores(
                 f"dubito's NLL here is of {nll_of}, so it need not compare with one of densities."
             )
     else:
-        print("\nLower log loss and Brier score are better, and so is higher of the others.")
+        print("\nLower is better for log loss and Brier score, and higher for the others.")
         if "cost" in names:
             print("The cost is per row, for the classes of least expected cost; lower is better.")
         if first["positive"] is None:
@@ -105,6 +108,7 @@ def _cell(value: object) -> str:
 
 
 def say(message: str) -> None:
+    """Print a message to standard error, which keeps standard output for results."""
     print(printable(message), file=sys.stderr, flush=True)
 
 
@@ -133,15 +137,16 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
 
 
 def _run(function: Callable[[], None]) -> None:
-    said = set()
+    """Run a command. Print each warning once, and turn expected errors into exit codes."""
+    printed = set()
 
     def show(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
         if "persistent compilation cache" in str(message):
             from dubito.kernels.xla.cache import heal_cache  # JAX is loaded, since it warned
 
             heal_cache(str(message))
-        elif str(message) not in said:
-            said.add(str(message))
+        elif str(message) not in printed:
+            printed.add(str(message))
             say(f"{'note' if issubclass(category, Note) else 'warning'}: {message}")
 
     try:

@@ -1,1 +1,1 @@
-"""What people look at: scores, figures and the HTML page."""
+"""Scores, cross-validation, figures and the HTML report."""

@@ -1,8 +1,8 @@
 """Cross-validated scores, beside those of a linear model and boosted trees.
 
-Both baselines come from scikit-learn, and get dubito's own numbers, and indicators for categories.
-Their intervals are normal, of a width that does not use the test rows. `like` is the estimator
-whose task and column kinds they take.
+Both baselines come from scikit-learn. They get the numbers as dubito encodes them, and indicators
+for categories. Their predictive distributions are normal, with a variance that is estimated without
+the test rows. `like` is the estimator whose task and column kinds they take.
 """
 
 import warnings
@@ -41,20 +41,20 @@ from dubito.preprocessing.table import Encoding, TrainingTable
 from dubito.report.horizons import band_name, by_horizon
 from dubito.report.scores import class_scores, score
 
-_INDICATORS, _BLOCKS_A_FOLD = 32, 4
+_INDICATORS, _BLOCKS_PER_FOLD = 32, 4
 _Regress = Callable[[Floats, Floats, Floats, dict], tuple[Floats, Floats]]
 _LOSSES = ("nll", "rmse", "crps", "log_loss", "brier")
 Folds = list[tuple[Ints, Ints]]  # each fold's rows to fit and rows to score
 
 
 def linear_scores(like: BaseBNN, *split: Any, level: float) -> dict[str, Any]:
-    """Bayesian ridge or logistic regression, on (x_train, y_train, x_test, y_test)."""
+    """Score Bayesian ridge or logistic regression on (x_train, y_train, x_test, y_test)."""
     choices = [linear_model.LogisticRegression(C=c, max_iter=500) for c in (0.01, 0.1, 1, 10)]
     return _scores(_ridge, choices, split, like, level)
 
 
 def tree_scores(like: BaseBNN, *split: Any, level: float) -> dict[str, Any]:
-    """Histogram gradient boosting, on (x_train, y_train, x_test, y_test)."""
+    """Score histogram gradient boosting on (x_train, y_train, x_test, y_test)."""
     choices = [
         ensemble.HistGradientBoostingClassifier(max_iter=rounds, max_depth=depth, random_state=0)
         for rounds, depth in ((40, 3), (100, 6))
@@ -63,10 +63,11 @@ def tree_scores(like: BaseBNN, *split: Any, level: float) -> dict[str, Any]:
 
 
 def plainly_encoded(like: BaseBNN, X: Any, y: Any) -> TrainingTable:
+    """Return the training table as the baselines get it."""
     named = None if is_auto(like.likelihood) else LIKELIHOODS.resolve(like.likelihood)
     how = Encoding(like.column_kinds or {}, screens_outliers=not is_classifier(like))
-    # They have no place for roles, so an exposure or the trials are one more input.
-    roles = {role: own for role, own in (like.roles or {}).items() if role not in NEEDED}
+    # The baselines know no roles, so an exposure or a number of trials is one more input.
+    roles = {role: column for role, column in (like.roles or {}).items() if role not in NEEDED}
     how = how._replace(roles=roles)
     return TrainingTable.of(X, *like._targets.of(y, isinstance(named, Ordinal)), None, how)
 
@@ -76,6 +77,7 @@ def _ridge(x: Floats, y: Floats, x_test: Floats, fit: dict) -> tuple[Floats, Flo
 
 
 def _boosting(x: Floats, y: Floats, x_test: Floats, fit: dict) -> tuple[Floats, Floats]:
+    """Return the predicted means, and the sd of the cross-validated residuals."""
     model = ensemble.HistGradientBoostingRegressor(
         min_samples_leaf=int(np.clip(len(y) // 20, 2, 20)), random_state=0
     )
@@ -90,6 +92,7 @@ def _folds(y: Floats) -> KFold:
 def _scores(
     regress: _Regress, classifiers: list[Any], split: tuple[Any, ...], like: BaseBNN, level: float
 ) -> dict[str, Any]:
+    """Fit a baseline and score it. Of the classifiers, cross-validation chooses one."""
     with warnings.catch_warnings(action="ignore"), notes.unlogged():
         rows = plainly_encoded(like, *split[:2])
         test = rows.schema.select(split[2]), rows.targets.names, rows.targets.read(split[3])
@@ -99,16 +102,16 @@ def _scores(
         both[:, list(groups)] = 0
         both = uncoded(both, levels, rows.targets.summary(rows.y)[:, 0], _INDICATORS)
         x, x_test = np.split(both, [len(rows.x)])
-        x_test, truth, weight = (own[weight > 0] for own in (x_test, truth, weight))
+        x_test, truth, weight = (array[weight > 0] for array in (x_test, truth, weight))
         y, fit = rows.y[0], {"sample_weight": rows.weight[0]} if np.ptp(rows.weight) else {}
         if rows.emphasis is not None:
             fit = {"sample_weight": rows.weight[0] * rows.emphasis[y.astype(int)]}
         if rows.targets.classes is not None:
             best = min(classifiers, key=lambda model: _held_out_loss(model, x, y))
-            chances = np.zeros((len(x_test), len(rows.targets.classes)))
-            chances[:, np.unique(y).astype(int)] = best.fit(x, y, **fit).predict_proba(x_test)
+            probabilities = np.zeros((len(x_test), len(rows.targets.classes)))
+            probabilities[:, np.unique(y).astype(int)] = best.fit(x, y, **fit).predict_proba(x_test)
             targets = with_rarer(rows.targets, y, rows.weight[0] if rows.counted else None)
-            return class_scores(with_positive(targets, like.positive), chances, truth, weight)
+            return class_scores(with_positive(targets, like.positive), probabilities, truth, weight)
         center, scale = y.mean(), y.std() or 1.0
         mean, sd = regress(x, (y - center) / scale, x_test, fit)
     return normal_scores(truth, center + scale * mean, scale * np.maximum(sd, 1e-9), level, weight)
@@ -124,6 +127,7 @@ def _held_out_loss(model: Any, x: Floats, y: Floats) -> float:
 def normal_scores(
     y: Floats, mean: Floats, sd: Floats, level: float, weight: Floats | None = None
 ) -> dict[str, Any]:
+    """Return the scores of normal predictions. The CRPS is in closed form."""
     z, average = (y - mean) / sd, partial(np.average, weights=weight)
     crps = sd * (z * (2 * norm.cdf(z) - 1) + 2 * norm.pdf(z) - np.pi**-0.5)
     return {
@@ -136,7 +140,10 @@ def normal_scores(
 
 
 def rows_with_a_target(estimator: BaseBNN, inputs: pd.DataFrame, y: pd.Series) -> Mask:
-    """It also refuses a faulty row by its number in the whole table, which a fold could not."""
+    """Return a mask of the rows whose target is known.
+
+    An invalid row is refused here, where the error can give its number in the whole table.
+    """
     if not estimator.roles:
         return y.notna().to_numpy()
     check_roles(estimator.roles, is_classifier(estimator))
@@ -146,6 +153,7 @@ def rows_with_a_target(estimator: BaseBNN, inputs: pd.DataFrame, y: pd.Series) -
 
 
 def random_folds(y: pd.Series, count: int, stratify: bool, seed: int) -> Folds:
+    """Return shuffled folds, stratified by class if that is asked for and possible."""
     _check_enough(len(y) // 2, count, "pairs of rows")
     codes = pd.factorize(y)[0]
     stratify = stratify and np.bincount(codes).max() >= count
@@ -155,19 +163,19 @@ def random_folds(y: pd.Series, count: int, stratify: bool, seed: int) -> Folds:
 
 
 def group_folds(groups: pd.Series, count: int, seed: int) -> Folds:
-    """Each group lies in one fold."""
+    """Return folds that keep each group together."""
     _check_complete(groups)
     codes, names = pd.factorize(groups)
     _check_enough(len(names), count, f"groups in {groups.name!r}")
-    return _whole_folds(codes, count, seed)
+    return _grouped_folds(codes, count, seed)
 
 
 def place_folds(
     places: pd.DataFrame, count: int, seed: int, groups: pd.Series | None = None
 ) -> Folds:
-    """Return folds for spatial block cross-validation, each of a few k-means clusters of places.
+    """Return folds for spatial block cross-validation, each of a few k-means clusters.
 
-    A group stays whole, in the block of its centroid. A row with no place is never scored.
+    A group stays whole, in the block of its centroid. A row with no location is never scored.
     """
     checks.whole("--folds", count, least=2)
     points = pd.DataFrame(_points(places))
@@ -177,13 +185,13 @@ def place_folds(
     located = points.dropna()
     what = f"blocks of places in {checks.listing(list(places))}"
     _check_enough(len(located.drop_duplicates()), count, what)
-    blocks = clusters_of((located - located.mean()).to_numpy(), _BLOCKS_A_FOLD * count)
+    blocks = clusters_of((located - located.mean()).to_numpy(), _BLOCKS_PER_FOLD * count)
     _check_enough(len(np.unique(blocks)), count, what)
     if missing := len(points) - len(located):
         notes.note(
             f"Every fold fits, and none scores, {checks.counted(missing, 'row')} with no place."
         )
-    tests = (located.index.to_numpy()[test] for _, test in _whole_folds(blocks, count, seed))
+    tests = (located.index.to_numpy()[test] for _, test in _grouped_folds(blocks, count, seed))
     return [(np.setdiff1d(np.arange(len(points)), test), test) for test in tests]
 
 
@@ -198,13 +206,13 @@ def _points(places: pd.DataFrame) -> Floats:
     return np.where(np.isnan(first + second)[:, None], np.nan, points)
 
 
-def _whole_folds(codes: Ints, count: int, seed: int) -> Folds:
+def _grouped_folds(codes: Ints, count: int, seed: int) -> Folds:
     splitter = model_selection.GroupKFold(count, shuffle=True, random_state=seed)
     return list(splitter.split(codes, groups=codes))
 
 
 def time_folds(times: pd.Series, count: int) -> Folds:
-    """Each fold is fitted on strictly earlier rows. The earliest period is never scored."""
+    """Return folds that each train on strictly earlier rows. The first period is never scored."""
     if not (types.is_numeric_dtype(times) or types.is_datetime64_any_dtype(times)):
         raise ValueError(f"The time column {times.name!r} must hold dates or numbers.")
     _check_complete(times)
@@ -226,10 +234,11 @@ def cross_validate(
     times: pd.Series | None = None,
     places: Sequence[str] = (),
 ) -> dict[str, dict[str, Any]]:
-    """Each model's scores, pooled over all scored rows. `times` are those that cut the folds.
+    """Return each model's scores, pooled over all scored rows.
 
-    With them, "horizons" has dubito's by the steps ahead. "differences" are from each peer.
-    `places` names the coordinates, if the folds are blocks of places.
+    If the folds were cut by `times`, the key "horizons" holds dubito's scores by forecast horizon.
+    The key "differences" compares dubito with each baseline. `places` names the coordinates, if the
+    folds are spatial blocks.
     """
     on_cluster, estimator = dask_client() is not None, clone(estimator)
     if on_cluster:
@@ -242,31 +251,38 @@ def cross_validate(
         delayed(_score_fold)(estimator, inputs, y, *fold, level, times, places) for fold in folds
     )
     results, bands = [], defaultdict(list)
-    for scores, said in Parallel(-1 if on_cluster else 1, return_as="generator")(tasks):
-        for band, own in scores.pop("horizons", {}).items():
-            bands[band].append(own)
+    for scores, caught in Parallel(-1 if on_cluster else 1, return_as="generator")(tasks):
+        for band, part in scores.pop("horizons", {}).items():
+            bands[band].append(part)
         results.append(scores)
-        for message, category in said:
+        for message, category in caught:
             notes.warn(message, category)
         announce(len(results))
     names = [name for name in results[0] if all(name in result for result in results)]
     if len(names) == 1:
         notes.note("The linear model and the trees cannot use censored rows, and are left out.")
-    found = {name: _pooled([result[name] for result in results]) for name in names}
-    each = {band_name(band): _pooled(bands[band]) for band in sorted(bands)}
-    gaps = {name: _differences(results, name) for name in names[1:]}
-    return found | {k: own for k, own in (("horizons", each), ("differences", gaps)) if own}
+    pooled = {name: _pooled([result[name] for result in results]) for name in names}
+    horizons = {band_name(band): _pooled(bands[band]) for band in sorted(bands)}
+    differences = {name: _differences(results, name) for name in names[1:]}
+    return pooled | {
+        k: part for k, part in (("horizons", horizons), ("differences", differences)) if part
+    }
 
 
-def _differences(folds: list[dict[str, Any]], peer: str) -> dict[str, dict[str, float]]:
-    """dubito's loss less the peer's. The standard error is from the spread between the folds."""
-    found, rows = {}, np.array([fold[peer]["rows"] for fold in folds])
-    for name in (own for own in _LOSSES if all(own in fold[peer] for fold in folds)):
-        gaps = np.array([fold["dubito"][name] - fold[peer][name] for fold in folds])
-        ours, theirs = (_pooled([fold[own] for fold in folds])[name] for own in ("dubito", peer))
-        spread = np.average((gaps - np.average(gaps, weights=rows)) ** 2, weights=rows)
-        found[name] = {"difference": ours - theirs, "se": float(spread / (len(gaps) - 1)) ** 0.5}
-    return found
+def _differences(folds: list[dict[str, Any]], baseline: str) -> dict[str, dict[str, float]]:
+    """Return dubito's losses minus a baseline's, with standard errors across the folds."""
+    differences, rows = {}, np.array([fold[baseline]["rows"] for fold in folds])
+    for name in (key for key in _LOSSES if all(key in fold[baseline] for fold in folds)):
+        by_fold = np.array([fold["dubito"][name] - fold[baseline][name] for fold in folds])
+        ours, theirs = (
+            _pooled([fold[key] for fold in folds])[name] for key in ("dubito", baseline)
+        )
+        variance = np.average((by_fold - np.average(by_fold, weights=rows)) ** 2, weights=rows)
+        differences[name] = {
+            "difference": ours - theirs,
+            "se": float(variance / (len(by_fold) - 1)) ** 0.5,
+        }
+    return differences
 
 
 def _score_fold(
@@ -279,10 +295,10 @@ def _score_fold(
     times: pd.Series | None,
     places: Sequence[str],
 ) -> tuple[dict[str, dict[str, Any]], list[tuple[str, type[Warning]]]]:
-    """Warnings are returned, since a worker's own would not reach the user."""
+    """Fit and score one fold. Return its warnings too, since a worker cannot show them."""
     split = inputs.iloc[train], y.iloc[train], inputs.iloc[test], y.iloc[test]
     catching = warnings.catch_warnings(record=True, action="always", category=UserWarning)
-    with catching as said, notes.unlogged():
+    with catching as caught, notes.unlogged():
         # Cutting the table into folds makes these, and the user can do nothing about them.
         warnings.filterwarnings("ignore", category=notes.UnseenCategory)
         warnings.filterwarnings("ignore", category=notes.Coding)
@@ -291,7 +307,7 @@ def _score_fold(
             estimator.set_params(roles={**(estimator.roles or {}), "time": None})
         fitted = fitted_of(estimator.fit(*split[:2]))
         time = getattr(times, "name", None)
-        fitted = replace(fitted, schema=_expecting(fitted.schema, inputs, time, places))
+        fitted = replace(fitted, schema=_widened_schema(fitted.schema, inputs, time, places))
         scores = {"dubito": score(fitted, *split[2:], level)}
         if "concordance" not in scores["dubito"]:
             scores["linear"] = linear_scores(estimator, *split, level=level)
@@ -299,11 +315,13 @@ def _score_fold(
         if time and fitted.posterior.state_space:
             rows = np.append(train, test)
             scores["horizons"] = by_horizon(fitted, inputs.iloc[rows], y.iloc[rows], level)  # type: ignore[assignment]
-    return scores, [(str(each.message), each.category) for each in said]
+    return scores, [(str(each.message), each.category) for each in caught]
 
 
-def _expecting(schema: Schema, inputs: pd.DataFrame, time: Any, places: Sequence[str]) -> Schema:
-    """Return a schema that does not warn of the later times or new places that a fold holds out."""
+def _widened_schema(
+    schema: Schema, inputs: pd.DataFrame, time: Any, places: Sequence[str]
+) -> Schema:
+    """Return a schema that does not warn of the later times or new locations in a test fold."""
     columns = (
         column.widened(schema.select(inputs)[column.name])
         if column.name in (time, *places) and column in schema.used
@@ -315,6 +333,7 @@ def _expecting(schema: Schema, inputs: pd.DataFrame, time: Any, places: Sequence
 
 
 def _pooled(folds: list[dict[str, Any]]) -> dict[str, Any]:
+    """Return the folds' scores averaged by their rows. An RMSE is averaged as its square."""
     rows = [fold["rows"] for fold in folds]
     pooled: dict[str, Any] = {}
     for name in [name for name in folds[0] if name != "nll_of" and all(name in f for f in folds)]:
@@ -322,7 +341,7 @@ def _pooled(folds: list[dict[str, Any]]) -> dict[str, Any]:
             pooled[name] = folds[0][name]
             continue
         power = 2 if name.endswith("rmse") else 1
-        known = np.ma.masked_array(own := [f[name] ** power for f in folds], np.isnan(own))
+        known = np.ma.masked_array(values := [f[name] ** power for f in folds], np.isnan(values))
         mean = float(np.ma.filled(np.ma.average(known, weights=rows), np.nan))
         pooled[name] = mean ** (1 / power)
     if any(kinds := {fold.get("nll_of") for fold in folds}):
@@ -330,11 +349,11 @@ def _pooled(folds: list[dict[str, Any]]) -> dict[str, Any]:
     return pooled | {"rows": sum(rows)}
 
 
-def _check_enough(found: int, folds: int, what: str) -> None:
+def _check_enough(available: int, folds: int, what: str) -> None:
     checks.whole("--folds", folds, least=2)
-    if found < folds:
+    if available < folds:
         raise ValueError(
-            f"There are only {found} {what}, too few for {folds} folds. Lower --folds."
+            f"There are only {available} {what}, too few for {folds} folds. Lower --folds."
         )
 
 

@@ -1,4 +1,4 @@
-"""Put the report together as one file that needs no network and runs no script."""
+"""Assemble the HTML report, as one file that needs no network and runs no script."""
 
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,16 +16,18 @@ from dubito.prediction.fitted import Fitted
 from dubito.report import sections
 from dubito.report.plots import accuracy, curves, effects, maps
 from dubito.report.plots.accuracy import draw_lift, draw_segments
-from dubito.report.review import Review, of_each_outcome, sentence
+from dubito.report.review import Review, segment_scores, segment_summary
 from dubito.report.scores import is_amount
 from dubito.report.sections import SHOWN_INPUTS, Picture, picture, surprises
-from dubito.report.verdicts import Verdict, of_the_fit, provenance, verdicts
+from dubito.report.verdicts import Verdict, fit_verdicts, provenance, verdicts
 
 _MOST_EFFECTS = 6
 
 
-class Wanted(NamedTuple):
-    by: pd.DataFrame | None = None  # each row's segment
+class ReportOptions(NamedTuple):
+    """These options add segments, costs of errors or a pair of inputs to the report."""
+
+    by: pd.DataFrame | None = None  # the columns that define the segments
     costs: dict[str, float] = {}  # noqa: RUF012
     pair: list[str] | None = None
 
@@ -36,19 +38,19 @@ def write_report(
     inputs: pd.DataFrame,
     y: Any,
     level: float,
-    wanted: Wanted | None = None,
+    options: ReportOptions | None = None,
 ) -> None:
-    """With no `y`, it shows what the model predicts, and not how well."""
-    fitted, wanted = fitted_of(model), wanted or Wanted()
-    if wanted.costs and len(fitted.targets.outcomes) * (fitted.targets.classes is not None) != 2:
+    """Write the report. With no `y`, it shows what the model predicts, and not how well."""
+    fitted, options = fitted_of(model), options or ReportOptions()
+    if options.costs and len(fitted.targets.outcomes) * (fitted.targets.classes is not None) != 2:
         raise ValueError("In a report, --cost is for two classes. Leave it out, or use evaluate.")
-    varied = [own.name for own in fitted.schema.used if len(own.grid())]
+    varied = [column.name for column in fitted.schema.used if len(column.grid())]
     relevance = model.relevance()["mean"][varied].sort_values(ascending=False, kind="stable")
     important = list(relevance.index[relevance > 0.05 * relevance.max()][:_MOST_EFFECTS])
     if y is None:
-        parts = _predicted(fitted, inputs, level, wanted)
+        parts = _sections_without_target(fitted, inputs, level, options)
     else:
-        parts = _judged(model, inputs, y, level, wanted, important)
+        parts = _sections_with_target(model, inputs, y, level, options, important)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("dubito.report", "."), autoescape=True
     )
@@ -60,11 +62,11 @@ def write_report(
             "How far the prediction moves when one input is swapped for another row's. "
             "Correlated inputs share their effect.",
         ),
-        effects=_effects(model, inputs, level, important, wanted.pair),
+        effects=_effects(model, inputs, level, important, options.pair),
         maps=_maps(fitted, inputs, y),
         chains=picture(
             partial(curves.chains, model),
-            "One line for each chain. They should wander, and need not coincide.",
+            "One line for each chain. They should show no trend, and need not coincide.",
         ),
         width=_width(model),
         diagnostics=str(model.diagnostics_),
@@ -73,9 +75,15 @@ def write_report(
         file.write(page.encode(errors="replace"))
 
 
-def _judged(
-    model: Any, inputs: pd.DataFrame, y: Any, level: float, wanted: Wanted, important: list[str]
+def _sections_with_target(
+    model: Any,
+    inputs: pd.DataFrame,
+    y: Any,
+    level: float,
+    options: ReportOptions,
+    important: list[str],
 ) -> dict[str, Any]:
+    """Return the template's variables for a table whose targets are known."""
     with notes.silenced(FlatteringScore):  # the page says it
         review = Review(fitted := fitted_of(model), inputs, y, level)
     targets = np.flatnonzero(~np.isnan(review.y).all(axis=1)).tolist()
@@ -83,35 +91,37 @@ def _judged(
     parts: dict[str, Any] = {
         "verdicts": verdicts(review) + shifted,
         "provenance": " ".join([provenance(review), *review.caveats]),
-        "accuracy": [own for t in targets for own in _accuracy(review, t, wanted.costs)],
-        "later": [picture(*own) for own in sections.forecast_figures(model, inputs, y, level)],
+        "accuracy": [image for t in targets for image in _accuracy(review, t, options.costs)],
+        "later": [picture(*pair) for pair in sections.forecast_figures(model, inputs, y, level)],
         "surprises": [surprises(review, t, inputs, important[:SHOWN_INPUTS]) for t in targets],
         "drift": drift,
     }
-    if wanted.by is not None:
-        found = of_each_outcome(fitted, inputs, y, wanted.by, level)
+    if options.by is not None:
+        segments = segment_scores(fitted, inputs, y, options.by, level)
         detail = "The model has seen these rows, which flatters it." * review.in_training
-        is_good = not any(own["off"] for own in found)
-        parts["verdicts"].append(Verdict(is_good, sentence(found), detail))
+        is_good = not any(segment["off"] for segment in segments)
+        parts["verdicts"].append(Verdict(is_good, segment_summary(segments), detail))
         caption = "Bars are two standard errors. Orange segments are off by more than chance."
-        drawn = picture(partial(draw_segments, found), caption)
-        parts["segments"] = sections.as_table(found) | {"picture": drawn}
+        drawn = picture(partial(draw_segments, segments), caption)
+        parts["segments"] = sections.as_table(segments) | {"picture": drawn}
     return parts
 
 
-def _predicted(
-    fitted: Fitted, inputs: pd.DataFrame, level: float, wanted: Wanted
+def _sections_without_target(
+    fitted: Fitted, inputs: pd.DataFrame, level: float, options: ReportOptions
 ) -> dict[str, Any]:
+    """Return the template's variables for a table that has only inputs."""
     (shifted, drift), positive = sections.shifts(fitted, inputs), fitted.targets.positive
     shown = list(fitted.targets.shown) if positive is None else [positive]
     caption = "How the predictions are spread over the rows."
     return {
-        "verdicts": shifted + of_the_fit(fitted),
+        "verdicts": shifted + fit_verdicts(fitted),
         "provenance": f"These {len(inputs):,} rows have no target, so they test nothing.",
         "predicted": [
-            picture(partial(sections.draw_predicted, fitted, inputs, own), caption) for own in shown
+            picture(partial(sections.draw_predicted, fitted, inputs, which), caption)
+            for which in shown
         ],
-        "totals": [sections.totals(fitted, inputs, wanted.by, level, own) for own in shown],
+        "totals": [sections.totals(fitted, inputs, options.by, level, which) for which in shown],
         "drift": drift,
     }
 
@@ -119,11 +129,12 @@ def _predicted(
 def _effects(
     model: Any, inputs: pd.DataFrame, level: float, names: list[str], pair: Any
 ) -> list[Picture]:
+    """Return the partial dependence plots of these inputs, and of one pair."""
     sample, fitted = inputs.sample(min(len(inputs), 100), random_state=0), fitted_of(model)
-    found = [
+    pictures = [
         picture(
             partial(effects.partial_dependence, model, sample, name, level=level, target=target),
-            f"The mean prediction as {name} varies, with a {level * 100:g}% band.",
+            f"The mean prediction as {name} varies, with a {level * 100:g}% credible band.",
         )
         for target in fitted.targets.names
         for name in names
@@ -131,11 +142,12 @@ def _effects(
     caption = "The mean prediction as two inputs vary" + ": those that interact most" * (not pair)
     if pair := pair or strongest_pair(fitted, fitted.schema.encode(sample)):
         draw = partial(effects.interaction, model, sample, pair, level=level)
-        found.append(picture(draw, f"{caption}. A larger dot is less sure."))
-    return found
+        pictures.append(picture(draw, f"{caption}. A larger dot means a wider credible interval."))
+    return pictures
 
 
 def _maps(fitted: Fitted, inputs: pd.DataFrame, y: Any) -> list[Picture]:
+    """Return maps of the predicted mean and its sd, if the model has a location."""
     if not fitted.schema.places or np.isnan(maps.coordinates(fitted, inputs)).any(axis=0).all():
         return []
     atlas, targets = maps.Atlas.of(fitted, inputs, y), fitted.targets
@@ -153,17 +165,18 @@ def _maps(fitted: Fitted, inputs: pd.DataFrame, y: Any) -> list[Picture]:
 def _width(model: Any) -> Picture | None:
     if (mixing := model.diagnostics_.width) is None:
         return None
-    caption = mixing.caveat() or "How wide a network the data ask for."
+    caption = mixing.caveat() or "The posterior of the width of the hidden layers."
     return picture(partial(curves.width_posterior, model), caption)
 
 
 def _accuracy(review: Review, target: int, costs: dict[str, float]) -> list[Picture]:
+    """Return the figures of accuracy and calibration that suit this kind of target."""
     calibration = picture(
         partial(accuracy.draw_calibration, review, target),
-        "Calibration: honest uncertainty keeps the line within the grey band.",
+        "Calibration: a calibrated model keeps the line within the grey band.",
     )
     if review.classes:
-        caption = "Confusion: rows on the diagonal were classed correctly."
+        caption = "Confusion: rows on the diagonal were classified correctly."
         priced = "The cost of each threshold."
         priced += " Each mistake costs 1; --cost sets that." * (not costs)
         return [
@@ -175,19 +188,22 @@ def _accuracy(review: Review, target: int, costs: dict[str, float]) -> list[Pict
                 "share of the class that is flagged. If a miss costs C false alarms, flag from "
                 "1 / (1 + C).",
             ),
-            picture(partial(accuracy.draw_gains, review), "Gains: what a short list would find."),
+            picture(
+                partial(accuracy.draw_gains, review),
+                "Cumulative gains: how much of the class the top rows hold.",
+            ),
             *(
                 picture(partial(accuracy.draw_costs, review, costs), priced)
                 for _ in range(len(review.classes) == 2)
             ),
         ]
     if review.bounds.censored[target].any():
-        caption = "Predicted curves with their bands, beside those that the rows themselves give."
+        caption = "Predicted survival curves with credible bands, beside nonparametric estimates."
         return [picture(partial(curves.draw_survival, review, target), caption), calibration]
     caption = "Predicted against observed, for up to 300 rows."
     caption += " The model has seen these rows." * review.in_training
-    found = [picture(partial(accuracy.draw_predictions, review, target), caption), calibration]
+    pictures = [picture(partial(accuracy.draw_predictions, review, target), caption), calibration]
     if not is_amount(review.fitted, target):
-        return found
+        return pictures
     caption = "Lift: a steep line tells rows apart, and the actual means should lie on it."
-    return [picture(partial(draw_lift, review, target), caption), *found]
+    return [picture(partial(draw_lift, review, target), caption), *pictures]

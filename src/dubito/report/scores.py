@@ -1,6 +1,6 @@
-"""How good a model's predictions are on rows whose targets are known, or censored.
+"""Score a model's predictions on rows whose targets are known or censored.
 
-The ends of a censored row are closed, as in `Bounds.ends`.
+A censored row lies between `low` and `high`, both included, as in `Bounds.ends`.
 """
 
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from dubito.common.arrays import Floats, Mask
 from dubito.data.targets import Targets
 from dubito.model.likelihoods.base import ForPositives
 from dubito.model.likelihoods.wrappers import Wrapper
-from dubito.prediction import classes as deciding
+from dubito.prediction import classes
 from dubito.prediction.fitted import Fitted, Observed, completed, predictive
 from dubito.prediction.mixture import share_inside
 
@@ -24,7 +24,7 @@ LEAST_PROBABILITY = 1e-15
 
 
 def kaplan_meier(times: Floats, happened: Mask, weight: Floats, at: Floats) -> Floats:
-    """The share that lasts beyond each of `at` (Kaplan and Meier, 1958)."""
+    """Return the survival function at each of `at` (Kaplan and Meier, 1958)."""
     moments, which = np.unique(times, return_inverse=True)
     at_risk = np.cumsum(np.bincount(which, weight)[::-1])[::-1]
     steps = np.cumprod(1 - np.bincount(which, weight * happened) / at_risk)
@@ -32,7 +32,7 @@ def kaplan_meier(times: Floats, happened: Mask, weight: Floats, at: Floats) -> F
 
 
 def observed_survival(low: Floats, high: Floats, weight: Floats, at: Floats) -> Floats:
-    """Kaplan-Meier's curve; with rows censored in other ways, Turnbull's (1976)."""
+    """Return the Kaplan-Meier curve, or Turnbull's (1976) with left or interval censoring."""
     if np.all((low == high) | (high == np.inf)):
         return kaplan_meier(low, high < np.inf, weight, at)
     ends = np.append(low, high)
@@ -47,10 +47,10 @@ def observed_survival(low: Floats, high: Floats, weight: Floats, at: Floats) -> 
 
 
 def concordance(low: Floats, high: Floats, weight: Floats, predicted: Floats) -> float:
-    """Of the pairs whose order is known, the share predicted in that order (Harrell, 1982)."""
+    """Return the share of comparable pairs that are predicted in order (Harrell, 1982)."""
     rows = np.random.default_rng(0).permutation(len(low))[:_MOST_PAIRED_ROWS]
-    known, own, weight = high[rows, None] < low[rows], predicted[rows], weight[rows]
-    right, tied = (known & order(own[:, None], own) for order in (np.less, np.equal))
+    known, sampled, weight = high[rows, None] < low[rows], predicted[rows], weight[rows]
+    right, tied = (known & order(sampled[:, None], sampled) for order in (np.less, np.equal))
     pairs, right, tied = (
         np.einsum("i,ij,j", weight, part, weight) for part in (known, right, tied)
     )
@@ -58,44 +58,44 @@ def concordance(low: Floats, high: Floats, weight: Floats, predicted: Floats) ->
 
 
 def grid(low: Floats, high: Floats, share: float = 0.8, count: int = _BRIER_TIMES) -> Floats:
-    """Evenly spaced, over the central share of the values on record."""
+    """Return evenly spaced times that span the central `share` of the recorded values."""
     ends = np.where(low == -np.inf, high, low), np.where(high == np.inf, low, high)
     first, last = np.quantile(ends, [(1 - share) / 2, (1 + share) / 2])
     return np.linspace(first, last, count)
 
 
 def integrated_brier(low: Floats, high: Floats, weight: Floats, at: Floats, cdf: Floats) -> float:
-    """Of Graf and others (1999); `cdf` is (times, rows).
+    """Return the integrated Brier score of Graf and others (1999). `cdf` is (times, rows).
 
-    A row counts while its state is known, weighted by one over the chance of not yet being lost.
+    A row counts while its state is known, with inverse probability of censoring weights.
     """
-    lost = high == np.inf
-    times = np.where(lost, low, high)
-    over, going = high <= at[:, None], low > at[:, None]
-    kept = kaplan_meier(times, lost, weight, np.minimum(times, at[:, None]))
-    counts = weight * (over | going) / np.maximum(kept, 1e-3)
+    censored = high == np.inf
+    times = np.where(censored, low, high)
+    ended, at_risk = high <= at[:, None], low > at[:, None]
+    uncensored = kaplan_meier(times, censored, weight, np.minimum(times, at[:, None]))
+    counts = weight * (ended | at_risk) / np.maximum(uncensored, 1e-3)
     totals = np.maximum(counts.sum(axis=1), 1e-300)
-    return float(np.mean(np.sum(counts * (cdf - over) ** 2, axis=1) / totals))
+    return float(np.mean(np.sum(counts * (cdf - ended) ** 2, axis=1) / totals))
 
 
 def censored_scores(distribution: Any, low: Floats, high: Floats, weight: Floats) -> list[dict]:
-    """For each target; the arrays are (targets, rows)."""
+    """Return each target's concordance and integrated Brier score. Arrays are (targets, rows)."""
     medians, counts = distribution.quantile(0.5).reshape(low.T.shape).T, weight > 0
     each = zip(low, high, counts, strict=True)
     grids = np.array([grid(a[k], b[k]) if k.any() else np.zeros(_BRIER_TIMES) for a, b, k in each])
     cdf = np.array([distribution.cdf(at[None]).reshape(low.T.shape).T for at in grids.T])
     return [
         {
-            "concordance": concordance(*own, medians[k, rows]),
-            "integrated_brier": integrated_brier(*own, grids[k], cdf[:, k, rows]),
+            "concordance": concordance(*ends, medians[k, rows]),
+            "integrated_brier": integrated_brier(*ends, grids[k], cdf[:, k, rows]),
         }
         for k, rows in enumerate(counts)
-        for own in [(low[k, rows], high[k, rows], weight[k, rows])]
+        for ends in [(low[k, rows], high[k, rows], weight[k, rows])]
     ]
 
 
 def score(fitted: Fitted, X: Any, y: Any, level: float = 0.9) -> dict[str, Any]:
-    """Mean scores over the rows that have a target. Several targets are also scored singly."""
+    """Return mean scores over the rows with a target. Several targets are also scored singly."""
     checks.fraction("level", level)
     observed = fitted.observe(X, y, new_classes=True)
     if observed.seen:
@@ -110,7 +110,7 @@ def score(fitted: Fitted, X: Any, y: Any, level: float = 0.9) -> dict[str, Any]:
     cells: dict[str, Any] = {"nll": -distribution.log_density(values).reshape(values.shape)}
     if fitted.follow_up is not None or observed.bounds.censored.any():
         each = censored_scores(distribution, *observed.bounds.ends, observed.weight)
-        cells |= {name: known * [own[name] for own in each] for name in each[0]}
+        cells |= {name: known * [target[name] for target in each] for name in each[0]}
     else:
         cells["rmse"] = (distribution.mean.reshape(values.shape) - values) ** 2
         cells["crps"] = distribution.crps(values).reshape(values.shape)
@@ -121,15 +121,17 @@ def score(fitted: Fitted, X: Any, y: Any, level: float = 0.9) -> dict[str, Any]:
         means = {
             name: float(np.average(cell[chosen], weights=weight)) for name, cell in cells.items()
         }
-        means = {name: own**0.5 if name == "rmse" else own for name, own in means.items()}
+        means = {name: mean**0.5 if name == "rmse" else mean for name, mean in means.items()}
         return {"rows": int(chosen.any(axis=1).sum()), **means}
 
     scores, supports = over(known), fitted.posterior.supports
     if len(supports) == 1 and "rmse" in scores and is_amount(fitted):
         means = distribution.mean.ravel()
-        scores = {"rows": 0} | _of_amounts(values[:, 0], means, observed.weight[0], fitted) | scores
-    if any(own.has_masses for own in supports):
-        are_whole = all(own.whole for own in supports)
+        scores = (
+            {"rows": 0} | _deviance_scores(values[:, 0], means, observed.weight[0], fitted) | scores
+        )
+    if any(support.has_masses for support in supports):
+        are_whole = all(support.whole for support in supports)
         scores["nll_of"] = "masses" if are_whole else "masses and densities"
     if len(names := fitted.targets.names) > 1:
         masks = {name: known & (np.arange(len(names)) == i) for i, name in enumerate(names)}
@@ -138,7 +140,10 @@ def score(fitted: Fitted, X: Any, y: Any, level: float = 0.9) -> dict[str, Any]:
 
 
 def covered(fitted: Fitted, distribution: Any, observed: Observed, level: float) -> Floats:
-    """(rows, targets): whether the interval holds each value; on a point mass, by what share."""
+    """Return whether each interval covers its value, as (rows, targets).
+
+    A value on a point mass counts by the fraction of that mass inside the interval.
+    """
     values = np.nan_to_num(observed.y.T, nan=1.0)
     if fitted.conformal_scores is None:
         return share_inside(distribution._cdf_limits(values), level).reshape(values.shape)
@@ -148,15 +153,18 @@ def covered(fitted: Fitted, distribution: Any, observed: Observed, level: float)
 
 
 def is_amount(fitted: Fitted, target: int = 0) -> bool:
-    """Whether it is a count or a positive amount, which the model takes on a log scale."""
+    """Return whether the target is a count or a positive value, modelled on a log scale."""
     family = fitted.posterior.likelihood.by_target(len(fitted.targets.names))[target]
     while isinstance(family, Wrapper):
         family = family.family
     return isinstance(family, ForPositives)
 
 
-def _of_amounts(y: Floats, means: Floats, weight: Floats, fitted: Fitted) -> dict[str, float]:
-    """The deviance is Poisson's for counts, the gamma's for amounts, and between if some are 0."""
+def _deviance_scores(y: Floats, means: Floats, weight: Floats, fitted: Fitted) -> dict[str, float]:
+    """Return the mean Tweedie deviance, and the ratio of the actual to the expected total.
+
+    The power is 1 (Poisson) for counts, 2 (gamma) for positive values, and 1.5 if some are zero.
+    """
     from sklearn.metrics import mean_tweedie_deviance  # slow to import
 
     if y.min() < 0 or means.min() <= 0:
@@ -170,29 +178,29 @@ def _of_amounts(y: Floats, means: Floats, weight: Floats, fitted: Fitted) -> dic
 
 
 def decision_scores(fitted: Fitted, X: Any, y: Any, costs: dict[str, float]) -> dict[str, float]:
-    """Of the classes that `decide` takes: the cost per row, and the positive class's hits."""
-    if (classes := fitted.targets.classes) is None:
+    """Return the cost per row of `decide`, and its precision and recall for the positive class."""
+    if (labels := fitted.targets.classes) is None:
         raise ValueError("--cost is for classes, and this model predicts numbers.")
     observed = fitted.observe(X, y, new_classes=True)
-    prices = deciding.prices(fitted.targets, costs)
+    prices = classes.prices(fitted.targets, costs)
     codes, weight = observed.y[0].astype(int), observed.weight[0]
-    chances = fitted.predictive(observed.inputs).probabilities
-    chosen = deciding.decide(fitted.targets, chances, costs)
+    probabilities = fitted.predictive(observed.inputs).probabilities
+    chosen = classes.decide(fitted.targets, probabilities, costs)
     paid = (chosen != codes) * np.where(codes < 0, 1, prices[codes])
-    found = {"cost": float(np.average(paid, weights=weight))}
+    scores = {"cost": float(np.average(paid, weights=weight))}
     if (positive := fitted.targets.positive) is not None:
         hits = weight @ ((chosen == positive) & (codes == positive))
         for name, among in (("precision", chosen == positive), ("recall", codes == positive)):
-            found[name] = float(hits / (weight @ among)) if among.any() else np.nan
-        if len(classes) == 2:
-            found["threshold"] = float(prices[1 - positive] / (prices.sum() or 1))
-    return found
+            scores[name] = float(hits / (weight @ among)) if among.any() else np.nan
+        if len(labels) == 2:
+            scores["threshold"] = float(prices[1 - positive] / (prices.sum() or 1))
+    return scores
 
 
 def class_scores(
     targets: Targets, probabilities: Floats, codes: Floats, weight: Floats | None = None
 ) -> dict[str, Any]:
-    """The Brier score is halved for two classes, as in scikit-learn."""
+    """Return a classifier's scores. For two classes the Brier score is halved, as in sklearn."""
     if new := int(np.sum(codes < 0)):
         notes.warn(
             f"The class in {checks.counted(new, 'row')} is one that the model has never seen, "
@@ -215,7 +223,7 @@ def class_scores(
 def _ranking(
     probabilities: Floats, truth: Mask, weight: Floats | None, positive: int | None
 ) -> dict[str, float]:
-    """Of the positive class. With none, the mean over the classes that have rows."""
+    """Return the AUC and average precision of the positive class, or else their macro averages."""
     from sklearn import metrics  # slow to import
 
     columns = np.flatnonzero(truth.any(axis=0) & ~truth.all(axis=0))
@@ -230,14 +238,14 @@ def _ranking(
 
 
 def coverages(fitted: Fitted, X: Any, y: Any, levels: Sequence[float]) -> dict[str, float]:
-    """At each of several levels; for classes, that of their sets."""
+    """Return the coverage at each level: of the intervals, or of the prediction sets of classes."""
     if fitted.targets.classes is None:
-        return {f"coverage_{own:g}": score(fitted, X, y, own)["coverage"] for own in levels}
-    observed, found = fitted.observe(X, y, new_classes=True), {}
-    chances = fitted.predictive(observed.inputs).probabilities
+        return {f"coverage_{level:g}": score(fitted, X, y, level)["coverage"] for level in levels}
+    observed, scores = fitted.observe(X, y, new_classes=True), {}
+    probabilities = fitted.predictive(observed.inputs).probabilities
     for level in levels:
-        sets = deciding.sets(fitted.targets, chances, fitted.conformal_scores, level, False)
-        held = np.any(sets & (np.arange(chances.shape[1]) == observed.y.T), axis=1)
-        for name, own in (("coverage", held), ("set_size", sets.sum(axis=1))):
-            found[f"{name}_{level:g}"] = float(np.average(own, weights=observed.weight[0]))
-    return found
+        sets = classes.sets(fitted.targets, probabilities, fitted.conformal_scores, level, False)
+        held = np.any(sets & (np.arange(probabilities.shape[1]) == observed.y.T), axis=1)
+        for name, values in (("coverage", held), ("set_size", sets.sum(axis=1))):
+            scores[f"{name}_{level:g}"] = float(np.average(values, weights=observed.weight[0]))
+    return scores

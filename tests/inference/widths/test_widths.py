@@ -122,7 +122,7 @@ def test_it_is_saved_shown_and_drawn(fitted, tmp_path):
     pd.DataFrame({"x0": X[:, 0], "y": Y}).to_csv(tmp_path / "rows.csv", index=False)
     files = [str(tmp_path / name) for name in ("m", "rows.csv", "page.html")]
     assert CliRunner().invoke(app, ["report", *files[:2], "-o", files[2]]).exit_code == 0
-    assert "How wide a network" in (tmp_path / "page.html").read_text()
+    assert "The posterior of the width" in (tmp_path / "page.html").read_text()
     heights = [bar.get_height() for bar in plots.width_posterior(loaded).patches]
     np.testing.assert_allclose(heights, fitted.width_posterior_)
 

@@ -1,4 +1,4 @@
-"""The figures. `dubito.plots` exports them."""
+"""These modules draw the figures that `dubito.plots` exports and the report shows."""
 
 from dubito.common.installed import require
 

@@ -1,6 +1,6 @@
-"""Predictions against what was observed: by row, by segment, and at each threshold of a class.
+"""Plot predictions against observations: by row, by segment and by classification threshold.
 
-On training rows, calibration is leave-one-out.
+The `draw_` functions take a `Review`, so that the report computes its predictions once.
 """
 
 from typing import Any
@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 
 from dubito.common.arrays import Floats
 from dubito.estimators.base import fitted_of
-from dubito.prediction import classes as deciding
+from dubito.prediction import classes
 from dubito.prediction.outcomes import outcome_index
 from dubito.report.plots import style
 from dubito.report.review import Review
@@ -29,7 +29,34 @@ def predicted_vs_observed(
     target: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Each row's prediction and interval against its observed value."""
+    """Plot each row's prediction and interval against its observed value.
+
+    At most 300 rows are shown, and censored rows are left out.
+
+    Parameters
+    ----------
+    model : BNNRegressor
+        A fitted regressor.
+    X : DataFrame or array of shape (rows, inputs)
+        The inputs.
+    y : Series, DataFrame or array
+        The observed targets.
+    level : float, default=0.9
+        The probability that each interval covers.
+    target : str, optional
+        The target to show. By default it is the first.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> ax = dubito.plots.predicted_vs_observed(model, X_test, y_test)
+    """
     review = Review(fitted_of(model), X, y, level)
     return draw_predictions(review, style.pick(review.targets, target), ax)
 
@@ -37,25 +64,95 @@ def predicted_vs_observed(
 def calibration(
     model: Any, X: Any, y: Any, *, target: str | None = None, ax: Axes | None = None
 ) -> Axes:
-    """How often intervals of each level hold the truth; for classes, the reliability diagram."""
+    """Plot the coverage of intervals against their level, or a classifier's reliability diagram.
+
+    A calibrated model stays within the grey band. On training rows, the curve is leave-one-out.
+
+    Parameters
+    ----------
+    model : BNNRegressor or BNNClassifier
+        A fitted model.
+    X : DataFrame or array of shape (rows, inputs)
+        The inputs.
+    y : Series, DataFrame or array
+        The observed targets.
+    target : str, optional
+        The target to show. By default it is the first.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> ax = dubito.plots.calibration(model, X_test, y_test)
+    """
     review = Review(fitted_of(model), X, y)
     return draw_calibration(review, style.pick(review.targets, target), ax)
 
 
 def confusion(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
-    """A classifier's counts of observed against predicted classes."""
+    """Plot the confusion matrix, which counts observed against predicted classes.
+
+    Parameters
+    ----------
+    model : BNNClassifier
+        A fitted classifier.
+    X : DataFrame or array of shape (rows, inputs)
+        The inputs.
+    y : Series, DataFrame or array
+        The observed targets.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> ax = dubito.plots.confusion(model, X_test, y_test)
+    """
     return draw_confusion(Review(fitted_of(model), X, y), ax)
 
 
 def surprises(
     model: Any, X: Any, y: Any, *, target: str | None = None, ax: Axes | None = None
 ) -> Axes:
-    """The ten rows that the model least expected, numbered from 1."""
+    """Plot the ten rows that the model least expected, numbered from 1.
+
+    Parameters
+    ----------
+    model : BNNRegressor or BNNClassifier
+        A fitted model.
+    X : DataFrame or array of shape (rows, inputs)
+        The inputs.
+    y : Series, DataFrame or array
+        The observed targets.
+    target : str, optional
+        The target to show. By default it is the first.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> ax = dubito.plots.surprises(model, X_test, y_test)
+    """
     review = Review(fitted_of(model), X, y)
     return draw_surprises(review, style.pick(review.targets, target), ax)
 
 
 def draw_predictions(review: Review, target: int, ax: Axes | None) -> Axes:
+    """Draw predictions and their intervals against the observed values, for a sample of rows."""
     if review.classes:
         raise ValueError("That figure is for a numeric target. For classes, use plots.confusion.")
     name = review.targets[target]
@@ -78,22 +175,24 @@ def draw_predictions(review: Review, target: int, ax: Axes | None) -> Axes:
 
 
 def draw_calibration(review: Review, target: int, ax: Axes | None) -> Axes:
+    """Draw the calibration curve, with the band that a calibrated model stays in."""
     if review.classes:
         which = review.fitted.targets.positive
         of = "a class" if which is None else style.plain(review.classes[which])
-        ax = style.axes(ax, f"predicted probability of {of}", "share that were so")
+        ax = style.axes(ax, f"predicted probability of {of}", "observed frequency")
     else:
         ax = style.axes(ax, "level of the interval", f"share of {review.targets[target]} inside")
-    stated, found, _ = curve = review.calibration(target)
+    stated, observed, _ = curve = review.calibration(target)
     low, high = np.clip([stated - curve.band, stated + curve.band], 0, 1)
     band = style.band(ax, stated, low, high, 0.18, style.GREY)
     ax.plot([0, 1], [0, 1], color=style.GREY, linestyle="--", linewidth=1)
-    (line,) = ax.plot(stated, found, color=style.BLUE, marker="o", markersize=4)
-    style.legend(ax, [line, band], ["found", "ideal, give or take chance"])
+    (line,) = ax.plot(stated, observed, color=style.BLUE, marker="o", markersize=4)
+    style.legend(ax, [line, band], ["observed", "ideal, with sampling error"])
     return ax
 
 
 def draw_confusion(review: Review, ax: Axes | None) -> Axes:
+    """Draw the confusion matrix of the commonest classes."""
     if not review.classes:
         raise ValueError("That figure is for classes. Use plots.predicted_vs_observed.")
     ax = style.axes(ax, f"predicted {review.targets[0]}", f"observed {review.targets[0]}")
@@ -114,6 +213,7 @@ def draw_confusion(review: Review, ax: Axes | None) -> Axes:
 
 
 def draw_surprises(review: Review, target: int, ax: Axes | None) -> Axes:
+    """Draw the least expected rows."""
     rows, name = review.surprising(target)[::-1], review.targets[target]
     at = np.arange(len(rows))
     if review.classes:
@@ -129,7 +229,32 @@ def draw_surprises(review: Review, target: int, ax: Axes | None) -> Axes:
 
 
 def lift(model: Any, X: Any, y: Any, *, target: str | None = None, ax: Axes | None = None) -> Axes:
-    """The mean outcome beside the mean prediction, for each tenth of the rows by prediction."""
+    """Plot the mean outcome beside the mean prediction, for each decile of the prediction.
+
+    With an exposure, the means are rates. No row may be censored.
+
+    Parameters
+    ----------
+    model : BNNRegressor
+        A fitted regressor.
+    X : DataFrame or array of shape (rows, inputs)
+        The inputs.
+    y : Series, DataFrame or array
+        The observed targets.
+    target : str, optional
+        The target to show. By default it is the first.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> ax = dubito.plots.lift(model, X_test, y_test)
+    """
     review = Review(fitted_of(model), X, y)
     if review.classes or review.bounds.censored.any():
         raise ValueError("That figure is for numbers with no censoring. Use plots.calibration.")
@@ -137,20 +262,20 @@ def lift(model: Any, X: Any, y: Any, *, target: str | None = None, ax: Axes | No
 
 
 def draw_lift(review: Review, target: int, ax: Axes | None) -> Axes:
-    """With an exposure, the rows are ranked and weighed by it, and the means are rates."""
+    """Draw the lift chart. With an exposure, the rows are ranked by rate and weighted by it."""
     known, fields = review.weight[target] > 0, review.inputs.fields
     size = np.broadcast_to(fields.get("exposure", 1.0), review.weight.shape)[target, known]
     y, mean, weight = (
-        own[target, known] for own in (review.y, review.held_out.mean, review.weight)
+        array[target, known] for array in (review.y, review.held_out.mean, review.weight)
     )
     order, mass = np.argsort(mean / size), weight * size
     tenth = (np.cumsum(mass[order]) - mass[order] / 2)[order.argsort()] / mass.sum() * _BINS
     at, bins = np.unique(tenth.astype(int), return_inverse=True)
-    actual, expected = (np.bincount(bins, weight * own) for own in (y, mean))
+    actual, expected = (np.bincount(bins, weight * array) for array in (y, mean))
     squares = np.bincount(bins, (weight * (y - mean)) ** 2 / review.fitted.repeats(weight))
     total, per = np.bincount(bins, mass), " per unit of exposure" * ("exposure" in fields)
     name = f"mean {style.plain(review.targets[target], 16)}{per}"
-    ax = style.axes(ax, "tenth, from the lowest prediction up", name)
+    ax = style.axes(ax, "decile of the prediction", name)
     lines: list[Any] = ax.plot(at + 1, expected / total, "-", color=style.BLUE)
     errors = 2 * np.sqrt(squares) / total
     lines.append(ax.errorbar(at + 1, actual / total, errors, fmt="o", color=style.ORANGE))
@@ -160,51 +285,75 @@ def draw_lift(review: Review, target: int, ax: Axes | None) -> Axes:
 
 
 def draw_segments(segments: list[dict[str, Any]], ax: Axes | None) -> Axes:
-    """Of many, those that are farthest off."""
+    """Draw each segment's mean error. Of many segments, show those that are farthest off."""
     table = pd.DataFrame(segments)
     if "outcome" in table:
         table["segment"] += ": " + table["outcome"]
-    gap = table["actual"] - table["expected"]
-    table = table.assign(gap=gap / table["rows"], z=(gap / table["se"]).abs().fillna(0))
+    error = table["actual"] - table["expected"]
+    table = table.assign(error=error / table["rows"], z=(error / table["se"]).abs().fillna(0))
     table = table.sort_values(["off", "z"]).tail(_MOST_SEGMENTS).sort_index(ascending=False)
-    ax, at = style.axes(ax, "actual less expected, per row", ""), np.arange(len(table))
+    ax, at = style.axes(ax, "actual minus expected, per row", ""), np.arange(len(table))
     colours = np.where(table["off"], style.ORANGE, style.BLUE)
-    reach = 2 * table["se"] / table["rows"]
+    margin = 2 * table["se"] / table["rows"]
     ax.axvline(0, color=style.GREY, linewidth=1)
-    ax.hlines(at, table["gap"] - reach, table["gap"] + reach, list(colours))
-    ax.scatter(table["gap"], at, color=colours)
+    ax.hlines(at, table["error"] - margin, table["error"] + margin, list(colours))
+    ax.scatter(table["error"], at, color=colours)
     style.name_ticks(ax, "y", table["segment"])
     ax.set_ylim(-0.6, len(table) - 0.4)
     return ax
 
 
 def thresholds(model: Any, X: Any, y: Any, *, outcome: Any = None, ax: Axes | None = None) -> Axes:
-    """Precision and recall against the threshold. By default, of the positive or rarest class."""
+    """Plot precision and recall against the probability threshold.
+
+    Parameters
+    ----------
+    model : BNNClassifier
+        A fitted classifier.
+    X : DataFrame or array of shape (rows, inputs)
+        The inputs.
+    y : Series, DataFrame or array
+        The observed targets.
+    outcome : str, optional
+        The class to show. By default it is the positive class, or else the rarest.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> ax = dubito.plots.thresholds(model, X_test, y_test)
+    """
     review = Review(fitted_of(model), X, y)
     which = None if outcome is None else outcome_index(review.fitted.targets, outcome)
     return draw_thresholds(review, which, ax)
 
 
 def draw_thresholds(review: Review, which: int | None, ax: Axes | None) -> Axes:
-    name, chances, flagged, found = _ranked(review, which)
+    """Draw precision, recall and the share of flagged rows against the threshold."""
+    name, probabilities, flagged, hits = _cumulative_hits(review, which)
     ax, lines = style.axes(ax, f"flag a row if its probability of {name} is at least", "share"), []
-    shares = found / flagged, found / (found[-1] or 1), flagged / flagged[-1]
+    shares = hits / flagged, hits / (hits[-1] or 1), flagged / flagged[-1]
     for share, colour in zip(shares, style.PALETTE, strict=False):
-        lines += ax.step(chances, share, color=colour, where="post")
+        lines += ax.step(probabilities, share, color=colour, where="post")
     ax.set_xlim(0, 1)
     style.legend(ax, lines, ["precision", "recall", "rows flagged"])
     return ax
 
 
 def draw_costs(review: Review, costs: dict[str, float], ax: Axes | None) -> Axes:
-    """For two classes."""
-    name, chances, flagged, found = _ranked(review, None)
+    """Draw the cost per row against the threshold, for two classes."""
+    name, probabilities, flagged, hits = _cumulative_hits(review, None)
     which = review.fitted.targets.positive or 0
-    prices = deciding.prices(review.fitted.targets, costs)
-    paid = prices[which] * (found[-1] - np.append(0, found))
-    paid = (paid + prices[1 - which] * np.append(0, flagged - found)) / flagged[-1]
+    prices = classes.prices(review.fitted.targets, costs)
+    paid = prices[which] * (hits[-1] - np.append(0, hits))
+    paid = (paid + prices[1 - which] * np.append(0, flagged - hits)) / flagged[-1]
     ax = style.axes(ax, f"flag a row if its probability of {name} is at least", "cost per row")
-    lines = ax.step([1, *chances, 0], [*paid, paid[-1]], color=style.BLUE, where="post")
+    lines = ax.step([1, *probabilities, 0], [*paid, paid[-1]], color=style.BLUE, where="post")
     best = prices[1 - which] / (prices.sum() or 1)
     lines.append(ax.axvline(best, color=style.GREY, linestyle="--", linewidth=1))
     ax.set(xlim=(0, 1), ylim=(0, None))
@@ -213,22 +362,27 @@ def draw_costs(review: Review, costs: dict[str, float], ax: Axes | None) -> Axes
 
 
 def draw_gains(review: Review, ax: Axes | None) -> Axes:
-    name, _, flagged, found = _ranked(review, None)
+    """Draw the cumulative gains curve of the positive or rarest class."""
+    name, _, flagged, hits = _cumulative_hits(review, None)
     ax = style.axes(ax, "share of all rows flagged, most probable first", f"share of {name} found")
-    lines = ax.plot([0, *flagged / flagged[-1]], [0, *found / (found[-1] or 1)], color=style.BLUE)
+    lines = ax.plot([0, *flagged / flagged[-1]], [0, *hits / (hits[-1] or 1)], color=style.BLUE)
     lines += ax.plot([0, 1], [0, 1], color=style.GREY, linestyle="--", linewidth=1)
     style.legend(ax, lines, ["the model", "at random"])
     return ax
 
 
-def _ranked(review: Review, which: int | None) -> tuple[str, Floats, Floats, Floats]:
-    """The class's falling probabilities, and the running totals of all rows and of its own."""
+def _cumulative_hits(review: Review, which: int | None) -> tuple[str, Floats, Floats, Floats]:
+    """Rank the rows by their probability of a class, from the highest down.
+
+    Return the class's name, the sorted probabilities, and the cumulative weights of all rows and of
+    the rows in that class.
+    """
     if not review.classes:
         raise ValueError("That figure is for classes. Use plots.predicted_vs_observed.")
     totals = np.bincount(review.y[0].astype(int), review.weight[0])
     which = review.fitted.targets.positive if which is None else which
     which = int(np.argmin(np.where(totals > 0, totals, np.inf))) if which is None else which
     order = np.argsort(-review.held_out.mean[which])
-    chances, weight = review.held_out.mean[which, order], review.weight[0, order]
-    found = np.cumsum(weight * (review.y[0, order] == which))
-    return style.plain(review.classes[which]), chances, np.cumsum(weight), found
+    probabilities, weight = review.held_out.mean[which, order], review.weight[0, order]
+    hits = np.cumsum(weight * (review.y[0, order] == which))
+    return style.plain(review.classes[which]), probabilities, np.cumsum(weight), hits

@@ -1,4 +1,4 @@
-"""Figures of the draws: functions of one input, survival curves, chains and sampled widths."""
+"""Plot the draws: functions of one input, survival curves, traces and sampled widths."""
 
 from itertools import cycle
 from typing import Any
@@ -26,7 +26,33 @@ _LEAST_ROWS_PER_THIRD = 20
 
 
 def fit(model: Any, X: Any, y: Any, *, level: float = 0.9, ax: Axes | None = None) -> Axes:
-    """The data, the mean, the band for the function and the wider one that adds the noise."""
+    """Plot a regression on one input: the data, the posterior mean and two bands.
+
+    The inner band is the credible interval of the mean. The outer one is the posterior predictive
+    interval, which adds the noise.
+
+    Parameters
+    ----------
+    model : BNNRegressor
+        A fitted regressor.
+    X : DataFrame or array of shape (rows, 1)
+        The only input.
+    y : Series, DataFrame or array
+        The observed targets.
+    level : float, default=0.9
+        The probability that each interval covers.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> ax = dubito.plots.fit(model, X, y)
+    """
     name, x = _one_input(model, X)
     described, bounds = Targets.of(y)
     values = bounds.values
@@ -43,14 +69,37 @@ def fit(model: Any, X: Any, y: Any, *, level: float = 0.9, ax: Axes | None = Non
         lower, upper = model.predict_interval(grid, level, of).reshape(-1, 2).T
         handles.append(style.band(ax, grid[name], lower, upper, alpha))
     share = f"{level * 100:g}%"
-    style.legend(ax, handles, ["data", "mean", f"{share}: model doubt", f"{share}: with noise"])
+    style.legend(ax, handles, ["data", "mean", f"{share}: for the mean", f"{share}: with noise"])
     return ax
 
 
 def prior_draws(
     model: Any, X: Any, y: Any = None, *, draws: int = 12, ax: Axes | None = None
 ) -> Axes:
-    """Functions that the prior deems plausible, at the rows of X. The model need not be fitted."""
+    """Plot functions of one input that are drawn from the prior.
+
+    Parameters
+    ----------
+    model : BNNRegressor
+        A regressor, which need not be fitted.
+    X : DataFrame or array of shape (rows, 1)
+        The only input.
+    y : Series, DataFrame or array, optional
+        The target, which sets the scale. Without it, the scale is in standard deviations.
+    draws : int, default=12
+        The number of functions.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> ax = dubito.plots.prior_draws(dubito.BNNRegressor(), X, y)
+    """
     name, x = _one_input(model, X)
     with notes.silenced():  # of the table, which a fit would report
         functions = model.prior_predictive(X, y, draws).function_draws()
@@ -62,6 +111,7 @@ def prior_draws(
 
 
 def _one_input(model: Any, X: Any) -> tuple[str, np.ndarray]:
+    """Return the name and the values of a regressor's only input."""
     frame, _ = as_frame(X)
     if frame.shape[1] != 1 or is_classifier(model):
         raise ValueError(
@@ -79,9 +129,34 @@ def survival(
     target: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The curve 1 - cdf of each of a few rows, with its credible band.
+    """Plot survival curves, 1 - cdf, with credible bands.
 
-    With `y`, the mean curves of the rows' thirds by prediction, beside Kaplan-Meier's.
+    Without `y`, each row gets a curve, or more than seven rows get their mean curve.
+
+    Parameters
+    ----------
+    model : BNNRegressor
+        A fitted regressor.
+    X : DataFrame or array of shape (rows, inputs)
+        The inputs.
+    y : Series, DataFrame or array, optional
+        With it, the rows are split into thirds by prediction, and each third's mean curve is drawn
+        beside its Kaplan-Meier estimate.
+    level : float, default=0.9
+        The probability that each interval covers.
+    target : str, optional
+        The target to show. By default it is the first.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> ax = dubito.plots.survival(model, X_test, y_test)
     """
     fitted = fitted_of(model)
     if fitted.targets.classes is not None:
@@ -91,8 +166,8 @@ def survival(
         return draw_survival(Review(fitted, X, y, level), which, ax)
     checks.fraction("level", level)
     inputs = fitted.schema.encode(X)
-    found = predictive(fitted.posterior, fitted.targets, inputs[:_SURVIVAL_ROWS])
-    ends = found.quantile([0.005, 0.98])
+    distribution = predictive(fitted.posterior, fitted.targets, inputs[:_SURVIVAL_ROWS])
+    ends = distribution.quantile([0.005, 0.98])
     ends = ends.reshape(len(ends), -1, 2)[:, which]
     last = np.inf if fitted.follow_up is None else fitted.follow_up.last[which]
     first = 0 if fitted.posterior.supports[which].low == 0 else ends.min()
@@ -100,23 +175,24 @@ def survival(
     sets = {f"row {row + 1}": inputs[row : row + 1] for row in range(len(inputs[:8]))}
     if len(inputs) > len(style.PALETTE):
         sets = {f"mean of {len(inputs):,} rows": inputs}
-    ax, lines = _draw(fitted, list(sets.values()), which, at, level, ax)
+    ax, lines = _draw_survival_curves(fitted, list(sets.values()), which, at, level, ax)
     style.legend(ax, lines, sets)
     return ax
 
 
 def draw_survival(review: Review, target: int, ax: Axes | None) -> Axes:
+    """Draw the mean survival curve of each third of the rows, beside its nonparametric estimate."""
     (low, high, weight), rows = review.ends(target), np.flatnonzero(review.weight[target] > 0)
     at = scores.grid(low, high, 0.99, _SURVIVAL_POINTS)
     names = ["lowest third", "middle third", "highest third"]
     names = names if len(rows) >= 3 * _LEAST_ROWS_PER_THIRD else ["predicted"]
     sets = np.array_split(np.argsort(review.held_out.mean[target, rows]), len(names))
-    inputs = [review.inputs[rows[own]] for own in sets]
-    ax, lines = _draw(review.fitted, inputs, target, at, review.level, ax)
-    for own, colour in zip(sets, style.PALETTE, strict=False):
-        ends = low[own], high[own]
+    inputs = [review.inputs[rows[members]] for members in sets]
+    ax, lines = _draw_survival_curves(review.fitted, inputs, target, at, review.level, ax)
+    for members, colour in zip(sets, style.PALETTE, strict=False):
+        ends = low[members], high[members]
         on_record = at <= np.max(ends, where=np.isfinite(ends), initial=-np.inf)
-        seen = scores.observed_survival(*ends, weight[own], at)[on_record]
+        seen = scores.observed_survival(*ends, weight[members], at)[on_record]
         ax.step(at[on_record], seen, where="post", color=colour, linewidth=1, linestyle="--")
     lines += ax.plot([], [], color=style.GREY, linewidth=1, linestyle="--")
     usual = np.all((low == high) | (high == np.inf))
@@ -124,14 +200,15 @@ def draw_survival(review: Review, target: int, ax: Axes | None) -> Axes:
     return ax
 
 
-def _draw(
+def _draw_survival_curves(
     fitted: Fitted, sets: list[Inputs], target: int, at: Floats, level: float, ax: Axes | None
 ) -> tuple[Axes, list[Any]]:
-    ax, lines = style.axes(ax, fitted.targets.names[target], "chance of more than that"), []
+    """Draw the mean survival curve of each set of rows, with its credible band."""
+    ax, lines = style.axes(ax, fitted.targets.names[target], "survival probability"), []
     for inputs, colour in zip(sets, style.PALETTE, strict=False):
         rows = np.random.default_rng(0).permutation(len(inputs))[:_SURVIVAL_ROWS]
         each = fitted.posterior.thinned(_SURVIVAL_DRAWS).distribution(inputs[rows])
-        draws = [1 - each.cdf(np.full((1, 1), own))[:, target].mean(axis=-1) for own in at]
+        draws = [1 - each.cdf(np.full((1, 1), time))[:, target].mean(axis=-1) for time in at]
         mean, lower, upper = bands(np.transpose(draws), level).values()
         style.band(ax, at, lower, upper, 0.18, colour)
         lines += ax.plot(at, mean, color=colour)
@@ -140,19 +217,53 @@ def _draw(
 
 
 def chains(model: Any, *, ax: Axes | None = None) -> Axes:
-    """Each chain's log likelihood per training row, draw by draw."""
+    """Plot each chain's trace of the log likelihood per training row.
+
+    Parameters
+    ----------
+    model : BNNRegressor or BNNClassifier
+        A fitted model.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> ax = dubito.plots.chains(model)
+    """
     trace = fitted_of(model).trace
     ax = style.axes(ax, "draw", "log likelihood per row")
     networks = model.diagnostics_.networks
     colours, lines = dict(zip(dict.fromkeys(networks), cycle(style.PALETTE))), {}
-    for network, own in zip(networks, trace, strict=True):
-        (lines[network],) = ax.plot(own, color=colours[network], linewidth=0.9, alpha=0.75)
+    for network, chain in zip(networks, trace, strict=True):
+        (lines[network],) = ax.plot(chain, color=colours[network], linewidth=0.9, alpha=0.75)
     style.legend(ax, lines.values(), lines)
     return ax
 
 
 def width_posterior(model: Any, *, ax: Axes | None = None) -> Axes:
-    """The posterior of a sampled width, beside its prior and each chain's mean."""
+    """Plot the posterior of the network's width, beside its prior and each chain's mean.
+
+    Parameters
+    ----------
+    model : BNNRegressor or BNNClassifier
+        A model that was fitted with `hidden="adaptive"`.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> ax = dubito.plots.width_posterior(model)
+    """
     widths = fitted_of(model).widths
     if widths is None:
         raise ValueError("This model's width was not sampled. Fit one with hidden='adaptive'.")
@@ -160,10 +271,10 @@ def width_posterior(model: Any, *, ax: Axes | None = None) -> Axes:
     shares = widths.shares.mean(axis=0)
     handles: dict[str, Any] = {}
     room = 0.85 * np.diff(widths.values).min() / len(shares)
-    for layer, (own, colour) in enumerate(zip(shares, cycle(style.PALETTE))):
+    for layer, (probabilities, colour) in enumerate(zip(shares, cycle(style.PALETTE))):
         at = widths.values + room * (layer - (len(shares) - 1) / 2)
         name = f"layer {layer + 1}" if len(shares) > 1 else "posterior"
-        handles[name] = ax.bar(at, own, room, color=colour)
+        handles[name] = ax.bar(at, probabilities, room, color=colour)
     if len(shares) == 1:
         reach = np.minimum(widths.errors, shares[0]), widths.errors
         bars = ax.errorbar(widths.values, shares[0], reach, fmt="none", color="k", linewidth=0.7)

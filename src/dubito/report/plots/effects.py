@@ -1,4 +1,4 @@
-"""Which inputs matter, and how: alone, in pairs, and for one row."""
+"""Plot which inputs matter and how: alone, in pairs, and for one row."""
 
 from typing import Any
 
@@ -31,9 +31,33 @@ def interaction(
     outcome: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """A map of the mean prediction over two inputs; by default, the two that interact most.
+    """Plot the partial dependence on two inputs as a heat map.
 
-    Each cell's dot is as wide as its credible band.
+    The dot in each cell shows the width of its credible interval.
+
+    Parameters
+    ----------
+    model : BNNRegressor or BNNClassifier
+        A fitted model.
+    X : DataFrame or array of shape (rows, inputs)
+        The rows over which the other inputs are averaged.
+    columns : pair of column names, optional
+        The inputs to vary. By default they are the two that interact most.
+    level : float, default=0.9
+        The probability that each interval covers.
+    outcome : str, optional
+        The target or class to show. By default it is the positive class, or else the first.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> ax = dubito.plots.interaction(model, X, ("age", "dose"))
     """
     fitted = fitted_of(model)
     if (columns := columns or strongest_pair(fitted, fitted.schema.encode(X))) is None:
@@ -42,11 +66,11 @@ def interaction(
         raise ValueError(f"columns must be a pair, as ('age', 'dose'), not {columns!r}.")
     table, targets = model.partial_dependence(X, columns, level), fitted.targets
     which = (targets.positive or 0) if outcome is None else outcome_index(targets, outcome)
-    own = table[table["outcome"] == targets.outcomes[which]]
-    across, up = own["value"].drop_duplicates(), own["second_value"].drop_duplicates()
+    surface = table[table["outcome"] == targets.outcomes[which]]
+    across, up = surface["value"].drop_duplicates(), surface["second_value"].drop_duplicates()
     mean, width = (
         part.to_numpy().reshape(len(across), -1).T
-        for part in (own["mean"], own["upper"] - own["lower"])
+        for part in (surface["mean"], surface["upper"] - surface["lower"])
     )
     ax = style.axes(ax, *table.attrs["columns"])
     ax.grid(False)
@@ -66,16 +90,36 @@ def interaction(
 
 
 def _names(values: pd.Series, step: int) -> list[str]:
+    """Return tick labels for the values, of which all but every `step`th are empty."""
     if values.dtype.kind == "M":
         values = values.astype(str).str[: 10 if np.ptp(values) > pd.Timedelta(days=15) else 16]
     elif values.dtype.kind == "f":
         places = max(0, 2 - int(np.floor(np.log10(np.ptp(values) or 1))))
-        values = values.map(lambda own: f"{round(own, places):.10g}")
-    return [str(own) * (k % step == 0) for k, own in enumerate(values)]
+        values = values.map(lambda value: f"{round(value, places):.10g}")
+    return [str(value) * (k % step == 0) for k, value in enumerate(values)]
 
 
 def relevance(model: Any, *, level: float = 0.9, ax: Axes | None = None) -> Axes:
-    """The most relevant inputs, each with its credible interval."""
+    """Plot the most relevant inputs, each with its credible interval.
+
+    Parameters
+    ----------
+    model : BNNRegressor or BNNClassifier
+        A fitted model.
+    level : float, default=0.9
+        The probability that each interval covers.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> ax = dubito.plots.relevance(model)
+    """
     table = model.relevance(level).sort_values("mean", kind="stable").tail(style.MOST_NAMES)
     table = table[table["upper"] > 0]  # not the columns that were set aside
     ax = style.axes(ax, "effect, as a share of the target's sd", "")
@@ -85,7 +129,9 @@ def relevance(model: Any, *, level: float = 0.9, ax: Axes | None = None) -> Axes
     style.name_ticks(ax, "y", table.index)
     fitted = fitted_of(model)
     if fitted.spread is not None and len(fitted.targets.names) == 1 and (sd := fitted.spread[0]):
-        top = ax.secondary_xaxis("top", functions=(lambda own: own * sd, lambda own: own / sd))
+        top = ax.secondary_xaxis(
+            "top", functions=(lambda effect: effect * sd, lambda effect: effect / sd)
+        )
         is_number = fitted.targets.classes is None
         units = style.plain(fitted.targets.names[0]) if is_number else "probability"
         style.literal(top.set_xlabel(f"effect, in units of {units}"))
@@ -93,10 +139,10 @@ def relevance(model: Any, *, level: float = 0.9, ax: Axes | None = None) -> Axes
 
 
 def _by_effect(table: pd.DataFrame, outcome: str, schema: Schema) -> tuple[pd.DataFrame, str]:
-    """The levels from the lowest effect up; of many, those at both ends."""
+    """Return the levels sorted by effect, and the axis title. Of many levels, keep the extremes."""
     name = table.columns.name
     levels = table[table["outcome"] == outcome].sort_values("mean")["value"]
-    total = next(len(own.describe()["levels"]) for own in schema.used if own.name == name)
+    total = next(len(column.describe()["levels"]) for column in schema.used if column.name == name)
     if len(levels) > _MOST_LEVELS:
         half, among = _MOST_LEVELS // 2, "commonest" if total > len(levels) else "levels"
         name = f"{style.plain(name, 16)}: {half} at each end of {len(levels)} {among}"
@@ -113,7 +159,32 @@ def partial_dependence(
     target: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The mean prediction as one input varies and the others stay as in X, with its band."""
+    """Plot the mean prediction as one input varies, with its credible band.
+
+    Parameters
+    ----------
+    model : BNNRegressor or BNNClassifier
+        A fitted model.
+    X : DataFrame or array of shape (rows, inputs)
+        The rows over which the other inputs are averaged.
+    column : column name, or a pair of them
+        The input to vary. A pair is drawn by `interaction`.
+    level : float, default=0.9
+        The probability that each interval covers.
+    target : str, optional
+        The target to show. By default it is the first.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> ax = dubito.plots.partial_dependence(model, X, "age")
+    """
     if isinstance(column, list | tuple):
         return interaction(model, X, column, level=level, outcome=target, ax=ax)
     table, described = model.partial_dependence(X, column, level), fitted_of(model).targets
@@ -160,28 +231,58 @@ def waterfall(
     outcome: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The steps from the mean prediction to that of X's row at this position, with error bars."""
+    """Plot one row's Shapley values as steps from the average prediction to the row's.
+
+    Parameters
+    ----------
+    model : BNNRegressor or BNNClassifier
+        A fitted model.
+    X : DataFrame or array of shape (rows, inputs)
+        The inputs.
+    row : int, default=0
+        The row's position in X.
+    background : DataFrame or array, optional
+        The reference rows, as in the model's `explain`.
+    level : float, default=0.9
+        The probability that each interval covers.
+    outcome : str, optional
+        The target or class to show, as in the model's `explain`.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> ax = dubito.plots.waterfall(model, X_test, row=3, background=X_train)
+    """
     frame, named = as_frame(X)
     one = frame.iloc[[row]] if named else frame.iloc[[row]].to_numpy()
     one = X.iloc[[row]] if hasattr(X, "iloc") else one  # with its index, which may be the time
-    told = model.explain(one, background, level, outcome=outcome)
-    return draw_waterfall(told, 0, fitted_of(model).schema.select(one).iloc[0], ax)
+    explanation = model.explain(one, background, level, outcome=outcome)
+    return draw_waterfall(explanation, 0, fitted_of(model).schema.select(one).iloc[0], ax)
 
 
-def draw_waterfall(told: Explanation, row: int, values: pd.Series, ax: Axes | None) -> Axes:
-    mean, lower, upper = (own.iloc[row] for own in (told.mean, told.lower, told.upper))
+def draw_waterfall(explanation: Explanation, row: int, values: pd.Series, ax: Axes | None) -> Axes:
+    """Draw one row's Shapley values as steps from the average prediction to the row's."""
+    mean, lower, upper = (
+        part.iloc[row] for part in (explanation.mean, explanation.lower, explanation.upper)
+    )
     ranked = mean[mean != 0].abs().sort_values(ascending=False, kind="stable").index
     shown = ranked if len(ranked) <= _MOST_WATERFALL_BARS else ranked[: _MOST_WATERFALL_BARS - 1]
     names = [f"{style.plain(name, 15)} = {style.cell(values[name]) or '?'}" for name in shown]
     steps = mean[shown].tolist()
     if rest := len(ranked) - len(shown):
         names, steps = [*names, f"{rest} other columns"], [*steps, mean.drop(shown).sum()]
-    ends, at = told.base + np.cumsum([0, *steps]), np.arange(len(steps))
-    ax = style.axes(ax, told.outcome, "")
+    ends, at = explanation.base + np.cumsum([0, *steps]), np.arange(len(steps))
+    ax = style.axes(ax, explanation.outcome, "")
     ax.use_sticky_edges = False  # or the average could lie hidden on the frame
     colours = [style.BLUE if step > 0 else style.ORANGE for step in steps]
     ax.barh(at, steps, left=ends[:-1], color=colours, alpha=0.7, height=0.65)
-    bars = (ends[: len(shown)] + own[shown] for own in (lower, upper))
+    bars = (ends[: len(shown)] + part[shown] for part in (lower, upper))
     ax.hlines(at[: len(shown)], *bars, color="black", linewidth=1.2)
     lines = [
         ax.axvline(end, color=style.GREY, linestyle=dashes, linewidth=1)

@@ -1,4 +1,4 @@
-"""The past and what follows it, and how forecasts fare as they reach further."""
+"""Plot forecasts, and their error and coverage by horizon."""
 
 from typing import Any
 
@@ -32,10 +32,40 @@ def forecast(
     target: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """A fan chart of the rows' mean at each time: of all rows, or of one `group`.
+    """Plot a fan chart of the mean outcome at each time, after its observed past.
 
-    The fan is over X's rows after the model's own or, if there are none, over `model.forecast`'s.
-    For classes it is of the chance of the class `target`.
+    The fan covers the rows of X that are later than the training rows. If there are none, it covers
+    the rows of `model.forecast`.
+
+    Parameters
+    ----------
+    model : BNNRegressor or BNNClassifier
+        A model that was fitted with a time column.
+    X : DataFrame or array of shape (rows, inputs)
+        The inputs.
+    y : Series, DataFrame or array
+        The observed targets.
+    horizon : int, default=12
+        The number of time steps to forecast, if X has no later rows.
+    future : DataFrame, optional
+        The other inputs at those times, as in the model's `forecast`.
+    group : label, optional
+        The group to show. By default all rows are averaged.
+    level : float, default=0.9
+        The probability that each interval covers.
+    target : str, optional
+        The target to show, or the class whose probability to show.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> ax = dubito.plots.forecast(model, X, y, horizon=24)
     """
     checks.fraction("level", level)
     fitted = fitted_of(model)
@@ -45,8 +75,8 @@ def forecast(
     ahead = ahead if len(ahead) else future_rows(fitted, horizon, future).reset_index(drop=True)
     ahead = ahead[_of_group(fitted, ahead, group)]
     inputs = fitted.schema.encode(ahead.sample(min(len(ahead), _MOST_ROWS), random_state=0))
-    found, for_classes = fitted.predictive(inputs), fitted.targets.classes is not None
-    draws = found.probability_draws() if for_classes else found.sample(_PATHS, 0)
+    distribution, for_classes = fitted.predictive(inputs), fitted.targets.classes is not None
+    draws = distribution.probability_draws() if for_classes else distribution.sample(_PATHS, 0)
     draws = draws.reshape(len(draws), len(inputs), -1)[..., which]
     paths = pd.DataFrame(draws.T).groupby(time_index.times(inputs.values.T)).mean()
     values = pd.Series(1.0 * (observed.y[0] == which) if for_classes else observed.y[which])
@@ -82,21 +112,23 @@ def forecast(
 
 
 def _of_group(fitted: Fitted, frame: pd.DataFrame, group: Any) -> Any:
+    """Return a mask of the rows in this group, or of all rows if it is None."""
     if group is None:
         return np.ones(len(frame), bool)
     label = to_labels(pd.Series([group]))[0]
-    found = frame[naming(fitted)[1:]].apply(to_labels).eq(label).any(axis=1).to_numpy()
-    if not found.any():
+    members = frame[naming(fitted)[1:]].apply(to_labels).eq(label).any(axis=1).to_numpy()
+    if not members.any():
         raise ValueError(f"No row is of the group {group!r}. Name one that the model has learned.")
-    return found
+    return members
 
 
 def draw_errors(bands: dict[int, dict[str, Any]], ax: Axes | None = None) -> Axes:
+    """Draw the RMSE or accuracy by horizon, beside those of the naive forecasts."""
     table = pd.DataFrame(bands).T
     kind = "accuracy" if "accuracy" in table else "rmse"
     ax = _by_band(ax, bands, "RMSE" if kind == "rmse" else kind)
     names = {kind: "dubito"} | {
-        f"{k}_{kind}": own for k, own in NAIVE.items() if f"{k}_{kind}" in table
+        f"{k}_{kind}": label for k, label in NAIVE.items() if f"{k}_{kind}" in table
     }
     lines = [
         ax.plot(table[k].to_numpy(), "o-", color=c)[0]
@@ -108,9 +140,10 @@ def draw_errors(bands: dict[int, dict[str, Any]], ax: Axes | None = None) -> Axe
 
 
 def draw_coverage(bands: dict[int, dict[str, Any]], level: float, ax: Axes | None = None) -> Axes:
+    """Draw the intervals' coverage by horizon."""
     ax = _by_band(ax, bands, f"share inside the {level * 100:g}% interval")
     ax.axhline(level, color=style.GREY, linestyle="--", linewidth=1)
-    ax.plot([own["coverage"] for own in bands.values()], "o-", color=style.BLUE)
+    ax.plot([scores["coverage"] for scores in bands.values()], "o-", color=style.BLUE)
     ax.set_ylim(0, 1.04)
     ax.yaxis.set_major_formatter(ticker.PercentFormatter(1))
     return ax

@@ -27,27 +27,32 @@ _NORTHWARD = re.compile(r"(?<![a-z])(y|lat|north|ycoord)(ing|itude)?(?![a-z])", 
 def map(
     model: Any, X: Any, y: Any = None, *, of: str = "mean", outcome: Any = None, ax: Any = None
 ) -> tuple[Axes, Axes]:
-    """Draw the mean prediction and its standard deviation over the region that X covers.
+    """Map the mean prediction and its standard deviation over the region that X covers.
 
     Parameters
     ----------
-    model : estimator
+    model : BNNRegressor or BNNClassifier
         A fitted model with the role "location".
-    X : table
-        Its rows are drawn as dots. The other inputs are averaged over a few typical rows of it.
-    y : array or None
+    X : DataFrame or array of shape (rows, inputs)
+        The rows to draw as dots. The other inputs are averaged over a few typical ones.
+    y : Series, DataFrame or array, optional
         With it, the dots of the first panel take the colours of their outcomes.
-    of : "mean" or "observation"
+    of : {"mean", "observation"}, default="mean"
         The second panel shows the posterior standard deviation of the mean or of the class's
         probability, or else that of a new observation, which includes the noise.
-    outcome : str or None
+    outcome : str, optional
         The target or class to show. By default it is the positive class, or else the first.
-    ax : pair of axes or None
-        Where to draw the two panels.
+    ax : pair of matplotlib.axes.Axes, optional
+        The axes of the two panels. By default a new figure is made.
 
     Returns
     -------
-    The two axes.
+    tuple of two matplotlib.axes.Axes
+        The panels of the mean and of the standard deviation.
+
+    Examples
+    --------
+    >>> mean_ax, sd_ax = dubito.plots.map(model, X, y)
     """
     fitted = fitted_of(model)
     if ax is not None and np.shape(ax) != (2,):
@@ -87,7 +92,7 @@ def _axis_names(fitted: Fitted) -> tuple[str, str]:
 
 @dataclass(frozen=True)
 class Atlas:
-    """The predictions of every outcome on a grid of places, and the rows to draw on them."""
+    """An atlas holds every outcome's predictions on a spatial grid, and the rows to draw on it."""
 
     fitted: Fitted
     points: Floats  # (2, rows): across and up
@@ -100,6 +105,7 @@ class Atlas:
 
     @classmethod
     def of(cls, fitted: Fitted, X: Any, y: Any = None, of: str = "mean") -> "Atlas":
+        """Predict on a grid that covers the locations in X."""
         checks.one_of("value for of", of, ["mean", "observation"])
         points, with_noise = coordinates(fitted, X), of == "observation"
         if with_noise and fitted.targets.classes is not None:
@@ -117,6 +123,7 @@ class Atlas:
         return cls(fitted, points[:, shown], observed, ends, aspect, mean, sd, with_noise)
 
     def draw_mean(self, which: int, ax: Axes) -> Axes:
+        """Draw the predicted mean of one outcome, with the rows as dots."""
         values = self.mean[which]
         seen = np.full(self.points.shape[1], np.nan)
         seen = seen if self.observed is None else self.observed[which]
@@ -132,6 +139,7 @@ class Atlas:
         return ax
 
     def draw_sd(self, which: int, ax: Axes) -> Axes:
+        """Draw the standard deviation of one outcome, with the rows as dots."""
         title = outcome_title(self.fitted.targets, which)
         kind = "predictive" if self.with_noise else "posterior"
         self._draw(ax, self.sd[which], f"{kind} sd of {title}", {"cmap": "Oranges"})

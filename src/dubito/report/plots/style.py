@@ -1,11 +1,11 @@
-"""One look for all figures. It is set on each axes, and leaves Matplotlib's settings alone."""
+"""Give all figures one style, which is set on each axes and leaves Matplotlib's settings alone."""
 
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
 import pandas as pd
-from matplotlib import font_manager
+from matplotlib import font_manager, ticker
 from matplotlib.axes import Axes
 from matplotlib.text import Text
 
@@ -20,6 +20,7 @@ MOST_NAMES = 15  # of columns or classes, that fit along an axis
 
 
 def axes(ax: Axes | None, x: str, y: str) -> Axes:
+    """Return styled axes with these labels. If `ax` is None, make a new figure."""
     if ax is None:
         from matplotlib import pyplot
 
@@ -32,12 +33,13 @@ def axes(ax: Axes | None, x: str, y: str) -> Axes:
 
 
 def plain(text: object, most: int = 24) -> str:
-    """A user's text on one line, of a length that fits."""
+    """Return a user's text on one line, cut to at most `most` characters."""
     line = "".join(c if c.isprintable() else " " for c in str(text))
     return line if len(line) <= most else line[: most - 1] + "…"
 
 
 def name_ticks(ax: Axes, side: str, names: Iterable[object]) -> None:
+    """Label the positions 0, 1, 2 and so on along one axis, slanting labels that would collide."""
     labels = [plain(name) for name in names]
     axis = ax.xaxis if side == "x" else ax.yaxis
     slanted = side == "x" and max(map(len, labels), default=0) * len(labels) > 36
@@ -46,19 +48,40 @@ def name_ticks(ax: Axes, side: str, names: Iterable[object]) -> None:
     literal(*axis.get_ticklabels())
 
 
+class _SpacedLocator(ticker.AutoLocator):
+    """This locator places fewer ticks on a horizontal axis when their labels are long."""
+
+    def tick_values(self, vmin: float, vmax: float) -> Any:
+        ticks = super().tick_values(vmin, vmax)
+        # Matplotlib allows 3 em for a label. A digit takes about 0.64 em, and we add a space.
+        width = 1 + 0.64 * max(len(f"{tick:g}") for tick in ticks)
+        bins = int(3 * self.axis.get_tick_space() / width)  # type: ignore[union-attr]
+        if len(ticks) - 2 <= bins:
+            return ticks
+        return ticker.MaxNLocator(max(bins, 2), steps=[1, 2, 5, 10]).tick_values(vmin, vmax)
+
+
+def space_ticks(ax: Axes) -> None:
+    """Keep long numbers along the bottom and the top of a finished plot from colliding."""
+    for axis in (part.xaxis for part in (ax, *ax.child_axes)):
+        if type(axis.get_major_locator()) is ticker.AutoLocator:
+            axis.set_major_locator(_SpacedLocator())
+
+
 def legend(ax: Axes, handles: Iterable[Any], names: Iterable[object], **more: Any) -> None:
+    """Add a legend whose labels may be a user's text."""
     look: dict[str, Any] = {"fontsize": "small", "framealpha": 0.8, "edgecolor": "none"}
     box = ax.legend(list(handles), [plain(n, 30) for n in names], **look, **more)
     literal(*box.get_texts())
 
 
 def band(ax: Axes, x: Any, lower: Any, upper: Any, alpha: float, colour: str = BLUE) -> Any:
-    """A shaded interval, with no outline."""
+    """Shade an interval, with no outline."""
     return ax.fill_between(x, lower, upper, color=colour, alpha=alpha, linewidth=0)
 
 
 def literal(*texts: Text) -> None:
-    """Users' words are no formulas. Letters that the font lacks get a font that has them."""
+    """Show texts literally, never as formulas, in a font that has all their letters."""
     for text in texts:
         text.set(parse_math=False, usetex=False)
         letters = frozenset(map(ord, text.get_text()))
@@ -68,7 +91,10 @@ def literal(*texts: Text) -> None:
 
 @lru_cache(maxsize=256)
 def _font_with(letters: frozenset[int]) -> list[str]:
-    """Matplotlib's own list of fonts is made once, and would miss any installed since."""
+    """Return the name of an installed font that has these letters, as a list of at most one.
+
+    The system is searched, since Matplotlib's cached list misses fonts that were installed later.
+    """
     paths = sorted(font_manager.findSystemFonts(), key=lambda p: ("Regular" not in p, p))
     for path in (path for path in paths if _has(path, letters)):
         font_manager.fontManager.addfont(path)
@@ -84,10 +110,12 @@ def _has(path: str, letters: frozenset[int]) -> bool:
 
 
 def cell(value: Any) -> str:
+    """Return a value as the text of a table's cell."""
     return "" if pd.isna(value) else f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
 def pick(names: Iterable[str], wanted: str | None) -> int:
+    """Return the position of the wanted target, or 0 if none is named."""
     names = list(names)
     if wanted is None:
         return 0
