@@ -1,1 +1,1 @@
-"""Raw cells to numbers, dates and labels."""
+"""This package parses the raw cells of a column as numbers, dates or categories."""

@@ -1,4 +1,4 @@
-"""Dates and times. The order of day and month is read off the column, or asked for."""
+"""Parse dates and times. The order of day and month is inferred from the column, or asked for."""
 
 import datetime
 import re
@@ -14,10 +14,10 @@ from dubito.common.arrays import Floats, Mask
 from dubito.io.cells.limits import Read
 from dubito.io.cells.parser import MISSING, SEVERAL_ZONES, Conventions, Distinct, Parser, name_rows
 
-_CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm])?"
-_PLACE = r"(?:US|[A-Z][a-z]+)/[-+\w/]+"  # a zone by its name, as Europe/Berlin or Etc/GMT+5
-_ZONE = rf"(?:UTC|GMT)?[-+]\d\d?(?::?\d\d)?|Z|[A-Z]{{2,4}}T|UTC|MSK|MES?Z|{_PLACE}"
-_TIME = rf"(?:(?:T|,? ){_CLOCK}(?: ?(?:{_ZONE}))?(?: ?\[[-+\w/]+\])?)?"
+_TIME_OF_DAY = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[AaPp][Mm])?"
+_IANA_ZONE = r"(?:US|[A-Z][a-z]+)/[-+\w/]+"  # Examples are Europe/Berlin and Etc/GMT+5.
+_ZONE = rf"(?:UTC|GMT)?[-+]\d\d?(?::?\d\d)?|Z|[A-Z]{{2,4}}T|UTC|MSK|MES?Z|{_IANA_ZONE}"
+_TIME = rf"(?:(?:T|,? ){_TIME_OF_DAY}(?: ?(?:{_ZONE}))?(?: ?\[[-+\w/]+\])?)?"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]{0,6}\.?"
 _DAY = r"\d{1,2}(?:st|nd|rd|th)?"
 _YEAR_FIRST = rf"\d{{4}}[-/.]\d{{1,2}}[-/.]\d{{1,2}}{_TIME}|[12]\d{{3}}[-/](?:0[1-9]|1[0-2])"
@@ -30,13 +30,13 @@ _MONTH_ALONE = rf"(?:0?[1-9]|1[0-2])[-/](?:19|20)\d\d|(?:19|20)\d\d[- ](?:{_MONT
 _PERIOD = r"[12]\d{3}[- ]?Q[1-4]|Q[1-4][- /]?[12]\d{3}|[12]\d{3}-?W[0-5]\d(?:-?[1-7])?"
 _COMPACT = r"[12]\d{7}T\d{4}(?:\d\d)?Z?"
 DATE_LIKE = re.compile(f"{_YEAR_FIRST}|{_YEAR_LAST}|{_WORDED}|{_MONTH_ALONE}|{_PERIOD}|{_COMPACT}")
-# Hours ahead of UTC. Such as IST and CST stand for several zones; CST is taken as American.
+# These are hours ahead of UTC. IST is left out as ambiguous, and CST is taken as American.
 _ZONES = {"UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "MEZ": 1}
 _ZONES |= {"MESZ": 2, "EET": 2, "EEST": 3, "MSK": 3, "JST": 9, "KST": 9}
 _ZONES |= {"AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13}
 _ZONES |= {f"{z}{s}T": h - k for k, z in enumerate("ECMP") for s, h in (("S", -5), ("D", -4))}
-_AHEAD = 5  # years into the future that short years may be centred on
-# What a bare number may count, and the least and the most that their median size is then.
+_YEARS_AHEAD = 5  # The median of two-digit years may lie this many years in the future.
+# Each encoding of dates as numbers is recognised by this range of their median size.
 _EPOCHS = {"sheet": (3000, 80_000), "s": (1e8, 1e10), "ms": (1e10, 1e13), "us": (1e13, 1e16)}
 _EPOCHS |= {"ns": (1e16, 1e19)}
 _BARE = r"-?\d+(?:\.\d+)?"
@@ -45,7 +45,10 @@ _UNIT = "datetime64[us]"
 
 
 def infer(name: str, cells: Distinct, conventions: Conventions, stated: bool) -> Parser | None:
-    """A spreadsheet may have left its own numbers among the dates."""
+    """Return a parser if the column holds dates, or if the user has `stated` that it does.
+
+    A spreadsheet may have left its day numbers among the dates, and those count as dates too.
+    """
     dated = cells.matching(DATE_LIKE.pattern)
     if not (stated or dated.any()):
         return None
@@ -59,58 +62,60 @@ def infer(name: str, cells: Distinct, conventions: Conventions, stated: bool) ->
     zone = "".join(zones) if len(zones) < 2 else "UTC" if named.isna().any() else SEVERAL_ZONES
     parser = Parser("date", order=_order(name, cells, conventions, None), zone=zone or None)
     values = _values(name, cells, parser := replace(parser, epoch=epoch))
-    strays = cells.count(np.isnat(values) & ~cells.among(MISSING))
-    if strays >= cells.filled / 2 and not stated:
+    unparsed = cells.count(np.isnat(values) & ~cells.among(MISSING))
+    if unparsed >= cells.filled / 2 and not stated:
         return None
-    return replace(parser, words=0 < strays < cells.filled, year=_usual_year(values))
+    return replace(parser, words=0 < unparsed < cells.filled, year=_usual_year(values))
 
 
 def infer_typed(name: str, values: pd.Series) -> Parser:
-    """Of dates, or of numbers that stand for them."""
+    """Return the parser of a column of datetimes, or of numbers that stand for dates."""
     if values.dtype.kind != "M":
         parser = Parser("date", epoch=epoch_of(values.to_numpy(float, na_value=np.nan)))
         return replace(parser, year=_usual_year(_of_numbers(name, values, parser)))
-    import pyarrow as pa  # prediction does without it
+    import pyarrow as pa  # An installation that only predicts may lack it.
 
     zone = values.dt.tz and pa.array(values.iloc[:0]).type.tz
     return Parser("date", zone=zone, year=_usual_year(values.to_numpy(_UNIT)))
 
 
 def parse(name: str, cells: Distinct, parser: Parser, conventions: Conventions) -> Read:
-    own = replace(parser, order=_order(name, cells, conventions, parser.order))
-    values = _values(name, cells, own)
-    unreal = cells.matching("0000.*")  # a database's "no date"
-    cells.report(name, np.isnat(values) & ~cells.among(MISSING) & ~unreal, "date", parser.words)
+    """Parse a column of text as dates, and report the cells that cannot be read."""
+    ordered = replace(parser, order=_order(name, cells, conventions, parser.order))
+    values = _values(name, cells, ordered)
+    is_null = cells.matching("0000.*")  # Databases write this for "no date".
+    cells.report(name, np.isnat(values) & ~cells.among(MISSING) & ~is_null, "date", parser.words)
     return Read(_finished(name, values[cells.codes], parser))
 
 
 def parse_typed(name: str, values: pd.Series, parser: Parser) -> pd.Series:
+    """Parse a column of datetimes, or of numbers that stand for dates."""
     if values.dtype.kind != "M":
         return _finished(name, _of_numbers(name, values, parser), parser)
-    found = values.to_numpy(_UNIT)
-    return _finished(name, found if values.dt.tz else _from_local(name, found, parser.zone), parser)
+    times = values.to_numpy(_UNIT)
+    return _finished(name, times if values.dt.tz else _from_local(name, times, parser.zone), parser)
 
 
 def stamps(values: pd.Series) -> pd.Series | None:
-    """Convert dates, times or periods of any type. A zone is kept if all have the same one.
+    """Return dates, times or periods of any type as datetimes, keeping a zone that all share.
 
-    The result is None if only some have a zone, which their text then tells apart.
+    The result is None if only some have a zone. The caller then parses their text instead.
     """
     if values.dtype.kind == "M":
         return values
     if pd.api.types.infer_dtype(values) == "period":
         return pd.Series(pd.PeriodIndex(values).asfreq("us", "start").asi8.view(_UNIT))
     rows, distinct = pd.factorize(values)
-    each = list(map(pd.Timestamp, distinct))  # pandas 2 converts a whole column to nanoseconds
-    found = pd.Series(np.array([*(own.asm8 for own in each), "NaT"], _UNIT)[rows])
-    zones = {str(own.tz): own.tz for own in each}
+    each = list(map(pd.Timestamp, distinct))  # pandas 2 would convert a column to nanoseconds.
+    times = pd.Series(np.array([*(stamp.asm8 for stamp in each), "NaT"], _UNIT)[rows])
+    zones = {str(stamp.tz): stamp.tz for stamp in each}
     if "None" in zones:
-        return found if len(zones) == 1 else None
-    return found.dt.tz_localize("UTC").dt.tz_convert(each[0].tz if len(zones) == 1 else "UTC")
+        return times if len(zones) == 1 else None
+    return times.dt.tz_localize("UTC").dt.tz_convert(each[0].tz if len(zones) == 1 else "UTC")
 
 
 def _values(name: str, cells: Distinct, parser: Parser) -> np.ndarray:
-    """Of each distinct text, in UTC."""
+    """Return the time in UTC of each distinct text, or NaT where it cannot be read."""
     texts = cells.texts.where(cells.matching(DATE_LIKE.pattern))
     year_last = cells.matching(_YEAR_LAST)
     if parser.order and year_last.any():
@@ -138,7 +143,7 @@ def _values(name: str, cells: Distinct, parser: Parser) -> np.ndarray:
 
 
 def _first_day(period: str) -> str | None:
-    """Of a quarter, or of a week as ISO 8601 counts them."""
+    """Return the first day of a quarter or an ISO 8601 week, or None for an impossible week."""
     if quarter := re.search("Q([1-4])", period):
         year = re.sub(r"\D", "", period.replace(quarter[0], "", 1))
         return f"{year}-{3 * int(quarter[1]) - 2:02}-01"
@@ -149,7 +154,7 @@ def _first_day(period: str) -> str | None:
 
 
 def _zones(texts: pd.Series) -> pd.Series:
-    """Each one's, by a name that pandas knows."""
+    """Return each text's time zone by a name that pandas knows, or a missing value."""
 
     def known(zone: str) -> str | None:
         if offset := re.fullmatch(r"(?:UTC|GMT)?([-+])(\d\d?):?(\d\d)?", zone):
@@ -161,10 +166,11 @@ def _zones(texts: pd.Series) -> pd.Series:
     zoned = texts.where(texts.str.contains(r"[:T]\d.*[-+A-Z]"))
     parts = zoned.dropna().str.extract(_NAMED_ZONE).replace("", None).reindex(texts.index)
     named = pd.Series(parts[1].fillna(parts[0]), dtype=object)
-    return named.map({own: known(own) for own in named.dropna().unique()})
+    return named.map({zone: known(zone) for zone in named.dropna().unique()})
 
 
 def _from_local(name: str, values: np.ndarray, zone: str | None) -> np.ndarray:
+    """Convert local times in `zone` to UTC."""
     if zone is None or np.isnat(values).all():
         return values
     if zone == SEVERAL_ZONES:
@@ -176,35 +182,44 @@ def _from_local(name: str, values: np.ndarray, zone: str | None) -> np.ndarray:
 
 
 def localized(times: Any, zone: str | None) -> pd.DatetimeIndex:
-    """As that zone's clocks show them. A repeated hour is its first; a skipped one moves on."""
+    """Attach a time zone to local times.
+
+    When daylight saving repeats an hour, the first is taken. A skipped time is moved forward.
+    """
     return pd.DatetimeIndex(times).tz_localize(zone, np.ones(len(times), bool), "shift_forward")
 
 
 def _finished(name: str, values: np.ndarray, parser: Parser) -> pd.Series:
-    found = _without_placeholders(name, pd.Series(values))
+    """Return times in UTC as a column in the parser's zone, without placeholder dates."""
+    times = _without_placeholders(name, pd.Series(values))
     zone = "UTC" if parser.zone == SEVERAL_ZONES else parser.zone
-    return found.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else found
+    return times.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else times
 
 
 def _usual_year(values: np.ndarray) -> float | None:
+    """Return the midpoint of the years, by which two-digit years later get their century."""
     years = values[~np.isnat(values)].astype("datetime64[Y]").astype(float)
-    years = years[np.abs(years) < 200]  # the others are placeholders
+    years = years[np.abs(years) < 200]  # The others are placeholders.
     return 1970 + float(years.min() + years.max()) / 2 if len(years) else None
 
 
 def epoch_of(numbers: Floats) -> str | None:
-    """What they count, if they are dates that lost their format."""
+    """Return how the numbers would encode dates, judging by their size, or None if they cannot.
+
+    The result is "packed" (20240131), "sheet" (a spreadsheet's day numbers) or a unit of Unix time.
+    """
     if not len(seen := numbers[~np.isnan(numbers)]):
         return None
     if _are_packed(seen):
         return "packed"
     size = np.median(np.abs(seen))
-    return next((own for own, (low, high) in _EPOCHS.items() if low < size <= high), None)
+    return next((epoch for epoch, (low, high) in _EPOCHS.items() if low < size <= high), None)
 
 
 def _of_numbers(name: str, values: pd.Series, parser: Parser) -> np.ndarray:
+    """Convert numbers that encode dates to times in UTC."""
     numbers = values.to_numpy(float, na_value=np.nan)
-    # Times near 1970 are small in any unit, so there the training rows' holds.
+    # Times near 1970 are small in any unit, so there the unit of training holds.
     epoch, is_unix = epoch_of(numbers), parser.epoch in ("s", "ms", "us", "ns")
     if parser.epoch and (epoch is None or (is_unix and epoch in ("sheet", "s"))):
         epoch = parser.epoch
@@ -212,20 +227,24 @@ def _of_numbers(name: str, values: pd.Series, parser: Parser) -> np.ndarray:
         raise ValueError(f"Column {name!r} must hold dates. Write them as 2024-01-31.")
     if epoch == "packed":
         days = pd.Series(np.where(numbers < 1e6, 100 * numbers + 1, numbers))
-        found = _stamps(days.map("{:.0f}".format), "%Y%m%d")
+        times = _stamps(days.map("{:.0f}".format), "%Y%m%d")
     elif epoch == "sheet":
         notes.note(f"Column {name!r} holds numbers, which were read as a spreadsheet's dates.")
         days = pd.Series(numbers).where((numbers > 0) & (numbers < 1e5))
-        found = pd.to_datetime(days, unit="D", origin="1899-12-30").dt.round("s").to_numpy(_UNIT)
+        times = pd.to_datetime(days, unit="D", origin="1899-12-30").dt.round("s").to_numpy(_UNIT)
     else:
         return pd.to_datetime(numbers, unit=epoch or "s", errors="coerce").to_numpy(_UNIT)
-    return _from_local(name, found, parser.zone)
+    return _from_local(name, times, parser.zone)
 
 
 def _with_centuries(
     name: str, cells: Distinct, texts: pd.Series, year_first: Mask, usual: float | None
 ) -> pd.Series:
-    """Short years form the shortest span that they can, in the latest century that is plausible."""
+    """Return the texts with two-digit years written in full.
+
+    They go nearest to the `usual` year of training. Without one, they form the shortest span that
+    they can, in the latest century that is plausible.
+    """
     worded = texts.str.extract(rf"^(.*{_MONTH}[-, /']*)(\d\d)((?:,? \d\d?:.*)?)$")
     parts = worded.mask(
         pd.Series(year_first, texts.index), texts.str.extract(r"^()(\d\d)(-.*)$"), axis=0
@@ -238,7 +257,11 @@ def _with_centuries(
     else:
         seen = np.unique(years)
         years += 100 * (years < seen[np.argmax(np.diff(seen, prepend=seen[-1] - 100))])
-        latest = years.max() if re.search("(?i)birth|born|dob", name) else np.median(years) - _AHEAD
+        latest = (
+            years.max()
+            if re.search("(?i)birth|born|dob", name)
+            else np.median(years) - _YEARS_AHEAD
+        )
         years += 100 * int((now - latest) // 100)
         if years.min() < 2000 or years.max() > now:
             rows = np.isin(np.arange(len(cells.texts)), parts.index)
@@ -251,8 +274,11 @@ def _with_centuries(
 
 
 def _in_zones(name: str, texts: pd.Series) -> np.ndarray:
-    """In UTC. An unknown zone is taken for UTC if all have it, since only differences matter."""
-    parts = texts.str.extract(rf"^(.*[ T]{_CLOCK}) ?\[?([A-Z]{{3,5}}|{_PLACE})\]?$")
+    """Parse dates in free form, with or without a named time zone, as times in UTC.
+
+    An unknown zone is taken for UTC if all times have it, since only differences matter.
+    """
+    parts = texts.str.extract(rf"^(.*[ T]{_TIME_OF_DAY}) ?\[?([A-Z]{{3,5}}|{_IANA_ZONE})\]?$")
     zones = parts[1].fillna("")
     texts = parts[0].fillna(texts).str.replace(r"(?:UTC|GMT)([-+])| ?\[.*", r"\1", regex=True)
     texts = texts.str.replace(rf"^({_MONTH})[-/ ]*(\d{{4}})$", r"1 \1 \2", regex=True)
@@ -262,12 +288,12 @@ def _in_zones(name: str, texts: pd.Series) -> np.ndarray:
     rest = np.isnat(values) & ~impossible
     values[rest] = _stamps(texts[rest], "mixed")
     for zone in set(zones) - {""}:
-        own = (zones == zone).to_numpy(bool)
+        in_zone = (zones == zone).to_numpy(bool)
         if zone in _ZONES:
-            values[own] -= np.timedelta64(_ZONES[zone], "h")
+            values[in_zone] -= np.timedelta64(_ZONES[zone], "h")
         elif zone in zoneinfo.available_timezones():
-            values[own] = _from_local(name, values[own], zone)
-        elif own.all():
+            values[in_zone] = _from_local(name, values[in_zone], zone)
+        elif in_zone.all():
             notes.note(
                 f"Column {name!r}: {zone!r} names no one time zone, so its times stay local."
             )
@@ -279,27 +305,29 @@ def _in_zones(name: str, texts: pd.Series) -> np.ndarray:
 
 
 def _without_placeholders(name: str, stamps: pd.Series) -> pd.Series:
-    """Dates that mean "no end" or "none" would stretch the column."""
+    """Treat placeholders such as 9999-12-31 as missing, since they would stretch the column."""
     values = stamps.to_numpy(_UNIT)
-    unreal = (values >= np.datetime64("2099-12-31")) | (values < np.datetime64("0002-01-01"))
-    days = pd.DatetimeIndex(values[unreal])
-    unreal[unreal] = (days.year >= 2999) | np.isin(days.day_of_year, [1, 365, 366])
-    if unreal.any() and not np.any(values[~unreal] > np.datetime64("2090-01-01")):
+    is_dummy = (values >= np.datetime64("2099-12-31")) | (values < np.datetime64("0002-01-01"))
+    days = pd.DatetimeIndex(values[is_dummy])
+    is_dummy[is_dummy] = (days.year >= 2999) | np.isin(days.day_of_year, [1, 365, 366])
+    if is_dummy.any() and not np.any(values[~is_dummy] > np.datetime64("2090-01-01")):
         shown = np.full(len(values), "", object)
-        shown[unreal] = np.datetime_as_string(values[unreal], "D").tolist()
-        notes.note(f"Column {name!r} has {name_rows(unreal, None, shown)}, taken to mean no date.")
-        return stamps.mask(unreal)
+        shown[is_dummy] = np.datetime_as_string(values[is_dummy], "D").tolist()
+        notes.note(
+            f"Column {name!r} has {name_rows(is_dummy, None, shown)}, taken to mean no date."
+        )
+        return stamps.mask(is_dummy)
     return stamps
 
 
 def _are_packed(seen: Floats) -> bool:
-    """Whether all are months such as 202401, or all days such as 20240131."""
+    """Return whether all numbers are months such as 202401, or all are days such as 20240131."""
     if seen.min() < 1e5:
         return False
     days = seen if np.all(seen > 1e7) else 100 * seen + 1
     parts = days // 10_000, days // 100 % 100, days % 100
     ends = zip(parts, (1800, 1, 1), (2200, 12, 31), strict=True)
-    fit = all(np.all((low <= own) & (own <= high)) for own, low, high in ends)
+    fit = all(np.all((low <= part) & (part <= high)) for part, low, high in ends)
     return bool(fit and not np.any(seen % 1))
 
 
@@ -309,17 +337,20 @@ def _stamps(texts: pd.Series, form: str) -> np.ndarray:
     pandas 2 reads only the years 1678 to 2261, so others are moved there by whole cycles of the
     calendar, which have 400 years or 146,097 days.
     """
-    found = pd.to_datetime(texts, format=form, errors="coerce", utc=True).to_numpy(_UNIT, copy=True)
-    if len(rows := np.flatnonzero(np.isnat(found) & texts.notna().to_numpy())):
+    times = pd.to_datetime(texts, format=form, errors="coerce", utc=True).to_numpy(_UNIT, copy=True)
+    if len(rows := np.flatnonzero(np.isnat(times) & texts.notna().to_numpy())):
         parts = texts.iloc[rows].str.extract(r"(.*?)(\d{4})(.*)")
         cycles, years = np.divmod(parts[1].fillna("1800").to_numpy(int) - 1800, 400)
         moved = (parts[0] + (1800 + years).astype(str) + parts[2]).where(cycles != 0)
-        found[rows] = _stamps(moved, form) + 146_097 * cycles * np.timedelta64(1, "D")
-    return found
+        times[rows] = _stamps(moved, form) + 146_097 * cycles * np.timedelta64(1, "D")
+    return times
 
 
 def _order(name: str, cells: Distinct, conventions: Conventions, trained: str | None) -> str | None:
-    """That of the training rows, unless these rule it out."""
+    """Return the order of day, month and year, or raise an error if it is ambiguous.
+
+    The user's setting comes first. The order in training holds unless these cells rule it out.
+    """
     if not (chosen := cells.matching(_YEAR_LAST)).any() or conventions.date_order:
         return conventions.date_order or trained
     parts = cells.texts[chosen].str.extract(r"(\d+)\D+(\d+)\D+(\d+)")

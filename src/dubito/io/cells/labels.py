@@ -1,4 +1,4 @@
-"""Categories and booleans."""
+"""Parse categories and booleans, and match labels to those seen in training."""
 
 import re
 import unicodedata
@@ -18,22 +18,22 @@ _LONG_DECIMAL = re.compile(r"-?(?=[0-9.]{9})[0-9]+\.[0-9]*[1-9](e-?[0-9]+)?")
 
 
 def to_labels(values: pd.Series) -> pd.Series:
-    """Each row's text, or None where there is none."""
+    """Return each row's normalised text, or None where it is missing."""
     codes, texts = distinct_texts(values)
     return pd.Series(np.array([text or None for text in texts], object)[codes], dtype=object)
 
 
 def match_labels(labels: Iterable[str], known: Iterable[str]) -> list[int]:
-    """Each label's position among the known ones, or else NO_LABEL or NEW_LABEL.
+    """Return each label's index among the known ones, NO_LABEL if missing or NEW_LABEL if unseen.
 
-    Where the known ones are a pair of booleans, any spelling of those matches.
+    If the known labels are a pair of booleans, any spelling of those matches.
     """
     exact = {label: code for code, label in enumerate(known)}
     loose = {loosely(label): code for label, code in reversed(exact.items())}
 
     if set(loose) <= TRUE | FALSE and len(loose) > 1:
         for side in (TRUE, FALSE):
-            loose |= {word: code for own, code in loose.items() if own in side for word in side}
+            loose |= {word: code for label, code in loose.items() if label in side for word in side}
 
     def match(label: str) -> int:
         if label in exact:
@@ -45,7 +45,7 @@ def match_labels(labels: Iterable[str], known: Iterable[str]) -> list[int]:
 
 
 def loosely(label: str) -> str:
-    """Forget letter case, the zeros that a spreadsheet drops, and the digits that float32 adds."""
+    """Normalise case, the zeros that spreadsheets drop and the digits that float32 adds."""
     if _LONG_DECIMAL.fullmatch(label):
         with np.errstate(over="ignore"):
             label = repr(float(str(np.float32(label))))
@@ -54,15 +54,18 @@ def loosely(label: str) -> str:
 
 
 def digest(label: str, seeds: tuple[int, ...]) -> int:
-    """Return 64 bits from two runs of MurmurHash3, which ONNX Runtime can compute too."""
-    from sklearn.utils import murmurhash3_32  # slow to import, and most models do not need it
+    """Return a 64-bit hash from two runs of MurmurHash3, which ONNX Runtime can compute too."""
+    from sklearn.utils import murmurhash3_32  # It is slow to import, and rarely needed.
 
     high, low = murmurhash3_32(label, seeds[0]), murmurhash3_32(label, seeds[1], positive=True)
     return int(high * 2**32 + low)
 
 
 def are_booleans(cells: Distinct) -> bool:
-    """Both sides must occur, or a lone F or N could be anything; whole words settle it too."""
+    """Return whether a column holds only spellings of true and false, and missing values.
+
+    A lone F or N could be anything, so both values must occur, unless true, false or yes does.
+    """
     true, false = cells.among(TRUE), cells.among(FALSE)
     if not np.all(true | false | cells.among(ALWAYS_MISSING | {"na"})):
         return False
@@ -73,7 +76,7 @@ def are_booleans(cells: Distinct) -> bool:
 
 
 def as_booleans(cells: Distinct) -> pd.Series:
-    """True and false become a boolean column. Other pairs keep their most common spelling."""
+    """Return true and false as booleans, and other pairs as categories in their usual spelling."""
     labels = np.full(len(cells.texts), None, object)
     for side in (cells.among(TRUE), cells.among(FALSE)):
         if side.any():
@@ -87,7 +90,10 @@ def as_booleans(cells: Distinct) -> pd.Series:
 def as_categories(
     name: str, cells: Distinct, conventions: Conventions, verbatim: bool
 ) -> pd.Series:
-    """With `verbatim`, only blanks are missing and no spellings are merged."""
+    """Return a categorical column, in which variant spellings of a label are merged.
+
+    With `verbatim`, only blank cells are missing and no spellings are merged.
+    """
     labels = cells.texts.to_numpy(object, copy=True)
     missing = labels == "" if verbatim else cells.among(ALWAYS_MISSING)
     if not verbatim and conventions.na_is_missing and not _are_short_codes(labels[~missing]):
@@ -107,7 +113,7 @@ def _categorical(labels: np.ndarray, cells: Distinct) -> pd.Series:
 
 
 def _are_short_codes(labels: np.ndarray) -> bool:
-    """Beside EU, APAC or DE, the text NA is North America or Namibia."""
+    """Return whether the labels are codes such as EU or DE, among which NA is a place too."""
     others = [label for label in labels[:1000] if label != "NA"]
     return (
         any(len(label) == 2 for label in others)
@@ -117,10 +123,10 @@ def _are_short_codes(labels: np.ndarray) -> bool:
 
 
 def _spelling_variants(labels: np.ndarray, counts: np.ndarray) -> dict[str, str]:
-    """Map rarer spellings of a word to its most common one.
+    """Map the rarer spellings of each word to its most common one.
 
-    In short codes, case can be the meaning (the genotypes AA, Aa and aa), so there only a lone
-    exception is taken for a slip.
+    In short codes, case can carry the meaning (the genotypes AA, Aa and aa), so there only a single
+    exception is taken for a typing error.
     """
     groups: defaultdict[str, Counter[str]] = defaultdict(Counter)
     if len(labels) <= 1000:

@@ -1,4 +1,4 @@
-"""Cells that give only a limit, such as <0.12, and what an input and a target make of them."""
+"""Handle censored cells, such as <0.12 or "not detected", in inputs and in targets."""
 
 import re
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from dubito.common.arrays import Floats
 from dubito.io.cells.parser import name_rows
 
 SIDES = ["", "<", "<=", ">", ">="]
+# These words mean that a value lies below the limit of detection.
 TOO_LITTLE = frozenset(
     {"nd", "n.d.", "n.d", "not detected", "bdl", "<lod", "<loq", "<dl"}
     | {"t", "tr", "trace", "traces"}
@@ -18,20 +19,32 @@ TOO_LITTLE = frozenset(
 
 
 class Read(NamedTuple):
-    """A column's values, and for each any sign that makes it a limit, or word for too little."""
+    """This is a parsed column, with a mark for each censored value.
+
+    A mark is one of `SIDES`, where "" means an exact value, or a word in `TOO_LITTLE`, whose value
+    is NaN. `marks` is None if no value is censored.
+    """
 
     values: pd.Series
     marks: np.ndarray | None = None
 
     def as_text(self) -> pd.Series:
-        """What is censored stays text, such as <0.12."""
+        """Return the column with its censored values as text, such as <0.12."""
         if self.marks is None:
             return self.values
         pairs = zip(self.marks, self.values.to_numpy(float).tolist(), strict=True)
-        each = (own + unmistakable(at) * (at == at) if own else at for own, at in pairs)
-        return pd.Series(each, dtype=object)
+        cells = (
+            mark + unmistakable(value) * (value == value) if mark else value
+            for mark, value in pairs
+        )
+        return pd.Series(cells, dtype=object)
 
     def as_input(self, name: str) -> pd.Series:
+        """Return the column as an input, with a number substituted for each censored value.
+
+        A value below a positive limit becomes half the limit, and any other becomes the limit
+        itself. Words such as "not detected" become missing.
+        """
         if self.marks is None:
             return self.values
         values, texts = self.values.to_numpy(float), self.as_text().to_numpy()
@@ -48,7 +61,11 @@ class Read(NamedTuple):
         return pd.Series(np.where(below & (values > 0), values / 2, values))
 
     def as_target(self, name: str, least: float | None) -> tuple[Floats, np.ndarray]:
-        """With their signs. To leave out what was too little would raise every prediction."""
+        """Return the values of a target and their censoring signs.
+
+        Words such as "not detected" are left-censored at `least`, by default the smallest positive
+        value. Dropping those rows would bias every prediction upwards.
+        """
         values = self.values.to_numpy(float, na_value=np.nan)
         marks = np.full(len(values), "") if self.marks is None else self.marks
         words, least = ~np.isin(marks, SIDES), least or least_of(values)
@@ -62,10 +79,11 @@ class Read(NamedTuple):
 
 
 def unmistakable(value: float) -> str:
-    """With a fourth decimal place, if three could be taken for thousands."""
+    """Return a number as text, with a fourth decimal if three could be taken for thousands."""
     text = repr(value).removesuffix(".0")
     return text + "0" * bool(re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text))
 
 
 def least_of(values: Floats) -> float | None:
+    """Return the smallest positive value, or None if there is none."""
     return float(values[values > 0].min()) if np.any(values > 0) else None

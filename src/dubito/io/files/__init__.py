@@ -1,4 +1,4 @@
-"""Files to raw cells, and back."""
+"""This package reads files into raw cells, and writes tables to files."""
 
 from dubito.common.installed import FILES, require
 

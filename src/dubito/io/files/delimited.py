@@ -1,4 +1,7 @@
-"""CSV and its relatives. Arrow cuts the text; this finds the separator, and mends uneven rows."""
+"""Read CSV and other delimited text.
+
+Arrow splits the text into cells. This module finds the separator and handles uneven rows.
+"""
 
 import csv
 import io
@@ -21,14 +24,15 @@ from dubito.io.files.rows import trim
 from dubito.io.files.source import Stream
 from dubito.io.options import ReadOptions
 
-_SEPARATORS = "\t;|,"  # a tie goes to the earlier, since a comma can also be a decimal mark
-_NO_SEPARATOR, _END = "\x1f", "\x1e."  # the second follows the text, and shows an open quote
+_SEPARATORS = "\t;|,"  # A tie goes to the earlier, since a comma can also be a decimal mark.
+_NO_SEPARATOR, _END = "\x1f", "\x1e."  # _END is appended to the text to reveal an open quote.
 _HEAD_BYTES, _BLOCK_BYTES = 1_000_000, 1 << 22
 
 
 def read_delimited(
     first: bytes, rest: Iterator[bytes], options: ReadOptions, size: int | None
 ) -> Iterator[RawTable]:
+    """Yield the table in pieces of about `size` bytes, from the `first` block and the `rest`."""
     head = first[:_HEAD_BYTES].decode(errors="ignore")
     if len(first) > _HEAD_BYTES:
         head = head[: max(head.rfind("\n"), head.rfind("\r")) + 1] or head
@@ -54,9 +58,8 @@ def read_delimited(
     for cells in cut(
         text, sep, len(layout.header), skip, bare, min(size or _BLOCK_BYTES, _BLOCK_BYTES)
     ):
-        if (
-            size and len(cells) and len(held) > size // _BLOCK_BYTES + 1
-        ):  # one stays, so a footer is never alone
+        # One batch is held back, so that a footer is never alone in its piece.
+        if size and len(cells) and len(held) > size // _BLOCK_BYTES + 1:
             piece, held = pd.concat(held[:-1]), held[-1:]
             yield RawTable(
                 trim(piece, layout, options, bare, last=False), details, sep, layout.units
@@ -68,8 +71,8 @@ def read_delimited(
 def _by_arrow(
     text: Any, sep: str, width: int, skip: int, no_blanks: bool, size: int
 ) -> Iterator[pd.DataFrame]:
-    """The rows after the first `skip`, by their line."""
-    odd: dict[int, str] = {}  # the lines of another width
+    """Yield the rows after the first `skip` in batches, indexed by their line numbers."""
+    odd: dict[int, str] = {}  # These lines have another number of cells.
     names, line = list(map(str, range(width))), 0
     reading = pyarrow.csv.ReadOptions(use_threads=False, block_size=size, column_names=names)
     parsing = pyarrow.csv.ParseOptions(
@@ -93,9 +96,9 @@ def _by_arrow(
                 _is_end(cells.index[-1], cells.iloc[-1].tolist())
                 cells = cells[:-1]
             cells = cells[cells.index > skip] if lines[:1].sum() <= skip else cells
-            rows = ((at, next(_records([own], sep))[1]) for at, own in texts.items() if at > skip)
-            if texts and len(mended := _mended(rows, width, no_blanks)):
-                cells = pd.concat([cells, mended]).sort_index()
+            rows = ((at, next(_records([raw], sep))[1]) for at, raw in texts.items() if at > skip)
+            if texts and len(padded := _padded(rows, width, no_blanks)):
+                cells = pd.concat([cells, padded]).sort_index()
             if len(cells) or batch is None:
                 yield cells
     except pa.ArrowInvalid:
@@ -105,21 +108,26 @@ def _by_arrow(
 def _by_csv(
     text: Any, sep: str, width: int, skip: int, no_blanks: bool, size: int
 ) -> Iterator[pd.DataFrame]:
+    """Yield what `_by_arrow` does, by the slower but more lenient csv module."""
     records = _records(io.TextIOWrapper(text, "utf-8", newline=""), sep)
-    rows = islice((own for own in records if own[1] or not no_blanks), skip, None)
+    rows = islice((record for record in records if record[1] or not no_blanks), skip, None)
     while some := list(islice(rows, 1 + size // 8 // width)):
-        yield _mended(some, width, no_blanks)
+        yield _padded(some, width, no_blanks)
 
 
 def _is_end(line: int, row: list[str]) -> bool:
+    """Return whether a row is the end marker. Raise an error if an open quote has swallowed it."""
     ends = bool(row) and row[-1].rstrip("\n").endswith(_END)
     if ends and not row[0].startswith(_END):
         raise ValueError(f"A quote in line {line} is never closed. Close it, or remove it.")
     return ends
 
 
-def _mended(records: Iterable[tuple[int, list[str]]], width: int, no_blanks: bool) -> pd.DataFrame:
-    """Pad short rows. A long one means that cells have shifted, which cannot be undone."""
+def _padded(records: Iterable[tuple[int, list[str]]], width: int, no_blanks: bool) -> pd.DataFrame:
+    """Return the records as a frame, padding short rows and refusing long ones.
+
+    A long row means that cells have shifted, which cannot be undone.
+    """
     rows, short = {}, []
     for line, row in records:
         if _is_end(line, row) or (no_blanks and not row[1:] and not "".join(row).strip()):
@@ -142,7 +150,7 @@ def _mended(records: Iterable[tuple[int, list[str]]], width: int, no_blanks: boo
 
 
 def _records(lines: Iterable[str], sep: str) -> Iterator[tuple[int, list[str]]]:
-    """Each record with the line that it starts on."""
+    """Yield each record with the number of the line that it starts on."""
     source = (
         (line.replace("\t", " ").strip(" \r\n") + "\n" for line in lines) if sep == " " else lines
     )
@@ -163,7 +171,7 @@ def _too_long(line: int, more: str = "") -> ValueError:
 
 
 def _guess_separator(head: str) -> str:
-    """The one that cuts the most lines into the same number of cells."""
+    """Return the separator that splits the most lines into the same number of cells."""
     lines = list(islice(io.StringIO(head, ""), 4 * HEAD_ROWS))
     plain = [line for line in lines if not line.startswith("# ")] or lines
 
@@ -189,7 +197,7 @@ def _guess_separator(head: str) -> str:
     # Prose may stand above such a table, but not a header of one word above values with units.
     body = (spaced := cut(" "))[len(spaced) // 2 :]
     if agreement(body) > 0.9 and any(map(NUMBER_LIKE.fullmatch, row := body[len(body) // 2])):
-        first = next(own for own in spaced if len(own) == len(row))
+        first = next(cells for cells in spaced if len(cells) == len(row))
         if (
             first is spaced[0]
             or not any(map(NUMBER_LIKE.fullmatch, first))

@@ -1,6 +1,6 @@
-"""Tell a file's format from its content, whatever its name, and read it whole or in pieces.
+"""Detect a file's format from its content, whatever its name, and read it whole or in pieces.
 
-The formats whose values come typed, Parquet and JSON, are read here.
+Parquet and JSON, whose values come typed, are read here too.
 """
 
 import io
@@ -26,7 +26,7 @@ PIECE_BYTES = 16_000_000
 
 
 def read_parquet(content: Any, size: int | None) -> Iterator[RawTable]:
-    """From bytes or a file. Whole numbers stay so, gaps or not."""
+    """Yield the pieces of a Parquet file or its bytes. Integers stay exact beside nulls."""
     import pyarrow.parquet
 
     source = io.BytesIO(content) if isinstance(content, bytes) else content
@@ -43,9 +43,11 @@ def read_parquet(content: Any, size: int | None) -> Iterator[RawTable]:
             else [file.read()]
         ):
             frame = part.to_pandas(integer_object_nulls=True)
-            for own in (file.schema_arrow.pandas_metadata or {}).get("index_columns", []):
-                if isinstance(own, dict):  # a range, which Arrow restores only to the whole
-                    whole = pd.RangeIndex(own["start"], own["stop"], own["step"], name=own["name"])
+            for index in (file.schema_arrow.pandas_metadata or {}).get("index_columns", []):
+                if isinstance(index, dict):  # Arrow restores a range index only for a whole file.
+                    whole = pd.RangeIndex(
+                        index["start"], index["stop"], index["step"], name=index["name"]
+                    )
                     if len(whole) == about.num_rows:
                         frame.index = whole[first : first + len(frame)]
             first += len(frame)
@@ -55,7 +57,7 @@ def read_parquet(content: Any, size: int | None) -> Iterator[RawTable]:
 
 
 def read_json(texts: Iterator[bytes], size: int | None) -> Iterator[RawTable]:
-    """One object a line, or one document. Nested objects give columns such as a.b."""
+    """Yield the pieces of JSON Lines or of a JSON document. Nested keys give names like a.b."""
     file, number = io.BufferedReader(Stream(texts)), 1
     while lines := file.readlines(size or -1):
         filled = [line for line in lines if line.strip()]
@@ -66,13 +68,15 @@ def read_json(texts: Iterator[bytes], size: int | None) -> Iterator[RawTable]:
         else:
             records = [_parsed(line, at) for at, line in enumerate(lines, number) if line.strip()]
         if all(isinstance(record, list) for record in records):
-            records = [{f"column_{k}": cell for k, cell in enumerate(own, 1)} for own in records]
+            records = [
+                {f"column_{k}": cell for k, cell in enumerate(values, 1)} for values in records
+            ]
         if not all(isinstance(record, dict) for record in records):
             raise ValueError("Not every JSON record is an object. Give one object on each line.")
         limits.check_shape(len(records), len({key for record in records for key in record}))
         number += len(lines)
         flat = pd.json_normalize(records)
-        yield _named(pd.DataFrame({name: _cells(own) for name, own in flat.items()}))
+        yield _named(pd.DataFrame({name: _cells(values) for name, values in flat.items()}))
 
 
 def _cells(values: pd.Series) -> pd.Series:
@@ -86,7 +90,9 @@ def _cells(values: pd.Series) -> pd.Series:
 
 def _parsed(text: bytes, line: int) -> Any:
     try:
-        return json.loads(text.rstrip(), parse_int=Decimal)  # or a gap would turn them into floats
+        return json.loads(
+            text.rstrip(), parse_int=Decimal
+        )  # An int would become a float beside NaN.
     except (json.JSONDecodeError, RecursionError) as error:
         line += getattr(error, "lineno", 1) - 1
         raise ValueError(
@@ -95,23 +101,28 @@ def _parsed(text: bytes, line: int) -> Any:
 
 
 def _records(document: Any) -> list[Any]:
-    """A list of records as it is; the other layouts of pandas' `to_json` as such a list."""
+    """Return a list of records, given one or any other layout of pandas' `to_json`."""
     if isinstance(document, list):
         return document
     if isinstance(data := document.get("data"), list) and document.keys() & {"columns", "schema"}:
         names = document.get("columns")
         return [dict(zip(map(str, names), row, strict=False)) for row in data] if names else data
-    parts = [dict(enumerate(own)) if isinstance(own, list) else own for own in document.values()]
+    parts = [
+        dict(enumerate(part)) if isinstance(part, list) else part for part in document.values()
+    ]
     if not parts or not all(
-        isinstance(own, dict) and own.keys() == parts[0].keys() for own in parts
+        isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts
     ):
         return [document]
     if all(map(str.isdigit, document)) and not all(str(key).isdigit() for key in parts[0]):
         return parts
-    return [{name: own[key] for name, own in zip(document, parts, strict=True)} for key in parts[0]]
+    return [
+        {name: part[key] for name, part in zip(document, parts, strict=True)} for key in parts[0]
+    ]
 
 
 def _named(frame: pd.DataFrame) -> RawTable:
+    """Return a raw table with distinct text names, in which a named index becomes a column."""
     if frame.empty:
         raise ValueError("The table has no rows. Check that the export worked.")
     in_index = [name for name in frame.index.names if name and name not in frame]
@@ -120,12 +131,16 @@ def _named(frame: pd.DataFrame) -> RawTable:
 
 
 def read_raw(source: Source, options: ReadOptions) -> RawTable:
+    """Read a whole file, leaving its cells unparsed."""
     (table,) = read_pieces(source, options, None)
     return table
 
 
 def read_pieces(source: Source, options: ReadOptions, size: int | None) -> Iterator[RawTable]:
-    """Of about `size` bytes, or else one. So is a workbook. All have the first's columns."""
+    """Yield a file in pieces of about `size` bytes, all with the columns of the first.
+
+    A workbook comes in one piece, and so does any file if `size` is None.
+    """
     with opened(source) as file:
         in_place = file.peek(5).startswith(b"PAR1\x15") and file.seekable()
         rest = blocks(file, size or PIECE_BYTES, streaming=bool(size))

@@ -1,4 +1,4 @@
-"""Find the table in a sheet of cells: its header, and what lies above its first row."""
+"""Find a table's header in a grid of cells, and the titles and units above its first row."""
 
 import re
 from collections.abc import Mapping
@@ -20,32 +20,35 @@ _UNIT = re.compile(
     r"[(\[].*[)\]]|[%$€£]|°.?|deg ?[CF]|[mckµμn]?[mgslLVAWN]|[kM]?Pa|h|Hz|ppm|\w{1,3}/\w{1,3}"
 )
 _BRACKETED = re.compile(r"([(\[]\D[^)\]]*[)\]])?")
-PADDING = " \t,;"  # what a program may leave after a row's last cell
+PADDING = " \t,;"  # A program may leave these after a row's last cell.
 
 
 class RawTable(NamedTuple):
-    """A table whose header is known and whose cells are still as the file has them."""
+    """This is a table whose header is known, but whose cells are still as the file has them."""
 
-    cells: pd.DataFrame  # an index called "line" holds each row's line in the file
-    details: dict[str, str]  # how the file was read, for `dubito inspect`
-    sep: str | None = None  # for delimited text
-    units: Mapping[str, str] = {}  # from a row under the header
-    stored: pd.DataFrame | None = None  # a workbook's own values, of which `cells` is the text
+    cells: pd.DataFrame  # An index called "line" holds each row's line in the file.
+    details: dict[str, str]  # These tell `dubito inspect` how the file was read.
+    sep: str | None = None  # Only delimited text has a separator.
+    units: Mapping[str, str] = {}  # They come from a row under the header.
+    stored: pd.DataFrame | None = None  # These are a workbook's values; `cells` is their text.
 
 
 def column_names(header: list[str]) -> list[str]:
+    """Return distinct, tidy names for a header, with column_1 and so on for blank cells."""
     return distinct(tidy(name) or f"column_{index + 1}" for index, name in enumerate(header))
 
 
 class Layout(NamedTuple):
-    header: list[str]  # blank if the table has none
-    header_row: int  # counted from 1, and 0 if there is none
-    first_data: int  # counted from 0
-    units: Mapping[str, str] = {}  # by column name
+    """A layout says where a table's header and data begin, and gives its names and units."""
+
+    header: list[str]  # The names are blank if the table has no header.
+    header_row: int  # It is counted from 1, and is 0 if there is no header.
+    first_data: int  # It is counted from 0.
+    units: Mapping[str, str] = {}  # The keys are column names.
 
 
 def find_layout(head: list[list[str]], options: ReadOptions) -> Layout:
-    """Read the layout off the first rows."""
+    """Infer the layout from the first rows, and report what is skipped."""
     rows = [[tidy(cell[:1000]) if cell.strip(PADDING) else "" for cell in row] for row in head]
     if not any(map(any, rows)):
         raise ValueError("The file is empty. Check that the export worked.")
@@ -72,7 +75,7 @@ def find_layout(head: list[list[str]], options: ReadOptions) -> Layout:
     if header < 0:
         return Layout([""] * max(map(len, rows[first_data:])), 0, first_data)
     names, body = head[header], [row for row in rows[first_data:] if any(row)]
-    if names and names[0].startswith("# "):  # as NumPy writes a header
+    if names and names[0].startswith("# "):  # NumPy writes a header as a comment.
         names = [names[0][2:], *names[1:]]
     elif names[:1] == ["#"] and len(names) > max(map(len, body), default=len(names)):
         names = names[1:]
@@ -84,13 +87,17 @@ def find_layout(head: list[list[str]], options: ReadOptions) -> Layout:
         names = ["", *names]
     under = (zip(column_names(names), row, strict=False) for row in rows[header + 1 : first_data])
     units = {
-        name: cell.strip("()[]") for own in under for name, cell in own if _UNIT.fullmatch(cell)
+        name: cell.strip("()[]") for pairs in under for name, cell in pairs if _UNIT.fullmatch(cell)
     }
     return Layout(names, header + 1, first_data, units)
 
 
 def _is_subheading(rows: list[list[str]]) -> bool:
-    """Units in brackets; or a word under a survey's questions, such as Response, said once."""
+    """Return whether the first row is a second line of the header.
+
+    That is a row of units in brackets, or of words under a survey's questions, such as Response,
+    that occur in no later row.
+    """
     if rows[1:] and any(rows[0]) and all(map(_BRACKETED.fullmatch, rows[0])):
         return not any(map(_BRACKETED.fullmatch, filter(None, rows[1])))
     if len(rows) < 10 or not (typed := typed_columns(rows[1:])):
@@ -101,7 +108,7 @@ def _is_subheading(rows: list[list[str]]) -> bool:
 
 
 def _are_row_names(cells: list[str]) -> bool:
-    """R's write.table gives its row names no header cell."""
+    """Return whether the cells look like R's row names, for which write.table writes no header."""
     counting = cells == list(map(str, range(1, len(cells) + 1)))
     return counting or (
         len(set(cells)) == len(cells) and not any(map(NUMBER_LIKE.fullmatch, cells))
@@ -109,6 +116,7 @@ def _are_row_names(cells: list[str]) -> bool:
 
 
 def is_value(cell: str) -> bool:
+    """Return whether a cell looks like a number or a date."""
     return bool(NUMBER_LIKE.fullmatch(cell) or DATE_LIKE.fullmatch(cell))
 
 
@@ -120,7 +128,7 @@ def _guess(rows: list[list[str]]) -> tuple[int, int]:
     typed = typed_columns(body)
 
     def words(i: int) -> list[str]:
-        """What stands where the body has numbers or dates."""
+        """Return the words that row i has in the columns of numbers or dates."""
         cells = (rows[i][j] for j in typed if j < len(rows[i]))
         return [cell for cell in cells if cell.lower() not in MISSING and not is_value(cell)]
 
@@ -184,6 +192,7 @@ def _guess(rows: list[list[str]]) -> tuple[int, int]:
 
 
 def typed_columns(body: list[list[str]]) -> list[int]:
+    """Return the positions of the columns that hold mostly numbers or dates."""
     typed = []
     for j in range(min(max(map(len, body)), 200)):
         cells = [row[j] for row in body if j < len(row) and row[j].lower() not in MISSING]
@@ -197,14 +206,17 @@ def _is_comment(row: list[str], width: int) -> bool:
 
 
 def _counts_up(row: list[str], below: list[list[str]], typed: list[int]) -> bool:
-    """A header of years, of column numbers from 0, or of even steps above fractions."""
+    """Return whether a row of integers is a header.
+
+    It is one if it holds evenly spaced years, column numbers from 0, or even steps above fractions.
+    """
     cells = [row[j] for j in typed if j < len(row) and row[j]]
     if len(cells) < 2 or not all(cell.isdecimal() for cell in cells):
         return False
     numbers = list(map(int, cells))
     steps = {b - a for a, b in pairwise(numbers)}
     years = all(1800 < number < 2200 for number in numbers)
-    others = [own[j] for own in below for j in typed if j < len(own)]
+    others = [later[j] for later in below for j in typed if j < len(later)]
     stands_out = (
         len(cells) > 3 and min(steps) > 0 and sum(map(str.isdecimal, others)) < len(others) / 4
     )

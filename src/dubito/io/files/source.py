@@ -1,4 +1,4 @@
-"""A path, standard input or an open file, as blocks of bytes: unpacked, and as text in UTF-8."""
+"""Read a path, standard input or an open file in blocks, decompressed and recoded to UTF-8."""
 
 import codecs
 import io
@@ -19,16 +19,16 @@ from dubito.common.files import PathLike
 from dubito.io import limits
 
 Source: TypeAlias = PathLike | IO[bytes] | IO[str]
-# More code pages would cost Western European files their letters; the reader's tests hold that.
+# With more code pages to choose from, Western European files would be misread, as tests show.
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _ENCODINGS += ["cp1251", "cp1256", "cp932", "cp949", "gb18030", "big5hkscs"]
-_LEAD: dict[str | None, float] = {"cp1252": 0.1}  # a lone é or ³ fits many code pages alike
-_PART = 1 << 22  # bytes recoded at once: enough for the head of a table, and still in the cache
+_BONUS: dict[str | None, float] = {"cp1252": 0.1}  # A lone é or ³ fits many code pages.
+_RECODE_BYTES = 1 << 22  # This many bytes cover a table's head, and still fit in the CPU's cache.
 _WORD = re.compile(rb"(?<![A-Za-z])[A-Za-z]*[\x80-\xff][\x40-\xff]*")
 
 
 class Stream(io.RawIOBase):
-    """Blocks as a file, which counts what has been read."""
+    """This presents an iterator of blocks as a file, and counts the bytes that have been read."""
 
     def __init__(self, blocks: Iterator[bytes]) -> None:
         self.blocks, self.left, self.count = filter(None, blocks), memoryview(b""), 0
@@ -44,7 +44,7 @@ class Stream(io.RawIOBase):
 
 
 def opened(source: Source) -> AbstractContextManager[Any]:
-    """The path "-" is standard input."""
+    """Return the source as a buffered binary file. The path "-" means standard input."""
     if hasattr(source, "read"):
         content = source.read()
         return io.BufferedReader(
@@ -62,7 +62,7 @@ def opened(source: Source) -> AbstractContextManager[Any]:
 
 
 def blocks(file: Any, size: int, streaming: bool) -> Iterator[bytes]:
-    """The content, unpacked if it is gzip. With `streaming`, it will not be held whole."""
+    """Yield the content, decompressed if it is gzip. If `streaming`, it is not held whole."""
     start = file.tell() if file.seekable() else None
     known = 0 if start is None else file.seek(0, os.SEEK_END) - file.seek(start)
     if not file.peek(2).startswith(b"\x1f\x8b"):
@@ -83,13 +83,15 @@ def blocks(file: Any, size: int, streaming: bool) -> Iterator[bytes]:
 def as_utf8(
     first: bytes, rest: Iterator[bytes], encoding: str | None
 ) -> tuple[Iterator[bytes], str]:
-    """The text, and its encoding. That is guessed from the first block, unless it is given."""
+    """Return the blocks in UTF-8, and their encoding, by default guessed from the first block."""
     if encoding is None:
         # Digits say nothing of a code page, and would drown the few words that do.
         words = dict.fromkeys([] if first.isascii() else _WORD.findall(first))
         sample = first[:4096] if b"\0" in first[:4096] else b" ".join([*words, b""])
         guesses = chardet.detect_all(sample, True, include_encodings=_ENCODINGS, compat_names=False)
-        best = max(guesses, key=lambda own: own["confidence"] + _LEAD.get(own["encoding"], 0))
+        best = max(
+            guesses, key=lambda guess: guess["confidence"] + _BONUS.get(guess["encoding"], 0)
+        )
         encoding = best["encoding"]
         if encoding is None:
             raise ValueError(
@@ -102,7 +104,11 @@ def as_utf8(
 
 
 def _recoded(content: Iterator[bytes], encoding: str) -> Iterator[bytes]:
-    parts = (own[at : at + _PART] for own in content for at in range(0, len(own), _PART))
+    parts = (
+        block[at : at + _RECODE_BYTES]
+        for block in content
+        for at in range(0, len(block), _RECODE_BYTES)
+    )
     try:
         for index, text in enumerate(codecs.iterdecode(parts, encoding)):
             yield (text if index else text.removeprefix("\ufeff")).encode()

@@ -1,4 +1,4 @@
-"""Spreadsheets."""
+"""Read a table from a sheet of a workbook."""
 
 import datetime
 import io
@@ -28,6 +28,7 @@ _FORMULA = re.compile(
 
 
 def read_workbook(data: bytes, options: ReadOptions) -> RawTable:
+    """Return the chosen sheet's table, with its cells both as text and as the stored values."""
     try:
         if data.startswith(b"PK"):
             _check_size(data)
@@ -63,7 +64,7 @@ def read_workbook(data: bytes, options: ReadOptions) -> RawTable:
 
 
 def _unmerged(grid: list[list[Any]], merged: list[Any]) -> list[list[Any]]:
-    """A merged cell gives its value to each of its rows. One above several names joins each."""
+    """Copy each merged cell's value down its rows, and join a merged heading to the names below."""
     merged = [(a, b) for a, b in merged if a[0] < len(grid) and a[1] < len(grid[0])]
     for (top, left), (bottom, _) in merged:
         for row in grid[top : bottom + 1]:
@@ -84,7 +85,10 @@ def _unmerged(grid: list[list[Any]], merged: list[Any]) -> list[list[Any]]:
 
 
 def _uncomputed(data: bytes, sheet: str) -> list[tuple[int, int]]:
-    """The formulas with no value. A library that cannot compute them writes 0 for all."""
+    """Return the row and column of each formula that has no saved value.
+
+    A library that cannot compute formulas writes 0 for all of them, which counts as no value.
+    """
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if "xl/workbook.xml" not in archive.namelist():
             return []
@@ -92,24 +96,25 @@ def _uncomputed(data: bytes, sheet: str) -> list[tuple[int, int]]:
             ElementTree.fromstring(archive.read(f"xl/{name}")).iter()
             for name in ("workbook.xml", "_rels/workbook.xml.rels")
         )
-        keys = next(own.attrib.values() for own in sheets if own.get("name") == sheet)
-        target = next(own.get("Target", "") for own in links if own.get("Id") in keys)
-        found = _FORMULA.findall(archive.read(posixpath.join("/xl", target)[1:]))
+        keys = next(element.attrib.values() for element in sheets if element.get("name") == sheet)
+        target = next(element.get("Target", "") for element in links if element.get("Id") in keys)
+        formulas = _FORMULA.findall(archive.read(posixpath.join("/xl", target)[1:]))
         asks = b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
-    computed = {letters for letters, *_, value in found if value not in (b"", b"0") or not asks}
+    computed = {letters for letters, *_, value in formulas if value not in (b"", b"0") or not asks}
     return [
         (int(row) - 1, _column(letters) - 1)
-        for letters, row, kind, value in found
+        for letters, row, kind, value in formulas
         if (value == b"0" and letters not in computed) or not (value or b't="str"' in kind)
     ]
 
 
 def _column(letters: bytes) -> int:
+    """Return the number of a column, counted from 1, from its letters."""
     return sum((c - 64) * 26**power for power, c in enumerate(reversed(letters)))
 
 
 def _check_size(data: bytes) -> None:
-    """A sheet is read as a full rectangle, so one stray cell far away can exhaust memory."""
+    """Refuse a huge sheet. It is read as a rectangle, so one distant cell can exhaust memory."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         limits.check_unpacked(sum(part.file_size for part in archive.infolist()), len(data))
         for name in archive.namelist():
@@ -119,6 +124,7 @@ def _check_size(data: bytes) -> None:
 
 
 def _choose_sheet(book: CalamineWorkbook, wanted: str | int | None) -> str:
+    """Return the name of the wanted sheet, or else of the first visible one that holds a table."""
     names = book.sheet_names
     if wanted is not None:
         by_number = {str(number): name for number, name in enumerate(names, 1)}
@@ -137,7 +143,7 @@ def _choose_sheet(book: CalamineWorkbook, wanted: str | int | None) -> str:
         values = layout.typed_columns([list(map(_text, row)) for row in rows[len(rows) // 2 :]])
         if sizes[name] * (5 if values else 1) >= max(sizes.values()) or (values and len(rows) > 5):
             break
-    others = checks.listing(own for own in filled if own != name)
+    others = checks.listing(other for other in filled if other != name)
     notes.note(f"Read the sheet {name!r}. For {others}, use --sheet.")
     return name
 
@@ -146,7 +152,7 @@ def _text(cell: Any) -> str:
     if isinstance(cell, datetime.timedelta):
         return f"{tidy(cell.total_seconds())} s"
     if isinstance(cell, int | float) and abs(cell) >= 1e15:
-        return f"{cell:.17e}"  # so many plain digits would be taken for a code
+        return f"{cell:.17e}"  # So many plain digits would be taken for a code.
     return cell if isinstance(cell, str) else (unmistakable if type(cell) is float else tidy)(cell)
 
 

@@ -39,14 +39,15 @@ _SHEET_ROWS, _SHEET_CELL_CHARACTERS = 1_048_575, 32_767
 
 
 def write_table(frame: pd.DataFrame, path: Path | None) -> None:
+    """Write a table to `path`, or as CSV to standard output if that is None or "-"."""
     write_pieces([frame], path)
 
 
 def write_pieces(frames: Iterable[pd.DataFrame], path: Path | None) -> None:
-    """Without a path, write CSV to standard output. Text formats are written as the pieces come."""
+    """Write the pieces of one table as `write_table` does. Text is written as the pieces arrive."""
     if path is None or str(path) == "-":
         sys.stdout.flush()
-        shown = (frame.map(_harmless).rename(columns=_harmless) for frame in frames)
+        shown = (frame.map(_for_terminal).rename(columns=_for_terminal) for frame in frames)
         _write(shown if sys.stdout.isatty() else frames, sys.stdout.buffer, ".csv")
         return
     ending = Path(path.name.lower().removesuffix(".gz")).suffix
@@ -64,7 +65,7 @@ def write_pieces(frames: Iterable[pd.DataFrame], path: Path | None) -> None:
 
 
 def _write(frames: Iterable[pd.DataFrame], file: IO[bytes], ending: str) -> None:
-    if ending in (".xlsx", ".parquet"):  # a column's type is known only once all of it is
+    if ending in (".xlsx", ".parquet"):  # A column's type depends on all of its rows.
         whole = _with_numbers(pd.concat(frames, ignore_index=True))
         file.write(_workbook(whole) if ending == ".xlsx" else _parquet(whole))
         return
@@ -74,9 +75,9 @@ def _write(frames: Iterable[pd.DataFrame], file: IO[bytes], ending: str) -> None
             continue
         # pandas' own writer keeps a fixed number of decimal places, and so loses small numbers.
         typed = _with_numbers(frame).astype(object)
-        typed = typed.mask(typed.map(lambda own: isinstance(own, float) and np.isinf(own)))
+        typed = typed.mask(typed.map(lambda item: isinstance(item, float) and np.isinf(item)))
         records = typed.where(typed.notna(), None).to_dict("records")
-        lines = (json.dumps(own, default=_plain) for own in records)
+        lines = (json.dumps(item, default=_plain) for item in records)
         if ending == ".json":
             file.write(((",\n" if index else "[\n") + ",\n".join(lines)).encode())
         else:
@@ -85,7 +86,7 @@ def _write(frames: Iterable[pd.DataFrame], file: IO[bytes], ending: str) -> None
 
 
 def _plain(value: Any) -> Any:
-    """What JSON has no form for. Bytes are in hexadecimal."""
+    """Convert a value that JSON has no form for. Bytes are written in hexadecimal."""
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, Decimal):
@@ -106,12 +107,12 @@ def _as_text(values: pd.Series) -> pd.Series:
     return texts.astype("string")
 
 
-def _harmless(value: Any) -> Any:
+def _for_terminal(value: Any) -> Any:
     return printable(value) if isinstance(value, str) else value
 
 
 def _parquet(frame: pd.DataFrame) -> bytes:
-    """A column of mixed kinds becomes text."""
+    """Return the table as a Parquet file, in which a column of mixed types becomes text."""
     for name in frame.columns[frame.dtypes == "object"]:
         try:
             pa.array(frame[name], from_pandas=True)
@@ -126,24 +127,26 @@ def _is_text(values: pd.Series) -> bool:
 
 def _write_text(frame: pd.DataFrame, file: IO[bytes], sep: str, with_header: bool) -> None:
     safe = {
-        name: _defused(values) if _is_text(values) else values for name, values in frame.items()
+        name: _escape_formulas(values) if _is_text(values) else values
+        for name, values in frame.items()
     }
-    header = with_header and _defused(pd.Series(frame.columns)).tolist()
+    header = with_header and _escape_formulas(pd.Series(frame.columns)).tolist()
     pd.DataFrame(safe).to_csv(file, sep=sep, header=header, index=False, lineterminator="\n")
 
 
-def _defused(values: pd.Series) -> pd.Series:
+def _escape_formulas(values: pd.Series) -> pd.Series:
     # A bare carriage return is not quoted on writing, and would start a new row on reading.
+    """Return a column as text in which a spreadsheet would run no cell as a formula."""
     texts = _as_text(values).fillna("").str.replace(r"\r\n?", "\n", regex=True)
     risky = texts.str.match(f"(?:{_FORMULA_START})") & ~texts.str.fullmatch(_SIGNED_NUMBER)
     return texts.mask(risky, "'" + texts) if risky.any() else texts
 
 
 def _with_numbers(frame: pd.DataFrame) -> pd.DataFrame:
-    """Typed formats get numbers where a text column holds nothing else."""
+    """Convert the text columns that hold only numbers, for the formats that have types."""
 
     def converted(values: pd.Series) -> pd.Series:
-        if not _is_text(values) or values.dtype == object:  # such cells came with their own types
+        if not _is_text(values) or values.dtype == object:  # Such cells already have types.
             return values
         texts = values.astype("string[pyarrow]")
         numbers = plain_numbers(texts)
@@ -156,6 +159,7 @@ def _with_numbers(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _workbook(frame: pd.DataFrame) -> bytes:
+    """Return the table as an xlsx file. What a sheet cannot hold exactly is stored as text."""
     import xlsxwriter
 
     longest = max(
@@ -168,26 +172,25 @@ def _workbook(frame: pd.DataFrame) -> bytes:
     settings = {"in_memory": True, "nan_inf_to_errors": True, "remove_timezone": True}
     with xlsxwriter.Workbook(content, settings) as book:
         sheet = book.add_worksheet()
-        formats = {kind: book.add_format({"num_format": own}) for kind, own in _FORMATS.items()}
+        formats = {kind: book.add_format({"num_format": style}) for kind, style in _FORMATS.items()}
         for column, (name, values) in enumerate(frame.items()):
             sheet.write_string(0, column, name)
             for row, (value, known) in enumerate(
                 zip(values.tolist(), values.notna(), strict=True), 1
             ):
-                shown = next(
-                    (own for kind, own in formats.items() if isinstance(value, kind)), None
+                cell_format = next(
+                    (style for kind, style in formats.items() if isinstance(value, kind)), None
                 )
                 is_exact = isinstance(value, float) or (
                     isinstance(value, int | Decimal)
                     and len(Decimal(value).normalize().as_tuple().digits) <= 15
                     and abs(float(value)) < 1e15
                 )
-                is_early = isinstance(value, datetime.date) and (value.year, value.month) < (
-                    1900,
-                    3,
-                )
-                if known and (shown or is_exact) and not is_early:  # a sheet's dates start in 1900
-                    sheet.write(row, column, value, shown)
+                # A spreadsheet's dates are right only from March 1900.
+                is_date = isinstance(value, datetime.date)
+                is_early = is_date and (value.year, value.month) < (1900, 3)
+                if known and (cell_format or is_exact) and not is_early:
+                    sheet.write(row, column, value, cell_format)
                 elif known:
                     sheet.write_string(
                         row, column, _text(value).removesuffix(" 00:00:00" * is_early)
