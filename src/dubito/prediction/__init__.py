@@ -1,1 +1,1 @@
-"""Draws, and their predictive distribution."""
+"""The posterior draws of a fit, and their posterior predictive distribution."""

@@ -1,4 +1,4 @@
-"""A class's posterior predictive distribution, and from it a label of least cost or a set."""
+"""The posterior predictive distribution of a class, least-cost decisions and prediction sets."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -16,21 +16,37 @@ from dubito.prediction.posterior import Posterior, RowPredictions
 
 
 class ClassPredictive(RowPredictions):
-    """Class probabilities, in the order of the classifier's `classes_`, and the doubt in them."""
+    """The posterior predictive distribution of the class of each row.
+
+    `predict_distribution` of a classifier returns it. Classes are in the order of `classes_`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import dubito
+    >>> X = np.random.default_rng(0).normal(size=(100, 2))
+    >>> model = dubito.BNNClassifier(random_state=0).fit(X, X[:, 0] > 0)
+    >>> distribution = model.predict_distribution(X[:3])
+    >>> distribution.probabilities.shape, distribution.model_entropy.shape
+    ((3, 2), (3,))
+    """
 
     @property
     def probabilities(self) -> Floats:
-        """(rows, classes): the mean over the draws."""
+        """The posterior mean of the class probabilities, of shape (rows, classes)."""
         return self._probabilities.copy()
 
     @property
     def entropy(self) -> Floats:
-        """All of the uncertainty about each row's class, in nats."""
+        """The entropy of each row's class probabilities in nats, which is the total uncertainty."""
         return entr(self.probabilities).sum(axis=-1)
 
     @property
     def model_entropy(self) -> Floats:
-        """The part of `entropy` that more data would remove: the draws' mutual information."""
+        """The epistemic part of `entropy`, which more data would remove.
+
+        It is the mutual information between the class and the parameters, H(E[p]) - E[H(p)].
+        """
 
         def information(draws: Floats) -> Floats:
             return np.sum(entr(draws.mean(axis=0)) - entr(draws).mean(axis=0), 0, keepdims=True)
@@ -38,7 +54,18 @@ class ClassPredictive(RowPredictions):
         return np.clip(self._map(information, self._posterior)[:, 0], 0, self.entropy)
 
     def probability_draws(self) -> Floats:
-        """(draws, rows, classes). Entry k is one network on all rows."""
+        """Return posterior draws of the class probabilities.
+
+        Returns
+        -------
+        ndarray of shape (draws, rows, classes)
+            Entry k is one network applied to all rows.
+
+        Examples
+        --------
+        >>> draws = model.predict_distribution(X).probability_draws()  # doctest: +SKIP
+        >>> np.quantile(draws, [0.05, 0.95], axis=0)  # doctest: +SKIP
+        """
         return self._map(lambda draws: draws, self._posterior, joint=True)
 
     @cached
@@ -53,33 +80,38 @@ class ClassPredictive(RowPredictions):
 
 
 def decide(targets: Targets, probabilities: Floats, costs: Any) -> Ints:
-    """`costs` maps a class to the cost of missing it; that of any other is 1."""
+    """Return the position of each row's class of least expected cost."""
     return np.argmax(probabilities * prices(targets, costs), axis=1)
 
 
 def prices(targets: Targets, costs: Any) -> Floats:
+    """Return the cost of missing each class. It is 1 for a class that `costs` does not name."""
     if not isinstance(costs, Mapping):
         raise ValueError(f"costs must map classes to numbers, as {{'fraud': 20}}, not {costs!r}.")
-    missing = np.ones(len(targets.outcomes))
+    by_class = np.ones(len(targets.outcomes))
     for label, cost in costs.items():
         if not checks.is_number(cost) or cost < 0:
             raise ValueError(f"The cost of {label!r} must be a number, 0 or more, not {cost!r}.")
-        missing[outcome_index(targets, str(label) if label is None else label)] = cost
-    return missing
+        by_class[outcome_index(targets, str(label) if label is None else label)] = cost
+    return by_class
 
 
 def set_scores(probabilities: Floats, codes: Floats) -> Floats:
-    """(rows, classes): down each column, minus the probabilities that its own rows gave it."""
-    own = codes[:, None] == np.arange(probabilities.shape[1])
-    return np.sort(np.where(own, -probabilities, np.nan), axis=0)
+    """Return conformal scores, (rows, classes): minus the probability of each row's actual class.
+
+    Each column holds the sorted scores of the rows of that class, and then NaN.
+    """
+    is_actual = codes[:, None] == np.arange(probabilities.shape[1])
+    return np.sort(np.where(is_actual, -probabilities, np.nan), axis=0)
 
 
 def sets(
     targets: Targets, probabilities: Floats, scores: Floats | None, level: float, per_class: bool
 ) -> Mask:
-    """Split-conformal ones, as small as can be on average (Sadinle, Lei and Wasserman, 2019).
+    """Return a prediction set for each row, as a mask of shape (rows, classes).
 
-    With no scores, each holds the fewest classes whose probabilities reach the level.
+    These are split-conformal sets of least average size (Sadinle, Lei and Wasserman, 2019). Without
+    calibration scores, a set holds the fewest classes whose probabilities reach the level.
     """
     checks.fraction("level", level)
     checks.flag("per_class", per_class)
@@ -90,9 +122,9 @@ def sets(
         ranked = np.take_along_axis(probabilities, order, axis=1)
         return np.take_along_axis(ranked.cumsum(axis=1) - ranked < level, order.argsort(axis=1), 1)
     limits = []
-    for own in scores.T if per_class else [np.sort(scores.ravel())]:
-        rank = math.ceil((np.sum(~np.isnan(own)) + 1) * level - 1e-9)
-        limits.append(np.append(own, np.nan)[rank - 1])
+    for column in scores.T if per_class else [np.sort(scores.ravel())]:
+        rank = math.ceil((np.sum(~np.isnan(column)) + 1) * level - 1e-9)
+        limits.append(np.append(column, np.nan)[rank - 1])
     if (few := np.isnan(limits)).any():
         names = np.array(targets.outcomes, object)[np.resize(few, len(targets.outcomes))]
         notes.warn(

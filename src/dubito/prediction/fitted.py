@@ -1,4 +1,4 @@
-"""All that a fit leaves behind. It holds summaries of the training rows, and not the rows."""
+"""The result of a fit. It holds summaries of the training rows, and not the rows themselves."""
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -29,24 +29,28 @@ class GaussianProcess(NamedTuple):
     So it holds no training rows, and each draw is one function everywhere (Rahimi and Recht, 2007).
     """
 
-    features: Ints  # (inputs,): which of the table's each is
-    levels: Ints  # (inputs,): the entry that it indicates, or -1 for a number
+    features: Ints  # (inputs,): the position of each input among the table's features
+    levels: Ints  # (inputs,): the category level that it indicates, or -1 for a number
     frequencies: Floats  # (targets, inputs, waves)
     weights: Floats  # (targets, draws, 2 waves)
     center: Floats  # (targets,)
 
     def inputs(self, x: Floats) -> Floats:
-        own = x[:, self.features]
-        return np.where(self.levels < 0, own, own == self.levels)
+        """Return the process's inputs: the numbers as they are, and categories as indicators."""
+        values = x[:, self.features]
+        return np.where(self.levels < 0, values, values == self.levels)
 
     def draws(self, x: Floats) -> Floats:
-        """(draws, targets, rows), from (rows, features)."""
-        found = self.weights @ waves(self.inputs(x), self.frequencies).swapaxes(1, 2)
-        return np.asarray(found.swapaxes(0, 1) + self.center[:, None])
+        """Return draws of the function, (draws, targets, rows), at x of shape (rows, features)."""
+        centred = self.weights @ waves(self.inputs(x), self.frequencies).swapaxes(1, 2)
+        return np.asarray(centred.swapaxes(0, 1) + self.center[:, None])
 
 
 def waves(x: Floats, frequencies: Floats) -> Floats:
-    """(..., rows, 2 waves), whose inner products are about the squared-exponential kernel."""
+    """Return random Fourier features, of shape (..., rows, 2 waves).
+
+    Their inner products approximate the squared-exponential kernel.
+    """
     angles = x @ frequencies
     return np.concatenate([np.cos(angles), np.sin(angles)], axis=-1) / angles.shape[-1] ** 0.5
 
@@ -58,7 +62,7 @@ class Observed(NamedTuple):
     inputs: Inputs
     y: Floats  # (targets, rows)
     in_training: bool  # whether they are all of the training rows
-    seen: bool  # whether they are that, or the table of the first fit or of an update
+    seen: bool  # whether they are the table of the first fit or of any update
     weight: Floats  # (targets, rows)
     bounds: Bounds
 
@@ -74,12 +78,14 @@ class Observed(NamedTuple):
 
 @dataclass(frozen=True)
 class Fitted:
+    """Everything that a fitted estimator knows, and that a model file stores."""
+
     schema: Schema
     targets: Targets
     posterior: Posterior
     diagnostics: Diagnostics
     rows: int
-    weight: float  # the rows' total
+    weight: float  # the sum of the rows' weights
     fingerprint: str  # a hash of the training table, and of each update's after a space
     relevance: Floats  # (draws, columns in use)
     trace: Floats  # (chains, draws): the log likelihood per row
@@ -87,9 +93,9 @@ class Fitted:
     widths: Widths | None = None  # if the width was sampled
     follow_up: FollowUp | None = None  # if any row was censored
     spread: Floats | None = None  # (outcomes,): the sd that `relevance` is a share of
-    sketch: BloomFilter | None = None
+    sketch: BloomFilter | None = None  # recognises training rows without storing them
     counted: bool = False  # whether its weights were frequencies
-    smooth: GaussianProcess | None = None  # if the rows were few
+    smooth: GaussianProcess | None = None  # guides experiment design, if the rows were few
 
     @property
     def tables(self) -> list[str]:
@@ -97,34 +103,36 @@ class Fitted:
         return self.fingerprint.split()
 
     def repeats(self, weight: Floats) -> Floats:
-        """The number of independent outcomes that each row stands for: its frequency, or else 1."""
+        """Return how many independent outcomes each row stands for: its frequency, or else 1."""
         are_frequencies = self.counted and not np.any(weight % 1)
         return np.maximum(weight, 1) if are_frequencies else np.ones(weight.shape)
 
     def revealed(self, X: Any) -> "Fitted":
-        """Give their text back to the rare labels of a loaded model that occur in X."""
+        """Return a copy in which the hashed rare labels that occur in X have their text back."""
         with notes.silenced():
             frame = self.schema.select(X)
         columns = (
-            own.revealed(frame[own.name]) if isinstance(own, Category) else own
-            for own in self.schema.columns
+            column.revealed(frame[column.name]) if isinstance(column, Category) else column
+            for column in self.schema.columns
         )
         return replace(self, schema=replace(self.schema, columns=tuple(columns)))
 
     def predictive(self, inputs: Inputs) -> Any:
+        """Return the posterior predictive distribution of the encoded rows."""
         last = None if self.follow_up is None else self.follow_up.last
         return predictive(self.posterior, self.targets, inputs, last)
 
     def interval(self, distribution: Predictive, level: float) -> Floats:
-        """Central intervals for new observations; split-conformal ones, once calibrated."""
+        """Return central prediction intervals, which are split-conformal once calibrated."""
         if self.conformal_scores is None:
             return distribution.quantile([(1 - level) / 2, (1 + level) / 2])
         return conformal_interval(distribution, self.conformal_scores, level, self.posterior)
 
     def measure(self, X: Any, y: Any) -> Measured:
+        """Read the targets of a table, with their weights and censoring."""
         frame, bounds = self.schema.select(X), self.targets.read(y)
         row_weights.check_length(len(frame), bounds.low)
-        if absent := [own.name for own in self.schema.roles if own.name not in frame]:
+        if absent := [role.name for role in self.schema.roles if role.name not in frame]:
             notes.note(
                 f"The table has no column {checks.listing(absent)}, so its targets are taken to be "
                 "exact, and of equal weight."
@@ -132,22 +140,24 @@ class Fitted:
         return measure(self.schema.roles, frame, self.targets.names, bounds)
 
     def observe(self, X: Any, y: Any, new_classes: bool = False) -> Observed:
+        """Encode a table and its targets, and keep the rows that have a target."""
         inputs, measured = self.schema.encode(X), self.measure(X, y)
         if not new_classes or self.targets.classes is None:
             self.posterior.likelihood.check_measured(self.targets.names, measured)
         rows = np.flatnonzero(row_weights.rows_that_count(measured.y, measured.weight))
-        mark = fingerprint(inputs.values, measured.y)
+        digest = fingerprint(inputs.values, measured.y)
         return Observed(
             np.arange(len(inputs)),
             replace(inputs, fields=inputs.fields | measured.fields),
             np.where(measured.weight > 0, measured.y, np.nan),
-            mark == self.fingerprint,
-            mark in self.tables,
+            digest == self.fingerprint,
+            digest in self.tables,
             measured.weight,
             measured.bounds,
         ).take(rows)
 
     def calibrated(self, observed: Observed) -> "Fitted":
+        """Return a copy with conformal scores from those of the rows that were not in training."""
         known = np.full(len(observed.positions), observed.seen)
         if self.sketch:
             known |= self.sketch.known(row_keys(observed.inputs.values, observed.y))
@@ -176,7 +186,7 @@ class Fitted:
 
 
 def completed(distribution: Predictive, observed: Observed) -> Floats:
-    """The targets, with a value drawn for each censored one."""
+    """Return the targets, with each censored one imputed from the predictive distribution."""
     y, censored = observed.y, observed.bounds.censored & (observed.weight > 0)
     if not censored.any():
         return y
@@ -186,5 +196,6 @@ def completed(distribution: Predictive, observed: Observed) -> Floats:
 def predictive(
     posterior: Posterior, targets: Targets, inputs: Inputs, last: Floats | None = None
 ) -> Any:
+    """Return the predictive distribution that suits the targets, which are numbers or classes."""
     kind = Predictive if targets.classes is None else ClassPredictive
     return kind(posterior, inputs, targets.flat, last)

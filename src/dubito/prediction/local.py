@@ -52,8 +52,8 @@ class Grids(NamedTuple):
 class Nearby(NamedTuple):
     """The posterior mean of a Gaussian process whose kernel is the share of cells in common."""
 
-    tables: np.ndarray  # (outputs + 1, slots) in int8; the last line is fitted to a constant 1
-    steps: Floats  # (outputs + 1,): what one unit of each line stands for
+    tables: np.ndarray  # (outputs + 1, slots) in int8; the last table is fitted to a constant 1
+    steps: Floats  # (outputs + 1,): what one unit of each table stands for
     settings: Floats  # the ridge penalty, the gain, and the share of the noise that it explains
 
     def at(self, grids: Grids, x: Floats) -> tuple[Floats, Floats]:
@@ -91,7 +91,7 @@ def variance_left(concentration: float, counts: Floats) -> Floats:
 
 
 class Edges(NamedTuple):
-    """Beyond a number's range, the function may leave its path as fast as it bends inside."""
+    """Extrapolation uncertainty, which grows with the function's curvature in the data's range."""
 
     features: Ints  # (numbers,)
     ends: Floats  # (2, numbers)
@@ -127,7 +127,7 @@ class Local(NamedTuple):
 
 
 def normal_scores(count: int) -> Floats:
-    """Return a standard normal's quantiles, in an order in which any stretch is evenly spread."""
+    """Return standard normal quantiles in a low-discrepancy (golden-ratio) order."""
     ranks = (np.arange(count) * (5**0.5 - 1) / 2 % 1).argsort().argsort()
     scores = ndtri((ranks + 0.5) / count)
     return np.asarray(scores / (scores.std() or 1))

@@ -1,4 +1,4 @@
-"""The target or class that an answer is about."""
+"""Find the target or class that a result refers to."""
 
 from dataclasses import replace
 from typing import Any
@@ -13,7 +13,7 @@ from dubito.io.cells.parser import tidy
 
 
 def with_positive(targets: Targets, label: Any) -> Targets:
-    """With that class as the one that scores and explanations are of. None changes nothing."""
+    """Make that class the one that scores and explanations refer to. None changes nothing."""
     if label is None:
         return targets
     if targets.classes is None:
@@ -22,7 +22,7 @@ def with_positive(targets: Targets, label: Any) -> Targets:
 
 
 def with_rarer(targets: Targets, codes: Floats, counts: Floats | None = None) -> Targets:
-    """Of two classes, the rarer is the positive one. In a tie that is the second."""
+    """Make the rarer of two classes the positive one. In a tie, it is the second."""
     if targets.classes is None or len(targets.classes) != 2:
         return targets
     first, second = np.bincount(codes.astype(int), counts, 2)
@@ -30,7 +30,7 @@ def with_rarer(targets: Targets, codes: Floats, counts: Floats | None = None) ->
 
 
 def outcome_index(targets: Targets, outcome: Any) -> int:
-    """With none named: the only target, or the positive class."""
+    """Return a target's or class's position. The default is the only target or positive class."""
     names, kind = targets.outcomes, "target" if targets.classes is None else "class"
     if outcome is None:
         if targets.positive is None and len(names) > 1:
@@ -44,5 +44,6 @@ def outcome_index(targets: Targets, outcome: Any) -> int:
 
 
 def outcome_title(targets: Targets, index: int) -> str:
+    """Return the outcome's name for display, such as "price" or "P(churn = yes)"."""
     name = targets.outcomes[index]
     return name if targets.classes is None else f"P({targets.names[0]} = {name})"

@@ -1,7 +1,7 @@
-"""The draws of a fit, and their distributions on new rows.
+"""The posterior draws of a fit, and their distributions on new rows.
 
-A few rows take NumPy alone, in float64. For many, the terms run as fused code in float32, and the
-two agree to its rounding. Neither needs XLA or an accelerator.
+A few rows are computed with NumPy, in float64. For many, the terms run as one compiled ("fused")
+kernel in float32, and the two agree to its rounding. Neither needs XLA or an accelerator.
 """
 
 from collections.abc import Callable
@@ -36,9 +36,8 @@ if TYPE_CHECKING:
 # In draws x outputs x rows. A worker runs the network on a slab, which repays each draw's set-up,
 # and then goes through its distributions in blocks, whose float64 arrays are many.
 _BLOCK_CELLS, _BLOCKS_PER_SLAB = 110_000, 6
-_LEAST_COUNTED = (
-    100  # draws; the design and the local term have as many lines, however few those are
-)
+# A block is sized for at least this many draws, since the design and the local term are as large.
+_LEAST_COUNTED = 100
 _PLAIN_CELLS = 200_000  # activations that NumPy takes at a time
 # The work, in rows x draws x weights, from which the fused code repays its compiling. A row's
 # distribution counts for so many weights.
@@ -46,7 +45,7 @@ _LEAST_FUSED, _OF_DISTRIBUTION = 2**28, 3000
 
 
 class Coreset(NamedTuple):
-    """The draws that stand for the whole posterior in the answers about a single row."""
+    """A representative subset of the draws, which gives the predictions for single rows."""
 
     order: Ints  # of all draws, the most representative first
     sizes: Ints  # how many of them give a mean, and how many the rest of the distribution
@@ -54,7 +53,7 @@ class Coreset(NamedTuple):
 
 @dataclass(frozen=True)
 class Posterior:
-    """Draws of equal weight."""
+    """Equally weighted posterior draws. Each member is one model with the draws of its chains."""
 
     members: tuple[Member, ...]
     units: Units
@@ -63,13 +62,13 @@ class Posterior:
     fused: bool | None = None  # whether it takes the fused code; None, if the rows are many
     by_label: bool = False  # whether a new group's own summary follows its seed, as before format 4
     state_space: "StateSpace | None" = None
-    coverages: Floats | None = None  # the map of `recalibration`, if there is one
+    coverages: Floats | None = None  # the map that `recalibrated` applies, if there is one
     local: Local | None = None
     coreset: Coreset | None = None
 
     @property
     def model(self) -> Model:
-        """It has all that the members share."""
+        """The first member's model, which has everything that the members share."""
         return self.members[0].model
 
     @property
@@ -78,25 +77,31 @@ class Posterior:
 
     @property
     def supports(self) -> list[Support]:
-        """Of each target."""
-        return [own.support for own in self.likelihood.by_target(len(self.units.center))]
+        """The support of each target."""
+        return [
+            likelihood.support for likelihood in self.likelihood.by_target(len(self.units.center))
+        ]
 
     @property
     def usual_ranges(self) -> list[tuple[float, float]]:
-        return [own.usual_range for own in self.likelihood.by_target(len(self.units.center))]
+        return [
+            likelihood.usual_range
+            for likelihood in self.likelihood.by_target(len(self.units.center))
+        ]
 
     @cached
     def size(self) -> int:
         return sum(draws.shape[0] * draws.shape[1] for _, draws in self.members)
 
     def tilted(self, tilt: Floats | float) -> "Posterior":
+        """Return a copy whose predictions add `tilt` to the log probability of each class."""
         return replace(self, units=self.units._replace(tilt=tilt))
 
     def thinned(self, size: int) -> "Posterior":
-        """About that many of the draws, evenly spaced in each chain."""
+        """Return about `size` of the draws, evenly spaced in each chain."""
         step = max(1, self.size // size)
-        members = tuple(Member(m, own[:, ::step]) for m, own in self.members)
-        kept = [np.indices(own.shape[:2])[1].ravel() % step == 0 for _, own in self.members]
+        members = tuple(Member(m, draws[:, ::step]) for m, draws in self.members)
+        kept = [np.indices(draws.shape[:2])[1].ravel() % step == 0 for _, draws in self.members]
         state_space = self.state_space and self.state_space.of_draws(
             np.flatnonzero(np.concatenate(kept))
         )
@@ -116,16 +121,16 @@ class Posterior:
         if self.coreset is None:
             return self
         kept = np.isin(np.arange(self.size), self.coreset.order[: self.coreset.sizes[which]])
-        each = zip(self.members, self._flat, self._shares, strict=True)
+        each = zip(self.members, self._flat, self._member_slices, strict=True)
         members = (Member(m, flat[None, kept[at]]) for (m, _), flat, at in each if kept[at].any())
         return replace(self, members=tuple(members), coreset=None)
 
     def distribution(self, inputs: Inputs) -> Any:
-        """That of each draw and row. Callers keep the rows few; `map_rows` does that for them."""
+        """Return the distribution of each draw and row. For many rows, use `map_rows`."""
         return self._finished(self.last_layer(inputs), inputs)
 
     def _finished(self, last: Floats, inputs: Inputs, draws: Any = slice(None)) -> Any:
-        """Those draws' distributions, with the local term, or the forecast for later rows."""
+        """Return those draws' distributions, with the local term or the forecast added."""
         last, fields, x = last[draws], inputs.fields, inputs.values.T
         if self.local:
             last, fields = self._with_local(self.local, last, inputs, draws)
@@ -155,17 +160,20 @@ class Posterior:
         return last, fields
 
     def together(self, inputs: Inputs, draws: Ints | None = None, seed: Any = 0) -> Inputs:
-        """For answers about several rows at once, with a path in time for each of those draws."""
+        """Prepare the inputs for joint predictions, with a simulated path in time for each draw."""
         inputs = inputs.independent()
         if not (self.state_space and self.state_space.reaches(x := inputs.values.T).any()):
             return inputs
         new = np.abs(inputs.fields.get(SEEDS, 0 * x[:1])).sum(axis=0)
-        own, rng = np.arange(self.size) if draws is None else draws, np.random.default_rng(seed)
-        paths = self.state_space.paths(x, new, own, rng, noisy=draws is not None)
+        chosen, rng = np.arange(self.size) if draws is None else draws, np.random.default_rng(seed)
+        paths = self.state_space.paths(x, new, chosen, rng, noisy=draws is not None)
         return replace(inputs, fields=inputs.fields | {PATHS: paths.reshape(-1, len(inputs))})
 
     def paths_for(self, inputs: Inputs, rng: Any) -> Callable[[Ints], dict[str, Floats]]:
-        """The same as the fields of a few rows at a time, from a path for each time and series."""
+        """Return a function that gives the fields of `together` for a few rows at a time.
+
+        Rows of the same time and series share one path.
+        """
         if not (
             (state_space := self.state_space) and state_space.reaches(x := inputs.values.T).any()
         ):
@@ -175,37 +183,40 @@ class Posterior:
             state_space.reaches(x),
         ]
         keys += [
-            *(own.series.numbers(x) for own in state_space.layers),
+            *(layer.series.numbers(x) for layer in state_space.layers),
             *inputs.fields.get(SEEDS, ()),
         ]
         _, firsts, which = np.unique(keys, axis=1, return_index=True, return_inverse=True)
         shared = self.together(inputs[firsts], seed=rng).fields[PATHS]
 
         def fields(rows: Ints) -> dict[str, Floats]:
-            own = state_space.shifted(x[:, rows], self.size, rng).reshape(-1, len(rows))
-            return inputs[rows].fields | {PATHS: shared[:, which.ravel()[rows]] + own}
+            shifts = state_space.shifted(x[:, rows], self.size, rng).reshape(-1, len(rows))
+            return inputs[rows].fields | {PATHS: shared[:, which.ravel()[rows]] + shifts}
 
         return fields
 
     def apart(self, inputs: Inputs) -> Inputs:
-        """For answers about each row alone, in which all new groups are alike."""
+        """Prepare the inputs for marginal predictions, in which all new groups are alike."""
         if self.by_label or SEEDS not in inputs.fields:
             return inputs
         return replace(inputs, fields=inputs.fields | {SEEDS: 0 * inputs.fields[SEEDS]})
 
     def for_rows(self, count: int) -> "Posterior":
+        """Return a copy that uses the compiled kernel, if so many rows repay compiling it."""
         is_many = count * self.size * (self.model.network.size + _OF_DISTRIBUTION) >= _LEAST_FUSED
         return replace(self, fused=True) if is_many and self.fused is None else self
 
     def last_layer(self, inputs: Inputs) -> Floats:
-        """(draws, outputs, rows)."""
+        """Return the sum of the model's terms, with shape (draws, outputs, rows)."""
         model, x = self.model, self.model.design(inputs.versions())
         versions = np.arange(self.size) % len(x)
         if self.fused and kernel_instructions.can_fuse(model) and calls.installed("outputs"):
-            each = zip(self.members, self._flat, self._shares, strict=True)
-            last = np.concatenate([_ordered(m)(flat, x, versions[at]) for (m, _), flat, at in each])
+            each = zip(self.members, self._flat, self._member_slices, strict=True)
+            last = np.concatenate(
+                [_compiled_outputs(m)(flat, x, versions[at]) for (m, _), flat, at in each]
+            )
         else:
-            parts = (x[..., rows] for rows in _cut(len(inputs), self._plain_rows))
+            parts = (x[..., rows] for rows in _slices(len(inputs), self._plain_rows))
             last = np.concatenate(
                 [self._plain(p[versions] if len(p) > 1 else p) for p in parts], -1
             )
@@ -215,7 +226,7 @@ class Posterior:
         return last
 
     def given(self, last: Floats, fields: dict[str, Floats], draws: Any = slice(None)) -> Any:
-        """The distributions that those draws' outputs stand for."""
+        """Return the distributions that the likelihood makes of those draws' outputs."""
         (values, side), units = self.model.network.split(last.astype(float)), self.units
         values = values + fields[OFFSET] if OFFSET in fields else values
         if NOISE_FACTOR in fields:
@@ -230,8 +241,8 @@ class Posterior:
         return [draws.reshape(-1, model.draw_size) for model, draws in self.members]
 
     @cached
-    def _shares(self) -> list[slice]:
-        """Each member's among all draws."""
+    def _member_slices(self) -> list[slice]:
+        """The positions of each member's draws among all draws."""
         return list(starmap(slice, pairwise(accumulate(map(len, self._flat), initial=0))))
 
     @cached
@@ -245,11 +256,13 @@ class Posterior:
     def _plain(self, design: Floats) -> Floats:
         weights, prepared = self._prepared
         inputs, added = self.model.parts(prepared, design)
-        found = [
-            model.network(own, None, inputs[at] if len(inputs) > 1 else inputs)
-            for (model, _), own, at in zip(self.members, weights, self._shares, strict=True)
+        outputs = [
+            model.network(layers, None, inputs[at] if len(inputs) > 1 else inputs)
+            for (model, _), layers, at in zip(
+                self.members, weights, self._member_slices, strict=True
+            )
         ]
-        return self.model.plus(np.concatenate(found), added)
+        return self.model.plus(np.concatenate(outputs), added)
 
     @cached
     def _noise(self) -> Floats:
@@ -257,9 +270,9 @@ class Posterior:
 
     @cached
     def _scales(self) -> list[Floats]:
-        """Of each term but the network."""
+        """The draws of the parameters of each term but the network."""
         rests = [self.model.unpack(flat).rest for flat in self._flat]
-        return [np.vstack([rest[:, own] for rest in rests]) for _, own, _ in self.model.places]
+        return [np.vstack([rest[:, place] for rest in rests]) for _, place, _ in self.model.places]
 
     @property
     def _plain_rows(self) -> int:
@@ -271,7 +284,7 @@ class Posterior:
         return step - (step % TILE if step > TILE else 0)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {own.name: getattr(self, own.name) for own in fields(self)}
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def map_rows(
         self, function: Callable[[Any, slice], Floats], inputs: Inputs, draws: Any = slice(None)
@@ -280,14 +293,14 @@ class Posterior:
         posterior, step = self.for_rows(len(inputs)), self.block_rows
         workers = worker_count(self.n_jobs) if len(inputs) > step else 1
         blocks = min(_BLOCKS_PER_SLAB, max(1, len(inputs) // (4 * workers * step)))
-        slabs = _cut(len(inputs), step * blocks)
+        slabs = _slices(len(inputs), step * blocks)
 
         def of_slab(slab: slice) -> Floats:
-            last, found = posterior.last_layer(own := inputs[slab]), []
-            for rows in _cut(len(own), step):
-                each = self._finished(last[..., rows], own[rows], draws)
-                found.append(function(each, slice(slab.start + rows.start, slab.start + rows.stop)))
-            return np.concatenate(found, axis=-1)
+            last, parts = posterior.last_layer(slab_inputs := inputs[slab]), []
+            for rows in _slices(len(slab_inputs), step):
+                each = self._finished(last[..., rows], slab_inputs[rows], draws)
+                parts.append(function(each, slice(slab.start + rows.start, slab.start + rows.stop)))
+            return np.concatenate(parts, axis=-1)
 
         if len(slabs) == 1:
             return of_slab(slabs[0])
@@ -300,12 +313,12 @@ class Posterior:
         return joined
 
 
-def _cut(rows: int, step: int) -> list[slice]:
+def _slices(rows: int, step: int) -> list[slice]:
     return [slice(first, min(first + step, rows)) for first in range(0, rows, step)]
 
 
 @lru_cache(maxsize=16)
-def _ordered(model: Model) -> Callable[[Floats, Floats, Ints], Floats]:
+def _compiled_outputs(model: Model) -> Callable[[Floats, Floats, Ints], Floats]:
     return calls.outputs(
         kernel_instructions.instructions_for(model, model.rest_start),
         kernel_instructions.slope_of(model.network),
@@ -313,7 +326,7 @@ def _ordered(model: Model) -> Callable[[Floats, Floats, Ints], Floats]:
 
 
 class RowPredictions:
-    """A posterior, and the rows to put it to."""
+    """The base of the predictive distributions, which holds a posterior and the rows to predict."""
 
     def __init__(
         self, posterior: Posterior, inputs: Inputs, flat: bool, last: Floats | None = None
@@ -336,5 +349,5 @@ class RowPredictions:
 
 
 def log_likelihoods(each: Distribution, y: PerRow) -> Cells:
-    """0 where the target is missing."""
+    """Return the log likelihood of each draw, target and row. It is 0 where y is missing."""
     return np.where(np.isnan(y), 0, each.log_density(np.nan_to_num(y)))

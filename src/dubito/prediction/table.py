@@ -8,12 +8,12 @@ import pandas as pd
 
 from dubito.common import checks
 from dubito.io.frames import distinct
-from dubito.prediction import classes as deciding
+from dubito.prediction import classes
 from dubito.prediction.fitted import Fitted
 
 
 class ExtraColumns(NamedTuple):
-    """Further columns. Numbers are keyed by their text, which names the column."""
+    """The optional columns of the table. A number's key is its text in the column's name."""
 
     quantiles: Mapping[str, float] = {}
     above: Mapping[str, float] = {}
@@ -26,12 +26,12 @@ class ExtraColumns(NamedTuple):
 def prediction_table(
     fitted: Fitted, X: Any, levels: Sequence[float], asked: ExtraColumns | None = None
 ) -> pd.DataFrame:
-    """Of several levels, each has its own in the names of its columns."""
+    """Return the predictions for X. With several levels, each interval's name has its level."""
     asked, distribution = asked or ExtraColumns(), fitted.predictive(fitted.schema.encode(X))
     for level in levels:
         checks.fraction("level", level)
     named = {f"_{level:g}" * (len(set(levels)) > 1): level for level in levels}
-    parts_of = _of_numbers if fitted.targets.classes is None else _of_classes
+    parts_of = _numeric_columns if fitted.targets.classes is None else _class_columns
     parts = parts_of(fitted, distribution, named, asked)
     return pd.DataFrame(
         {
@@ -42,41 +42,44 @@ def prediction_table(
     )
 
 
-def _of_numbers(
-    fitted: Fitted, found: Any, levels: dict[str, float], asked: ExtraColumns
+def _numeric_columns(
+    fitted: Fitted, distribution: Any, levels: dict[str, float], asked: ExtraColumns
 ) -> dict[str, Any]:
     if asked.costs or asked.per_class:
         raise ValueError("--cost and --per-class are for classes, and this model predicts numbers.")
-    ends = {level: fitted.interval(found, level) for level in set(levels.values())}
-    sd = found.std  # first, since it brings the mean along
-    parts = {"mean": found.mean, "sd": sd, "model_sd": found.model_std}
-    for ending, level in levels.items():
-        parts |= {f"lower{ending}": ends[level][..., 0], f"upper{ending}": ends[level][..., 1]}
-    parts |= {f"q{text}": found.quantile(q) for text, q in asked.quantiles.items()}
+    ends = {level: fitted.interval(distribution, level) for level in set(levels.values())}
+    sd = distribution.std  # first, since it brings the mean along
+    parts = {"mean": distribution.mean, "sd": sd, "model_sd": distribution.model_std}
+    for suffix, level in levels.items():
+        parts |= {f"lower{suffix}": ends[level][..., 0], f"upper{suffix}": ends[level][..., 1]}
+    parts |= {f"q{text}": distribution.quantile(q) for text, q in asked.quantiles.items()}
     parts |= {
-        f"p_above_{text}": np.clip(1 - found.cdf(at), 0, 1) for text, at in asked.above.items()
+        f"p_above_{text}": np.clip(1 - distribution.cdf(at), 0, 1)
+        for text, at in asked.above.items()
     }
-    return parts | {f"p_below_{text}": found._cdf_limits(at)[0] for text, at in asked.below.items()}
+    return parts | {
+        f"p_below_{text}": distribution._cdf_limits(at)[0] for text, at in asked.below.items()
+    }
 
 
-def _of_classes(
-    fitted: Fitted, found: Any, levels: dict[str, float], asked: ExtraColumns
+def _class_columns(
+    fitted: Fitted, distribution: Any, levels: dict[str, float], asked: ExtraColumns
 ) -> dict[str, Any]:
     if asked.quantiles or asked.above or asked.below:
         raise ValueError(
             "--quantiles, --above and --below are for numbers, and this model predicts classes."
         )
-    targets, chances = fitted.targets, found.probabilities
+    targets, probabilities = fitted.targets, distribution.probabilities
     labels = np.array(targets.outcomes, object)
-    parts = {"predicted": labels[chances.argmax(axis=1)]}
-    parts |= {f"p_{label}": own for label, own in zip(labels, chances.T, strict=True)}
+    parts = {"predicted": labels[probabilities.argmax(axis=1)]}
+    parts |= {f"p_{label}": column for label, column in zip(labels, probabilities.T, strict=True)}
     if asked.costs:
-        parts["decision"] = labels[deciding.decide(targets, chances, asked.costs)]
-    for ending, level in levels.items() if asked.sets or asked.per_class else ():
-        sets = deciding.sets(targets, chances, fitted.conformal_scores, level, asked.per_class)
+        parts["decision"] = labels[classes.decide(targets, probabilities, asked.costs)]
+    for suffix, level in levels.items() if asked.sets or asked.per_class else ():
+        sets = classes.sets(targets, probabilities, fitted.conformal_scores, level, asked.per_class)
         kinds, which = np.unique(sets[:, targets.shown], axis=0, return_inverse=True)
-        texts = np.array([" | ".join(labels[targets.shown][own]) for own in kinds], object)
-        parts[f"set{ending}"] = texts[which.ravel()]
+        texts = np.array([" | ".join(labels[targets.shown][members]) for members in kinds], object)
+        parts[f"set{suffix}"] = texts[which.ravel()]
     return parts
 
 
