@@ -1,7 +1,7 @@
-"""Whether chains have mixed: R-hat, effective sample size, and the record of a sampled width.
+"""Convergence diagnostics: R-hat, effective sample size, and the mixing of a sampled width.
 
-`rhat` and `ess` take (chains, draws, quantities) and give one figure per quantity. They are on
-NumPy so that judging a fit compiles nothing; the tests hold them to ArviZ's results.
+`rhat` and `ess` take (chains, draws, quantities) and give one figure per quantity. They use NumPy,
+so that diagnosing a fit compiles nothing. The tests compare them with ArviZ's.
 """
 
 from dataclasses import dataclass
@@ -21,18 +21,20 @@ _UNKNOWN = 0.5  # the error of a probability about which nothing is known
 
 
 def rhat(values: Floats) -> Floats:
-    """Rank-normalised split R-hat (Vehtari et al., 2021).
+    """Return the rank-normalised split R-hat (Vehtari et al., 2021).
 
-    The larger of the R-hats for location and for scale. Chains that never move give inf.
+    It is the larger of the R-hats for location and for scale. Chains that never move give inf.
     """
     halves = _split(values)
     folded = np.abs(halves - np.median(halves, axis=(0, 1)))
-    return np.asarray(np.maximum(_plain_rhat(_scores(halves)), _plain_rhat(_scores(folded))))
+    return np.asarray(
+        np.maximum(_plain_rhat(_rank_normalised(halves)), _plain_rhat(_rank_normalised(folded)))
+    )
 
 
 def ess(values: Floats) -> Floats:
-    """Autocorrelations are summed by Geyer's initial monotone sequence."""
-    scores = _scores(_split(values))
+    """Return the bulk effective sample size, by Geyer's initial monotone sequence."""
+    scores = _rank_normalised(_split(values))
     chains, draws, _ = scores.shape
     spectrum = np.fft.rfft(scores - scores.mean(axis=1, keepdims=True), 2 * draws, axis=1)
     covariance = np.fft.irfft(np.abs(spectrum) ** 2, axis=1)[:, :draws].mean(axis=0) / draws
@@ -49,13 +51,13 @@ def _split(values: Floats) -> Floats:
     return np.concatenate([values[:, :half], values[:, -half:]])
 
 
-def _scores(values: Floats) -> Floats:
+def _rank_normalised(values: Floats) -> Floats:
     ranks = scipy.stats.rankdata(values.reshape(-1, values.shape[-1]), axis=0)
     return np.asarray(ndtri((ranks - 0.375) / (len(ranks) + 0.25)).reshape(values.shape))
 
 
 def _variances(values: Floats) -> tuple[Floats, Floats]:
-    """The variance within chains, and the estimate of the whole distribution's."""
+    """Return the variance within chains, and the estimate of the marginal posterior variance."""
     draws = values.shape[1]
     within = values.var(axis=1, ddof=1).mean(axis=0)
     return within, within * (draws - 1) / draws + values.mean(axis=1).var(axis=0, ddof=1)
@@ -68,41 +70,56 @@ def _plain_rhat(values: Floats) -> Floats:
 
 
 def standard_error(values: Floats, starts: Ints | None) -> Floats:
-    """Of the mean over chains, which are the first axis. It is from the spread between them.
+    """Return the standard error of the mean over chains, which are the first axis.
 
-    Chains that remember their start share its bias, however many there are. So the error is at
-    least that which follows if all chains with the same start count as one.
+    Chains that remember their start share its bias, however many there are. So the result is the
+    larger of the plain standard error and the one that clusters the chains by their start.
     """
     if len(values) < 2:
         return np.full(values.shape[1:], _UNKNOWN)
     offsets, errors = (values - values.mean(axis=0)) / len(values), []
     for labels in [np.arange(len(values))] + ([] if starts is None else [starts]):
-        sums = np.array([offsets[labels == own].sum(axis=0) for own in np.unique(labels)])
+        sums = np.array([offsets[labels == label].sum(axis=0) for label in np.unique(labels)])
         errors.append(np.sqrt(np.sum(sums**2, axis=0) * len(sums) / max(1, len(sums) - 1)))
     return np.max(errors, axis=0)
 
 
 @dataclass(frozen=True)
 class WidthMixing:
-    """With a width for each layer, the figures are those of the worst."""
+    """How well the chains mixed over a sampled width.
+
+    With a width for each layer, the figures are those of the worst layer.
+
+    Attributes
+    ----------
+    rhat, ess : float
+        The R-hat and the effective sample size of the width.
+    acceptance : float
+        The proportion of proposed births and deaths of units that were accepted.
+    passages : float
+        The proportion of transitions in which a unit faded in or out.
+    at_limit : float
+        The posterior mass on the widest sixteenth of the allowed widths.
+    lowest, highest : float
+        The least and the greatest of the chains' mean widths.
+    error : float or None
+        The largest Monte Carlo standard error of the width's distribution function.
+    """
 
     rhat: float
     ess: float
-    acceptance: float  # the share of proposed births and deaths
-    passages: float  # the share of transitions in which a unit faded in or out
-    at_limit: float  # the posterior mass on the widest sixteenth of the widths
-    lowest: float  # of the chains' mean widths
+    acceptance: float
+    passages: float
+    at_limit: float
+    lowest: float
     highest: float
-    error: float | None = None  # the distribution function's standard error, where it is largest
+    error: float | None = None
 
     @classmethod
     def of(
         cls, trace: Ints, shares: Floats, prior: Floats, starts: Ints, *moves: float
     ) -> "WidthMixing":
-        """`trace` is (chains, draws, heights) and `shares` (chains, heights, rungs).
-
-        `moves` are the acceptance and the passages.
-        """
+        """Summarise the `trace` and `shares` of `Widths`. `moves` are acceptance and passages."""
         chains, draws, _ = trace.shape
         varying = trace[..., np.ptp(trace, axis=(0, 1)) > 0].astype(float)
         error = standard_error(shares.cumsum(axis=-1), starts).max()
@@ -118,9 +135,11 @@ class WidthMixing:
 
     @property
     def mixed(self) -> bool:
+        """Whether the width's R-hat is at most 1.2."""
         return self.rhat <= _MOST_RHAT
 
     def problem(self) -> str | None:
+        """Return a warning if much of the width's posterior lies at its upper limit."""
         if self.at_limit < _MOST_AT_LIMIT:
             return None
         return (
@@ -129,6 +148,7 @@ class WidthMixing:
         )
 
     def caveat(self) -> str | None:
+        """Return a note if the chains have not mixed over the width."""
         if self.mixed:
             return None
         return (
@@ -151,16 +171,20 @@ class WidthMixing:
 
 
 class Widths(NamedTuple):
-    """A height is the width of all layers, or of one."""
+    """The posterior of a sampled width.
+
+    The axis "rungs" runs over the allowed widths. The axis "heights" runs over the widths that are
+    sampled: one for each layer, or one that all layers share.
+    """
 
     values: Annotated[np.ndarray, "rungs"]
     resolutions: Annotated[np.ndarray, "rungs"]  # Lee and Lee's N, or empty
     prior: Annotated[np.ndarray, "rungs"]
-    shares: Annotated[np.ndarray, "chains heights rungs"]  # of all transitions after the tuning
+    shares: Annotated[np.ndarray, "chains heights rungs"]  # of the transitions after tuning
     trace: Annotated[np.ndarray, "chains draws heights"]
-    starts: Annotated[np.ndarray, "chains"] | None = None  # the rungs; format 1 has none
+    starts: Annotated[np.ndarray, "chains"] | None = None  # initial rungs; None in format 1
 
     @property
     def errors(self) -> Annotated[np.ndarray, "rungs"]:
-        """Of each width's probability, in the mean over the heights."""
+        """The standard error of each width's posterior probability, averaged over the layers."""
         return standard_error(self.shares.mean(axis=1), self.starts)

@@ -23,7 +23,7 @@ _MOST_INSTABILITY = 0.3
 _MOST_DRIFT = 0.5
 _MOST_REJECTED = 0.3
 _MOST_DIVERGENT = 0.05
-_LEAST_SIGNAL = 0.15  # predictive sd
+_LEAST_SIGNAL = 0.15  # in predictive standard deviations
 _LEAST_SHARE = 0.1
 _LEAST_MOVEMENT = 1e-4
 _MOST_SHORTFALL = 1.5  # nats per row
@@ -31,6 +31,8 @@ _MOST_BEHIND_START = 0.2  # nats per row
 
 
 class Traces(NamedTuple):
+    """What the verdict needs to know of a sampling run."""
+
     predictions: Floats  # (chains, draws, quantities), in predictive standard deviations
     log_likelihood: Floats  # (chains, draws), the mean over rows
     networks: list[str]  # each chain's model
@@ -44,7 +46,59 @@ class Traces(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Diagnostics:
-    """How sampling went, and whether the model suits the data. See `docs/diagnostics.md`."""
+    """How sampling went, and whether the model suits the data.
+
+    It is `diagnostics_` of a fitted model, and prints as a summary. Chains of a network settle in
+    different modes, so R-hat stays above 1 in good fits, and the verdict rests on `instability`.
+
+    Attributes
+    ----------
+    warnings : list of str
+        Each problem with its remedy. The list is empty if the fit is sound.
+    rhat, ess : float
+        The rank-normalised split R-hat and the bulk effective sample size of the predictions, as
+        medians over rows. Of several networks, they are the worst R-hat and the summed ESS.
+    log_likelihood_rhat, log_likelihood_ess : float
+        The same for the mean log likelihood.
+    instability : float
+        The Monte Carlo standard error of the pooled prediction, from the spread between chains,
+        in predictive standard deviations. Above 0.3 it brings a warning.
+    rejected : float
+        The proportion of transitions that were undone because the energy error blew up.
+    divergences : int or None
+        The number of divergent transitions, for samplers that have them.
+    stuck_chains : list of int
+        The chains that do not move, reject many steps, or fit far worse than the others.
+    networks : list of str
+        A description of each chain's network.
+    draws : int
+        The number of draws per chain.
+    width : WidthMixing or None
+        How the width mixed, if it was sampled.
+    shapes : list of str
+        A description of the likelihood family of each numeric target.
+    misfits : list of str
+        The warnings that are about the model, and not about the sampler.
+    held_out : HeldOutSummary or None
+        The scores on held-out rows, if any were held out.
+    strays : list of int
+        The positions, from 0, of the rows whose target was discounted as an outlier.
+    ahead : ForecastCheck or None
+        The coverage of forecasts from earlier times, if the rows have a time.
+    time : list of str
+        The columns from which the time is read.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import dubito
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(100, 2))
+    >>> y = X[:, 0] + rng.normal(size=100)
+    >>> diagnostics = dubito.BNNRegressor(random_state=0).fit(X, y).diagnostics_
+    >>> diagnostics.ok, diagnostics.warnings
+    (True, [])
+    """
 
     warnings: list[str]
     rhat: float
@@ -57,23 +111,24 @@ class Diagnostics:
     stuck_chains: list[int]
     networks: list[str]
     draws: int
-    width: WidthMixing | None = None  # if the width was sampled
-    shapes: list[str] = field(default_factory=list)  # what each numeric target was taken to be
-    misfits: list[str] = field(default_factory=list)  # the warnings that are about the model
-    held_out: HeldOutSummary | None = None  # if the fit was checked on rows that it had not seen
-    strays: list[int] = field(default_factory=list)  # positions of rows whose target is discounted
-    ahead: ForecastCheck | None = None  # if the rows have a time
-    time: list[str] = field(default_factory=list)  # the columns that it is read from
+    width: WidthMixing | None = None
+    shapes: list[str] = field(default_factory=list)
+    misfits: list[str] = field(default_factory=list)
+    held_out: HeldOutSummary | None = None
+    strays: list[int] = field(default_factory=list)
+    ahead: ForecastCheck | None = None
+    time: list[str] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
+        """Whether there are no warnings."""
         return not self.warnings
 
     def __repr__(self) -> str:
         kinds = list(dict.fromkeys(self.networks))
         pooled = " and ".join(f"{kind} ({self.networks.count(kind)})" for kind in kinds)
         rows = {
-            "chains": f"{len(self.networks)} of {checks.counted(self.draws, 'draw')}; "
+            "chains": f"{len(self.networks)}, with {checks.counted(self.draws, 'draw')} each; "
             + (f"an ensemble of {pooled}" if len(kinds) > 1 else kinds[0]),
             "instability": f"{self.instability:.2f} predictive sd (limit {_MOST_INSTABILITY})",
             "predictions": f"R-hat {self.rhat:.2f}, ESS {self.ess:.0f}",
@@ -84,7 +139,7 @@ class Diagnostics:
             "stuck chains": checks.listing(self.stuck_chains) or "none",
         }
         if self.strays:
-            rows["strays"] = f"row{'s' * (len(self.strays) > 1)} " + checks.listing(
+            rows["outliers"] = f"row{'s' * (len(self.strays) > 1)} " + checks.listing(
                 [k + 1 for k in self.strays]
             )
         if self.width:
@@ -98,16 +153,17 @@ class Diagnostics:
             textwrap.fill(text, 88, initial_indent="  - ", subsequent_indent="    ")
             for text in self.warnings
         ]
-        lines = [("target", shape) for shape in self.shapes]
+        lines = [("target", family) for family in self.shapes]
         lines += [*[("time", checks.listing(self.time))] * bool(self.time), *rows.items()]
-        unseen = self.held_out.sentences() if self.held_out else []
-        unseen += [str(self.ahead)] * bool(self.ahead)
+        scores = self.held_out.sentences() if self.held_out else []
+        scores += [str(self.ahead)] * bool(self.ahead)
         return "\n".join(
-            [*unseen, verdict, *problems, *(f"  {name:<16}{text}" for name, text in lines)]
+            [*scores, verdict, *problems, *(f"  {name:<16}{text}" for name, text in lines)]
         )
 
 
 def judge(traces: Traces) -> Diagnostics:
+    """Return the diagnostics of a run."""
     predictions, log_likelihood, networks, rejected, divergences, *_ = traces
     groups = [np.flatnonzero(np.array(networks) == name) for name in dict.fromkeys(networks)]
     # A quantity that is the same in every draw (a clipped output, say) tells nothing of mixing.
@@ -115,22 +171,26 @@ def judge(traces: Traces) -> Diagnostics:
     informative = predictions[..., varying] if varying.any() else predictions
     stuck = _stuck_chains(traces)
     instability = _instability(predictions)
+    rhat, ess = _mixing(informative, groups)
+    log_likelihood_rhat, log_likelihood_ess = _mixing(log_likelihood[..., None], groups)
     return Diagnostics(
-        list(_problems(traces, stuck, instability)),
-        *_mixing(informative, groups),
-        *_mixing(log_likelihood[..., None], groups),
-        instability,
-        float(rejected.mean()),
-        divergences,
-        stuck,
-        networks,
-        predictions.shape[1],
-        traces.width,
+        warnings=list(_problems(traces, stuck, instability)),
+        rhat=rhat,
+        ess=ess,
+        log_likelihood_rhat=log_likelihood_rhat,
+        log_likelihood_ess=log_likelihood_ess,
+        instability=instability,
+        rejected=float(rejected.mean()),
+        divergences=divergences,
+        stuck_chains=stuck,
+        networks=networks,
+        draws=predictions.shape[1],
+        width=traces.width,
     )
 
 
 def _mixing(values: Floats, groups: list[np.ndarray]) -> tuple[float, float]:
-    """Medians over quantities: the worst model's R-hat, and the sum of the models' ESS."""
+    """Return the worst model's R-hat and the models' summed ESS, as medians over quantities."""
     if values.shape[1] < convergence.LEAST_DRAWS:
         return np.inf, float(len(values))
 
@@ -145,7 +205,7 @@ def _root_mean_square(values: Floats) -> float:
 
 
 def _instability(predictions: Floats) -> float:
-    """The standard error of the pooled prediction, from the spread between chains."""
+    """Return the standard error of the pooled prediction, from the spread between chains."""
     chains, draws, _ = predictions.shape
     parts = predictions if chains > 1 else np.array_split(predictions[0], min(draws, 4))
     if len(parts) < 2:
@@ -155,7 +215,7 @@ def _instability(predictions: Floats) -> float:
 
 
 def _stuck_chains(traces: Traces) -> list[int]:
-    """Chains that do not move, or that fit the rows far worse than the others."""
+    """Return the chains that do not move, reject many steps, or fit far worse than the others."""
     fit = np.median(traces.log_likelihood, axis=1)
     movement = np.sqrt(traces.predictions.var(axis=1).mean(axis=-1))
     still = (movement < _LEAST_MOVEMENT) & (traces.predictions.shape[1] > 1)
@@ -166,6 +226,7 @@ def _stuck_chains(traces: Traces) -> list[int]:
 
 
 def _problems(traces: Traces, stuck: list[int], instability: float) -> Iterator[str]:
+    """Yield a warning, with its remedy, for each problem of the run."""
     chains, draws, _ = traces.predictions.shape
     longer = 'Refit with more effort (effort="thorough", or --effort thorough)'
     if traces.share < _LEAST_SHARE:
@@ -180,8 +241,8 @@ def _problems(traces: Traces, stuck: list[int], instability: float) -> Iterator[
             f"the posterior nor be checked. Leave draws unset, or ask for {_LEAST_DRAWS} or more."
         )
         return
-    if traces.width and (piled := traces.width.problem()):
-        yield piled
+    if traces.width and (at_limit := traces.width.problem()):
+        yield at_limit
     if stuck:
         yield (
             f"{checks.counted(len(stuck), 'chain')} of {chains} got stuck, so the intervals may "
@@ -200,7 +261,7 @@ def _problems(traces: Traces, stuck: list[int], instability: float) -> Iterator[
     elif traces.shortfall > _MOST_BEHIND_START:
         yield (
             "The method is too coarse for this table: on rows that it had not seen, its own warm "
-            f"start scores at least {traces.shortfall:.1f} nats a row better. Use method 'mclmc' "
+            f"start scores at least {traces.shortfall:.1f} nats per row better. Use method 'mclmc' "
             "with its defaults, or a lower energy_variance or step_size."
         )
     if instability > _MOST_INSTABILITY:
