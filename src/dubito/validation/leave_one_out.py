@@ -1,6 +1,7 @@
-"""What a model says of rows as if it had not seen them.
+"""Score rows as if the model had not seen them.
 
-For its own training rows that takes leave-one-out importance weights. For other rows, equal ones.
+Training rows are scored by leave-one-out importance sampling. For other rows, the draws have equal
+weights.
 """
 
 from dataclasses import replace
@@ -17,35 +18,39 @@ from dubito.prediction.fitted import Fitted, Observed
 from dubito.prediction.mixture import recalibrated
 from dubito.prediction.posterior import log_likelihoods
 
-_SEED = 902_718_281  # unlike any that made a simulated table, whose rows the PIT would then follow
+# It differs from any seed that simulates a table, or the PIT would correlate with that noise.
+_SEED = 902_718_281
 
 
 def reliable_k(draws: int) -> float:
-    """The largest Pareto k at which so many draws still give a sound estimate."""
+    """Return the largest Pareto k at which so many draws still give a sound estimate."""
     return float(min(1 - 1 / np.log10(max(draws, 2)), 0.7))
 
 
 def smoothed_log_weights(
     log_ratios: Floats, efficiency: Floats | float = 1.0
 ) -> tuple[Floats, Floats]:
-    """Pareto-smoothed importance sampling (Vehtari et al., 2024), for all rows at once.
+    """Return normalised log weights, (draws, rows), and each row's Pareto shape k.
 
-    From (draws, rows), return normalised log weights and each row's Pareto shape k.
+    This is Pareto-smoothed importance sampling (Vehtari et al., 2024), for all rows at once.
+    `efficiency` is each row's effective sample size divided by the number of draws; the lower it
+    is, the longer is the fitted tail.
 
-    `efficiency` is each row's effective sample size over the draws. Less takes a longer tail.
-
-    It is on NumPy, so that it needs neither ArviZ nor compilation. The tests hold it to ArviZ's.
+    It uses NumPy, so it needs neither ArviZ nor compilation. The tests compare it with ArviZ's.
     """
     draws, rows = log_ratios.shape
     tails = np.broadcast_to(np.ceil(np.minimum(draws / 5, 3 * np.sqrt(draws / efficiency))), rows)
     weights, k = np.empty((draws, rows)), np.empty(rows)
     for tail in np.unique(tails):
-        own = tails == tail
-        weights[:, own], k[own] = _smoothed(log_ratios[:, own], int(tail))
+        rows_with_tail = tails == tail
+        weights[:, rows_with_tail], k[rows_with_tail] = _smoothed(
+            log_ratios[:, rows_with_tail], int(tail)
+        )
     return weights, k
 
 
 def _smoothed(log_ratios: Floats, tail: int) -> tuple[Floats, Floats]:
+    """Replace the `tail` largest ratios by the quantiles of a generalised Pareto fitted to them."""
     shifted = log_ratios - log_ratios.max(axis=0)
     if tail < 5:
         return log_softmax(shifted, axis=0), np.full(shifted.shape[1], np.inf)
@@ -63,7 +68,10 @@ def _smoothed(log_ratios: Floats, tail: int) -> tuple[Floats, Floats]:
 
 
 def _fit_pareto(excess: Floats) -> tuple[Floats, Floats]:
-    """Zhang and Stephens's (2009) estimate from sorted values, with a weak prior at k = 0.5."""
+    """Return the generalised Pareto's shape k and scale, from sorted excesses.
+
+    This is the estimate of Zhang and Stephens (2009), with a weak prior at k = 0.5.
+    """
     count = len(excess)
     grid = np.arange(1, 31 + int(count**0.5))[:, None]
     quartile = excess[int(count / 4 + 0.5) - 1]
@@ -76,6 +84,8 @@ def _fit_pareto(excess: Floats) -> tuple[Floats, Floats]:
 
 
 class HeldOut(NamedTuple):
+    """The leave-one-out or held-out predictions and scores of each row."""
+
     log_density: Floats  # (rows,)
     pareto_k: Floats  # (rows,); 0 for rows that were not in training
     unreliable: Mask
@@ -85,7 +95,7 @@ class HeldOut(NamedTuple):
 
 
 def caveats(fitted: Fitted, observed: Observed) -> list[str]:
-    """Why the scores of these rows may be too kind, Pareto k aside."""
+    """Return the reasons, other than Pareto k, why the scores of these rows may be optimistic."""
     if not observed.in_training:
         return ["An updated model has seen these rows, so its scores flatter it."] * observed.seen
     is_tilted = bool(np.any(fitted.posterior.units.tilt))
@@ -98,6 +108,7 @@ def caveats(fitted: Fitted, observed: Observed) -> list[str]:
 
 
 def held_out(fitted: Fitted, observed: Observed, name: str = "the model") -> HeldOut:
+    """Score the rows, and warn where the scores may be optimistic."""
     posterior, draws = fitted.posterior, fitted.diagnostics.draws
     if observed.in_training:  # importance weights cannot take a row out of the local term
         posterior = replace(posterior, local=None)
@@ -136,14 +147,15 @@ def held_out(fitted: Fitted, observed: Observed, name: str = "the model") -> Hel
 
 
 def table(fitted: Fitted, observed: Observed) -> pd.DataFrame:
+    """Return each row's log density, Pareto k, and its mean and PIT or class probabilities."""
     if not observed.in_training:
         notes.note("This is not the training table, so its rows are scored as new ones.")
-    found, names = held_out(fitted, observed), fitted.targets.outcomes
-    columns = {"log_density": found.log_density, "pareto_k": found.pareto_k}
+    scores, names = held_out(fitted, observed), fitted.targets.outcomes
+    columns = {"log_density": scores.log_density, "pareto_k": scores.pareto_k}
     if fitted.targets.classes is not None:
-        columns |= {f"p_{name}": mean for name, mean in zip(names, found.mean, strict=True)}
+        columns |= {f"p_{name}": mean for name, mean in zip(names, scores.mean, strict=True)}
     else:
-        for name, mean, pit, y in zip(names, found.mean, found.pit, observed.y, strict=True):
+        for name, mean, pit, y in zip(names, scores.mean, scores.pit, observed.y, strict=True):
             prefix = f"{name}_" * (len(names) > 1)
             columns |= {f"{prefix}mean": mean, f"{prefix}pit": np.where(np.isnan(y), np.nan, pit)}
     return pd.DataFrame(columns, observed.positions)

@@ -1,6 +1,6 @@
-"""Score a fit on the rows that its chains held out, and repair it where it was too sure.
+"""Score a fit on the rows that its chains held out, and recalibrate it if it is overconfident.
 
-Those draws have seen four fifths of the rows and are few, so the figures err on the poor side.
+The held-out draws are few and have seen four fifths of the rows, so the scores are pessimistic.
 """
 
 from collections.abc import Iterator
@@ -20,57 +20,61 @@ from dubito.validation.out_of_fold import OutOfFold, plain_predictions, with_wid
 from dubito.validation.predictive_checks import MOST_BIAS
 
 _ERRORS = 2.3  # standard errors that are put down to chance
-_HANDICAP = 0.035  # by which so few draws of so few chains usually cover less than the whole fit
+_HANDICAP = 0.035  # the coverage that so few draws and chains usually lose against the whole fit
 # What the verdict allows beyond chance, in coverage: in units of √(level (1 - level)).
 _MOST_UNDER, _MOST_OVER = 0.2, 0.3
-_CHAIN_ERROR = 2.0  # rows; on a small table, one chain can be too sure of all of its fold
+_CHAIN_ERROR = 2.0  # rows; on a small table, one chain can be overconfident on all of its fold
 _COLLAPSED, _WORSE_THAN_A_GUESS = 0.76, 1.1  # a coverage, and a ratio of log losses
-_MOST_REPAIR, _HALVINGS = 256.0, 9
-_UPDATE_SLACK = 0.01  # in coverage; a nudged draw suffers more from the loss of a fold
+_MOST_WIDENING, _HALVINGS = 256.0, 9
+_UPDATE_SLACK = 0.01  # in coverage; a proximal update suffers more from the loss of a fold
 _FACTORS = 2.0 ** np.arange(-2, 2.1, 0.5)
 _TEMPERATURES = 2.0 ** np.arange(0.25, 3.1, 0.25)
 
 
 class CheckResult(NamedTuple):
+    """The recalibrated posterior, its held-out summary (`unseen`), and any warnings."""
+
     posterior: Posterior
     unseen: HeldOutSummary | None = None
     problems: list[str] = []  # noqa: RUF012
-    overfitted: bool = False  # whether it is so much too sure that it has learned its rows by heart
+    overfitted: bool = False  # whether it is so overconfident that it needs a tempered refit
 
 
 def check(held: OutOfFold, may_recalibrate: bool) -> CheckResult:
     """Score the held-out rows, and recalibrate the posterior if that is allowed and needed."""
     posterior, table = held.posterior, held.table
-    plain = np.hstack(list(map(plain_predictions(table, held.group), held.others, held.folds)))
+    baseline = np.hstack(list(map(plain_predictions(table, held.group), held.others, held.folds)))
     if table.targets.classes is None:
-        unseen, posterior, problems = _of_numbers(held, plain, may_recalibrate)
+        summary, posterior, problems = _check_numbers(held, baseline, may_recalibrate)
     else:
-        unseen, repair = _of_classes(held, plain, may_recalibrate)
+        summary, repair = _check_classes(held, baseline, may_recalibrate)
         posterior, problems = with_wider_noise(posterior, repair), []
     if held.group is not None:
-        unseen = replace(unseen, groups=table.schema.feature_names[held.group])
+        summary = replace(summary, groups=table.schema.feature_names[held.group])
     else:
-        unseen = replace(unseen, regions=table.region_words)
-    if unseen.targets:
+        summary = replace(summary, regions=table.region_words)
+    if summary.targets:
         each = {
-            name: replace(own, groups=unseen.groups, regions=unseen.regions)
-            for name, own in unseen.targets.items()
+            name: replace(of_target, groups=summary.groups, regions=summary.regions)
+            for name, of_target in summary.targets.items()
         }
-        unseen = replace(unseen, targets=each)
-    return CheckResult(posterior, unseen, problems, _is_memorised(held, unseen))
+        summary = replace(summary, targets=each)
+    return CheckResult(posterior, summary, problems, _is_overfitted(held, summary))
 
 
-def _is_memorised(held: OutOfFold, unseen: HeldOutSummary) -> bool:
-    """It covers far too few rows, or is far worse than a guess from the classes' shares."""
-    if unseen.coverage is None:
+def _is_overfitted(held: OutOfFold, summary: HeldOutSummary) -> bool:
+    """Return whether coverage has collapsed, or the log loss is far worse than the base rates'."""
+    if summary.coverage is None:
         shares = np.bincount(held.y[0].astype(int), held.weight[0]) / held.weight.sum()
-        guess = max(np.sum(scipy.special.entr(shares)), unseen.baseline)
-        return bool(unseen.loss > _WORSE_THAN_A_GUESS * guess + _CHAIN_ERROR / unseen.rows)
-    if all((own.coverage or 0) > _COLLAPSED for own in unseen.by_target.values()):
+        guess = max(np.sum(scipy.special.entr(shares)), summary.baseline)
+        return bool(summary.loss > _WORSE_THAN_A_GUESS * guess + _CHAIN_ERROR / summary.rows)
+    if all((of_target.coverage or 0) > _COLLAPSED for of_target in summary.by_target.values()):
         return False
     return any(
-        held.weight[k].any() and held.mean(own, k)[0] <= _COLLAPSED and _aim(held, own, k)
-        for k, own in enumerate(held.inside())
+        held.weight[k].any()
+        and held.mean(inside, k)[0] <= _COLLAPSED
+        and _coverage_to_restore(held, inside, k)
+        for k, inside in enumerate(held.inside())
     )
 
 
@@ -81,7 +85,10 @@ def recheck(
     folds: Ints,
     rows: float,
 ) -> CheckResult:
-    """After an update: the most probable noise, given so many old rows and the new ones."""
+    """Rescale the noise after an update, to its most probable value given old and new rows.
+
+    `rows` is the number of old rows, for which the present noise is taken to be right.
+    """
     if new.counted or not (held := OutOfFold(posterior, draws, new, folds)).weight.any():
         return CheckResult(posterior)
     losses = [
@@ -93,7 +100,7 @@ def recheck(
     repair = np.exp(logs[np.argmin(total(logs) + of_old[:, None], axis=0)])[:, None]
     problems = []
     for k, inside in enumerate(held.inside(repair) if new.targets.classes is None else []):
-        if held.weight[k].any() and _aim(held, inside + _UPDATE_SLACK, k):
+        if held.weight[k].any() and _coverage_to_restore(held, inside + _UPDATE_SLACK, k):
             problems.append(
                 f"The 90% intervals of {new.targets.names[k]!r} cover only "
                 f"{held.mean(inside, k)[0]:.0%} of the update's rows when held out. They "
@@ -102,13 +109,14 @@ def recheck(
     return CheckResult(with_wider_noise(posterior, repair), None, problems)
 
 
-def _of_classes(
-    held: OutOfFold, plain: Floats, may_recalibrate: bool
+def _check_classes(
+    held: OutOfFold, baseline: Floats, may_recalibrate: bool
 ) -> tuple[HeldOutSummary, float]:
+    """Return the summary, and the temperature of the logits, which is 1 unless it clearly helps."""
     losses = held.log_loss()[0]
-    of_plain = -np.log(np.take_along_axis(plain, held.y.astype(int), 0)[0])
-    unseen = HeldOutSummary(
-        held.count(held.weight), held.mean(losses)[0], held.mean(of_plain)[0], None
+    baseline_losses = -np.log(np.take_along_axis(baseline, held.y.astype(int), 0)[0])
+    summary = HeldOutSummary(
+        held.count(held.weight), held.mean(losses)[0], held.mean(baseline_losses)[0], None
     )
     repair, best = 1.0, losses
     for temperature in _TEMPERATURES if may_recalibrate else []:
@@ -117,13 +125,14 @@ def _of_classes(
         repair, best = float(temperature), tried
     gain, error = held.mean(losses - best)
     if not gain > _ERRORS * error:
-        return unseen, 1.0
-    return replace(unseen, repair=repair, repaired=float(held.mean(best)[0])), repair
+        return summary, 1.0
+    return replace(summary, repair=repair, repaired=float(held.mean(best)[0])), repair
 
 
-def _of_numbers(
+def _check_numbers(
     held: OutOfFold, plain: Floats, may_recalibrate: bool
 ) -> tuple[HeldOutSummary, Posterior, list[str]]:
+    """Return the summary, the recalibrated posterior, and warnings of any misfit that remains."""
     names, inside = held.table.targets.names, held.inside()
     means = held.map(lambda each, _: each.mean().mean(axis=0))
     scored = held.weight * held.exact  # a censored row has no error to speak of
@@ -131,30 +140,30 @@ def _of_numbers(
 
     def over(targets: list[int]) -> HeldOutSummary:
         loss, baseline = (
-            float(np.average((own - held.y)[targets] ** 2, weights=scored[targets]) ** 0.5)
-            for own in (means, plain)
+            float(np.average((predicted - held.y)[targets] ** 2, weights=scored[targets]) ** 0.5)
+            for predicted in (means, plain)
         )
         covered = float(np.average(inside[targets], weights=held.weight[targets]))
         return HeldOutSummary(held.count(held.weight[targets]), loss, baseline, covered)
 
     each, repairs, problems = {}, np.ones((len(names), 1)), []
     for k in np.flatnonzero(held.weight.any(axis=1)).tolist():
-        each[names[k]] = own = over([k])
-        if _aim(held, inside[k], k) is None:
+        each[names[k]] = summary = over([k])
+        if _coverage_to_restore(held, inside[k], k) is None:
             continue
         gain = held.gain_to_come(inside[k], k)
-        if (aim := _aim(held, inside[k] + gain, k)) is None:
+        if (aim := _coverage_to_restore(held, inside[k] + gain, k)) is None:
             continue
-        if may_recalibrate and (found := _widening(held, k, aim - gain)):
+        if may_recalibrate and (widened := _widening(held, k, aim - gain)):
             # The whole fit may already allow for more noise than those chains did.
-            repairs[k] = factor = max(1.0, found[0] * min(1.0, held.noise_ratio(k)))
+            repairs[k] = factor = max(1.0, widened[0] * min(1.0, held.noise_ratio(k)))
             if factor > 1:
-                each[names[k]] = replace(own, repair=factor, repaired=found[1])
+                each[names[k]] = replace(summary, repair=factor, repaired=widened[1])
         else:
             problems.append(
-                f"The 90% intervals of {names[k]!r} cover only {own.coverage:.0%} of the rows that "
-                "were held out. Leave the likelihood, the prior and the method at their defaults, "
-                "name any groups, or calibrate on rows that the fit has not seen."
+                f"The 90% intervals of {names[k]!r} cover only {summary.coverage:.0%} of the rows "
+                "that were held out. Leave the likelihood, the prior and the method at their "
+                "defaults, name any groups, or calibrate on rows that the fit has not seen."
             )
     limits, crps = held.limits(repairs), held.crps(repairs)
     # Forecasts and new groups have other errors than the rows that the map would come from.
@@ -164,13 +173,13 @@ def _of_numbers(
     maps = _narrowing(held, repairs) if may_narrow else None
     posterior = replace(with_wider_noise(held.posterior, repairs), coverages=maps)
     limits = recalibrated(limits, maps)
-    for name, own in each.items():
+    for name, summary in each.items():
         k = names.index(name)
         by_level = {level: share_inside(limits[:, k], level) for level in LEVELS}
         exact = np.average([crps[k], held.y[k], means[k]], axis=1, weights=scored[k]).tolist()
         coverages = {level: held.mean(shares, k)[0] for level, shares in by_level.items()}
         scores = dict(zip(("crps", "actual", "expected"), exact, strict=True))
-        each[name] = replace(own, coverages=coverages, **scores)
+        each[name] = replace(summary, coverages=coverages, **scores)
         if not problems and (faults := list(_faults(held, k, by_level, means[k]))):
             problems.append(
                 f"The model does not suit {name!r}: on the rows that were held out, "
@@ -183,7 +192,7 @@ def _of_numbers(
 
 
 def _narrowing(held: OutOfFold, repairs: Floats) -> Floats | None:
-    """The map for `recalibrated`, if central intervals cover too much by more than chance.
+    """Return the map for `recalibrated`, if central intervals cover too much beyond chance.
 
     The held-out draws came earlier in their chains. What they cover only because their noise was
     still wider than the fit's does not count.
@@ -206,7 +215,7 @@ def _narrowing(held: OutOfFold, repairs: Floats) -> Floats | None:
 def _faults(
     held: OutOfFold, target: int, inside: dict[float, Floats], means: Floats
 ) -> Iterator[str]:
-    """The levels whose coverage is off, and any bias of the mean, beyond what chance explains."""
+    """Yield the levels whose coverage is off, and any bias of the mean, beyond chance."""
     blocks = held.count(held.weight)
     if held.group is not None or held.table.clusters:
         blocks = held.blocks.max() + 1
@@ -231,16 +240,16 @@ def _faults(
 
 
 def _coverage(held: OutOfFold, inside: Floats, target: int, level: float) -> tuple[float, float]:
-    """The coverage, and the standard error that it would have if the level held."""
+    """Return the coverage, and the standard error that it would have if the level held."""
     covered, error = held.mean(inside, target)
     error *= np.sqrt(level * (1 - level) / max(covered * (1 - covered), 1e-9))
     return covered, np.hypot(error, _CHAIN_ERROR / held.count(held.weight[[target]]))
 
 
-def _aim(held: OutOfFold, inside: Floats, target: int) -> float | None:
-    """The coverage to restore, if it falls short by more than chance.
+def _coverage_to_restore(held: OutOfFold, inside: Floats, target: int) -> float | None:
+    """Return the coverage to aim for, or None unless it falls short by more than chance.
 
-    Part of a shortfall is still chance, and the less so the larger it is (as in James and Stein).
+    Part of a shortfall is still chance, so it is shrunk, as in the James-Stein estimator.
     """
     covered, error = _coverage(held, inside, target, LEVEL)
     if not LEVEL - covered > _HANDICAP + _ERRORS * error:
@@ -249,13 +258,13 @@ def _aim(held: OutOfFold, inside: Floats, target: int) -> float | None:
 
 
 def _widening(held: OutOfFold, target: int, aim: float) -> tuple[float, float] | None:
-    """The least factor of the noise that gives that coverage, and what it gives."""
+    """Return the least factor of the noise that reaches that coverage, and the coverage reached."""
 
     def covered(factor: float) -> float:
         return float(held.mean(held.inside(factor)[target], target)[0])
 
-    low, high = 1.0, _MOST_REPAIR
+    low, high = 1.0, _MOST_WIDENING
     for _ in range(_HALVINGS):
         middle = (low * high) ** 0.5
         low, high = (low, middle) if covered(middle) >= aim else (middle, high)
-    return (high, found) if (found := covered(high)) >= aim else None
+    return (high, reached) if (reached := covered(high)) >= aim else None
