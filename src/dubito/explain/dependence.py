@@ -17,12 +17,13 @@ from dubito.prediction.outcomes import outcome_index, outcome_title
 
 _ROWS, _DRAWS, _MOST_OF_A_PAIR = 100, 100, 15
 _CANDIDATES, _COARSE, _FEW = 6, 5, 20  # in the search for a pair: columns, values, rows and draws
-_CONTRAST_SLAB = 4096  # at a time
+_CONTRAST_SLAB = 4096  # rows at a time
 
 
 def partial_dependence(fitted: Fitted, inputs: Inputs, column: Any, level: float) -> pd.DataFrame:
+    """Return the mean prediction and its credible band over a grid of one or two columns."""
     schema, given = fitted.schema, list(column) if isinstance(column, list | tuple) else [column]
-    names = [schema.find(own)[0].name for own in given]
+    names = [schema.find(key)[0].name for key in given]
     if not len(names) == len(set(names)) in (1, 2):
         raise ValueError(f"Give one column, or a pair of different ones; not {column!r}.")
     for name in names:
@@ -32,7 +33,10 @@ def partial_dependence(fitted: Fitted, inputs: Inputs, column: Any, level: float
                 "far behind. Where the band is wide, the curve says nothing."
             )
     grids = {name: _grid(fitted, name, _MOST_OF_A_PAIR if names[1:] else None) for name in names}
-    draws, outcomes = _means(fitted, inputs, grids, _ROWS, _DRAWS), fitted.targets.outcomes
+    draws, outcomes = (
+        _dependence_draws(fitted, inputs, grids, _ROWS, _DRAWS),
+        fitted.targets.outcomes,
+    )
     keys = ["outcome", "value", "second_value"][: 1 + len(names)]
     table = pd.MultiIndex.from_product([outcomes, *grids.values()], names=keys).to_frame(False)
     table = table.assign(**{key: part.ravel() for key, part in bands(draws, level).items()})
@@ -41,13 +45,13 @@ def partial_dependence(fitted: Fitted, inputs: Inputs, column: Any, level: float
 
 
 def strongest_pair(fitted: Fitted, inputs: Inputs) -> tuple[str, str] | None:
-    """Of the most relevant columns, the two whose joint effect is least the sum of their own."""
+    """Return the pair, among the most relevant columns, whose joint effect is least additive."""
     ranked = (fitted.schema.used[k] for k in np.argsort(-fitted.relevance.mean(axis=0)))
-    names = [own.name for own in ranked if len(own.grid()) > 1 and not own.optional]
+    names = [column.name for column in ranked if len(column.grid()) > 1 and not column.optional]
 
     def interaction(pair: tuple[str, str]) -> float:
         grids = {name: _grid(fitted, name, _COARSE) for name in pair}
-        means = _means(fitted, inputs, grids, _FEW, _FEW).mean(axis=0)
+        means = _dependence_draws(fitted, inputs, grids, _FEW, _FEW).mean(axis=0)
         means = means - means.mean(axis=1, keepdims=True)
         return float(np.mean((means - means.mean(axis=2, keepdims=True)) ** 2))
 
@@ -55,6 +59,7 @@ def strongest_pair(fitted: Fitted, inputs: Inputs) -> tuple[str, str] | None:
 
 
 def _grid(fitted: Fitted, name: str, most: int | None) -> pd.Series:
+    """Return the values over which to vary a column, and no more than `most` of them."""
     column = fitted.schema.find(name)[0]
     if not len(grid := column.grid()):
         raise ValueError(f"The text {name!r} has no values to vary over. Use explain or contrast.")
@@ -65,35 +70,38 @@ def _grid(fitted: Fitted, name: str, most: int | None) -> pd.Series:
     return grid.iloc[np.linspace(0, len(grid) - 1, most).round().astype(int)]
 
 
-def _means(
+def _dependence_draws(
     fitted: Fitted, inputs: Inputs, grids: dict[str, pd.Series], rows: int, draws: int
 ) -> Floats:
-    """(draws, outcomes, *grids)."""
+    """Return draws of the partial dependence, with shape (draws, outcomes, *grids)."""
     some = inputs[np.random.default_rng(0).permutation(len(inputs))[:rows]]
     columns, places = zip(*map(fitted.schema.find, grids), strict=True)
     each = [
         c.encode(g.reset_index(drop=True)).features
         for c, g in zip(columns, grids.values(), strict=True)
     ]
-    features, shape, found = np.r_[places], [len(own) for own in each], []
+    features, shape, by_point = np.r_[places], [len(encoded_grid) for encoded_grid in each], []
     unknown = some.unknown * ~np.isin(range(some.values.shape[1]), features)
     posterior = fitted.posterior.thinned(draws).for_rows(len(some) * int(np.prod(shape)))
     for encoded in product(*each):
         values = some.values.copy()
         values[:, features] = np.concatenate(encoded)
-        own = replace(some, values=values, unknown=unknown)
-        means = posterior.distribution(own).mean().mean(axis=-1)
-        if unknown.any():  # the band is that of rows whose unknown cells average out
-            apart = posterior.distribution(own.independent(missing=True)).mean().mean(axis=-1)
+        varied = replace(some, values=values, unknown=unknown)
+        means = posterior.distribution(varied).mean().mean(axis=-1)
+        if unknown.any():  # in the band, missing values are imputed independently for each row
+            apart = posterior.distribution(varied.independent(missing=True)).mean().mean(axis=-1)
             means = apart - apart.mean(axis=0) + means.mean(axis=0)
-        found.append(means)
-    return np.stack(found, axis=-1).reshape(*found[0].shape, *shape)
+        by_point.append(means)
+    return np.stack(by_point, axis=-1).reshape(*by_point[0].shape, *shape)
 
 
 def contrast(
     fitted: Fitted, X_a: Any, X_b: Any, level: float, outcome: Any
 ) -> tuple[pd.DataFrame, pd.Series]:
-    """By row, and of the rows' mean. A table of one row is set against every row of the other."""
+    """Return the posterior of E[y | a] - E[y | b], by row and for the mean over rows.
+
+    A table of one row is compared with every row of the other.
+    """
     checks.fraction("level", level)
     which, a, b = outcome_index(fitted.targets, outcome), *map(fitted.schema.encode, (X_a, X_b))
     count = max(len(a), len(b))
@@ -103,7 +111,7 @@ def contrast(
             "give one table a single row."
         )
     index = getattr(X_a if len(a) == count else X_b, "index", None)
-    a, b = (own[np.arange(count) % len(own)] for own in (a, b))
+    a, b = (inputs[np.arange(count) % len(inputs)] for inputs in (a, b))
     if SEEDS in a.fields:  # two rows with no label are of one new group
         ours, theirs = a.fields[SEEDS], b.fields[SEEDS]
         unlabelled = (ours < 0) & (theirs < 0)

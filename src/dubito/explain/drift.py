@@ -1,8 +1,8 @@
-"""Whether a batch of rows as a whole differs from the training rows, column by column.
+"""Detect covariate shift: whether a batch of rows differs from the training rows in any column.
 
-A distance is the largest gap between the two tables' shares of rows in some range: of values up to
-a training quantile, of a common category, or of gaps. Chance is bounded as in Kolmogorov and
-Smirnov's test, over all columns together.
+A column's distance is the largest difference between the two tables' proportions of rows in some
+set: the values up to a training quantile, a common category, or the missing values. The threshold
+is that of the Kolmogorov-Smirnov test, with a Bonferroni correction for the number of columns.
 """
 
 from dataclasses import replace
@@ -24,8 +24,8 @@ from dubito.prediction.fitted import Fitted
 
 _MOST_ROWS = 20_000
 _FALSE_ALARMS, _LEAST_DISTANCE = 0.03, 0.05
-LEAST_STAND_INS = 400  # the least rows that stand for the old ones in an update
-_OF_FREQUENCIES = 2000  # the rows that the summaries of such a table are worth
+LEAST_STAND_INS = 400  # the fewest pseudo-inputs that represent the old rows in an update
+_OF_FREQUENCIES = 2000  # the effective sample size of the summaries of a table of frequencies
 _MOST_LEVELS, _LEAST_OF_A_LEVEL, _DIRECTIONS = 20, 10, 8
 # New texts have less in common with the training texts than those have with each other. So the
 # first direction, which is what all share, may fall by this many sd, and this share be foreign.
@@ -33,39 +33,39 @@ _FAMILIAR = 0.4
 
 
 def drift(fitted: Fitted, X: Any) -> pd.DataFrame:
-    """Compare each column but the groups, of which new ones are expected."""
+    """Return each column's distance and whether it has shifted. Groups, often new, are left out."""
     schema, frame = fitted.schema, fitted.schema.select(X)
     most = _OF_FREQUENCIES if fitted.counted else schema.columns[0].rows
     sizes = [(min(fitted.weight, most), len(frame))]
     if fitted.tables[1:]:
         sizes.append((LEAST_STAND_INS, len(frame)))
-    for own in schema.groups:  # an input may be the same for all of a group's rows
-        sizes.append((len(own.levels), frame[own.name].nunique() or len(frame)))
-    with notes.silenced():  # a prediction gives them
+    for group in schema.groups:  # an input may be the same for all of a group's rows
+        sizes.append((len(group.levels), frame[group.name].nunique() or len(frame)))
+    with notes.silenced():  # the prediction itself gives these notes
         each = {
             column.name: _distances(
-                _by_frequency(fitted, column, own),
+                _by_frequency(fitted, column, features),
                 frame[column.name],
-                _marks(fitted, column, own.start),
+                _training_quantiles(fitted, column, features.start),
             )
-            for column, own in schema.of_kind(Column)
+            for column, features in schema.of_kind(Column)
             if column not in schema.groups
         }
-        for constant in (own for own in schema.constants if own.name in frame):
-            each[constant.name] = (_of_constant(constant, frame[constant.name]),) * 2
+        for constant in (known for known in schema.constants if known.name in frame):
+            each[constant.name] = (_constant_distance(constant, frame[constant.name]),) * 2
     spread = max(1 / old + 1 / new for old, new in sizes)
     chance = np.sqrt(np.log(2 * max(1, len(each)) / _FALSE_ALARMS) / 2 * spread)
-    names = pd.Index([own.name for own in schema.columns if own.name in each], name="column")
+    names = pd.Index([known.name for known in schema.columns if known.name in each], name="column")
     distance, unexpected = np.reshape([each[name] for name in names], (-1, 2)).T
     is_shifted = unexpected > max(chance, _LEAST_DISTANCE)
     return pd.DataFrame({"distance": distance, "shifted": is_shifted}, names)
 
 
-def sentence(fitted: Fitted, found: pd.DataFrame) -> str | None:
+def sentence(fitted: Fitted, distances: pd.DataFrame) -> str | None:
     """Name the columns that have shifted, except the time, which moves on in every forecast."""
     state_space = fitted.posterior.state_space
-    found = found.drop([state_space.time_index.name] if state_space else [])
-    if (shifted := found[found["shifted"]].sort_values("distance", ascending=False)).empty:
+    distances = distances.drop([state_space.time_index.name] if state_space else [])
+    if (shifted := distances[distances["shifted"]].sort_values("distance", ascending=False)).empty:
         return None
     return (
         f"These rows as a whole differ from the training rows in {checks.listing(shifted.index)}. "
@@ -75,7 +75,7 @@ def sentence(fitted: Fitted, found: pd.DataFrame) -> str | None:
 
 
 class Batch:
-    """A fair sample of a table that comes a piece at a time."""
+    """A uniform reservoir sample of a table that arrives a piece at a time."""
 
     def __init__(self) -> None:
         self.rows, self.rng = list[pd.DataFrame](), np.random.default_rng(0)
@@ -86,27 +86,28 @@ class Batch:
         return piece
 
     def tell(self, fitted: Fitted) -> None:
+        """Give a note if the sampled rows have shifted."""
         if self.rows and (text := sentence(fitted, drift(fitted, self.rows[0]))):
             notes.note(text)
 
 
 def _by_frequency(fitted: Fitted, column: Column, features: slice) -> Column:
-    """With the gaps and the levels of the rows that a table of frequencies stands for."""
+    """Return the column with summaries that count each row by its frequency, if it has one."""
     if not fitted.counted:
         return column
     if column.missing:
-        marks = fitted.schema.relations.quantiles[:, features.stop - 1]  # type: ignore[union-attr]
-        column = replace(column, rows=1000, missing=max(1, round(1000 * np.mean(marks > 0))))
+        quantiles = fitted.schema.relations.quantiles[:, features.stop - 1]  # type: ignore[union-attr]
+        column = replace(column, rows=1000, missing=max(1, round(1000 * np.mean(quantiles > 0))))
     return replace(column, tallies=()) if isinstance(column, Category) else column
 
 
-def _marks(fitted: Fitted, column: Column, feature: int) -> Floats | None:
-    """The feature's quantiles, gaps included, if the column's own summaries will not do."""
-    is_own = isinstance(column, Number) and not (fitted.tables[1:] or fitted.counted)
-    return None if is_own else fitted.schema.relations.quantiles[:, feature]  # type: ignore[union-attr]
+def _training_quantiles(fitted: Fitted, column: Column, feature: int) -> Floats | None:
+    """Return the feature's quantiles over all rows, or None if the column's summaries suffice."""
+    has_summaries = isinstance(column, Number) and not (fitted.tables[1:] or fitted.counted)
+    return None if has_summaries else fitted.schema.relations.quantiles[:, feature]  # type: ignore[union-attr]
 
 
-def _of_constant(column: Ignored, values: pd.Series) -> float:
+def _constant_distance(column: Ignored, values: pd.Series) -> float:
     """Return the share of rows that hold another value. A cell that cannot be read is one."""
     try:
         parsed = parse(values, column.name, column.parser).values
@@ -119,7 +120,7 @@ def _of_constant(column: Ignored, values: pd.Series) -> float:
     return codes.count(NEW_LABEL) / len(codes)
 
 
-def _distances(column: Column, values: pd.Series, marks: Floats | None) -> tuple[float, float]:
+def _distances(column: Column, values: pd.Series, quantiles: Floats | None) -> tuple[float, float]:
     """Return the distance, and the same without the new labels that were to be expected."""
     parsed = column.parse(values)
     features, unknown, absent, _ = column.encoded(parsed)
@@ -128,30 +129,35 @@ def _distances(column: Column, values: pd.Series, marks: Floats | None) -> tuple
         return missing, missing
     if isinstance(column, Category):
         unseen = float(np.mean(parsed == NEW_LABEL))
-        found = _of_levels(column, parsed[~absent])
+        differences = _category_differences(column, parsed[~absent])
     elif isinstance(column, Text):  # as between two normals
-        own = slice(min(1 + _DIRECTIONS, len(column.sd)))
-        shifts = np.abs(features[~absent, own].mean(axis=0) / column.sd[own])
+        leading = slice(min(1 + _DIRECTIONS, len(column.sd)))
+        shifts = np.abs(features[~absent, leading].mean(axis=0) / column.sd[leading])
         shifts[0] -= _FAMILIAR
-        found = np.maximum(0, [*erf(shifts / 8**0.5), unknown[~absent].mean() - _FAMILIAR])
+        differences = np.maximum(0, [*erf(shifts / 8**0.5), unknown[~absent].mean() - _FAMILIAR])
     else:
-        if marks is None:
-            seen, marks, levels = features[~absent, 0], column.guesses()[:, 0], guess_levels()
+        if quantiles is None:
+            seen, quantiles, levels = features[~absent, 0], column.guesses()[:, 0], guess_levels()
         else:
-            seen, levels = features[:, 0], np.linspace(0, 1, len(marks))
+            seen, levels = features[:, 0], np.linspace(0, 1, len(quantiles))
         seen = np.sort(seen)
-        slack = 1e-6 * np.maximum(1, np.abs(marks))  # for a passage through float32
-        below, up_to = (np.searchsorted(seen, marks + own) / len(seen) for own in (-slack, slack))
-        found = np.maximum(0, np.maximum(below - levels, levels - up_to))
-    told = min(1 - absent.mean(), 1 - column.missing / column.rows) ** 0.5  # by so many fewer rows
-    unexpected = max(missing, float(told * np.abs(found).max()))
+        slack = 1e-6 * np.maximum(1, np.abs(quantiles))  # for a passage through float32
+        below, up_to = (
+            np.searchsorted(seen, quantiles + shift) / len(seen) for shift in (-slack, slack)
+        )
+        differences = np.maximum(0, np.maximum(below - levels, levels - up_to))
+    precision = (
+        min(1 - absent.mean(), 1 - column.missing / column.rows) ** 0.5
+    )  # fewer rows are known
+    unexpected = max(missing, float(precision * np.abs(differences).max()))
     return max(unexpected, unseen), unexpected
 
 
-def _of_levels(column: Category, codes: Any) -> Floats:
+def _category_differences(column: Category, codes: Any) -> Floats:
+    """Return the differences in proportion of common levels, singly and summed, and of new ones."""
     counts = np.array(column.tallies or column.counts, float)
     common = np.flatnonzero(counts >= _LEAST_OF_A_LEVEL)[:_MOST_LEVELS]
-    gaps = np.mean(codes[:, None] == common, axis=0) - counts[common] / counts.sum()
+    differences = np.mean(codes[:, None] == common, axis=0) - counts[common] / counts.sum()
     # A new label is about as likely as one that was seen once (Good and Turing).
     new = np.mean(codes == NEW_LABEL) - np.sum(counts == 1) / counts.sum()
-    return np.concatenate([gaps, gaps.cumsum(), [max(new, 0)]])
+    return np.concatenate([differences, differences.cumsum(), [max(new, 0)]])

@@ -1,4 +1,4 @@
-"""Which inputs matter."""
+"""The global relevance of each input column."""
 
 from dataclasses import replace
 
@@ -17,7 +17,7 @@ _BUDGET = 2e6  # rows x columns x features
 
 
 def relevance_draws(posterior: Posterior, table: TrainingTable) -> Floats:
-    """(draws, columns): Jansen's total effect, as a share of the target's standard deviation.
+    """Return Jansen's total effect over the target's sd, with shape (draws, columns).
 
     That is √(½ E[(f(x) - f(x'))²]), where x' takes the column from another row. For classes, f is
     the probabilities and the target is the class's indicator.
@@ -36,21 +36,23 @@ def relevance_draws(posterior: Posterior, table: TrainingTable) -> Floats:
         mixed = base.copy()
         mixed[:, features] = other[:, features]
         if schema.decorrelated and schema.relations:
-            made_up = np.zeros(mixed.shape, bool)
-            made_up[:, features] = True
-            schema.relations.reconcile(mixed, made_up)
+            is_swapped = np.zeros(mixed.shape, bool)
+            is_swapped[:, features] = True
+            schema.relations.reconcile(mixed, is_swapped)
         change = few.distribution(replace(rows, values=mixed)).mean() - before
         effects[:, index] = np.sqrt(np.mean(change**2 / variance[:, None], axis=(1, 2)) / 2)
     return effects
 
 
 def bands(draws: Floats, level: float) -> dict[str, Floats]:
+    """Return the mean and the central credible interval over the first axis."""
     checks.fraction("level", level)
     lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=0)
     return {"mean": draws.mean(axis=0), "lower": lower, "upper": upper}
 
 
 def relevance(fitted: Fitted, level: float) -> pd.DataFrame:
+    """Return each column's relevance with its credible interval. An unused column has 0."""
     used = pd.DataFrame(bands(fitted.relevance, level), [c.name for c in fitted.schema.used])
     names = pd.Index([column.name for column in fitted.schema.columns], name="column")
     return used.reindex(names, fill_value=0.0)

@@ -1,4 +1,4 @@
-"""The posterior in other libraries' terms: sparsity and width in pandas, and the draws in ArviZ."""
+"""Tables of the posterior's sparsity and width, and the conversion of the draws for ArviZ."""
 
 from dataclasses import replace
 from typing import Any
@@ -12,7 +12,10 @@ from dubito.prediction.posterior import log_likelihoods
 
 
 def inclusion_probabilities(fitted: Fitted) -> pd.Series | None:
-    """Indexed by layer, unit and source. First-layer sources are named after the input columns."""
+    """Return each weight's posterior inclusion probability, or None unless the prior is sparse.
+
+    The index is layer, unit and source. Sources in the first layer have the input columns' names.
+    """
     model, draws = fitted.posterior.members[0]
     if not isinstance(model.prior, Sparse):
         return None
@@ -29,7 +32,7 @@ def inclusion_probabilities(fitted: Fitted) -> pd.Series | None:
 
 
 def _input_names(fitted: Fitted) -> list[str]:
-    """Only the default has terms that bend numbers, and its prior is not sparse."""
+    """Name the network's inputs. Input warps occur only in the default, which is not sparse."""
     model, names = fitted.posterior.model, fitted.schema.feature_names
     fed = [
         names[getattr(term, "feature", 0)] + f" (feature {k + 1})" * (term.feeds > 1)
@@ -41,7 +44,7 @@ def _input_names(fitted: Fitted) -> list[str]:
 
 
 def width_posteriors(fitted: Fitted) -> tuple[Any, Any, Any]:
-    """Overall, by layer and by resolution. Each is None where it does not apply."""
+    """Return the width's posterior overall, by layer and by resolution. Each may be None."""
     if (widths := fitted.widths) is None:
         return None, None, None
     by_layer = pd.DataFrame(widths.shares.mean(axis=0).T, pd.Index(widths.values, name="width"))
@@ -53,13 +56,14 @@ def width_posteriors(fitted: Fitted) -> tuple[Any, Any, Any]:
 
 
 def width_errors(fitted: Fitted) -> pd.Series | None:
-    """The Monte Carlo standard error of each width's probability."""
+    """Return the Monte Carlo standard error of each width's probability."""
     if (widths := fitted.widths) is None:
         return None
     return pd.Series(widths.errors, pd.Index(widths.values, name="width"), name="standard_error")
 
 
 def to_arviz(fitted: Fitted, observed: Observed) -> Any:
+    """Return the draws of E[y | x] and the pointwise log likelihood of those rows, for ArviZ."""
     try:
         import arviz
     except ImportError:
