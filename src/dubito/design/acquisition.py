@@ -18,20 +18,20 @@ from dubito.prediction.outcomes import outcome_index
 from dubito.prediction.table import beside, prediction_table
 
 _DIRECTIONS = 4  # for each draw, towards the Pareto front
-# Far from the data a few networks run wild, and would pull every pick to the space's corners. So
-# they are pulled towards their mean, and a gain counts by its square root.
-_BOLDNESS = 0.6
-_FAINT = 1e-6
+# Far from the data a few draws are extreme, and would pull every pick to the space's corners. So
+# draws are shrunk towards their mean, and an improvement counts by its square root.
+_SHRINKAGE = 0.6
+_TAIL_WEIGHT = 1e-6
 _AT_A_TIME = 256  # rows
 _MARGIN = 0.25  # of the front's extent, by which its reference point lies behind it
-Beside = Callable[[int], Mask | np.bool_]  # which rows all but repeat that one
+NearDuplicates = Callable[[int], Mask | np.bool_]  # which rows nearly repeat that one
 _SHORTLIST, _SLAB = 4000, 20_000
 _FIRST_POOL, _POOL, _SPARE_PICKS = 2048, 512, 8
 _STEPS = (0.2, 0.1, 0.05, 0.02, 0.005)  # as shares of each range
 
 
 class Goal:
-    """Rows are judged by their `worth`: (draws, goals, rows), of which more is better."""
+    """The objectives of a search. `worth` gives the rows' utilities, of which more is better."""
 
     def __init__(self, fitted: Fitted, goal: Any) -> None:
         targets, self.posterior = fitted.targets, fitted.posterior
@@ -55,7 +55,8 @@ class Goal:
             self.aims = {len(self.aims) - 1: goal}
 
     def worth(self, inputs: Inputs) -> Floats:
-        # A gap's doubt is not one that a measurement would remove.
+        """Return draws of the utility, with shape (draws, goals, rows)."""
+        # A measurement would not remove the uncertainty that comes from a missing input.
         values = inputs.filled()
         if self.smooth:
             return self._of_function(self.smooth.draws(values))
@@ -69,37 +70,39 @@ class Goal:
         return self._of_function(function)
 
     def _of_function(self, function: Floats) -> Floats:
-        found = []
+        utilities = []
         for index, aim in self.aims.items():
-            own = function[:, index]
+            draws = function[:, index]
             if aim == "learn":
-                found.append(np.abs(own - own.mean(axis=0)))
+                utilities.append(np.abs(draws - draws.mean(axis=0)))
             elif isinstance(aim, str):
-                found.append(own if aim == "maximize" else -own)
+                utilities.append(draws if aim == "maximize" else -draws)
             else:
-                found.append(-np.abs(own - aim))
-        return np.stack(found, axis=1)
+                utilities.append(-np.abs(draws - aim))
+        return np.stack(utilities, axis=1)
 
     def choose(
-        self, worth: Floats, count: int, measured: int, pending: int, beside: Beside
+        self, worth: Floats, count: int, measured: int, pending: int, beside: NearDuplicates
     ) -> list[int]:
-        """Among the rows after the first ones, which are measured and then pending."""
+        """Pick `count` candidates. In `worth`, they follow the measured and the pending rows."""
         known = measured + pending
         count = min(count, worth.shape[-1] - known)
         if self.learns:
             return _most_informative(worth[..., measured:], count, pending)
         if not self.smooth:
-            worth = worth.mean(axis=0) + _BOLDNESS * (worth - worth.mean(axis=0))
-        scenarios = worth[:, 0] if worth.shape[1] == 1 else _towards_the_front(worth)
+            worth = worth.mean(axis=0) + _SHRINKAGE * (worth - worth.mean(axis=0))
+        scenarios = worth[:, 0] if worth.shape[1] == 1 else _hypervolume_scalarisations(worth)
         given = scenarios[:, known:], count, scenarios[:, :known], bool(measured)
-        return _best_together(*given, _soft_gain if self.smooth else _tamed_gain, beside)
+        return _greedy_batch(
+            *given, _expected_improvement if self.smooth else _root_improvement, beside
+        )
 
 
-def _towards_the_front(worth: Floats) -> Floats:
-    """(scenarios, rows), whose mean best over a set of rows is its expected hypervolume.
+def _hypervolume_scalarisations(worth: Floats) -> Floats:
+    """Return (scenarios, rows), whose mean maximum over a set of rows is its hypervolume.
 
-    That is the mean over directions of a power of how far the set reaches along each (Zhang and
-    Golovin, 2020).
+    The expected hypervolume is proportional to the mean, over random directions, of a power of how
+    far the set reaches along each (Zhang and Golovin, 2020).
     """
     (draws, goals, _), mean = worth.shape, worth.mean(axis=0)
     scale = np.ptp(mean, axis=1, keepdims=True) + 1e-300
@@ -111,39 +114,41 @@ def _towards_the_front(worth: Floats) -> Floats:
     extent = np.maximum(np.ptp(front, axis=1, keepdims=True), 0.1 * scale)
     ahead = np.maximum((worth - front.min(axis=1, keepdims=True)) / extent + _MARGIN, 0)
     parts = np.split(directions[..., None], _DIRECTIONS)
-    return np.vstack([np.min(ahead / own, axis=1) ** goals for own in parts])
+    return np.vstack([np.min(ahead / part, axis=1) ** goals for part in parts])
 
 
-def _tamed_gain(ahead: Floats) -> Floats:
-    return np.sqrt(np.maximum(ahead, 0)).mean(axis=0)
+def _root_improvement(improvement: Floats) -> Floats:
+    return np.sqrt(np.maximum(improvement, 0)).mean(axis=0)
 
 
-def _soft_gain(ahead: Floats) -> Floats:
-    """The expected improvement. Where no draw improves, a normal tail still ranks the rows, as in
-    the log expected improvement of Ament et al. (2023).
+def _expected_improvement(improvement: Floats) -> Floats:
+    """Return the expected improvement.
+
+    Where no draw improves, a normal tail still ranks the rows, as in the log expected improvement
+    of Ament et al. (2023).
     """
-    mean, sd = ahead.mean(axis=0), ahead.std(axis=0) + 1e-300
+    mean, sd = improvement.mean(axis=0), improvement.std(axis=0) + 1e-300
     z = np.clip(mean / sd, -30, 0)
     tail = sd * (np.exp(-(z**2) / 2) / (2 * np.pi) ** 0.5 + z * scipy.special.ndtr(z))
-    return np.maximum(ahead, 0).mean(axis=0) + _FAINT * tail
+    return np.maximum(improvement, 0).mean(axis=0) + _TAIL_WEIGHT * tail
 
 
-def _best_together(
+def _greedy_batch(
     draws: Floats,
     count: int,
     known: Floats,
     any_measured: bool,
     gain_of: Callable[[Floats], Floats],
-    beside: Beside,
+    beside: NearDuplicates,
 ) -> list[int]:
-    """Greedily raise the expected best of all rows. Those beside a chosen row come last."""
+    """Greedily raise the batch's expected maximum. Near-duplicates of a chosen row come last."""
     chosen: list[int] = []
     mean, bounds = draws.mean(axis=0), np.full(draws.shape[1], np.inf)
     free, apart = np.ones((2, len(mean)), bool)
     best = known.max(axis=1, initial=-np.inf if any_measured else mean.max())
 
     def gains() -> Floats:
-        """A row's gain only falls as others are chosen, so most need no second look."""
+        """Return the gains lazily: a gain only falls as other rows are chosen."""
         stale, most = apart.copy(), -np.inf
         while len(rows := np.flatnonzero(stale & (bounds > most))):
             rows = rows[np.argsort(-bounds[rows])[:_AT_A_TIME]]
@@ -164,13 +169,13 @@ def _best_together(
 
 
 def _most_informative(draws: Floats, count: int, pending: int) -> list[int]:
-    """Take the most doubtful row, discount what measuring it would tell of the others, repeat."""
+    """Repeatedly pick the row of greatest epistemic variance, and condition on measuring it."""
     spread = draws / len(draws) ** 0.5
     chosen: list[int] = []
     while len(chosen) < pending + count:
-        doubt = np.sum(spread**2, axis=(0, 1))
-        doubt[chosen] = -1
-        chosen.append(len(chosen) if len(chosen) < pending else int(doubt.argmax()))
+        variance = np.sum(spread**2, axis=(0, 1))
+        variance[chosen] = -1
+        chosen.append(len(chosen) if len(chosen) < pending else int(variance.argmax()))
         for outcome in range(spread.shape[1]):  # Potter's square-root Kalman update
             seen = spread[:, outcome, chosen[-1]].copy()
             total = 1 + seen @ seen
@@ -198,8 +203,8 @@ class _Search:
                     self.counts[index] = self.known[-1].shape[-1]
 
     def fresh(self, inputs: Inputs) -> Ints:
-        """The rows that it has not met before."""
-        fields = (own for name, own in inputs.fields.items() if name != SEEDS)
+        """Return the rows that the search has not met before, and remember them."""
+        fields = (field for name, field in inputs.fields.items() if name != SEEDS)
         rows = []
         for row, values in enumerate(np.vstack([inputs.values.T, *fields]).T + 0.0):
             if (key := values.tobytes()) not in self.taken:
@@ -208,17 +213,19 @@ class _Search:
         return np.array(rows, int)
 
     def shortlist(self, inputs: Inputs, rows: Ints, n: int) -> tuple[Ints, Floats]:
-        """The more promising for any goal, if they are many, and their worth."""
+        """Return the rows, or of many only the most promising for any goal, and their utilities."""
         if len(rows) > _SHORTLIST + n:
             slabs = np.array_split(rows, 1 + len(rows) // _SLAB)
-            parts = (self.goal.worth(inputs[own]) for own in slabs)
-            promise = np.hstack([own.mean(axis=0) + 2 * own.std(axis=0) for own in parts])
+            parts = (self.goal.worth(inputs[slab]) for slab in slabs)
+            promise = np.hstack([part.mean(axis=0) + 2 * part.std(axis=0) for part in parts])
             ranks = np.argsort(-promise).argsort()
             ranks = np.minimum(ranks.min(axis=0), ranks.max(axis=0).argsort().argsort())
             rows = rows[np.argsort(ranks)[: _SHORTLIST + n]]
         return rows, self.goal.worth(inputs[rows])
 
-    def choose(self, worth: Floats, count: int, near: Beside = lambda _: np.False_) -> list[int]:
+    def choose(
+        self, worth: Floats, count: int, near: NearDuplicates = lambda _: np.False_
+    ) -> list[int]:
         (measured, pending), worth = self.counts, np.concatenate([*self.known, worth], axis=-1)
         return self.goal.choose(worth, count, measured, pending, near)
 
@@ -226,7 +233,10 @@ class _Search:
 def suggest(
     fitted: Fitted, inputs: Inputs, n: int, goal: Any, measured: Any = None, pending: Any = None
 ) -> Ints:
-    """A repeat, of another candidate or of a known row, is offered only once the rest run out."""
+    """Return the positions of the n candidates to measure next.
+
+    A repeat, of another candidate or of a known row, is offered only once the rest run out.
+    """
     search = _Search(fitted, n, goal, measured, pending)
     if n > len(inputs):
         raise ValueError(f"n is {n}, but there are only {len(inputs)} candidates. Lower n.")
@@ -240,10 +250,14 @@ def suggest(
 def propose(
     fitted: Fitted, space: Space, n: int, goal: Any, measured: Any, pending: Any, level: float = 0.9
 ) -> pd.DataFrame:
-    """Start from points all over the space, and look ever more closely around the best batch."""
+    """Return n settings to measure next, with their predictions.
+
+    The search starts from points all over the space, and looks ever more closely around the best
+    batch.
+    """
     search, schema = _Search(fitted, n, goal, measured, pending), fitted.schema
     rng = np.random.default_rng(int(fitted.tables[-1][:8], 16))
-    points, worths, picks = np.empty((0, len(space.names))), list[Floats](), list[int]()
+    points, utilities, picks = np.empty((0, len(space.names))), list[Floats](), list[int]()
     for step in (None, *_STEPS * (not space.is_listed)):
         if step is None:
             more = space.points(max(_FIRST_POOL, 4 * n), rng)
@@ -253,14 +267,14 @@ def propose(
         else:
             more = space.near(points[picks], step, _POOL, rng)
         if len(more):
-            with notes.silenced():  # those of the picks are given below
+            with notes.silenced():  # the notes on the picks are given below
                 inputs = schema.encode(space.inputs(more))
             if len(rows := search.fresh(inputs)):
                 rows, worth = search.shortlist(inputs, rows, n)
-                points, worths = np.vstack([points, more[rows]]), [*worths, worth]
+                points, utilities = np.vstack([points, more[rows]]), [*utilities, worth]
         if not len(points):
             break
-        worth = np.concatenate(worths, axis=-1)
+        worth = np.concatenate(utilities, axis=-1)
         picks = search.choose(worth, n + _SPARE_PICKS, partial(space.beside, points))
     if len(picks) < n:
         notes.note(
@@ -268,5 +282,5 @@ def propose(
             f"{'exist' if space.is_listed else 'could be found'}, and {n} were asked for."
         )
     chosen = points[picks[:n]] if picks else space.points(1, rng)[:1]
-    found = beside(space.table(chosen), prediction_table(fitted, space.inputs(chosen), [level]))
-    return found[: len(picks)]
+    table = beside(space.table(chosen), prediction_table(fitted, space.inputs(chosen), [level]))
+    return table[: len(picks)]

@@ -1,6 +1,6 @@
-"""Ranges and choices of settings, under linear constraints.
+"""The search space of an experiment: ranges and choices of settings, under linear constraints.
 
-A point has a number for each column: its value or, for a choice that is no number, its position.
+A point has a number for each column: its value or, for a non-numeric choice, its position.
 """
 
 import itertools
@@ -28,7 +28,7 @@ _CLOSE = 0.02  # of a range
 
 
 class Constraints(NamedTuple):
-    """least ≤ matrix · point ≤ most, and low ≤ point ≤ high."""
+    """The constraints least ≤ matrix · point ≤ most, and low ≤ point ≤ high."""
 
     matrix: Floats
     least: Floats
@@ -42,19 +42,20 @@ class Constraints(NamedTuple):
         return self.least == self.most
 
     def hold(self, points: Floats) -> Mask:
+        """Return which points satisfy every constraint."""
         totals = points @ self.matrix.T
         slack = _TOLERANCE * (np.abs(points) @ np.abs(self.matrix.T)) * self._equal
         obey = (self.least - slack <= totals) & (totals <= self.most + slack)
         return obey.all(axis=1) & np.all((self.low <= points) & (points <= self.high), axis=1)
 
     def anchors(self, whole: Mask, values: dict[int, Floats]) -> Floats:
-        """Some corners of the space. If there is none, the constraints at fault are named."""
+        """Return some feasible vertices, or raise an error that names conflicting constraints."""
         every, rng = list(range(len(self.matrix))), np.random.default_rng(0)
         if not every:
             return np.empty((0, len(self.low)))
         if self._solve(every, 0 * self.low, whole, values) is None:
             for index in every.copy():
-                others = [own for own in every if own != index]
+                others = [other for other in every if other != index]
                 if self._solve(others, 0 * self.low, whole, values) is None:
                     every = others
             raise ValueError(
@@ -65,18 +66,24 @@ class Constraints(NamedTuple):
         return np.array([self._solve(every, aim, whole, values) for aim in (*aims, *-aims)])
 
     def _solve(
-        self, lines: list[int], aim: Floats, whole: Mask, values: dict[int, Floats]
+        self, lines: list[int], objective: Floats, whole: Mask, values: dict[int, Floats]
     ) -> Floats | None:
-        """Each choice adds an indicator for each of its values."""
-        size, extra = len(aim), sum(map(len, values.values()))
+        """Solve a mixed-integer linear program with those constraints, or return None.
+
+        Each choice adds an indicator for each of its values.
+        """
+        size, extra = len(objective), sum(map(len, values.values()))
         ties, first = np.zeros((2 * len(values), size + extra)), size
-        for line, (at, own) in enumerate(values.items()):
+        for line, (at, choices) in enumerate(values.items()):
             ties[2 * line, at] = -1
-            ties[2 * line : 2 * line + 2, first : first + len(own)] = own, np.ones(len(own))
-            first += len(own)
+            ties[2 * line : 2 * line + 2, first : first + len(choices)] = (
+                choices,
+                np.ones(len(choices)),
+            )
+            first += len(choices)
         sums = np.tile([0, 1], len(values))
-        found = scipy.optimize.milp(
-            np.pad(aim, (0, extra)),
+        result = scipy.optimize.milp(
+            np.pad(objective, (0, extra)),
             integrality=np.append(whole, np.ones(extra)),
             bounds=(np.pad(self.low, (0, extra)), np.append(self.high, np.ones(extra))),
             constraints=(
@@ -86,16 +93,16 @@ class Constraints(NamedTuple):
             ),
             options={"mip_rel_gap": 0.1},
         )
-        if found.x is None:
+        if result.x is None:
             return None
-        point = found.x[:size]
+        point = result.x[:size]
         point = np.where(whole, point.round(), _tidied(point, self.high - self.low))
         return np.clip(point, self.low, self.high)
 
     def inside(
         self, points: Floats, anchors: Floats, rng: np.random.Generator | None = None
     ) -> Floats:
-        """Each moved to a point nearby that obeys them. With `rng`, half go on some way inwards."""
+        """Move each point to a feasible one nearby. With `rng`, half move further inwards."""
         if not len(self.matrix):
             return np.clip(points, self.low, self.high)
         centre, spans = anchors.mean(axis=0), self.high - self.low
@@ -121,7 +128,7 @@ class Constraints(NamedTuple):
         return centre + np.maximum(reach, 0)[:, None] * steps * spans
 
     def balanced(self, points: Floats, stiffness: Floats) -> Floats:
-        """Make the equalities exact again, each by the least stiff column that it can move."""
+        """Make the equalities exact after rounding, by moving the columns of least `stiffness`."""
         lines, totals = self.matrix[self._equal], self.least[self._equal]
         if not len(lines):
             return points
@@ -137,13 +144,15 @@ class Constraints(NamedTuple):
 
 
 def _tidied(values: Floats, spans: Floats) -> Floats:
-    """Without the last digits, which are rounding's."""
+    """Return the values without their last digits, which are rounding error."""
     size = np.maximum(np.abs(values), spans + 1e-30)
     unit = 10.0 ** (_SIGNIFICANT_DIGITS - np.ceil(np.log10(size)))
     return np.round(values * unit) / unit
 
 
 class Space:
+    """The settings that an experiment may take, from the user's ranges, choices and constraints."""
+
     def __init__(self, schema: Schema, settings: Any, constraints: Any) -> None:
         if not isinstance(settings, Mapping) or not settings:
             raise ValueError(
@@ -159,7 +168,7 @@ class Space:
                 "of choices; a list of one holds it fixed."
             )
         self.choices: dict[int, list[Any]] = {}
-        self.values: dict[int, Floats] = {}  # of the choices, in a point
+        self.values: dict[int, Floats] = {}  # the number that represents each choice in a point
         ends, whole = [], []
         for at, (name, given) in enumerate(zip(self.names, settings.values(), strict=True)):
             if isinstance(given, tuple):
@@ -170,13 +179,13 @@ class Space:
                     )
             else:
                 listed = given if is_list_like(given) else [given]
-                self.choices[at] = own = list(dict.fromkeys(listed))
-                if not own:
+                self.choices[at] = choices = list(dict.fromkeys(listed))
+                if not choices:
                     raise ValueError(
                         f"The list of choices for {name!r} is empty. Give one or more."
                     )
-                are_numbers = all(map(checks.is_number, own))
-                self.values[at] = np.array(own if are_numbers else range(len(own)), float)
+                are_numbers = all(map(checks.is_number, choices))
+                self.values[at] = np.array(choices if are_numbers else range(len(choices)), float)
                 given = self.values[at].min(), self.values[at].max()
             ends.append(given)
             whole.append(all(isinstance(end, Integral) for end in given))
@@ -219,7 +228,7 @@ class Space:
 
     @property
     def is_listed(self) -> bool:
-        """Whether `points` gives all that there are."""
+        """Whether the space is small enough for `points` to enumerate it."""
         return math.prod(map(self._count, range(len(self.names)))) <= _MOST_LISTED
 
     def _count(self, at: int) -> float:
@@ -229,7 +238,7 @@ class Space:
         return span + 1 if self.whole[at] or not span else np.inf
 
     def points(self, count: int, rng: np.random.Generator) -> Floats:
-        """About so many, all over the space."""
+        """Return about `count` feasible points from all over the space, or all if it is small."""
         if self.is_listed:
             axes = (
                 self.values.get(at, low + np.arange(self._count(at)))
@@ -238,40 +247,42 @@ class Space:
             points = np.array(list(itertools.product(*axes)))
             return np.vstack([points[self.rules.hold(points)], self.anchors])
         points = rng.uniform(self.low, self.high, (count, len(self.names)))
-        points = self._shuffled(points, 1.0, rng)
-        points = self._written(self.rules.inside(points, self.anchors, rng))
+        points = self._redraw_choices(points, 1.0, rng)
+        points = self._rounded(self.rules.inside(points, self.anchors, rng))
         return np.vstack([points, self.anchors])
 
     def near(self, centres: Floats, step: float, count: int, rng: np.random.Generator) -> Floats:
-        """Around those, by steps of that share of each range."""
+        """Return feasible points around the centres, with an sd of `step` times each range."""
         points = centres[rng.integers(len(centres), size=count)]
         sds = np.maximum(step * self.spans, 0.4 * self.whole)
-        points = self._shuffled(points + sds * rng.normal(size=points.shape), step, rng, points)
-        return self._written(self.rules.inside(points, self.anchors))
+        points = self._redraw_choices(
+            points + sds * rng.normal(size=points.shape), step, rng, points
+        )
+        return self._rounded(self.rules.inside(points, self.anchors))
 
     def beside(self, points: Floats, which: int) -> Mask:
-        """Those that all but repeat that one: the same choices, and close in every range."""
+        """Return which points nearly repeat that one: the same choices, and close in each range."""
         reach = _CLOSE * self.spans * ~np.isin(range(len(self.names)), list(self.values))
         return np.asarray(np.all(np.abs(points - points[which]) <= reach, axis=1))
 
     def locate(self, frame: pd.DataFrame) -> Floats:
-        """Points like those rows. What they lack, or is no number, takes an end of its range."""
+        """Return the rows as points. A missing or non-numeric value takes its range's lower end."""
         numbers = frame.reindex(columns=self.names).apply(pd.to_numeric, errors="coerce")
         return np.clip(np.nan_to_num(numbers.to_numpy(float), nan=-np.inf), self.low, self.high)
 
-    def _shuffled(
+    def _redraw_choices(
         self, points: Floats, chance: float, rng: np.random.Generator, before: Floats | None = None
     ) -> Floats:
-        """Each choice is drawn anew with that chance, and is otherwise as before."""
+        """Draw each choice anew with that probability, and otherwise keep it as in `before`."""
         for at, values in self.values.items():
             kept = points[:, at] if before is None else before[:, at]
             is_new = rng.random(len(points)) < chance
             points[:, at] = np.where(is_new, rng.choice(values, len(points)), kept)
         return points
 
-    def _written(self, points: Floats) -> Floats:
-        """Rounded as they will be written; only those that then still obey the constraints."""
-        columns = [own.round(k) for own, k in zip(points.T, self.places, strict=True)]
+    def _rounded(self, points: Floats) -> Floats:
+        """Round the points as they will be shown, and keep those that are still feasible."""
+        columns = [column.round(k) for column, k in zip(points.T, self.places, strict=True)]
         points = np.clip(np.column_stack(columns), self.low, self.high)
         listed: Mask = np.isin(range(len(self.names)), list(self.values))
         for at, values in self.values.items():
@@ -283,20 +294,22 @@ class Space:
         return points[np.all([self.rules.hold(points), *allowed], axis=0)]
 
     def table(self, points: Floats) -> pd.DataFrame:
+        """Return the points as a table of settings."""
         columns: dict[str, Any] = {}
-        for at, (name, own) in enumerate(zip(self.names, points.T, strict=True)):
+        for at, (name, values) in enumerate(zip(self.names, points.T, strict=True)):
             if at in self.values:
-                which = np.abs(own[:, None] - self.values[at]).argmin(axis=1)
+                which = np.abs(values[:, None] - self.values[at]).argmin(axis=1)
                 columns[name] = pd.Series(self.choices[at]).to_numpy()[which]
             else:
-                columns[name] = own.astype(int) if self.whole[at] else own + 0.0
+                columns[name] = values.astype(int) if self.whole[at] else values + 0.0
         return pd.DataFrame(columns)
 
     def inputs(self, points: Floats) -> pd.DataFrame:
-        """The same table, with all of the model's columns."""
+        """Return the points as a table with all of the model's columns."""
         return self.table(points).reindex(columns=self.columns)
 
 
 def _names(columns: list[str], given: Mapping[Any, Any]) -> list[str]:
+    """Return the names of the columns that the keys of `given` name or number."""
     names = [columns[k] if k in range(len(columns)) else str(k) for k in given]
     return find_columns(columns, names)
