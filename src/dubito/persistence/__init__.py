@@ -1,1 +1,1 @@
-"""The model file, and its migrations from earlier formats."""
+"""The model file, its migrations from earlier formats, and export to ONNX."""

@@ -1,4 +1,4 @@
-"""A fitted model as an ONNX graph: its own prediction, recorded on stand-ins for rows."""
+"""Export a fitted model as an ONNX graph, by tracing its prediction code on symbolic rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -22,9 +22,10 @@ from dubito.io.cells.labels import NEW_LABEL, NO_LABEL
 from dubito.prediction.fitted import Fitted
 from dubito.prediction.posterior import Posterior
 
-# The most rows in a block. A row with gaps is computed once for each guess at them.
-_BLOCK_ROWS, _BLOCK_ROWS_WITH_GAPS = 512, 32
-_PRIMES = 10_007, 10_009  # the first that divides no length of the model's stands for the rows
+# The most rows in a block. A row with missing values is computed once for each imputation.
+_BLOCK_ROWS, _BLOCK_ROWS_WITH_MISSING = 512, 32
+# The number of rows while tracing: the first of these that divides no dimension of the model.
+_PRIMES = 10_007, 10_009
 _MOST_ROUGH_LEVEL = 0.995  # float32 is too coarse for the tails beyond
 _MOST_BYTES = 2**31  # protobuf's
 _DAY = 86_400
@@ -37,6 +38,7 @@ def export(
     outputs: str | Sequence[str] | None = None,
     dtype: Any = "float64",
 ) -> None:
+    """Write the graph that computes the model's predictions to `path`."""
     checks.fraction("level", level)
     if dtype not in ("float64", "float32", float, np.float64, np.float32):
         raise ValueError(f"dtype must be 'float64' or 'float32', not {dtype!r}.")
@@ -73,10 +75,8 @@ def export(
         file.write(graph.SerializeToString())
 
 
-def text_features(model: Any, X: Any) -> dict[str, Floats]:
-    """Return what the graph takes for each text column: (rows, features), and NaN for a gap."""
-    if not isinstance(fitted := getattr(model, "_fitted", None), Fitted):
-        raise ValueError("text_features needs a fitted model. Call fit or dubito.load first.")
+def text_features(fitted: Fitted, X: Any) -> dict[str, Floats]:
+    """Return the graph's input for each text column, (rows, features). A missing text gives NaN."""
     frame = fitted.schema.select(X)
     return {k.name: k.parse(frame[k.name]) for k in fitted.schema.used if isinstance(k, Text)}
 
@@ -95,6 +95,7 @@ def _output_names(fitted: Fitted, outputs: str | Sequence[str] | None) -> list[s
 def _recorded(
     fitted: Fitted, columns: list[Column], names: list[str], level: float, dtype: Any, prime: int
 ) -> Any:
+    """Trace the prediction of `prime` symbolic rows, and return the ONNX model."""
     from dubito.persistence.onnx.rows import Rows
 
     kinds = {k.name: _input_kind(k.concealed(fitted.counted), dtype) for k in columns}
@@ -104,12 +105,12 @@ def _recorded(
     parts: dict[str, Any] = fitted.posterior.__getstate__() | {"fused": False}
     traced = replace(fitted, posterior=_Traced(**parts), follow_up=None)
     predict = partial(_predict, traced, names, level)
-    has_gaps = rows.columns[0].like(np.sum(inputs.unknown, axis=1) > 0, bool)
+    has_missing = rows.columns[0].like(np.sum(inputs.unknown, axis=1) > 0, bool)
     complete = replace(inputs, imputation=None)
     results = rows.map(
         [
-            (~has_gaps, partial(predict, complete), _BLOCK_ROWS),
-            (has_gaps, partial(predict, inputs), _BLOCK_ROWS_WITH_GAPS),
+            (~has_missing, partial(predict, complete), _BLOCK_ROWS),
+            (has_missing, partial(predict, inputs), _BLOCK_ROWS_WITH_MISSING),
         ]
     )
     ports = [k.astype(dtype).port._replace(shape=("n", k.shape[1])) for k in results]
@@ -126,7 +127,7 @@ def _recorded(
 
 @dataclass(frozen=True)
 class _Traced(Posterior):
-    """It takes all rows at once, and runs the terms in float32 as the fused code does."""
+    """A posterior that takes all rows at once, and runs the terms in float32 as the kernel does."""
 
     @property
     def block_rows(self) -> int:
@@ -146,7 +147,7 @@ class _Traced(Posterior):
 def _check(fitted: Fitted, columns: list[Column], outputs: list[str]) -> None:
     if not columns:
         raise ValueError("The model uses no input column, so there is no graph to export.")
-    if taken := [own.name for own in columns if own.name in ("", *outputs)]:
+    if taken := [column.name for column in columns if column.name in ("", *outputs)]:
         raise ValueError(
             f"The column {checks.listing(taken)} cannot be exported, since a graph's inputs and "
             f"outputs ({checks.listing(outputs)}) need names of their own. Rename it and fit again."
@@ -169,31 +170,34 @@ def _input_kind(column: Column, dtype: Any) -> Any:
 
 
 def _encoded(fitted: Fitted, columns: list[Column], cells: list[Any], dtype: Any) -> Inputs:
+    """Trace the encoding of the columns, with the checks that refuse impossible values."""
     from dubito.persistence.onnx.rows import refusing
 
     encoded, rows = [], len(cells[0])
     fields: dict[str, Any] = {SEEDS: np.zeros((len(fitted.schema.groups), rows))}
-    given = {column.name: own for column, own in zip(columns, cells, strict=True)}
+    given = {column.name: values for column, values in zip(columns, cells, strict=True)}
     if (dating := fitted.schema.dating) and dating.parts:
         parts = [given.pop(name) for name in dating.columns]
         days = dating.days(parts)
         for (unit, name), wrong in zip(dating.parts, dating.wrong(parts), strict=True):
             days = refusing(days, wrong, f"Column {name!r} has an impossible {unit}")
         given[dating.name] = days * _DAY
-    for column, own in ((k, given[k.name]) for k in columns if k.name in given):
+    for column, values in ((k, given[k.name]) for k in columns if k.name in given):
         if column in fitted.schema.precisions:
-            fields[LOG_WEIGHT] = np.log(np.where(own > 0, own, np.nan))[None]
+            fields[LOG_WEIGHT] = np.log(np.where(values > 0, values, np.nan))[None]
         elif isinstance(column, Role):
-            wrong = column.is_wrong(own) | np.isinf(own)
-            own = refusing(own, wrong, f"Column {column.name!r} has an impossible {column.role}")
-            fields[column.role] = column.field(own)[None]
+            wrong = column.is_wrong(values) | np.isinf(values)
+            values = refusing(
+                values, wrong, f"Column {column.name!r} has an impossible {column.role}"
+            )
+            fields[column.role] = column.field(values)[None]
         elif isinstance(column, Category):
-            encoded.append(column.encoded(own))
+            encoded.append(column.encoded(values))
         else:
-            own = refusing(own, np.isinf(own), f"Column {column.name!r} holds infinity")
+            values = refusing(values, np.isinf(values), f"Column {column.name!r} holds infinity")
             for code in () if isinstance(column, Text) else code_values(column.parser.missing):
-                own = np.where(own == dtype.type(code), np.nan, own)
-            encoded.append(column.encoded(own / _DAY if isinstance(column, Date) else own))
+                values = np.where(values == dtype.type(code), np.nan, values)
+            encoded.append(column.encoded(values / _DAY if isinstance(column, Date) else values))
     return fitted.schema.inputs(encoded, fields, rows)
 
 

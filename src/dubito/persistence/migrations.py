@@ -1,4 +1,4 @@
-"""The header and arrays of an earlier format, as the present one has them."""
+"""Convert the header and arrays of a model file from an earlier format to the present one."""
 
 import math
 from itertools import accumulate
@@ -19,7 +19,9 @@ _RENAMED = {"wander": "random_walk", "guessed": "auto_family"}
 
 
 def migrated(header: Record, arrays: Any) -> tuple[Record, Record]:
+    """Return the header and arrays in the present format."""
     _with_former_defaults(header)
+    # Files store the state-space component as "course", and its time index as "clock".
     if (state_space := header.get("course")) and "lift" not in state_space:
         state_space |= {"lift": 0.0, "since": None}
         arrays = {name: _with_steady_slope(name, arrays[name]) for name in arrays}
@@ -40,30 +42,30 @@ def migrated(header: Record, arrays: Any) -> tuple[Record, Record]:
         _with_parser(column["name"], column["arguments"])
     header["target_parsers"] = []
     header |= {name: first[name] for name in ("likelihood", "output_bound")}
-    header["activations"] = [own["network"]["activation"] for own in header["models"]]
+    header["activations"] = [model["network"]["activation"] for model in header["models"]]
     header["terms"] = _terms(header, arrays)
     relations = _relations(header, arrays)
-    arrays = {k: own for k, own in arrays.items() if not k.startswith("relations/")}
-    return header, arrays | {f"relations/{name}": own for name, own in relations.items()}
+    arrays = {k: values for k, values in arrays.items() if not k.startswith("relations/")}
+    return header, arrays | {f"relations/{name}": values for name, values in relations.items()}
 
 
 def _with_former_defaults(record: Any) -> None:
     """Give columns and likelihoods the fields of format 6, with the values that they acted on."""
-    if isinstance(record, dict) and isinstance(own := record.get("arguments"), dict):
+    if isinstance(record, dict) and isinstance(arguments := record.get("arguments"), dict):
         if record.get("name") in _RENAMED:
             record["name"] = _RENAMED[record["name"]]
         elif record.get("name") == "normal_mixture":
-            own.setdefault("wide_offset", 0.0)
-            own.setdefault("wide_odds", to_json(LogNormal(0.0005, 1.0)))
-        elif "missing" in own and "rows" in own:
-            own.setdefault("imputed", None)
+            arguments.setdefault("wide_offset", 0.0)
+            arguments.setdefault("wide_odds", to_json(LogNormal(0.0005, 1.0)))
+        elif "missing" in arguments and "rows" in arguments:
+            arguments.setdefault("imputed", None)
     for part in record.values() if isinstance(record, dict) else record:
         if isinstance(part, dict | list):
             _with_former_defaults(part)
 
 
 def _with_steady_slope(name: str, values: Floats) -> Floats:
-    """The states in time of format 6 have a fourth part, which in earlier files is 0."""
+    """Pad the state vector with the fourth component of format 6, which in earlier files is 0."""
     match name.split("/"):
         case ["course", _, "settings"]:
             return np.pad(values, ((0, 1), (0, 0)))
@@ -86,7 +88,7 @@ def _calendar(now: float, length: float, months: int, month_ends: bool, hours: l
 
 
 def _with_parser(kind: str, column: Record) -> None:
-    """What those files lack is told from each new table, as it was."""
+    """Give a column a parser. What older files do not record is inferred from each new table."""
     if kind == "number":
         column["parser"] = to_json(Parser(kind, unit=column.pop("unit", None)))
     elif kind == "date":
@@ -97,7 +99,7 @@ def _with_parser(kind: str, column: Record) -> None:
 
 
 def _with_table(column: Record) -> None:
-    """A category that was no lookup had centred indicators, after any effects on the targets."""
+    """Give a category without an embedding its table of target effects and centred indicators."""
     effects, count = column.pop("effects", ()), len(column["levels"])
     first, codes = count - column.pop("later", 0), np.arange(count)[:, None]
     if column.pop("coded", False):
@@ -112,7 +114,10 @@ def _with_table(column: Record) -> None:
 
 
 def _terms(header: Record, arrays: Record) -> list[Record]:
-    """The line was part of the network, and the lookups were one stage. This moves their draws."""
+    """Return the terms of an older model, and rearrange its draws in `arrays` to suit them.
+
+    In those files the linear term was part of the network, and the embeddings were one stage.
+    """
     model = header["models"][0]
     network, stage = dict(model["network"]), model.get("stage", {})
     has_line, inputs, outputs = network.pop("linear_path"), network["inputs"], network["outputs"]
@@ -131,17 +136,19 @@ def _terms(header: Record, arrays: Record) -> list[Record]:
         has_line and len(numbers)
     )
     for k in range(len(curves)):
-        own = {"among": len(curves), "knots": knots[ends[k] : ends[k + 1]].tolist()}
-        terms.append(("curve", own))
+        arguments = {"among": len(curves), "knots": knots[ends[k] : ends[k + 1]].tolist()}
+        terms.append(("curve", arguments))
     terms += [("category", {"feeds": width}) for _ in levels]
     terms += [("group", {"rank": rank}) for rank in range(len(groups))]
     sizes = [*curves, *levels, *groups]
-    for (_, own), *place in zip(terms[::-1], [*curved, *coded][::-1], sizes[::-1], strict=False):
-        own |= dict(zip(("feature", "size"), map(int, place), strict=True))
+    for (_, arguments), *place in zip(
+        terms[::-1], [*curved, *coded][::-1], sizes[::-1], strict=False
+    ):
+        arguments |= dict(zip(("feature", "size"), map(int, place), strict=True))
 
     # After a scale for each table came one for each of a curve's runs, which its values include.
     tables = [
-        outputs + own for own in [1] * len(curves) + [width] * len(levels) + [0] * len(groups)
+        outputs + fed for fed in [1] * len(curves) + [width] * len(levels) + [0] * len(groups)
     ]
     runs = sum(max(1, size.bit_length() - 3) * (1 + outputs) for size in curves)
     widths = [inputs, *network["hidden"], outputs + network["side_outputs"]]
@@ -161,11 +168,15 @@ def _terms(header: Record, arrays: Record) -> list[Record]:
         arrays[f"draws/{index}"] = np.concatenate(parts, axis=-1)
     shared = {"outputs": outputs, "logits": header["classes"] is not None}
     terms.append(("network", network | {"prior": model["prior"]}))
-    return [{"name": name, "arguments": shared | own} for name, own in terms]
+    return [{"name": name, "arguments": shared | arguments} for name, arguments in terms]
 
 
 def _relations(header: Record, arrays: Record) -> dict[str, Floats]:
-    """There were three accounts: a footprint, numbers that move together, and linear relations."""
+    """Return the arrays of `Relations`, from the three summaries that older files kept apart.
+
+    Those are the inputs' joint spread ("footprint"), the collinear numbers and the linear
+    relations.
+    """
     quantiles, factor = arrays["footprint/quantiles"], arrays["footprint/factor"]
     mean, sd = quantiles.mean(axis=0), quantiles.std(axis=0) + (np.ptp(quantiles, axis=0) == 0)
     filled = arrays.get("collinear/features", np.zeros(0, int))
@@ -196,6 +207,8 @@ def _relations(header: Record, arrays: Record) -> dict[str, Floats]:
 
 
 def _numbers(header: Record) -> list[tuple[int, float, float]]:
-    """Each one's first feature, center and scale."""
+    """Return the first feature, the center and the scale of each numeric column."""
     schema = Schema(tuple(map(COLUMNS.from_json, header["columns"])), True)
-    return [(own.start, column.center, column.scale) for column, own in schema.of_kind(Number)]
+    return [
+        (features.start, column.center, column.scale) for column, features in schema.of_kind(Number)
+    ]

@@ -1,4 +1,4 @@
-"""A fitted model to and from a file. `docs/model-files.md` describes the format."""
+"""Save and load a fitted model. `docs/model-files.md` describes the format."""
 
 import datetime
 from collections.abc import Mapping
@@ -44,6 +44,7 @@ _SPEC_ARGUMENTS: dict[str, Registry[Any]] = {
 
 
 def labels_to_json(classes: np.ndarray) -> dict[str, Any]:
+    """Return the class labels in a form for JSON that keeps their type."""
     if classes.dtype.kind in "mM":
         values = classes.astype(np.int64).tolist()
     elif classes.dtype.kind == "S":
@@ -61,7 +62,7 @@ def labels_from_json(record: dict[str, Any]) -> np.ndarray:
 
 
 def _label_to_json(value: Any) -> Any:
-    """Labels of other types, such as pandas intervals, are kept as their text."""
+    """Return a label for JSON. Other types, such as pandas intervals, are kept as their text."""
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, datetime.date):
@@ -78,14 +79,17 @@ def _label_from_json(value: Any) -> Any:
 
 
 class Saved(NamedTuple):
-    arguments: dict[str, Any]  # the estimator's
+    """The contents of a model file."""
+
+    arguments: dict[str, Any]  # of the estimator's constructor
     fitted: Fitted
 
 
 def save(path: PathLike, arguments: dict[str, Any], fitted: Fitted) -> None:
+    """Write the estimator's arguments and its fit to a model file."""
     for name in _BY_COLUMN:  # JSON's keys cannot be positions
-        if isinstance(own := arguments.get(name), Mapping):
-            arguments = arguments | {name: list(own.items())}
+        if isinstance(by_column := arguments.get(name), Mapping):
+            arguments = arguments | {name: list(by_column.items())}
     columns = to_json([column.concealed(fitted.counted) for column in fitted.schema.columns])
     arrays: dict[str, Any] = {}
     for index, fields in enumerate(column["arguments"] for column in columns):
@@ -117,12 +121,14 @@ def save(path: PathLike, arguments: dict[str, Any], fitted: Fitted) -> None:
     }
     arrays |= {f"draws/{index}": member.draws for index, member in enumerate(posterior.members)}
     arrays |= {name: value for name in _SUMMARIES if (value := getattr(fitted, name)) is not None}
-    own = {"correlation": posterior.correlation, "coverages": posterior.coverages}
-    arrays |= {name: values for name, values in own.items() if values is not None}
-    if posterior.state_space:
-        header["course"], own = posterior.state_space.to_file()
-        arrays |= {f"course/{name}": values for name, values in own.items()}
-    groups: Any = (
+    optional = {"correlation": posterior.correlation, "coverages": posterior.coverages}
+    arrays |= {name: values for name, values in optional.items() if values is not None}
+    if posterior.state_space:  # files call it "course"
+        header["course"], states = posterior.state_space.to_file()
+        arrays |= _prefixed("course", states)
+    for index, support in enumerate(fitted.schema.supports):
+        arrays |= _prefixed(f"support/{index}", support._asdict())
+    groups: Any = (  # each is a named tuple of arrays, or None
         posterior.units,
         model.numbers,
         fitted.widths,
@@ -133,12 +139,24 @@ def save(path: PathLike, arguments: dict[str, Any], fitted: Fitted) -> None:
         posterior.coreset,
         *(posterior.local or ()),
     )
-    for index, support in enumerate(fitted.schema.supports):
-        arrays |= {f"support/{index}/{name}": part for name, part in support._asdict().items()}
     for group in filter(None, groups):
-        own = {name: value for name, value in group._asdict().items() if np.ndim(value)}
-        arrays |= {f"{_title(type(group))}/{name}": own[name] for name in own}
+        parts = {name: value for name, value in group._asdict().items() if np.ndim(value)}
+        arrays |= _prefixed(_title(type(group)), parts)
     container.write(path, "model", VERSION, header, arrays, deflate=True)
+
+
+def _prefixed(title: str, parts: Mapping[str, Any]) -> dict[str, Any]:
+    return {f"{title}/{name}": values for name, values in parts.items()}
+
+
+def _under(title: str, arrays: container.Arrays) -> dict[str, Any]:
+    """Return the arrays that are stored as "title/name", by name."""
+    return {key[len(title) + 1 :]: arrays[key] for key in arrays if key.startswith(f"{title}/")}
+
+
+def _group(kind: Any, arrays: container.Arrays) -> Any:
+    """Return the stored named tuple of that class, or None if the file has none."""
+    return kind(**parts) if (parts := _under(_title(kind), arrays)) else None
 
 
 def _title(kind: type) -> str:
@@ -147,6 +165,7 @@ def _title(kind: type) -> str:
 
 
 def load(path: PathLike) -> Saved:
+    """Read a model file of this format or an earlier one."""
     header, arrays = container.read(path, "model", VERSION)
     try:
         return _from_json(*migrated(header, arrays))
@@ -159,90 +178,118 @@ def load(path: PathLike) -> Saved:
 
 
 def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
-    def titled(title: str) -> dict[str, Any]:
-        return {key[len(title) + 1 :]: arrays[key] for key in arrays if key.startswith(f"{title}/")}
+    fitted = Fitted(
+        posterior=_read_posterior(header, arrays),
+        schema=_read_schema(header, arrays),
+        targets=_read_targets(header),
+        diagnostics=_read_diagnostics(header["diagnostics"]),
+        rows=header["rows"],
+        weight=header["weight"],
+        fingerprint=header["fingerprint"],
+        widths=_group(Widths, arrays),
+        follow_up=_group(FollowUp, arrays),
+        sketch=_group(BloomFilter, arrays),
+        smooth=_group(GaussianProcess, arrays),
+        counted=header["counted"],
+        **{name: arrays[name] for name in _SUMMARIES if name in arrays},
+    )
+    return Saved(arguments=_read_arguments(header["arguments"]), fitted=fitted)
 
-    def group(kind: Any) -> Any:
-        return kind(**own) if (own := titled(_title(kind))) else None
 
+def _read_posterior(header: dict[str, Any], arrays: container.Arrays) -> Posterior:
     for name in {term["name"] for term in header["terms"]} - TERMS.classes.keys():
         raise ValueError(
             f"The model has a term of its own, {name!r}. Import the module that defines it, and "
             "then load the file in Python. If it is one of dubito's, upgrade dubito."
         )
-    terms = map(TERMS.from_json, header["terms"])
-    likelihood = LIKELIHOODS.from_json(header["likelihood"])
-    model = Model(tuple(terms), likelihood, header["output_bound"], numbers=group(Numbers))
+    model = Model(
+        terms=tuple(map(TERMS.from_json, header["terms"])),
+        likelihood=LIKELIHOODS.from_json(header["likelihood"]),
+        output_bound=header["output_bound"],
+        numbers=_group(Numbers, arrays),
+    )
     members = tuple(
-        Member(model.with_network(activation=own), arrays[f"draws/{index}"])
-        for index, own in enumerate(header["activations"])
+        Member(model.with_network(activation=activation), arrays[f"draws/{index}"])
+        for index, activation in enumerate(header["activations"])
     )
-    classes = header["classes"] and labels_from_json(header["classes"])
-    names, diagnostics = tuple(header["targets"]), header["diagnostics"]
-    if diagnostics.get("width"):
-        diagnostics["width"] = WidthMixing(**diagnostics["width"])
-    if diagnostics.get("held_out"):
-        diagnostics["held_out"] = HeldOutSummary.from_json(diagnostics["held_out"])
-    if diagnostics.get("ahead"):
-        diagnostics["ahead"] = ForecastCheck(
-            **{k: tupled(own) for k, own in diagnostics["ahead"].items()}
-        )
-    state_space = header.get("course") and StateSpace.from_file(header["course"], titled("course"))
-    of_posterior = (
-        group(Units),
-        -1,
-        arrays.get("correlation"),
-        None,
-        header["by_label"],
-        state_space,
+    state_space = None
+    if header.get("course"):
+        state_space = StateSpace.from_file(header["course"], _under("course", arrays))
+    local = Local(
+        grids=_group(Grids, arrays),
+        nearby=_group(Nearby, arrays),
+        repeats=_group(Repeats, arrays),
+        edges=_group(Edges, arrays),
     )
-    parsers = tuple(map(PARSERS.from_json, header["target_parsers"]))
+    return Posterior(
+        members=members,
+        units=_group(Units, arrays),
+        correlation=arrays.get("correlation"),
+        by_label=header["by_label"],
+        state_space=state_space,
+        coverages=arrays.get("coverages"),
+        local=local if any(local) else None,
+        coreset=_group(Coreset, arrays),
+    )
+
+
+def _read_schema(header: dict[str, Any], arrays: container.Arrays) -> Schema:
     for index, column in enumerate(header["columns"]):
-        column["arguments"] |= {k: own.tobytes() for k, own in titled(f"column/{index}").items()}
-    columns = tuple(map(COLUMNS.from_json, header["columns"]))
-    target, order = Targets if classes is None else ClassTarget, tuple(header["order"])
-    dating = DateParts(*tupled(header["dating"])) if header.get("dating") else None
-    supports = tuple(Support(**part) for k in range(2) if (part := titled(f"support/{k}")))
-    of_schema = group(Relations), header["decorrelated"], dating, tuple(header.get("places", ()))
-    local = Local(*map(group, (Grids, Nearby, Repeats, Edges)))
-    fitted = Fitted(
-        Schema(columns, header["named_columns"], *of_schema, supports),
-        target(names, header["flat_target"], classes, order, header["positive"], parsers),
-        Posterior(
-            members,
-            *of_posterior,
-            arrays.get("coverages"),
-            local if any(local) else None,
-            group(Coreset),
-        ),
-        Diagnostics(**diagnostics),
-        header["rows"],
-        header["weight"],
-        header["fingerprint"],
-        widths=group(Widths),
-        follow_up=group(FollowUp),
-        sketch=group(BloomFilter),
-        smooth=group(GaussianProcess),
-        counted=header["counted"],
-        **{name: arrays[name] for name in _SUMMARIES if name in arrays},
+        stored = _under(f"column/{index}", arrays)
+        column["arguments"] |= {name: values.tobytes() for name, values in stored.items()}
+    supports = (_under(f"support/{index}", arrays) for index in range(2))
+    return Schema(
+        columns=tuple(map(COLUMNS.from_json, header["columns"])),
+        named=header["named_columns"],
+        relations=_group(Relations, arrays),
+        decorrelated=header["decorrelated"],
+        dating=DateParts(*tupled(header["dating"])) if header.get("dating") else None,
+        places=tuple(header.get("places", ())),
+        supports=tuple(Support(**parts) for parts in supports if parts),
     )
+
+
+def _read_targets(header: dict[str, Any]) -> Targets:
+    classes = header["classes"] and labels_from_json(header["classes"])
+    kind = Targets if classes is None else ClassTarget
+    return kind(
+        names=tuple(header["targets"]),
+        flat=header["flat_target"],
+        classes=classes,
+        order=tuple(header["order"]),
+        positive=header["positive"],
+        parsers=tuple(map(PARSERS.from_json, header["target_parsers"])),
+    )
+
+
+def _read_diagnostics(record: dict[str, Any]) -> Diagnostics:
+    if record.get("width"):
+        record["width"] = WidthMixing(**record["width"])
+    if record.get("held_out"):
+        record["held_out"] = HeldOutSummary.from_json(record["held_out"])
+    if ahead := record.get("ahead"):
+        record["ahead"] = ForecastCheck(**{name: tupled(value) for name, value in ahead.items()})
+    return Diagnostics(**record)
+
+
+def _read_arguments(record: dict[str, Any]) -> dict[str, Any]:
     arguments = {
         name: _SPEC_ARGUMENTS[name].from_json(value)
         if name in _SPEC_ARGUMENTS and isinstance(value, dict)
         else tupled(value)
-        for name, value in header["arguments"].items()
+        for name, value in record.items()
     }
     for name in _BY_COLUMN:
-        if (own := arguments.get(name)) and isinstance(own[0], tuple):
-            arguments[name] = dict(own)
-    if own := arguments.get("terms"):
-        arguments["terms"] = list(map(TERMS.from_json, own))
+        if (pairs := arguments.get(name)) and isinstance(pairs[0], tuple):
+            arguments[name] = dict(pairs)
+    if terms := arguments.get("terms"):
+        arguments["terms"] = list(map(TERMS.from_json, terms))
     if isinstance(ranges := arguments.get("target_range"), dict):
-        arguments["target_range"] = {name: tupled(own) for name, own in ranges.items()}
-    return Saved(arguments, fitted)
+        arguments["target_range"] = {name: tupled(ends) for name, ends in ranges.items()}
+    return arguments
 
 
 def _argument_to_json(value: Any) -> Any:
-    """A random generator means nothing in another process, and is dropped."""
+    """Return an argument for JSON. A random generator cannot be restored, and becomes None."""
     plain = Spec | str | int | float | list | tuple | dict | np.generic | np.ndarray
     return to_json(value) if isinstance(value, plain) else None
