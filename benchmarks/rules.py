@@ -40,7 +40,7 @@ def _no_candidate(is_out: Change) -> tuple[str, Change]:
 
 
 def _survey(**changes: Any) -> tuple[str, Change]:
-    return _CHOICE + "Survey.as_measured", _then(lambda found: found._replace(**changes))
+    return _CHOICE + "TargetSummary.as_measured", _then(lambda found: found._replace(**changes))
 
 
 def _is_hurdle(family: Any) -> bool:
@@ -49,11 +49,11 @@ def _is_hurdle(family: Any) -> bool:
 
 # Rules that have a say on some tables only.
 SOMEWHERE: dict[str, tuple[str, Change]] = {
-    "skewed twin": ("data.columns.number._bend", _gives(None)),
+    "skewed twin": ("data.columns.number._input_warp", _gives(None)),
     "fences": ("data.columns.number.fences", _gives((-np.inf, np.inf))),
     "seasons": ("data.columns.date._recurs", _gives(False)),
-    "row numbers": ("data.columns.choice._numbering", _gives(None)),
-    "text": ("data.columns.choice._text", _gives(None)),
+    "row numbers": ("data.columns.choice._numbering_reason", _gives(None)),
+    "text": ("data.columns.choice._text_reason", _gives(None)),
     "rounding": ("data.columns.choice._is_rounding", _gives(False)),
     "whitening": ("preprocessing.table.find_whitening", _gives(None)),
     "shared columns": ("preprocessing.duplicates.Cells._shared_columns", _gives([])),
@@ -62,7 +62,7 @@ SOMEWHERE: dict[str, tuple[str, Change]] = {
     "capped weights": ("preprocessing.duplicates._capped", _unchanged),
     "negligible weights": ("preprocessing.duplicates.without_negligible", _unchanged),
     "stray screen": ("preprocessing.screening._beyond_the_tail", _then(np.zeros_like)),
-    "tempering": ("validation.recalibration._is_memorised", _gives(False)),
+    "tempering": ("validation.recalibration._is_overfitted", _gives(False)),
     "widening": ("validation.recalibration._widening", _gives(None)),
     "gain to come": ("validation.out_of_fold.OutOfFold.gain_to_come", _gives(0.0)),
     "noise ratio": ("validation.out_of_fold.OutOfFold.noise_ratio", _gives(1.0)),
@@ -74,14 +74,14 @@ SOMEWHERE: dict[str, tuple[str, Change]] = {
         _CHOICE + "Choice.units",
         _then(lambda own: own._replace(ceiling=own.ceiling + 50)),
     ),
-    "mixture": (_CHOICE + "_Contest._mixed", _unchanged),
+    "mixture": (_CHOICE + "_CrossValidation._mixed", _unchanged),
     "beta": _no_candidate(lambda family: "beta" in family.text()),
     "counts": _no_candidate(lambda family: "negative_binomial" in family.text()),
     "amounts": _no_candidate(lambda family: "amount" in family.words),
     "hurdles": _no_candidate(_is_hurdle),
     "spikes": _survey(spikes=()),
     "percentages": _survey(may_be_percent=False, likely_percent=False),
-    "soft ends": (_CHOICE + "_guessed", _then(lambda own: replace(own, soft=(None, None)))),
+    "soft ends": (_CHOICE + "_as_automatic", _then(lambda own: replace(own, soft=(None, None)))),
 }
 # Rules that are part of every model, and so of its compiled code.
 EVERYWHERE: dict[str, dict[str, Any]] = {

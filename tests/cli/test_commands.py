@@ -125,7 +125,8 @@ def test_a_range_is_a_wall_and_the_fit_says_what_it_chose(dubito):
     assert "stated range runs up to 100" in dubito(f"{fit} --range ,100", 2).output
     assert "--range takes LOW,HIGH" in dubito(f"{fit} --range 0-100", 2).output
     said = dubito(f"{fit} --range -50, -o walled.dubito")
-    assert "'price' is a number with flexible noise, from -50 up: clipped" in said.output
+    assert "Likelihood for 'price': clipped" in said.output
+    assert "for a number with flexible noise, from -50 up.\n" in said.output
     assert load("walled.dubito").target_range_ == (-50, np.inf)
 
 

@@ -40,7 +40,7 @@ def test_the_prediction_is_the_mean_and_zero_has_its_mass(model):
     assert model.predict(claims()[0]).sum() == pytest.approx(claims()[1].sum(), rel=0.05)
     assert np.all(model.predict_interval(AT)[:, 0] == 0)
     assert model.target_range_ == (0, np.inf)
-    assert "point mass at 0, from 0 up (a guess)" in str(model.diagnostics_)
+    assert "point mass at 0, from 0 up. The lower bound was inferred" in str(model.diagnostics_)
 
 
 @pytest.mark.filterwarnings("ignore:Leave-one-out is unreliable")

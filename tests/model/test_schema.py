@@ -103,6 +103,21 @@ def test_only_booleans_have_interchangeable_spellings():
     assert match_labels(["No", "m"], ["F", "M"]) == [NEW_LABEL, 1]
 
 
+@pytest.mark.parametrize(
+    ("longitudes", "west", "mean", "east"),
+    [
+        ([170, 172, 174, 176, -170], 170, 176.4, -170),
+        ([-170, -172, -174, -176, 170], 170, -176.4, -170),
+        ([350, 2, 4, 6, 8], 350, 2, 8),
+        ([-8, -2, 0, 2, 3], -8, -1, 3),
+    ],
+)
+def test_a_longitude_is_described_in_the_tables_own_degrees(longitudes, west, mean, east):
+    frame = pd.DataFrame({"lat": [1.5, 2, 3, 4, 5], "lon": np.array(longitudes, float)})
+    described = Schema.fit(frame, True, {}, places=("lat", "lon"))[0].columns[1].describe()
+    assert [described[key] for key in ("min", "mean", "max")] == pytest.approx([west, mean, east])
+
+
 def test_fractions_where_training_had_percentages_are_warned_of():
     frame = pd.DataFrame({"share": np.linspace(30, 90, 20)})
     schema = Schema.fit(frame, True, {})[0]

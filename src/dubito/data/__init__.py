@@ -1,1 +1,1 @@
-"""The columns as they were at fit, and any later table as arrays."""
+"""The schema that a fit learns from its table, and the encoding of any later table as arrays."""

@@ -1,4 +1,4 @@
-"""What is known of each target cell: its value, or ends that it lies between."""
+"""Exact and censored target values, each given as an interval that contains it."""
 
 from typing import NamedTuple
 
@@ -11,12 +11,15 @@ BELOW, EXACT, ABOVE, BETWEEN = -1.0, 0.0, 1.0, 2.0
 
 
 class Bounds(NamedTuple):
-    """Arrays are (targets, rows). An open end is infinite, and both ends of a gap are NaN."""
+    """The interval that holds each target value. Its two ends are equal for an exact value.
+
+    The arrays are (targets, rows). An open end is infinite. Both ends of a missing value are NaN.
+    """
 
     low: Floats
     high: Floats
-    strict: Mask  # where the one finite end is ruled out itself
-    times: bool = False  # whether they are times to an event
+    strict: Mask  # True where the only finite end is itself excluded, as in "< 5".
+    times: bool = False  # True if the values are times to an event.
 
     @classmethod
     def exact(cls, values: Floats) -> "Bounds":
@@ -24,6 +27,7 @@ class Bounds(NamedTuple):
 
     @classmethod
     def signed(cls, values: Floats, signs: np.ndarray) -> "Bounds":
+        """Return the bounds of values that may follow a sign such as "<" or ">="."""
         low = np.where(np.isin(signs, ["<", "<="]), -np.inf, values)
         high = np.where(np.isin(signs, [">", ">="]), np.inf, values)
         return cls(low, high, np.isin(signs, ["<", ">"]))
@@ -37,7 +41,7 @@ class Bounds(NamedTuple):
 
     @property
     def ends(self) -> tuple[Floats, Floats]:
-        """Closed: a strict one is moved inwards by the least amount."""
+        """Return closed intervals, in which a strict end is moved inwards by one float."""
         low = np.where(
             self.strict & (self.high == np.inf), np.nextafter(self.low, np.inf), self.low
         )
@@ -46,19 +50,21 @@ class Bounds(NamedTuple):
 
     @property
     def values(self) -> Floats:
-        """A censored cell has the middle of its ends, or a value just inside its only one."""
+        """Return a point in each interval: its middle, or one at or just inside its only end."""
         if not self.censored.any():
             return self.low
         low = np.where(self.low == -np.inf, self.high, self.low)
         middle = low + (np.where(self.high == np.inf, self.low, self.high) - low) / 2
         spread = np.nanstd(middle, axis=1, keepdims=True)
-        sizes = (np.where(own > 0, own, np.inf) for own in (np.abs(middle), spread))
+        sizes = (np.where(size > 0, size, np.inf) for size in (np.abs(middle), spread))
         step = 1e-3 * np.nan_to_num(np.minimum(*sizes), posinf=1)
         return middle + self.strict * np.where(self.high == np.inf, step, -step)
 
     @property
     def fields(self) -> dict[str, Floats]:
-        """For a likelihood: Y ≤ limit, Y > limit or limit < Y ≤ top, as `side` says."""
+        """Return the censoring for a likelihood: Y ≤ limit, Y > limit or limit < Y ≤ top, as `side`
+        says.
+        """
         if not self.censored.any():
             return {}
         (low, high), values = self.ends, self.values
@@ -70,6 +76,8 @@ class Bounds(NamedTuple):
         return {"side": side, "limit": limit, **top}
 
     def texts(self, target: int, rows: Ints) -> list[str]:
+        """Return one target's intervals in those rows as text, such as "≥ 5" or "2 to 3"."""
+
         def text(low: float, high: float, strict: bool) -> str:
             if high == np.inf or low == -np.inf:
                 sign, end = ("≥>"[strict], low) if high == np.inf else ("≤<"[strict], high)
@@ -79,7 +87,7 @@ class Bounds(NamedTuple):
         return list(map(text, *(part[target, rows].tolist() for part in self[:3])))  # type: ignore[index]
 
     def up_to(self, names: tuple[str, ...], upper: Floats) -> "Bounds":
-        """With `upper` as the other end of each value. A missing end is open."""
+        """Return intervals from each value up to `upper`. A missing end is open."""
         low = np.where(np.isnan(self.low), -np.inf, self.low)
         high = np.where(self.censored, self.high, np.where(np.isnan(upper), np.inf, upper))
         refuse(names, low > high, low, "above its upper end. Swap or correct the two ends.")
@@ -89,7 +97,10 @@ class Bounds(NamedTuple):
         )
 
     def with_events(self, names: tuple[str, ...], happened: Mask) -> "Bounds":
-        """As times. One whose event has not happened is later, and 0 is before the first tick."""
+        """Return the bounds as times to an event, right-censored where the event has not happened.
+
+        An event at time 0 is left-censored at the smallest positive time on record.
+        """
         stated = np.where(self.low == -np.inf, self.high, self.low)
         refuse(names, stated < 0, stated, "but a time cannot be negative. Correct those rows.")
         tick = np.min(stated, axis=1, keepdims=True, where=stated > 0, initial=np.inf)
@@ -100,10 +111,10 @@ class Bounds(NamedTuple):
 
 
 class FollowUp(NamedTuple):
-    """What a model remembers of its censored training rows, for each target."""
+    """What a model keeps about the censoring of its training rows, for each target."""
 
-    last: Floats  # the largest value on record, if any is known only to lie above one; else inf
-    exact: Floats  # the share of the rows that were not censored
+    last: Floats  # The largest value on record if any row is right-censored, and else inf.
+    exact: Floats  # The proportion of the rows that were not censored.
 
     @classmethod
     def of(cls, weight: Floats, side: Floats, limit: Floats) -> "FollowUp":
@@ -113,6 +124,9 @@ class FollowUp(NamedTuple):
 
 
 def refuse(names: tuple[str, ...], wrong: Mask, values: Floats, fault: str) -> None:
-    for name, rows, own in zip(names, wrong, values, strict=True):
+    """Raise an error that names the first target with `wrong` rows, and says their `fault`."""
+    for name, rows, target_values in zip(names, wrong, values, strict=True):
         if rows.any():
-            raise ValueError(f"The target {name!r} is {name_rows(rows, None, own)}, {fault}")
+            raise ValueError(
+                f"The target {name!r} is {name_rows(rows, None, target_values)}, {fault}"
+            )

@@ -1,4 +1,4 @@
-"""A time that is no single column: a level of the frame's index, or a year and its parts."""
+"""A time index that is not one column: a level of the frame's index, or a date in parts."""
 
 import re
 from collections.abc import Iterator
@@ -18,11 +18,14 @@ _RANGES = {"year": (1, 9999), "quarter": (1, 4), "month": (1, 12), "day": (1, 31
 
 
 class DateParts(NamedTuple):
-    """An index becomes the table's last column. A date in parts takes the place of its year."""
+    """How to assemble the time column of a table.
+
+    An index becomes the table's last column. A date in parts takes the place of its year column.
+    """
 
     name: str
-    parts: tuple[tuple[str, str], ...] = ()  # units and their columns, from the year down
-    optional: bool = False  # whether later tables may lack the index, since no role named it
+    parts: tuple[tuple[str, str], ...] = ()  # Pairs of a unit and its column, from the year down.
+    optional: bool = False  # True if later tables may lack the index, since no role named it.
 
     @classmethod
     def of(cls, table: Any, given: Any) -> "DateParts | None":
@@ -37,9 +40,9 @@ class DateParts(NamedTuple):
         columns = as_frame(table)[0].columns
         names = [columns[k] if k in range(len(columns)) else str(k) for k in each]
         stated = {name: _unit(name) for name in find_columns(columns, names)}
-        spare = (own for own in _RANGES if own not in ("quarter", *stated.values()))
-        found = {unit or next(spare, ""): name for name, unit in stated.items()}
-        parts = tuple((unit, found[unit]) for unit in _RANGES if unit in found)
+        spare = (unit for unit in _RANGES if unit not in ("quarter", *stated.values()))
+        by_unit = {unit or next(spare, ""): name for name, unit in stated.items()}
+        parts = tuple((unit, by_unit[unit]) for unit in _RANGES if unit in by_unit)
         units = " ".join(dict(parts))
         if len(parts) < len(each) or not re.fullmatch("year (quarter|month( day( hour)?)?)", units):
             raise ValueError(
@@ -58,10 +61,12 @@ class DateParts(NamedTuple):
                 yield cls(name, optional=True)
         columns = [] if getattr(table, "shape", ())[1:] == (0,) else as_frame(table)[0].columns
         for year in (name for name in columns if _unit(name) == "year"):
-            names = {own: re.sub("(?i)year", own, year) for own in ("year", "month", "day", "hour")}
-            found = match_columns(columns, names.values())
-            count = [*(name in found for name in names.values()), False].index(False)
-            parts = tuple((unit, found[name]) for unit, name in list(names.items())[:count])
+            names = {
+                unit: re.sub("(?i)year", unit, year) for unit in ("year", "month", "day", "hour")
+            }
+            matched = match_columns(columns, names.values())
+            count = [*(name in matched for name in names.values()), False].index(False)
+            parts = tuple((unit, matched[name]) for unit, name in list(names.items())[:count])
             yield from (cls(year, parts[:size]) for size in range(count, 1, -1))
 
     @property
@@ -72,11 +77,13 @@ class DateParts(NamedTuple):
         """Add the index as a column, unless the table has one of that name."""
         if self.parts or not (levels := _levels(table)):
             return table
-        own = [levels[self.name]] if self.name in levels else [*filter(_are_dates, levels.values())]
-        if not own or match_columns(map(str, table.columns), [self.name]):
+        candidates = (
+            [levels[self.name]] if self.name in levels else [*filter(_are_dates, levels.values())]
+        )
+        if not candidates or match_columns(map(str, table.columns), [self.name]):
             return table
         table = table.copy(deep=False)
-        table[self.name] = own[0]
+        table[self.name] = candidates[0]
         return table
 
     def completed(self, frame: pd.DataFrame) -> pd.DataFrame:
@@ -92,27 +99,32 @@ class DateParts(NamedTuple):
             return frame
         names = find_columns(frame.columns, self.columns)
         numbers = [to_numbers(frame[name], name) for name in names]
-        for (unit, name), own, wrong in zip(self.parts, numbers, self.wrong(numbers), strict=True):
+        for (unit, name), values, wrong in zip(
+            self.parts, numbers, self.wrong(numbers), strict=True
+        ):
             if wrong.any():
                 raise ValueError(
                     f"Column {name!r} is the {unit} of the time, and has "
-                    f"{name_rows(wrong, None, own)}, which is no such {unit}. Correct those rows."
+                    f"{name_rows(wrong, None, values)}, which is no such {unit}. "
+                    "Correct those rows."
                 )
         return frame.assign(**{self.name: np.rint(self.days(numbers) * 86_400).astype("M8[s]")})
 
     def days(self, numbers: list[Tensor]) -> Tensor:
         """Return the days since 1970. It is plain arithmetic, so that a graph can do it too."""
-        own = dict(zip(dict(self.parts), numbers, strict=True))
-        month = own["month"] if "month" in own else 3 * own["quarter"] - 2
-        return _first_day(own["year"], month) + own.get("day", 1) - 1 + own.get("hour", 0) / 24
+        parts = dict(zip(dict(self.parts), numbers, strict=True))
+        month = parts["month"] if "month" in parts else 3 * parts["quarter"] - 2
+        return (
+            _first_day(parts["year"], month) + parts.get("day", 1) - 1 + parts.get("hour", 0) / 24
+        )
 
     def wrong(self, numbers: list[Tensor]) -> Iterator[Tensor]:
         """Yield, for each part, the rows in which it is impossible."""
-        for (unit, _), own in zip(self.parts, numbers, strict=True):
+        for (unit, _), values in zip(self.parts, numbers, strict=True):
             low, high = _RANGES[unit]
             if unit == "day":
                 high = _first_day(numbers[0], numbers[1] + 1) - _first_day(numbers[0], numbers[1])
-            yield (own < low) | (own > high) | (own > np.floor(own))
+            yield (values < low) | (values > high) | (values > np.floor(values))
 
     def split(self, dates: pd.DatetimeIndex) -> dict[str, Floats]:
         """Return those times as the table has them."""
@@ -122,15 +134,19 @@ class DateParts(NamedTuple):
 
 
 def _first_day(year: Tensor, month: Tensor) -> Tensor:
-    """Years are counted from March, so that a leap day is their last."""
+    """Return the days from 1970 to a month's first day.
+
+    Years are counted from March, so that a leap day is their last.
+    """
     year, month = year - 1.0 * (month < 3), month - 3 + 12.0 * (month < 3)
     leaps = np.floor(year / 4) - np.floor(year / 100) + np.floor(year / 400)
     return 365 * year + leaps + np.floor((153 * month + 2) / 5) - 719_468
 
 
 def _unit(name: str) -> str | None:
+    """Return the unit of time that a column's name mentions, if any."""
     words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    return next((own for own in _RANGES if own in words), None)
+    return next((unit for unit in _RANGES if unit in words), None)
 
 
 def _levels(table: Any) -> dict[str, pd.Index]:
@@ -138,7 +154,9 @@ def _levels(table: Any) -> dict[str, pd.Index]:
     if not isinstance(table, pd.DataFrame):
         return {}
     levels = map(table.index.get_level_values, range(table.index.nlevels))
-    return {str(own.name or "index"): own for own in levels if own.name or _are_dates(own)}
+    return {
+        str(level.name or "index"): level for level in levels if level.name or _are_dates(level)
+    }
 
 
 def _are_dates(level: pd.Index) -> bool:

@@ -1,4 +1,4 @@
-"""What a table's columns were taken to be, as plain data."""
+"""Describe how a table's columns are read, as plain data."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +11,10 @@ from dubito.data.schema import Schema
 
 
 def describe_table(frame: pd.DataFrame, kinds: Mapping[str, str]) -> dict[str, Any]:
-    """Infinities, which the reader has reported, count as missing here."""
+    """Return the number of rows, and each column's kind and summary.
+
+    Infinities, which the reader has already reported, count as missing here.
+    """
     frame = frame.copy()
     for name in frame.select_dtypes("floating"):
         frame[name] = frame[name].where(np.isfinite(frame[name]))

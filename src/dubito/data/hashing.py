@@ -1,8 +1,4 @@
-"""Which rows a model has learned from, kept so loosely that only many rows together are recognised.
-
-It is a Bloom filter with one hash. A row that was not in training passes one time in nine or more
-often, so it cannot confirm a guess at any one row.
-"""
+"""Hashes of rows, by which a model recognises its training data without keeping them."""
 
 import hashlib
 from itertools import chain
@@ -19,29 +15,35 @@ _DIGEST_BITS, _RESOLUTION, _LARGEST_FEATURE = 28, 1021, 2**14
 
 
 class BloomFilter(NamedTuple):
-    bits: np.ndarray  # of uint8
-    twins: Floats  # (1,): the share of independent rows that are alike by chance
+    """A Bloom filter of the training rows with one hash, so loose that it recognises only many rows
+    together.
+
+    Its false positive rate is one in nine or more, so it cannot confirm a guess at any one row.
+    """
+
+    bits: np.ndarray  # The bits, packed as uint8.
+    twins: Floats  # The proportion of independent rows that are equal by chance, of shape (1,).
 
     @classmethod
     def of(cls, keys: np.ndarray) -> "BloomFilter":
         return cls(np.zeros(_LEAST_BYTES, np.uint8), np.zeros(1)).plus(keys, len(keys))
 
     def plus(self, keys: np.ndarray, rows: int) -> "BloomFilter":
-        """With room for so many rows in all: between four and eight bits for each."""
+        """Return the filter with those keys added, and 4 to 8 bits for each of `rows` rows."""
         size = min(2 ** int(np.log2(rows)), _MOST_BYTES)
         bits = np.tile(np.unpackbits(self.bits), max(1, size // len(self.bits)))
         bits[keys % np.uint64(len(bits))] = 1
         alone = np.sum(np.unique_counts(keys).counts == 1) / len(keys)
-        still_alone = (1 - self.twins) ** (rows / max(1, rows - len(keys)))  # among more rows
+        still_alone = (1 - self.twins) ** (rows / max(1, rows - len(keys)))
         return BloomFilter(np.packbits(bits), 1 - np.minimum(alone, still_alone))
 
     @property
     def chance(self) -> float:
-        """That a new row passes for a known one."""
+        """Return the false positive rate: the probability that a new row passes for a known one."""
         return float(1 - (1 - np.unpackbits(self.bits).mean()) * (1 - self.twins[0]))
 
     def known(self, keys: np.ndarray) -> Mask:
-        """The rows that may have been in training, if there are more than chance would give."""
+        """Return the rows that may have been in training, if more pass than would by chance."""
         bits = np.unpackbits(self.bits)
         passing = bits[keys % np.uint64(len(bits))] > 0
         chance = self.chance
@@ -50,6 +52,7 @@ class BloomFilter(NamedTuple):
 
 
 def row_keys(x: Floats, y: Floats) -> np.ndarray:
+    """Return each row's key for a `BloomFilter`, from its targets and rounded features."""
     key = hashed(np.nan_to_num(y.T).astype(np.float32))
     for salt, feature in enumerate(x.T, 1):
         key += hashed(np.round(feature[:, None], 3), salt)
@@ -57,7 +60,7 @@ def row_keys(x: Floats, y: Floats) -> np.ndarray:
 
 
 def hashed(values: Floats, salt: int = 0) -> np.ndarray:
-    """One for each row of (rows, columns). Those of different salts may be added up."""
+    """Return a hash of each row of (rows, columns). Hashes of different salts may be added up."""
     key = np.full(len(values), salt, np.uint64)
     for column in values.T:
         key = scrambled(key) + (column + 0.0).astype(float).view(np.uint64)
@@ -88,20 +91,23 @@ def position_among(keys: Ints, digests: Floats) -> tuple[Ints, Mask]:
 
 
 def scrambled(values: np.ndarray) -> np.ndarray:
+    """Return a pseudo-random 64-bit integer for each integer."""
     return pd.util.hash_array(values.astype(np.uint64) + np.uint64(1), categorize=False)
 
 
 def fingerprint(x: Floats, y: Floats) -> str:
-    """A hash of the encoded rows that have a target, whatever their order."""
+    """Return a hash of the encoded rows that have a target, whatever their order."""
     return digest(row_hashes(x, y))
 
 
 def row_hashes(x: Floats, y: Floats) -> np.ndarray:
-    kept, columns = ~np.isnan(y).all(axis=0), chain((np.round(own, 4) for own in x.T), y)
-    rounded = [np.nan_to_num(own[kept]).astype(np.float32) + 0.0 for own in columns]
+    """Return a hash of each row that has a target, with its features rounded to four decimals."""
+    kept, columns = ~np.isnan(y).all(axis=0), chain((np.round(feature, 4) for feature in x.T), y)
+    rounded = [np.nan_to_num(column[kept]).astype(np.float32) + 0.0 for column in columns]
     frame = pd.DataFrame(dict(enumerate(rounded)), copy=False)
     return pd.util.hash_pandas_object(frame, index=False).to_numpy()
 
 
 def digest(hashes: np.ndarray) -> str:
+    """Return the SHA-256 digest of the sorted hashes."""
     return hashlib.sha256(np.sort(hashes).tobytes()).hexdigest()

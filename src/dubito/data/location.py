@@ -49,12 +49,20 @@ def widest_gap(longitudes: Floats) -> float:
     return float(cut - 360 * np.ceil((cut - np.nanmedian(longitudes)) / 360))
 
 
+def longitude_range_start(longitudes: Floats) -> float:
+    """Return where the table's range of 360° starts: at 0, at -180, or else at its least value."""
+    west, east = np.nanmin(longitudes), np.nanmax(longitudes)
+    if west >= -180 and east <= 180:
+        return -180.0
+    return 0.0 if west >= 0 else float(np.floor(west))
+
+
 class Location(NamedTuple):
-    """How to get from a table's features to points, between which distance is Euclidean."""
+    """The map from a table's features to points, between which distance is Euclidean."""
 
     features: tuple[int, int]
-    units: tuple[Any, Any]  # each column's center and scale
-    fences: tuple[Any, Any]
+    units: tuple[Any, Any]  # Each column's center and scale.
+    fences: tuple[Any, Any]  # Each column's winsorising limits, if it has any.
     is_geographic: bool
 
     def coordinates(self, x: Features) -> list[Floats]:

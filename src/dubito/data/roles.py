@@ -1,4 +1,4 @@
-"""The `roles` argument, and what the columns that play them say of each row's target."""
+"""Check the `roles` argument, and read how each row's target was measured from those columns."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -20,12 +20,12 @@ ROLES = (*_PER_TARGET, "exposure", "trials", *FOR_CLASSES)
 
 
 class Measured(NamedTuple):
-    """A table's targets, as they were measured. Arrays are (targets or 1, rows)."""
+    """A table's targets, as they were measured. The arrays are (targets or 1, rows)."""
 
     bounds: Bounds
-    y: Floats  # see `Bounds.values`
-    fields: dict[str, Floats]  # for the likelihood
-    weight: Floats  # 0 for a cell that says nothing
+    y: Floats  # A point in each interval; see `Bounds.values`.
+    fields: dict[str, Floats]  # The censoring, errors, exposure and trials, for the likelihood.
+    weight: Floats  # It is 0 for a cell that carries no information.
 
 
 def check_roles(roles: Any, classifies: bool) -> None:
@@ -45,8 +45,11 @@ def check_roles(roles: Any, classifies: bool) -> None:
 def cast(
     frame: pd.DataFrame, roles: Mapping[str, Any], units: Sequence[str | None]
 ) -> dict[str, Role | None]:
-    """The columns that play a role, by name. Groups have None. `units` are the targets'."""
-    found: dict[str, Role | None] = {}
+    """Return the columns that play a role, by name, with None for a group.
+
+    `units` holds each target's unit.
+    """
+    by_name: dict[str, Role | None] = {}
     for role, given in roles.items():
         if role in STAY_INPUTS:
             continue
@@ -58,17 +61,18 @@ def cast(
                 f"{', one for each target in order' * (count > 1)}, and was given {len(each)}."
             )
         for place, (name, value) in enumerate(named_columns(frame.columns, each, role)):
-            if name in found:
+            if name in by_name:
                 raise ValueError(f"Column {name!r} is given two roles. Copy it, or keep one.")
-            found[name] = (
+            by_name[name] = (
                 None
                 if role == "group"
                 else Role.fit(name, frame[name], role, place, value, units[place])
             )
-    return found
+    return by_name
 
 
 def time_column(columns: Any, roles: Mapping[str, Any]) -> str | None:
+    """Return the name of the column that has the time role, if any."""
     if (given := roles.get("time")) is None:
         return None
     each = list(given) if isinstance(given, list | tuple) else [given]
@@ -80,13 +84,16 @@ def time_column(columns: Any, roles: Mapping[str, Any]) -> str | None:
 def named_columns(
     columns: pd.Index, given: list[Any], role: str
 ) -> Iterator[tuple[str, str | None]]:
-    for own in given:
-        is_position = isinstance(own, int | np.integer) and -len(columns) <= own < len(columns)
-        yield (columns[own], None) if is_position else split_value(columns, str(own), role)
+    """Yield the name of each column given by name or position, and any value that follows it."""
+    for column in given:
+        is_position = isinstance(column, int | np.integer) and -len(columns) <= column < len(
+            columns
+        )
+        yield (columns[column], None) if is_position else split_value(columns, str(column), role)
 
 
 def split_value(columns: Sequence[str], text: str, role: str) -> tuple[str, str | None]:
-    """An event's column may be followed by the value that means one: status=2."""
+    """Return a column's name, and the value that means an event if it is given, as in status=2."""
     if role == "event" and "=" in text and not match_columns(columns, [text]):
         name, _, value = text.rpartition("=")
         return find_columns(columns, [name])[0], value.strip()
@@ -94,26 +101,27 @@ def split_value(columns: Sequence[str], text: str, role: str) -> tuple[str, str 
 
 
 def read_roles(roles: Sequence[Role], frame: pd.DataFrame, needed: Mask) -> dict[str, Floats]:
-    """Each role's values, for those that the frame has. `needed` is (targets, rows)."""
-    found: dict[str, list[Floats]] = {}
-    for own in sorted(roles, key=lambda own: own.place):
-        if all(other.name in frame for other in roles if other.role == own.role):
-            rows = needed[own.place] if own.role in _PER_TARGET else np.max(needed, axis=0)
-            found.setdefault(own.role, []).append(own.read(frame[own.name], rows))
-    return {role: np.array(values) for role, values in found.items()}
+    """Return the values of each role that the frame has. `needed` is (targets, rows)."""
+    by_role: dict[str, list[Floats]] = {}
+    for column in sorted(roles, key=lambda column: column.place):
+        if all(other.name in frame for other in roles if other.role == column.role):
+            rows = needed[column.place] if column.role in _PER_TARGET else np.max(needed, axis=0)
+            by_role.setdefault(column.role, []).append(column.read(frame[column.name], rows))
+    return {role: np.array(values) for role, values in by_role.items()}
 
 
 def measure(
     roles: Sequence[Role], frame: pd.DataFrame, names: tuple[str, ...], bounds: Bounds
 ) -> Measured:
-    uppers = [own for own in roles if own.role == "upper"]
+    """Combine the targets with the columns that give censoring, errors, sizes and weights."""
+    uppers = [column for column in roles if column.role == "upper"]
     if ends := read_roles(uppers, frame, ~np.isnan(bounds.low)):
         bounds = bounds.up_to(names, ends["upper"])
     endless = np.isinf(bounds.low) & np.isinf(bounds.high)
-    for name, own in zip(names, np.where(endless, bounds.low, 0), strict=True):
-        to_numbers(pd.Series(own), name)  # refuses infinities
+    for name, infinities in zip(names, np.where(endless, bounds.low, 0), strict=True):
+        to_numbers(pd.Series(infinities), name)  # This refuses infinities.
     known = ~np.isnan(bounds.low)
-    fields = read_roles([own for own in roles if own not in uppers], frame, known)
+    fields = read_roles([column for column in roles if column not in uppers], frame, known)
     if "event" in fields:
         bounds = bounds.with_events(names, fields.pop("event") > 0)
     idle = bounds.times & (bounds.low == 0) & (bounds.high == np.inf)
@@ -134,7 +142,7 @@ def measure(
 
 
 def typical_fields(roles: Sequence[Role], rows: int) -> dict[str, Floats]:
-    """Those of ordinary rows that are not censored."""
-    frame = pd.DataFrame({own.name: own.typical(rows) for own in roles})
-    kept = [own for own in roles if own.role in ("error", "exposure", "trials")]
+    """Return the fields of so many typical rows that are not censored."""
+    frame = pd.DataFrame({column.name: column.typical(rows) for column in roles})
+    kept = [column for column in roles if column.role in ("error", "exposure", "trials")]
     return read_roles(kept, frame, np.ones((len(roles), rows), bool))

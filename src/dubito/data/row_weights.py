@@ -1,4 +1,4 @@
-"""Which rows have a target, and the weight that each was given."""
+"""Find the rows that have a target, and check the weights that they were given."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ def check_length(rows: int, values: Floats) -> None:
 
 
 def rows_that_count(values: Floats, weight: Floats | None = None) -> Mask:
-    """Without weights, those that have a target."""
+    """Return the rows that have weight. Without weights, they are those that have a target."""
     weight = cell_weights(None, values) if weight is None else weight
     if not weight.any():
         raise ValueError("No row has a value for the target. Check the target's column.")
@@ -27,7 +27,7 @@ def rows_that_count(values: Floats, weight: Floats | None = None) -> Mask:
 
 
 def cell_weights(sample_weight: Any, values: Floats) -> Floats:
-    """The weight of each target cell. A missing one has none."""
+    """Return the weight of each target value, which is 0 for a missing one."""
     rows = values.shape[1]
     weight = np.asarray(1.0 if sample_weight is None else sample_weight, float)
     if weight.shape not in ((), (rows,)):

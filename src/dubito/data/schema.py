@@ -1,4 +1,4 @@
-"""The input columns as they were at fit, and the encoding of any later table by them."""
+"""The input columns as a fit saw them, and the encoding of any later table in the same way."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -11,9 +11,10 @@ import pandas as pd
 
 from dubito.common import checks, notes
 from dubito.common.array_api import anywhere
-from dubito.common.arrays import Floats, Ints, Mask
+from dubito.common.arrays import Floats, Mask
 from dubito.common.caching import cached
 from dubito.common.specs import Registry
+from dubito.data import extrapolation
 from dubito.data.columns.base import GUESSES, Column, Encoded, Ignored
 from dubito.data.columns.category import Category, Group
 from dubito.data.columns.choice import fit_column
@@ -23,7 +24,7 @@ from dubito.data.columns.role import Role
 from dubito.data.columns.text import Text
 from dubito.data.date_parts import DateParts
 from dubito.data.inputs import LOG_WEIGHT, SEEDS, Imputation, Inputs
-from dubito.data.location import Location, is_geographic, widest_gap
+from dubito.data.location import Location, is_geographic, longitude_range_start, widest_gap
 from dubito.data.relations import Relations
 from dubito.data.roles import read_roles
 from dubito.data.support import Support
@@ -34,7 +35,6 @@ from dubito.io.cells.labels import to_labels
 from dubito.io.cells.parser import Parser
 from dubito.io.frames import as_frame, few_rows, find_columns, match_columns
 
-_MOST_SUPPORT_NUMBERS = 64
 PARSERS = Registry("parser", [Parser])
 COLUMNS: Registry[Column] = Registry(
     "column", [Number, Category, Date, Text, Ignored, Group, Role], PARSERS
@@ -43,13 +43,15 @@ COLUMNS: Registry[Column] = Registry(
 
 @dataclass(frozen=True)
 class Schema:
+    """The fitted columns of a table, which together turn rows into features."""
+
     columns: tuple[Column, ...]
-    named: bool  # whether the training table had column names
+    named: bool  # True if the training table had column names.
     relations: Relations | None = None
-    decorrelated: bool = False  # whether the fit follows the numbers' small differences
+    decorrelated: bool = False  # True if the network was sampled on whitened numbers.
     dating: DateParts | None = None
-    places: tuple[str, ...] = ()  # the two columns of the location role
-    supports: tuple[Support, ...] = ()  # of all numbers together, and then of the places
+    places: tuple[str, ...] = ()  # The two columns of the location role.
+    supports: tuple[Support, ...] = ()  # The support of the numbers, and then of the locations.
 
     @classmethod
     def fit(
@@ -86,27 +88,28 @@ class Schema:
             if dating and name in dating.columns[1:]:
                 columns[name] = Ignored(name, len(raw), int(raw.isna().sum()), "part of the time")
                 continue
-            found, parser = infer(raw, name, kinds.get(name))
+            parsed, parser = infer(raw, name, kinds.get(name))
             may_be_packed = name == time and name not in kinds and parser.kind == "number"
-            if may_be_packed and epoch_of(found.values.to_numpy(float)) == "packed":
-                found, parser = infer(raw, name, "date")
-            values = found.as_input(name)
-            cut = None
+            if may_be_packed and epoch_of(parsed.values.to_numpy(float)) == "packed":
+                parsed, parser = infer(raw, name, "date")
+            values = parsed.as_input(name)
+            cut, range_start = None, None
             if places and name == places[1] and is_geographic(places) and parser.kind == "number":
                 degrees = values.to_numpy(float, na_value=np.nan)
                 if 0 < np.nanmax(np.abs(degrees), initial=0) <= 360:
                     values = pd.Series(turned(degrees, cut := widest_gap(degrees)))
+                    range_start = longitude_range_start(degrees)
             screen = name not in (*kinds, time, *places) and frame.shape[1] > 1 + len(roles)
             how = {"screen": screen, "standardize": standardize, "enrich": enrich}
             column = fit_column(name, values, weight, kinds.get(name), **how)
             columns[name] = column = replace(column, parser=parser)
             if isinstance(column, Number):
-                columns[name] = column = replace(column, cut=cut)
+                columns[name] = column = replace(column, cut=cut, range_start=range_start)
             if isinstance(column, Category):
                 columns[name] = column = column.spelled(raw)
             if not isinstance(column, Ignored):
                 encoded[name] = column.encode(values)
-        features = join([own.features for own in encoded.values()], len(frame))
+        features = join([encoding.features for encoding in encoded.values()], len(frame))
         places = tuple(places) * all(isinstance(columns[name], Number) for name in places)
         return cls(tuple(columns.values()), named, dating=dating, places=places), encoded, features
 
@@ -120,50 +123,9 @@ class Schema:
         on_globe = east.cut is not None and max(-north.low, north.high) <= 90
         return Location((first.start, second.start), units, (north.fences, east.fences), on_globe)
 
-    def with_supports(self, x: Floats) -> "Schema":
-        """Return the schema with an account of where those training rows lie."""
-        numbers = [
-            place.start + bool(column.bend)
-            for column, place in self.of_kind(Number)
-            if not (column.is_time or column.name in self.places)
-        ][:_MOST_SUPPORT_NUMBERS]
-        supports = [Support.of(np.array(numbers), x[:, numbers], True)] if numbers[1:] else []
-        if self.location:
-            supports.append(Support.of(np.zeros(0, int), self.location.points(x.T).T, False))
-        return replace(self, supports=tuple(supports))
-
-    def _points(self, support: Support, x: Floats) -> Floats:
-        """Return the rows in a support's space. That of the places names no features."""
-        if self.location and not support.features.size:
-            return self.location.points(x.T).T
-        return x[:, support.features]
-
-    def _warn_if_far(self, inputs: Inputs) -> None:
-        """Warn of rows that are far from all training rows, though in each column's range."""
-        for support in self.supports:
-            rows = support.is_far(self._points(support, inputs.values))
-            if not rows.any():
-                continue
-            columns = [c for c in self.of_kind(Number) if c[0].name in self.places]
-            where = f"place ({checks.listing(self.places)})"
-            if support.features.size:
-                columns, where = self.of_kind(Number), "combination of numbers"
-                for column, place in columns:  # such a row has had its own warning
-                    ends = column.encoded(np.array([column.low, column.high])).features[:, 0]
-                    rows &= inputs.values[:, place.start] == inputs.values[:, place.start].clip(
-                        *ends
-                    )
-            rows &= ~inputs.unknown[:, [place.start for _, place in columns]].any(axis=1)
-            if rows.any():
-                notes.warn(
-                    f"The {where} is far from that of every training row in "
-                    f"{checks.counted(int(rows.sum()), 'row')}, starting with row "
-                    f"{rows.argmax() + 1}. Those predictions are extrapolations.",
-                    notes.Extrapolation,
-                )
-
     @cached
     def used(self) -> list[Column]:
+        """Return the columns that give features."""
         return [column for column in self.columns if not isinstance(column, Ignored)]
 
     @property
@@ -183,25 +145,34 @@ class Schema:
         return [column for column in self.columns if isinstance(column, Role)]
 
     def with_noise_by_weight(self) -> "Schema":
+        """Return the schema with its weight column marked as a precision."""
         weights = {
-            own.name: replace(own, sets_noise=True) for own in self.roles if own.role == "weight"
+            column.name: replace(column, sets_noise=True)
+            for column in self.roles
+            if column.role == "weight"
         }
-        return replace(self, columns=tuple(weights.get(own.name, own) for own in self.columns))
+        return replace(
+            self, columns=tuple(weights.get(column.name, column) for column in self.columns)
+        )
 
     @cached
     def precisions(self) -> list[Role]:
-        """The weight column, if the noise falls with it."""
+        """Return the weight column, if the noise falls as the weight rises."""
         return [column for column in self.roles if column.sets_noise]
 
     @property
     def needed(self) -> list[Role]:
-        """The roles that a prediction depends on."""
+        """Return the role columns that a prediction depends on."""
         return [column for column in self.roles if not column.optional]
 
     @cached
     def constants(self) -> list[Ignored]:
-        """The columns that had one value, or none, in every training row."""
-        return [own for own in self.columns if isinstance(own, Ignored) and own.value is not None]
+        """Return the columns that had one value, or none, in every training row."""
+        return [
+            column
+            for column in self.columns
+            if isinstance(column, Ignored) and column.value is not None
+        ]
 
     @cached
     def groups(self) -> list[Group]:
@@ -209,16 +180,19 @@ class Schema:
 
     @cached
     def slices(self) -> list[slice]:
-        """Where the features of each column in use lie. If it had gaps, the last marks those."""
+        """Return the span of each used column's features. A missingness indicator comes last."""
         widths = (column.guesses().shape[1] + bool(column.missing) for column in self.used)
         return list(starmap(slice, pairwise(accumulate(widths, initial=0))))
 
     def of_kind(self, kind: Any) -> list[tuple[Any, slice]]:
-        return [own for own in zip(self.used, self.slices, strict=True) if isinstance(own[0], kind)]
+        """Return each used column of that class, with the span of its features."""
+        return [
+            pair for pair in zip(self.used, self.slices, strict=True) if isinstance(pair[0], kind)
+        ]
 
     def find(self, column: Any) -> tuple[Any, slice]:
-        """A column in use, by its name or position, and where its features lie."""
-        names, used = [own.name for own in self.columns], [own.name for own in self.used]
+        """Return a used column, given by name or position, with the span of its features."""
+        names, used = [each.name for each in self.columns], [each.name for each in self.used]
         name = (
             names[column] if column in range(len(names)) else find_columns(names, [str(column)])[0]
         )
@@ -230,26 +204,29 @@ class Schema:
 
     @property
     def number_features(self) -> list[int]:
-        """Where the first feature of each number lies."""
-        return [own.start for _, own in self.of_kind(Number)]
+        """Return the position of each numeric column's first feature."""
+        return [span.start for _, span in self.of_kind(Number)]
 
     @property
     def ordered_features(self) -> list[int]:
-        """The same for each number and date."""
-        return [own.start for _, own in self.of_kind(Number | Date)]
+        """Return the position of the first feature of each number and date."""
+        return [span.start for _, span in self.of_kind(Number | Date)]
 
     @cached
     def directions(self) -> dict[int, int]:
-        """By feature. A number's all rise with it, but for the one that marks a gap."""
+        """Return the sign of each monotonic constraint, by feature.
+
+        All features of a number rise with it, except for its missingness indicator.
+        """
         return {
             feature: column.direction
-            for column, own in self.of_kind(Number)
-            for feature in range(own.start, own.stop - bool(column.missing))
+            for column, span in self.of_kind(Number)
+            for feature in range(span.start, span.stop - bool(column.missing))
             if column.direction
         }
 
     def directed(self, given: Any) -> "Schema":
-        """With the directions of `monotonic_cst`. A column that was set aside has no effect."""
+        """Return the schema with the constraints of `monotonic_cst`. Unused columns are skipped."""
         names = self.names
         if not isinstance(given, Mapping):
             if len(given) != len(names):
@@ -261,9 +238,9 @@ class Schema:
         keys = find_columns(names, [names[k] if k in range(len(names)) else str(k) for k in given])
         columns = {column.name: column for column in self.columns}
         for name, direction in zip(keys, given.values(), strict=True):
-            if isinstance(own := columns[name], Number):
-                columns[name] = replace(own, direction=int(direction))
-            elif direction and type(own) is not Ignored:
+            if isinstance(column := columns[name], Number):
+                columns[name] = replace(column, direction=int(direction))
+            elif direction and type(column) is not Ignored:
                 raise ValueError(
                     f"Only an input number can have a direction, and {name!r} is none. Turn it "
                     "into numbers (--number, column_kinds=), or leave it free."
@@ -272,51 +249,56 @@ class Schema:
 
     @property
     def coded_features(self) -> tuple[dict[int, int], dict[int, int]]:
-        """Where the entries' numbers lie, and how many there are: of categories, and of groups."""
-        coded = {own.start: c.entries for c, own in self.of_kind(Category) if not c.table}
-        groups = {own.start: coded.pop(own.start) for _, own in self.of_kind(Group)}
+        """Return the number of embedding entries by feature, for categories and then for groups."""
+        coded = {span.start: c.entries for c, span in self.of_kind(Category) if not c.table}
+        groups = {span.start: coded.pop(span.start) for _, span in self.of_kind(Group)}
         return coded, groups
 
     @property
     def feature_names(self) -> list[str]:
-        """A column's first feature has its name, and further ones are numbered."""
+        """Return the features' names. A column's first has its name, and the rest are numbered."""
         return [
             f"{column.name} ({index + 1})" if index else column.name
-            for column, own in self.of_kind(Column)
-            for index in range(own.stop - own.start)
+            for column, span in self.of_kind(Column)
+            for index in range(span.stop - span.start)
         ] or ["none"]
 
     def related(self, encoded: Mapping[str, Encoded], x: Floats, weight: Floats) -> "Schema":
-        """With an account of how those training rows' features move together."""
+        """Return the schema with a copula of those training rows' features."""
         guessed = (
             self.number_features
             if self.decorrelated
             else [
                 feature
-                for column, own in self.of_kind(Number)
-                for feature in range(own.start, own.stop - bool(column.missing))
+                for column, span in self.of_kind(Number)
+                for feature in range(span.start, span.stop - bool(column.missing))
             ]
         )
-        # A gap that was filled given a number would move with it, in either direction.
-        guessed = [own for own in guessed if own not in self.directions]
+        # A value imputed given a monotonic input would move with it, in either direction.
+        guessed = [feature for feature in guessed if feature not in self.directions]
         relations = Relations.of(x, weight, self._absent(encoded), guessed, self.decorrelated)
         return replace(self, relations=relations)
 
     def _absent(self, encoded: Mapping[str, Encoded]) -> dict[int, Mask]:
-        return {own.start: encoded[column.name].absent for column, own in self.of_kind(Number)}
+        """Return the rows in which each number is missing, by the position of its first feature."""
+        return {span.start: encoded[column.name].absent for column, span in self.of_kind(Number)}
 
     def widened(self, frame: pd.DataFrame) -> tuple["Schema", dict[str, Encoded]]:
-        """The same encoding, with ranges, levels and laws that take in those selected rows."""
+        """Extend the ranges, levels and constraints to cover those selected rows.
+
+        Return the new schema, which encodes as this one does, and the rows' encoded columns.
+        """
         columns = (c.widened(frame[c.name]) if c.name in frame else c for c in self.columns)
         wider = replace(self, columns=tuple(columns))
         with notes.silenced():
             encoded = {column.name: column.encode(frame[column.name]) for column in wider.used}
-        given = join([own.features for own in encoded.values()], len(frame)), self._absent(encoded)
-        relations = self.relations and self.relations.widened(*given)
-        supports = tuple(each.widened(self._points(each, given[0])) for each in self.supports)
+        x = join([encoding.features for encoding in encoded.values()], len(frame))
+        relations = self.relations and self.relations.widened(x, self._absent(encoded))
+        supports = extrapolation.widened_supports(self, x)
         return replace(wider, relations=relations, supports=supports), encoded
 
     def report_set_aside(self) -> None:
+        """Tell the user which columns are not used, and why."""
         by_reason = defaultdict(list)
         for column in self.columns:
             if (
@@ -339,12 +321,12 @@ class Schema:
         return self.dating.completed(frame) if self.dating else frame
 
     def as_given(self, table: Any, owner: str = "the model") -> pd.DataFrame:
-        """The columns in use, with roles or constant, under their training names.
+        """Return the used, role and constant columns of a table, under their training names.
 
-        They are found by name, or else by position. An absent group column is there, but empty.
+        They are found by name, or else by position. An absent group column is added, empty.
         """
         frame, named = as_frame(self.dating.with_index(table) if self.dating else table)
-        numbered = {own.name.removeprefix("x"): own.name for own in self.columns}
+        numbered = {column.name.removeprefix("x"): column.name for column in self.columns}
         labels = [name.removeprefix("x") for name in frame.columns]
         if (
             named != self.named
@@ -352,11 +334,11 @@ class Schema:
             and "".join(labels).isdigit()
             and isinstance(table, pd.DataFrame)
         ):
-            frame.columns = [numbered[own] for own in labels]  # 0, 1, 2 in some order
+            frame.columns = [numbered[label] for label in labels]  # They are 0, 1, 2 in some order.
         elif not (named and self.named):
             given, frame.columns = frame.columns, self._by_position(frame.shape[1], owner)
             if named != self.named and not given.equals(frame.columns):
-                notes.warn(  # in scikit-learn's words, which users filter by
+                notes.warn(  # These are scikit-learn's words, which users filter by.
                     f"X has feature names, but {owner} was fitted without feature names"
                     if named
                     else f"X does not have valid feature names, but {owner} was fitted with "
@@ -365,11 +347,13 @@ class Schema:
         wanted = [*self.used, *self.roles, *self.parts[1:]]
         if [column.name for column in wanted] == list(frame.columns):
             return frame
-        found = match_columns(frame.columns, [own.name for own in (*wanted, *self.constants)])
+        matched = match_columns(
+            frame.columns, [column.name for column in (*wanted, *self.constants)]
+        )
         find_columns(frame.columns, [column.name for column in wanted if self.needs(column)])
-        frame = frame[list(found.values())].set_axis(list(found), axis=1)
-        absent = [column.name for column in self.groups if column.name not in found]
-        return frame.reindex(columns=[*found, *absent]) if absent else frame
+        frame = frame[list(matched.values())].set_axis(list(matched), axis=1)
+        absent = [column.name for column in self.groups if column.name not in matched]
+        return frame.reindex(columns=[*matched, *absent]) if absent else frame
 
     def needs(self, column: Column) -> bool:
         """Return whether a table must have that column, if it is in use."""
@@ -377,7 +361,10 @@ class Schema:
         return not (column.optional or is_spare)
 
     def _by_position(self, count: int, owner: str) -> list[str]:
-        """A table may lack the roles that prediction does without, and the groups as well."""
+        """Return the names of so many unnamed columns.
+
+        A table may lack the roles that prediction does not need, and the groups as well.
+        """
         spare = {column.name for column in (*self.roles, *self.used) if not self.needs(column)}
         spare -= {column.name for column in self.groups}
         for absent in (set(), spare, spare | {column.name for column in self.groups}):
@@ -389,6 +376,7 @@ class Schema:
         )
 
     def encode(self, table: Any, owner: str = "the model") -> Inputs:
+        """Encode a table, and warn of unseen labels and of rows that need extrapolation."""
         names = [column.name for column in self.columns]
         by_position = [] if self.named else names
         is_plain = not (self.needed or self.groups or self.precisions or self.parts)
@@ -406,42 +394,45 @@ class Schema:
             inputs = self.inputs(list(encoded.values()), fields, len(frame))
             for role in self.precisions:
                 fields[LOG_WEIGHT] = role.log_weights(frame.reindex(columns=[role.name])[role.name])
-            for column, own in self.of_kind(Category):
+            for column, span in self.of_kind(Category):
                 _, unknown, absent, _ = encoded[column.name]
                 if (is_new := (unknown > 0) & ~absent).any() and column not in self.groups:
                     labels = to_labels(frame[column.name][is_new]).to_numpy(object)
-                    inputs.labels[is_new, own.start] = pd.util.hash_array(labels)
+                    inputs.labels[is_new, span.start] = pd.util.hash_array(labels)
             if self.groups:
                 fields[SEEDS] = np.array(
                     [c.seeds(frame[c.name], inputs.values) for c in self.groups]
                 )
                 inputs.labels[:, list(self.coded_features[1])] = np.abs(fields[SEEDS]).T
         if self.relations and self.relations.laws.size:
-            self._warn_of_laws(*self.relations.broken(inputs.values, self._absent(encoded)))
-        self._warn_if_far(inputs)
+            broken = self.relations.broken(inputs.values, self._absent(encoded))
+            extrapolation.warn_of_broken_constraints(self.feature_names, *broken)
+        extrapolation.warn_of_far_rows(self, inputs)
         return inputs
 
     def inputs(self, encoded: list[Encoded], fields: dict[str, Floats], rows: int) -> Inputs:
-        values = join([own.features for own in encoded], rows)
+        """Join the encoded columns into the model's inputs."""
+        values = join([encoding.features for encoding in encoded], rows)
         unknown, labels = np.zeros(values.shape), np.zeros(values.shape, np.uint64)
-        if encoded and anywhere(np.concatenate([own.unknown for own in encoded]) > 0):
+        if encoded and anywhere(np.concatenate([encoding.unknown for encoding in encoded]) > 0):
             each = [
-                own.unknown[:, None] * (np.arange(at.stop - at.start) < column.imputed_features)
-                for own, (column, at) in zip(encoded, self.of_kind(Column), strict=True)
+                encoding.unknown[:, None]
+                * (np.arange(at.stop - at.start) < column.imputed_features)
+                for encoding, (column, at) in zip(encoded, self.of_kind(Column), strict=True)
             ]
             unknown = np.hstack(each)
         return Inputs(values, fields, unknown, self.imputation, labels)
 
     @cached
     def imputation(self) -> Imputation:
-        """Each column has its guesses in an order of its own.
+        """Return the values to impute, which each column takes in its own random order.
 
         Their ranks follow the golden ratio, so that those of low rank are evenly spread too.
         """
         spread = ((np.arange(GUESSES) - GUESSES // 2) * 0.618 % 1).argsort().argsort()
         guesses, ranks, shared = [], [], []
-        for seed, (column, own) in enumerate(self.of_kind(Column)):
-            order, width = np.random.default_rng(seed).permutation(GUESSES), own.stop - own.start
+        for seed, (column, span) in enumerate(self.of_kind(Column)):
+            order, width = np.random.default_rng(seed).permutation(GUESSES), span.stop - span.start
             guesses.append(column.marked(column.guesses()[order], np.zeros(GUESSES, bool)))
             ranks.append(np.tile((spread[order, None] + 0.5) / GUESSES, width))
             shared += [len(column.levels) ** -0.5 if type(column) is Category else 0.0] * width
@@ -449,17 +440,7 @@ class Schema:
             join(guesses, GUESSES), join(ranks, GUESSES), np.array(shared), self.relations
         )
 
-    def _warn_of_laws(self, rows: Mask, features: Ints) -> None:
-        if rows.any():
-            notes.warn(
-                f"The columns {checks.listing([self.feature_names[k] for k in features])} keep to "
-                "one relation in every training row, such as a fixed sum. It is broken in "
-                f"{checks.counted(int(rows.sum()), 'row')}, starting with row {rows.argmax() + 1}. "
-                "Those predictions are extrapolations.",
-                notes.Extrapolation,
-            )
-
 
 def join(features: list[Floats], rows: int) -> Floats:
-    """A network needs an input, so a table with nothing usable gets a column of zeros."""
+    """Stack the features. A network needs an input, so with none this is a column of zeros."""
     return np.hstack(features) if features else np.zeros((rows, 1))

@@ -1,4 +1,4 @@
-"""Where the training rows lie, kept as the centres of clusters of at least three rows."""
+"""The region that the training rows cover, kept as centres of clusters of at least three rows."""
 
 from typing import NamedTuple
 
@@ -8,8 +8,8 @@ from dubito.common.arrays import Floats, Ints, Mask
 
 _MOST_ROWS, _ITERATIONS, _LEAST_MEMBERS = 4000, 6, 3
 _CENTRES, _PLACE_CENTRES, _ROWS_A_CENTRE = 32, 96, 10
-_MARGIN = 2.0  # times the greatest distance of a training row from its centre
-_RIDGE = 0.01  # added to the variance in every direction, for inputs that obey an exact relation
+_MARGIN = 2.0  # The radius is this times the greatest distance of a row from its centre.
+_RIDGE = 0.01  # This is added to every variance, for inputs that obey an exact relation.
 
 
 def squared_distances(points: Floats, centres: Floats) -> Floats:
@@ -37,6 +37,7 @@ def clusters_of(points: Floats, count: int) -> Ints:
 
 
 def _nearest(points: Floats, centres: Floats) -> tuple[Ints, Floats]:
+    """Return each point's nearest centre, and its distance from that."""
     blocks = np.array_split(points, 1 + len(points) // _MOST_ROWS)
     each = (squared_distances(block, centres) for block in blocks)
     labels, squares = zip(*((d.argmin(axis=1), d.min(axis=1)) for d in each), strict=True)
@@ -47,7 +48,7 @@ class Support(NamedTuple):
     """A union of balls that holds every training row with a wide margin."""
 
     features: Ints
-    transform: Floats  # (coordinates, coordinates), into the space in which distance is measured
+    transform: Floats  # The square matrix into the space in which distance is measured.
     centres: Floats
     radius: Floats  # (1,)
 

@@ -1,4 +1,4 @@
-"""What is predicted: numbers or classes. Values are (targets, rows), NaN where missing."""
+"""The targets, which are numbers or classes. Their values are (targets, rows), NaN if missing."""
 
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
@@ -21,25 +21,26 @@ _MOST_SUMMARY_CLASSES = 5
 
 @dataclass(frozen=True)
 class Targets:
-    """One or more numbers."""
+    """The names of one or more numeric targets, and how to read their values."""
 
     kind: ClassVar[str] = "number"
     task: ClassVar[str] = "regression"
 
     names: tuple[str, ...]
-    flat: bool  # whether y was one-dimensional
+    flat: bool  # True if y was one-dimensional.
     classes: Any = None
-    order: tuple[int, ...] = ()  # for ordered classes: their positions, from the lowest up
-    positive: int | None = None  # the position of the class that scores and explanations are of
-    parsers: tuple[Parser, ...] = ()  # a model from an older file has none
+    order: tuple[int, ...] = ()  # The positions of ordered classes, from the lowest up.
+    positive: int | None = None  # The position of the class that scores and explanations refer to.
+    parsers: tuple[Parser, ...] = ()  # A model from an older file has none.
 
     @classmethod
     def of(cls, y: Any, ordinal: bool = False) -> tuple["Targets", Bounds]:
+        """Learn how to read `y`, and return the targets with their values."""
         frame, flat = _as_frame(_without_events(y)[0])
-        with notes.silenced():  # reading them says the same
-            each = [infer(own, str(name), cls.kind) for name, own in frame.items()]
-        least = (least_of(found.values.to_numpy(float, na_value=np.nan)) for found, _ in each)
-        parsers = tuple(replace(own[1], least=at) for own, at in zip(each, least, strict=True))
+        with notes.silenced():  # Reading them below gives the same notes.
+            each = [infer(column, str(name), cls.kind) for name, column in frame.items()]
+        least = (least_of(parsed.values.to_numpy(float, na_value=np.nan)) for parsed, _ in each)
+        parsers = tuple(replace(pair[1], least=at) for pair, at in zip(each, least, strict=True))
         targets = cls(tuple(frame.columns), flat, parsers=parsers)
         return targets, targets.read(y)
 
@@ -52,20 +53,20 @@ class Targets:
 
     @property
     def shown(self) -> list[int]:
-        """The outcomes' positions, in the order in which to show them."""
+        """Return the outcomes' positions, in the order in which to show them."""
         return list(self.order or range(len(self.outcomes)))
 
     @property
     def outcomes(self) -> list[str]:
-        """What the model gives a mean of."""
+        """Return the names of what the model gives a mean of: the targets, or the classes."""
         return list(self.names)
 
     def read(self, y: Any) -> Bounds:
-        """What a table says of these targets."""
+        """Return the values of these targets in `y`, with any censoring."""
         y, happened = _without_events(y)
         frame, _ = _as_frame(y)
-        if len(found := match_columns(frame.columns, self.names)) == len(self.names):
-            frame = frame[list(found.values())]
+        if len(matched := match_columns(frame.columns, self.names)) == len(self.names):
+            frame = frame[list(matched.values())]
         if frame.shape[1] != len(self.names):
             raise ValueError(
                 f"y has {frame.shape[1]} columns, and the model predicts "
@@ -90,11 +91,11 @@ class Targets:
                 )
 
     def variances(self, values: Floats) -> Floats:
-        """What a change in each outcome is measured against."""
+        """Return the variance against which a change in each outcome is measured."""
         return np.nanvar(values, axis=1)
 
     def summary(self, values: Floats) -> Floats:
-        """(rows, count), standardised: what the encoding of a column may learn from."""
+        """Return the standardised targets, (rows, count), from which an encoding may learn."""
         centred = np.nan_to_num(values - np.nanmean(values, axis=1, keepdims=True))
         sd = centred.std(axis=1, keepdims=True)
         return np.asarray((centred / np.where(sd > 0, sd, 1)).T)
@@ -102,15 +103,17 @@ class Targets:
 
 @dataclass(frozen=True)
 class ClassTarget(Targets):
-    """Its values are positions in `classes`. That of a class new to the model is negative."""
+    """A categorical target. Its values are positions in `classes`, and negative for a new class."""
 
     kind = "category"
     task = "classification"
 
     @classmethod
     def of(cls, y: Any, ordinal: bool = False) -> tuple[Targets, Bounds]:
-        """If they are to be `ordinal`, a declared level is a class even with no rows."""
-        from sklearn.utils import column_or_1d  # slow to import, and only a fit needs it
+        """Learn the classes of `y`. If they are `ordinal`, a declared level counts even with no
+        rows.
+        """
+        from sklearn.utils import column_or_1d  # It is slow to import, and only a fit needs it.
 
         frame, flat = _as_frame(y)
         if not flat:
@@ -133,7 +136,7 @@ class ClassTarget(Targets):
 
     @classmethod
     def _unordered(cls, name: str, column: pd.Series) -> tuple[Targets, Floats]:
-        codes_for_gaps = absent_from(column, (recorded(column, name)[0] or Parser()).missing)
+        missing_codes = absent_from(column, (recorded(column, name)[0] or Parser()).missing)
         if pd.api.types.infer_dtype(column.astype(object)) == "string":
             column = _one_spelling(column)
         known = column.notna().to_numpy()
@@ -141,7 +144,7 @@ class ClassTarget(Targets):
         if labels.dtype == object and any(map(pd.api.types.is_list_like, labels)):
             raise ValueError(f"The target {name!r} holds lists. Give each row one class.")
         if labels.dtype.kind == "f":
-            to_numbers(column, name)  # refuses infinities
+            to_numbers(column, name)  # This refuses infinities.
             if np.any(labels % 1) and len(np.unique(labels)) > min(20, len(labels) / 2):
                 raise ValueError(
                     f"Unknown label type: the target {name!r} is continuous. Use BNNRegressor "
@@ -149,7 +152,7 @@ class ClassTarget(Targets):
                 )
         try:
             classes, codes = np.unique(labels, return_inverse=True)
-        except TypeError:  # labels of several types have no order
+        except TypeError:  # Labels of several types cannot be sorted.
             codes, classes = pd.factorize(labels)
         limits.check(
             f"Too many classes in the target {name!r}",
@@ -159,7 +162,7 @@ class ClassTarget(Targets):
         )
         values = np.full((1, len(column)), np.nan)
         values[0, known] = codes
-        return cls((name,), True, classes, parsers=(Parser(missing=codes_for_gaps),)), values
+        return cls((name,), True, classes, parsers=(Parser(missing=missing_codes),)), values
 
     @property
     def outcomes(self) -> list[str]:
@@ -191,7 +194,7 @@ class ClassTarget(Targets):
 
 
 def _one_spelling(column: pd.Series) -> pd.Series:
-    """Texts that later tables read alike ("yes ", "yes") take their commonest form; "" is a gap."""
+    """Give texts that read alike ("yes ", "yes") their commonest form, and make "" missing."""
     given, tidied = column.astype(object).reset_index(drop=True), to_labels(column)
     if tidied.equals(given):
         return column
@@ -200,7 +203,7 @@ def _one_spelling(column: pd.Series) -> pd.Series:
 
 
 def _without_events(y: Any) -> tuple[Any, Mask | None]:
-    """scikit-survival's form is a structured array of whether the event happened, and the time."""
+    """Return the times and the event indicators, if `y` is scikit-survival's structured array."""
     if not (isinstance(y, np.ndarray) and y.dtype.names):
         return y, None
     names = sorted(y.dtype.names, key=lambda name: y[name].dtype != bool)

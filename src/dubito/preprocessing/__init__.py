@@ -1,1 +1,1 @@
-"""What a training table shows before sampling: duplicates, outliers, clusters and the family."""
+"""Examine a training table before sampling: duplicates, outliers, clusters and the likelihood."""

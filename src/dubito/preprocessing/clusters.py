@@ -1,4 +1,4 @@
-"""Find rows that depend on each other though no role says so: clusters, and blocks of places."""
+"""Find rows that are dependent though no role says so: clusters, and spatial blocks."""
 
 import numpy as np
 from scipy.stats import spearmanr
@@ -10,7 +10,7 @@ from dubito.data.support import clusters_of
 from dubito.preprocessing.duplicates import firsts, labels
 
 _LEAST_CLUSTERS, _LEAST_SIZE, _MOST_CLUSTERS = 8, 3, 10_000
-_SAME_ORDER = 0.99  # a rank correlation from which one number only restates another
+_SAME_ORDER = 0.99  # From this rank correlation on, one number only restates another.
 _MOST_BLOCKS, _ROWS_A_BLOCK = 60, 20
 _PROBE_ROWS = 2000
 
@@ -48,6 +48,7 @@ def cluster_features(schema: Schema, x: Floats) -> tuple[int, ...]:
 
 
 def _determines(codes: Ints, clusters: Ints) -> bool:
+    """Return whether rows with the same code are always in the same cluster."""
     return bool(np.all(clusters == clusters[firsts(codes)[codes]]))
 
 

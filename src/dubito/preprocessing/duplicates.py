@@ -1,9 +1,10 @@
-"""How much each row tells: its weight, and whether it is a copy of another.
+"""Detect duplicated rows, and decide how much weight each row has in the likelihood.
 
-Copies repeat one observation, where other rows merely agree. Rows with the same inputs form a cell.
-Independent draws in a cell differ in their targets about as often as neighbouring cells do. Copies
-do not differ at all. That one test is put to three kinds of cell: rows alike in every column, in
-some columns (as after a join), and nearly alike in all.
+Duplicates ("copies") repeat one observation, whereas other rows merely agree. Rows with the same
+inputs form a cell. Independent draws in a cell differ in their targets about as often as
+neighbouring cells do, and duplicates do not differ at all. That one test is applied to three kinds
+of cell: rows equal in every column, rows equal in some columns (as after a join), and rows nearly
+equal in all.
 """
 
 from collections.abc import Iterator, Sequence
@@ -19,21 +20,24 @@ from dubito.common.arrays import Floats, Ints, Mask, snap
 from dubito.data.hashing import hashed, scrambled
 from dubito.preprocessing.surrogate import Smoother
 
-_RARER = 4.0  # how much rarer than among independent rows a difference must be
-_LEAST_EXPECTED = 3.0  # cells that would differ; with fewer, the question hardly matters
+_RARER = 4.0  # Targets must differ so many times less often than among independent rows.
+_LEAST_EXPECTED = 3.0  # If fewer cells would differ, the question hardly matters.
 _PROBES, _CANDIDATES, _NEIGHBOURS = 200, 5000, 3
-_MOST_REPEATS = 5.0  # on average, where inputs could coincide by chance; more is a design
-_SPARSE = 0.05  # the share of the possible inputs that occur, below which none coincide by chance
-_LEAST_SHARE, _LEAST_NEAR = 0.02, 0.1  # of the rows: alike in some columns, and near another
-_CLOSE, _LEAST_CLOSE_CELLS = 0.02, 50  # targets so close in rank count as the same
-_MOST_ROWS_FOR_NEAR, _REACH = 20_000, 20  # a network cannot memorise more rows than that
+_MOST_REPEATS = 5.0  # Where inputs could coincide by chance, more repeats on average are a design.
+_SPARSE = 0.05  # Inputs do not coincide by chance if fewer of the possible ones occur.
+# The least proportions of rows that are equal in some columns, and near another.
+_LEAST_SHARE, _LEAST_NEAR = 0.02, 0.1
+_CLOSE, _LEAST_CLOSE_CELLS = 0.02, 50  # Targets so close in rank count as equal.
+_MOST_ROWS_FOR_NEAR, _REACH = 20_000, 20  # A network cannot memorise more rows.
 _NEGLIGIBLE = 1e-6
 _MOST_SHARE, _MOST_MEAN = 0.1, 2.0
 
 
 class Column(NamedTuple):
-    features: Floats  # (rows, features), on a scale of about 1
-    numbers: Floats | None = None  # the values themselves, if they lie on a line
+    """An input column, in the form in which rows are compared."""
+
+    features: Floats  # They are (rows, features), on a scale of about 1.
+    numbers: Floats | None = None  # The values themselves, for a numeric column.
 
 
 class Cells:
@@ -46,15 +50,15 @@ class Cells:
         self.inputs = self._key(range(len(columns)))
 
     def copies(self) -> Ints:
-        """For each row, a label that its copies share."""
-        found: Ints = np.arange(self.rows)
+        """Return a label for each row, which its duplicates share."""
+        blocks: Ints = np.arange(self.rows)
         for cells, used in self._views():
             if self._are_copies(cells, used):
                 mixed = self._mixed(cells)[cells]
-                own = labels(scrambled(cells) + np.where(mixed, self.target, np.uint64(0)))
-                found = joined(found, own)
+                duplicated = labels(scrambled(cells) + np.where(mixed, self.target, np.uint64(0)))
+                blocks = joined(blocks, duplicated)
         units = labels(self.inputs + self.target)
-        return joined(found, units) if self._ties_beyond_chance(units) else found
+        return joined(blocks, units) if self._ties_beyond_chance(units) else blocks
 
     def exact_copies(self) -> Floats:
         """Return for each row how many rows equal it in every input and target.
@@ -68,11 +72,11 @@ class Cells:
         return 1.0 * np.bincount(units)[units]
 
     def are_frequencies(self, weight: Floats) -> bool:
-        """Whether whole weights count independent draws, as in a table of frequencies."""
+        """Return whether whole weights count independent draws, as in a frequency table."""
         if not np.allclose(weight, np.round(weight), rtol=1e-9, atol=0) or weight.max() < 2:
             return False
         cells, lines = labels(self.inputs), np.bincount(labels(self.inputs + self.target))
-        if np.mean(lines == lines.max()) < 0.5:  # such a table lists each outcome equally often
+        if np.mean(lines == lines.max()) < 0.5:  # Such a table lists each outcome equally often.
             return False
         if not (self.classes or self._fills_its_grid(cells)):
             return False
@@ -82,11 +86,12 @@ class Cells:
         return bool(self._mixed(cells)[probes].sum() >= max(1, expected / 3))
 
     def are_identifying(self) -> bool:
-        """Whether inputs and targets leave so much room that a row seldom recurs by chance."""
+        """Return whether so many different rows are possible that one seldom recurs by chance."""
         room = 1.0 if self.classes else _steps(self.y[0][np.isfinite(self.y[0])])
         return self._is_sparse(self.rows / room, range(len(self.columns)))
 
     def _views(self) -> Iterator[tuple[Ints, Sequence[int]]]:
+        """Yield each way of grouping the rows into cells, with the columns that it compares."""
         every = range(len(self.columns))
         yield labels(self.inputs), every
         if (shared := self._shared_columns()) and len(shared) < len(every):
@@ -99,6 +104,7 @@ class Cells:
         return sum(keys, np.zeros(self.rows, np.uint64))
 
     def _are_copies(self, cells: Ints, used: Sequence[int]) -> bool:
+        """Return whether the rows within those cells are duplicates."""
         sizes = np.bincount(cells)
         if len(sizes) == self.rows:
             return False
@@ -111,31 +117,35 @@ class Cells:
         return self._are_pure(cells, used, (distinct if distinct.max() > 1 else sizes) > 1)
 
     def _are_pure(self, cells: Ints, used: Sequence[int], among: Mask) -> bool:
+        """Return whether far fewer cells have differing targets than independence would give."""
         probes, differing = self._differing(cells, used, among)
         mixed = self._mixed(cells)[probes].sum()
         return bool(differing.sum() >= max(_LEAST_EXPECTED, _RARER * mixed))
 
     def _levels(self, cells: Ints) -> tuple[Floats, float]:
-        """The targets (rows, targets), and by how much two that count as the same may differ."""
+        """Return the targets, (rows, targets), and the tolerance within which two are equal."""
         if self.classes or cells.max() < _LEAST_CLOSE_CELLS:
-            return np.column_stack([labels(own) for own in self.y]), 0.0
+            return np.column_stack([labels(target) for target in self.y]), 0.0
         return scipy.stats.rankdata(self.y.T, axis=0) / self.rows, _CLOSE
 
     def _mixed(self, cells: Ints) -> Mask:
+        """Return the cells whose rows differ in their targets."""
         levels, tolerance = self._levels(cells)
-        gaps = np.abs(levels - levels[firsts(cells)[cells]]).max(axis=1)
-        return np.bincount(cells, gaps > tolerance) > 0
+        differences = np.abs(levels - levels[firsts(cells)[cells]]).max(axis=1)
+        return np.bincount(cells, differences > tolerance) > 0
 
     def _differing(
         self, cells: Ints, used: Sequence[int], among: Mask, weight: Floats | None = None
     ) -> tuple[Ints, Floats]:
-        """Some of those cells, and the share of their neighbours' rows with another target."""
+        """Return a sample of cells, and the proportion of their neighbours with another target."""
         rng, first = np.random.default_rng(0), firsts(cells)
         probes = rng.permutation(np.flatnonzero(among))[:_PROBES]
         others = rng.permutation(len(first))[:_CANDIDATES]
         if not (count := min(_NEIGHBOURS, len(others) - 1)) or not len(probes):
             return probes, np.zeros(len(probes))
-        distances = _distances(*(self._features(used, first[own]) for own in (probes, others)))
+        distances = _distances(
+            *(self._features(used, first[chosen]) for chosen in (probes, others))
+        )
         distances[probes[:, None] == others] = np.inf
         nearest = others[np.argpartition(distances, count - 1, axis=1)[:, :count]]
         (levels, tolerance), shares = self._levels(cells), []
@@ -143,7 +153,7 @@ class Cells:
         weight = np.ones(self.rows) if weight is None else weight
         for probe, beside in zip(probes, nearest, strict=True):
             each = [order[ends[k] : ends[k + 1]] for k in beside]
-            differs = [np.abs(levels[own] - levels[first[probe]]).max(axis=1) for own in each]
+            differs = [np.abs(levels[rows] - levels[first[probe]]).max(axis=1) for rows in each]
             pairs = zip(differs, each, strict=True)
             shares.append(np.mean([np.average(d > tolerance, weights=weight[k]) for d, k in pairs]))
         return probes, np.array(shares)
@@ -154,6 +164,7 @@ class Cells:
         )
 
     def _is_sparse(self, count: float, used: Sequence[int]) -> bool:
+        """Return whether so many distinct rows are few among those that the columns could form."""
         room = 1.0
         for features, numbers in (self.columns[k] for k in used):
             room *= labels(hashed(features)).max() + 1 if numbers is None else _steps(numbers)
@@ -162,9 +173,9 @@ class Cells:
         return False
 
     def _shared_columns(self) -> list[int]:
-        """As many columns as a fair share of the rows repeat together with their target."""
+        """Return the most columns in which enough rows repeat, together with their target."""
         sample, least = slice(None, None, 1 + self.rows // _CANDIDATES), _LEAST_SHARE * self.rows
-        variety = [len(pd.unique(hashed(own.features[sample]))) for own in self.columns]
+        variety = [len(pd.unique(hashed(column.features[sample]))) for column in self.columns]
         rows, key, shared = np.arange(self.rows), self.target, list[int]()
         for k in np.argsort(np.negative(variety), kind="stable").tolist():
             tried = key + hashed(self.columns[k].features[rows], k)
@@ -173,7 +184,7 @@ class Cells:
                 rows, key, shared = rows[sizes[sets] > 1], tried[sizes[sets] > 1], [*shared, k]
         if not shared or not self._are_copies(labels(whole := self._key(shared)), shared):
             return []
-        for k in shared[:0:-1]:  # copies can agree in a column of few values by chance
+        for k in shared[:0:-1]:  # Duplicates can agree by chance in a column of few values.
             rest = [other for other in shared if other != k]
             fewer = whole - hashed(self.columns[k].features, k)
             before, after = labels(whole), labels(fewer)
@@ -184,8 +195,8 @@ class Cells:
         return shared
 
     def _near(self) -> Iterator[Ints]:
-        """Cells of rows that lie far closer to each other than rows usually do, at a few scales."""
-        import joblib  # both are slow to import, and only a fit needs them
+        """Yield cells of rows that are far closer together than is usual, at a few scales."""
+        import joblib  # Both are slow to import, and only a fit needs them.
         from sklearn.neighbors import radius_neighbors_graph
 
         cells = labels(self.inputs)
@@ -197,13 +208,17 @@ class Cells:
         for radius in np.quantile(distances[:, _REACH], 0.75) / np.array([4, 8, 16]):
             if not radius > 0 or np.mean(distances[:, 1] < radius) < _LEAST_NEAR:
                 return
-            if np.mean(distances < radius) * len(x) <= _REACH:  # more is a cluster of real rows
-                with joblib.parallel_config("sequential"):  # a cluster is for the chains alone
+            # More would be a cluster of real rows.
+            if np.mean(distances < radius) * len(x) <= _REACH:
+                with joblib.parallel_config("sequential"):  # Only the chains use remote workers.
                     links = radius_neighbors_graph(x, radius)
                 yield labels(scipy.sparse.csgraph.connected_components(links)[1][cells])
 
     def _ties_beyond_chance(self, units: Ints) -> bool:
-        """Where inputs repeat by design, a finely measured target still gives copies away."""
+        """Return whether targets tie within cells far more often than chance would have them.
+
+        Where inputs repeat by design, a finely measured target still reveals duplicates.
+        """
         sizes, first = np.bincount(units), firsts(units)
         if self.classes or not 1 < sizes.mean() <= _MOST_REPEATS or len(sizes) < 2:
             return False
@@ -219,28 +234,28 @@ class Cells:
         return bool(is_mixed and tied > _RARER * max(by_a_step, anywhere, _LEAST_EXPECTED))
 
     def _fills_its_grid(self, cells: Ints) -> bool:
-        """Whether each cell has most of the values that lie between its least and its greatest."""
+        """Return whether each cell has most of the values between its least and its greatest."""
         frame = pd.DataFrame({"y": self.y[0], "rank": np.unique_inverse(self.y[0])[1]})
         each = frame.groupby(cells).agg(["min", "max", "nunique"])
         seen, values = each["y", "nunique"].sum(), np.unique(self.y[0])
-        if seen >= 1.5 * len(values):  # they recur in other cells, so they are all that there is
+        if seen >= 1.5 * len(values):  # They recur in other cells, so no other values exist.
             return bool(2 * seen >= np.sum(each["rank", "max"] - each["rank", "min"] + 1))
         step = np.diff(values).min(initial=np.inf)
         return bool(2 * seen >= np.sum((each["y", "max"] - each["y", "min"]) / step + 1))
 
 
 def labels(keys: np.ndarray) -> Ints:
-    """From 0 up, in the order of their first rows."""
+    """Number the distinct keys from 0, in the order of their first rows."""
     return pd.factorize(keys)[0]
 
 
 def firsts(sets: Ints) -> Ints:
-    """The first row of each."""
+    """Return the first row that has each label."""
     return np.unique(sets, return_index=True)[1]
 
 
 def joined(ours: Ints, theirs: Ints) -> Ints:
-    """Rows that share either label share one."""
+    """Return the connected components of the rows, where sharing either label links two rows."""
     count = len(ours)
     links = scipy.sparse.coo_array((np.ones(count), (ours, count + theirs)), (2 * count,) * 2)
     return labels(scipy.sparse.csgraph.connected_components(links)[1][ours])
@@ -256,35 +271,38 @@ def _pairs(sizes: np.ndarray | int) -> float:
 
 
 def _steps(numbers: Floats) -> float:
-    """How many values there is room for, at the finest spacing that they show."""
+    """Return how many values would fit in the numbers' range, at their finest spacing."""
     values = np.unique(numbers[~np.isnan(numbers)])
     return float(np.ptp(values) / np.diff(values).min()) + 1 if len(values) > 1 else 2.0
 
 
 def without_negligible(weight: Floats) -> Floats:
-    """A row that weighs next to nothing must not set a scale or a range either."""
-    largest = np.sort(weight.max(axis=0))[-2:].min()  # the second, since one may be a mistake
+    """Set tiny weights to 0, so that such rows do not set a scale or a range either."""
+    largest = np.sort(weight.max(axis=0))[-2:].min()  # The very largest may be a mistake.
     return np.where(weight < min(1, _NEGLIGIBLE * largest), 0.0, weight)
 
 
 class Evidence(NamedTuple):
-    """What each row tells, where an ordinary row that stands alone tells 1."""
+    """Each row's weight in the likelihood, where an ordinary independent row has 1."""
 
-    weight: Floats  # (targets, rows); 0 for all but the first of exact copies
-    blocks: Ints  # a label that a row's copies share
-    counted: bool = False  # whether the weights are frequencies
-    emphasis: Floats | None = None  # (rows,): how much more a row's class matters than it counts
+    weight: Floats  # It is (targets, rows), and 0 for all but the first of exact duplicates.
+    blocks: Ints  # A label that a row's duplicates share.
+    counted: bool = False  # True if the weights are frequencies.
+    # For each row, the weight of its class, which only shifts the odds.
+    emphasis: Floats | None = None
 
 
 def evidence(
     cells: Cells, weight: Floats, literal: bool = False, counted: bool = False
 ) -> Evidence:
-    """Frequencies count in full. Otherwise a row and its copies are one observation, and weights
-    say only how much each matters: they are scaled to add up to Kish's effective number of rows.
-    What a whole class gains in that way is kept apart, since it only shifts the odds.
+    """Turn the given weights into weights in the likelihood, allowing for duplicates.
 
-    If they are `literal`, each is the power of its row's likelihood, and every row counts. If the
-    earlier rows were `counted`, whole weights are frequencies again.
+    Frequencies count in full. Otherwise a row and its duplicates are one observation, and the
+    weights are relative: they are scaled to sum to Kish's effective sample size, (Σw)² / Σw². What
+    a whole class gains in that way is kept apart, since it only shifts the odds.
+
+    If the weights are `literal`, each is the power of its row's likelihood, and every row counts.
+    If the earlier rows were `counted`, whole weights are frequencies again.
     """
     given = weight.max(axis=0)
     if cells.are_frequencies(given) or (counted and not np.any(given % 1)):
@@ -305,11 +323,13 @@ def evidence(
         )
     strata = labels(cells.target[firsts(blocks)]) if cells.classes else np.zeros_like(sizes)
     emphasis: Any = np.ones(len(sizes))
-    for own in (strata == k for k in range(strata.max() + 1)):
+    for in_stratum in (strata == k for k in range(strata.max() + 1)):
         # A class that was copied throughout is meant to matter more; one row's many copies are not.
-        usual = np.minimum(sizes[own], np.quantile(sizes[own], 0.95, method="higher")).mean()
-        capped = _capped(worth[own])
-        emphasis[own], worth[own] = usual * capped.mean(), capped / capped.mean()
+        usual = np.minimum(
+            sizes[in_stratum], np.quantile(sizes[in_stratum], 0.95, method="higher")
+        ).mean()
+        capped = _capped(worth[in_stratum])
+        emphasis[in_stratum], worth[in_stratum] = usual * capped.mean(), capped / capped.mean()
     worth *= worth.sum() / np.sum(worth**2)
     units = labels(cells.inputs + cells.target + scrambled(blocks))
     shares = np.zeros(len(given))
@@ -320,9 +340,9 @@ def evidence(
 
 
 def are_precisions(x: Floats, y: Floats, weight: Floats) -> bool:
-    """Whether, given the inputs, the noise falls with the weight and the mean does not move.
+    """Return whether, given the inputs, the noise falls with the weight while the mean stays.
 
-    Survey weights that are tied to the mean must keep their part as the rows' importance.
+    Survey weights that are related to the mean must remain importance weights.
     """
     rows = np.random.default_rng(0).permutation(len(y))[:2000]
     if len(rows) < 30 or np.ptp(weight[rows]) == 0:
@@ -333,8 +353,10 @@ def are_precisions(x: Floats, y: Floats, weight: Floats) -> bool:
         return values - smoother.held_out(values[None])[0]
 
     errors, unexplained = residuals(y[rows]), residuals(logs)
-    products = [unexplained * own for own in (errors, residuals(rankdata(np.abs(errors))))]
-    of_mean, of_noise = (own.sum() / (np.linalg.norm(own) + 1e-300) for own in products)
+    products = [
+        unexplained * residual for residual in (errors, residuals(rankdata(np.abs(errors))))
+    ]
+    of_mean, of_noise = (product.sum() / (np.linalg.norm(product) + 1e-300) for product in products)
     return bool(of_noise < -3 and abs(of_mean) < 3)
 
 
@@ -349,7 +371,7 @@ def _warn_of_scale(weight: Floats) -> None:
 
 
 def _capped(worth: Floats) -> Floats:
-    """So that no row has so much of the total that the others would count for nothing."""
+    """Return the weights, capped so that no row has so much of the total as to drown the rest."""
     share, ranked = max(_MOST_SHARE, 2 / len(worth)), np.sort(worth)[::-1]
     capped = np.arange(min(len(worth), int(np.ceil(1 / share - 1e-9))))
     limits = share * np.cumsum(ranked[::-1])[::-1][capped] / (1 - share * capped)

@@ -1,4 +1,4 @@
-"""A cheap stand-in for the network, its inputs, and the choice of whitening that it judges."""
+"""Cheap surrogate regressions for the network, and the choice of whitening that they decide."""
 
 import numpy as np
 
@@ -9,18 +9,18 @@ _UNITS, _RIDGE = 300, 0.1
 _FOLDS = 10
 _RIDGES = 10.0 ** np.arange(-3, 4.5, 0.5)
 _MOST_WHITENING_ROWS = 20_000
-_FLOOR = 0.003  # added to each direction's variance, so none is magnified over 18 times
-_NONE, _NARROW = 1e-9, 0.1  # variances of a direction
-_LEAST_GAIN = 0.015  # of the mean absolute error
+_FLOOR = 0.003  # This is added to each variance, so no direction is magnified over 18 times.
+_ZERO_VARIANCE, _SMALL_VARIANCE = 1e-9, 0.1
+_LEAST_GAIN = 0.015  # Whitening must lower the mean absolute error by this proportion.
 
 
-def can_judge(rows: int, features: int) -> bool:
-    """With fewer rows or more features, the fit leaves too much over."""
+def _has_enough_rows(rows: int, features: int) -> bool:
+    """Return whether the surrogate is accurate enough to judge by, for a table of that shape."""
     return rows >= _LEAST_ROWS and features <= _MOST_FEATURES
 
 
 def left_over(x: Floats, y: Floats) -> Floats:
-    """The leave-one-out residuals of a ridge regression on the features and on random tanh units.
+    """Return the leave-one-out residuals of a ridge regression on `x` and on random tanh units.
 
     `y` and the result are (rows, targets).
     """
@@ -31,11 +31,11 @@ def left_over(x: Floats, y: Floats) -> Floats:
 
 
 class Smoother:
-    """The same regression for any targets, each with the penalty that suits it best."""
+    """Ridge regression on random features, with each target's penalty chosen by leave-one-out."""
 
     def __init__(self, x: Floats) -> None:
-        design = _design(x, sharpest=1 + 9 / x.shape[1] ** 2)  # few inputs allow fine structure
-        design[:, x.shape[1] :] *= 0.3  # so that a strong penalty leaves a line
+        design = _design(x, sharpest=1 + 9 / x.shape[1] ** 2)  # Few inputs allow fine structure.
+        design[:, x.shape[1] :] *= 0.3  # A strong penalty then leaves a linear fit.
         is_wide = design.shape[1] > len(design)
         values, vectors = np.linalg.eigh(design @ design.T if is_wide else design.T @ design)
         self.values = np.maximum(values, 1e-9)
@@ -44,9 +44,10 @@ class Smoother:
         self.leverage = self.shrinkage @ self.vectors.T**2
 
     def held_out(self, y: Floats) -> Floats:
-        """(targets, rows): what is predicted of each row without its fold.
+        """Return the out-of-fold predictions of `y`, (targets, rows).
 
-        Leaving out one row would not do: a weak fit's prediction is then minus a share of the row.
+        Leave-one-out would not do: a weak fit's prediction is then negatively correlated with the
+        row.
         """
         centred = y - y.mean(axis=1, keepdims=True)
         fitted = (centred @ self.vectors)[:, None] * self.shrinkage @ self.vectors.T
@@ -54,13 +55,14 @@ class Smoother:
         best = np.sum((errors / (1 - self.leverage)) ** 2, axis=-1).argmin(axis=1)
         errors = errors[np.arange(len(y)), best]
         for fold in range(_FOLDS):
-            own = self.vectors[fold::_FOLDS]
-            left = np.eye(len(own)) - own * self.shrinkage[best, None] @ own.T
+            vectors = self.vectors[fold::_FOLDS]
+            left = np.eye(len(vectors)) - vectors * self.shrinkage[best, None] @ vectors.T
             errors[:, fold::_FOLDS] = np.linalg.solve(left, errors[:, fold::_FOLDS, None])[..., 0]
         return y - errors
 
 
 def _design(x: Floats, sharpest: float = 1.0) -> Floats:
+    """Return the centred design matrix: the features, and then the random tanh units."""
     rng = np.random.default_rng(0)
     directions = rng.normal(size=(x.shape[1], _UNITS)) * 1.5 / x.shape[1] ** 0.5
     inverse_sd = np.geomspace(1, sharpest, _UNITS)
@@ -69,9 +71,10 @@ def _design(x: Floats, sharpest: float = 1.0) -> Floats:
 
 
 def uncoded(x: Floats, coded: dict[int, int], y: Floats, most: int) -> Floats:
-    """A level's effect on `y` takes its entry's place, and indicators of the commonest follow.
+    """Replace each category's code by its out-of-fold effect on `y` (target encoding).
 
-    `coded` has the entries of each such feature. `y` may be shorter: the later rows are new ones.
+    Indicators of the `most` common levels are appended. `coded` gives each such feature's number of
+    entries. `y` may be shorter than `x`, whose later rows are then new ones.
     """
     x, indicators = x.copy() if coded else x, []
     fold_of = np.append(
@@ -81,14 +84,14 @@ def uncoded(x: Floats, coded: dict[int, int], y: Floats, most: int) -> Floats:
         codes, x[:, feature] = x[:, feature].astype(int), 0
         shown = codes[:, None] == np.arange(1 + (entries == 3), min(entries, 1 + most))
         indicators.append(1.4 * (shown - shown[: len(y)].mean(axis=0)))
-        for fold in range(-1, _FOLDS) if entries > 1 + most else ():  # or a row's own would leak
+        for fold in range(-1, _FOLDS) if entries > 1 + most else ():  # Folds stop leakage.
             seen, rows = fold_of[: len(y)] != fold, fold_of == fold
             x[rows, feature] = _effects(codes[: len(y)][seen], y[seen], entries)[codes[rows]]
     return np.hstack([x, *indicators]) if indicators else x
 
 
 def _effects(codes: Ints, y: Floats, levels: int) -> Floats:
-    """The posterior means of a random effect, its variance set by moments."""
+    """Return the posterior means of a random effect, whose variance is estimated by moments."""
     counts = np.bincount(codes, minlength=levels)
     means = np.bincount(codes, y, levels) / np.maximum(counts, 1)
     within = np.sum((y - means[codes]) ** 2) / max(1, len(y) - int(np.count_nonzero(counts)))
@@ -97,21 +100,20 @@ def _effects(codes: Ints, y: Floats, levels: int) -> Floats:
 
 
 def find_whitening(x: Floats, numbers: list[int], y: Floats) -> Floats | None:
-    """Numbers that move together, while the target follows their small differences.
+    """Return a symmetric matrix that decorrelates the features `numbers`, or None if no use.
 
-    A network reaches such a difference only with large weights that cancel, which its prior
-    dislikes and its sampler is slow to find. So it is given the numbers decorrelated. That also
-    magnifies differences that are mere noise, so it is done only where a smooth fit gains by it.
-
-    The symmetric matrix to multiply the features by, if they gain. It mixes only `numbers`.
+    Numbers may move together while the target follows their small differences. A network reaches
+    such a difference only with large weights that cancel, which its prior penalises and its sampler
+    is slow to find. Whitening also magnifies differences that are mere noise, so it is done only
+    where a surrogate regression gains by it.
     """
-    if len(numbers) < 2 or not can_judge(*x.shape):
+    if len(numbers) < 2 or not _has_enough_rows(*x.shape):
         return None
     rows = np.random.default_rng(0).permutation(len(x))[:_MOST_WHITENING_ROWS]
     x, y = snap(x[rows]), y[rows]
     variances, directions = np.linalg.eigh(np.cov(x[:, numbers].T))
-    varies = variances > _NONE
-    if not np.any(varies & (variances < _NARROW)):
+    varies = variances > _ZERO_VARIANCE
+    if not np.any(varies & (variances < _SMALL_VARIANCE)):
         return None
     gains = np.where(varies, (variances + _FLOOR) ** -0.5, 1.0)
     matrix = np.eye(x.shape[1])

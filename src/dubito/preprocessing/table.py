@@ -1,4 +1,4 @@
-"""A training table, encoded once."""
+"""Build the training table: read the roles, encode the columns, and weigh and screen the rows."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -13,6 +13,7 @@ from dubito.data import row_weights
 from dubito.data.bounds import Bounds
 from dubito.data.columns.category import check_labelled
 from dubito.data.date_parts import DateParts
+from dubito.data.extrapolation import fit_supports
 from dubito.data.hashing import digest, row_hashes, row_keys
 from dubito.data.inputs import LOG_WEIGHT, Inputs
 from dubito.data.location import location_columns
@@ -21,51 +22,50 @@ from dubito.data.schema import Schema
 from dubito.data.targets import Targets
 from dubito.io.cells.interpret import warn_of_codes
 from dubito.io.frames import as_frame
-from dubito.preprocessing import clusters as dependence
-from dubito.preprocessing import duplicates, screening
+from dubito.preprocessing import clusters, duplicates, screening
 from dubito.preprocessing.surrogate import find_whitening, uncoded
 
-FOLDS = 5  # a chain holds one out of its warm start and its check
+FOLDS = 5  # Each chain holds one fold out of its warm start, and is scored on it.
 _INDICATORS = 8
 
 
 class Encoding(NamedTuple):
-    """How to encode."""
+    """The options that say how a training table is encoded."""
 
-    kinds: Mapping[Any, str] = {}  # as `column_kinds`
+    kinds: Mapping[Any, str] = {}  # The estimator's `column_kinds`.
     standardize: bool = True
-    enrich: bool = False  # whether columns may gain features, and be decorrelated
-    screens_outliers: bool = False  # whether a target value may owe nothing to its row
+    enrich: bool = False  # True if columns may gain input warps, and be whitened.
+    screens_outliers: bool = False  # True if outlying targets may be left out.
     roles: Mapping[str, Any] = {}
-    literal: bool = False  # whether weights and copies are taken as they are
-    directions: Any = None  # as `monotonic_cst`
+    literal: bool = False  # True if weights and duplicates are taken as they are.
+    directions: Any = None  # The estimator's `monotonic_cst`.
 
 
 class TrainingTable(NamedTuple):
-    """The rows that count."""
+    """The encoded training rows that have weight, and what preprocessing learned about them."""
 
     schema: Schema
     targets: Targets
     x: Floats  # (rows, features)
     y: Floats  # (targets, rows), in the targets' units
-    weight: Floats  # (targets, rows): what each tells
+    weight: Floats  # The weights in the likelihood, (targets, rows).
     fingerprint: str
-    blocks: Ints  # a label that a row's copies share
-    positions: Ints  # in the table as it was given
-    given: int  # rows, with their copies
-    strays: Floats  # (targets, all rows): the values that were left out as such, and else NaN
-    whitening: Floats | None = None  # the network is to be sampled on x @ whitening
+    blocks: Ints  # A label that a row's duplicates share.
+    positions: Ints  # Each row's position in the table as it was given.
+    given: int  # The number of rows, duplicates included.
+    strays: Floats  # The outliers that were left out, (targets, all rows), and NaN elsewhere.
+    whitening: Floats | None = None  # The network is to be sampled on x @ whitening.
     fields: dict[str, Floats] = {}  # noqa: RUF012
-    times: bool = False  # whether the targets are times to an event
-    counted: bool = False  # whether the weights are frequencies
-    emphasis: Floats | None = None  # (classes,): the factors by which weights shift the odds
-    keys: Any = None  # for a `BloomFilter`, if the rows can be told from new ones
-    dealt: Ints | None = None  # the folds, once frequencies have been dealt to them
-    time_index: Any = None  # of `forecast`, if the rows have a time
-    is_panel: bool = False  # whether most groups then have a row at most times
-    copies: Floats | None = None  # (rows,): how many rows of the given table each stands for
-    clusters: tuple[int, ...] = ()  # the features of numbers that repeat together
-    regions: Ints | None = None  # labels that join a cluster's rows, or a block of places
+    times: bool = False  # True if the targets are times to an event.
+    counted: bool = False  # True if the weights are frequencies.
+    emphasis: Floats | None = None  # The factor by which the weights shift each class's odds.
+    keys: Any = None  # The keys for a `BloomFilter`, if the rows can be told from new ones.
+    dealt: Ints | None = None  # Each row's fold, once frequencies have been split among folds.
+    time_index: Any = None  # The time index from `dubito.forecast`, if the rows have a time.
+    is_panel: bool = False  # True if most groups then have a row at most times.
+    copies: Floats | None = None  # How many rows of the given table each row stands for.
+    clusters: tuple[int, ...] = ()  # The features of numbers that repeat together.
+    regions: Ints | None = None  # Labels that join the rows of a cluster, or of a spatial block.
 
     @property
     def multiplicity(self) -> Floats:
@@ -87,25 +87,24 @@ class TrainingTable(NamedTuple):
 
         In time, numbers that repeat together mark a period, which the time's own terms describe.
         """
-        table, location = (
-            self._replace(schema=self.schema.with_supports(self.x)),
-            self.schema.location,
-        )
+        schema = replace(self.schema, supports=fit_supports(self.schema, self.x))
+        table, location = self._replace(schema=schema), self.schema.location
         if self.counted or self.time_index:
             return table
-        if clusters := dependence.cluster_features(self.schema, self.x):
+        if features := clusters.cluster_features(self.schema, self.x):
             return table._replace(
-                clusters=clusters, regions=duplicates.labels(self.x[:, clusters[0]])
+                clusters=features, regions=duplicates.labels(self.x[:, features[0]])
             )
-        return table._replace(regions=location and dependence.place_blocks(location, self.x))
+        return table._replace(regions=location and clusters.place_blocks(location, self.x))
 
     def inputs(self, rows: Ints | slice) -> Inputs:
         return Inputs(self.x, fields=self.fields)[rows]
 
     def held_together(self, count: int) -> tuple[Ints, int | None]:
-        """Labels that join copies and the coarsest grouping of over `count`; and that's feature.
+        """Return labels of rows that must share a fold, and the grouping feature used, if any.
 
-        A panel's groups are not joined, since its later rows are of the same ones.
+        The labels join duplicates, and the rows of the coarsest grouping that has over `count`
+        groups. A panel's groups are not joined, since its later rows are of the same groups.
         """
         enough = {at: n for at, n in self.schema.coded_features[1].items() if n > count}
         if not enough and self.regions is not None:
@@ -116,7 +115,7 @@ class TrainingTable(NamedTuple):
         return duplicates.joined(self.blocks, duplicates.labels(self.x[:, feature])), feature
 
     def folds(self, count: int) -> Floats:
-        """Blocks are shuffled and dealt class by class, so no fold follows the rows' order."""
+        """Return each row's fold. Blocks of rows are shuffled, and stratified by class."""
         blocks, group = self.held_together(count)
         if self.dealt is not None and group is None:
             return 1.0 * self.dealt
@@ -125,13 +124,13 @@ class TrainingTable(NamedTuple):
         return np.lexsort((rng.random(len(first)), strata)).argsort()[blocks] % float(count)
 
     def uncoded(self) -> Floats:
-        """The features, for a stand-in that has no lookups."""
+        """Return the features with categories target-encoded, for a surrogate regression."""
         levels, groups = self.schema.coded_features
         y = self.targets.summary(self.y)[:, 0]
         return uncoded(uncoded(self.x, groups, y, 0), levels, y, _INDICATORS)
 
     def dealt_to(self, count: int) -> "TrainingTable":
-        """Frequencies are split among so many folds, as the rows that they stand for would be."""
+        """Split the frequencies among so many folds, as the rows that they stand for would be."""
         if not self.counted:
             return self
         whole = np.round(self.weight.max(axis=0)).astype(int)
@@ -141,20 +140,20 @@ class TrainingTable(NamedTuple):
         return dealt._replace(blocks=np.arange(len(rows)), dealt=folds)
 
     def without_copies(self) -> "TrainingTable":
-        """One row of each block, with the weight of all."""
+        """Return one row of each set of duplicates, with the weight of the whole set."""
         if self.blocks.max() + 1 == len(self.blocks):
             return self
-        weight = np.array([np.bincount(self.blocks, own) for own in self.weight], float)
+        weight = np.array([np.bincount(self.blocks, weights) for weights in self.weight], float)
         return self.take(duplicates.firsts(self.blocks), weight)
 
     def with_strays(self, cells: Mask) -> Floats:
-        """Its `strays`, and those cells too."""
-        found, (targets, rows) = self.strays.copy(), np.nonzero(cells)
-        found[targets, self.positions[rows]] = self.y[targets, rows]
-        return found
+        """Return the table's outliers (`strays`), with those cells added."""
+        outliers, (targets, rows) = self.strays.copy(), np.nonzero(cells)
+        outliers[targets, self.positions[rows]] = self.y[targets, rows]
+        return outliers
 
     def take(self, rows: Ints, weight: Floats) -> "TrainingTable":
-        """Those rows, with that weight on the targets that they have."""
+        """Return those rows, with that weight on the targets that they have."""
         return self._replace(
             x=self.x[rows],
             y=self.y[:, rows],
@@ -177,7 +176,10 @@ class TrainingTable(NamedTuple):
         how: Encoding,
         check: Callable[[Targets, Measured], None] | None = None,
     ) -> "TrainingTable":
-        """`check` sees all rows, so that it can refuse one by its number."""
+        """Build the table from what the user gave to `fit`.
+
+        `check` sees all rows, so that it can refuse one by its number.
+        """
         dating = DateParts.of(X, how.roles.get("time"))
         whole, named = as_frame(dating.with_index(X) if dating else X)
         row_weights.check_length(len(whole), bounds.low)
@@ -215,7 +217,10 @@ class TrainingTable(NamedTuple):
             return Schema.fit(frame, named, *how[:3], weight, roles, time, dating, places)
 
         rows = np.flatnonzero(kept)
-        y, fields = given[:, rows], {name: own[:, rows] for name, own in measured.fields.items()}
+        y, fields = (
+            given[:, rows],
+            {name: field[:, rows] for name, field in measured.fields.items()},
+        )
         schema, encoded, x = encode(rows, None)
         if how.roles.get("location") is not None and not schema.places:
             raise ValueError(
@@ -223,20 +228,22 @@ class TrainingTable(NamedTuple):
                 f"{checks.listing(places)} are not both such. Give coordinates in decimal degrees, "
                 "or in one unit of length."
             )
+
+        # Find the duplicates and the outliers, which set the rows' weights.
         columns = screening.as_columns(schema, encoded, fields)
         cells = screening.cells_of(columns, y, fields, targets)
-        told = duplicates.evidence(cells, weight[:, rows], how.literal)
+        evidence = duplicates.evidence(cells, weight[:, rows], how.literal)
         copies = cells.exact_copies()
-        is_sketched = not told.counted and cells.are_identifying()
-        weight, count, wild = told.weight, len(rows), np.full(given.shape, np.nan)
+        has_keys = not evidence.counted and cells.are_identifying()
+        weight, count, outliers = evidence.weight, len(rows), np.full(given.shape, np.nan)
         if how.screens_outliers:
-            far = screening.find_outliers(columns, y, fields, told)
-            wild[:, rows], weight = np.where(far, y, np.nan), weight * ~far
+            far = screening.find_outliers(columns, y, fields, evidence)
+            outliers[:, rows], weight = np.where(far, y, np.nan), weight * ~far
             y = np.where(far, np.nan, y)
         left = weight.any(axis=0)
-        if np.ptp(weight.max(axis=0)) > 0:  # the columns' scales follow what the rows tell
+        if np.ptp(weight.max(axis=0)) > 0:  # The columns' scales follow the weights.
             rows, y, weight = rows[left], y[:, left], weight[:, left]
-            fields = {name: own[:, left] for name, own in fields.items()}
+            fields = {name: field[:, left] for name, field in fields.items()}
             del cells, columns, encoded, x
             with notes.silenced():
                 schema, encoded, x = encode(rows, weight.max(axis=0))
@@ -244,14 +251,15 @@ class TrainingTable(NamedTuple):
         schema = schema if how.directions is None else schema.directed(how.directions)
         schema.report_set_aside()
         screening.warn_of_leaks(
-            {k: own for k, own in encoded.items() if k not in groups}, targets, y
+            {k: column for k, column in encoded.items() if k not in groups}, targets, y
         )
 
+        # The fingerprint covers every row that has a target, whatever its weight.
         hashes = [row_hashes(x, given[:, rows])]
         others = np.asarray(~np.isnan(given).all(axis=0))
         others[rows] = False
         if others.any():
-            with notes.silenced():  # they take no part in the fit
+            with notes.silenced():  # These rows take no part in the fit.
                 hashes.append(row_hashes(schema.encode(whole[others]).values, given[:, others]))
         table = cls(
             schema,
@@ -260,21 +268,21 @@ class TrainingTable(NamedTuple):
             y,
             weight,
             digest(np.concatenate(hashes)),
-            duplicates.labels(told.blocks[left]),
+            duplicates.labels(evidence.blocks[left]),
             rows,
             count,
-            wild,
-            copies=np.where(_are_merged(told), copies, 1)[left],
+            outliers,
+            copies=np.where(_are_merged(evidence), copies, 1)[left],
             fields=fields,
             times=measured.bounds.times,
-            counted=told.counted,
-            keys=row_keys(x, given[:, rows]) if is_sketched else None,
+            counted=evidence.counted,
+            keys=row_keys(x, given[:, rows]) if has_keys else None,
         )
-        if told.emphasis is not None:
+        if evidence.emphasis is not None:
             by_class = np.ones(len(targets.classes))
-            by_class[y[0].astype(int)] = told.emphasis[left]
+            by_class[y[0].astype(int)] = evidence.emphasis[left]
             table = table._replace(emphasis=by_class)
-        if how.screens_outliers and not told.counted and "trials" not in fields:
+        if how.screens_outliers and not evidence.counted and "trials" not in fields:
             table = table._with_precisions(stated[:, rows].max(axis=0))
         if how.enrich and not (groups or schema.directions):
             alone = table.without_copies()
@@ -287,12 +295,12 @@ class TrainingTable(NamedTuple):
         schema = schema.related(encoded, x, weight.max(axis=0))
         if LOG_WEIGHT in table.fields:
             schema = schema.with_noise_by_weight()
-        if any(own.missing for own in schema.used):
+        if any(column.missing for column in schema.used):
             x = schema.inputs(list(encoded.values()), {}, len(x)).filled()
         return table._replace(schema=schema, x=x)
 
     def _with_precisions(self, weight: Floats) -> "TrainingTable":
-        """Where the noise falls with these weights, they set it, and each row counts once."""
+        """Return the table with these weights as precisions, if the noise falls as they rise."""
         summary = self.targets.summary(self.y).T
         if not np.ptp(weight) or not any(
             duplicates.are_precisions(self.uncoded(), y, weight) for y in summary
@@ -305,20 +313,22 @@ class TrainingTable(NamedTuple):
         return self.as_precisions(weight)
 
     def as_precisions(self, weight: Floats) -> "TrainingTable":
+        """Return the table in which the weights set the noise, and each observation counts once."""
         totals = np.bincount(self.blocks, self.weight.max(axis=0))[self.blocks]
         fields = self.fields | {LOG_WEIGHT: np.log(weight)[None]}
         return self._replace(weight=self.weight / np.where(totals > 0, totals, 1), fields=fields)
 
 
-def _are_merged(told: duplicates.Evidence) -> Mask:
+def _are_merged(evidence: duplicates.Evidence) -> Mask:
     """Return which rows lie in a block whose exact copies were merged into one row."""
-    return np.bincount(told.blocks, ~told.weight.any(axis=0))[told.blocks] > 0
+    return np.bincount(evidence.blocks, ~evidence.weight.any(axis=0))[evidence.blocks] > 0
 
 
 def _check_two_sided(targets: Targets, bounds: Bounds, weight: Floats) -> None:
+    """Raise an error if every value of a target is censored on the same side."""
     for side, end in (("above", bounds.high), ("below", bounds.low)):
-        for name, own, counts in zip(targets.names, end, weight > 0, strict=True):
-            if np.isinf(own[counts]).all():
+        for name, ends, counts in zip(targets.names, end, weight > 0, strict=True):
+            if np.isinf(ends[counts]).all():
                 raise ValueError(
                     f"The table has no events: every value of {name!r} is censored, known only to "
                     f"lie {side} some limit. Add rows whose value was observed."

@@ -1,1 +1,1 @@
-"""Fitted columns: typed values to features."""
+"""Fitted columns, which turn typed values into features."""

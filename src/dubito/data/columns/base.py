@@ -1,4 +1,4 @@
-"""What a fitted column provides. It keeps summaries, which repeat no value that few rows have."""
+"""The base class of fitted columns. They keep summaries, and no value that few rows have."""
 
 import math
 from abc import ABC, abstractmethod
@@ -14,8 +14,8 @@ from dubito.common.caching import cached
 from dubito.common.specs import Spec
 from dubito.io.cells.parser import Parser
 
-FEW_ROWS = 10  # a label or a value is rare if fewer rows share it
-GUESSES = 25
+FEW_ROWS = 10  # A label or a value is rare if fewer rows share it.
+GUESSES = 25  # The number of values ("guesses") with which an unknown cell is imputed.
 
 
 def blurred(chosen: Floats, values: Floats, weight: Floats | float = 1.0) -> Floats:
@@ -24,7 +24,7 @@ def blurred(chosen: Floats, values: Floats, weight: Floats | float = 1.0) -> Flo
     Neighbouring rare values are averaged in pairs, and each is then interpolated by its rank
     between those means and the common values. That keeps the order and any even spacing, and
     commutes with a change of units. Values beyond the chosen ones play no part, since they may be
-    wild. In a small table, a value is common if a twentieth of the rows have it, and three or more.
+    outliers. In a small table, a value is common if 5% of the rows have it, and three or more.
     """
     rows = np.broadcast_to(np.maximum(weight, 1), values.shape)
     inside = (chosen.min() <= values) & (values <= chosen.max())
@@ -52,22 +52,26 @@ def rounded_outwards(low: float, high: float) -> dict[str, Any]:
 
 
 class Encoded(NamedTuple):
+    """One column of a table, as features."""
+
     features: Floats  # (rows, features)
-    unknown: Floats  # the share of the draws that guess each row's leading features
-    absent: Mask  # rows with no value
-    numbers: Floats | None = None  # the values themselves, for a number
+    unknown: Floats  # The proportion of the draws that impute each row's leading features.
+    absent: Mask  # True in the rows that have no value.
+    numbers: Floats | None = None  # The values themselves, for a numeric column.
 
 
 @dataclass(frozen=True)
 class Column(Spec, ABC):
+    """A fitted input column, with the number of training `rows` and of those `missing` a value."""
+
     kind: ClassVar[str]
 
     name: str
     rows: int
     missing: int
     parser: Parser = field(default=Parser(), kw_only=True, repr=False)
-    # The share of the draws that impute a missing value; the others use what training showed it to
-    # mean. Before format 6 it was None: all draws did so, if training had under ten such values.
+    # The proportion of draws that impute a missing value; the others use its learned
+    # effect. Before format 6 it was None: all draws did so, if training had under ten such values.
     imputed: float | None = field(default=1.0, kw_only=True, repr=False)
 
     def encode(self, values: pd.Series) -> Encoded:
@@ -75,13 +79,14 @@ class Column(Spec, ABC):
 
     @abstractmethod
     def parse(self, values: pd.Series) -> Tensor:
-        """A number for each cell. It warns of values that the model has not met."""
+        """Return a number for each cell, and warn of values unlike those of training."""
 
     def parse_cells(self, cells: list[Any]) -> Tensor:
-        """The same for a few. Those that need no reading and no warning may spare pandas."""
+        """Parse a few cells. A subclass may skip pandas for cells that need no warning."""
         return self.parse(pd.Series(cells))
 
     def encoded(self, parsed: Tensor) -> Encoded:
+        """Return the features of parsed values."""
         return self._with_indicator(self._features(parsed), np.isnan(parsed))
 
     @abstractmethod
@@ -89,28 +94,29 @@ class Column(Spec, ABC):
 
     @abstractmethod
     def guesses(self) -> Floats:
-        """Leading features of `GUESSES` values that stand for the training distribution."""
+        """Return the leading features of `GUESSES` values that represent the training rows."""
 
     @property
     def optional(self) -> bool:
-        """Whether a table can lack it, even if its columns are taken by position."""
+        """Return whether a table may lack the column, even if columns are taken by position."""
         return False
 
     def grid(self) -> pd.Series:
-        """Values at which to show the column's effect."""
+        """Return the values at which to show the column's effect."""
         return pd.Series([], dtype=float)
 
     def typical(self, count: int) -> pd.Series:
-        """So many values that are spread as the training rows' were, gaps included."""
-        gaps = round(count * self.missing / self.rows)
-        levels = (np.arange(count - gaps) + 0.5) / max(1, count - gaps)
+        """Return so many values that are distributed as in training, missing values included."""
+        missing = round(count * self.missing / self.rows)
+        levels = (np.arange(count - missing) + 0.5) / max(1, count - missing)
         return self._spread(levels).reindex(range(count))
 
     def _spread(self, levels: Floats) -> pd.Series:
-        """Its quantiles."""
+        """Return the column's quantiles at those levels."""
         return pd.Series([], dtype=float)
 
     def widened(self, values: pd.Series) -> "Column":
+        """Return the column with its range or levels extended to cover those values."""
         return self
 
     def concealed(self, counted: bool) -> "Column":
@@ -118,15 +124,16 @@ class Column(Spec, ABC):
         return self
 
     def describe(self) -> dict[str, Any]:
+        """Return the column's kind and summary as plain data."""
         return {"name": self.name, "kind": self.kind, "missing": self.missing}
 
     @cached
     def imputed_features(self) -> int:
-        """A draw that imputes a value also takes the mark of a missing one away."""
+        """Return how many features an imputation replaces, which includes any indicator."""
         return self.guesses().shape[1] + (self.imputed is not None)
 
     def marked(self, features: Floats, absent: Mask) -> Floats:
-        """Add a feature that marks the absent rows, if training had any."""
+        """Add a centred missingness indicator, if training had missing values."""
         if not self.missing:
             return features
         return np.column_stack([features, 2 * (absent - self.missing / self.rows)])
@@ -144,7 +151,7 @@ class Ignored(Column):
     kind = "ignored"
 
     reason: str
-    value: str | float | None = field(default=None, kw_only=True)  # of every row, if they had one
+    value: str | float | None = field(default=None, kw_only=True)  # The value of a constant column.
 
     def parse(self, values: pd.Series) -> Floats:
         return np.zeros(len(values))
@@ -162,11 +169,11 @@ class Ignored(Column):
 def warn_if_far(
     name: str, values: Floats, low: float, high: float, margins: Floats, is_time: bool
 ) -> None:
-    """Far is beyond the training range by more than that side's margin, or the range's length."""
+    """Warn of values beyond the training range by more than that side's margin or its length."""
     below, above = np.minimum([margins[0], np.inf if is_time else margins[1]], high - low)
     far = (values < low - below) | (values > high + above)
     if len(values) > 1 and high > 1 and low > 0 and np.all((values > 0) & (values * 20 < low)):
-        far = np.ones(len(values), bool)  # fractions, say, where training had percentages
+        far = np.ones(len(values), bool)  # They may be fractions, where training had percentages.
     if far.any():
         notes.warn(
             f"Column {name!r} lies far outside the training data in "
@@ -178,7 +185,10 @@ def warn_if_far(
 
 
 def compressed(z: Floats, fences: tuple[float, float] | None, by: Any = np.log1p) -> Floats:
-    """Beyond any fences it grows as a logarithm. `np.expm1` undoes that."""
+    """Winsorise softly: beyond the limits `fences`, the result grows as a logarithm.
+
+    Passing `np.expm1` as `by` inverts it.
+    """
     if not fences:
         return z
     inside = np.clip(z, *fences)
@@ -188,9 +198,10 @@ def compressed(z: Floats, fences: tuple[float, float] | None, by: Any = np.log1p
 def unstandardised(
     z: Tensor, units: tuple[float, float], fences: tuple[float, float] | None
 ) -> Tensor:
-    """The values that a column's first feature stands for, given its center and scale."""
+    """Return the values that a column's first feature stands for, given its center and scale."""
     return units[0] + units[1] * compressed(z, fences, np.expm1)
 
 
 def guess_levels() -> Floats:
+    """Return the `GUESSES` evenly spaced probabilities at which a column keeps its quantiles."""
     return (np.arange(GUESSES) + 0.5) / GUESSES

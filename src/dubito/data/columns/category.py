@@ -1,6 +1,7 @@
-"""Categories. A level's feature is the number of its entry, which a term looks up.
+"""Categorical columns. A level's feature is the index of its entry in an embedding.
 
-A file keeps a rare level only as salted digests of its spellings, and calls it by its position.
+A model file keeps a rare level only as salted digests of its spellings, and calls it by its
+position.
 """
 
 import hashlib
@@ -33,18 +34,21 @@ _MOST_IN_GRID, _MOST_ENTRIES = 100, 10_000
 
 @dataclass(frozen=True)
 class Category(Column):
+    """A categorical input."""
+
     kind = "category"
 
-    levels: tuple[str, ...]  # the most frequent first
-    counts: tuple[float, ...]  # by weight
+    levels: tuple[str, ...]  # The most frequent comes first.
+    counts: tuple[float, ...]  # Each level's total weight.
     # Files before format 4 may fix each level's features, and may have had the targets set those.
     table: tuple[tuple[float, ...], ...] = ()
     learned: bool = False
-    spellings: tuple[str, ...] = ()  # other than the levels', for an export, which cannot tidy
-    tallies: tuple[float, ...] = ()  # each level's rows, whatever their weights
-    typical_levels: tuple[int, ...] = ()  # the positions of those that stand for a new one
-    salt: tuple[int, ...] = ()  # the seeds of the digests
-    digests: bytes | None = hidden(None)  # pairs of a digest and its level's position, in int64
+    # Other spellings of the levels, for an exported graph, which cannot tidy text.
+    spellings: tuple[str, ...] = ()
+    tallies: tuple[float, ...] = ()  # Each level's number of rows, whatever their weights.
+    typical_levels: tuple[int, ...] = ()  # The positions of the levels imputed for a new one.
+    salt: tuple[int, ...] = ()  # The seeds of the digests.
+    digests: bytes | None = hidden(None)  # Pairs of a digest and its level's position, in int64.
 
     @classmethod
     def fit(cls, name: str, labels: pd.Series, weight: Floats) -> "Category":
@@ -54,12 +58,13 @@ class Category(Column):
         return replace(column, tallies=tuple(labels.value_counts()[counts.index].tolist()))
 
     def spelled(self, values: pd.Series) -> Self:
+        """Return the column with the spellings that occur among these values added."""
         met = set(values.dropna().astype(str).unique()) - set(self.levels)
         return replace(self, spellings=tuple(sorted(met.union(self.spellings))))
 
     @property
     def entries(self) -> int:
-        """Entry 0 is for a gap, and for the rarest of very many levels."""
+        """Return the embedding's size. Entry 0 is for missing values and the rarest levels."""
         return 1 + min(len(self.levels), _MOST_ENTRIES)
 
     def widened(self, values: pd.Series) -> Self:
@@ -83,30 +88,35 @@ class Category(Column):
         """Give their text back to the concealed levels that occur among these values."""
         labels = distinct_texts(values)[1]
         texts = dict(zip(self.codes(labels).tolist(), labels, strict=True))
-        each = (texts.get(k, own) if own == _alias(k) else own for k, own in enumerate(self.levels))
+        each = (
+            texts.get(k, level) if level == _alias(k) else level
+            for k, level in enumerate(self.levels)
+        )
         return replace(self, levels=tuple(each))
 
     def concealed(self, counted: bool) -> Self:
         rows = self.counts if counted else self.tallies or self.counts
-        rare = {k for k, own in enumerate(self.levels) if rows[k] < FEW_ROWS and own != _alias(k)}
+        rare = {
+            k for k, level in enumerate(self.levels) if rows[k] < FEW_ROWS and level != _alias(k)
+        }
         if not rare or set(map(loosely, self.levels)) <= TRUE | FALSE:
             return self
         seeds = np.frombuffer(hashlib.sha256(repr((self.levels, rows)).encode()).digest(), "<u4")
         salt, spelled = self.salt or tuple((seeds[:2] // 2).tolist()), self.by_spelling()
-        loose = {_loose_key(own): k for k, own in reversed(list(enumerate(self.levels)))}
-        found = {digest(text, salt): k for text, k in (spelled | loose).items() if k in rare}
+        loose = {_loose_key(level): k for k, level in reversed(list(enumerate(self.levels)))}
+        by_digest = {digest(text, salt): k for text, k in (spelled | loose).items() if k in rare}
         kept = {text for text, k in spelled.items() if k not in rare}
         return replace(
             self,
-            levels=tuple(_alias(k) if k in rare else own for k, own in enumerate(self.levels)),
-            spellings=tuple(own for own in self.spellings if own in kept),
+            levels=tuple(_alias(k) if k in rare else level for k, level in enumerate(self.levels)),
+            spellings=tuple(text for text in self.spellings if text in kept),
             salt=salt,
-            digests=np.array(sorted((found | self.by_digest).items()), "<i8").tobytes(),
+            digests=np.array(sorted((by_digest | self.by_digest).items()), "<i8").tobytes(),
         )
 
     def by_spelling(self) -> dict[str, int]:
         """Return the code of each text that is known to a graph, which cannot tidy one."""
-        named = (own for k, own in enumerate(self.levels) if own != _alias(k))
+        named = (level for k, level in enumerate(self.levels) if level != _alias(k))
         words = [*named, *ALWAYS_MISSING, *TRUE, *FALSE, "NA", "NaN", "NaT"]
         forms = str, str.lower, str.upper, str.title, str.capitalize, "{}.0".format
         texts = sorted({form(word) for word in words for form in forms}.union(self.spellings))
@@ -118,12 +128,12 @@ class Category(Column):
         return dict(np.frombuffer(self.digests or b"", "<i8").reshape(-1, 2).tolist())
 
     def codes(self, labels: Any) -> Ints:
-        """Each tidy text's position among the levels, or else NO_LABEL or NEW_LABEL."""
-        found = list(map(self._position, labels))
-        if None in found:
-            pairs = zip(found, match_labels(labels, self.levels), strict=True)
-            found = [matched if own is None else own for own, matched in pairs]
-        return np.array(found, int)
+        """Return each tidy text's position among the levels, or else NO_LABEL or NEW_LABEL."""
+        positions = list(map(self._position, labels))
+        if None in positions:
+            pairs = zip(positions, match_labels(labels, self.levels), strict=True)
+            positions = [matched if position is None else position for position, matched in pairs]
+        return np.array(positions, int)
 
     def _position(self, label: str) -> int | None:
         if label in self._positions or not self.digests:
@@ -150,15 +160,17 @@ class Category(Column):
         return known[rows]
 
     def parse_cells(self, cells: list[Any]) -> Ints:
-        found = [
-            self._positions.get(tidy(own)) if type(own) in (str, int, bool) else None
-            for own in cells
+        positions = [
+            self._positions.get(tidy(cell)) if type(cell) in (str, int, bool) else None
+            for cell in cells
         ]
-        return self.parse(pd.Series(cells, dtype=object)) if None in found else np.array(found)
+        return (
+            self.parse(pd.Series(cells, dtype=object)) if None in positions else np.array(positions)
+        )
 
     def encoded(self, parsed: Ints) -> Encoded:
-        found = self._with_indicator(self._features(parsed), parsed == NO_LABEL)
-        return found._replace(unknown=np.where(parsed == NEW_LABEL, 1.0, found.unknown))
+        encoding = self._with_indicator(self._features(parsed), parsed == NO_LABEL)
+        return encoding._replace(unknown=np.where(parsed == NEW_LABEL, 1.0, encoding.unknown))
 
     def grid(self) -> pd.Series:
         return pd.Series(sorted(self.levels[:_MOST_IN_GRID]), dtype=object)
@@ -172,10 +184,12 @@ class Category(Column):
         return self._features(np.array(self.typical_levels or self._evenly(in_order)))
 
     def ranked(self, effects: Floats) -> Self:
+        """Return the column with levels to impute that cover the range of the fitted `effects`."""
         return replace(self, typical_levels=self._evenly(np.argsort(effects, kind="stable")))
 
     def _evenly(self, order: Ints) -> tuple[int, ...]:
-        # A level's chance is its share of the rows, flattened so that rare levels are tried too.
+        """Return `GUESSES` levels by systematic sampling in that order."""
+        # A level's chance is as the root of its count, so that rare levels are tried too.
         chances = np.sqrt(self.counts)[order]
         picks = np.searchsorted(np.cumsum(chances) / chances.sum(), guess_levels())
         return tuple(order[picks].tolist())
@@ -195,15 +209,16 @@ def _alias(position: int) -> str:
 
 
 def _loose_key(label: str) -> str:
-    """Its first character, which no tidy text has, keeps it apart from the exact spellings."""
+    """Return a key for loose matching. Its first character keeps it apart from exact spellings."""
     return "\0" + loosely(label)
 
 
 @dataclass(frozen=True)
 class Group(Category):
-    """A label that related rows share. A term gives each label an effect.
+    """A label that related rows share. A term gives each label a random effect.
 
-    A new group has the entry 0, as does a row with no label. Its guesses are 0 and below.
+    A new group has the entry 0, as does a row with no label. The values imputed for it are 0 and
+    below.
     """
 
     optional = True
@@ -225,9 +240,9 @@ class Group(Category):
         return -np.arange(GUESSES, dtype=float)[:, None]
 
     def seeds(self, values: pd.Series, features: Floats) -> Floats:
-        """For a new group's draws. They come from its label, or else from the row itself.
+        """Return the seeds of new groups' effects, from each label or else from the row itself.
 
-        Those of rows with no label are negative.
+        The seeds of rows with no label are negative.
         """
         labels = to_labels(values)
         hashes = pd.util.hash_array((self.name + labels.fillna("")).to_numpy(object))
@@ -242,6 +257,7 @@ class Group(Category):
 
 
 def check_labelled(name: str, values: pd.Series, needed: Mask) -> None:
+    """Raise an error if any `needed` row has no group label."""
     if (empty := to_labels(values).isna().to_numpy() & needed).any():
         raise ValueError(
             f"The group column {name!r} has {name_rows(empty, None, np.full(len(empty), ''))}. "

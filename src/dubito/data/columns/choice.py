@@ -26,7 +26,8 @@ _QUANTITY = re.compile(
 )
 _TEXT, _TOO_LITTLE = "free text", "too little text to learn from"
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]{2}")
-_STOCK, _LEAST_VARIED = 0.05, 20  # a share of the rows; and distinct labels
+# These are a proportion of the rows and a number of labels.
+_STOCK_ANSWER_SHARE, _LEAST_VARIED = 0.05, 20
 _SIXTH_DIGIT, _SINGLE_STEP, _MOST_ROUNDED_LEVELS = 1e-5, 2.4e-7, 16
 
 
@@ -40,7 +41,10 @@ def fit_column(
     standardize: bool,
     enrich: bool,
 ) -> Column:
-    """`values` are typed. `screen` sets identifiers aside. With no `kind`, text is found."""
+    """Fit the kind of column that suits these typed values.
+
+    With `screen`, identifiers are set aside. With no `kind`, free text is detected.
+    """
     is_number = types.is_numeric_dtype(values) and not types.is_bool_dtype(values)
     if is_number:
         values = pd.Series(to_numbers(values, name))
@@ -55,11 +59,11 @@ def fit_column(
     elif is_number and standardize and _is_rounding(values.dropna().to_numpy()):
         if not missing:
             reason = "constant"
-        values = values.where(values.isna(), values.median())  # only its gaps tell anything
+        values = values.where(values.isna(), values.median())  # Only missingness matters.
     elif screen and is_number:
-        reason = _numbering(name, values.to_numpy())
+        reason = _numbering_reason(name, values.to_numpy())
     elif not kind and values.dtype == object:
-        reason = _text(name, values.dropna(), len(values))
+        reason = _text_reason(name, values.dropna(), len(values))
         reason = reason if screen or reason == _TEXT else None
     if reason == _TEXT or (kind == "text" and not reason):
         return Text.fit(name, values) or Ignored(name, len(values), missing, _TOO_LITTLE)
@@ -79,7 +83,9 @@ def fit_column(
 
 
 def _is_rounding(numbers: Floats) -> bool:
-    """Whether they are one number but for rounding, as a sum of shares is, or that sum less 1."""
+    """Return whether they are constant but for rounding, as a sum of proportions is (or that less
+    1).
+    """
     span, size = np.ptp(numbers), np.abs(numbers).max()
     if not 0 < span <= _SIXTH_DIGIT * max(size, 1) or np.all(numbers % 1 == 0):
         return False
@@ -87,18 +93,19 @@ def _is_rounding(numbers: Floats) -> bool:
     if len(levels) > _MOST_ROUNDED_LEVELS:
         return False
     step = np.diff(levels).min()
-    if np.frexp(step)[0] == 0.5 and span <= _MOST_ROUNDED_LEVELS * step:  # the last binary digits
+    # Only the last bits differ.
+    if np.frexp(step)[0] == 0.5 and span <= _MOST_ROUNDED_LEVELS * step:
         return bool(step <= _SINGLE_STEP * size or step < _SINGLE_STEP)
     return bool(np.abs(numbers[:, None] - [1, 100]).mean(axis=0).min() < span / 2)
 
 
-def _numbering(name: str, numbers: Floats) -> str | None:
-    """Whole numbers that seldom repeat, if their name or their order says that they only count."""
+def _numbering_reason(name: str, numbers: Floats) -> str | None:
+    """Return why to set whole numbers aside, if their name or order shows that they only count."""
     if len(numbers) < 5 or not np.all(numbers == np.floor(numbers)):
         return None
     if _IDENTIFIER.search(name) and _identify_rows(pd.Series(numbers), len(numbers)):
         return "an identifier"
-    # Gaps are allowed, as rows without a target and cross-validation leave some.
+    # Numbers may be skipped, as rows without a target and cross-validation drop some.
     counts_rows = numbers.min() >= 0 and numbers.max() <= 1.5 * len(numbers)
     counts_up = numbers[0] < 10 and np.all(np.diff(numbers) > 0)
     if counts_rows and counts_up and not _QUANTITY.search(name):
@@ -107,7 +114,7 @@ def _numbering(name: str, numbers: Floats) -> str | None:
 
 
 def _identify_rows(values: pd.Series, rows: int) -> bool:
-    """Whether most of so many rows, or nearly all that have a value, have one of their own.
+    """Return whether most of so many rows, or nearly all that have a value, have a unique one.
 
     Such a column still forms groups, as tickets do families, if many rows share a label by threes
     or more. The commonest label does not count for that, since it may be a placeholder.
@@ -117,24 +124,29 @@ def _identify_rows(values: pd.Series, rows: int) -> bool:
     return bool(np.sum(counts == 1) > min(rows / 2, 0.8 * len(values)) and in_groups < rows / 12)
 
 
-def _text(name: str, labels: pd.Series, rows: int) -> str | None:
-    """Stock answers, such as "none", do not hide the text in the other cells."""
+def _text_reason(name: str, labels: pd.Series, rows: int) -> str | None:
+    """Return whether the labels are free text or identifiers, in words, or None for categories.
+
+    Stock answers, such as "none", do not hide the text in the other cells.
+    """
     counts = labels.value_counts()
     are_addresses = counts.index.str.fullmatch(r".{0,60}\w@[-\w.]+\.\w+>?")
     if counts.median() < FEW_ROWS and np.mean(are_addresses) > 0.5:
-        return "an identifier"  # an e-mail address names a person, even on several rows
-    rest = labels[labels.map(counts) <= max(1, _STOCK * len(labels))]
-    is_hidden = _LEAST_VARIED < len(rest) < len(labels) and _unrepeated(name, rest, rows) == _TEXT
-    return _TEXT if is_hidden else _unrepeated(name, labels, rows)
+        return "an identifier"  # An e-mail address names a person, even on several rows.
+    rest = labels[labels.map(counts) <= max(1, _STOCK_ANSWER_SHARE * len(labels))]
+    is_hidden = (
+        _LEAST_VARIED < len(rest) < len(labels) and _unrepeated_reason(name, rest, rows) == _TEXT
+    )
+    return _TEXT if is_hidden else _unrepeated_reason(name, labels, rows)
 
 
-def _unrepeated(name: str, labels: pd.Series, rows: int) -> str | None:
+def _unrepeated_reason(name: str, labels: pd.Series, rows: int) -> str | None:
     """Tell free text and identifiers from categories. People's names are labels, and not text.
 
     In a script without spaces, two characters count as a word.
     """
     counts, some = labels.value_counts(), labels.iloc[:: 1 + len(labels) // 500]
-    words = np.mean([max(own.count(" ") + 1, len(_UNSPACED.findall(own))) for own in some])
+    words = np.mean([max(label.count(" ") + 1, len(_UNSPACED.findall(label))) for label in some])
     if len(counts) > _LEAST_VARIED and are_tags(some):
         words = some.str.count(r"[^\W_]+").mean()
     is_varied = len(counts) > max(_LEAST_VARIED, (0.2 if words >= 4 else 0.5) * len(labels))

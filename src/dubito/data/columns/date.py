@@ -1,4 +1,4 @@
-"""Dates: a trend, and the seasons that the training rows can show."""
+"""Date columns, which give a trend and the seasonal cycles that the training rows can show."""
 
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -18,7 +18,7 @@ _YEAR, _WEEK, _DAY = 365.2425, 7.0, 1.0
 
 @dataclass(frozen=True)
 class Date(Column):
-    """Times are in days since 1970."""
+    """A date or time input, in days since 1970. Each of its `periods` gives a sine and a cosine."""
 
     kind = "date"
     fences = (-8.0, 8.0)
@@ -28,7 +28,7 @@ class Date(Column):
     low: float
     high: float
     periods: tuple[float, ...]
-    is_time: bool = False  # whether later rows are expected
+    is_time: bool = False  # True if later rows are expected.
     parser: Parser = field(default=Parser("date"), kw_only=True, repr=False)
 
     @classmethod
@@ -49,7 +49,7 @@ class Date(Column):
 
     @property
     def zone(self) -> str | None:
-        """The features follow its clocks."""
+        """Return the time zone whose local time the features follow."""
         return "UTC" if self.parser.zone == SEVERAL_ZONES else self.parser.zone
 
     def _stamps(self, days: Floats) -> pd.Series:
@@ -67,7 +67,9 @@ class Date(Column):
         return days
 
     def grid(self) -> pd.Series:
-        """In steps of whole weeks or days where it can, or faster cycles would show as noise."""
+        """Return dates in steps of whole weeks or days if it can, so that faster cycles do not
+        alias.
+        """
         low, high = np.clip([self.low, self.high], *(self.center + np.array([-2, 2]) * self.scale))
         low, high = self._local(low), self._local(high)
         step = (high - low) / 40 or 1.0
@@ -117,7 +119,7 @@ def _days(values: pd.Series) -> Floats:
 
 @cache
 def _offsets(zone: str) -> Floats:
-    """(2, points): times on both sides of each change of clocks, and how far those are ahead."""
+    """Return times on both sides of each change of clocks, and the UTC offsets, (2, points)."""
 
     def ahead(days: Floats) -> Floats:
         stamps = pd.to_datetime(np.rint(days * 86400), unit="s", utc=True)
@@ -132,7 +134,7 @@ def _offsets(zone: str) -> Floats:
 
 
 def _recurs(days: Floats, period: float) -> bool:
-    """Whether the rows fall at different phases, and close enough together to resolve them."""
+    """Return whether the rows fall at different phases, and close enough to resolve the period."""
     phases = np.exp(2j * np.pi * (days % period) / period)
-    gap = np.median(np.diff(np.unique(days)))
-    return bool(np.abs(phases.mean()) < 0.95 and gap < 3 * period)
+    spacing = np.median(np.diff(np.unique(days)))
+    return bool(np.abs(phases.mean()) < 0.95 and spacing < 3 * period)

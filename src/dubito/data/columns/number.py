@@ -1,4 +1,4 @@
-"""Numbers: standardised, with wild values pulled in and a second view of a skewed column.
+"""Numeric columns: standardised, softly winsorised, and given a second feature if skewed.
 
 Every step commutes with a change of units.
 """
@@ -16,13 +16,15 @@ from dubito.data.columns.base import Column, Encoded
 from dubito.io.cells.interpret import NUMBERS, to_numbers
 from dubito.io.cells.parser import Parser
 
-_FENCE = 4.0  # spans of the central 90% of the distinct values
+_WINSOR_SPANS = 4.0  # The limits lie so many spans beyond the central 90% of the distinct values.
 _SKEWED = 1.25
 _LARGEST_FEATURE = 1e6
 
 
 @dataclass(frozen=True)
 class Number(Column):
+    """A numeric input."""
+
     kind = "number"
 
     center: float
@@ -31,24 +33,28 @@ class Number(Column):
     low: float
     high: float
     quantiles: tuple[float, ...]
-    # In standardised units: where compression starts on each side, if training had wild values.
+    # The winsorising limits in standardised units, if training had outliers.
     fences: tuple[float, float] | None = None
-    # The second feature, (asinh((z - origin) / width) - mean) / sd, as those four numbers.
+    # The input warp: four numbers for the feature (asinh((z - origin) / width) - mean) / sd.
     bend: tuple[float, float, float, float] | None = None
-    offsets: tuple[tuple[float, ...], ...] | None = None  # values and effects, in format 1
+    offsets: tuple[tuple[float, ...], ...] | None = None  # Values and their effects, in format 1.
     parser: Parser = field(default=NUMBERS, kw_only=True, repr=False)
-    is_time: bool = False  # whether later rows are expected
-    direction: int = 0  # 1 or -1, if the target is known to rise or fall with it
-    cut: float | None = None  # for a longitude: values are turned to lie within 360° after it
+    is_time: bool = False  # True if later rows are expected.
+    direction: int = 0  # The sign of a monotonic constraint, or 0 for none.
+    cut: float | None = None  # A longitude is wrapped into the 360° that start here.
+    range_start: float | None = None  # Where the table's own 360° start, such as -180 or 0.
 
     @classmethod
     def fit(
         cls, name: str, values: Floats, weight: Floats, standardize: bool, enrich: bool
     ) -> "Number":
+        """Fit the column. With `enrich`, a skewed one gets an input warp as a second feature."""
         seen, weight = values[~np.isnan(values)], weight[~np.isnan(values)]
         low, high = fences(seen) if standardize else (-np.inf, np.inf)
-        tame = (seen >= low) & (seen <= high)
-        center, scale = _center_and_scale(seen[tame], weight[tame]) if standardize else (0.0, 1.0)
+        is_inlier = (seen >= low) & (seen <= high)
+        center, scale = (
+            _center_and_scale(seen[is_inlier], weight[is_inlier]) if standardize else (0.0, 1.0)
+        )
         quantiles = np.quantile(seen, base.guess_levels(), method="inverted_cdf")
         column = cls(
             name,
@@ -61,10 +67,10 @@ class Number(Column):
             float(seen.max()),
             tuple(base.blurred(quantiles, seen, weight).tolist()),
         )
-        if not tame.all():
+        if not is_inlier.all():
             column = replace(column, fences=((low - center) / scale, (high - center) / scale))
         if enrich:
-            column = replace(column, bend=_bend(column._features(seen)[:, 0]))
+            column = replace(column, bend=_input_warp(column._features(seen)[:, 0]))
         return column
 
     def parse(self, values: pd.Series) -> Floats:
@@ -73,7 +79,9 @@ class Number(Column):
         return numbers
 
     def parse_cells(self, cells: list[Any]) -> Floats:
-        are_usual = all(type(own) in (int, float) and self.low <= own <= self.high for own in cells)
+        are_usual = all(
+            type(cell) in (int, float) and self.low <= cell <= self.high for cell in cells
+        )
         if are_usual and not self.parser.missing:
             return np.array(cells, float)
         return super().parse_cells(cells)
@@ -83,7 +91,10 @@ class Number(Column):
 
     @cached
     def _margins(self) -> Floats:
-        """From 1 sd at a sharp end to 3 at a long tail, where new rows pass the old ones often."""
+        """Return how far beyond each end of the range a value may lie without a warning.
+
+        It is from 1 sd at a sharp end to 3 at a long tail, where new rows often pass the old ones.
+        """
         sd = self.scale if (self.center, self.scale) != (0, 1) else np.std(self.quantiles) or 1
         tails = np.array([self.quantiles[2] - self.low, self.high - self.quantiles[-3]])
         return np.clip(1.5 * tails, sd, 3 * sd)
@@ -110,9 +121,22 @@ class Number(Column):
         return self._features(np.array(self.quantiles))
 
     def describe(self) -> dict[str, Any]:
+        """Return the column's summary in the table's own units.
+
+        A longitude's "min" and "max" are its western and eastern ends, so the first is the greater
+        if the rows lie across the meridian at which the table's degrees start again.
+        """
         unit: dict[str, Any] = {"unit": self.parser.unit} if self.parser.unit else {}
         unit |= {"direction": self.direction} if self.direction else {}
-        return super().describe() | {"mean": self.mean, "min": self.low, "max": self.high} | unit
+        stored = {"mean": self.mean, "min": self.low, "max": self.high}
+        return super().describe() | {k: self._as_given(v) for k, v in stored.items()} | unit
+
+    def _as_given(self, value: float) -> float:
+        """Return a longitude in the table's own range of degrees, and any other value as it is."""
+        start = self.range_start
+        if start is None or start <= value <= start + 360:
+            return value
+        return start + (value - start) % 360
 
     def _features(self, parsed: Floats) -> Floats:
         z = base.compressed((turned(parsed, self.cut) - self.center) / self.scale, self.fences)
@@ -128,26 +152,26 @@ class Number(Column):
 
 
 def turned(longitudes: Floats, cut: float | None) -> Floats:
-    """Return the same directions, from `cut` to 360° more. With no cut, the values stay."""
+    """Return the longitudes wrapped into [cut, cut + 360). With no cut, they stay as they are."""
     return longitudes if cut is None else longitudes - 360 * np.floor((longitudes - cut) / 360)
 
 
 def _look_up(numbers: Floats, values: Floats, effects: Floats) -> Floats:
-    """A value not met in training gets 0. The match allows for a passage through float32."""
+    """Return each value's effect, or 0 for a new value. The match allows for float32 rounding."""
     nearest = np.searchsorted((values[1:] + values[:-1]) / 2, numbers)
-    value, effect = (np.take_along_axis(own, nearest, 0) for own in (values, effects))
+    value, effect = (np.take_along_axis(array, nearest, 0) for array in (values, effects))
     return np.where(abs(numbers - value) <= 2e-7 * abs(value), effect, 0.0)
 
 
 def fences(values: Floats) -> tuple[float, float]:
-    """Bounds beyond which a value is wild. Repeats count once, so a code like -999 is caught."""
+    """Return the winsorising limits. Repeated values count once, so a code like -999 is caught."""
     levels = np.unique(values)
     if len(levels) < 10:
         return -np.inf, np.inf
     trimmed = max(1, len(levels) // 20)
     inner = levels[trimmed:-trimmed]
-    low, high = float(inner[:2].mean()), float(inner[-2:].mean())  # neither is a row's own value
-    return low - _FENCE * (high - low), high + _FENCE * (high - low)
+    low, high = float(inner[:2].mean()), float(inner[-2:].mean())  # Neither is a row's value.
+    return low - _WINSOR_SPANS * (high - low), high + _WINSOR_SPANS * (high - low)
 
 
 def _center_and_scale(values: Floats, weight: Floats) -> tuple[float, float]:
@@ -162,17 +186,17 @@ def _skewness(values: Floats) -> float:
     return float(np.mean(((values - values.mean()) / values.std()) ** 3))
 
 
-def _bend(z: Floats) -> tuple[float, float, float, float] | None:
-    """The mildest log-like transform that makes a skewed column about symmetric."""
+def _input_warp(z: Floats) -> tuple[float, float, float, float] | None:
+    """Return the mildest asinh transform that makes a skewed column about symmetric, if any."""
     if len(np.unique(z)) < 5 or abs(skewness := _skewness(z)) < _SKEWED:
         return None
     origin = float(np.quantile(base.blurred(z, z), 0.01 if skewness > 0 else 0.99))
     sample = np.sort(z)[:: 1 + len(z) // 5000]
 
     def cost(width: float) -> float:
-        bent = np.arcsinh((sample - origin) / width)
-        return (abs(_skewness(bent)) if np.ptp(bent) else 0.0) - 0.1 * float(np.log(width))
+        warped = np.arcsinh((sample - origin) / width)
+        return (abs(_skewness(warped)) if np.ptp(warped) else 0.0) - 0.1 * float(np.log(width))
 
     width = min((2.0**power for power in range(-6, 2)), key=cost)
-    bent = np.arcsinh((z - origin) / width)
-    return origin, width, float(bent.mean()), float(bent.std())
+    warped = np.arcsinh((z - origin) / width)
+    return origin, width, float(warped.mean()), float(warped.std())

@@ -1,4 +1,4 @@
-"""Columns that say how a row was measured, and are no inputs."""
+"""Columns that say how a row was measured, and are not inputs."""
 
 import re
 from dataclasses import dataclass, field, replace
@@ -15,22 +15,24 @@ from dubito.io.cells.labels import FALSE, NEW_LABEL, NO_LABEL, TRUE, match_label
 from dubito.io.cells.numerals import converted
 from dubito.io.cells.parser import Parser, name_rows
 
-NEEDED = ("exposure", "trials")  # to predict, too
+NEEDED = ("exposure", "trials")  # A prediction needs these roles too.
 _HAPPENED = TRUE | {"dead", "died", "death", "deceased", "event", "failed", "failure", "observed"}
 _NOT_YET = FALSE | {"alive", "living", "survived", "censored", "no event"}
 _OPPOSITE = re.compile("(?i)censor|alive|surviv")
-_LEAST_EXPOSURE = 1e-30  # stands for 0, which has no logarithm
+_LEAST_EXPOSURE = 1e-30  # This stands for 0, which has no logarithm.
 
 
 @dataclass(frozen=True)
 class Role(Ignored):
+    """A column of event indicators, upper ends, errors, exposures, trials or weights."""
+
     role: str
-    place: int = 0  # the target that it is for, if each has its own
-    usual: float = 1.0
-    labels: tuple[str, ...] = ()  # of an event column, of which the first `events` mean an event
+    place: int = 0  # The position of its target, if each target has such a column.
+    usual: float = 1.0  # A typical value, to which exposure is relative.
+    labels: tuple[str, ...] = ()  # An event column's labels. The first `events` mean an event.
     events: int = 0
-    into: str | None = None  # its target's unit, if it has to be in that
-    sets_noise: bool = False  # whether it is a weight with which the noise falls
+    into: str | None = None  # Its target's unit, if it must be converted to that.
+    sets_noise: bool = False  # True if it is a weight that acts as a precision.
     parser: Parser = field(default=NUMBERS, kw_only=True, repr=False)
 
     @classmethod
@@ -43,15 +45,15 @@ class Role(Ignored):
         value: str | None,
         into: str | None = None,
     ) -> "Role":
-        """`value` is that which means an event, if the user has said."""
+        """Fit the column. `value` is the label that means an event, if the user has named one."""
         column = cls(
             name, len(values), int(values.isna().sum()), f"its role is {role}", role, place
         )
         if role == "event":
             return replace(column, parser=Parser())._with_coding(values, value)
-        found, parser = infer(values, name, "number")
+        parsed, parser = infer(values, name, "number")
         column = replace(column, parser=parser, into=into if role in ("upper", "error") else None)
-        numbers = column._numbers(pd.Series(found.values.to_numpy()))
+        numbers = column._numbers(pd.Series(parsed.values.to_numpy()))
         usable = numbers[np.isfinite(numbers) & (numbers >= 0)]
         if role == "upper" or not usable.any():
             return column
@@ -69,11 +71,11 @@ class Role(Ignored):
         return super().describe() | {"kind": self.role}
 
     def read(self, values: pd.Series, needed: Mask) -> Floats:
-        """Its numbers, of which only the `needed` rows' are checked."""
+        """Return the column's values for the likelihood. Only the `needed` rows are checked."""
         if self.role == "upper":
             return self._numbers(values)
-        found = self._happened(values) if self.role == "event" else self._numbers(values)
-        if (wrong := self.is_wrong(found) & needed).any():
+        numbers = self._happened(values) if self.role == "event" else self._numbers(values)
+        if (wrong := self.is_wrong(numbers) & needed).any():
             rule = {
                 "event": f"one of {checks.listing(self.labels)}",
                 "trials": "a whole number, 0 or more",
@@ -83,20 +85,21 @@ class Role(Ignored):
                 f"The {self.role} column {self.name!r} has {name_rows(wrong, None, shown)}, but "
                 f"each row needs {rule}. Correct or remove those rows."
             )
-        return self.field(np.where(needed, found, self.usual))
+        return self.field(np.where(needed, numbers, self.usual))
 
     def log_weights(self, values: pd.Series) -> Floats:
-        """(1, rows), and NaN where a row has no positive weight."""
+        """Return the log weights, (1, rows), with NaN where a row has no positive weight."""
         numbers = self._numbers(values)
         return np.log(np.where(numbers > 0, numbers, np.nan))[None]
 
     def _numbers(self, values: pd.Series) -> Floats:
-        found = to_numbers(values, self.name, self.parser, finite=self.role != "upper")
-        both = converted(self.name, np.append(found, 0.0), self.parser.unit, self.into)
+        """Return the values in the target's unit. An error is a difference, so has no offset."""
+        numbers = to_numbers(values, self.name, self.parser, finite=self.role != "upper")
+        both = converted(self.name, np.append(numbers, 0.0), self.parser.unit, self.into)
         return both[:-1] - both[-1] * (self.role == "error")  # type: ignore[no-any-return]
 
     def field(self, numbers: Floats) -> Floats:
-        """Exposure is relative."""
+        """Return the values for the likelihood, with exposure relative to the usual one."""
         is_exposure = self.role == "exposure"
         return np.maximum(numbers / self.usual, _LEAST_EXPOSURE) if is_exposure else numbers
 
@@ -104,16 +107,19 @@ class Role(Ignored):
         return ~(numbers >= 0) | ((numbers % 1 != 0) & (self.role == "trials"))
 
     def _happened(self, values: pd.Series) -> Floats:
+        """Return 1 for an event, 0 for a censored row, and NaN for an unknown label."""
         rows, labels = pd.factorize(to_labels(values))
         codes = np.array([*match_labels(labels, self.labels), NO_LABEL])
-        found = np.where(codes < 0, np.nan, codes < self.events)
+        indicators = np.where(codes < 0, np.nan, codes < self.events)
         if all(label.lower() in _HAPPENED for label in self.labels[: self.events]):
-            for index in np.flatnonzero(codes == NEW_LABEL):  # plain words need no precedent
+            # Plain words need not occur in training.
+            for index in np.flatnonzero(codes == NEW_LABEL):
                 word = labels[index].lower()
-                found[index] = word in _HAPPENED if word in _HAPPENED | _NOT_YET else np.nan
-        return found[rows]
+                indicators[index] = word in _HAPPENED if word in _HAPPENED | _NOT_YET else np.nan
+        return indicators[rows]
 
     def _with_coding(self, values: pd.Series, value: str | None) -> "Role":
+        """Return the column with the labels that mean an event, and say how it was read."""
         counts = to_labels(values).value_counts()
         counts = counts[[match_labels([label], []) != [NO_LABEL] for label in counts.index]]
         words = counts.index.str.lower()

@@ -21,26 +21,26 @@ from dubito.io.cells.parser import distinct_texts
 _BUCKETS, _MOST_CHARACTERS = 2**13, 5000
 _LEAST_DIRECTIONS, _MOST_DIRECTIONS, _MOST_CELLS = 16, 256, 10_000_000
 _MOST_ROWS, _AT_A_TIME = 20_000, 10_000
-_FOREIGN = 0.25  # of the usual length of a text's features
-# What a word processor makes of quotes and hyphens.
+_FOREIGN = 0.25  # A text is unknown if its features are shorter than this times the usual.
+# This undoes what a word processor makes of quotes and hyphens.
 _AS_TYPED = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2014", "''\"\"---")
 
 
 @dataclass(frozen=True)
 class Text(Column):
-    """Its features are uncorrelated in training. Together they have a variance of 1."""
+    """A free-text input. In training its features are uncorrelated, with a total variance of 1."""
 
     kind = "text"
 
     center: tuple[float, ...] = hidden()
     sd: tuple[float, ...] = hidden()
-    rarity: bytes = hidden()  # each bucket's inverse document frequency, in float16
-    directions: bytes = hidden()  # (buckets, features), in float16
-    tags: bool = False  # whether only whole words count
+    rarity: bytes = hidden()  # Each bucket's inverse document frequency, in float16.
+    directions: bytes = hidden()  # The singular vectors, (buckets, features), in float16.
+    tags: bool = False  # True if only whole words count.
 
     @classmethod
     def fit(cls, name: str, labels: pd.Series) -> "Text | None":
-        """None if the texts have nothing in common, or nothing that tells them apart."""
+        """Fit the column, or return None if the texts share nothing or do not differ."""
         from sklearn.utils.extmath import randomized_svd
 
         texts, tags = labels.dropna().to_numpy(object), are_tags(labels.dropna())
@@ -57,30 +57,34 @@ class Text(Column):
         if (spread := np.linalg.norm((weighed @ directions[shared]).std(axis=0))) < 1e-4:
             return None
         directions = (directions / spread).astype(np.float16)
-        found = weighed @ directions[shared].astype(float)
-        moments = tuple(found.mean(axis=0).tolist()), tuple(found.std(axis=0).tolist())
+        scores = weighed @ directions[shared].astype(float)
+        moments = tuple(scores.mean(axis=0).tolist()), tuple(scores.std(axis=0).tolist())
         missing, arrays = len(labels) - len(texts), (rarity.tobytes(), directions.tobytes())
         return cls(name, len(labels), missing, *moments, *arrays, tags)
 
     @cached
     def _arrays(self) -> tuple[Floats, Floats]:
-        own = (np.frombuffer(part, "<f2").astype(float) for part in (self.rarity, self.directions))
-        return next(own), next(own).reshape(_BUCKETS, -1)
+        arrays = (
+            np.frombuffer(part, "<f2").astype(float) for part in (self.rarity, self.directions)
+        )
+        return next(arrays), next(arrays).reshape(_BUCKETS, -1)
 
     def parse(self, values: pd.Series) -> Floats:
-        """(rows, features), which are NaN where there is no text."""
+        """Return the features, (rows, features), which are NaN where there is no text."""
         rows, distinct = distinct_texts(blanked(values, self.parser.missing))
         texts, (rarity, directions) = np.array(distinct, object), self._arrays
         parts = np.array_split(texts, 1 + len(texts) // _AT_A_TIME)
-        found = np.vstack([_weighed(_counts(own, self.tags), rarity) @ directions for own in parts])
-        return np.where((texts == "")[:, None], np.nan, found - self.center)[rows]
+        scores = np.vstack(
+            [_weighed(_counts(part, self.tags), rarity) @ directions for part in parts]
+        )
+        return np.where((texts == "")[:, None], np.nan, scores - self.center)[rows]
 
     def encoded(self, parsed: Floats) -> Encoded:
-        """A text with next to nothing of the training texts in it is as unknown as a gap."""
-        found = self._with_indicator(parsed, np.isnan(parsed[:, 0]))
+        """Return the features. A text that has almost nothing of the training texts is imputed."""
+        encoding = self._with_indicator(parsed, np.isnan(parsed[:, 0]))
         usual = np.hypot(1, np.linalg.norm(self.center))
         is_foreign = np.linalg.norm(parsed + self.center, axis=1) < _FOREIGN * usual
-        return found._replace(unknown=np.maximum(found.unknown, is_foreign))
+        return encoding._replace(unknown=np.maximum(encoding.unknown, is_foreign))
 
     def _features(self, parsed: Floats) -> Floats:
         return parsed
@@ -89,7 +93,7 @@ class Text(Column):
         return self._guesses
 
     def typical_features(self, count: int) -> Floats:
-        """As many are of gaps as in training."""
+        """Return so many rows of typical features, with as many missing as in training."""
         features = np.resize(self._guesses, (count, len(self.sd)))
         features[: round(count * self.missing / self.rows)] = np.nan
         return self.encoded(features).features
@@ -101,22 +105,23 @@ class Text(Column):
 
 
 def are_tags(labels: pd.Series) -> bool:
-    """Whether the labels are lists such as "pool|garden", whichever sign joins their items.
+    """Return whether the labels are lists such as "pool|garden", whichever sign joins the items.
 
     Tags recur in other combinations, which the parts of a code or a login do not.
     """
     lists = pd.Series(labels.unique()[:_AT_A_TIME], dtype=object)
-    words, joints = (lists.str.findall(own).explode() for own in (r"[^\W_]+", r"[\W_]+"))
+    words, joints = (lists.str.findall(pattern).explode() for pattern in (r"[^\W_]+", r"[\W_]+"))
     is_odd = ~words.duplicated(keep=False) | words.fillna("").str.isdigit()
     are_joined = (joints.dropna() != " ").mean() > 1 / 3
     return bool(are_joined and is_odd.groupby(level=0).any().mean() < 0.5)
 
 
 def _counts(texts: Any, tags: bool) -> Any:
+    """Return the texts' hashed term frequencies, as a sparse matrix."""
     from sklearn.feature_extraction.text import HashingVectorizer
 
-    texts = [unicodedata.normalize("NFKC", own[:_MOST_CHARACTERS]) for own in texts]
-    texts = [own.translate(_AS_TYPED) for own in texts]
+    texts = [unicodedata.normalize("NFKC", text[:_MOST_CHARACTERS]) for text in texts]
+    texts = [text.translate(_AS_TYPED) for text in texts]
     plain = {"n_features": _BUCKETS, "norm": None, "alternate_sign": False}
     if tags:
         return HashingVectorizer(token_pattern=r"[^\W_]+", binary=True, **plain).transform(texts)
@@ -126,6 +131,7 @@ def _counts(texts: Any, tags: bool) -> Any:
 
 
 def _weighed(counts: Any, rarity: Any) -> Any:
+    """Return the TF-IDF rows, each of length 1."""
     from sklearn.preprocessing import normalize
 
     return normalize(counts.multiply(np.asarray(rarity, float)).tocsr())

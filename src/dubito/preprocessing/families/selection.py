@@ -1,4 +1,4 @@
-"""The likelihoods that a target's values allow, and the one among them that scores best."""
+"""List the likelihoods that a target's values allow, and select one by cross-validation."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -32,23 +32,27 @@ from dubito.preprocessing.surrogate import Smoother
 _MOST_ROWS, _LEAST_ROWS, _LEAST_MIXTURE_ROWS = 2000, 12, 100
 _ROWS_A_SECOND, _RUSHED_ROWS = 100, 600
 _MOST_TYPICAL_COUNT = 1000
-_LOGGED = GeneralizedGamma, NegativeBinomial, Beta
+_LOG_LINKED = GeneralizedGamma, NegativeBinomial, Beta
 _TOP_ROWS, _TOP_PART = 3, 50
-_UNSEEN_REACH = 30.0  # where means may lie far above every value on record
-_TIE = 0.02  # nats per row, within which the earlier candidate wins
-_PLAINER = 0.9  # the ratio of unexplained shares, below which a log link need only be ahead
-_MIXTURE_TIE = 0.01  # the pilot already charges a mixture about as much for its parameters
-_GAIN_OF_HUMPS = 0.15  # nats per exact row; a skew gives a mixture under 0.1, humps 0.2 or more
+_UNSEEN_REACH = 30.0  # This is the reach where means may lie far above every value on record.
+_TIE = 0.02  # Within so many nats per row, the earlier candidate wins.
+_PLAINER = 0.9  # Below this ratio of unexplained variances, a log link need only be ahead.
+_MIXTURE_TIE = 0.01  # The surrogate already charges a mixture about as much for its parameters.
+# In nats per exact row, a mixture gains under 0.1 by skew, and 0.2 or more by several modes.
+_MULTIMODAL_GAIN = 0.15
 
 
 class Choice(NamedTuple):
+    """The selected likelihood, and what the selection learned about the targets."""
+
     likelihood: Likelihood
-    # The highest mean that the table shows, as a share of each target's largest value.
+    # The highest mean that the table shows, as a proportion of each target's largest value.
     reach: PerTarget = 1.0
-    is_multimodal: bool = False  # some target seems to have several modes at the same inputs
+    # True if some target seems to have several modes at the same inputs.
+    is_multimodal: bool = False
 
     def units(self, y: Floats, weight: Floats, standardize: bool, trials: Any = 1.0) -> Units:
-        """A log link turns straight from there on."""
+        """Return the targets' units, with the ceiling beyond which a log link turns linear."""
         units = self.likelihood.units(y / np.maximum(trials, 1), weight * trials, standardize)
         if np.isinf(units.ceiling).all():
             return units
@@ -66,10 +70,11 @@ def choose(
     moves: Sequence[str | None] = (),
     seconds: float = np.inf,
 ) -> Choice:
-    """For targets (targets, rows), each with its stated range. `noise` is the unbounded default.
+    """Select a likelihood for each target in `y`, (targets, rows), given its stated range.
 
-    One that `moves` through time by factors takes a log link, and none that moves has a soft end.
-    A fit that has few `seconds` chooses on fewer rows.
+    `noise` is the default family for an unbounded target. A target that `moves` through time by
+    factors takes a log link, and none that moves has a soft bound. A fit that has few `seconds`
+    selects on fewer rows.
     """
     fields, log_weights = dict(fields), ()
     if (logs := fields.pop(LOG_WEIGHT, None)) is not None:
@@ -77,79 +82,96 @@ def choose(
     most = int(np.clip(_ROWS_A_SECOND * seconds, _RUSHED_ROWS, _MOST_ROWS))
 
     @cache
-    def smoother(rows: bytes) -> Smoother:  # targets with the same gaps share one
+    def smoother(rows: bytes) -> Smoother:  # Targets with the same rows share one.
         return Smoother(snap(x[np.frombuffer(rows, int)]))
 
     chosen, reach, is_multimodal = [], np.ones((len(y), 1)), False
-    for index, (values, own, stated) in enumerate(zip(y, weight, ranges, strict=True)):
-        rows = np.random.default_rng(0).permutation(np.flatnonzero(own))
+    for index, (values, target_weight, stated) in enumerate(zip(y, weight, ranges, strict=True)):
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(target_weight))
         given = {name: part[:, rows] for name, part in of_target(fields, index).items()}
         known, rows = values[rows], rows[:most]
         if np.ptp(known) == 0 and not fields:
             chosen.append(within(noise, *stated or OPEN))
             continue
-        survey = TargetSummary.as_measured(known, stated, given, times)
-        walled = within(FlexibleGamma() if times else noise, *stated or OPEN)
-        field = list(dict.fromkeys([*[walled] * times, *_candidates(survey, known, noise, stated)]))
-        field = [family for family in field if terms(fields) <= family.takes] or [walled]
-        # Upper limits can hide a skew, so there an amount wins a tie. Under lower ones that would
-        # squeeze the hidden rows towards the limit, and symmetric noise is the safer guess.
+        summary = TargetSummary.as_measured(known, stated, given, times)
+        bounded = within(FlexibleGamma() if times else noise, *stated or OPEN)
+        candidates = list(
+            dict.fromkeys([*[bounded] * times, *_candidates(summary, known, noise, stated)])
+        )
+        candidates = [family for family in candidates if terms(fields) <= family.takes] or [bounded]
+        # Right-censoring can hide a skew, so there a positive family wins a tie. Under left-
+        # censoring it would squeeze the hidden rows towards the limit, so symmetric noise is safer.
         hides_low = BELOW in given.get("side", ()) and not times
         if "side" in fields and not hides_low:
-            field.sort(key=lambda family: not _is_amount(family))
+            candidates.sort(key=lambda family: not _is_positive(family))
         move = moves[index] if moves else None
         if move == "factors":
-            field = [own for own in field if isinstance(_core(own), _LOGGED)] or field
+            candidates = [
+                family for family in candidates if isinstance(_unwrapped(family), _LOG_LINKED)
+            ] or candidates
         if len(rows) >= _LEAST_ROWS and np.ptp(values[rows]) > 0:
             given = {name: part[:, :most] for name, part in given.items()}
-            held = _Contest(survey, smoother(rows.tobytes()), values[rows], own[rows], given)
-            winner, gain = held.run(field)
-            is_logged = isinstance(_core(held.highest), _LOGGED) and not fields
-            if is_logged and _is_plainer_in_logs(smoother(rows.tobytes()), values[rows]):
-                winner = winner if isinstance(_core(winner), _LOGGED) else held.highest
-            if hides_low and not stated and not _is_amount(held.highest):
-                survey = survey._replace(may_be_negative=True)
-            is_multimodal |= gain > _GAIN_OF_HUMPS
+            validation = _CrossValidation(
+                summary, smoother(rows.tobytes()), values[rows], target_weight[rows], given
+            )
+            winner, gain = validation.run(candidates)
+            has_log_link = isinstance(_unwrapped(validation.highest), _LOG_LINKED) and not fields
+            if has_log_link and _is_plainer_in_logs(smoother(rows.tobytes()), values[rows]):
+                winner = (
+                    winner if isinstance(_unwrapped(winner), _LOG_LINKED) else validation.highest
+                )
+            if hides_low and not stated and not _is_positive(validation.highest):
+                summary = summary._replace(may_be_negative=True)
+            is_multimodal |= gain > _MULTIMODAL_GAIN
             if known.min() >= 0:
-                reach[index] = held.highest_mean() / known.max()
+                reach[index] = validation.highest_mean() / known.max()
         else:
-            winner = field[0]
+            winner = candidates[0]
         if terms(fields) & {"censoring", "exposure"}:
             reach[index] = _UNSEEN_REACH
-        found = replace(_guessed(winner, stated, survey), log_weights=log_weights)
-        chosen.append(replace(found, soft=(None, None)) if move else found)
+        automatic = replace(_as_automatic(winner, stated, summary), log_weights=log_weights)
+        chosen.append(replace(automatic, soft=(None, None)) if move else automatic)
     return Choice(together(chosen), reach, is_multimodal)
 
 
 def together(likelihoods: Sequence[ForNumbers]) -> ForNumbers:
+    """Return one likelihood for all targets, given one for each."""
     return likelihoods[0] if len(set(likelihoods)) == 1 else Each(tuple(likelihoods))
 
 
 def describe_families(
     likelihood: Likelihood, targets: Targets, ranges: Sequence[Range | None]
 ) -> list[str]:
-    """One line for each numeric target. It ends with the text that names its likelihood."""
+    """Return a line for each numeric target that names its likelihood and gives its bounds."""
     lines = []
-    each = likelihood.by_target(len(ranges)) if targets.classes is None else []
-    for name, own, stated in zip(targets.names, each, ranges, strict=False):
-        is_guess = isinstance(own, AutoFamily) and not stated
-        ends = in_words(*own.usual_range)
-        ends = f",{ends}{' (a guess), see --range' * is_guess}" if ends else ""
-        if is_guess and own.usual_range[1] == 100 < own.support.high:
+    families = likelihood.by_target(len(ranges)) if targets.classes is None else []
+    for name, family, stated in zip(targets.names, families, ranges, strict=False):
+        is_inferred = isinstance(family, AutoFamily) and not stated
+        low, high = family.usual_range
+        if is_inferred and high == 100 < family.support.high:
             notes.note(
                 f"The target {name!r} looks like a percentage, so predictions seldom pass 100. To "
-                "make that a wall, or to lift it, state the range (--range, target_range=)."
+                "make that a hard bound, or to lift it, state the range (--range, target_range=)."
             )
-        lines.append(f"{name!r} is {own.words}{ends}: {own.text()}")
+        line = f"Likelihood for {name!r}: {family.text()}, for {family.words}"
+        line += f",{ends}." if (ends := in_words(low, high)) else "."
+        if is_inferred and ends:
+            bound = "upper bound" if np.isinf(low) else "lower bound" if np.isinf(high) else "range"
+            line += f" The {bound} was inferred; set it with --range or target_range."
+        lines.append(line)
     return lines
 
 
-def _is_amount(family: ForNumbers) -> bool:
+def _is_positive(family: ForNumbers) -> bool:
     return family.words.startswith(GeneralizedGamma.words)
 
 
 def _is_plainer_in_logs(smoother: Smoother, y: Floats) -> bool:
-    """The contest sees only the noise. Effects that multiply are easier to learn under a log."""
+    """Return whether a smoother explains clearly more of log y than of y.
+
+    The candidates' scores reflect only the noise, but effects that multiply are also easier to
+    learn under a log link.
+    """
     if y.min() <= 0:
         return False
     both = np.array([y, np.log(y)])
@@ -157,118 +179,125 @@ def _is_plainer_in_logs(smoother: Smoother, y: Floats) -> bool:
     return bool(logged < _PLAINER * plain)
 
 
-def _core(family: ForNumbers) -> ForNumbers:
-    return _core(family.family) if isinstance(family, Wrapper) else family
+def _unwrapped(family: ForNumbers) -> ForNumbers:
+    return _unwrapped(family.family) if isinstance(family, Wrapper) else family
 
 
-def _guessed(family: ForNumbers, stated: Range | None, survey: TargetSummary) -> AutoFamily:
-    """An end that no rows lie on becomes soft, unless it is the family's own."""
+def _as_automatic(family: ForNumbers, stated: Range | None, summary: TargetSummary) -> AutoFamily:
+    """Wrap the selected family. A bound that no row lies on becomes soft, unless it is built in."""
     soft: list[float | None] = [None, None]
 
-    def freed(own: Any) -> Any:
-        if isinstance(own, Inflated):
-            return replace(own, family=freed(own.family))
-        if not isinstance(own, Clipped | Rounded):
-            return own
-        ends, is_whole = [own.low, own.high], own.support.whole
-        is_seen = survey.touched if is_whole else own.scored  # type: ignore[union-attr]
+    def freed(part: Any) -> Any:
+        if isinstance(part, Inflated):
+            return replace(part, family=freed(part.family))
+        if not isinstance(part, Clipped | Rounded):
+            return part
+        ends, is_whole = [part.low, part.high], part.support.whole
+        is_seen = summary.touched if is_whole else part.scored  # type: ignore[union-attr]
         for side in (side for side in (0, 1) if not is_seen[side]):
             soft[side], ends[side] = ends[side], None
-        if isinstance(own, Rounded):
-            return replace(own, low=ends[0], high=ends[1])
+        if isinstance(part, Rounded):
+            return replace(part, low=ends[0], high=ends[1])
         low, high = (OPEN[side] if end is None else end for side, end in enumerate(ends))
-        return within(own.family, low, high, is_seen)
+        return within(part.family, low, high, is_seen)
 
     if stated is None:
         family = freed(family)
-        soft[0] = None if survey.may_be_negative else soft[0]
-        if survey.likely_percent and family.support.high == np.inf:
+        soft[0] = None if summary.may_be_negative else soft[0]
+        if summary.likely_percent and family.support.high == np.inf:
             soft[1] = 100.0
     low, high = (end if np.isfinite(end) else None for end in stated or OPEN)
     return AutoFamily(family, low, high, (soft[0], soft[1]))
 
 
 def _candidates(
-    survey: TargetSummary, y: Floats, noise: ForNumbers, stated: Range | None
+    summary: TargetSummary, y: Floats, noise: ForNumbers, stated: Range | None
 ) -> Iterator[ForNumbers]:
-    """The simplest first."""
-    (low, high), piled = survey.ends, survey.piled
-    piles = [end for end, is_piled in zip(survey.ends, piled, strict=True) if is_piled]
-    on_ends = [end for end, own in zip(survey.ends, survey.touched, strict=True) if own]
+    """Yield the families that the target's values allow, the simplest first."""
+    (low, high), piled = summary.ends, summary.piled
+    masses = [end for end, has_mass in zip(summary.ends, piled, strict=True) if has_mass]
+    on_ends = [
+        end for end, is_touched in zip(summary.ends, summary.touched, strict=True) if is_touched
+    ]
     may_start_at_zero = y.min() >= 0 and (stated is None or low >= 0)
 
     def inflated(family: ForNumbers, points: Sequence[float]) -> ForNumbers:
-        points = [*points, *survey.spikes]
+        points = [*points, *summary.spikes]
         return Inflated(family, points) if points else family
 
-    by_value = survey.coarse and survey.ends != OPEN
+    by_value = summary.coarse and summary.ends != OPEN
     if not by_value:
         yield inflated(within(noise, low, high, piled), [])
-        if piles:
-            yield inflated(within(noise, low, high, piled), piles)
-    if survey.whole and may_start_at_zero and np.median(y) <= _MOST_TYPICAL_COUNT:
+        if masses:
+            yield inflated(within(noise, low, high, piled), masses)
+    if summary.whole and may_start_at_zero and np.median(y) <= _MOST_TYPICAL_COUNT:
         counts = within(NegativeBinomial(), low, high)
         yield inflated(counts, [])
-        if piles:
-            yield inflated(counts, piles)
+        if masses:
+            yield inflated(counts, masses)
     if by_value:
         rounded = within(Rounded(noise), low, high)
         yield rounded
-        if piles:
-            yield inflated(rounded, piles)
-    if survey.coarse:
+        if masses:
+            yield inflated(rounded, masses)
+    if summary.coarse:
         return
-    if np.isfinite(high - low) and not survey.may_be_percent:
+    if np.isfinite(high - low) and not summary.may_be_percent:
         yield inflated(Beta(low=low, high=high), on_ends)
     if may_start_at_zero:
-        amounts = within(FlexibleGamma(), low, high, piled)
-        yield inflated(amounts, [0.0] * bool(y.min() == 0))
-    if survey.may_be_percent:
+        positive = within(FlexibleGamma(), low, high, piled)
+        yield inflated(positive, [0.0] * bool(y.min() == 0))
+    if summary.may_be_percent:
         yield inflated(
             Beta(low=max(low, 0.0), high=100.0), on_ends + [100.0] * bool(y.max() == 100)
         )
 
 
-class _Contest:
+class _CrossValidation:
+    """The comparison of candidate families for one target, by their out-of-fold log densities."""
+
     def __init__(
         self,
-        survey: TargetSummary,
+        summary: TargetSummary,
         smoother: Smoother,
         y: Floats,
         weight: Floats,
         fields: Mapping[str, Floats],
     ) -> None:
-        self.survey, self.y, self.weight, self.fields = survey, y, weight, fields
-        self.exact = float(np.mean(fields.get("side", EXACT) == EXACT))  # a share of the rows
-        piles = [end for end, is_piled in zip(survey.ends, survey.piled, strict=True) if is_piled]
+        self.summary, self.y, self.weight, self.fields = summary, y, weight, fields
+        # The proportion not censored.
+        self.exact = float(np.mean(fields.get("side", EXACT) == EXACT))
+        masses = [
+            end for end, has_mass in zip(summary.ends, summary.piled, strict=True) if has_mass
+        ]
         self.basis = scoring.features(
-            smoother, y / np.ravel(fields.get("exposure", 1)), [*piles, *survey.spikes]
+            smoother, y / np.ravel(fields.get("exposure", 1)), [*masses, *summary.spikes]
         )
         # Some candidates give a rare value on an end a mass, and some a density.
-        rare = {*survey.ends, *[100.0] * survey.may_be_percent} - set(piles)
-        self.counts = weight * (survey.coarse | ~np.isin(y, list(rare)))
+        rare = {*summary.ends, *[100.0] * summary.may_be_percent} - set(masses)
+        self.counts = weight * (summary.coarse | ~np.isin(y, list(rare)))
 
-    def run(self, field: list[ForNumbers]) -> tuple[ForNumbers, float]:
-        """The winner, and the nats per exact row that it gains by being a mixture."""
-        scores = {family: self._scores(family) for family in field}
+    def run(self, candidates: list[ForNumbers]) -> tuple[ForNumbers, float]:
+        """Return the best family, and the nats per exact row that it gains by being a mixture."""
+        scores = {family: self._scores(family) for family in candidates}
         winner = unmixed = self._best(scores)
-        self.highest = max(scores, key=lambda own: scores[own] @ self.counts)
-        mixed = {family: self._mixed(family) for family in field}
-        plain = [family for family in field if mixed[family] != family]
+        self.highest = max(scores, key=lambda candidate: scores[candidate] @ self.counts)
+        mixed = {family: self._mixed(family) for family in candidates}
+        plain = [family for family in candidates if mixed[family] != family]
         if plain and len(self.y) >= _LEAST_MIXTURE_ROWS:
             family = mixed[self._best({family: scores[family] for family in plain})]
             scores[family] = self._scores(family)
-            pair = {own: scores[own] for own in (self.highest, family)}
+            pair = {candidate: scores[candidate] for candidate in (self.highest, family)}
             is_ahead = (pair[family] - pair[self.highest]) @ self.counts > 0
-            if is_ahead and self._best(pair, _MIXTURE_TIE) != family:  # few folds hold it back
-                pair = {own: self._scores(own, closely=True) for own in pair}
+            if is_ahead and self._best(pair, _MIXTURE_TIE) != family:  # Few folds handicap it.
+                pair = {candidate: self._scores(candidate, closely=True) for candidate in pair}
             if self._best(pair, _MIXTURE_TIE) == family:
                 winner = self.highest = family
         gain = np.average(scores[winner] - scores[unmixed], weights=self.counts)
         return winner, float(gain / (self.exact or 1))
 
     def highest_mean(self) -> float:
-        """Of the positive targets in the rows whose pilot levels are highest."""
+        """Return the mean positive target in the rows whose fitted locations are highest."""
         ranked = self.y[np.argsort(self.basis[:, 1])]
         return float(ranked[ranked > 0][-max(_TOP_ROWS, len(ranked) // _TOP_PART) :].mean())
 
@@ -277,23 +306,26 @@ class _Contest:
         return scoring.Surrogate(AutoFamily(family), *given, closely).log_densities
 
     def _best(self, scores: dict[ForNumbers, Floats], tie: float = _TIE) -> ForNumbers:
-        """The first within a tie, or a standard error, of the best. A censored row tells little."""
+        """Return the first family within `tie`, or a standard error, of the best.
+
+        The tie shrinks with the proportion of exact rows, since a censored row tells little.
+        """
         tie *= self.exact
         shares = self.counts / self.counts.sum()
-        best = max(scores.values(), key=lambda own: own @ shares)
+        best = max(scores.values(), key=lambda logs: logs @ shares)
 
-        def is_as_good(own: Floats) -> bool:
-            gap = (best - own) @ shares
-            return bool(gap <= max(tie, np.linalg.norm((best - own - gap) * shares)))
+        def is_as_good(logs: Floats) -> bool:
+            deficit = (best - logs) @ shares
+            return bool(deficit <= max(tie, np.linalg.norm((best - logs - deficit) * shares)))
 
-        return next(family for family, own in scores.items() if is_as_good(own))
+        return next(family for family, logs in scores.items() if is_as_good(logs))
 
     def _mixed(self, family: Any) -> Any:
-        """The same, with the mixture in place of the flexible normal."""
+        """Return the family with a normal mixture in place of the flexible normal."""
         if isinstance(family, Wrapper):
             return replace(family, family=self._mixed(family.family))
         if type(family) is not Flexible:
             return family
         # On a coarse grid, a mixture's density would grow a spike on each value.
-        is_bare = self.survey.coarse and self.survey.ends == OPEN
+        is_bare = self.summary.coarse and self.summary.ends == OPEN
         return Rounded(NormalMixture()) if is_bare else NormalMixture()
