@@ -14,24 +14,46 @@ from dubito.model.priors.base import Prior
 from dubito.model.priors.sizes import LEAST_RESOLUTION, ResolutionLadder
 from dubito.model.priors.sparse import GaussianMixture, SpikeAndSlab
 
-_MOST_START_COST = 100.0  # nats of prior, at the widest rung that the warm start may use
-_LEAST_SPIKE = 1e-3  # as in the paper's Appendix D
-_TAIL_CONSTANT = 5.0  # Theorem 3's K, which must exceed 4
+_MOST_START_COST = 100.0  # The warm start's width is at most this many nats below the prior's mode.
+_LEAST_SPIKE = 1e-3  # The paper's Appendix D has this floor on the spike's sd.
+_TAIL_CONSTANT = 5.0  # This is Theorem 3's K, which must exceed 4.
 
 
 @dataclass(frozen=True)
 class Besov(Architecture):
-    """A sparse network for the class B^s_{p,q}, sized by a resolution N.
+    """Lee and Lee's sparse network for the Besov class B^s_{p,q}, sized by a resolution N.
 
-    With a smoothness `s`, N = ⌈n^(d / (2s + d))⌉. Without one, N is sampled (Theorem 2): it is
-    max(2, ⌈Z / (log n)^log_power⌉) for a zero-truncated Poisson Z of that `rate`, up to
-    `max_resolution`. The paper's `log_power` is 2, which pins N for any practical n.
+    For n rows there are ⌈depth_constant · log n⌉ layers of ⌈width_constant · N⌉ units, and
+    ⌈sparsity_constant · N log n⌉ parameters, at most all, are nonzero.
 
-    There are ⌈depth_constant · log n⌉ layers of ⌈width_constant · N⌉ units, and
-    ⌈sparsity_constant · N log n⌉ parameters, at most all, are nonzero and within ±`bound`, or for a
-    sampled N within ±bound · (N / 2)^bound_power. With `literal`, Lemma 6 sets all four instead.
-    `shrinkage` names the prior that follows from them:
-    "spike_and_slab" or, for a known `s`, "gaussian_mixture". The sizes do not depend on `q`.
+    Parameters
+    ----------
+    s : float, optional
+        The smoothness, which gives N = ⌈n^(d / (2s + d))⌉. Without it, N is sampled (Theorem 2): it
+        is max(2, ⌈Z / (log n)^log_power⌉) for a zero-truncated Poisson Z.
+    p, q : float, default=inf
+        The other indices of the class. The sizes do not depend on `q`.
+    depth_constant, width_constant, sparsity_constant : float, default=0.25, 2.0, 2.0
+        The constants in the sizes above.
+    bound : float, default=4.0
+        The parameters lie within ±bound, or for a sampled N within ±bound · (N / 2)^bound_power.
+    literal : bool, default=False
+        Whether Lemma 6 sets the depth, width, sparsity and bound instead. It needs `s`.
+    shrinkage : {"spike_and_slab", "gaussian_mixture"}, default="spike_and_slab"
+        The prior that follows from the sizes. The mixture needs `s`.
+    rate : float, default=3.0
+        The Poisson rate of Z.
+    log_power : float, default=0.0
+        The power of log n that divides Z. The paper's is 2, which pins N for any practical n.
+    max_resolution : int, default=20
+        The largest sampled N.
+    bound_power : float, default=1.0
+        The power of N by which the bound grows when N is sampled.
+
+    Examples
+    --------
+    >>> from dubito import BNNRegressor, architectures
+    >>> model = BNNRegressor(hidden=architectures.Besov(s=1.5), activation="relu")
     """
 
     s: float | None = None
@@ -117,15 +139,17 @@ class Besov(Architecture):
         return hidden, ladder
 
     def _log_prior(self, rows: int) -> np.ndarray:
+        """Return the log prior of each resolution, relative to the most probable."""
         divisor = max(1.0, math.log(rows)) ** self.log_power
         z = np.arange(1, int(self.max_resolution * divisor) + 1)
         resolution = np.maximum(LEAST_RESOLUTION, np.ceil(z / divisor))
-        each, rungs = scipy.stats.poisson.logpmf(z, self.rate), np.unique(resolution)
-        log_prior = np.array([special.logsumexp(each[resolution == n]) for n in rungs])
+        log_pmf, rungs = scipy.stats.poisson.logpmf(z, self.rate), np.unique(resolution)
+        log_prior = np.array([special.logsumexp(log_pmf[resolution == n]) for n in rungs])
         return np.asarray(log_prior - log_prior.max())
 
 
 def check_embedding(s: float, p: float, inputs: int) -> None:
+    """Raise a ValueError unless s > d (1/p - 1/2), which embeds the Besov class in L²."""
     if s <= (least := _excess(p, inputs)):
         raise ValueError(
             f"With p = {p:g} and {checks.counted(inputs, 'input')}, the smoothness s must exceed "
@@ -134,14 +158,15 @@ def check_embedding(s: float, p: float, inputs: int) -> None:
 
 
 def _excess(p: float, inputs: int) -> float:
-    """Lemma 6's ω, for the error in L²."""
+    """Return Lemma 6's ω, for the error in L²."""
     return inputs * max(0.0, 1 / p - 0.5)
 
 
 def _lemma_6(resolution: int, d: int, s: float, p: float) -> Size:
-    """With τ(N) · c(d, m) where the paper prints a power, and B's hidden constant at 1.
+    """Return Lemma 6's sizes, with τ(N) · c(d, m) where the paper prints a power.
 
-    Its L counts the affine maps, so there are L - 1 hidden layers.
+    The hidden constant in B is taken as 1. The lemma's L counts the affine maps, so there are L - 1
+    hidden layers.
     """
     m = max(2, math.floor(s + max(0.0, 1 - 1 / p)) + 1)
     omega, rough = _excess(p, d), max(0.0, d / p - s)
@@ -162,19 +187,19 @@ def _lemma_6(resolution: int, d: int, s: float, p: float) -> Size:
 
 
 def log_error(rows: int, inputs: int, s: float) -> float:
-    """log ε, for the paper's rate ε = n^(-s / (2s + d)) (log n)^1.5."""
+    """Return log ε, for the paper's rate ε = n^(-s / (2s + d)) (log n)^1.5."""
     return -s / (2 * s + inputs) * math.log(rows) + 1.5 * math.log(math.log(max(rows, 2)))
 
 
 def log_spike_radius(size: Size, log_epsilon: float) -> float:
-    """Theorem 3's a = ε / (72 L (B ∨ 1)^(L - 1) (W + 1)^L), where L counts the affine maps."""
+    """Return the log of Theorem 3's a = ε / (72 L (B ∨ 1)^(L - 1) (W + 1)^L), for L affine maps."""
     layers, bound = size.depth + 1, max(1.0, size.bound or 1.0)
     growth = (layers - 1) * math.log(bound) + layers * math.log(size.width + 1)
     return log_epsilon - math.log(72 * layers) - growth
 
 
 def mixture_for(size: Size, rows: int, s: float, literal: bool) -> GaussianMixture:
-    """Slab weight S/T, and a spike that lies within the radius a, floored as in the paper.
+    """Return the mixture with slab weight S/T and a spike within ±a, floored as in the paper.
 
     The literal slab has the variance B² / (2 K n ε²). With a practical bound that would be far too
     narrow to fit with, so the slab then has the variance of the uniform one.

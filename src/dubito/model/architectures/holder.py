@@ -14,12 +14,15 @@ from dubito.model.priors.auto import Auto, AutoUnits
 from dubito.model.priors.base import Prior
 from dubito.model.priors.sizes import WidthLadder
 
-_START_COSTS = (2.0, 12.0, 4.0, 7.0)  # nats of prior, below its peak, at which chains start
+_START_COSTS = (2.0, 12.0, 4.0, 7.0)  # Chains start this many nats below the prior's mode.
 
 
 @dataclass(frozen=True)
 class Dense(Architecture):
-    """The paper does not give its constants, and those of its proof are far too large to fit."""
+    """A fully connected network, sized as Kong and Kim's theorems ask.
+
+    The paper does not give its constants, and those of its proof are far too large to fit.
+    """
 
     depth_constant: float = field(default=0.25, kw_only=True)  # C_L
     width_constant: float = field(default=4.0, kw_only=True)  # C_r
@@ -29,14 +32,15 @@ class Dense(Architecture):
         checks.positive("width_constant", self.width_constant)
 
     @abstractmethod
-    def _pairs(self, inputs: int) -> Iterable[tuple[float, int]]: ...
+    def _pairs(self, inputs: int) -> Iterable[tuple[float, int]]:
+        """Return the (smoothness, dimension) of each component of the true function."""
 
-    def _levels(self, rows: int) -> float:
+    def _log_rows(self, rows: int) -> float:
         return math.log(rows)
 
     def _size(self, rows: int, inputs: int) -> Size:
         exponent = max(d / (2 * (2 * beta + d)) for beta, d in self._pairs(inputs))
-        depth = whole_above(self.depth_constant * self._levels(rows))
+        depth = whole_above(self.depth_constant * self._log_rows(rows))
         return Size(inputs, depth, whole_above(self.width_constant * rows**exponent))
 
     def _design(self, size: Size, rows: int, prior: Prior | None) -> Design:
@@ -45,7 +49,24 @@ class Dense(Architecture):
 
 @dataclass(frozen=True)
 class Holder(Dense):
-    """Equation 3: ⌈C_L log n⌉ layers of ⌈C_r n^(d / (2 (2β + d)))⌉, for smoothness β."""
+    """The network for a β-Hölder function of d inputs (Kong and Kim, equation 3).
+
+    For n rows it has ⌈C_L log n⌉ hidden layers of ⌈C_r n^(d / (2 (2β + d)))⌉ units.
+
+    Parameters
+    ----------
+    smoothness : float
+        The smoothness β of the true function.
+    depth_constant : float, default=0.25
+        The constant C_L.
+    width_constant : float, default=4.0
+        The constant C_r.
+
+    Examples
+    --------
+    >>> from dubito import BNNRegressor, architectures
+    >>> model = BNNRegressor(hidden=architectures.Holder(smoothness=2))
+    """
 
     smoothness: float
 
@@ -59,7 +80,24 @@ class Holder(Dense):
 
 @dataclass(frozen=True)
 class Compositional(Dense):
-    """Equation 6: ⌈C_L log₂ n⌉ layers, as wide as the hardest (smoothness, dimension) needs."""
+    """The network for a composition of Hölder functions (Kong and Kim, equation 6).
+
+    It has ⌈C_L log₂ n⌉ hidden layers, as wide as `Holder` makes them for the hardest component.
+
+    Parameters
+    ----------
+    pairs : sequence of (float, int), or str
+        The smoothness and the number of inputs of each component. As text, write "4/3+5/2".
+    depth_constant : float, default=0.2
+        The constant C_L.
+    width_constant : float, default=4.0
+        The constant C_r.
+
+    Examples
+    --------
+    >>> from dubito import BNNRegressor, architectures
+    >>> model = BNNRegressor(hidden=architectures.Compositional([(4, 3), (5, 2)]))
+    """
 
     pairs: tuple[tuple[float, int], ...]
     depth_constant: float = field(default=0.2, kw_only=True)
@@ -71,12 +109,12 @@ class Compositional(Dense):
     def _pairs(self, inputs: int) -> Iterable[tuple[float, int]]:
         return self.pairs
 
-    def _levels(self, rows: int) -> float:
+    def _log_rows(self, rows: int) -> float:
         return math.log2(rows)
 
 
 def as_pairs(pairs: Any) -> tuple[tuple[float, int], ...]:
-    """As text, the pairs are written 4/3+5/2."""
+    """Validate (smoothness, dimension) pairs, given as a sequence or as text such as 4/3+5/2."""
     try:
         if isinstance(pairs, str):
             pairs = [(float(b), int(d)) for b, d in (pair.split("/") for pair in pairs.split("+"))]
@@ -95,18 +133,36 @@ def as_pairs(pairs: Any) -> tuple[tuple[float, int], ...]:
 
 
 def whole_above(value: float) -> int:
-    """The ceiling, at least 1, forgiving the rounding in a power that should be whole."""
+    """Return the ceiling, at least 1, allowing for rounding in a power that should be whole."""
     return max(1, math.ceil(value * (1 - 1e-12)))
 
 
 @dataclass(frozen=True)
 class Adaptive(Architecture):
-    """`depth` layers whose width r, from 1 to `max_width`, has the prior exp(-(λ log n)^5 r²).
+    """A network whose width r is sampled, under the prior exp(-(λ log n)^5 r²).
 
-    `penalty` is λ. The paper's is 1, which holds r at 1 for any practical n. With `per_layer`,
-    each layer has a width of its own, under that prior. `start` is the width at which all chains
-    start; by default they are spread out, so that their agreement means something. With a
-    `depth_constant` C there are ⌈C log n⌉ layers, as in the theorem, in place of `depth`.
+    This is the prior of Kong and Kim's Theorem 5, which needs no known smoothness.
+
+    Parameters
+    ----------
+    depth : int, default=2
+        The number of hidden layers.
+    max_width : int, default=64
+        The largest width. The smallest is 1.
+    penalty : float, default=0.04
+        The constant λ. The paper's is 1, which holds r at 1 for any practical n.
+    per_layer : bool, default=False
+        Whether each layer has a separate width under that prior.
+    start : int, optional
+        The width at which all chains start. By default the starts are dispersed, so that agreement
+        between chains is evidence of convergence.
+    depth_constant : float, optional
+        With a value C there are ⌈C log n⌉ layers, as in the theorem, in place of `depth`.
+
+    Examples
+    --------
+    >>> from dubito import BNNRegressor, architectures
+    >>> model = BNNRegressor(hidden=architectures.Adaptive(max_width=32))
     """
 
     depth: int = 2
@@ -139,8 +195,8 @@ class Adaptive(Architecture):
         widths = np.arange(1, size.width + 1)
         costs = (self.penalty * math.log(rows)) ** 5 * (widths**2 - 1)
         # Under a flat prior, the starts still spread over the lower two thirds of the widths.
-        reach = np.maximum(costs, 12 * ((widths - 1) / size.width) ** 2)
-        starts = np.searchsorted(reach, _START_COSTS, side="right") - 1
+        start_costs = np.maximum(costs, 12 * ((widths - 1) / size.width) ** 2)
+        starts = np.searchsorted(start_costs, _START_COSTS, side="right") - 1
         ladder = WidthLadder(
             prior or AutoUnits(),
             tuple(widths.tolist()),

@@ -1,11 +1,21 @@
-"""Whether a prior meets the conditions of Kong and Kim's theorems."""
+"""The verdict on whether a prior meets a condition of Kong and Kim's theorems."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Assumption:
-    """`holds` is None where it cannot be told. `log_delta` is log δ_κ, where there is a formula."""
+    """The verdict on one assumption of a theorem, with its reason.
+
+    Parameters
+    ----------
+    holds : bool or None
+        Whether the assumption is met, or None if that cannot be determined.
+    reason : str
+        The reason for the verdict.
+    log_delta : float, optional
+        The value of log δ_κ in Assumption 1, where there is a formula.
+    """
 
     holds: bool | None
     reason: str
@@ -13,6 +23,7 @@ class Assumption:
 
     @property
     def status(self) -> str:
+        """The verdict in words: "met", "not met" or "unknown"."""
         return {True: "met", False: "not met", None: "unknown"}[self.holds]
 
     def __str__(self) -> str:

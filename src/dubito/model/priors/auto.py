@@ -13,19 +13,19 @@ from dubito.model.priors.scaled import ScaledGaussian
 from dubito.model.priors.scales import INPUT_SCALE, NONE, LogNormal, Scaling
 from dubito.model.terms.network import Network
 
-# Chosen on rows held out of the training parts of the benchmark tables, and on synthetic tables.
+# These were tuned on synthetic tables, and on rows held out of the benchmarks' training sets.
 _LAYER = LogNormal(2.0, 0.5)
 _OUTPUT = LogNormal(1.0, 1.0)
 _LOGIT = LogNormal(2.0, 1.5)
 _HIDDEN_BIAS = 1.2
 OUTPUT_BIAS = 1.5
 _USUAL_FAN_IN = 16
-_FADING = 8.0  # so that a quarter of all units have a gain below 0.007
+_FADING = 8.0  # With this rate, a quarter of all units have a gain below 0.007.
 
 
 @dataclass(frozen=True)
 class _Fading(LogNormal):
-    """Log-normal above its median, and falling to nothing far faster below."""
+    """A scale that is log-normal above its median, and falls to zero far faster below it."""
 
     def value(self, u: Tensor) -> Tensor:
         return super().value(u) * xp.exp(-_FADING * xp.minimum(u, 0) ** 2)
@@ -36,11 +36,12 @@ _GAIN = _Fading(0.7, 1.5)
 
 @dataclass(frozen=True)
 class Auto(ScaledGaussian):
-    """A weight's sd is 1/√fan-in times the log-normal scales of the groups it belongs to.
+    """The default prior: a weight's sd is 1/√fan-in times the log-normal scales of its groups.
 
-    Each output has a scale, so that the data can shrink the network to a constant. Side outputs
-    get none here, since the likelihood learns their gain. For `logits` the outputs' scales are
-    wider: log odds have no spread to standardise by, and are large where classes hardly overlap.
+    Each hidden layer, input and output has a scale. An output's scale lets the data shrink the
+    network to a constant. Side outputs, which set the likelihood's other parameters, get none here,
+    since the likelihood learns their gain. With `logits` the outputs' scales are wider: log odds
+    have no spread to standardise by, and are large where classes hardly overlap.
     """
 
     early_weight = FREE_START
@@ -65,7 +66,7 @@ class Auto(ScaledGaussian):
         return scaling
 
     def _sources(self, scaling: Scaling, width: int) -> tuple[int, Any]:
-        """The fan-in from a hidden layer, and any scales of its units."""
+        """Return the fan-in from a hidden layer, and the indices of any scales of its units."""
         return width, ()
 
     def normal_coordinates(self, network: Network) -> int:
@@ -77,11 +78,11 @@ class Auto(ScaledGaussian):
 
 @dataclass(frozen=True)
 class AutoUnits(Auto):
-    """The default for a sampled width: each unit's outgoing weights share one more scale.
+    """The default prior for a sampled width: each unit's outgoing weights share one more scale.
 
     That scale is next to zero for a quarter of the units, however little noise there is. Such units
     are harmless, so jumps add and remove them freely, and every unit can fade in or out at any
-    time by the sampler's own moves. A fixed fan-in stands in for a hidden layer's own, so that a
+    time by the sampler's own moves. A fixed fan-in replaces each hidden layer's width, so that a
     jump leaves the other units as they are.
     """
 
@@ -98,7 +99,7 @@ class AutoUnits(Auto):
         return standard_normal(flat / self.typical_scales(network))
 
     def locate(self, network: Network, flat: Tensor) -> Tensor:
-        """Each unit's scale is the typical size of its outgoing weights that are not zero."""
+        """Return a position where a unit's scale is the size of its nonzero outgoing weights."""
         z = network.unflatten(flat / self.typical_scales(network))
         sizes = [
             xp.sqrt(xp.sum(m**4, axis=0) / (xp.sum(m**2, axis=0) + 1e-9) / 2 + 1e-3)

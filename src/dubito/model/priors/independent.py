@@ -18,7 +18,7 @@ from dubito.model.terms.network import Network, Weights
 
 @dataclass(frozen=True)
 class Elementwise(Prior):
-    """With `fan_in`, a weight's scale is divided by √fan-in; a bias's is not."""
+    """A prior of i.i.d. weights. With `fan_in`, weights, but not biases, are divided by √fan-in."""
 
     fan_in: bool = field(default=False, kw_only=True)
 
@@ -30,13 +30,15 @@ class Elementwise(Prior):
 
     @abstractmethod
     def _distribution(self) -> Any:
-        """SciPy's frozen distribution of one weight."""
+        """Return SciPy's frozen distribution of one weight."""
 
     @abstractmethod
-    def _weight(self, z: Tensor) -> Tensor: ...
+    def _weight(self, z: Tensor) -> Tensor:
+        """Map a sampled coordinate to its weight."""
 
     @abstractmethod
-    def _coordinate(self, weight: Tensor) -> Tensor: ...
+    def _coordinate(self, weight: Tensor) -> Tensor:
+        """Map a weight to its sampled coordinate."""
 
     def weights(self, network: Network, position: Tensor) -> Weights:
         return network.unflatten(self._weight(position) * fan_in_factor(network, self.fan_in))
@@ -67,6 +69,8 @@ class Elementwise(Prior):
 
 @dataclass(frozen=True)
 class Scaled(Elementwise):
+    """A scale family, sampled as z = weight / scale."""
+
     scale: float = 1.0
 
     def _weight(self, z: Tensor) -> Tensor:
@@ -78,7 +82,20 @@ class Scaled(Elementwise):
 
 @dataclass(frozen=True)
 class Gaussian(Scaled):
-    """N(0, scale²)."""
+    """The prior under which all weights and biases are independent N(0, scale²).
+
+    Parameters
+    ----------
+    scale : float, default=1.0
+        The standard deviation.
+    fan_in : bool, default=False
+        Whether weights, but not biases, are divided by √fan-in.
+
+    Examples
+    --------
+    >>> from dubito import BNNRegressor, priors
+    >>> model = BNNRegressor(prior=priors.Gaussian(scale=0.5))
+    """
 
     def _distribution(self) -> Any:
         return scipy.stats.norm(scale=self.scale)
@@ -92,7 +109,20 @@ class Gaussian(Scaled):
 
 @dataclass(frozen=True)
 class Laplace(Scaled):
-    """Density exp(-|w| / scale) / (2 scale)."""
+    """The prior under which each weight and bias has the density exp(-|w| / scale) / (2 scale).
+
+    Parameters
+    ----------
+    scale : float, default=1.0
+        The mean absolute weight.
+    fan_in : bool, default=False
+        Whether weights, but not biases, are divided by √fan-in.
+
+    Examples
+    --------
+    >>> from dubito import BNNRegressor, priors
+    >>> model = BNNRegressor(prior=priors.Laplace(scale=0.5))
+    """
 
     def _distribution(self) -> Any:
         return scipy.stats.laplace(scale=self.scale)
@@ -106,11 +136,11 @@ class Laplace(Scaled):
 
 @dataclass(frozen=True)
 class HeavyTailed(Elementwise):
-    """Student's t, sampled as sinh(z) so that its tails in z are exponential."""
+    """A Student's t prior, sampled as sinh(z) so that its tails in z are exponential."""
 
     @abstractmethod
     def _parameters(self) -> tuple[float, float]:
-        """The degrees of freedom and the scale."""
+        """Return the degrees of freedom and the scale."""
 
     def _distribution(self) -> Any:
         df, scale = self._parameters()
@@ -129,7 +159,22 @@ class HeavyTailed(Elementwise):
 
 @dataclass(frozen=True)
 class StudentT(HeavyTailed):
-    """scale times Student's t with `df` degrees of freedom."""
+    """The prior under which each weight and bias is `scale` times a Student's t variable.
+
+    Parameters
+    ----------
+    df : float, default=4.0
+        The degrees of freedom.
+    scale : float, default=1.0
+        The scale.
+    fan_in : bool, default=False
+        Whether weights, but not biases, are divided by √fan-in.
+
+    Examples
+    --------
+    >>> from dubito import BNNRegressor, priors
+    >>> model = BNNRegressor(prior=priors.StudentT(df=3))
+    """
 
     df: float = 4.0
     scale: float = 1.0
@@ -140,7 +185,20 @@ class StudentT(HeavyTailed):
 
 @dataclass(frozen=True)
 class Cauchy(HeavyTailed):
-    """Density scale / (π (scale² + w²))."""
+    """The prior under which each weight and bias has the density scale / (π (scale² + w²)).
+
+    Parameters
+    ----------
+    scale : float, default=1.0
+        The median absolute weight.
+    fan_in : bool, default=False
+        Whether weights, but not biases, are divided by √fan-in.
+
+    Examples
+    --------
+    >>> from dubito import BNNRegressor, priors
+    >>> model = BNNRegressor(prior=priors.Cauchy(scale=0.3))
+    """
 
     scale: float = 1.0
 
@@ -150,7 +208,20 @@ class Cauchy(HeavyTailed):
 
 @dataclass(frozen=True)
 class Uniform(Elementwise):
-    """Uniform on [-bound, bound]."""
+    """The prior under which each weight and bias is uniform on [-bound, bound].
+
+    Parameters
+    ----------
+    bound : float, default=1.0
+        The largest absolute weight.
+    fan_in : bool, default=False
+        Whether weights, but not biases, are divided by √fan-in.
+
+    Examples
+    --------
+    >>> from dubito import BNNRegressor, priors
+    >>> model = BNNRegressor(prior=priors.Uniform(bound=2.0))
+    """
 
     bound: float = 1.0
 
@@ -178,11 +249,22 @@ class Uniform(Elementwise):
 
 @dataclass(frozen=True)
 class Independent(Prior):
-    """Each weight and bias has the density exp(log_density(w)), up to a constant.
+    """A custom prior, under which each weight and bias has a density that you supply.
 
-    `log_density` takes one weight and is written in `jax.numpy`. `sample(rng, shape)`, given a
-    NumPy generator, draws from it; only `prior_predictive` needs that. A model file keeps the
-    posterior's draws but neither function.
+    A model file keeps the posterior draws, but neither function.
+
+    Parameters
+    ----------
+    log_density : callable
+        The log density of one weight, up to a constant, written in `jax.numpy`.
+    sample : callable, optional
+        `sample(rng, shape)` draws from the density, given a NumPy generator. Only
+        `prior_predictive` needs it.
+
+    Examples
+    --------
+    >>> from dubito import BNNRegressor, priors
+    >>> model = BNNRegressor(prior=priors.Independent(lambda w: -(w**4)))
     """
 
     log_density: Callable[[Tensor], Tensor] | None

@@ -15,11 +15,24 @@ from dubito.model.terms.network import Network, Weights
 
 @dataclass(frozen=True, eq=False)
 class MultivariateGaussian(Prior):
-    """N(mean, diag(diagonal) + factor factorᵀ) on the flat weights.
+    """The prior N(mean, diag(diagonal) + factor factorᵀ) on the vector of all weights.
 
-    `mean` and `diagonal` (variances) are numbers or vectors, and `factor` is (parameters, rank).
-    For a full covariance, give its Cholesky factor and a diagonal of 0. The flat order is layer by
-    layer: the (out, in) matrix by rows, then the bias.
+    The vector runs layer by layer: the (out, in) matrix by rows, and then the biases.
+
+    Parameters
+    ----------
+    mean : float or array of shape (parameters,), default=0.0
+        The prior mean.
+    diagonal : float or array of shape (parameters,), default=1.0
+        The variances of the independent part.
+    factor : array of shape (parameters, rank), optional
+        The loadings of the correlated part. For a full covariance, give its Cholesky factor and a
+        diagonal of 0.
+
+    Examples
+    --------
+    >>> from dubito import BNNRegressor, priors
+    >>> model = BNNRegressor(prior=priors.MultivariateGaussian(diagonal=0.25))
     """
 
     mean: Any = 0.0
@@ -72,8 +85,8 @@ class MultivariateGaussian(Prior):
                     "as (out, in)). Give one entry for each."
                 )
 
-    def _parts(self, size: int) -> tuple[Floats, Floats]:
-        """The sd of the diagonal part and the factor, as used in sampling.
+    def _sd_and_factor(self, size: int) -> tuple[Floats, Floats]:
+        """Return the sd of the diagonal part and the factor, as used in sampling.
 
         A factor of full rank takes the diagonal in, which keeps the position free of redundancy.
         """
@@ -85,20 +98,20 @@ class MultivariateGaussian(Prior):
         return np.zeros(0), np.linalg.cholesky(np.diag(variances) + self.factor @ self.factor.T)
 
     def size(self, network: Network) -> int:
-        sd, factor = self._parts(network.size)
+        sd, factor = self._sd_and_factor(network.size)
         return len(sd) + factor.shape[1]
 
     def weights(self, network: Network, position: Tensor) -> Weights:
-        sd, factor = self._parts(network.size)
-        own, shared = xp.split(position, [len(sd)])
-        return network.unflatten(self.mean + (own * sd if len(sd) else 0) + factor @ shared)
+        sd, factor = self._sd_and_factor(network.size)
+        independent, shared = xp.split(position, [len(sd)])
+        return network.unflatten(self.mean + (independent * sd if len(sd) else 0) + factor @ shared)
 
     def log_prob(self, network: Network, position: Tensor) -> Tensor:
         return standard_normal(position)
 
     def locate(self, network: Network, flat: Tensor) -> Tensor:
-        """The shortest position with these weights, by the Woodbury identity."""
-        sd, factor = self._parts(network.size)
+        """Return the position of least norm with these weights, by the Woodbury identity."""
+        sd, factor = self._sd_and_factor(network.size)
         offset = flat - self.mean
         if not len(sd):
             return np.linalg.inv(factor) @ offset
@@ -120,6 +133,6 @@ class MultivariateGaussian(Prior):
         singular = np.zeros(1) if self.factor is None else np.linalg.svd(self.factor)[1]
         least = np.min(self.diagonal) + (singular.min() ** 2 if self._has_full_factor() else 0)
         largest = np.max(self.diagonal) + singular.max() ** 2
-        reach = kappa + np.max(np.abs(self.mean))
-        log_delta = float(-0.5 * np.log(2 * np.pi * largest) - reach**2 / (2 * least))
+        distance = kappa + np.max(np.abs(self.mean))
+        log_delta = float(-0.5 * np.log(2 * np.pi * largest) - distance**2 / (2 * least))
         return Assumption(True, "the mean and the eigenvalues are bounded (Example 3)", log_delta)

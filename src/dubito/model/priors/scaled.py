@@ -20,11 +20,11 @@ from dubito.model.terms.network import Network, Weights
 
 @dataclass(frozen=True)
 class ScaledGaussian(Prior):
-    """weight = sd(hyperparameters) · z with z ~ N(0, 1): the non-centred form."""
+    """A prior in non-centred form: weight = sd(hyperparameters) · z, with z ~ N(0, 1)."""
 
     @abstractmethod
     def scaling(self, network: Network) -> Scaling:
-        """Its runs are each layer's matrix, and then that layer's biases."""
+        """Return the scales, and their runs: each layer's matrix, and then its biases."""
 
     def _assumption(self, kappa: float) -> Assumption:
         return Assumption(
@@ -54,18 +54,29 @@ class ScaledGaussian(Prior):
         return xp.pad(flat / self.typical_scales(network), (0, self.size(network) - network.size))
 
     def typical_scales(self, network: Network) -> Floats:
+        """Return each weight's sd when every learned scale is at its typical value."""
         scaling = self.scaling(network)
         return scaling.steps(np.zeros(len(scaling.scales)))
 
 
 @dataclass(frozen=True)
 class Hierarchical(ScaledGaussian):
-    """A learned scale for each layer and each input (Kong and Kim, Example 2).
+    """A Gaussian prior with learned scales for layers and inputs (Kong and Kim, Example 2).
 
-    Layer l's weights and biases are N(0, σ_l²), with σ_l drawn from `scale_prior`.
+    Parameters
+    ----------
+    scale_prior : ScalePrior or str, default=LogNormal(0.5, 1.0)
+        The prior on σ_l, where the weights and biases of layer l are N(0, σ_l²).
+    per_input : bool, default=True
+        Whether the weights that leave input j are multiplied by λ_j, where log λ_j ~ N(0, 0.7²).
+        This is automatic relevance determination.
+    fan_in : bool, default=False
+        Whether weights, but not biases, are divided by √fan-in.
 
-    With `per_input`, the weights that leave input j are multiplied by λ_j, where log λ_j ~ N(0,
-    0.7²). With `fan_in`, weights (not biases) are divided by √fan-in.
+    Examples
+    --------
+    >>> from dubito import BNNRegressor, priors
+    >>> model = BNNRegressor(prior=priors.Hierarchical(priors.HalfNormal(1.0)))
     """
 
     scale_prior: ScalePrior = LogNormal(0.5, 1.0)
@@ -95,12 +106,22 @@ class Hierarchical(ScaledGaussian):
 
 @dataclass(frozen=True)
 class Horseshoe(ScaledGaussian):
-    """The group horseshoe (Louizos et al., 2017; Ghosh et al., 2019).
+    """The group horseshoe prior (Louizos et al., 2017; Ghosh et al., 2019).
 
-    A weight of layer l that leaves input or unit j is N(0, τ_l² λ_j²), and a bias N(0, τ_l²).
+    A weight of layer l that leaves input or unit j is N(0, τ_l² λ_j²), and a bias is N(0, τ_l²).
+    The local scale λ_j is standard half-Cauchy. A small λ_j switches a whole input or unit off.
 
-    τ_l is half-Cauchy with the given `scale`, and λ_j is standard half-Cauchy. A small λ_j switches
-    a whole input or unit off. With `fan_in`, weights are divided by √fan-in.
+    Parameters
+    ----------
+    scale : float, default=1.0
+        The scale of the half-Cauchy prior on τ_l.
+    fan_in : bool, default=False
+        Whether weights, but not biases, are divided by √fan-in.
+
+    Examples
+    --------
+    >>> from dubito import BNNRegressor, priors
+    >>> model = BNNRegressor(prior=priors.Horseshoe(scale=0.5))
     """
 
     scale: float = 1.0
@@ -125,6 +146,8 @@ class Horseshoe(ScaledGaussian):
 
 @dataclass(frozen=True)
 class _HalfCauchy(ScalePrior):
+    """The prior σ ~ |Cauchy(0, scale)|, sampled as u = log(σ / scale)."""
+
     scale: float = 1.0
 
     def value(self, u: Tensor) -> Tensor:
@@ -141,9 +164,18 @@ class _HalfCauchy(ScalePrior):
 class Radial(ScaledGaussian):
     """The radial-directional prior (Oh et al., 2020; Farquhar et al., 2020).
 
-    Each unit's incoming weights and bias point in a uniform direction, at |N(0, scale²)| from 0.
+    The vector of a unit's incoming weights and bias has a uniform direction and a half-normal
+    length. The direction is that of a standard normal vector, whose length has no effect.
 
-    The direction is that of a standard normal vector, whose own length is left idle.
+    Parameters
+    ----------
+    scale : float, default=1.0
+        The length is |N(0, scale²)|.
+
+    Examples
+    --------
+    >>> from dubito import BNNRegressor, priors
+    >>> model = BNNRegressor(prior=priors.Radial(scale=2.0))
     """
 
     scale: float = 1.0
@@ -164,9 +196,11 @@ class Radial(ScaledGaussian):
         return _divided(super().weights(network, position), lengths)
 
     def locate(self, network: Network, flat: Tensor) -> Tensor:
-        weights = network.unflatten(flat + 1e-4)  # a unit of zeros has no direction
+        weights = network.unflatten(flat + 1e-4)  # A zero vector would have no direction.
         lengths = _lengths(weights)
-        sizes = [n / (own[1] + 1) ** 0.5 for own, n in zip(network.shapes, lengths, strict=True)]
+        sizes = [
+            n / (shape[1] + 1) ** 0.5 for shape, n in zip(network.shapes, lengths, strict=True)
+        ]
         radii = xp.log(xp.concatenate(lengths) / HalfNormal(self.scale).value(0.0))
         return xp.concatenate([network.flatten(_divided(weights, sizes)), radii])
 
@@ -190,5 +224,7 @@ def _lengths(weights: Weights) -> list[Tensor]:
 
 
 def _divided(weights: Weights, sizes: list[Tensor]) -> Weights:
-    matrices = (own / size[..., None] for own, size in zip(weights.matrices, sizes, strict=True))
+    matrices = (
+        matrix / size[..., None] for matrix, size in zip(weights.matrices, sizes, strict=True)
+    )
     return Weights(tuple(matrices), tuple(map(xp.divide, weights.biases, sizes)))

@@ -19,14 +19,27 @@ _LAST_KNOT, _KNOTS = 12.0, 4096
 
 @dataclass(frozen=True)
 class SpikeAndSlab(Sparse):
-    """Uniform on [-bound, bound] with probability `slab_weight`, and otherwise exactly zero.
+    """A prior under which each weight is either exactly zero or uniform on [-bound, bound].
 
-    With `nonzero`, exactly that many weights and biases, chosen uniformly, are in the slab.
+    Each weight or bias has a coordinate z ~ N(0, 1), and is nonzero when |z| passes a threshold t.
+    Its size is then bound · (1 - Φ(-|z|) / Φ(-t)), which is uniform and starts from zero. So the
+    function is continuous in z, and the sampler's gradient moves switch weights on and off. For a
+    fixed count, t is the largest |z| that is left out: one weight reaches zero just as another
+    leaves it.
 
-    Each has a coordinate z ~ N(0, 1), and is on when |z| passes a threshold t. Its size is then
-    bound · (1 - Φ(-|z|) / Φ(-t)), which is uniform and starts from zero. So the function is
-    continuous in z, and the sampler's own moves switch weights on and off. For a fixed count, t is
-    the largest |z| that is left out: one weight reaches zero just as another leaves it.
+    Parameters
+    ----------
+    slab_weight : float, default=0.2
+        The prior probability that a weight is nonzero.
+    bound : float, default=2.0
+        The half-width of the uniform slab.
+    nonzero : int, optional
+        If given, exactly this many weights and biases, chosen uniformly, are in the slab.
+
+    Examples
+    --------
+    >>> from dubito import BNNRegressor, priors
+    >>> model = BNNRegressor(prior=priors.SpikeAndSlab(nonzero=40))
     """
 
     slab_weight: float = 0.2
@@ -41,7 +54,7 @@ class SpikeAndSlab(Sparse):
 
     @property
     def needs_redraws(self) -> bool:
-        """With a fixed count, a weight can come on only once a useful one has gone."""
+        """Whether the count is fixed, so that a weight can enter only when a useful one leaves."""
         return self.nonzero is not None
 
     def check(self, network: Network) -> None:
@@ -82,11 +95,13 @@ class SpikeAndSlab(Sparse):
 
 
 def slab(z: Tensor, threshold: Tensor, bound: Tensor | float) -> Tensor:
+    """Map standard normal coordinates to weights, which are zero where |z| ≤ `threshold`."""
     size = bound * (1 - special.ndtr(-xp.abs(z)) / special.ndtr(-threshold))
     return xp.where(xp.abs(z) > threshold, xp.sign(z) * xp.maximum(size, 1e-30), 0)
 
 
 def largest_left_out(values: Tensor, kept: int) -> Tensor:
+    """Return the largest absolute value that is not among the `kept` largest."""
     if kept >= values.size:
         return 0.0
     return largest(xp.abs(values), kept + 1)[-1]
@@ -95,24 +110,38 @@ def largest_left_out(values: Tensor, kept: int) -> Tensor:
 def locate_in_slab(
     flat: Tensor, share: Tensor | float, bound: Tensor | float, cut: Tensor | float
 ) -> Tensor:
-    """Weights up to `cut` in size are switched off, and spread over the plateau."""
+    """Invert `slab`. Weights up to `cut` in size are spread over the z that map to zero."""
     on = -special.ndtri(share / 2 * (1 - xp.minimum(xp.abs(flat) / bound, 0.995)))
     off = -special.ndtri(share / 2) * xp.abs(flat) / (cut + 1e-12) * (1 - 1e-6)
     return xp.sign(flat) * xp.where(xp.abs(flat) > cut, on, off)
 
 
 def warm_slab(flat: Tensor, bound: float, pull: float) -> Tensor:
-    """A lasso, which thins the network before it is cut, and a wall at the bound."""
+    """Return the warm start's log prior: a lasso penalty, and a steep penalty near the bound."""
     outside = xp.maximum(xp.abs(flat) / bound - 0.9, 0)
     return -xp.sum(pull * xp.abs(flat) + 1e3 * outside**2)
 
 
 @dataclass(frozen=True)
 class GaussianMixture(Sparse):
-    """N(0, slab_scale²) with probability `slab_weight`, and otherwise N(0, spike_scale²).
+    """A continuous spike-and-slab prior: each weight follows a mixture of two normals.
 
     A weight is sampled as the mixture's quantile at Φ(z), with z ~ N(0, 1). The spike then becomes
     a plateau in z, with no barrier around it, however narrow it is.
+
+    Parameters
+    ----------
+    slab_weight : float, default=0.2
+        The probability of the slab, N(0, slab_scale²).
+    spike_scale : float, default=0.01
+        The standard deviation of the spike, N(0, spike_scale²).
+    slab_scale : float, default=1.0
+        The standard deviation of the slab.
+
+    Examples
+    --------
+    >>> from dubito import BNNRegressor, priors
+    >>> model = BNNRegressor(prior=priors.GaussianMixture(slab_weight=0.1))
     """
 
     early_weight = FREE_START
@@ -126,49 +155,51 @@ class GaussianMixture(Sparse):
         checks.positive("GaussianMixture's spike_scale", self.spike_scale)
         checks.positive("GaussianMixture's slab_scale", self.slab_scale)
 
-    def _parts(self, function: Any, weight: Any) -> tuple[Floats, Floats]:
-        """The spike's and the slab's share of one of SciPy's log functions."""
+    def _log_components(self, function: Any, weight: Any) -> tuple[Floats, Floats]:
+        """Return the spike's and the slab's weighted terms of a SciPy log density or log tail."""
         return (
             np.log1p(-self.slab_weight) + function(weight, scale=self.spike_scale),
             np.log(self.slab_weight) + function(weight, scale=self.slab_scale),
         )
 
     @cached_property
-    def _table(self) -> tuple[Floats, Floats]:
-        """Even knots of z and the weight at each, found by bisection."""
+    def _quantile_table(self) -> tuple[Floats, Floats]:
+        """Evenly spaced knots z and the mixture's quantile at each Φ(z), by bisection."""
         z = np.linspace(0, _LAST_KNOT, _KNOTS + 1)
         low, high = np.zeros_like(z), z * max(self.spike_scale, self.slab_scale)
         for _ in range(70):
             middle = (low + high) / 2
-            tail = np.logaddexp(*self._parts(scipy.stats.norm.logsf, middle))
+            tail = np.logaddexp(*self._log_components(scipy.stats.norm.logsf, middle))
             short = tail > scipy.special.log_ndtr(-z)
             low, high = np.where(short, middle, low), np.where(short, high, middle)
         return z.astype(np.float32), high.astype(np.float32)
 
     def weights(self, network: Network, position: Tensor) -> Weights:
-        knots = self._table[1]
+        knots = self._quantile_table[1]
         at = xp.abs(position) * (_KNOTS / _LAST_KNOT)
         index = xp.minimum(at, _KNOTS - 1).astype(int)
         size = xp.take(knots, index) + (at - index) * xp.take(np.diff(knots), index)
         return network.unflatten(xp.sign(position) * size)
 
     def locate(self, network: Network, flat: Tensor) -> Tensor:
-        z, knots = self._table
+        z, knots = self._quantile_table
         return xp.sign(flat) * xp.interp(xp.abs(flat), knots, z, right="extrapolate")
 
     def warm_log_prob(self, network: Network, flat: Tensor) -> Tensor:
-        """The slab alone. A pull that lasts down to zero would silence a wide network: no single
-        weight of it has a gradient that can resist, and ReLU units that have died stay dead.
+        """Return the log density of the slab alone.
+
+        A penalty that acts down to zero would switch off a wide network: no single weight has a
+        gradient that can resist it, and ReLU units that have died stay dead.
         """
         return standard_normal(flat / self.slab_scale)
 
     def inclusion(self, flat: Floats) -> Floats:
-        spike, slab = self._parts(scipy.stats.norm.logpdf, flat)
+        spike, slab = self._log_components(scipy.stats.norm.logpdf, flat)
         return scipy.special.expit(slab - spike)
 
     def log_marginal(self, weight: float) -> LogMarginal:
         density, tail = (
-            float(np.logaddexp(*self._parts(function, weight)))
+            float(np.logaddexp(*self._log_components(function, weight)))
             for function in (scipy.stats.norm.logpdf, scipy.stats.norm.logsf)
         )
         return LogMarginal(density, tail + float(np.log(2)))
