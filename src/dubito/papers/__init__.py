@@ -1,1 +1,1 @@
-"""The papers: rates, the construction, the studies."""
+"""The theory of Kong and Kim and of Lee and Lee: rates, a constructed network, and studies."""

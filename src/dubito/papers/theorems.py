@@ -21,13 +21,13 @@ CAVEAT = (
 
 
 def theorems(fitted: Fitted, hidden: object) -> dict[str, Any]:
-    """The theorem nearest to the model, and each of its assumptions: met, not met or unknown."""
+    """Return the theorem nearest to the model, and whether each of its assumptions is met."""
     models = [member.model for member in fitted.posterior.members]
     model, architecture = models[0], architecture_of(hidden)
     is_sparse = isinstance(architecture, Besov)
     activations = ("relu",) if is_sparse else ("relu", "leaky_relu")
     plain = all(m.network.activation in activations for m in models)
-    as_they_are = fitted.weight == fitted.rows and not (fitted.follow_up or fitted.schema.roles)
+    is_unweighted = fitted.weight == fitted.rows and not (fitted.follow_up or fitted.schema.roles)
     assumptions = {
         "network": _either(
             plain and model.network.outputs == 1 and len(model.terms) == 1,
@@ -41,7 +41,7 @@ def theorems(fitted: Fitted, hidden: object) -> dict[str, Any]:
         ),
         "output": _either(model.output_bound is not None, "an output clipped by output_bound"),
         "posterior": _either(
-            len(fitted.tables) == 1 and as_they_are,
+            len(fitted.tables) == 1 and is_unweighted,
             "one fit to all rows, with no update, weights, censoring or other roles",
         ),
     }

@@ -50,12 +50,12 @@ def test_a2_identity_and_relu(slope):
 
 
 def test_a3_indicator_and_test(slope):
-    low, side, inverse_sd = np.array([-0.5, 0.0]), 0.8, 20
+    low, side, steepness = np.array([-0.5, 0.0]), 0.8, 20
     depth = np.minimum(X[:, :2] - low, low + side - X[:, :2]).min(axis=1)
-    clear = (depth < 0) | (depth > 1 / inverse_sd)
+    clear = (depth < 0) | (depth > 1 / steepness)
     for write, value, width in (
-        (lambda x: indicator(x[:2], low, side, inverse_sd), 1.0, 4 * 2),
-        (lambda x: gate(x[:2], low, side, inverse_sd, 3 * x[2], 3), 3 * X[:, 2], 8 * 2 + 4),
+        (lambda x: indicator(x[:2], low, side, steepness), 1.0, 4 * 2),
+        (lambda x: gate(x[:2], low, side, steepness, 3 * x[2], 3), 3 * X[:, 2], 8 * 2 + 4),
     ):
         network = built(slope, write)
         gaps = np.abs(network(X) - value * (depth >= 0))

@@ -13,7 +13,7 @@ from dubito.papers.studies.truths import weierstrass
 from dubito.papers.theory.construction.approximation import approximate
 from dubito.report.plots import style
 
-_CASES = {  # from (dimension, smoothness) to resolutions
+_CASES = {  # It maps (dimension, smoothness) to the resolutions.
     (1, 0.5): (4, 8, 16, 32, 64),
     (1, 1.5): (3, 5, 8, 13, 21),
     (1, 2.5): (3, 4, 6, 8, 11),
@@ -26,7 +26,7 @@ _SHOWN |= {"largest_parameter": "largest parameter"}
 
 
 def probes(dim: int, smoothness: float, resolution: int, count: int) -> Floats:
-    """Random points of [-1, 1]^dim, and as many on and around the strips at the cubes' faces."""
+    """Return random points of [-1, 1]^dim, and as many in and near the strips at cube faces."""
     rng = generator(dim)
     x, pitch = rng.uniform(-1, 1, (count, dim)), 2 / resolution**2
     strips = rng.integers(-5, 6, x.shape) / 2 / resolution ** (2 * smoothness + 2)
@@ -35,6 +35,8 @@ def probes(dim: int, smoothness: float, resolution: int, count: int) -> Floats:
 
 
 class Approximation(Study):
+    """The study of the constructed network's error and size as its resolution grows."""
+
     def cells(self) -> Iterator[Cell]:
         for (dim, smoothness), resolutions in _CASES.items():
             for resolution in resolutions[: 4 - dim // 2 - dim // 3 if self.quick else None]:
@@ -51,17 +53,17 @@ class Approximation(Study):
 
     def summary(self, results: pd.DataFrame) -> pd.DataFrame:
         lines = []
-        for (dim, smoothness), own in results.groupby(["dim", "smoothness"]):
-            largest = own.groupby("rescaled")["largest_parameter"].max()
+        for (dim, smoothness), runs in results.groupby(["dim", "smoothness"]):
+            largest = runs.groupby("rescaled")["largest_parameter"].max()
             lines.append(
                 {
                     "dim": dim,
                     "smoothness": smoothness,
-                    "M up to": own["M"].max(),
-                    "error slope": fitted_slope(own["M"], own["error"])[0],
+                    "M up to": runs["M"].max(),
+                    "error slope": fitted_slope(runs["M"], runs["error"])[0],
                     "theory": -2 * smoothness,
-                    "width slope": fitted_slope(own["M"], own["width"])[0],
-                    "depth": own["depth"].max(),
+                    "width slope": fitted_slope(runs["M"], runs["width"])[0],
+                    "depth": runs["depth"].max(),
                     "largest parameter": largest.get(True),
                     "not rescaled": largest.get(False),
                 }
@@ -75,8 +77,8 @@ class Approximation(Study):
             style.axes(ax, "resolution M", label).set_xscale("log", base=2)
             ax.set_yscale("linear" if name == "depth" else "log")
             lines, cases = {}, results.groupby(["dim", "smoothness"])
-            for ((dim, beta), own), colour in zip(cases, style.PALETTE, strict=False):
-                for rescaled, part in own.groupby("rescaled"):
+            for ((dim, beta), runs), colour in zip(cases, style.PALETTE, strict=False):
+                for rescaled, part in runs.groupby("rescaled"):
                     form = "o-" if rescaled else "--"
                     (line,) = ax.plot(part["M"], part[name], form, color=colour, markersize=4)
                 lines[f"d = {dim}, β = {beta}"] = line

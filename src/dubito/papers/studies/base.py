@@ -21,22 +21,27 @@ Cell: TypeAlias = dict[str, Any]
 
 @dataclass(frozen=True)
 class Study(ABC):
+    """A simulation study. A cell is one combination of its settings, and gives one result."""
+
     folder: Path
     quick: bool = False
     jobs: int = -1
 
     @abstractmethod
     def cells(self) -> Iterator[Cell]:
-        """The settings of each measurement. They are the leading columns of the results."""
+        """Yield the settings of each measurement. They are the leading columns of the results."""
 
     @abstractmethod
-    def measure(self, cell: Cell) -> dict[str, Any]: ...
+    def measure(self, cell: Cell) -> dict[str, Any]:
+        """Run one cell, and return its scores by name."""
 
     @abstractmethod
-    def summary(self, results: pd.DataFrame) -> pd.DataFrame: ...
+    def summary(self, results: pd.DataFrame) -> pd.DataFrame:
+        """Return the table that summarises the results."""
 
     @abstractmethod
-    def figures(self, results: pd.DataFrame) -> Iterator[tuple[str, Figure]]: ...
+    def figures(self, results: pd.DataFrame) -> Iterator[tuple[str, Figure]]:
+        """Yield each figure with its file name."""
 
     @property
     def effort(self) -> str:
@@ -44,7 +49,7 @@ class Study(ABC):
 
 
 def generator(*parts: object) -> np.random.Generator:
-    """Seeded by the settings that the data depend on, so that all models get the same rows."""
+    """Return a generator seeded by the data's settings, so that all models get the same rows."""
     return np.random.default_rng(zlib.crc32(repr(parts).encode()))
 
 
@@ -65,7 +70,7 @@ def run(study: Study, only: Mapping[str, str], say: Callable[[str], None]) -> pd
         say(f"Resuming: {len(cells) - len(missing)} of {len(cells)} cells are already done.")
     for number, cell in enumerate(missing, len(cells) - len(missing) + 1):
         say(f"[{number}/{len(cells)}] " + ", ".join(f"{k} {v}" for k, v in cell.items()))
-        with notes.silenced():  # the results hold each fit's verdict
+        with notes.silenced():  # The results record each fit's diagnostics.
             done[_key(cell, names)] = cell | study.measure(cell)
         _write(path, pd.DataFrame(done.values()).to_csv(index=False).encode())
 
@@ -85,7 +90,7 @@ def panels(rows: int, columns: int, height: float = 2.9) -> tuple[Figure, Any]:
 
 
 def fitted_slope(x: pd.Series, y: pd.Series) -> tuple[float, float]:
-    """By least squares, with the half-width of its 95% interval. NaN where too few points tell."""
+    """Return the log-log slope and its 95% interval's half-width, or NaN for too few points."""
     if x.nunique() < 2:
         return np.nan, np.nan
     line = stats.linregress(np.log(x.to_numpy(float)), np.log(y.to_numpy(float)))

@@ -48,12 +48,15 @@ _GRID = np.arange(1, 2000) / 1999
 # Lemma 6's S / T at the paper's size, and the floor that it puts on the spike. The supplement does
 # not give the slab's sd. For B = 10 N and K = 5, B / √(2 K n ε²) is 0.64 to 0.23 over its sizes.
 _SLAB_WEIGHT, _SPIKE = 0.25, 0.001
-_SETTINGS = {"2x32": ((32,) * 2, 2.0), "5x200": ((200,) * 5, 0.4)}  # the widths, and the slab's sd
+# Each setting gives the hidden widths and the slab's sd.
+_SETTINGS = {"2x32": ((32,) * 2, 2.0), "5x200": ((200,) * 5, 0.4)}
 _WIDE_DRAWS = 30
 
 
 @dataclass(frozen=True)
 class Besov(Study):
+    """The replication of Lee and Lee's Appendix D, with their network if `paper_setting` is set."""
+
     paper_setting: bool = False
 
     def cells(self) -> Iterator[Cell]:
@@ -65,7 +68,7 @@ class Besov(Study):
                 yield cell | {"effort": self.effort, "replicate": replicate}
 
     def _estimator(self, cell: Cell) -> BNNRegressor:
-        """The paper's models know the noise. The default does not."""
+        """Return a cell's estimator. The paper's models know the noise; the default does not."""
         model = BNNRegressor(effort=self.effort, n_jobs=self.jobs, random_state=cell["replicate"])
         if cell["model"] == "default":
             return model
@@ -120,10 +123,10 @@ class Besov(Study):
         return table
 
     def figures(self, results: pd.DataFrame) -> Iterator[tuple[str, Figure]]:
-        for model, own in results[results["replicate"] == 0].groupby("model"):
-            functions, sizes = sorted(set(own["function"])), sorted(set(own["n"]))
+        for model, runs in results[results["replicate"] == 0].groupby("model"):
+            functions, sizes = sorted(set(runs["function"])), sorted(set(runs["n"]))
             figure, grid = panels(len(functions), len(sizes), 2.2)
-            for cell in own.to_dict("records"):
+            for cell in runs.to_dict("records"):
                 ax = grid[functions.index(cell["function"]), sizes.index(cell["n"])]
                 style.axes(ax, "x", f"{cell['function']}, n = {cell['n']:,}")
                 ax.plot(_GRID, _FUNCTIONS[cell["function"]][0](_GRID), "k", linewidth=0.7)
@@ -136,7 +139,7 @@ class Besov(Study):
 
 def _published(table: dict[str, Any], function: str, n: int, model: str) -> float:
     at = list(_REPLICATES).index(n)
-    each = {name: own[at] for name, own in table[function].items()}
+    each = {name: errors[at] for name, errors in table[function].items()}
     return each.get(model, min(each.values()))
 
 

@@ -26,6 +26,8 @@ from dubito.report.plots import style
 
 
 class Case(NamedTuple):
+    """A true function's smoothness and dimension, and the model that is fitted to it."""
+
     smoothness: float
     hidden: Any
     prior: str = "gaussian"
@@ -46,7 +48,7 @@ _CASES = {
     "logistic": Case(1.5, Holder(1.5), logistic=True),
     "composition": Case(4, Compositional([(4, 3), (4, 2), (5, 3)]), dim=8, hardest_dim=3),  # type: ignore[arg-type]
 }
-_PANELS = {  # each maps its cases to their names in the legend
+_PANELS = {  # Each panel maps its cases to their names in the legend.
     "smoothness": {f"beta {beta}": f"β = {beta}" for beta in (0.5, 1.5, 2.5)},
     "priors, at β = 1.5": {
         "beta 1.5": "gaussian",
@@ -67,6 +69,8 @@ _BOUND, _LOGIT_GAIN, _POINTS = 6.0, 2.0, 1000
 
 
 class Contraction(Study):
+    """The study of the posterior's error against the number of rows."""
+
     def cells(self) -> Iterator[Cell]:
         cases, sizes = (_QUICK_CASES, _QUICK_SIZES) if self.quick else (_CASES, _SIZES)
         for case, n, replicate in product(cases, sizes, range(3)):
@@ -85,17 +89,17 @@ class Contraction(Study):
             y = rng.random(n) < expit(_LOGIT_GAIN * f(x))
             model = BNNClassifier(case.hidden, **settings).fit(x, y)  # type: ignore[arg-type]
             draws = model.predict_distribution(at).probability_draws()[..., 1]
-            gaps, variance_error = draws - expit(_LOGIT_GAIN * f(at)), np.nan
+            errors, variance_error = draws - expit(_LOGIT_GAIN * f(at)), np.nan
         else:
             y = f(x) + NOISE * rng.normal(size=n)
             model = BNNRegressor(case.hidden, likelihood="gaussian", **settings).fit(x, y)  # type: ignore[arg-type]
-            found = model.predict_distribution(at)
-            gaps = found.function_draws() - f(at)
-            variances = found._map(lambda pool, _: pool.each.variance() + 0 * pool.sd)
+            predictive = model.predict_distribution(at)
+            errors = predictive.function_draws() - f(at)
+            variances = predictive._map(lambda pool, _: pool.each.variance() + 0 * pool.sd)
             variance_error = np.abs(variances[:, 0] - NOISE**2).mean()
         widths = fitted_of(model).widths
         return {
-            "error": np.sqrt(np.mean(gaps**2, axis=1)).mean(),
+            "error": np.sqrt(np.mean(errors**2, axis=1)).mean(),
             "variance_error": variance_error,
             "width": widths.trace.mean() if widths else case.hidden.size(n, case.dim).width,
             "ok": model.diagnostics_.ok,
@@ -103,11 +107,11 @@ class Contraction(Study):
 
     def summary(self, results: pd.DataFrame) -> pd.DataFrame:
         lines = []
-        for name, own in results.groupby("case", sort=False):
-            case, last = _CASES[name], own[own["n"] == own["n"].max()]
-            slope, within = fitted_slope(own["n"], own["error"])
-            of_variance, variance_within = fitted_slope(own["n"], own["variance_error"])
-            of_width, width_within = fitted_slope(own["n"], own["width"])
+        for name, runs in results.groupby("case", sort=False):
+            case, last = _CASES[name], runs[runs["n"] == runs["n"].max()]
+            slope, within = fitted_slope(runs["n"], runs["error"])
+            of_variance, variance_within = fitted_slope(runs["n"], runs["variance_error"])
+            of_width, width_within = fitted_slope(runs["n"], runs["width"])
             lines.append(
                 {"case": name, "slope": slope, "95% within": within}
                 | {"theory": -exponent(case.hardest_dim, case.smoothness)}
@@ -115,7 +119,7 @@ class Contraction(Study):
                 | {"variance slope": of_variance, "its 95% within": variance_within}
                 | {"last error": last["error"].mean(), "last width": last["width"].mean()}
                 | {"its se": last["width"].sem(), "width slope": of_width, "within": width_within}
-                | {"ok": own["ok"].mean()}
+                | {"ok": runs["ok"].mean()}
             )
         return pd.DataFrame(lines)
 
@@ -129,8 +133,8 @@ class Contraction(Study):
             ax.set_title(title, fontsize="medium")
             lines = {}
             for name, colour in zip(names, style.PALETTE, strict=False):
-                if len(own := results[results["case"] == name]):
-                    lines[names[name]] = _draw(ax, own, score, _CASES[name], colour)
+                if len(runs := results[results["case"] == name]):
+                    lines[names[name]] = _draw(ax, runs, score, _CASES[name], colour)
             style.legend(ax, lines.values(), lines)
         for ax in grid.flat[len(shown) :]:
             ax.set_visible(False)
@@ -138,10 +142,10 @@ class Contraction(Study):
         yield "contraction", figure
 
 
-def _draw(ax: Any, own: pd.DataFrame, score: str, case: Case, colour: str) -> Any:
-    means = np.exp(np.log(own[score]).groupby(own["n"]).mean())
+def _draw(ax: Any, runs: pd.DataFrame, score: str, case: Case, colour: str) -> Any:
+    means = np.exp(np.log(runs[score]).groupby(runs["n"]).mean())
     n = means.index.to_numpy(float)
-    ax.plot(own["n"], own[score], ".", color=colour, alpha=0.5)
+    ax.plot(runs["n"], runs[score], ".", color=colour, alpha=0.5)
     for dim, form in {case.dim: ":", case.hardest_dim: "--"}.items():
         theory = (n / n[0]) ** -exponent(dim, case.smoothness) * means.iloc[0]
         ax.plot(n, theory, form, color=colour, linewidth=0.9)

@@ -25,13 +25,15 @@ _GRID = np.linspace(-0.95, 0.95, 200)[:, None]
 
 
 def simultaneous_band(draws: Floats, level: float) -> tuple[Floats, Floats]:
-    """The mean ± c sd, with the least c for which that share of the draws lies wholly inside."""
+    """Return mean ± c sd, with the least c that holds a share `level` of the draws wholly."""
     mean, sd = draws.mean(axis=0), draws.std(axis=0) + 1e-12
-    reach = np.quantile(np.max(np.abs(draws - mean) / sd, axis=1), level)
-    return mean - reach * sd, mean + reach * sd
+    multiplier = np.quantile(np.max(np.abs(draws - mean) / sd, axis=1), level)
+    return mean - multiplier * sd, mean + multiplier * sd
 
 
 class Coverage(Study):
+    """The study of pointwise and simultaneous coverage under three methods of inference."""
+
     def cells(self) -> Iterator[Cell]:
         settings: Any = (_METHODS, (100, 300, 1000), (0.5, 1.5, 2.5), range(8))
         if self.quick:
@@ -74,8 +76,10 @@ class Coverage(Study):
                 ax.minorticks_off()
                 ax.axhline(LEVEL, color=style.GREY, linestyle="--", linewidth=0.9)
                 lines = {
-                    method: ax.plot(own["n"], own[score], "o-", color=colours[method], alpha=0.8)[0]
-                    for method, own in table.groupby("method")
+                    method: ax.plot(runs["n"], runs[score], "o-", color=colours[method], alpha=0.8)[
+                        0
+                    ]
+                    for method, runs in table.groupby("method")
                 }
         style.legend(grid[0, -1], lines.values(), lines)
         yield "coverage", figure

@@ -9,13 +9,13 @@ from dubito.common.array_api import xp
 from dubito.common.arrays import Floats, Tensor
 from dubito.papers.theory.construction.approximation import Part
 
-NOISE = 0.2  # its sd, in the studies of contraction and coverage
+NOISE = 0.2  # This is the noise's sd in the studies of contraction and coverage.
 _OCTAVES = 24
 _GOLDEN_ANGLE = 2.399963
 
 
 def cantor(x: Floats) -> Floats:
-    """The first ternary digit 1 ends the binary expansion that the digits before it give."""
+    """Return the Cantor function, by reading ternary digits as binary up to the first 1."""
     value, going = np.zeros_like(x), np.ones(x.shape, bool)
     for place in range(1, 34):
         digit = np.minimum(np.floor(3 * x), 2)
@@ -29,7 +29,7 @@ def inverse_log(x: Floats) -> Floats:
 
 
 def blocks(x: Floats) -> Floats:
-    """From Donoho and Johnstone (1994), as is HeaviSine."""
+    """Return the Blocks function of Donoho and Johnstone (1994), who also give HeaviSine."""
     steps = np.array([0.1, 0.13, 0.15, 0.23, 0.25, 0.4, 0.44, 0.65, 0.76, 0.78, 0.81])
     rises = np.array([4, -5, 3, -4, 5, -4.2, 2.1, 4.3, -3.1, 2.1, -4.2])
     return (x[:, None] > steps) @ rises
@@ -40,7 +40,7 @@ def heavisine(x: Floats) -> Floats:
 
 
 def weierstrass(smoothness: float, dim: int = 1, seed: int = 0) -> Callable[[Tensor], Tensor]:
-    """Σ 2^(-kβ) cos(2^(k+1) θ_k · x + φ_k), for x on the last axis and unit vectors θ_k.
+    """Return Σ 2^(-kβ) cos(2^(k+1) θ_k · x + φ_k), for x on the last axis and unit vectors θ_k.
 
     It has smoothness β at every point, and no more. For a whole β it falls short by a logarithm.
     """
@@ -52,14 +52,14 @@ def weierstrass(smoothness: float, dim: int = 1, seed: int = 0) -> Callable[[Ten
 
 
 def figure_one() -> Part:
-    """The structure of Kong and Kim's Figure 1, on 8 inputs. Its hardest pair is (4, 3)."""
+    """Return the composition of Kong and Kim's Figure 1: 8 inputs, and hardest pair (4, 3)."""
     layout = [(4, (0, 1, 2)), (4, (3, 4)), (5, (5, 6, 7))]
-    inner = [Part(weierstrass(b, len(own), k), own, b) for k, (b, own) in enumerate(layout, 1)]
+    inner = [Part(weierstrass(b, len(axes), k), axes, b) for k, (b, axes) in enumerate(layout, 1)]
     return Part(weierstrass(5, 3, 4), inner, 5)
 
 
 def on_rows(part: Any, x: Floats) -> Floats:
-    """A composition of the functions above, on (rows, inputs)."""
+    """Evaluate a composition of the functions above on an array of shape (rows, inputs)."""
     if not isinstance(part, Part):
         return x[:, part]
     return part.function(np.column_stack([on_rows(each, x) for each in part.inputs]))

@@ -1,4 +1,4 @@
-"""What the theory gives: contraction rates, counts and bounds, and their outlook for a table.
+"""Posterior contraction rates, parameter counts and bounds from the two papers.
 
 Rates are asymptotic, and leave out a constant. Bounds are logarithms, so nothing overflows.
 With `logs`, a rate has its theorem's power of log n. Kong and Kim's hold for any greater power.
@@ -18,7 +18,7 @@ from dubito.model.priors.base import Prior
 from dubito.model.registries import PRIORS
 
 _LEAST_TAIL_CONSTANT = 4.0
-_LEAST_SHARE = 0.9  # of S/T: the η of equation 44, which is near 1
+_LEAST_SHARE = 0.9  # This is equation 44's η, a factor of S/T that is near 1.
 CAVEAT = (
     "Rates are asymptotic, with unknown constants and a power of log n left out. They compare "
     "one table size with another, and are no guarantee of any error."
@@ -26,6 +26,7 @@ CAVEAT = (
 
 
 def exponent(dim: int, smoothness: float) -> float:
+    """Return β / (2β + d), the exponent of the minimax rate."""
     checks.whole("dim", dim)
     checks.positive("smoothness", smoothness)
     return smoothness / (2 * smoothness + dim)
@@ -34,9 +35,31 @@ def exponent(dim: int, smoothness: float) -> float:
 def rate(
     n: float, dim: int, smoothness: float, *, logs: bool = False, adaptive: bool = False
 ) -> float:
-    """n^(-β / (2β + d)), for a β-Hölder function (Kong and Kim, Theorems 2 and 3).
+    """Return the contraction rate n^(-β / (2β + d)) (Kong and Kim, Theorems 2 and 3).
 
-    `logs` multiplies it by (log n)², or by (log n)^2.5 if the width is `adaptive` (Theorem 5).
+    Parameters
+    ----------
+    n : float
+        The number of rows.
+    dim : int
+        The number of inputs d.
+    smoothness : float
+        The Hölder smoothness β of the true function.
+    logs : bool, default=False
+        Whether to multiply the rate by (log n)².
+    adaptive : bool, default=False
+        Whether the width is sampled, which makes that factor (log n)^2.5 (Theorem 5).
+
+    Returns
+    -------
+    float
+        The rate, without its unknown constant.
+
+    Examples
+    --------
+    >>> from dubito import theory
+    >>> round(theory.rate(1000, dim=1, smoothness=1), 3)
+    0.1
     """
     checks.positive("n", n)
     return float(n ** -exponent(dim, smoothness)) * _log_factor(n, 2.5 if adaptive else 2, logs)
@@ -49,37 +72,115 @@ def _log_factor(n: float, power: float, logs: bool) -> float:
 
 
 def hardest_pair(pairs: Iterable[tuple[float, int]]) -> tuple[float, int]:
+    """Return the (smoothness, dimension) pair that has the slowest rate."""
     return min(as_pairs(pairs), key=lambda pair: pair[0] / pair[1])
 
 
 def compositional_rate(
     n: float, pairs: Iterable[tuple[float, int]], *, logs: bool = False, adaptive: bool = False
 ) -> float:
-    """The slowest rate among a composition's (smoothness, dimension) pairs (Theorem 4)."""
+    """Return the slowest rate among a composition's components (Kong and Kim, Theorem 4).
+
+    Parameters
+    ----------
+    n : float
+        The number of rows.
+    pairs : iterable of (float, int)
+        The smoothness and the number of inputs of each component.
+    logs, adaptive : bool, default=False
+        These set the power of log n, as in `rate`.
+
+    Returns
+    -------
+    float
+        The rate, without its unknown constant.
+
+    Examples
+    --------
+    >>> from dubito import theory
+    >>> round(theory.compositional_rate(1000, [(1, 1), (4, 2)]), 3)
+    0.1
+    """
     smoothness, dim = hardest_pair(pairs)
     return rate(n, dim, smoothness, logs=logs, adaptive=adaptive)
 
 
 def besov_rate(n: float, dim: int, s: float, p: float = math.inf, *, logs: bool = False) -> float:
-    """n^(-s / (2s + d)) on B^s_{p,q} with s > d (1/p - 1/2) (Lee and Lee, Theorem 1).
+    """Return the rate n^(-s / (2s + d)) on the Besov class B^s_{p,q} (Lee and Lee, Theorem 1).
 
-    `logs` multiplies it by (log n)^1.5.
+    Parameters
+    ----------
+    n : float
+        The number of rows.
+    dim : int
+        The number of inputs d.
+    s, p : float
+        The smoothness and the integrability (inf by default), with s > d (1/p - 1/2).
+    logs : bool, default=False
+        Whether to multiply the rate by (log n)^1.5.
+
+    Returns
+    -------
+    float
+        The rate, without its unknown constant.
+
+    Examples
+    --------
+    >>> from dubito import theory
+    >>> round(theory.besov_rate(1000, dim=1, s=1), 3)
+    0.1
     """
-    found = rate(n, dim, s) * _log_factor(n, 1.5, logs)
+    epsilon = rate(n, dim, s) * _log_factor(n, 1.5, logs)
     if p != math.inf:
         checks.positive("p", p)
     check_embedding(s, p, dim)
-    return found
+    return epsilon
 
 
 def rows_to_halve(dim: int, smoothness: float) -> float:
-    """How many times more rows halve the error: 2^((2β + d) / β). Past a float's range, inf."""
+    """Return the factor 2^((2β + d) / β) by which the rows must grow to halve the error.
+
+    Parameters
+    ----------
+    dim : int
+        The number of inputs d.
+    smoothness : float
+        The smoothness β.
+
+    Returns
+    -------
+    float
+        The factor, or inf if it is beyond the range of a float.
+
+    Examples
+    --------
+    >>> from dubito import theory
+    >>> theory.rows_to_halve(dim=2, smoothness=1)
+    16.0
+    """
     doublings = 1 / exponent(dim, smoothness)
     return float(2**doublings) if doublings < 1024 else math.inf
 
 
 def parameter_count(dim: int, depth: int, width: int) -> int:
-    """The weights and biases of `depth` hidden layers of one width, with one output."""
+    """Count the weights and biases of a fully connected network with one output.
+
+    Parameters
+    ----------
+    dim, depth, width : int
+        The number of inputs, of hidden layers, and of units in each.
+
+    Returns
+    -------
+    int
+        The number of parameters.
+
+    Examples
+    --------
+    >>> from dubito import theory
+    >>> theory.parameter_count(dim=2, depth=1, width=4)
+    17
+    """
     for name, value in (("dim", dim), ("depth", depth), ("width", width)):
         checks.whole(name, value)
     return Size(int(dim), int(depth), int(width)).parameters
@@ -88,11 +189,32 @@ def parameter_count(dim: int, depth: int, width: int) -> int:
 def log_covering_number(
     epsilon: float, layers: int, width: int, nonzero: int, bound: float, radius: float = 0.0
 ) -> float:
-    """Lee and Lee's Lemma 4: (S + 1) log(2 L (B ∨ 1)^L (W + 1)^(2L) / ε), in the sup norm.
+    """Bound the log covering number of sparse networks in the sup norm (Lee and Lee, Lemma 4).
 
-    `layers` is their L, which counts the affine maps: one more than the hidden layers. With a
-    `radius` a, the parameters outside the S may be as large as a (Lemma 5). The bound is the same,
-    and needs ε ≥ 2 a L (B ∨ 1)^(L - 1) (W + 1)^L.
+    Parameters
+    ----------
+    epsilon : float
+        The radius ε of the covering balls.
+    layers : int
+        The number L of affine maps, which is one more than the hidden layers.
+    width, nonzero : int
+        The width W, and the number S of nonzero parameters.
+    bound : float
+        The bound B on the parameters.
+    radius : float, default=0.0
+        The size a that parameters outside the S may reach (Lemma 5). The bound is the same, and
+        needs ε ≥ 2 a L (B ∨ 1)^(L - 1) (W + 1)^L.
+
+    Returns
+    -------
+    float
+        The bound (S + 1) log(2 L (B ∨ 1)^L (W + 1)^(2L) / ε).
+
+    Examples
+    --------
+    >>> from dubito import theory
+    >>> round(theory.log_covering_number(0.1, layers=3, width=3, nonzero=9, bound=1))
+    124
     """
     checks.positive("epsilon", epsilon)
     checks.positive("bound", bound)
@@ -113,10 +235,30 @@ def log_covering_number(
 
 
 def log_lipschitz(dim: int, depth: int, width: int, bound: float, half_width: float = 1.0) -> float:
-    """Kong and Kim's Lemma B.1: log(a (d + 1) (r + 1)^L B^L (L + 1)).
+    """Bound the log Lipschitz constant of a network in its parameters (Kong and Kim, Lemma B.1).
 
     When parameters within ±B move by δ, the function on [-a, a]^d moves by at most δ times the
     exponential of this. The proof takes a and B to be at least 1, so smaller ones count as 1.
+
+    Parameters
+    ----------
+    dim, depth, width : int
+        The number of inputs d, of hidden layers L, and of units r in each.
+    bound : float
+        The bound B on the parameters.
+    half_width : float, default=1.0
+        The bound a on the inputs.
+
+    Returns
+    -------
+    float
+        The bound log(a (d + 1) (r + 1)^L B^L (L + 1)).
+
+    Examples
+    --------
+    >>> from dubito import theory
+    >>> round(theory.log_lipschitz(dim=1, depth=1, width=4, bound=1), 2)
+    3.0
     """
     parameter_count(dim, depth, width)
     checks.positive("bound", bound)
@@ -126,7 +268,7 @@ def log_lipschitz(dim: int, depth: int, width: int, bound: float, half_width: fl
 
 
 class Condition(NamedTuple):
-    """`value` and `limit` are logarithms."""
+    """One condition of Lee and Lee's Theorem 3, whose `value` and `limit` are logarithms."""
 
     name: str
     holds: bool
@@ -136,10 +278,31 @@ class Condition(NamedTuple):
 
 
 def check_shrinkage(prior: Prior | str, n: int, dim: int, architecture: Besov) -> list[Condition]:
-    """Check a prior of independent weights at the sizes of a `Besov` with a known smoothness.
+    """Check a prior against the three conditions of Lee and Lee's Theorem 3.
 
     Lee and Lee's Theorem 3 is about sequences of priors, so each limit is read at this n with its
     constant at 1. The conditions are deduced from the proof in the paper's supplement, section C.6.
+
+    Parameters
+    ----------
+    prior : Prior or str
+        A prior under which the weights are i.i.d.
+    n, dim : int
+        The number of rows and of inputs.
+    architecture : Besov
+        An architecture with a known smoothness, which gives the network's sizes.
+
+    Returns
+    -------
+    list of Condition
+        Each has a `name`, the verdict `holds`, a log `value` and `limit`, and a `statement`.
+
+    Examples
+    --------
+    >>> from dubito import architectures, theory
+    >>> conditions = theory.check_shrinkage("laplace", 1000, 1, architectures.Besov(2))
+    >>> [condition.name for condition in conditions]
+    ['spike', 'tail', 'support']
     """
     prior = PRIORS.resolve(prior)
     if not isinstance(architecture, Besov) or architecture.s is None:
@@ -171,7 +334,7 @@ def check_shrinkage(prior: Prior | str, n: int, dim: int, architecture: Besov) -
 def outlook(
     rows: int, features: int, smoothness: float, prior: str | None, pairs: str | None, p: float
 ) -> dict[str, Any]:
-    """What the theory says of a table's shape and a smoothness, as plain data."""
+    """Return the rates, network sizes and checks of a prior for a table's shape, as plain data."""
     besov = Besov(smoothness, p)
     architectures = {
         "holder": Holder(smoothness),
@@ -179,23 +342,23 @@ def outlook(
         "besov": besov,
         "besov, literal": Besov(smoothness, p, literal=True),
     }
-    found: dict[str, Any] = {"rows": rows, "features": features, "smoothness": smoothness}
-    found |= _rate(rows, features, smoothness)
+    report: dict[str, Any] = {"rows": rows, "features": features, "smoothness": smoothness}
+    report |= _rate(rows, features, smoothness)
     if pairs is not None:
         architectures["compositional"] = Compositional(pairs)  # type: ignore[arg-type]
         hardest, dimension = hardest_pair(pairs)  # type: ignore[arg-type]
-        found["compositional"] = _rate(rows, dimension, hardest)
+        report["compositional"] = _rate(rows, dimension, hardest)
     epsilon = math.exp(log_error(rows, features, smoothness))
-    found["sizes"] = {
+    report["sizes"] = {
         name: _size(each.size(rows, features), epsilon) for name, each in architectures.items()
     }
     if prior is not None:
         chosen = PRIORS.resolve(prior)
-        found["prior"] = {"name": chosen.text(), "assumption_1": str(chosen.assumption())}
+        report["prior"] = {"name": chosen.text(), "assumption_1": str(chosen.assumption())}
         if chosen.log_marginal(1.0) is not None:
             conditions = check_shrinkage(chosen, rows, features, besov)
-            found["prior"]["shrinkage"] = [condition._asdict() for condition in conditions]
-    return found | {"note": CAVEAT}
+            report["prior"]["shrinkage"] = [condition._asdict() for condition in conditions]
+    return report | {"note": CAVEAT}
 
 
 def _rate(rows: int, dimension: int, smoothness: float) -> dict[str, float]:
@@ -207,12 +370,12 @@ def _rate(rows: int, dimension: int, smoothness: float) -> dict[str, float]:
 
 
 def _size(size: Size, epsilon: float) -> dict[str, Any]:
-    found = {name: value for name, value in asdict(size).items() if value and name != "inputs"}
-    found |= {"parameters": size.parameters, "fits": size.parameters <= MOST_PARAMETERS}
+    record = {name: value for name, value in asdict(size).items() if value and name != "inputs"}
+    record |= {"parameters": size.parameters, "fits": size.parameters <= MOST_PARAMETERS}
     bound = size.bound or 1.0
-    found["log_lipschitz"] = log_lipschitz(size.inputs, size.depth, size.width, bound)
+    record["log_lipschitz"] = log_lipschitz(size.inputs, size.depth, size.width, bound)
     if size.nonzero and size.depth >= 2 and size.width >= 3:
-        found["log_covering_number"] = log_covering_number(
+        record["log_covering_number"] = log_covering_number(
             epsilon, size.depth + 1, size.width, size.nonzero, bound
         )
-    return found
+    return record

@@ -1,4 +1,4 @@
-"""Theorem 1, and Lemma B.8's composition of such networks."""
+"""The approximating network of Kong and Kim's Theorem 1, and Lemma B.8's composition of them."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +15,7 @@ from dubito.papers.theory.construction.cells import Cells, Grid, degree
 from dubito.papers.theory.construction.circuit import ExplicitNetwork, Signal
 
 _LOG_EPSILON = -52 * math.log(2)
-_BYTES_PER_TERM = 1500  # of a fine cube's coefficient, while the circuit is written
+_BYTES_PER_TERM = 1500  # One coefficient of a fine cube takes this while the circuit is built.
 _RANGE_POINTS, _RANGE_MARGIN = 21, 1.25
 _USUAL_WEIGHT = 4.0
 
@@ -41,7 +41,7 @@ def check_request(dim: int, smoothness: float, resolution: int, slope: float, de
 
 
 def _check_rounding(dim: int, smoothness: float, resolution: int, slope: float) -> None:
-    """Gates of gain R multiply rounding errors, which must stay below the target M^(-2β).
+    """Check that rounding errors, amplified by gates of gain R, stay below the target M^(-2β).
 
     With a slope, a ReLU is a difference of two units, so a cube that is switched off still leaks.
     The leaks move the strips, which are 1/R wide.
@@ -83,11 +83,36 @@ def approximate(
     *,
     rescale: bool = True,
 ) -> ExplicitNetwork:
-    """Kong and Kim's Theorem 1: a network within c M^(-2β) of a β-Hölder f on [-a, a]^dim.
+    """Construct a network within c M^(-2β) of a β-Hölder function (Kong and Kim, Theorem 1).
 
-    `f` maps a vector of length `dim` to a number, and is written in `jax.numpy`. It is evaluated
-    inside the box only. `resolution` is M and `half_width` is a. The width grows as M^dim and the
-    depth as log M. The parameters stay bounded, unless `rescale` is false.
+    Parameters
+    ----------
+    f : callable
+        A function from a vector to a number, in `jax.numpy`. It is evaluated on [-a, a]^dim only.
+    dim : int
+        The number of inputs, from 1 to 3.
+    smoothness : float
+        The smoothness β.
+    resolution : int
+        The resolution M. The width grows as M^dim, and the depth as log M.
+    negative_slope : float, default=0.1
+        The slope of the leaky ReLU below zero.
+    half_width : float, default=1.0
+        The bound a on the inputs.
+    rescale : bool, default=True
+        Whether to rescale the layers (Lemma A.1), which keeps the parameters bounded.
+
+    Returns
+    -------
+    ExplicitNetwork
+        The network, which can be called on an array of shape (n, dim).
+
+    Examples
+    --------
+    >>> from dubito import theory
+    >>> network = theory.approximate(lambda x: x[0] ** 2, dim=1, smoothness=2, resolution=3)
+    >>> network([[0.0], [0.5]]).shape
+    (2,)
     """
     check_request(dim, smoothness, resolution, negative_slope, dense=True)
     checks.positive("half_width", half_width)
@@ -100,9 +125,22 @@ def approximate(
 
 @dataclass(frozen=True)
 class Part:
-    """One function g of a composition (Definition 2), with 1 to 3 inputs.
+    """One function g of a composition (Kong and Kim, Definition 2). Calling it evaluates it.
 
-    Each input is the position of a coordinate of x, or another part. Calling a part evaluates it.
+    Parameters
+    ----------
+    function : callable
+        A function from a vector to a number, in `jax.numpy`.
+    inputs : sequence of int or Part
+        Its 1 to 3 inputs. Each is the index of a coordinate of x, or another part.
+    smoothness : float
+        The function's Hölder smoothness.
+
+    Examples
+    --------
+    >>> from dubito import theory
+    >>> float(theory.Part(lambda v: v[0] * v[1], [0, 2], smoothness=2)([2.0, 0.0, 3.0]))
+    6.0
     """
 
     function: Callable[..., Any]
@@ -117,10 +155,31 @@ class Part:
 def approximate_composition(
     part: Part, dim: int, n: float, negative_slope: float = 0.1, half_width: float = 1.0
 ) -> ExplicitNetwork:
-    """Lemma B.8: a network within c · max n^(-β / (2β + d)) of a composition on [-a, a]^dim.
+    """Construct a network within c · max n^(-β / (2β + d)) of a composition (Lemma B.8).
 
-    Each part gets Theorem 1's network at M = n^(1 / (2 (2β + d))), rounded up to at least 2. The
-    weights are SciPy's sparse arrays, since dense ones would take many gigabytes.
+    Parameters
+    ----------
+    part : Part
+        The outermost function of the composition.
+    dim : int
+        The number of inputs.
+    n : float
+        Each part gets Theorem 1's network at M = n^(1 / (2 (2β + d))), rounded up to at least 2.
+    negative_slope : float, default=0.1
+        The slope of the leaky ReLU below zero.
+    half_width : float, default=1.0
+        The inputs lie within ±half_width.
+
+    Returns
+    -------
+    ExplicitNetwork
+        The network. Its weights are SciPy's sparse arrays, since dense ones would take gigabytes.
+
+    Examples
+    --------
+    >>> from dubito import theory
+    >>> square = theory.Part(lambda v: v[0] ** 2, [1], smoothness=2)
+    >>> network = theory.approximate_composition(square, dim=3, n=100)
     """
     checks.whole("dim", dim)
     checks.positive("n", n)
@@ -132,25 +191,25 @@ def approximate_composition(
     wiring = circuit.Circuit(dim, float(negative_slope))
 
     def build(part: "int | Part") -> tuple[Signal, float]:
-        """The signal, and a bound on it. An inner output is clipped, so that the bound is sure."""
+        """Return a part's signal and a bound on it, which clipping guarantees."""
         if not isinstance(part, Part):
             return wiring.inputs[part], half_width
         signals, bounds = zip(*map(build, part.inputs), strict=True)
         x = [circuit.carried(signal, max(each.layer for each in signals)) for signal in signals]
         axes = np.meshgrid(*(np.linspace(-b, b, _RANGE_POINTS) for b in bounds))
         values = cells.values_of(part.function, np.stack(axes, -1).reshape(-1, len(x)))
-        reach = _RANGE_MARGIN * float(np.abs(values).max()) or 1.0
+        limit = _RANGE_MARGIN * float(np.abs(values).max()) or 1.0
         output = _sum_over_grids(
             part.function, x, part.smoothness, _resolution(part, n), max(bounds)
         )
-        return circuit.clip(output, -reach, reach), reach
+        return circuit.clip(output, -limit, limit), limit
 
     output = build(part)[0]
     return circuit.rescaled(_padded(output, 2 * output.layer))
 
 
 def _padded(output: Signal, most_layers: int) -> ExplicitNetwork:
-    """Identity layers, as in Lemma A.6, give the rescaling room to spread the large gains over."""
+    """Add identity layers, as in Lemma A.6, over which the rescaling can spread large gains."""
     network = output.circuit.network(output)
     wanted = math.ceil(circuit.log_gains(network).sum() / math.log(_USUAL_WEIGHT)) - 1
     depth = min(wanted, most_layers)

@@ -20,7 +20,7 @@ from dubito.common.arrays import Floats
 from dubito.papers.theory.construction import circuit
 from dubito.papers.theory.construction.circuit import Signal
 
-Coefficients = dict[tuple[int, ...], Floats]  # from the powers α to (coarse cubes, fine cubes)
+Coefficients = dict[tuple[int, ...], Floats]  # It maps powers α to (coarse cubes, fine cubes).
 
 
 @dataclass(frozen=True)
@@ -30,11 +30,11 @@ class Grid:
     origin: tuple[float, ...]
     resolution: int  # M
     smoothness: float  # β
-    half_width: float  # a; the grid is 4a long
+    half_width: float  # This is a, and the grid is 4a long.
 
     @classmethod
     def shifted(cls, dim: int, resolution: int, smoothness: float, a: float) -> list["Grid"]:
-        """Theorem 1's 2^d grids, half a fine cube apart, whose weights sum to 1."""
+        """Return Theorem 1's 2^d grids, half a fine cube apart, whose weights sum to 1."""
         origins = itertools.product((-2 * a, -2 * a + 2 * a / resolution**2), repeat=dim)
         return [cls(origin, resolution, smoothness, a) for origin in origins]
 
@@ -47,8 +47,8 @@ class Grid:
         return self.coarse / self.resolution
 
     @property
-    def inverse_sd(self) -> float:
-        """R = M^(2β + 2) / a. With the printed R = M, the strips would be wider than the cubes."""
+    def steepness(self) -> float:
+        """The gain R = M^(2β + 2) / a. The printed R = M would make strips wider than cubes."""
         return float(self.resolution ** (2 * self.smoothness + 2) / self.half_width)
 
     @property
@@ -57,7 +57,7 @@ class Grid:
 
     @property
     def fine_offsets(self) -> Floats:
-        """The corners of a coarse cube's fine ones, from its own."""
+        """The corners of the fine cubes, relative to the corner of their coarse cube."""
         return self.fine * self._steps
 
     @property
@@ -68,17 +68,16 @@ class Grid:
 
 
 def degree(smoothness: float) -> int:
-    """⌈β⌉ - 1. For a whole β, the printed ⌊β⌋ asks for a derivative that need not exist."""
+    """Return ⌈β⌉ - 1. For a whole β, the printed ⌊β⌋ asks for a derivative that need not exist."""
     return math.ceil(smoothness) - 1
 
 
 def coefficients(f: Callable[..., Any], grids: Sequence[Grid]) -> list[Coefficients]:
-    """Each fine cube's Taylor polynomial, from JAX's derivatives.
+    """Return each fine cube's Taylor coefficients on each grid, from JAX's derivatives.
 
-    For each grid, in the coordinates u = (x - corner) / side, which span [0, 1] on a cube.
-
-    The grids reach beyond [-a, a]^d, but f is asked about that box alone. A cube that misses it
-    gets zeros, and one that straddles it is expanded about its lowest point inside.
+    They are in the coordinates u = (x - corner) / side, which span [0, 1] on a cube. The grids
+    reach beyond [-a, a]^d, but f is evaluated on that box alone. A cube that misses it gets zeros,
+    and one that straddles it is expanded about its lowest point inside.
     """
     first = grids[0]
     a, side, most = first.half_width, first.fine, degree(first.smoothness)
@@ -86,7 +85,7 @@ def coefficients(f: Callable[..., Any], grids: Sequence[Grid]) -> list[Coefficie
     needed = np.all((corners <= a) & (corners + side >= -a), axis=-1)
     points = np.clip(corners[needed], -a, a)
     derivatives = _derivatives(f, points, most)
-    if not _finite(derivatives).all():  # as at the tip of a cone, where JAX gives NaN
+    if not _finite(derivatives).all():  # JAX gives NaN at the tip of a cone, for example.
         inward = np.where(points < a, 1e-7, -1e-7) * side
         points = np.where(_finite(derivatives)[:, None], points, points + inward)
         derivatives = _derivatives(f, points, most)
@@ -103,13 +102,12 @@ def coefficients(f: Callable[..., Any], grids: Sequence[Grid]) -> list[Coefficie
     tables = {power: np.zeros(needed.shape) for power in powers}
     for power in powers:
         axes = np.repeat(np.arange(len(power)), power)
-        own = derivatives[len(axes)][:, *axes] * side ** len(axes)
-        for lower in itertools.product(
-            *(range(n + 1) for n in power)
-        ):  # (u + shift)^α / α!, multiplied out
+        derivative = derivatives[len(axes)][:, *axes] * side ** len(axes)
+        # This multiplies out (u + shift)^α / α!.
+        for lower in itertools.product(*(range(n + 1) for n in power)):
             rest = np.subtract(power, lower)
             divisor = math.prod(map(math.factorial, (*lower, *rest)))
-            tables[lower][needed] += own * np.prod(shift**rest, axis=1) / divisor
+            tables[lower][needed] += derivative * np.prod(shift**rest, axis=1) / divisor
     return [{power: table[k] for power, table in tables.items()} for k in range(len(grids))]
 
 
@@ -118,7 +116,7 @@ def values_of(f: Callable[..., Any], points: Floats) -> Floats:
 
 
 def _derivatives(f: Callable[..., Any], points: Floats, most: int) -> list[Floats]:
-    """Order k has the shape (points, dim, ..., dim)."""
+    """Return f's derivatives up to order `most`, each of shape (points, dim, ..., dim)."""
 
     def scalar(x: Any) -> Any:
         value = jnp.asarray(f(x), jnp.float64)
@@ -131,12 +129,12 @@ def _derivatives(f: Callable[..., Any], points: Floats, most: int) -> list[Float
         functions.append(jax.jacfwd(functions[-1]))
     try:
         with jax.enable_x64(True):
-            found = jax.jit(jax.vmap(lambda x: [each(x) for each in functions]))(points)
+            derivatives = jax.jit(jax.vmap(lambda x: [each(x) for each in functions]))(points)
     except jax.errors.JAXTypeError as error:
         raise ValueError(
             "JAX cannot trace f. Write it with jax.numpy, and jnp.where in place of if."
         ) from error
-    return list(map(np.asarray, found))
+    return list(map(np.asarray, derivatives))
 
 
 def _finite(derivatives: list[Floats]) -> Any:
@@ -144,16 +142,18 @@ def _finite(derivatives: list[Floats]) -> Any:
 
 
 class Cells:
+    """The subnetworks that approximate f on one grid."""
+
     def __init__(self, x: Sequence[Signal], grid: Grid, coefficients: Coefficients) -> None:
         self.x, self.grid = x, grid
         sizes = {power: float(np.abs(table).max()) for power, table in coefficients.items()}
         self.sizes = {power: size for power, size in sizes.items() if size or not any(power)}
         self.coefficients = coefficients
-        self.bound = sum(self.sizes.values()) or 1.0  # on the Taylor network, everywhere
+        self.bound = sum(self.sizes.values()) or 1.0  # It bounds the Taylor network everywhere.
         self.bits = grid.smoothness * math.log2(grid.resolution)
 
     def taylor(self) -> Signal:
-        """Lemma A.5: within c M^(-2β) of f outside the strips.
+        """Return Lemma A.5's network, which is within c M^(-2β) of f outside the strips.
 
         The first level finds the coarse cube, and fetches the coefficients of all its M^d fine
         ones. The second picks among those. So M^2d polynomials need a width of only M^d.
@@ -162,18 +162,18 @@ class Cells:
         for power, size in self.sizes.items():
             fetched = map(self._look_up, self.coefficients[power].T / (size or 1.0))
             picked = circuit.total(
-                circuit.gate(self._within, low, grid.fine, grid.inverse_sd, value, 1.0)
+                circuit.gate(self._within, low, grid.fine, grid.steepness, value, 1.0)
                 for low, value in zip(grid.fine_offsets, fetched, strict=True)
             )
             terms[power] = size, picked
         return circuit.polynomial(self._local, terms, math.ceil(self.bits))
 
     def check(self) -> Signal:
-        """Lemma A.6: 1 in the strips, 0 further than 2/R from a face, and in [0, 1] between."""
-        grid, margin = self.grid, 1 / self.grid.inverse_sd
+        """Return Lemma A.6's network: 1 in the strips, 0 beyond 2/R from a face, else between."""
+        grid, margin = self.grid, 1 / self.grid.steepness
         coarse, fine = (
             circuit.total(
-                circuit.indicator(x, low + margin, side - 2 * margin, grid.inverse_sd)
+                circuit.indicator(x, low + margin, side - 2 * margin, grid.steepness)
                 for low in lows
             )
             for x, lows, side in (
@@ -184,7 +184,7 @@ class Cells:
         return 1 - circuit.relu(coarse + fine - 1)
 
     def weight(self) -> Signal:
-        """Lemma A.7: outside the strips, a pyramid of height 1 on each fine cube."""
+        """Return Lemma A.7's network: outside the strips, a pyramid of height 1 on each cube."""
         hats = [
             2 * circuit.relu(u) - 4 * circuit.relu(u - 0.5) + 2 * circuit.relu(u - 1)
             for u in self._unclipped
@@ -192,7 +192,7 @@ class Cells:
         return circuit.product(hats, math.ceil(2 * self.bits))
 
     def weighted(self) -> Signal:
-        """Lemma A.8: within c M^(-2β) of the weight times f, everywhere."""
+        """Return Lemma A.8's network, within c M^(-2β) of the weight times f everywhere."""
         value, check = self.taylor() * (1 / self.bound), self.check()
         silenced = circuit.relu(value - check) - circuit.relu(-value - check)
         return self.bound * circuit.multiply(self.weight(), silenced, math.ceil(2 * self.bits))
@@ -201,31 +201,31 @@ class Cells:
     def _in_coarse(self) -> list[Signal]:
         grid = self.grid
         return [
-            circuit.indicator(self.x, low, grid.coarse, grid.inverse_sd)
+            circuit.indicator(self.x, low, grid.coarse, grid.steepness)
             for low in grid.coarse_corners
         ]
 
     def _look_up(self, values: Sequence[float]) -> Signal:
-        """The value that belongs to the coarse cube of x."""
+        """Return the value that belongs to the coarse cube of x."""
         return circuit.total(
             value * cube for value, cube in zip(values, self._in_coarse, strict=True)
         )
 
     @cached_property
     def _within(self) -> list[Signal]:
-        """x, from the corner of its coarse cube."""
+        """The offset of x from the corner of its coarse cube."""
         corners = self.grid.coarse_corners.T
-        return [each - self._look_up(own) for each, own in zip(self.x, corners, strict=True)]
+        return [each - self._look_up(corner) for each, corner in zip(self.x, corners, strict=True)]
 
     @cached_property
     def _unclipped(self) -> list[Signal]:
-        """x, from the corner of its fine cube, in sides of that cube. Each axis is found alone."""
-        side, inverse_sd = self.grid.fine, self.grid.inverse_sd
+        """The offset of x from the corner of its fine cube, in sides of that cube, axis by axis."""
+        side, steepness = self.grid.fine, self.grid.steepness
         steps = range(1, self.grid.resolution)
         return [
             circuit.identity(each) * (1 / side)
             - circuit.total(
-                step * circuit.indicator([each], [step * side], side, inverse_sd) for step in steps
+                step * circuit.indicator([each], [step * side], side, steepness) for step in steps
             )
             for each in self._within
         ]

@@ -15,12 +15,20 @@ from scipy import sparse
 from dubito.common.arrays import Floats
 
 _BLOCK_CELLS = 4_000_000
-_Form: TypeAlias = tuple[tuple[tuple[int, float], ...], float]  # its terms, and its constant
+_Form: TypeAlias = tuple[tuple[tuple[int, float], ...], float]  # It holds terms and a constant.
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class ExplicitNetwork:
-    """`weights[l]` is (out, in), in float64. The activation follows every layer but the last."""
+    """A leaky-ReLU network with fixed weights, as `theory.approximate` returns it.
+
+    Parameters
+    ----------
+    weights, biases : list of arrays
+        Each layer's (out, in) matrix and its biases, in float64.
+    negative_slope : float
+        The slope below zero of the activation, which follows every layer but the last.
+    """
 
     weights: list[Any]
     biases: list[Floats]
@@ -33,14 +41,27 @@ class ExplicitNetwork:
 
     @property
     def width(self) -> int:
+        """The number of units in the widest hidden layer."""
         return max(map(len, self.biases[:-1]), default=0)
 
     @property
     def largest_parameter(self) -> float:
+        """The largest absolute weight or bias."""
         return max(map(_largest, self.weights + self.biases))
 
     def __call__(self, x: ArrayLike) -> Floats:
-        """Map (n, dim) to (n,)."""
+        """Evaluate the network.
+
+        Parameters
+        ----------
+        x : array-like of shape (n, dim)
+            The points.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            The network's value at each point.
+        """
         points, dim = np.asarray(x, float), self.weights[0].shape[1]
         if points.ndim != 2 or points.shape[1] != dim or not np.isfinite(points).all():
             raise ValueError(
@@ -63,10 +84,11 @@ class ExplicitNetwork:
 
 
 def rescaled(network: ExplicitNetwork) -> ExplicitNetwork:
-    """Lemma A.1: the same function, with every layer's largest weight at their geometric mean.
+    """Return the same function, with each layer's largest weight made equal (Lemma A.1).
 
     Layer l's weights are multiplied by ζ_l and its bias by ζ_1 ⋯ ζ_l. The activation commutes with
-    a positive factor, so nothing changes as long as all the ζ multiply to 1.
+    a positive factor, so nothing changes as long as all the ζ multiply to 1. The largest weights
+    thus end at their geometric mean.
     """
     logs = log_gains(network)
     log_factors = logs.mean() - logs
@@ -80,6 +102,7 @@ def rescaled(network: ExplicitNetwork) -> ExplicitNetwork:
 
 
 def log_gains(network: ExplicitNetwork) -> Floats:
+    """Return the logarithm of each layer's largest absolute weight."""
     return np.log([_largest(matrix) or 1.0 for matrix in network.weights])
 
 
@@ -89,12 +112,14 @@ def _largest(values: Any) -> float:
 
 @dataclass(frozen=True, eq=False)
 class Signal:
+    """An affine function of one layer's units, where layer 0 holds the inputs."""
+
     circuit: "Circuit"
-    layer: int  # 0 for the inputs
-    terms: dict[int, float]  # from a unit of that layer to its coefficient
+    layer: int
+    terms: dict[int, float]  # It maps a unit of that layer to its coefficient.
     constant: float = 0.0
 
-    __array_ufunc__ = None  # so that a NumPy number on the left defers to the methods below
+    __array_ufunc__ = None  # A NumPy number on the left then defers to the methods below.
 
     def __add__(self, other: "Signal | float") -> "Signal":
         if isinstance(other, Signal):
@@ -118,13 +143,15 @@ class Signal:
 
 
 class Circuit:
+    """A network under construction, which records each distinct unit once."""
+
     def __init__(self, inputs: int, negative_slope: float) -> None:
         self.slope = negative_slope
         self.inputs = [Signal(self, 0, {index: 1.0}) for index in range(inputs)]
         self._layers: list[dict[_Form, int]] = []
 
     def unit(self, signal: Signal) -> Signal:
-        """The activation ρ_ν of a signal."""
+        """Return the activation ρ_ν of a signal."""
         if signal.layer == len(self._layers):
             self._layers.append({})
         units = self._layers[signal.layer]
@@ -132,7 +159,7 @@ class Circuit:
         return Signal(self, signal.layer + 1, {index: 1.0})
 
     def network(self, output: Signal) -> ExplicitNetwork:
-        """With sparse matrices, and only the units that the output depends on."""
+        """Return the network of the units that the output depends on, with sparse matrices."""
         forms, weights, biases = [_form(output)], [], []
         for layer in range(output.layer, -1, -1):
             cells = [(row, *term) for row, (terms, _) in enumerate(forms) for term in terms]
@@ -147,7 +174,7 @@ class Circuit:
 
 
 def identity(x: Signal) -> Signal:
-    """Lemma A.2 a: x = (ρ_ν(x) - ρ_ν(-x)) / (1 + ν), one layer on."""
+    """Return x = (ρ_ν(x) - ρ_ν(-x)) / (1 + ν) in the next layer (Lemma A.2 a)."""
     circuit = x.circuit
     if not x.terms:
         return Signal(circuit, x.layer + 1, {}, x.constant)
@@ -155,12 +182,13 @@ def identity(x: Signal) -> Signal:
 
 
 def relu(x: Signal) -> Signal:
-    """Lemma A.2 b: max(x, 0) = (ρ_ν(x) + ν ρ_ν(-x)) / (1 - ν²), one layer on."""
+    """Return max(x, 0) = (ρ_ν(x) + ν ρ_ν(-x)) / (1 - ν²) in the next layer (Lemma A.2 b)."""
     circuit, slope = x.circuit, x.circuit.slope
     return (circuit.unit(x) + slope * circuit.unit(-x)) * (1 / (1 - slope**2))
 
 
 def carried(x: Signal, layer: int) -> Signal:
+    """Carry a signal forward to a later layer by the identity."""
     while x.layer < layer:
         x = identity(x)
     return x
@@ -181,28 +209,27 @@ def _form(signal: Signal) -> _Form:
     return tuple(sorted(term for term in signal.terms.items() if term[1])), signal.constant
 
 
-def indicator(x: Sequence[Signal], low: Sequence[float], side: float, inverse_sd: float) -> Signal:
-    """Lemma A.3: whether a point lies in a box, in two layers.
+def indicator(x: Sequence[Signal], low: Sequence[float], side: float, steepness: float) -> Signal:
+    """Return 1 on the cube with lowest corner `low`, and 0 off it, in two layers (Lemma A.3).
 
-    1 on the cube of that side above the corner `low`, and 0 off it. `inverse_sd` is R.
-    It and `gate` are exact except within 1/R of the box's faces, on the inside.
+    `steepness` is R. This and `gate` are exact except within 1/R of the faces, on the inside.
     """
-    return relu(1 - inverse_sd * _shortfall(x, low, side, inverse_sd))
+    return relu(1 - steepness * _shortfall(x, low, side, steepness))
 
 
 def gate(
     x: Sequence[Signal],
     low: Sequence[float],
     side: float,
-    inverse_sd: float,
+    steepness: float,
     value: Signal,
     bound: float,
 ) -> Signal:
-    """The lemma's test network: `value` on the cube, and 0 off it, given |value| ≤ `bound`.
+    """Return Lemma A.3's test network: `value` on the cube and 0 off it, if |value| ≤ `bound`.
 
     The gain is bound · R. The paper's R² would amplify rounding errors.
     """
-    barrier = bound * inverse_sd * _shortfall(x, low, side, inverse_sd)
+    barrier = bound * steepness * _shortfall(x, low, side, steepness)
     return relu(value - barrier) - relu(-value - barrier)
 
 
@@ -210,9 +237,9 @@ def clip(x: Signal, low: float, high: float) -> Signal:
     return low + relu(x - low) - relu(x - high)
 
 
-def _shortfall(x: Sequence[Signal], low: Sequence[float], side: float, inverse_sd: float) -> Signal:
-    """0 well inside the cube, and at least 1/R outside it."""
-    margin = 1 / inverse_sd
+def _shortfall(x: Sequence[Signal], low: Sequence[float], side: float, steepness: float) -> Signal:
+    """Return a signal that is 0 well inside the cube, and at least 1/R outside it."""
+    margin = 1 / steepness
     return total(
         relu(start + margin - each) + relu(each - (start + side - margin))
         for each, start in zip(x, low, strict=True)
@@ -220,11 +247,10 @@ def _shortfall(x: Sequence[Signal], low: Sequence[float], side: float, inverse_s
 
 
 def square(x: Signal, stages: int) -> Signal:
-    """Lemma A.4: squares, products and polynomials, with an error that falls fourfold a layer.
+    """Approximate x² on [-1, 1] from above, within 4^-stages (Lemma A.4).
 
-    Above x² on [-1, 1] by at most 4^-stages, in `stages` layers of up to 6 units.
-
-    With t = (x + 1) / 2 and the tent map g, x² = 1 - 4 Σ g^s(t) / 4^s.
+    With t = (x + 1) / 2 and the tent map g, x² = 1 - 4 Σ g^s(t) / 4^s. This takes `stages` layers
+    of up to 6 units.
     """
     tooth, result = 0.5 * x + 0.5, 0 * x + 1
     for stage in range(stages):
@@ -234,12 +260,12 @@ def square(x: Signal, stages: int) -> Signal:
 
 
 def multiply(x: Signal, y: Signal, stages: int) -> Signal:
-    """Part a: within 4^-stages of xy, and within [-1, 1], for x and y in [-1, 1]."""
+    """Approximate xy within 4^-stages and [-1, 1], for x and y in [-1, 1] (Lemma A.4 a)."""
     return square(0.5 * (x + y), stages) - square(0.5 * (x - y), stages)
 
 
 def product(factors: Sequence[Signal], stages: int) -> Signal:
-    """Part b: k factors, in pairs. That takes ⌈log₂ k⌉ rounds, and errs by (k - 1) 4^-stages."""
+    """Multiply k factors in ⌈log₂ k⌉ rounds of pairs, within (k - 1) 4^-stages (Lemma A.4 b)."""
     while len(factors) > 1:
         pairs = [factors[first : first + 2] for first in range(0, len(factors), 2)]
         factors = [multiply(p[0], p[1], stages) if len(p) == 2 else p[0] for p in pairs]
@@ -249,7 +275,7 @@ def product(factors: Sequence[Signal], stages: int) -> Signal:
 def polynomial(
     x: Sequence[Signal], terms: Mapping[tuple[int, ...], tuple[float, Signal]], stages: int
 ) -> Signal:
-    """Part c: the sum of u · y · x^α, where `terms` maps each α to its number u and signal y."""
+    """Approximate Σ u · y · x^α, where `terms` maps α to a number u and signal y (Lemma A.4 c)."""
     return total(
         size * product([*(x[axis] for axis, n in enumerate(powers) for _ in range(n)), y], stages)
         for powers, (size, y) in terms.items()
