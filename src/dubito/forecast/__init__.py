@@ -1,1 +1,1 @@
-"""Rows in time: the time column, its terms, the state-space component, and forecasts."""
+"""Forecasting: the time column, its terms, and the state-space component that extrapolates."""

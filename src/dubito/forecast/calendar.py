@@ -1,4 +1,4 @@
-"""Seasons, and the steps by which times follow each other. Dates are in days since 1970."""
+"""Seasonal periods, and the inferred frequency of a series. Dates are in days since 1970."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -10,23 +10,25 @@ from pandas.tseries.frequencies import to_offset
 from dubito.common.arrays import Floats, Mask, Tensor
 from dubito.io.cells.dates import localized
 
-MONTH = 30.436875  # on average
-_CYCLE = np.arange(4801)  # the calendar repeats after so many months
+MONTH = 30.436875  # This is the mean length of a month, in days.
+_CYCLE = np.arange(4801)  # The Gregorian calendar repeats after 4,800 months.
 _FIRSTS = _CYCLE.astype("datetime64[M]").astype("datetime64[D]").astype(float)
-_DAY = 86_400_000  # milliseconds
+_DAY = 86_400_000  # A day has this many milliseconds.
 
 
 class Period(NamedTuple):
-    """Its length is in the times' own unit, or else in the calendar's months."""
+    """A seasonal period, whose length is in the times' unit or, if `monthly`, in months."""
 
     length: float
     monthly: bool = False
 
     @property
     def mean(self) -> float:
+        """The mean length in the times' unit."""
         return self.length * MONTH**self.monthly
 
     def turns(self, times: Tensor) -> Tensor:
+        """Return the times as a number of periods."""
         return (months(times) if self.monthly else times) / self.length
 
 
@@ -34,12 +36,13 @@ CALENDAR = {"day": Period(1), "week": Period(7), "month": Period(1, True), "year
 
 
 def months(days: Tensor) -> Tensor:
-    """Whole on the first of a month."""
+    """Convert days to months since 1970. The result is whole on the first of a month."""
     cycles = np.floor(days / _FIRSTS[-1])
     return cycles * _CYCLE[-1] + np.interp(days - cycles * _FIRSTS[-1], _FIRSTS, 1.0 * _CYCLE)
 
 
 def first_day(month: Tensor) -> Tensor:
+    """Convert months since 1970 to days, as the inverse of `months`."""
     cycles = np.floor(month / _CYCLE[-1])
     within = np.interp(month - cycles * _CYCLE[-1], 1.0 * _CYCLE, _FIRSTS)
     return cycles * _FIRSTS[-1] + np.rint(within)
@@ -48,8 +51,8 @@ def first_day(month: Tensor) -> Tensor:
 def stamps(days: Any, zone: str | None = None, unit: Any = "us") -> pd.DatetimeIndex:
     """Return those instants as pandas' dates, rounded to the unit."""
     counts = np.rint(days * (np.timedelta64(1, "D") / np.timedelta64(1, unit)))
-    found = pd.DatetimeIndex(counts.astype(f"M8[{unit}]").astype("M8[us]"))
-    return found.tz_localize("UTC").tz_convert(zone) if zone else found
+    dates = pd.DatetimeIndex(counts.astype(f"M8[{unit}]").astype("M8[us]"))
+    return dates.tz_localize("UTC").tz_convert(zone) if zone else dates
 
 
 def days_of(dates: Any) -> Floats:
@@ -68,26 +71,27 @@ def on_clocks(times: Floats, zone: str | None) -> Floats:
 
 
 class Steps(NamedTuple):
-    """A calendar has `days` in every so many `months`, or else `slots` in every `cycle`.
+    """The frequency of a series: the rule that gives each time from the one before.
 
-    Both count from the `origin`. With neither, each step starts from the time before it.
+    A calendar has `days` in every so many `months`, or else `slots` in every `cycle`. Both count
+    from the `origin`. With neither, each step starts from the time before it.
     """
 
-    length: float  # the usual gap
+    length: float  # This is the usual interval between times.
     origin: float = 0.0
     cycle: float = 0.0
     slots: tuple[float, ...] = ()
     months: int = 0
-    days: tuple[int | str, ...] = ()  # of the month, or the names of pandas' offsets
-    zone: str | None = None  # if it follows that zone's clocks, and not elapsed time
+    days: tuple[int | str, ...] = ()  # These are days of the month, or pandas' offset names.
+    zone: str | None = None  # With a zone, steps follow local time, not elapsed time.
 
     @classmethod
     def of(cls, times: Floats, dated: bool, zone: str | None = None) -> "Steps":
-        """Find the calendar that best foretells each of these sorted times from the one before."""
+        """Infer the calendar that best predicts each of these sorted times from the one before."""
         if zone:
             local = np.unique(on_clocks(times, zone))
             steps = cls.of(local, dated)
-            elapsed, shown = (cls(steps.length)._misses(own).sum() for own in (times, local))
+            elapsed, shown = (cls(steps.length)._misses(each).sum() for each in (times, local))
             if (
                 steps.length < 1
                 and not steps.slots[1:]
@@ -95,13 +99,21 @@ class Steps(NamedTuple):
             ):
                 return cls.of(times, dated)
             return steps._replace(zone=zone)
-        gaps = np.diff(times)
-        usual = float(np.quantile(gaps, 0.5, method="lower"))
-        length, dated = float(gaps[np.abs(gaps / usual - 1) < 0.2].mean()), dated and usual > 1e-7
+        intervals = np.diff(times)
+        usual = float(np.quantile(intervals, 0.5, method="lower"))
+        length, dated = (
+            float(intervals[np.abs(intervals / usual - 1) < 0.2].mean()),
+            dated and usual > 1e-7,
+        )
         recent = times[(times > times[-1] - 70) | (np.arange(len(times)) >= len(times) - 100)]
-        for own in (recent, _without_jitter(recent, length) if dated else recent):
-            if len(own) > 2 and (missed := (best := _best(own, dated))._misses(own)).mean() < 0.5:
-                since = own[len(own) - missed[::-1].argmin() :]  # the calendar may have changed
+        for sample in (recent, _without_jitter(recent, length) if dated else recent):
+            if (
+                len(sample) > 2
+                and (missed := (best := _best(sample, dated))._misses(sample)).mean() < 0.5
+            ):
+                since = sample[
+                    len(sample) - missed[::-1].argmin() :
+                ]  # The calendar may have changed.
                 if len(since) > 3 and not (new := _best(since, dated))._misses(since).any():
                     return new
                 return best
@@ -110,23 +122,24 @@ class Steps(NamedTuple):
         return cls(round(usual * _DAY) / _DAY if dated else length)
 
     def after(self, time: float, count: int) -> Floats:
-        """Return the next so many times. A time just before a step stands for that step."""
+        """Return the next `count` times. A time just before a step stands for that step."""
         start = on_clocks(np.array([time]), self.zone)
-        spare = int(0.05 / self.length) if self.zone else 0  # an hour may be skipped
-        found = self._at(start, np.arange(count + spare + 3))
-        is_early = found[1] - start[0] < 0.499 * min(self.length, found[1] - found[0])
-        found = found[1 + is_early :]
+        spare = int(0.05 / self.length) if self.zone else 0  # Daylight saving may skip an hour.
+        upcoming = self._at(start, np.arange(count + spare + 3))
+        is_early = upcoming[1] - start[0] < 0.499 * min(self.length, upcoming[1] - upcoming[0])
+        upcoming = upcoming[1 + is_early :]
         if not spare:
-            return np.unique(instants(found, self.zone))[:count]
-        local = stamps(found, unit="ms")
+            return np.unique(instants(upcoming, self.zone))[:count]
+        local = stamps(upcoming, unit="ms")
         both = [local.tz_localize(self.zone, np.full(len(local), k), "NaT") for k in (True, False)]
         return np.unique(days_of(both[0].append(both[1])))[:count]
 
     def _misses(self, times: Floats) -> Mask:
+        """Return whether each time after the first differs from the predicted one."""
         return np.abs(self._at(times[:-1], 1) - times[1:]) > 1e-4 * self.length
 
     def _at(self, times: Floats, ahead: Any) -> Floats:
-        """Return the steps that lie so far ahead of those times. Step 0 is the last before."""
+        """Return the times `ahead` steps after these. Step 0 is the last one at or before them."""
         since = times + 1e-4 * self.length
         if self.slots:
             turns, within = np.divmod(since - self.origin, self.cycle)
@@ -146,12 +159,12 @@ class Steps(NamedTuple):
 
 
 def _best(times: Floats, dated: bool) -> Steps:
-    each = _calendars(times, dated)
-    return min(each, key=lambda own: own[0] * (1 + own[1]._misses(times).sum()))[1]
+    candidates = _calendars(times, dated)
+    return min(candidates, key=lambda pair: pair[0] * (1 + pair[1]._misses(times).sum()))[1]
 
 
 def _calendars(times: Floats, dated: bool) -> Iterator[tuple[float, Steps]]:
-    """Yield each with a factor on its misses, which is larger if it could suit them by chance.
+    """Yield candidate calendars, each with a cost per miss that grows with its flexibility.
 
     Of two that do equally well, the earlier is the likelier.
     """
@@ -174,7 +187,7 @@ def _calendars(times: Floats, dated: bool) -> Iterator[tuple[float, Steps]]:
     if dated and usual < 7:
         moments = np.rint(times * _DAY).astype(np.int64)
         hours, weekdays = _recurring(moments % _DAY), _recurring(np.unique(moments // _DAY) % 7)
-        for cost, slots in (  # the first day of 1970 was a Thursday
+        for cost, slots in (  # The first day of 1970 was a Thursday.
             (1, np.add.outer(np.array([0, 1, 4, 5, 6]) * _DAY, hours)),
             (1, np.add.outer(np.arange(7) * _DAY, hours)),
             (1.5, np.add.outer(weekdays * _DAY, hours)),
@@ -194,9 +207,9 @@ def _without_jitter(times: Floats, length: float) -> Floats:
 
 
 def _recurring(values: Any) -> Any:
-    """Return those that occur again, and at least half as often as the most frequent."""
-    found, counts = np.unique(values, return_counts=True)
-    return found[counts >= max(2, counts.max() / 2)]
+    """Return the values that recur, at least half as often as the most frequent one."""
+    distinct, counts = np.unique(values, return_counts=True)
+    return distinct[counts >= max(2, counts.max() / 2)]
 
 
 def _modal(values: Any, keys: Any) -> Any:
@@ -207,7 +220,7 @@ def _modal(values: Any, keys: Any) -> Any:
 
 def _day_in(month: Floats, day: Any) -> Floats:
     """Return a day of each month, by an offset's name or a number, which stops at the last."""
-    if isinstance(day, str):  # pandas 2 knows the last such weekday by no name
+    if isinstance(day, str):  # pandas 2 has no name for the last such weekday.
         last = day.startswith("LWOM") and pd.offsets.LastWeekOfMonth(weekday=int(day[-1]))
         return days_of(stamps(first_day(month)).map(to_offset(last or day).rollforward))
     return np.minimum(first_day(month) + day, first_day(month + 1)) - 1

@@ -1,4 +1,4 @@
-"""Kalman's filter, for several sets of dynamics, draws and series at once."""
+"""The Kalman filter, for several sets of dynamics, draws and series at once."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,101 +8,111 @@ from scipy.special import expit, gammaln
 
 from dubito.common.arrays import Floats
 from dubito.forecast.cells import Cells
-from dubito.forecast.dynamics import TREND, Dynamics, Move, advance, waves_at
+from dubito.forecast.dynamics import TREND, Dynamics, Transition, advance, waves_at
 
 # The prior odds of a shock in one bin, and the share of shocks that are level shifts.
 _SHOCK_ODDS, _LASTING = 1e-4, 0.1
 
 
 class State(NamedTuple):
-    """As in a `Layer`."""
+    """The filter's state. `errors` holds the discounted sum of squared innovations, and count."""
 
     mean: Floats  # (state, draws of a set, sets, series)
     covariance: Floats  # (state, state, sets, series)
     errors: Floats  # (2, sets, series)
 
 
-class Surprise(NamedTuple):
-    """Of one bin, before it was taken in."""
+class Innovation(NamedTuple):
+    """The one-step prediction error of a bin, and its precision."""
 
     error: Floats  # (draws of a set, sets, series)
     precision: Floats  # (sets, series)
-    before: Floats  # the state's errors
-    more: Floats  # what it added to those
+    before: Floats  # The state's `errors` before this bin.
+    added: Floats  # This bin's contribution to them.
 
 
 class Filter:
-    """`settings` are (fields, sets), and the cells' values (bins, draws of a set, sets, series)."""
+    """A Kalman filter over the cells of one layer.
+
+    `settings` has the shape (fields of `Dynamics`, sets), and the cells' values have the shape
+    (bins, draws of a set, sets, series).
+    """
 
     def __init__(self, settings: Floats, waves: Floats, cells: Cells, span: float) -> None:
         self.dynamics, self.cells, self.span = Dynamics(*settings[..., None]), cells, span
         share = (cells.widths / span)[:, None] / self.dynamics.memory[:, 0] + 1e-4
-        self.blur = np.sqrt(2 * (share + np.expm1(-share))) / share  # of the fading part, by a bin
+        # Averaging over a bin shrinks the sd of the AR(1) part by this factor.
+        self.blur = np.sqrt(2 * (share + np.expm1(-share))) / share
         self.waves = waves_at(waves, cells.times, cells.widths)
         self.loadings = np.zeros((len(share), TREND + len(self.waves), share.shape[1]))
         self.loadings[:, 0], self.loadings[:, 2] = 1, self.blur
         self.loadings[:, TREND:] = self.waves.T[..., None]
 
     def first(self) -> State:
+        """Return the prior state."""
         (_, count, sets), (_, draws, _, series) = self.loadings.shape, self.cells.values.shape
         covariance = np.repeat(self.dynamics.prior(count), series, axis=-1)
         return State(
             np.zeros((count, draws, sets, series)), covariance, np.zeros((2, sets, series))
         )
 
-    def run(self, state: State, since: float, shocks: bool = False) -> Iterator[Surprise]:
-        """Change the state in place, a bin at a time. With `shocks`, errors have heavy tails.
+    def run(self, state: State, since: float, shocks: bool = False) -> Iterator[Innovation]:
+        """Update the state in place, and yield each bin's innovation.
 
-        A bin from before `since` counts for less, by what the level may have moved in between.
+        With `shocks`, the errors have heavy tails. A bin from before `since` gets more noise, by
+        the variance of the level's change in between.
         """
         (mean, covariance, errors), cells = state, self.cells
-        gaps = np.diff(np.maximum(cells.times, since), prepend=since)[:, None, None] / self.span
-        noise, kept = self.dynamics.noise**2, np.exp(-gaps / self.dynamics.calm)
-        moves = map(Move._make, zip(*self.dynamics.move(gaps), strict=True))
+        intervals = (
+            np.diff(np.maximum(cells.times, since), prepend=since)[:, None, None] / self.span
+        )
+        noise, kept = self.dynamics.noise**2, np.exp(-intervals / self.dynamics.calm)
+        moves = map(Transition._make, zip(*self.dynamics.move(intervals), strict=True))
         stale = self.dynamics.move(np.maximum(since - cells.times, 0)[:, None, None] / self.span)
         rows = (cells.precision > 0) + cells.within[1]
         for k, (move, loadings) in enumerate(zip(moves, self.loadings, strict=True)):
             advance(move, mean, covariance)
-            pull = np.einsum("ijhs,jh->ihs", covariance, loadings)
-            doubt = np.maximum(np.einsum("ihs,ih->hs", pull, loadings), 0)
-            doubt += stale.level[k] + stale.fading[k]
-            precision = cells.precision[k] / (cells.precision[k] * doubt + noise)
+            cross_covariance = np.einsum("ijhs,jh->ihs", covariance, loadings)
+            state_variance = np.maximum(np.einsum("ihs,ih->hs", cross_covariance, loadings), 0)
+            state_variance += stale.level[k] + stale.fading[k]
+            precision = cells.precision[k] / (cells.precision[k] * state_variance + noise)
             error = cells.values[k] - np.einsum("ijhs,ih->jhs", mean, loadings)
             if shocks:
                 usual = precision / self.dynamics.size(errors[0], errors[1], 0.0)
                 shock = _shock_variance(error.mean(axis=0), usual)
                 covariance[0, 0] += _LASTING * shock
-                pull[0] += _LASTING * shock
+                cross_covariance[0] += _LASTING * shock
                 precision /= 1 + precision * shock
-            gain = pull * precision
+            gain = cross_covariance * precision
             mean += gain[:, None] * error
-            covariance -= gain[:, None] * pull
-            before, more = errors * kept[k], np.empty(errors.shape)
-            more[0] = (error * error).sum(axis=0) * (precision / len(error)) + cells.within[
-                0, k
-            ] / noise
-            more[1] = rows[k]
-            np.add(before, more, out=errors)
-            yield Surprise(error, precision, before, more)
+            covariance -= gain[:, None] * cross_covariance
+            before, added = errors * kept[k], np.empty(errors.shape)
+            between = (error * error).sum(axis=0) * (precision / len(error))
+            added[0] = between + cells.within[0, k] / noise
+            added[1] = rows[k]
+            np.add(before, added, out=errors)
+            yield Innovation(error, precision, before, added)
 
     def log_likelihood(self) -> Floats:
-        """Of each set. With a series' factor summed out, each bin has a t distribution."""
+        """Return each set's log likelihood, with each series' variance factor integrated out.
+
+        Each bin then has a Student's t distribution.
+        """
         _, *each = zip(*self.run(self.first(), self.cells.times[0]), strict=True)
-        precision, before, more = map(np.array, each)
+        precision, before, added = map(np.array, each)
         (squares, rows), (scale, count) = (
-            more.swapaxes(0, 1),
+            added.swapaxes(0, 1),
             before.swapaxes(0, 1) + self.dynamics.alike,
         )
-        found = gammaln((count + rows) / 2) - gammaln(count / 2) - rows / 2 * np.log(scale)
-        found += np.log(np.where(rows > 0, precision, 1) + 1e-300) / 2
-        found -= (count + rows) / 2 * np.log1p(squares / scale)
-        return found.sum(axis=(0, 2)) - self.cells.within[1].sum() * np.log(
-            self.dynamics.noise[:, 0]
-        )  # type: ignore[no-any-return]
+        log_density = gammaln((count + rows) / 2) - gammaln(count / 2) - rows / 2 * np.log(scale)
+        log_density += np.log(np.where(rows > 0, precision, 1) + 1e-300) / 2
+        log_density -= (count + rows) / 2 * np.log1p(squares / scale)
+        within = self.cells.within[1].sum() * np.log(self.dynamics.noise[:, 0])
+        return log_density.sum(axis=(0, 2)) - within  # type: ignore[no-any-return]
 
 
 def _shock_variance(error: Floats, precision: Floats) -> Floats:
-    """The variance that a shock adds to an error, times the chance that there was one.
+    """Return the variance that a shock adds to an error, times the probability of a shock.
 
     A shock has a Cauchy distribution, and is an outlier or a level shift. The mixture is collapsed
     to one normal. So one surprising row leaves the level nearly in place but uncertain, and a

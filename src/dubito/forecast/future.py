@@ -1,4 +1,4 @@
-"""The rows that come next: each series, at each of so many steps after the last training row."""
+"""Build the rows to forecast: each series at each step after the last training row."""
 
 import contextlib
 from typing import Any
@@ -16,18 +16,18 @@ from dubito.io.frames import as_frame, match_columns
 from dubito.prediction.fitted import Fitted
 from dubito.prediction.table import beside, prediction_table
 
-_STEP = -1  # a column's name that no table has, since theirs are text
+_STEP = -1  # This label of the step column cannot clash with the others, which are text.
 
 
 def forecast(fitted: Fitted, horizon: int, future: Any, level: float) -> pd.DataFrame:
-    """With one target, its name is left out of the columns'."""
+    """Return the table of forecasts. With one target, the columns' names omit the target's."""
     rows, names = future_rows(fitted, horizon, future), fitted.targets.names
-    found = prediction_table(fitted, rows, [level])
+    predictions = prediction_table(fitted, rows, [level])
     if fitted.targets.classes is None:
-        found = found.drop(columns=[f"{name}_model_sd" for name in names])
+        predictions = predictions.drop(columns=[f"{name}_model_sd" for name in names])
     if len(names) == 1:
-        found.columns = found.columns.str.removeprefix(f"{names[0]}_")
-    return labelled(fitted, rows, found)
+        predictions.columns = predictions.columns.str.removeprefix(f"{names[0]}_")
+    return labelled(fitted, rows, predictions)
 
 
 def labelled(fitted: Fitted, rows: pd.DataFrame, predictions: pd.DataFrame) -> pd.DataFrame:
@@ -38,6 +38,7 @@ def labelled(fitted: Fitted, rows: pd.DataFrame, predictions: pd.DataFrame) -> p
 
 
 def time_index_of(fitted: Fitted) -> TimeIndex:
+    """Return the fit's time index, or raise a ValueError if it has no time column."""
     if fitted.posterior.state_space is None:
         raise ValueError(
             "The model has no time column, so nothing comes next. Fit it with one: "
@@ -47,23 +48,24 @@ def time_index_of(fitted: Fitted) -> TimeIndex:
 
 
 def naming(fitted: Fitted) -> list[str]:
-    """The time column, and those that tell the series apart."""
+    """Return the names of the time column and of the columns that identify a series."""
     time_index, names = time_index_of(fitted), fitted.schema.feature_names
-    return [time_index.name, *(names[own] for own in time_index.series.features)]
+    return [time_index.name, *(names[feature] for feature in time_index.series.features)]
 
 
 def known_ahead(fitted: Fitted) -> list[str]:
-    """The other inputs."""
+    """Return the names of the other inputs, whose future values the user must supply."""
     columns, given = (*fitted.schema.used, *fitted.schema.needed), naming(fitted)
-    return [own.name for own in columns if own.name not in given and not own.optional]
+    return [column.name for column in columns if column.name not in given and not column.optional]
 
 
 def shown(time_index: TimeIndex, times: Floats) -> Any:
-    """Return the clock's times as the column has them."""
-    return _written(time_index, instants(times, time_index.zone))
+    """Convert the time index's values to the type that the time column has."""
+    return _as_column(time_index, instants(times, time_index.zone))
 
 
-def _written(time_index: TimeIndex, times: Floats) -> Any:
+def _as_column(time_index: TimeIndex, times: Floats) -> Any:
+    """Convert instants to dates in the column's zone, or to rounded numbers."""
     if time_index.dated:
         return stamps(times, time_index.zone, "ms" if time_index.steps.length > 1e-6 else "us")
     times = times.round(7 - int(np.floor(np.log10(time_index.steps.length))))
@@ -74,7 +76,7 @@ def future_rows(fitted: Fitted, horizon: int, future: Any) -> pd.DataFrame:
     """Return all of the model's inputs, series by series. The index has the times to show."""
     checks.whole("horizon", horizon)
     time_index, (time, *keys), schema = time_index_of(fitted), naming(fitted), fitted.schema
-    now = schema.find(time)[0].high  # which tells the two passes through a repeated hour apart
+    now = schema.find(time)[0].high  # This instant is unique even in a repeated hour.
     if (
         not time_index.zone
         or abs(on_clocks(np.array([now]), time_index.zone)[0] - time_index.now) > 1e-7
@@ -83,7 +85,7 @@ def future_rows(fitted: Fitted, horizon: int, future: Any) -> pd.DataFrame:
     times, wanted = time_index.steps.after(now, horizon), known_ahead(fitted)
     given = pd.DataFrame(index=[0]) if future is None else _by_name(fitted, future)
     if absent := [name for name in wanted if name not in given]:
-        first, last = _written(time_index, times[[0, -1]]).astype(str)
+        first, last = _as_column(time_index, times[[0, -1]]).astype(str)
         raise ValueError(
             f"A forecast needs {checks.listing(absent, most=20)} for each {time!r} from {first} to "
             f"{last}. Give a table of them as `future` (--future), or fit without what cannot be "
@@ -98,7 +100,7 @@ def future_rows(fitted: Fitted, horizon: int, future: Any) -> pd.DataFrame:
     elif not named and len(series) > 1 and len(given) == len(series) * horizon:
         given[keys], named = series.loc[series.index.repeat(horizon)].set_axis(given.index), keys
     if time not in given:
-        given = _in_turn(given, horizon, named)
+        given = _by_position(given, horizon, named)
         given[time] = times[given[_STEP]]
     rows = _for_series(fitted, given, series, named).infer_objects()
     if hidden := [name for name in keys if name not in named and schema.find(name)[0].digests]:
@@ -106,18 +108,23 @@ def future_rows(fitted: Fitted, horizon: int, future: Any) -> pd.DataFrame:
             f"A model file does not hold the rare labels of {checks.listing(hidden)}, so those "
             "series are numbered. To see them by name, list them in `future` (--future)."
         )
-    own = rows[time].to_numpy()
-    rows.index = _written(time_index, own)
-    rows[time] = _written(
+    row_times = rows[time].to_numpy()
+    rows.index = _as_column(time_index, row_times)
+    rows[time] = _as_column(
         time_index,
-        np.where(np.isnan(_steps_named(time_index, own, times)), own, times[rows[_STEP]]),
+        np.where(
+            np.isnan(_steps_named(time_index, row_times, times)), row_times, times[rows[_STEP]]
+        ),
     )
     return rows.reindex(
-        columns=[own.name for own in schema.columns if own.name in rows or not own.optional]
+        columns=[
+            column.name for column in schema.columns if column.name in rows or not column.optional
+        ]
     )
 
 
 def _by_name(fitted: Fitted, future: Any) -> pd.DataFrame:
+    """Return the user's `future` table with its columns named as in the training table."""
     time, dating = time_index_of(fitted).name, fitted.schema.dating
     if isinstance(future, pd.Series | pd.DataFrame):
         future = DateParts(time).with_index(pd.DataFrame(future))
@@ -130,26 +137,25 @@ def _by_name(fitted: Fitted, future: Any) -> pd.DataFrame:
             if frame.shape[1] == len(wanted)
             else fitted.schema.select(future)
         )
-    found = match_columns(frame.columns, [own.name for own in fitted.schema.columns])
-    if time not in found and len(
-        others := frame.drop(columns=list(found.values()))
-        .select_dtypes(["datetime", "datetimetz"])
-        .columns
-    ):
+    matches = match_columns(frame.columns, [column.name for column in fitted.schema.columns])
+    unmatched = frame.drop(columns=list(matches.values()))
+    others = unmatched.select_dtypes(["datetime", "datetimetz"]).columns
+    if time not in matches and len(others):
         raise ValueError(f"`future` has the dates {others[0]!r}. Call them {time!r}, or drop them.")
-    frame = frame[list(found.values())].set_axis(list(found), axis=1)
+    frame = frame[list(matches.values())].set_axis(list(matches), axis=1)
     return dating.completed(frame) if dating and time in frame else frame
 
 
 def _labels(levels: tuple[str, ...]) -> Any:
-    """By entry. Whole numbers are numbers again."""
+    """Return a category's labels, indexed by their codes. Whole numbers become integers again."""
     with contextlib.suppress(ValueError):
-        if all(str(int(own)) == own for own in levels):
+        if all(str(int(level)) == level for level in levels):
             return np.array([None, *map(int, levels)], object)
     return np.array([None, *levels], object)
 
 
 def _series_of(rows: pd.DataFrame, named: list[str]) -> Ints:
+    """Number each row's series by its labels in the `named` columns."""
     labels = [0 * rows.index, *(to_labels(rows[name]).to_numpy() for name in named)]
     return rows.groupby(labels, sort=False, dropna=False).ngroup().to_numpy()  # type: ignore[no-any-return]
 
@@ -165,23 +171,21 @@ def _steps_named(time_index: TimeIndex, given: Floats, times: Floats) -> Floats:
     distinct, which = np.unique(given, return_inverse=True)
     dates = stamps(np.append(distinct, times[0]), time_index.zone, "ms")
     month = np.asarray(12 * dates.year + dates.month, float)
-    first = month[-1] - (steps.months - 1) * (dates[-1].day > 21)  # a late day ends its period
-    found = (month[:-1] - first) // steps.months
-    is_one_each = np.array_equal(found[found >= 0][: len(times)], np.arange(len(times)))
-    return found[which] if is_one_each else none
+    first = month[-1] - (steps.months - 1) * (dates[-1].day > 21)  # A late day ends its period.
+    indices = (month[:-1] - first) // steps.months
+    is_one_each = np.array_equal(indices[indices >= 0][: len(times)], np.arange(len(times)))
+    return indices[which] if is_one_each else none
 
 
 def _at_times(
     fitted: Fitted, given: pd.DataFrame, now: float, times: Floats, named: list[str]
 ) -> pd.DataFrame:
-    """Each series keeps its first times after the training rows, as many as there are steps."""
+    """Keep each series' first times after the training rows, one for each step of the horizon."""
     time_index = time_index_of(fitted)
-    given[time_index.name] = own = fitted.schema.find(time_index.name)[0].parse(
-        given[time_index.name]
-    )
-    is_later = (own > now + 1e-4 * time_index.steps.length) & ~(
-        _steps_named(time_index, own, times) < 0
-    )
+    column = fitted.schema.find(time_index.name)[0]
+    given[time_index.name] = parsed = column.parse(given[time_index.name])
+    is_past = _steps_named(time_index, parsed, times) < 0
+    is_later = (parsed > now + 1e-4 * time_index.steps.length) & ~is_past
     given = given[is_later].copy()
     given[_STEP] = given[time_index.name].groupby(_series_of(given, named)).rank(method="dense") - 1
     given = given[given[_STEP] < len(times)].astype({_STEP: int})
@@ -194,20 +198,23 @@ def _at_times(
     shared = shared.index[shared > len(counts) / 2].sort_values()[: len(times)]
     held = np.bincount(cells["series"], cells["time"].isin(shared), minlength=1)
     for which in np.flatnonzero((counts < len(times)) | (held < len(shared))):
-        own = cells["time"][cells["series"] == which].to_numpy()
-        lacking = [*shared.difference(own), *time_index.steps.after(own.max(initial=now), 1)][:1]
-        step = int(np.sum(own < lacking[0]))
+        present = cells["time"][cells["series"] == which].to_numpy()
+        lacking = [
+            *shared.difference(present),
+            *time_index.steps.after(present.max(initial=now), 1),
+        ][:1]
+        step = int(np.sum(present < lacking[0]))
         of = "".join(f" and {k!r} {v}" for k in named for v in given[k][series == which][:1])
         raise ValueError(
             f"`future` has no row for {time_index.name!r} "
-            f"{_written(time_index, np.array(lacking)).astype(str)[0]}{of}. "
+            f"{_as_column(time_index, np.array(lacking)).astype(str)[0]}{of}. "
             f"Add it{f', or set the horizon to {step}' * bool(step)}."
         )
     return given
 
 
-def _in_turn(given: pd.DataFrame, horizon: int, named: list[str]) -> pd.DataFrame:
-    """With no times, a series has a row for each step, or one for all."""
+def _by_position(given: pd.DataFrame, horizon: int, named: list[str]) -> pd.DataFrame:
+    """Assign steps to rows that have no times. A series has a row for each step, or one for all."""
     series = _series_of(given, named)
     counts = np.bincount(series)
     if not np.isin(counts, [1, horizon]).all():
@@ -224,23 +231,25 @@ def _in_turn(given: pd.DataFrame, horizon: int, named: list[str]) -> pd.DataFram
 def _for_series(
     fitted: Fitted, given: pd.DataFrame, series: pd.DataFrame, named: list[str]
 ) -> pd.DataFrame:
-    """A row that leaves labels open holds for each series that has its others."""
+    """Expand the rows by series. One that omits a label applies to each series that matches it."""
     if named == list(series):
-        own = _series_of(given, named)
-        return given.iloc[np.lexsort((given[_STEP], own))].reset_index(drop=True)
+        numbers = _series_of(given, named)
+        return given.iloc[np.lexsort((given[_STEP], numbers))].reset_index(drop=True)
     given = given.sort_values(_STEP, kind="stable")
-    ours, theirs = np.zeros(len(series)), np.zeros(len(given))
+    series_keys, given_keys = np.zeros(len(series)), np.zeros(len(given))
     for name in named:
         column = fitted.schema.find(name)[0]
-        ours, theirs = (
+        series_keys, given_keys = (
             code * (len(column.levels) + 2) + column.parse(rows[name])
-            for code, rows in ((ours, series), (theirs, given))
+            for code, rows in ((series_keys, series), (given_keys, given))
         )
-    first, second = (pd.DataFrame({"key": own}).reset_index() for own in (ours, theirs))
+    first, second = (
+        pd.DataFrame({"key": keys}).reset_index() for keys in (series_keys, given_keys)
+    )
     pairs = first.merge(second, on="key")
     if pairs.empty:
         raise ValueError(
             f"No series has the labels in `future`. Give all of {checks.listing(series)}."
         )
     parts = series.iloc[pairs["index_x"]], given.drop(columns=named).iloc[pairs["index_y"]]
-    return pd.concat([own.reset_index(drop=True) for own in parts], axis=1)
+    return pd.concat([part.reset_index(drop=True) for part in parts], axis=1)

@@ -1,8 +1,8 @@
-"""What the rows say of each output at each time, in each series, once the inputs are allowed for.
+"""The working response: each row as a normal observation of an output, net of its inputs.
 
-A row stands for a normal observation of an output: the fitted value, plus the likelihood's score
-over its information (the working response of a generalised linear model). From that goes what each
-draw would give the row at the last training time. What remains is the way that time has taken.
+As in a generalised linear model, it is the fitted value plus the likelihood's score divided by its
+information. What each draw would predict for the row at the last training time is subtracted. The
+remainder is the effect of time, which the Kalman filter observes.
 """
 
 from typing import Any
@@ -16,18 +16,18 @@ from dubito.forecast.time_index import TimeIndex
 from dubito.prediction.posterior import Posterior
 from dubito.preprocessing.table import TrainingTable
 
-_MOST_ROWS, _SLAB = 200_000, 4096
+_MOST_ROWS, _BATCH = 200_000, 4096
 _MOST_CELLS, _LEAST_BINS, _MOST_BINS = 100_000, 12, 320
-_DRAWS, _NUDGE = 24, 1e-5
-_FAR, _FAR_MASS = 0.05, 0.002  # tail probabilities, for a continuous value and for a count
+_DRAWS, _STEP = 24, 1e-5
+_FAR, _FAR_MASS = 0.05, 0.002  # These tail probabilities mark a far continuous value or count.
 
 
 class Binned:
-    """A table's rows, in order of their cells."""
+    """A table's rows, sorted into cells by bin of time and by series."""
 
     def __init__(self, table: TrainingTable, time_index: TimeIndex, rows: Ints) -> None:
         times = time_index.times(table.x.T)
-        if len(rows) > _MOST_ROWS:  # the latest, and a sample of the others
+        if len(rows) > _MOST_ROWS:  # Keep the latest rows, and a sample of the others.
             older, latest = np.split(rows[np.argsort(times[rows])], [-_MOST_ROWS // 2])
             rows = np.append(np.random.default_rng(0).permutation(older)[: len(latest)], latest)
         self.series = len(time_index.series.codes)
@@ -47,18 +47,19 @@ class Binned:
     def gathered(
         self, posterior: Posterior, frozen: Posterior, offsets: Floats | None = None
     ) -> tuple[list[Cells], Floats]:
-        """Each output's cells, and (2, outputs, bins): the scatter of time's effect within cells.
+        """Return each output's cells, and the scatter of time's effect within cells.
 
-        The values are measured from the outputs of `frozen`. Rows that the terms have not been
-        fitted to come with `offsets`, which say where their outputs are thought to be.
+        The scatter has the shape (2, outputs, bins): sums of squares, and degrees of freedom. The
+        values are measured from the outputs of `frozen`. Rows that the terms have not been fitted
+        to come with `offsets`, the state-space component's current estimate for them.
         """
         few, outputs = posterior.thinned(_DRAWS), posterior.model.network.outputs
         sums = dict[str, Floats]()
         is_relative = self.table.targets.classes is not None and outputs > 2
-        for first in range(0, len(self.rows), _SLAB):
-            at = slice(first, first + _SLAB)
+        for first in range(0, len(self.rows), _BATCH):
+            at = slice(first, first + _BATCH)
             rows, cells = self.rows[at], self.cells[at]
-            inputs, y, told = (
+            inputs, y, row_weight = (
                 self.table.inputs(rows),
                 self.table.y[:, rows],
                 self.table.weight[:, rows],
@@ -72,34 +73,38 @@ class Binned:
                     last = few.model.plus(last, _first_steps(few, last, inputs, y))
             score, information = _scores(few, last, inputs, y)
             step = score / information
-            told = told[np.arange(outputs) % len(told)]
-            weight, fitted = told * information, last[:, :outputs]
-            then = frozen.last_layer(inputs)[:, :outputs]
-            if is_relative:  # only the logits' differences mean anything
-                fitted, then = (own - own.mean(axis=1, keepdims=True) for own in (fitted, then))
+            row_weight = row_weight[np.arange(outputs) % len(row_weight)]
+            weight, fitted = row_weight * information, last[:, :outputs]
+            at_end = frozen.last_layer(inputs)[:, :outputs]
+            if is_relative:  # Only differences between logits are identified.
+                fitted, at_end = (
+                    logits - logits.mean(axis=1, keepdims=True) for logits in (fitted, at_end)
+                )
             mean = fitted.mean(axis=0)
-            residual, effect = mean - fitted + step, mean - then.mean(axis=0)
+            residual, effect = mean - fitted + step, mean - at_end.mean(axis=0)
             parts = {
-                "values": np.float32(weight) * (np.float32(mean + step) - then),
+                "values": np.float32(weight) * (np.float32(mean + step) - at_end),
                 "weight": weight,
                 "residual": weight * residual,
                 "squares": weight * np.mean(residual**2, axis=0),
-                "told": np.stack([told, told * weight]),
+                "row_weight": np.stack([row_weight, row_weight * weight]),
                 "effect": np.stack([effect**power for power in range(3)]),
             }
             distinct, firsts = np.unique(cells, return_index=True)
-            for name, own in parts.items():
-                shape = *own.shape[:-1], len(self.times) * self.series
-                total = sums.setdefault(name, np.zeros(shape, own.dtype))
-                total[..., distinct] += np.add.reduceat(own, firsts, axis=-1)
+            for name, part in parts.items():
+                shape = *part.shape[:-1], len(self.times) * self.series
+                total = sums.setdefault(name, np.zeros(shape, part.dtype))
+                total[..., distinct] += np.add.reduceat(part, firsts, axis=-1)
         return self._cells(
-            **{k: own.reshape(*own.shape[:-1], -1, self.series) for k, own in sums.items()}
+            **{k: part.reshape(*part.shape[:-1], -1, self.series) for k, part in sums.items()}
         )
 
     def _cells(self, **sums: Floats) -> tuple[list[Cells], Floats]:
         weight = np.maximum(sums["weight"], 1e-30)
         scatter = sums["squares"] - np.mean(sums["residual"] ** 2, axis=0) / weight
-        within = np.maximum(np.stack([scatter, sums["told"][0] - sums["told"][1] / weight], 1), 0)
+        within = np.maximum(
+            np.stack([scatter, sums["row_weight"][0] - sums["row_weight"][1] / weight], 1), 0
+        )
         each = zip(
             (sums["values"] / np.float32(weight)).transpose(1, 2, 0, 3),
             sums["weight"],
@@ -108,11 +113,11 @@ class Binned:
         )
         count, total, squares = sums["effect"]
         shifts = np.stack([squares - total**2 / np.maximum(count, 1), np.maximum(count - 1, 0)])
-        return [Cells(self.times, self.widths, *own) for own in each], shifts.sum(axis=-1)
+        return [Cells(self.times, self.widths, *fields) for fields in each], shifts.sum(axis=-1)
 
 
 def _bins(times: int, most: int) -> Ints:
-    """Of so many distinct times."""
+    """Assign the distinct times to at most `most` bins, which widen into the past."""
     steps = np.arange(most + 1)
     widening = np.maximum(steps - most // 2, 0) ** 2
     edges = steps + np.floor(max(0, times - most) * widening / widening[-1])
@@ -121,30 +126,33 @@ def _bins(times: int, most: int) -> Ints:
 
 
 def _first_steps(few: Posterior, last: Floats, inputs: Inputs, y: Floats) -> Floats:
-    """(outputs, rows): the move that makes a far value its row's median, and 0 for other rows.
+    """Return the shifts, as (outputs, rows), that make each far value its row's median.
 
-    The score says nothing of how far out a value lies in a heavy tail, so this bisects on the CDF.
+    Other rows get 0. The score says nothing of how far out a value lies in a heavy tail, so this
+    bisects on the CDF.
     """
 
     def pit(moves: Floats, rows: Any) -> Any:
         each = few.given(few.model.plus(last[..., rows], moves), inputs[rows].fields)
-        return (own.mean(axis=0) for own in each.cdf_limits(np.nan_to_num(y[:, rows])))
+        return (limit.mean(axis=0) for limit in each.cdf_limits(np.nan_to_num(y[:, rows])))
 
     moves = np.zeros((few.model.network.outputs, y.shape[1]))
     below, through = pit(moves, slice(None))
     least = np.where(through > below, _FAR_MASS, _FAR)
     is_far = ((through < least) | (below > 1 - least)) & ~np.isnan(y)
     if len(rows := np.flatnonzero(is_far.any(axis=0))):
-        own = moves[:, rows]
-        for size in 4 * 0.5 ** np.arange(24):  # on the scale of arcsinh, to reach any distance
-            below, through = pit(np.sinh(own), rows)
-            own[: len(y)] += size * (1.0 * (below > 0.5) - (through < 0.5)) * is_far[:, rows]
-        moves[:, rows] = np.sinh(own)
+        arcsinh_moves = moves[:, rows]
+        for size in 4 * 0.5 ** np.arange(24):  # The arcsinh scale reaches any distance.
+            below, through = pit(np.sinh(arcsinh_moves), rows)
+            arcsinh_moves[: len(y)] += (
+                size * (1.0 * (below > 0.5) - (through < 0.5)) * is_far[:, rows]
+            )
+        moves[:, rows] = np.sinh(arcsinh_moves)
     return moves
 
 
 def _scores(few: Posterior, last: Floats, inputs: Inputs, y: Floats) -> tuple[Floats, Floats]:
-    """(outputs, rows): the log likelihood's slope at `y`, and the Fisher information.
+    """Return the score at `y` and the Fisher information, each as (outputs, rows).
 
     The information is the mean curvature at drawn targets. So few draws can miss it, as for sparse
     counts, so it is at least half of the mean squared slope, at those targets and at `y`.
@@ -153,12 +161,12 @@ def _scores(few: Posterior, last: Floats, inputs: Inputs, y: Floats) -> tuple[Fl
     drawn = here.sample(np.random.default_rng(0))
     known, level = np.where(np.isnan(y), drawn[0], y), here.log_density(drawn)
     each = []
-    for step in _NUDGE * np.eye(last.shape[1])[: few.model.network.outputs, :, None]:
+    for step in _STEP * np.eye(last.shape[1])[: few.model.network.outputs, :, None]:
         up, down = (few.given(last + sign * step, inputs.fields) for sign in (1, -1))
         above, below = up.log_density(drawn), down.log_density(drawn)
         with np.errstate(invalid="ignore"):
             slope = (up.log_density(known) - down.log_density(known)) / 2
-            parts = slope, (above - below) ** 2 / 4 / _NUDGE, (2 * level - above - below) / _NUDGE
-        each.append(np.nan_to_num(parts, posinf=0, neginf=0).sum(axis=2).mean(axis=1) / _NUDGE)
+            parts = slope, (above - below) ** 2 / 4 / _STEP, (2 * level - above - below) / _STEP
+        each.append(np.nan_to_num(parts, posinf=0, neginf=0).sum(axis=2).mean(axis=1) / _STEP)
     slope, squares, curvature = np.swapaxes(each, 0, 1)
     return slope, np.maximum(curvature, (squares + slope**2 / len(last)) / 2 + 1e-4)

@@ -1,4 +1,4 @@
-"""Forecast from earlier origins, and widen each layer at the horizons where it was too sure."""
+"""Rolling-origin evaluation, which widens each layer's intervals where they covered too little."""
 
 from typing import NamedTuple
 
@@ -12,27 +12,30 @@ from dubito.forecast.filtering import Filter, State
 from dubito.forecast.time_index import TimeIndex
 
 _ORIGINS, _HORIZONS, _FIRST_SHARE = 40, 10, 0.25
-_REACH = ndtri((1 + LEVEL) / 2)
-# The dynamics have seen the rows that are forecast, so no factor is below 1. They also change with
-# time, so before any trial the factor is thought to be 1.6 over a whole span.
+_NORMAL_QUANTILE = ndtri((1 + LEVEL) / 2)
+# The dynamics were fitted to the rows that are forecast, so no factor is below 1. They also change
+# with time, so the factor's prior median is 1.6 at a horizon of one whole span.
 _FACTORS, _FACTOR_SD, _CHANGE = 2 ** np.linspace(0, 2, 33), 0.25, 0.6
 
 
-class Trials(NamedTuple):
-    """Each is (origins, horizons, series), and NaN where there was nothing to forecast."""
+class Backtest(NamedTuple):
+    """Forecasts and outcomes, as (origins, horizons, series). A value is NaN if there is none."""
 
     value: Floats
     forecast: Floats
-    doubt: Floats  # variances
+    variance: Floats  # This is the state's share of the forecast variance, and `noise` is the rest.
     noise: Floats
 
     def inside(self, factor: Floats | float = 1.0) -> Floats:
-        reach = _REACH * np.sqrt(self.doubt * factor**2 + self.noise)
-        return np.where(np.isnan(self.value), np.nan, np.abs(self.value - self.forecast) < reach)
+        """Return whether each interval covers its value, with the state's sd times `factor`."""
+        half_width = _NORMAL_QUANTILE * np.sqrt(self.variance * factor**2 + self.noise)
+        return np.where(
+            np.isnan(self.value), np.nan, np.abs(self.value - self.forecast) < half_width
+        )
 
 
 class RollingOrigins:
-    """Bins to forecast from, and for each horizon the bin that lies about so far ahead."""
+    """The cut-offs to forecast from, and for each horizon the bin about that far ahead."""
 
     def __init__(self, times: Floats, time_index: TimeIndex) -> None:
         step, count = time_index.steps.length, len(times)
@@ -42,45 +45,54 @@ class RollingOrigins:
         steps = np.unique(np.geomspace(1, max(1, time_index.span / step / 3), _HORIZONS).round())
         self.steps, self.horizons = steps, steps * step / time_index.span
         wanted = times[self.bins, None] + steps * step
-        self.aims: Ints = np.abs(wanted[..., None] - times).argmin(axis=-1)
-        self.gaps = (times[self.aims] - times[self.bins, None]) / time_index.span
-        self.valid: Mask = np.abs(self.gaps / self.horizons - 1) < 0.3
-        # Forecasts that overlap tell as much as one.
+        self.targets: Ints = np.abs(wanted[..., None] - times).argmin(axis=-1)
+        self.leads = (times[self.targets] - times[self.bins, None]) / time_index.span
+        self.valid: Mask = np.abs(self.leads / self.horizons - 1) < 0.3
+        # Overlapping forecasts are weighted so that together they count as one.
         apart = (
             np.gradient(times[self.bins]) / time_index.span if len(self.bins) > 1 else np.zeros(1)
         )
         self.shares = np.minimum(1, apart[:, None] / self.horizons)
 
-    def watch(self, found: list[Floats], series: Ints, at: int, own: Filter, state: State) -> None:
-        """Add to the trials, if that bin is an origin."""
+    def watch(
+        self, results: list[Floats], series: Ints, at: int, kalman: Filter, state: State
+    ) -> None:
+        """Append the forecasts from bin `at` to the results, if that bin is an origin."""
         if at in self.bins:
-            found.append(self._trial(len(found), own, state, series))
+            results.append(self._forecast_from(len(results), kalman, state, series))
 
-    def _trial(self, index: int, own: Filter, state: State, series: Ints) -> Floats:
-        """The fields of `Trials` for that origin, at which the state is."""
-        aims, gaps, dynamics = self.aims[index], np.maximum(self.gaps[index], 0), own.dynamics
-        move, blur = dynamics.move(gaps), own.blur[aims].T
+    def _forecast_from(self, index: int, kalman: Filter, state: State, series: Ints) -> Floats:
+        """Return the stacked fields of `Backtest` for one origin, given the state there."""
+        targets, leads, dynamics = (
+            self.targets[index],
+            np.maximum(self.leads[index], 0),
+            kalman.dynamics,
+        )
+        move, blur = dynamics.move(leads), kalman.blur[targets].T
         move = move._replace(kept=move.kept * blur, fading=move.fading * blur**2)
-        loadings, more = (part[..., None] for part in ahead(move, own.waves[:, aims]))
+        loadings, added = (part[..., None] for part in ahead(move, kalman.waves[:, targets]))
         mean, covariance, errors = (part[..., None, series] for part in state)
         means = np.sum(loadings * mean.mean(axis=1), axis=0)
-        each = Dynamics(*(part[..., None] for part in dynamics))
-        size = each.size(errors[0], errors[1], gaps[:, None])
-        doubt = np.mean(size * (variance_of(loadings, covariance) + more), axis=0) + means.var(
+        by_set = Dynamics(*(part[..., None] for part in dynamics))
+        size = by_set.size(errors[0], errors[1], leads[:, None])
+        variance = np.mean(size * (variance_of(loadings, covariance) + added), axis=0) + means.var(
             axis=0
         )
-        precision = own.cells.precision[aims][:, series]
+        precision = kalman.cells.precision[targets][:, series]
         noise = np.mean(size * dynamics.noise[..., None] ** 2, axis=0) / (precision + 1e-300)
         is_known = self.valid[index, :, None] & (precision > 0) & (errors[1, 0] > 0)
-        value = np.where(is_known, own.cells.values[aims][..., series].mean(axis=(1, 2)), np.nan)
-        return np.stack([value, means.mean(axis=0), doubt, noise])
+        value = np.where(
+            is_known, kalman.cells.values[targets][..., series].mean(axis=(1, 2)), np.nan
+        )
+        return np.stack([value, means.mean(axis=0), variance, noise])
 
-    def repair(self, trials: Trials) -> Floats:
-        """The most probable factor at each horizon, given the coverage there and next to it."""
-        known = ~np.isnan(trials.value)
+    def calibrate(self, backtest: Backtest) -> Floats:
+        """Return the most probable factor on the sd at each horizon, given the nearby coverage."""
+        known = ~np.isnan(backtest.value)
         count = np.sum(self.shares[..., None] * known, axis=(0, 2))
         hits = [
-            np.nansum(self.shares[..., None] * trials.inside(own), axis=(0, 2)) for own in _FACTORS
+            np.nansum(self.shares[..., None] * backtest.inside(factor), axis=(0, 2))
+            for factor in _FACTORS
         ]
         covered = (np.array(hits) + 0.5 * LEVEL) / (count + 0.5)
         cost = count * (
@@ -92,13 +104,18 @@ class RollingOrigins:
         cost = cost @ near + (np.log(_FACTORS[:, None] / usual) / _FACTOR_SD) ** 2 / 2
         return _FACTORS[cost.argmin(axis=0)]  # type: ignore[no-any-return]
 
-    def figures(self, layers: list[Trials], repairs: list[Floats]) -> ForecastCheck | None:
-        """Of the layers' sum. The first has the rows' own values."""
-        values, forecasts, doubts, noises = np.stack(layers, axis=1)
+    def figures(self, layers: list[Backtest], calibrations: list[Floats]) -> ForecastCheck | None:
+        """Return the coverage of the layers' sum, before and after calibration.
+
+        The first layer's backtest must hold the observed values.
+        """
+        values, forecasts, variances, noises = np.stack(layers, axis=1)
         if not (kept := ~np.isnan(values[0]).all(axis=(0, 2))).any():
             return None
-        found = [self.steps[kept]]
-        for factors in (1, np.array(repairs)[:, None, :, None]):
-            whole = Trials(values[0], forecasts.sum(0), np.sum(doubts * factors**2, 0), noises[0])
-            found.append(np.nanmean(whole.inside()[:, kept], axis=(0, 2)))
-        return ForecastCheck(len(self.bins), *(tuple(own.tolist()) for own in found))
+        columns = [self.steps[kept]]
+        for factors in (1, np.array(calibrations)[:, None, :, None]):
+            whole = Backtest(
+                values[0], forecasts.sum(0), np.sum(variances * factors**2, 0), noises[0]
+            )
+            columns.append(np.nanmean(whole.inside()[:, kept], axis=(0, 2)))
+        return ForecastCheck(len(self.bins), *(tuple(column.tolist()) for column in columns))

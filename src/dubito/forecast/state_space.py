@@ -1,6 +1,7 @@
-"""Where the outputs go after the last training row, on top of the terms, which hold still there.
+"""The state-space component, which extrapolates the outputs beyond the last training row.
 
-An output's course is a sum of layers: one that all rows share, and one for each series.
+It is added to the model's terms, which are held fixed there. For each output it is a sum of layers:
+one that all rows share, and one for each series.
 """
 
 from collections.abc import Iterator
@@ -16,15 +17,18 @@ from dubito.forecast.cells import Cells
 from dubito.forecast.dynamics import TREND, Dynamics, advance, ahead, variance_of, waves_at
 from dubito.forecast.time_index import Series, TimeIndex
 
-# Where the course's doubt dwarfs the noise, the draws would make a comb of spikes. So in an answer
-# about one row, noise of that share of its variance joins them, up to so many times its own.
+# Where the state's variance dwarfs the noise, the mixture over draws would be a comb of spikes. So
+# a marginal prediction adds this share of that variance to the noise, up to this multiple of it.
 _SMOOTHING, _MOST_SMOOTHING = 0.05, 25.0
 
 
 class Layer(NamedTuple):
-    """Each series' state at the clock's `now`. Series 0 stands for a new one.
+    """The filtered state of each series at the time index's `now`. Series 0 stands for a new one.
 
-    A few sets of dynamics stand for their posterior. A draw has a rank, which picks one in turn.
+    A few sets of `Dynamics` are a sample from their posterior. Each draw of the network has a rank,
+    which assigns it to a set in turn. `covariance` leaves out each series' variance factor, which
+    is estimated from `errors`: the discounted sum of squared innovations, and their count. `repair`
+    is the recalibration: horizons, and the factor on the sd at each.
     """
 
     output: int
@@ -32,48 +36,50 @@ class Layer(NamedTuple):
     waves: Floats  # (waves, 3)
     settings: Floats  # (the fields of `Dynamics`, sets)
     mean: Floats  # (state, draws, series)
-    covariance: Floats  # (state, state, sets, series), before each series' factor
-    errors: Floats  # (2, sets, series): their sum of squares, and their count
-    repair: Floats  # (2, horizons): each, and the factor of the sd there
+    covariance: Floats  # (state, state, sets, series)
+    errors: Floats  # (2, sets, series)
+    repair: Floats  # (2, horizons)
 
     def marginal(
         self, time_index: TimeIndex, sets: Ints, x: Features
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Each draw's mean; each set's variance, and its factor of the noise's variance."""
+        """Return each draw's mean, and each set's variance and factor on the noise variance."""
         times, dynamics = time_index.times(x), Dynamics(*self.settings[..., None])
         series = self.series.numbers(x).astype(int)
         horizon = (times - time_index.now) / time_index.span
         waves = waves_at(self.waves, times) if len(self.waves) else []
-        loadings, more = ahead(dynamics.move(abs(horizon)), waves)
-        if (
-            time_index.now > time_index.end
-        ):  # among an update's rows, a bridge leads from the fit's last row
+        loadings, added_variance = ahead(dynamics.move(abs(horizon)), waves)
+        if time_index.now > time_index.end:
+            # Among an update's rows, the state is interpolated from the fit's last row.
             along = np.clip((times - time_index.end) / (time_index.now - time_index.end), 0, 1)
             shares = [along, horizon >= 0, 1, horizon >= 0, *[1] * (len(loadings) - TREND)]
             loadings = np.stack([loadings[k] * share for k, share in enumerate(shares)])
-            more = along * more
-        mean, covariance, errors = (_of(own, series) for own in self[4:7])
+            added_variance = along * added_variance
+        mean, covariance, errors = (_at_series(part, series) for part in self[4:7])
         size = dynamics.size(errors[0], errors[1], abs(horizon))
-        variance = np.maximum(variance_of(loadings, covariance), 0) + more
+        variance = np.maximum(variance_of(loadings, covariance), 0) + added_variance
         variance = variance * size * self._repair(horizon) ** 2
         return np.sum(mean * loadings[:, sets], axis=0), variance, size * dynamics.noise**2
 
     def paths(
         self, time_index: TimeIndex, sets: Ints, x: Features, new: Floats, rng: Any
     ) -> Floats:
-        """(len(sets), rows): how each path departs from its mean. `new` tells new series apart."""
+        """Simulate paths' departures from their means, as (len(sets), rows).
+
+        `new` distinguishes the series that the model has not seen.
+        """
         numbers = self.series.numbers(x)
         which, series = np.unique([numbers, new * (numbers == 0)], axis=1, return_inverse=True)
-        own, series, known = which[0].astype(int), series.ravel(), self.mean.shape[-1] - 1
+        present, series, known = which[0].astype(int), series.ravel(), self.mean.shape[-1] - 1
         dynamics = Dynamics(*self.settings[:, sets, None])
-        values, vectors = np.linalg.eigh(self.covariance[..., own].transpose(2, 3, 0, 1))
+        values, vectors = np.linalg.eigh(self.covariance[..., present].transpose(2, 3, 0, 1))
         roots = vectors * np.sqrt(np.maximum(values, 0))[..., None, :]
-        state = rng.normal(size=(len(self.mean), len(sets), len(own)))
+        state = rng.normal(size=(len(self.mean), len(sets), len(present)))
         for k, root in enumerate(roots):
             state[:, sets == k] = np.einsum("sij,jns->ins", root, state[:, sets == k])
-        found, errors, last = (
+        paths, errors, last = (
             np.empty((len(sets), len(series))),
-            self.errors[:, sets][..., own],
+            self.errors[:, sets][..., present],
             0.0,
         )
         for time, rows in _by_value(np.maximum(time_index.times(x), time_index.now)):
@@ -89,10 +95,10 @@ class Layer(NamedTuple):
             value = state[0] + state[2] + np.tensordot(waves, state[TREND:], 1)
             size = dynamics.size(errors[0], errors[1], horizon)
             value *= np.sqrt(size) * self._repair(horizon)
-            if known > 1 and (among := own > 0).any():
+            if known > 1 and (among := present > 0).any():
                 value[:, among] = _balanced(value[:, among], size[:, among], among.sum() / known)
-            found[:, rows] = value[:, series[rows]]
-        return found
+            paths[:, rows] = value[:, series[rows]]
+        return paths
 
     def _repair(self, horizon: Tensor) -> Tensor:
         return np.interp(horizon, *self.repair)
@@ -107,24 +113,31 @@ class Recent(NamedTuple):
 
 
 class StateSpace(NamedTuple):
+    """The state-space component of all outputs.
+
+    `layers` lists each output's in turn, the finest last. `noise` is each numeric target's typical
+    noise variance. `shifts` holds horizons, and then each output's variance from changes in the
+    inputs' effects over them. `lift` is the share of the component's mean rise by which it raises
+    the upper limit on a log link.
+    """
+
     time_index: TimeIndex
-    layers: tuple[Layer, ...]  # of each output in turn, the finest last
+    layers: tuple[Layer, ...]
     ranks: Ints  # (outputs, draws)
-    noise: Floats  # (targets,): the usual variance of a row; none for classes
-    # (1 + outputs, horizons): each, and the variance by which the inputs' effects change in it
-    shifts: Floats
-    lift: float = 1.0  # the share of its mean rise by which it raises a log link's ceiling
+    noise: Floats  # (targets,)
+    shifts: Floats  # (1 + outputs, horizons)
+    lift: float = 1.0
     recent: Recent | None = None
 
     def to_file(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        """A record for a model file's header, and arrays by name."""
+        """Return a record for a model file's header, and the arrays by name."""
         since, earlier, cells = self.recent or (None, (), ())
         arrays = dict(zip(self._fields[2:5], self[2:5], strict=True))
         for k, layer in enumerate(self.layers + earlier):
             arrays |= {f"{k}/{name}": getattr(layer, name) for name in Layer._fields[2:]}
-        for k, own in enumerate(cells):
-            arrays |= {f"cells/{k}/{name}": part for name, part in own._asdict().items()}
-        layers = [own[:2] for own in self.layers + earlier]
+        for k, recent in enumerate(cells):
+            arrays |= {f"cells/{k}/{name}": part for name, part in recent._asdict().items()}
+        layers = [layer[:2] for layer in self.layers + earlier]
         return {
             "clock": self.time_index,
             "layers": layers,
@@ -134,6 +147,7 @@ class StateSpace(NamedTuple):
 
     @classmethod
     def from_file(cls, record: dict[str, Any], arrays: dict[str, Any]) -> "StateSpace":
+        """Rebuild the component from what `to_file` returned."""
         layers = tuple(
             Layer(output, Series(*series), *(arrays[f"{k}/{name}"] for name in Layer._fields[2:]))
             for k, (output, series) in enumerate(tupled(record["layers"]))
@@ -151,16 +165,18 @@ class StateSpace(NamedTuple):
         )
 
     def of_draws(self, draws: Ints) -> "StateSpace":
-        layers = tuple(own._replace(mean=own.mean[:, draws]) for own in self.layers)
+        """Return the component for a subset of the draws, for prediction only."""
+        layers = tuple(layer._replace(mean=layer.mean[:, draws]) for layer in self.layers)
         return self._replace(layers=layers, ranks=self.ranks[:, draws], recent=None)
 
     def reaches(self, x: Features) -> Tensor:
+        """Return whether each row lies after the fit's last time, where the component applies."""
         return self.time_index.is_after(self.time_index.times(x), self.time_index.end)
 
     def at(self, x: Features, paths: Floats | None = None, draws: Any = slice(None)) -> Any:
-        """What it adds, (draws, outputs, rows), and the fields that it gives the likelihood.
+        """Return the offsets, as (draws, outputs, rows), and extra fields for the likelihood.
 
-        With no paths, the draws take each of a normal's quantiles once.
+        With no `paths`, the draws are stratified: each takes a different quantile of the normal.
         """
         added, factors, rises, reached = [], [], [], self.reaches(x)
         for output, ranks in enumerate(self.ranks):
@@ -172,8 +188,10 @@ class StateSpace(NamedTuple):
             else:
                 added.append(mean[draws] + paths[output])
             if output < len(self.noise):
-                more = _SMOOTHING * (paths is None) * variance.mean(axis=0) / self.noise[output]
-                factors.append(factor.mean(axis=0) + np.minimum(more, _MOST_SMOOTHING))
+                smoothing = (
+                    _SMOOTHING * (paths is None) * variance.mean(axis=0) / self.noise[output]
+                )
+                factors.append(factor.mean(axis=0) + np.minimum(smoothing, _MOST_SMOOTHING))
                 rises.append(self.lift * np.maximum(mean.mean(axis=0), 0))
         fields = {}
         if factors:
@@ -182,7 +200,7 @@ class StateSpace(NamedTuple):
         return np.where(reached, np.stack(added, axis=1), 0.0), fields
 
     def _marginal(self, output: int, x: Features) -> tuple[Tensor, Tensor, Tensor]:
-        layers = [own for own in self.layers if own.output == output]
+        layers = [layer for layer in self.layers if layer.output == output]
         sets = self.ranks[output] % layers[0].settings.shape[1]
         means, variances, factors = zip(
             *(k.marginal(self.time_index, sets, x) for k in layers), strict=True
@@ -194,25 +212,28 @@ class StateSpace(NamedTuple):
         return np.interp(horizon, self.shifts[0], self.shifts[1 + output])
 
     def paths(self, x: Features, new: Floats, draws: Ints, rng: Any, noisy: bool) -> Floats:
-        """(outputs, len(draws), rows). Only what is `noisy` differs between two like rows."""
-        found = np.zeros((len(self.ranks), len(draws), x.shape[-1]))
+        """Simulate joint paths, as (outputs, len(draws), rows).
+
+        If `noisy`, each row also gets an independent change in its inputs' effects.
+        """
+        paths = np.zeros((len(self.ranks), len(draws), x.shape[-1]))
         rows = np.flatnonzero(self.reaches(x))
         for layer in self.layers:
             sets = self.ranks[layer.output, draws] % layer.settings.shape[1]
-            found[layer.output][:, rows] += layer.paths(
+            paths[layer.output][:, rows] += layer.paths(
                 self.time_index, sets, x[:, rows], new[rows], rng
             )
-        return found + self.shifted(x, len(draws), rng) if noisy else found
+        return paths + self.shifted(x, len(draws), rng) if noisy else paths
 
     def shifted(self, x: Features, draws: int, rng: Any) -> Floats:
-        """(outputs, draws, rows): by how much each row's inputs come to act otherwise."""
+        """Draw changes in the effects of each row's inputs, as (outputs, draws, rows)."""
         sds = (np.sqrt(self._shift(output, x)) for output in range(len(self.ranks)))
         return np.array([sd * rng.normal(size=(draws, x.shape[-1])) for sd in sds])
 
 
-def _of(table: Floats, series: Tensor) -> Tensor:
-    """Its last axis, at those places."""
-    if table.shape[-1] == 2:  # there is one series, and so no new one
+def _at_series(table: Floats, series: Tensor) -> Tensor:
+    """Index the last axis of a table by each row's series."""
+    if table.shape[-1] == 2:  # There is one series, and so no new one.
         return table[..., 1:]
     if isinstance(series, np.ndarray):
         return table.take(series, -1)
@@ -220,13 +241,17 @@ def _of(table: Floats, series: Tensor) -> Tensor:
 
 
 def _balanced(values: Floats, sizes: Floats, share: float) -> Floats:
-    """That share of all series, whose departures add up to 0: their mean is a coarser layer."""
+    """Constrain the departures of a `share` of all series so that those of all sum to 0.
+
+    Their mean belongs to a coarser layer.
+    """
     parts = sizes / sizes.sum(axis=1, keepdims=True)
     values = values - (1 - np.sqrt(1 - share)) * parts * values.sum(axis=1, keepdims=True)
     return values / np.sqrt(np.maximum(1 - share * parts, 0.5))  # type: ignore[no-any-return]
 
 
 def _by_value(values: Floats) -> Iterator[tuple[float, Ints]]:
+    """Yield each distinct value in order, with the indices at which it occurs."""
     order = np.argsort(values, kind="stable")
     distinct, firsts = np.unique(values[order], return_index=True)
     return zip(distinct, np.split(order, firsts[1:]), strict=True)

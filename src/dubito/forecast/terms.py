@@ -1,6 +1,7 @@
-"""Time within the training rows: a level that wanders, shared and for each series, and seasons.
+"""Terms for time within the training rows: random walks, seasons, holidays and level shifts.
 
-Beyond the data a level holds its end and a season repeats. What follows is a model's `StateSpace`.
+Beyond the data, a random walk stays at its last value and a season repeats. The model's
+`StateSpace` extrapolates from there.
 """
 
 from dataclasses import KW_ONLY, dataclass, replace
@@ -21,24 +22,28 @@ from dubito.model.priors.scales import LogNormal, Run, Scaling
 from dubito.model.terms.base import Lookup, Term
 from dubito.model.terms.curve import Hats
 
-_WANDER, _SEASON, _TAIL = LogNormal(0.1, 1.5), LogNormal(0.015, 1.6), 0.15
+# These are the priors on the terms' scales, and the weight of the heavy tail (see `Run`).
+_RANDOM_WALK, _SEASON, _TAIL = LogNormal(0.1, 1.5), LogNormal(0.015, 1.6), 0.15
 _MOST_INTERVALS, _MOST_ENTRIES = 256, 4096
 _MOST_SERIES, _LEAST_CYCLES = 4096, 1.8
-_HOLIDAY, _DAYS = LogNormal(0.005, 1.6), 35  # entries for each month
+_HOLIDAY = LogNormal(0.005, 1.6)
+_DAYS = 35  # A holiday term has this many entries for each month.
 _WIDE_START, _FEW_ROWS = 2.5, 8
 _SHIFT, _SUDDEN, _MOST_SHIFTS = LogNormal(1.0, 1.0), 3.0, 8
-_IN_STEP = 0.9  # a correlation
-_CLEAR_GAIN = 2.0  # nats
-_EARLY = 1e-3  # of a day, by which rounding may bring midnight forward
-_SHORT = 2.0**-8  # keeps a place inside its series' last interval, in float32 too
+_LEAST_CORRELATION = 0.9  # A date that correlates more with the time moves with it.
+_CLEAR_GAIN = 2.0  # Multiplicative changes must gain this much log likelihood.
+_EARLY = 1e-3  # Rounding may bring midnight forward by this share of a day.
+_SHORT = 2.0**-8  # This keeps a time inside its series' last interval, in float32 too.
 
 
 @dataclass(frozen=True)
 class RandomWalk(Hats):
-    """Brownian motion, in Lévy's construction. Each series has its own, and new ones share one."""
+    """Brownian motion in Lévy's construction, with a path for each series and one for new ones."""
 
-    ends: tuple[float, float] = hidden((0.0, 1.0), compare=False)  # of the feature
-    series: tuple[tuple[float, ...], ...] = hidden((), compare=False)  # the fields of `Series`
+    ends: tuple[float, float] = hidden(
+        (0.0, 1.0), compare=False
+    )  # They are in the feature's units.
+    series: tuple[tuple[float, ...], ...] = hidden((), compare=False)  # It holds a `Series`.
 
     holds = True
 
@@ -49,17 +54,18 @@ class RandomWalk(Hats):
         return (before + along)[..., None, :]
 
     def scaling(self) -> Scaling:
-        runs = [Run(2 ** (-self.depths / 2) / 2, own) for own in range(self.outputs)]
-        return Scaling(runs, [self._on_outputs(_WANDER)] * self.outputs)
+        runs = [Run(2 ** (-self.depths / 2) / 2, output) for output in range(self.outputs)]
+        return Scaling(runs, [self._on_outputs(_RANDOM_WALK)] * self.outputs)
 
 
 @dataclass(frozen=True)
 class Season(Hats):
-    """A curve over a period, with heavy tails, so that one day of it can stand out."""
+    """A periodic curve with a heavy-tailed prior, so that a single day can stand out."""
 
     period: str = hidden("year", compare=False)
     units: tuple[float, float] = hidden((0.0, 1.0), compare=False)
-    lead: float = hidden(0.0, compare=False)  # keeps times clear of the seam, where rounding counts
+    # This offset keeps times away from the period's boundary, where rounding would matter.
+    lead: float = hidden(0.0, compare=False)
 
     def basis(self, x: Features) -> Features:
         times = unstandardised(x[..., self.feature, :], self.units, Date.fences)
@@ -67,13 +73,13 @@ class Season(Hats):
         return np.minimum(turns % 1 * self.size, self.size - _SHORT)[..., None, :]
 
     def scaling(self) -> Scaling:
-        runs = [Run(2 ** (-self.depths / 4), own, tail=_TAIL) for own in range(self.outputs)]
+        runs = [Run(2 ** (-self.depths / 4), output, tail=_TAIL) for output in range(self.outputs)]
         return Scaling(runs, [self._on_outputs(_SEASON)] * self.outputs)
 
 
 @dataclass(frozen=True)
 class Holiday(Lookup):
-    """An effect for each day of the year, which most days lack. The network gets one too.
+    """A sparse effect for each day of the year, which can also feed the network.
 
     A day is known by its `rule`: its "date", or its weekday and which such of its month it is,
     counted from the "first" or the "last".
@@ -100,15 +106,15 @@ class Holiday(Lookup):
 
 @dataclass(frozen=True)
 class Shifts(Term):
-    """Level shifts: steps of a learned size, which a random walk would blur."""
+    """Level shifts: step functions of learned size, which a random walk would blur."""
 
     count: int
-    # For each step, the time at which it begins, and its series, or 0 for all.
+    # Each step has a starting time and a series, where 0 means all series.
     starts: tuple[tuple[float, float], ...] = hidden((), compare=False)
     feature: int = hidden(0, compare=False)
     units: tuple[float, float] = hidden((0.0, 1.0), compare=False)
     fences: tuple[float, float] | None = hidden(None, compare=False)
-    series: tuple[tuple[float, ...], ...] = hidden((), compare=False)  # the fields of `Series`
+    series: tuple[tuple[float, ...], ...] = hidden((), compare=False)  # It holds a `Series`.
 
     @property
     def lines(self) -> int:  # type: ignore[override]
@@ -147,35 +153,25 @@ def level_shifts(time_index: TimeIndex, x: Floats, y: Floats) -> list[Shifts]:
     )
     steps = steps.drop_duplicates(["start", "series"]).nlargest(_MOST_SHIFTS, "size")
     starts = tuple(zip(steps["start"].tolist(), steps["series"].tolist(), strict=True))
-    return (
-        [
-            Shifts(
-                len(starts),
-                starts,
-                time_index.feature,
-                time_index.units,
-                time_index.fences,
-                time_index.series,
-            )
-        ]
-        if starts
-        else []
-    )
+    column = time_index.feature, time_index.units, time_index.fences
+    return [Shifts(len(starts), starts, *column, time_index.series)] if starts else []
 
 
 def _sudden_changes(means: pd.Series) -> pd.DataFrame:
-    """For each time, the gap between the three rows before and the two or three from then on.
+    """Return each time's jump between the three rows before and the two or three from then on.
 
     Its size is in units of the wider of their ranges, or of a usual change if that is more.
     """
     each, rows = means.groupby("series"), means.index.to_frame()
     before, after = (np.array([each.shift(k) for k in lags]) for lags in ((1, 2, 3), (0, -1, -2)))
     after[2] = np.where(np.isnan(after[2]), after[1], after[2])
-    gap = np.maximum(after.min(axis=0) - before.max(axis=0), before.min(axis=0) - after.max(axis=0))
+    jump = np.maximum(
+        after.min(axis=0) - before.max(axis=0), before.min(axis=0) - after.max(axis=0)
+    )
     usual = 1.5 * each.diff().abs().groupby("series").transform("median").to_numpy()
     unit = np.max([usual, np.ptp(before, axis=0), np.ptp(after, axis=0)], axis=0)
     start = (rows["time"] + rows["time"].groupby(level="series").shift()) / 2
-    return rows.assign(size=gap / np.where(usual > 0, unit, np.inf), start=start)
+    return rows.assign(size=jump / np.where(usual > 0, unit, np.inf), start=start)
 
 
 def _series_means(time_index: TimeIndex, x: Floats, y: Floats) -> pd.Series:
@@ -186,82 +182,91 @@ def _series_means(time_index: TimeIndex, x: Floats, y: Floats) -> pd.Series:
 
 
 def time_terms(time_index: TimeIndex, rows: int, feeding: bool) -> list[Lookup]:
+    """Return the random walks, seasons and holiday effects that the rows can identify."""
     step, (center, scale) = time_index.steps.length, time_index.units
     ends = (time_index.start - center) / scale, (time_index.end - center) / scale
     most = min(_MOST_INTERVALS, rows / 2)
-    shared = RandomWalk(time_index.feature, _size(time_index.span / step, most), ends=ends)
-    found: list[Lookup] = [shared]
+    shared = RandomWalk(time_index.feature, _power_of_two(time_index.span / step, most), ends=ends)
+    terms: list[Lookup] = [shared]
     if 2 < (count := 1 + len(time_index.series.codes)) <= _MOST_SERIES:
         # With a state for each row, the inputs' effects are learned from changes within a series.
-        each = _size(min(time_index.span / step, rows / count), min(most, _MOST_ENTRIES / count))
-        found.append(replace(shared, size=count * each, series=time_index.series, roots=count))
+        each = _power_of_two(
+            min(time_index.span / step, rows / count), min(most, _MOST_ENTRIES / count)
+        )
+        terms.append(replace(shared, size=count * each, series=time_index.series, roots=count))
     for name, period in seasons(time_index).items():
-        size, lead = _size(period.mean / step, most), min(step, 1.0) / 2
-        found.append(
+        size, lead = _power_of_two(period.mean / step, most), min(step, 1.0) / 2
+        terms.append(
             Season(time_index.feature, size, period=name, units=time_index.units, lead=lead)
         )
     if step <= 1 and "year" in seasons(time_index):
         day = Holiday(time_index.feature, 12 * _DAYS, units=time_index.units)
-        found.append(replace(day, feeds=int(feeding)))  # a date matters less at a weekend
-        found += [replace(day, rule=own) for own in ("first", "last")]
-    return [term if term.holds else _started(term, rows) for term in found]
+        terms.append(replace(day, feeds=int(feeding)))  # A date may matter less at a weekend.
+        terms += [replace(day, rule=rule) for rule in ("first", "last")]
+    return [term if term.holds else _started(term, rows) for term in terms]
 
 
 def _started(term: Lookup, rows: int) -> Lookup:
-    """Start its scale wide where few rows share an entry, or the noise would take their peak."""
+    """Start a term's scale wide if few rows share an entry, lest the noise absorb their peak."""
     return replace(term, first_scale=_WIDE_START * min(1, _FEW_ROWS * term.size / rows))
 
 
 def seasons(time_index: TimeIndex) -> dict[str, Period]:
-    """Those of the calendar that the rows can show."""
+    """Return the calendar's periods that are long enough, and recur often enough, to estimate."""
     longest, shortest = time_index.span / _LEAST_CYCLES, 1.9 * time_index.steps.length
     return {
-        k: own for k, own in CALENDAR.items() if time_index.dated and shortest < own.mean < longest
+        name: period
+        for name, period in CALENDAR.items()
+        if time_index.dated and shortest < period.mean < longest
     }
 
 
-def _size(wanted: float, most: float | Floats) -> int:
+def _power_of_two(wanted: float, most: float | Floats) -> int:
     return 2 ** max(1, int(min(np.ceil(np.log2(wanted)), np.log2(most))))
 
 
 def movement(time_index: TimeIndex, x: Floats, y: Floats) -> str | None:
-    """Whether a target moves through time by "factors" or by "amounts", if it moves at all."""
+    """Return "factors" if a target changes multiplicatively in time, or "amounts" if additively.
+
+    Return None if it has little serial correlation.
+    """
     means = _series_means(time_index, x, y)
     is_positive = bool(np.all(means > 0))
-    own = means.apply(np.log) if is_positive else means
-    steps, changes = (each.groupby("series").diff().dropna() for each in (means, own))
-    departures = own - own.groupby("series").transform("mean")
-    if not (changes**2).mean() < 1.5 * (departures**2).mean():  # 2, if no value follows the last
+    values = means.apply(np.log) if is_positive else means
+    steps, changes = (each.groupby("series").diff().dropna() for each in (means, values))
+    departures = values - values.groupby("series").transform("mean")
+    if not (changes**2).mean() < 1.5 * (departures**2).mean():  # Independence gives 2.
         return None
-    # The logarithms' gain in log likelihood, if either kind of change has a Laplace distribution.
+    # This is the gain in log likelihood from taking logarithms, under Laplace changes.
     sizes = [(each - each.median()).abs().mean() + 1e-300 for each in (steps, changes)]
-    gain = len(steps) * (np.log(sizes[0] / sizes[1]) - (own - changes / 2).mean())
+    gain = len(steps) * (np.log(sizes[0] / sizes[1]) - (values - changes / 2).mean())
     return "factors" if is_positive and gain > _CLEAR_GAIN else "amounts"
 
 
 def held_in(numbers: Numbers, schema: Schema, x: Floats, time_index: TimeIndex) -> Numbers:
-    """The terms see no later time than the last, and dates in step with it move back as much.
+    """Return the model's constants with the time capped at its last training value.
 
-    The network and the line take such a date as its distance from the time.
+    Dates that move with the time are set back by as much. The network and the linear term take such
+    a date as its distance from the time.
     """
     mixing = numbers.whitening
     limits, times = np.outer([-np.inf, np.inf], np.ones(x.shape[1])), time_index.times(x.T)
     usual = x[np.abs(times - (time_index.start + time_index.end) / 2) <= 0.501 * time_index.span]
     pace = np.outer([1, 0], np.arange(x.shape[1]) == time_index.feature) * 1.0
-    for column, own in schema.of_kind(Number | Date):
-        follows = isinstance(column, Date) and _in_step(usual, own.start, time_index)
+    for column, features in schema.of_kind(Number | Date):
+        follows = isinstance(column, Date) and _tracks_time(usual, features.start, time_index)
         if column.is_time or (follows and not time_index.dated):
-            rising = slice(own.start, own.start + 1 + bool(getattr(column, "bend", None)))
+            rising = slice(features.start, features.start + 1 + bool(getattr(column, "bend", None)))
             limits[1, rising] = usual[:, rising].max(axis=0)
         elif follows:
-            pace[1, own.start] = time_index.units[1] / column.scale
-            lag = np.eye(x.shape[1])[own.start] - pace[1, own.start] * pace[0]
+            pace[1, features.start] = time_index.units[1] / column.scale
+            lag = np.eye(x.shape[1])[features.start] - pace[1, features.start] * pace[0]
             if (sd := np.std(usual @ lag)) > 1e-4 and not schema.directions:
                 mixing = np.eye(x.shape[1]) if mixing is None else mixing.copy()
-                mixing[own.start] = lag / sd
+                mixing[features.start] = lag / sd
     return numbers._replace(whitening=mixing, limits=limits, pace=pace if pace[1].any() else None)
 
 
-def _in_step(x: Floats, feature: int, time_index: TimeIndex) -> bool:
+def _tracks_time(x: Floats, feature: int, time_index: TimeIndex) -> bool:
     both = x.T[[feature, time_index.feature]]
-    return bool(np.ptp(both[0]) and np.min(np.corrcoef(both)) > _IN_STEP)
+    return bool(np.ptp(both[0]) and np.min(np.corrcoef(both)) > _LEAST_CORRELATION)

@@ -27,7 +27,7 @@ _TOLD_APART, _LEAST_SERIES_ROWS = 0.95, 3
 
 
 def timed(X: Any, how: Encoding, encode: Callable[[Encoding], TrainingTable]) -> TrainingTable:
-    """Encode the table, with the time that the role names or else the likeliest."""
+    """Encode the table, with the time column that the roles name or else the likeliest one."""
     is_stated = "time" in how.roles or how.literal
     if not is_stated and (others := _other_dates(X, how)):
         chosen: Any = next(iter(others))
@@ -40,7 +40,7 @@ def timed(X: Any, how: Encoding, encode: Callable[[Encoding], TrainingTable]) ->
     name = schema.dating.name if schema.dating else time_column(schema.names, how.roles)
     if not (chosen := name if name or is_stated else _likeliest(table, {})):
         return table
-    schema, time_index = _find_clock(schema, table.x, chosen, is_stated)
+    schema, time_index = _build_time_index(schema, table.x, chosen, is_stated)
     return table._replace(
         schema=schema,
         time_index=time_index,
@@ -58,19 +58,19 @@ def time_columns(table: TrainingTable) -> list[str]:
 
 
 def _other_dates(X: Any, how: Encoding) -> dict[DateParts, Floats]:
-    """Return the days of an index, and of dates in parts that the user has said nothing of."""
-    found: dict[DateParts, Floats] = {}
+    """Return candidate times from the index, or from columns of date parts with no stated role."""
+    candidates: dict[DateParts, Floats] = {}
     for dating in DateParts.guesses(X):
         frame = as_frame(dating.with_index(X))[0]
         directions = how.directions if how.directions is not None else {}
         directions = directions if isinstance(directions, Mapping) else dict(enumerate(directions))
         stated = [*how.kinds, *(k for k in directions if directions[k])]
-        stated += [k for own in how.roles.values() for k in np.ravel(np.array(own, object))]
+        stated += [k for columns in how.roles.values() for k in np.ravel(np.array(columns, object))]
         names = [frame.columns[k] if k in range(frame.shape[1]) else str(k) for k in stated]
         is_taken = set(match_columns(frame.columns, names).values()) & set(dating.columns)
-        if is_taken or any(own.name == dating.name for own in found):
+        if is_taken or any(other.name == dating.name for other in candidates):
             continue
-        with contextlib.suppress(ValueError), notes.silenced():  # such as a thirteenth month
+        with contextlib.suppress(ValueError), notes.silenced():  # A month may be 13, say.
             if dating.parts and frame[dating.name].dtype.kind == "M":
                 continue
             dates = infer(dating.completed(frame)[dating.name], dating.name)[0].values
@@ -79,8 +79,8 @@ def _other_dates(X: Any, how: Encoding) -> dict[DateParts, Floats]:
             is_weekday = dating.parts[2:] and dates.dt.day.max() <= 7
             is_count = dating.parts and dates.dt.year.min() < 1000
             if dates.isna().mean() < 0.5 and not (is_weekday or is_count):
-                found[dating] = days_of(dates)
-    return found
+                candidates[dating] = days_of(dates)
+    return candidates
 
 
 def _likeliest(table: TrainingTable, others: Mapping[DateParts, Floats]) -> Any:
@@ -92,44 +92,50 @@ def _likeliest(table: TrainingTable, others: Mapping[DateParts, Floats]) -> Any:
     """
     schema, rows = table.schema, slice(None, None, 1 + len(table.x) // 5000)
     dates: dict[Any, Floats] = {
-        own.name: unstandardised(table.x[rows, at.start], (own.center, own.scale), own.fences)
-        for own, at in schema.of_kind(Date)
-        if own.missing < own.rows / 2
+        column.name: unstandardised(
+            table.x[rows, at.start], (column.center, column.scale), column.fences
+        )
+        for column, at in schema.of_kind(Date)
+        if column.missing < column.rows / 2
     }
-    for dating, days in others.items():  # one that repeats a column adds nothing
-        own, slack = days[table.positions[rows]], 31 if len(dating.parts) == 2 else 1
-        if not any(np.mean(np.abs(column - own) < slack) > 0.9 for column in dates.values()):
-            dates[dating] = np.nan_to_num(own, nan=float(np.nanmedian(days)))
+    for dating, days in others.items():  # One that repeats a column adds nothing.
+        times, slack = days[table.positions[rows]], 31 if len(dating.parts) == 2 else 1
+        if not any(np.mean(np.abs(column - times) < slack) > 0.9 for column in dates.values()):
+            dates[dating] = np.nan_to_num(times, nan=float(np.nanmedian(days)))
     if len(dates) < 2:
         return next(iter(dates), None)
     x, y = table.x.copy(), table.targets.summary(table.y)[rows, 0].clip(-4, 4)
     for column, at in schema.of_kind(Number | Date):
         x[:, at] *= column.kind != "date" and all(column.name not in k.columns for k in others)
     inputs = table._replace(x=x).uncoded()[rows, : min(200, len(y) // 4)]
-    tame = {key: own.clip(*fences(own)) for key, own in dates.items()}
-    trends = {key: np.vander((t - t.mean()) / (t.std() or 1), 4) for key, t in tame.items()}
+    winsorised = {key: times.clip(*fences(times)) for key, times in dates.items()}
+    trends = {key: np.vander((t - t.mean()) / (t.std() or 1), 4) for key, t in winsorised.items()}
 
     def residuals(without: Any) -> Floats:
-        design = np.hstack([inputs, *(own for key, own in trends.items() if key != without)])
+        design = np.hstack([inputs, *(trend for key, trend in trends.items() if key != without)])
         return y - design @ np.linalg.lstsq(design, y)[0]
 
-    left = residuals(None)
+    errors = residuals(None)
 
     def merit(key: Any) -> tuple[float, bool, float]:
-        by_time = pd.Series(left).groupby(dates[key]).mean()
-        guesses = (by_time.ewm(halflife=k).mean().shift(fill_value=0)[dates[key]] for k in (1, 10))
-        noise = np.sqrt(np.mean(left**2)) + 1e-6
-        z = max(left @ own / (noise * np.linalg.norm(own) + 1e-12) for own in guesses)
-        gain = np.sum(residuals(key) ** 2 - left**2) / noise**2  # χ² with 3 degrees of freedom
-        return z * (z > 3.5), gain > 12, tame[key].mean()
+        by_time = pd.Series(errors).groupby(dates[key]).mean()
+        forecasts = (
+            by_time.ewm(halflife=k).mean().shift(fill_value=0)[dates[key]] for k in (1, 10)
+        )
+        noise = np.sqrt(np.mean(errors**2)) + 1e-6
+        z = max(errors @ f / (noise * np.linalg.norm(f) + 1e-12) for f in forecasts)
+        # With no trend, the gain is χ² with 3 degrees of freedom.
+        gain = np.sum(residuals(key) ** 2 - errors**2) / noise**2
+        return z * (z > 3.5), gain > 12, winsorised[key].mean()
 
     return max(dates, key=merit)
 
 
-def _find_clock(
+def _build_time_index(
     schema: Schema, x: Floats, name: str, stated: bool
 ) -> tuple[Schema, TimeIndex | None]:
-    column: Any = next(own for own in schema.columns if own.name == name)
+    """Return the schema with the time column marked, and its index if it has enough times."""
+    column: Any = next(each for each in schema.columns if each.name == name)
     times = np.zeros(0)
     if isinstance(column, Number | Date):
         feature, units = schema.find(name)[1].start, (column.center, column.scale)
@@ -161,12 +167,15 @@ def _find_clock(
     place, zone = (feature, units, column.fences), column.zone if dated else None
     steps = Steps.of(np.unique(instants(usual, zone)), dated, zone)
     time_index = TimeIndex._make([name, dated, *place, *ends, far, steps, series, zone])
-    columns = (replace(own, is_time=True) if own is column else own for own in schema.columns)  # type: ignore[call-arg]
+    columns = (replace(each, is_time=True) if each is column else each for each in schema.columns)  # type: ignore[call-arg]
     return replace(schema, columns=tuple(columns)), time_index
 
 
 def _keys(schema: Schema, x: Floats, time: int) -> tuple[int, ...]:
-    """The groups, and the fewest categories that then leave a series with one row at a time."""
+    """Return the features that identify a series.
+
+    They are the groups, and the fewest categories that then leave a series with one row at a time.
+    """
     levels, groups = schema.coded_features
 
     def count(*features: int) -> int:
@@ -174,16 +183,18 @@ def _keys(schema: Schema, x: Floats, time: int) -> tuple[int, ...]:
 
     keys = list(groups)[:_MOST_KEYS]
     while count(time, *keys) < _TOLD_APART * len(x):
-        if len(keys) == _MOST_KEYS or not (others := [own for own in levels if own not in keys]):
+        if len(keys) == _MOST_KEYS or not (
+            others := [feature for feature in levels if feature not in keys]
+        ):
             return tuple(groups)[:_MOST_KEYS]
-        keys.append(max(others, key=lambda own: count(time, *keys, own)))
+        keys.append(max(others, key=lambda feature: count(time, *keys, feature)))
     # Where most times have one row, any category would part the others by chance.
     recur = len(x) >= max(_LEAST_SERIES_ROWS * count(*keys), 1.5 * count(time, *list(groups)))
     return tuple(keys if recur else list(groups)[:_MOST_KEYS])
 
 
 def is_panel(time_index: TimeIndex, x: Floats) -> bool:
-    """Whether most series have a row at most times."""
+    """Return whether most series have a row at most times."""
     times = pd.factorize(x[:, time_index.feature])[0]
     cells = pd.unique(times * (1 + len(time_index.series.codes)) + time_index.series.numbers(x.T))
     return bool(2 * len(cells) > (1 + times.max()) * len(time_index.series.codes))

@@ -1,4 +1,4 @@
-"""When a row lies, and which series it belongs to."""
+"""The time index, which gives each row's time and the series that it belongs to."""
 
 from typing import Any, NamedTuple
 
@@ -9,35 +9,35 @@ from dubito.common.specs import tupled
 from dubito.data.columns.base import unstandardised
 from dubito.forecast.calendar import Steps
 
-_SAME_TIME = 0.01  # of a step
-NO_TIME = 30  # spans after the last row, from where a time is taken for a placeholder
+_SAME_TIME = 0.01  # Times within this share of a step count as equal.
+NO_TIME = 30  # A time this many spans after the last row is taken for a placeholder.
 
 
 class Series(NamedTuple):
-    """The known sets of labels in some columns, numbered from 1. Any other is number 0."""
+    """The known combinations of labels in some columns, numbered from 1. Any other is 0."""
 
     features: tuple[int, ...] = ()
     codes: tuple[float, ...] = ()
 
     def widened(self, x: Features) -> "Series":
-        """With the sets that those rows have."""
+        """Return these series, together with any new ones in the rows."""
         new = np.setdiff1d(self._codes(x), self.codes)
         return self._replace(codes=(*self.codes, *new.tolist()))
 
     def numbers(self, x: Features) -> Tensor:
-        """(..., rows), as floats."""
+        """Return each row's series number as a float, in the shape (..., rows)."""
         order, codes = np.argsort(self.codes), self._codes(x)
         known, flat = np.array(self.codes)[order], codes.reshape(-1)
         nearest = (
             np.searchsorted((known[1:] + known[:-1]) / 2, flat) if len(known) > 1 else 0 * flat
         )
-        found, number = (
+        matched, number = (
             np.take_along_axis(a, nearest.astype(int), 0) for a in (known, order + 1.0)
         )
-        return (number * (found == flat)).reshape(codes.shape)
+        return (number * (matched == flat)).reshape(codes.shape)
 
     def entries(self) -> Floats:
-        """(features, series): each label's entry in its column."""
+        """Return the code of each series' label in each column, as (features, series)."""
         places = self._base ** np.arange(len(self.features))
         return np.array(self.codes) // places[:, None] % self._base
 
@@ -46,13 +46,19 @@ class Series(NamedTuple):
         return 2.0 ** (52 // max(1, len(self.features)))
 
     def _codes(self, x: Features) -> Tensor:
-        entries = (np.maximum(np.rint(x[..., own, :]), 0) for own in self.features)
-        each = (own * self._base**k for k, own in enumerate(entries))
+        entries = (np.maximum(np.rint(x[..., feature, :]), 0) for feature in self.features)
+        each = (entry * self._base**k for k, entry in enumerate(entries))
         return sum(each, 0 * x[..., 0, :])
 
 
 class TimeIndex(NamedTuple):
-    """A table's time column. Times are the column's numbers, or days since 1970."""
+    """A table's time column. Times are the column's numbers, or days since 1970.
+
+    `units` are the centre and scale of its `feature`, and `fences` its winsorising limits. `start`
+    and `end` are the first and last times of the fit; the model's terms are held at their values at
+    `end`. `now` is the last time including any updates. Placeholder times, such as the year 9999,
+    begin at `far`.
+    """
 
     name: str
     dated: bool
@@ -60,9 +66,9 @@ class TimeIndex(NamedTuple):
     units: tuple[float, float]
     fences: tuple[float, float] | None
     start: float
-    end: float  # of the fit's rows. The other terms hold what they do there.
-    now: float  # the same, with the rows of any updates
-    far: float | None  # where the training rows' placeholders begin, such as the year 9999
+    end: float
+    now: float
+    far: float | None
     steps: Steps
     series: Series = Series()
     zone: str | None = None
@@ -74,12 +80,15 @@ class TimeIndex(NamedTuple):
 
     @property
     def span(self) -> float:
+        """The time from the fit's first row to its last, which is the unit of horizons."""
         return self.end - self.start
 
     def times(self, x: Features) -> Tensor:
+        """Return each row's time, in the column's units."""
         return unstandardised(x[..., self.feature, :], self.units, self.fences)
 
     def is_after(self, times: Tensor, limit: float) -> Tensor:
+        """Return whether each time lies after the limit and is not a placeholder."""
         slack = _SAME_TIME * self.steps.length
         return (times > limit + slack) & (
             times < (np.inf if self.far is None else self.far - slack)

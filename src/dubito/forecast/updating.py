@@ -1,7 +1,7 @@
-"""Move a course on to the last of an update's rows. Its dynamics stay as they were.
+"""Advance the state-space component to the last of an update's rows, with its dynamics fixed.
 
-A course keeps the cells of its latest updates, and its states from before them. Each update filters
-all of those cells again, so the order in which series and late rows arrive makes no difference.
+It keeps the cells of its latest updates, and its states from before them. Each update filters all
+of those cells again, so the order in which series and late rows arrive makes no difference.
 """
 
 import numpy as np
@@ -17,16 +17,17 @@ from dubito.forecast.time_index import NO_TIME, TimeIndex
 from dubito.prediction.posterior import Posterior
 from dubito.preprocessing.table import TrainingTable
 
-_ROUNDS, _UNKNOWN_LEVEL = 3, 25.0  # the latter is a variance, of an output whose own is about 1
-_SHOCK = 4.5  # sds of a cell's noise
-_KEPT_CELLS, _KEPT_BINS = 600, 12  # whichever is more
+_ROUNDS = 3
+_UNKNOWN_LEVEL = 25.0  # A new series' level has this variance, where an output's is about 1.
+_SHOCK = 4.5  # A residual beyond this many sds of a cell's noise is a shock.
+_KEPT_CELLS, _KEPT_BINS = 600, 12  # The larger of the two limits applies.
 
 
 def without_far_times(state_space: StateSpace, new: TrainingTable) -> TrainingTable:
-    """Take the weight from the rows of one or two times that lie long after all others.
+    """Give zero weight to the rows of one or two times that lie long after all others.
 
-    A gap is long if it passes the fit's span. After other new rows, a fifth of the span is enough,
-    if it is also ten times as far as those reach.
+    An interval is long if it exceeds the fit's span. After other new rows, a fifth of the span is
+    enough, if it is also ten times as far as those reach.
     """
     time_index, times = state_space.time_index, state_space.time_index.times(new.x.T)
     later = np.unique(
@@ -37,15 +38,15 @@ def without_far_times(state_space: StateSpace, new: TrainingTable) -> TrainingTa
     later = later[time_index.is_after(later, time_index.now)]
     before = np.append(time_index.now, later)[:-1]
     longest = np.clip(10 * (before - time_index.now), time_index.span / 5, time_index.span)
-    is_gap = later - before > np.where(before > time_index.now, longest, time_index.span)
-    if not (is_gap := is_gap[1 - LEAST_TIMES :]).any():
+    is_long = later - before > np.where(before > time_index.now, longest, time_index.span)
+    if not (is_long := is_long[1 - LEAST_TIMES :]).any():
         return new
-    is_far = times >= later[1 - LEAST_TIMES :][is_gap][0]
+    is_far = times >= later[1 - LEAST_TIMES :][is_long][0]
     first, count = new.positions[is_far][0] + 1, checks.counted(int(is_far.sum()), "row")
     notes.warn(
-        f"The time {time_index.name!r} of row {first} lies long after all others, so the update leaves "
-        f"out the {count} from then on. Correct it or, if it is right, give it together with the "
-        f"rows of {LEAST_TIMES - 1} more times."
+        f"The time {time_index.name!r} of row {first} lies long after all others, so the update "
+        f"leaves out the {count} from then on. Correct it or, if it is right, give it together "
+        f"with the rows of {LEAST_TIMES - 1} more times."
     )
     keys = None if new.keys is None else new.keys[~is_far]
     return new._replace(weight=new.weight * ~is_far, keys=keys)
@@ -54,9 +55,10 @@ def without_far_times(state_space: StateSpace, new: TrainingTable) -> TrainingTa
 def advance_state_space(
     state_space: StateSpace, posterior: Posterior, new: TrainingTable
 ) -> tuple[StateSpace, Floats]:
-    """And (outputs, rows): what it adds at those rows, for the terms to learn only the rest.
+    """Filter the new rows. Return the component, and its offsets as (outputs, rows).
 
-    A row's working response holds only near its fitted value, so each round starts from the last.
+    The terms then learn only what the offsets leave. A row's working response holds only near its
+    fitted value, so each round starts from the last.
     """
     x, old = new.x.T, state_space.time_index
     offsets = state_space.at(x)[0].mean(axis=0)
@@ -67,7 +69,7 @@ def advance_state_space(
     now = float(np.max(old.times(x), initial=old.now))
     time_index = old._replace(now=now, series=old.series.widened(x))
     since, layers, kept = state_space.recent or Recent(old.now, state_space.layers, ())
-    layers = tuple(_widened(layer, x, layer.series == old.series) for layer in layers)
+    layers = tuple(_with_new_series(layer, x, layer.series == old.series) for layer in layers)
     binned = Binned(new, time_index, rows)
     for _ in range(_ROUNDS):
         by_output, _ = binned.gathered(posterior, posterior, offsets[:, binned.rows])
@@ -111,14 +113,14 @@ def _filtered(
     since: float,
     time_index: TimeIndex,
 ) -> tuple[tuple[Layer, ...], Floats]:
-    """The layers at the clock's `now`, and their mean sum in each (output, bin, series)."""
+    """Return the layers at `now`, and the mean of their sum as (outputs, bins, series)."""
     by_output, moved = list(by_output), []
     signals = np.zeros((len(by_output), *by_output[0].precision.shape))
     is_new: Mask = layers[-1].covariance[0, 0, 0, 1:] > _UNKNOWN_LEVEL / 2
     for layer in layers:
         cells, parents = by_output[layer.output], parents_of(time_index, layer.series)
         observed = cells
-        if layer.series != time_index.series:  # a new series' level says nothing of the others'
+        if layer.series != time_index.series:  # A new series says nothing of the others' level.
             observed = cells._replace(precision=cells.precision * ~is_new).pooled(parents)
         ranks, is_numeric = state_space.ranks[layer.output], layer.output < len(state_space.noise)
         later, signal = advanced(layer, observed, since, time_index, ranks, shocks=is_numeric)
@@ -128,8 +130,8 @@ def _filtered(
     return tuple(moved), signals
 
 
-def _widened(layer: Layer, x: Floats, is_finest: bool) -> Layer:
-    """A new series starts as series 0, but its own rows alone tell its level."""
+def _with_new_series(layer: Layer, x: Floats, is_finest: bool) -> Layer:
+    """Add the rows' new series to a layer. Each starts as series 0, with a diffuse level."""
     series, known = layer.series.widened(x), layer.mean.shape[-1]
     sources = np.append(np.arange(known), np.zeros(1 + len(series.codes) - known, int))
     mean, covariance, errors = (part[..., sources] for part in layer[4:7])
