@@ -24,8 +24,10 @@ class ClassPredictive(RowPredictions):
     --------
     >>> import numpy as np
     >>> import dubito
-    >>> X = np.random.default_rng(0).normal(size=(100, 2))
-    >>> model = dubito.BNNClassifier(random_state=0).fit(X, X[:, 0] > 0)
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(100, 2))
+    >>> y = X[:, 0] + rng.normal(size=100) > 0
+    >>> model = dubito.BNNClassifier(random_state=0).fit(X, y)
     >>> distribution = model.predict_distribution(X[:3])
     >>> distribution.probabilities.shape, distribution.model_entropy.shape
     ((3, 2), (3,))
@@ -63,8 +65,8 @@ class ClassPredictive(RowPredictions):
 
         Examples
         --------
-        >>> draws = model.predict_distribution(X).probability_draws()  # doctest: +SKIP
-        >>> np.quantile(draws, [0.05, 0.95], axis=0)  # doctest: +SKIP
+        >>> draws = distribution.probability_draws()  # doctest: +SKIP
+        >>> lower, upper = np.quantile(draws, [0.05, 0.95], axis=0)  # doctest: +SKIP
         """
         return self._map(lambda draws: draws, self._posterior, joint=True)
 

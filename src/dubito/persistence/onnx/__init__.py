@@ -1,1 +1,1 @@
-"""NumPy's formulas, recorded as an ONNX graph."""
+"""Trace NumPy code into an ONNX graph."""

@@ -1,6 +1,7 @@
-"""NumPy's and SciPy's functions, for traced arrays.
+"""Implementations of NumPy's and SciPy's functions for traced arrays.
 
-Few are ONNX's own operations. Runtimes lack the others in float64, so they are formulas in those.
+Few of them are ONNX operations that runtimes offer in float64. The rest are written in terms of
+those few.
 """
 
 from collections.abc import Callable
@@ -22,26 +23,27 @@ _OF_NUMBERS = {"add": "Add", "subtract": "Sub", "negative": "Neg"}
 _OF_NUMBERS |= {"absolute": "Abs", "minimum": "Min"}
 _COMPARISONS = {"equal": "Equal", "less": "Less", "less_equal": "LessOrEqual", "greater": "Greater"}
 _COMPARISONS |= {"greater_equal": "GreaterOrEqual"}
-_OF_TRUTHS = {"bitwise_and": "And", "bitwise_or": "Or", "invert": "Not"}
+_OF_BOOLEANS = {"bitwise_and": "And", "bitwise_or": "Or", "invert": "Not"}
 
 
-def _alike(values: Any, dtype: Any = None) -> list[Traced]:
-    """All traced, and of one type: by default the widest kind among them."""
+def _promoted(values: Any, dtype: Any = None) -> list[Traced]:
+    """Return the values as traced arrays of one type, by default the widest among them."""
     kinds = {
-        own.dtype.kind if isinstance(own, Traced) else np.asarray(own).dtype.kind for own in values
+        value.dtype.kind if isinstance(value, Traced) else np.asarray(value).dtype.kind
+        for value in values
     }
     dtype = dtype or (float if "f" in kinds else np.int64 if "i" in kinds else bool)
     if dtype is float and any(isinstance(k, Traced) and k.dtype == np.float32 for k in values):
         dtype = np.float32
-    first = next(own for own in values if isinstance(own, Traced))
-    return [first.like(own, dtype) for own in values]
+    first = next(value for value in values if isinstance(value, Traced))
+    return [first.like(value, dtype) for value in values]
 
 
 def _elementwise(operation: str, dtype: Any, *given: Any) -> Traced:
-    first, *others = _alike(given, dtype)
-    found = first.step(operation, *others, shape=np.broadcast_shapes(*map(np.shape, given)))
-    is_truth = operation in (*_COMPARISONS.values(), "IsNaN", "IsInf")
-    return Traced(found.graph, found.name, bool, found.shape) if is_truth else found
+    first, *others = _promoted(given, dtype)
+    result = first.step(operation, *others, shape=np.broadcast_shapes(*map(np.shape, given)))
+    is_boolean = operation in (*_COMPARISONS.values(), "IsNaN", "IsInf")
+    return Traced(result.graph, result.name, bool, result.shape) if is_boolean else result
 
 
 def _multiply(a: Any, b: Any) -> Traced:
@@ -52,7 +54,7 @@ def _multiply(a: Any, b: Any) -> Traced:
 
 
 def _maximum(a: Any, b: Any) -> Traced:
-    """The larger of a value and a fraction of it is one operation."""
+    """Return the maximum. That of a value and a fraction of it becomes one LeakyRelu."""
     if isinstance(a, Traced) and isinstance(b, Traced) and b.multiple and b.multiple[0] == a.name:
         return a.step("LeakyRelu", alpha=b.multiple[1])
     return _elementwise("Max", None, a, b)
@@ -60,7 +62,7 @@ def _maximum(a: Any, b: Any) -> Traced:
 
 def _where(mask: Any, yes: Any, no: Any) -> Traced:
     traced = next(k for k in (mask, yes, no) if isinstance(k, Traced))
-    _, yes, no = _alike([traced.like(False, bool), yes, no])
+    _, yes, no = _promoted([traced.like(False, bool), yes, no])
     if yes.dtype == bool:
         return (mask & yes) | (~yes.like(mask, bool) & no)
     shape = np.broadcast_shapes(np.shape(mask), yes.shape, no.shape)
@@ -69,23 +71,23 @@ def _where(mask: Any, yes: Any, no: Any) -> Traced:
 
 
 def _reduce(operation: str, x: Traced, axis: int, keepdims: bool = False) -> Traced:
-    """The result is in float64."""
-    axis, (x,) = axis % x.ndim, _alike([x], float)
+    """Apply a reduction along one axis, and return the result in float64."""
+    axis, (x,) = axis % x.ndim, _promoted([x], float)
     shape = *x.shape[:axis], *[1] * keepdims, *x.shape[axis + 1 :]
     return x.step(operation, np.array([axis]), shape=shape, keepdims=int(keepdims)).astype(float)
 
 
 def _concatenate(parts: Any, axis: int = 0) -> Traced:
-    parts = _alike(parts)
+    parts = _promoted(parts)
     shape = list(parts[0].shape)
     shape[axis] = sum(part.shape[axis] for part in parts)
-    first, *others = [own for own in parts if own.size] or parts
+    first, *others = [part for part in parts if part.size] or parts
     return first.step("Concat", *others, shape=shape, axis=axis) if others else first
 
 
 def _split(x: Traced, cuts: Any, axis: int = 0) -> list[Traced]:
     before = [slice(None)] * (axis % x.ndim)
-    return [x[*before, own] for own in np.split(np.arange(x.shape[axis]), cuts)]
+    return [x[*before, positions] for positions in np.split(np.arange(x.shape[axis]), cuts)]
 
 
 def _moveaxis(x: Traced, source: int, destination: int) -> Traced:
@@ -93,7 +95,7 @@ def _moveaxis(x: Traced, source: int, destination: int) -> Traced:
 
 
 def _matmul(*given: Any) -> Traced:
-    a, b = _alike(given, float)
+    a, b = _promoted(given, float)
     if a.dtype == float:
         a, b = (Traced(k.graph, k.graph.unfused(k.name), float, k.shape) for k in (a, b))
     lead = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
@@ -101,7 +103,7 @@ def _matmul(*given: Any) -> Traced:
 
 
 def _take_along_axis(table: Any, index: Traced, axis: int) -> Traced:
-    """An index that serves several tables takes a whole row of them at a time."""
+    """Gather along an axis. An index that several tables share takes whole rows at a time."""
     shape, dtype = list(np.shape(table)), np.float32 if index.graph.narrow else float
     shape[axis] = index.shape[axis]
     if isinstance(table, np.ndarray) and axis == -1 and index.size == shape[-1]:
@@ -146,7 +148,7 @@ def _interp(x: Traced, knots: Any, values: Any) -> Traced:
         raise Unsupported("'interp' on knots that do not rise")
     index = _searchsorted(knots[1:-1], flat := x.reshape(-1))
     left, low, slope = (
-        _look_up(index, own) for own in (knots, values, np.diff(values) / np.diff(knots))
+        _look_up(index, table) for table in (knots, values, np.diff(values) / np.diff(knots))
     )
     return (low + slope * (np.clip(flat, knots[0], knots[-1]) - left)).reshape(x.shape)
 
@@ -167,7 +169,7 @@ def _power(x: Any, power: Any) -> Traced:
 
 
 def _inverse(matrix: Traced) -> Any:
-    """By Gauss and Jordan, for a positive definite one."""
+    """Invert a positive definite matrix by Gauss-Jordan elimination."""
     eye = np.eye(size := matrix.shape[-1])
     both = np.concatenate([matrix, np.broadcast_to(eye, matrix.shape)], axis=-1)
     for k in range(size):
@@ -197,22 +199,25 @@ def _ndtr(z: Traced) -> Any:
     return np.where(z > 0, 1 - tail, tail)
 
 
-def _ndtri(chance: Traced) -> Traced:
-    """Newton's steps on the smaller tail's logarithm, from 26.2.22 of Abramowitz and Stegun."""
-    log = np.log(np.minimum(chance, 1 - chance))
+def _ndtri(probability: Traced) -> Traced:
+    """Return the normal quantile, by Newton's method on the logarithm of the smaller tail.
+
+    The starting values are formulas 26.2.22 and 26.2.23 of Abramowitz and Stegun.
+    """
+    log = np.log(np.minimum(probability, 1 - probability))
     t = np.sqrt(-2 * log)
-    if chance.graph.tolerant and chance.graph.solving:  # from 26.2.23, one step is enough
+    if probability.graph.tolerant and probability.graph.solving:  # from 26.2.23, one step is enough
         above = 2.515517 + t * (0.802853 + 0.010328 * t)
         z = t - above / (1 + t * (1.432788 + t * (0.189269 + 0.001308 * t)))
         tail = _ndtr(-z.astype(np.float32)).astype(float)
         change = (tail - np.exp(log)) * np.exp(z * z / 2 + LOG_ROOT_TWO_PI)
         z = z + np.clip(change, -5e-4, 5e-4)
-        return np.where(chance > 0.5, z, -z)
+        return np.where(probability > 0.5, z, -z)
     z = t - (2.30753 + 0.27061 * t) / (1 + t * (0.99229 + 0.04481 * t))
     for _ in range(2):
         tail = special.tail_by_series(z, 12)
         z = z + (tail - log) * np.exp(tail + z * z / 2 + LOG_ROOT_TWO_PI)
-    return np.where(chance > 0.5, z, -z)
+    return np.where(probability > 0.5, z, -z)
 
 
 def _gammainc(shape: Any, x: Any) -> Traced:
@@ -231,12 +236,14 @@ def _stdtr(df: Any, t: Any) -> Traced:
     return np.where(t > 0, 1 - tail, tail)
 
 
-for names, dtype in ((_OF_FLOATS, float), (_OF_NUMBERS | _COMPARISONS, None), (_OF_TRUTHS, bool)):
-    FUNCTIONS |= {name: partial(_elementwise, own, dtype) for name, own in names.items()}
+for names, dtype in ((_OF_FLOATS, float), (_OF_NUMBERS | _COMPARISONS, None), (_OF_BOOLEANS, bool)):
+    FUNCTIONS |= {
+        name: partial(_elementwise, operation, dtype) for name, operation in names.items()
+    }
 FUNCTIONS |= {name: partial(_reduce, f"Reduce{name.title()}") for name in ("sum", "mean", "max")}
 FUNCTIONS |= {
-    own.__name__[1:]: own
-    for own in (
+    function.__name__[1:]: function
+    for function in (
         *(_where, _concatenate, _split, _moveaxis, _matmul, _take_along_axis, _clip),
         *(_searchsorted, _interp, _power, _cholesky, _log_ndtr, _ndtr, _ndtri, _gammainc, _betainc),
         *(_stdtr, _round, _multiply, _maximum),
@@ -254,7 +261,7 @@ FUNCTIONS |= {
     "hstack": lambda parts: np.concatenate(parts, int(parts[0].ndim > 1)),
     "column_stack": lambda parts: np.hstack([k[:, None] if k.ndim < 2 else k for k in parts]),
     "broadcast_arrays": lambda *parts: [
-        np.broadcast_to(own, np.broadcast_shapes(*map(np.shape, parts))) for own in parts
+        np.broadcast_to(part, np.broadcast_shapes(*map(np.shape, parts))) for part in parts
     ],
     "var": lambda x, axis: np.mean((x - np.mean(x, axis, keepdims=True)) ** 2, axis),
     "not_equal": lambda a, b: ~np.equal(a, b),
@@ -286,21 +293,23 @@ array_api.alike.register(
 
 @array_api.repeat.register(Traced)
 def _repeat(settled: Traced, step: Callable[..., Any], state: Any, most: int) -> Any:
+    """Trace an iterative solver as an ONNX loop that runs until every entry has settled."""
+
     def going(done: Traced) -> Any:
         return np.sum(~done.reshape(-1), 0) > 0
 
     def body(*ports: Port) -> list[Port]:
         kinds = [ports[0], *parts]
-        turn, *given = (
+        iteration, *given = (
             Traced(settled.graph, port.name, port.dtype, kind.shape)
             for port, kind in zip(ports, kinds, strict=True)
         )
         settled.graph.solving = True
-        after = step(turn, slice(None), *given)
+        after = step(iteration, slice(None), *given)
         settled.graph.solving = False
-        return [own.port for own in (going(after[0]), *after)]
+        return [part.port for part in (going(after[0]), *after)]
 
-    wide = (np.broadcast_to(settled.like(own, float), settled.shape) for own in state)
+    wide = (np.broadcast_to(settled.like(part, float), settled.shape) for part in state)
     parts: list[Any] = [settled, *wide]
-    names = settled.graph.loop(most, going(settled).name, [own.port for own in parts], body)
+    names = settled.graph.loop(most, going(settled).name, [part.port for part in parts], body)
     return tuple(Traced(settled.graph, name, float, settled.shape) for name in names[1:])

@@ -1,7 +1,7 @@
-"""A graph of ONNX's operations, and the arrays that record NumPy's calls in it.
+"""An ONNX graph under construction, and the symbolic arrays that record NumPy's calls in it.
 
-Each step of the graph lies outside every loop that it can. The rows are traced as a large prime
-number of them, so a length that is a multiple of that prime follows the row count at run time.
+Each step is hoisted out of every loop that it does not depend on. The number of rows is traced as a
+large prime, so a length that is a multiple of that prime follows the row count at run time.
 """
 
 import math
@@ -16,7 +16,7 @@ from onnx import TensorProto, helper, numpy_helper
 _OPSETS, _IR_VERSION = {"": 18, "ai.onnx.ml": 2, "com.microsoft": 1}, 8
 _REMOVABLE = "Cast", "Expand", "Slice"
 Scope = tuple[str, ...]  # the loops that a value lies in, from the outermost
-# By NumPy's and SciPy's names. `functions.py` fills it.
+# The traced functions, by their names in NumPy and SciPy. `functions.py` fills this in.
 FUNCTIONS: dict[str, Callable[..., Any]] = {}
 
 
@@ -43,7 +43,7 @@ def element_type(dtype: Any) -> int:
 
 
 class Graph:
-    """Values are known by their names. A step that is there already is not added again."""
+    """A graph whose values are known by name. A step that is there already is not added again."""
 
     def __init__(self, prime: int) -> None:
         self.prime = prime
@@ -75,10 +75,10 @@ class Graph:
         return self.add("Concat", *parts, axis=0)
 
     def add(self, operation: str, *inputs: Any, within: Scope = (), **attributes: Any) -> str:
-        """An input is a name, or else a constant."""
-        names = [own if isinstance(own, str) else self.constant(own) for own in inputs]
+        """Add an operation and return its result's name. An input is a name, or else a constant."""
+        names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
         if (key := (operation, *names, within, repr(attributes))) not in self._known:
-            scope = max([within, *(self._scopes.get(own, ()) for own in names)], key=len)
+            scope = max([within, *(self._scopes.get(name, ()) for name in names)], key=len)
             names = [self._passed_into(scope, name) for name in names]
             self._known[key] = name = self._name(scope)
             self._operations[name] = operation
@@ -87,7 +87,10 @@ class Graph:
         return self._known[key]
 
     def _passed_into(self, scope: Scope, name: str) -> str:
-        """ONNX Runtime warns if a loop takes both the input and the output of some operations."""
+        """Return the value for use in that scope, shielded if ONNX Runtime would warn of it.
+
+        It warns if a loop takes both the input and the output of a removable operation.
+        """
         if self._operations.get(name) not in _REMOVABLE or self._scopes[name] == scope:
             return name
         return self._shielded(name)
@@ -97,7 +100,7 @@ class Graph:
         return self.add("Reshape", name, self.add("Shape", name), allowzero=1)
 
     def unfused(self, name: str) -> str:
-        """ONNX Runtime 1.20 fuses a transpose into a product for which it lacks float64."""
+        """Shield a transpose, which ONNX Runtime 1.20 would fuse into a product without float64."""
         return self._shielded(name) if self._operations.get(name) == "Transpose" else name
 
     def constant(self, value: Any) -> str:
@@ -112,20 +115,27 @@ class Graph:
         return self._known[key]
 
     def loop(
-        self, turns: Any, going: Any, state: list[Port], body: Callable[..., list[Port]]
+        self, iterations: Any, going: Any, state: list[Port], body: Callable[..., list[Port]]
     ) -> list[str]:
-        """`body` takes the turn and the state. It gives whether to go on, the next state, and
-        anything to gather over the turns. The results are the last state, and what was gathered.
+        """Add a loop, and return the names of its last state and of what it gathered.
+
+        `body` takes the iteration and the state. It returns whether to go on, the next state, and
+        anything to gather over the iterations.
         """
-        given = [own if isinstance(own, str) else self.constant(own) for own in (turns, going)]
-        given += [own.name for own in state]
-        outer = max((self._scopes.get(own, ()) for own in given), key=len)
+        given = [
+            value if isinstance(value, str) else self.constant(value)
+            for value in (iterations, going)
+        ]
+        given += [port.name for port in state]
+        outer = max((self._scopes.get(name, ()) for name in given), key=len)
         scope = (*outer, self._name(()))
         ports = [Port("", np.int64, ()), Port("", bool, ()), *state]
-        inputs = [own._replace(name=self._name(scope)) for own in ports]
+        inputs = [port._replace(name=self._name(scope)) for port in ports]
         outputs = [
-            own._replace(name=self.add("Identity", own.name, within=scope, name=self._name(scope)))
-            for own in body(inputs[0], *inputs[2:])
+            port._replace(
+                name=self.add("Identity", port.name, within=scope, name=self._name(scope))
+            )
+            for port in body(inputs[0], *inputs[2:])
         ]
         results = [self._name(outer) for _ in outputs[1:]]
         node = helper.make_node("Loop", given, results)
@@ -133,11 +143,11 @@ class Graph:
         return results
 
     def model(self, inputs: list[Port], outputs: dict[str, Port], **facts: Any) -> Any:
-        """Without the steps that no output needs."""
-        needed, kept = {own.name for own in outputs.values()}, list[_Step]()
+        """Return the ONNX model, without the steps that no output needs."""
+        needed, kept = {port.name for port in outputs.values()}, list[_Step]()
         for step in reversed(self._steps):
             if needed.intersection(step.node.output):
-                inner = [own.name for own in step.body[2]] if step.body else []
+                inner = [port.name for port in step.body[2]] if step.body else []
                 needed.update(step.node.input, inner)
                 kept.append(step)
 
@@ -145,17 +155,19 @@ class Graph:
             steps = [step for step in reversed(kept) if step.scope == scope]
             for node, _, body in (step for step in steps if step.body):
                 node.attribute.append(helper.make_attribute("body", graph(*body)))  # type: ignore[misc]
-            given, made = ([own.proto() for own in side] for side in (inputs, outputs))
+            given, made = ([port.proto() for port in side] for side in (inputs, outputs))
             return helper.make_graph([*(step.node for step in steps), *last], "dubito", given, made)
 
-        named = [helper.make_node("Identity", [own.name], [name]) for name, own in outputs.items()]
+        named = [
+            helper.make_node("Identity", [port.name], [name]) for name, port in outputs.items()
+        ]
         nodes = [*(step.node for step in kept), *named]
         for node in nodes:  # ONNX Runtime 1.20 and 1.21 give unnamed ones names that clash
             node.name = node.name or node.output[0]
-        results = [own._replace(name=name) for name, own in outputs.items()]
+        results = [port._replace(name=name) for name, port in outputs.items()]
         whole = graph((), inputs, results, *named)
         domains = sorted({node.domain for node in nodes})
-        opsets = [helper.make_opsetid(own, _OPSETS[own]) for own in domains]
+        opsets = [helper.make_opsetid(domain, _OPSETS[domain]) for domain in domains]
         return helper.make_model(whole, opset_imports=opsets, ir_version=_IR_VERSION, **facts)
 
 
@@ -167,7 +179,7 @@ class Unsupported(TypeError):
 
 
 class Clash(Unsupported):
-    """A length of the model's own may be a multiple of the prime that stands for the rows."""
+    """One of the model's dimensions may be a multiple of the prime that stands for the rows."""
 
 
 def blank(shape: Sequence[int]) -> Any:
@@ -176,17 +188,16 @@ def blank(shape: Sequence[int]) -> Any:
 
 
 class Traced(np.lib.mixins.NDArrayOperatorsMixin):
-    """An array of a known shape and no values, which adds to a graph whatever NumPy is asked to do.
+    """An array with a shape and no values, which records in a graph what NumPy does with it.
 
-    Its numbers are floats, int64 or truth values. Any float that meets a float32 becomes one.
+    Its entries are floats, int64 or booleans. Any float that meets a float32 becomes one.
     """
 
     def __init__(self, graph: Graph, name: str, dtype: Any, shape: Any) -> None:
         self.graph, self.name, self.dtype, self.shape = graph, name, np.dtype(dtype), tuple(shape)
         self.ndim, self.size = len(self.shape), math.prod(self.shape)
-        self.multiple: tuple[str, float] | None = (
-            None  # a value, and the factor that gives this one
-        )
+        # The name of a value and a constant factor, if this array is their product.
+        self.multiple: tuple[str, float] | None = None
 
     @property
     def port(self) -> Port:
@@ -194,13 +205,13 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
         return Port(self.name, self.dtype, shape)
 
     def step(self, operation: str, *more: Any, shape: Any = None, **attributes: Any) -> "Traced":
-        """Of the same type, and by default of the same shape."""
-        names = (own.name if isinstance(own, Traced) else own for own in more)
+        """Apply an operation whose result has the same type, and by default the same shape."""
+        names = (value.name if isinstance(value, Traced) else value for value in more)
         name = self.graph.add(operation, self.name, *names, **attributes)
         return Traced(self.graph, name, self.dtype, self.shape if shape is None else shape)
 
     def like(self, value: Any, dtype: Any) -> "Traced":
-        """Any value, as an array of this graph."""
+        """Return any value as a traced array of this graph."""
         if isinstance(value, Traced):
             return value.astype(dtype)
         array = least = np.asarray(value)

@@ -10,7 +10,7 @@ from onnx import TensorProto, helper
 from dubito.persistence.onnx import functions  # noqa: F401 (it gives traced arrays their functions)
 from dubito.persistence.onnx.graph import Graph, Port, Traced
 
-# It is given a function that takes a block's rows from an array, along an axis.
+# The computation of one block. Its argument takes the block's rows from an array, along an axis.
 Function = Callable[[Callable[[Traced, int], Traced]], list[Traced]]
 
 
@@ -30,7 +30,10 @@ class Numbers(NamedTuple):
 
 
 class Rows:
-    """A column of labels has a lookup. `other`, the lowest code, is that of any other text."""
+    """The graph's input columns. Labels are looked up, and unknown text gets the code `other`.
+
+    `other` must be the lowest code.
+    """
 
     def __init__(self, columns: Mapping[str, Lookup | Numbers], other: int, prime: int) -> None:
         self.graph = graph = Graph(prime)
@@ -64,12 +67,12 @@ class Rows:
             bits = add("MurmurHash3", texts, domain="com.microsoft", seed=seed, positive=positive)
             return add("Cast", bits, to=TensorProto.INT64)
 
-        found = look_up(texts, "strings", lookup.texts)
+        by_text = look_up(texts, "strings", lookup.texts)
         if not lookup.digests:
-            return found
+            return by_text
         high, low = hashed(lookup.seeds[0], False), hashed(lookup.seeds[1], True)
         digests = add("Add", add("Mul", high, np.int64(2**32)), low)
-        return add("Max", found, look_up(digests, "int64s", lookup.digests))
+        return add("Max", by_text, look_up(digests, "int64s", lookup.digests))
 
     def map(self, kinds: list[tuple[Traced, Function, int]]) -> list[Traced]:
         """Return results of shape (rows, width), from a function for each kind of row.
@@ -88,22 +91,22 @@ class Rows:
         ]
 
     def _in_blocks(self, positions: str, function: Function, most: int) -> list[Traced]:
-        """The blocks are of one size, so the last may be filled up with copies of the last row."""
+        """Apply the function in blocks of one size. The last is padded with the last row."""
         graph, whole, widths = self.graph, self.graph.rows, list[int]()
         count = Traced(graph, graph.add("Size", positions), np.int64, ())
-        turns = (count + (most - 1)).step("Div", most)
-        size = (count + turns - 1).step("Div", np.maximum(turns, 1))
+        block_count = (count + (most - 1)).step("Div", most)
+        size = (count + block_count - 1).step("Div", np.maximum(block_count, 1))
         offsets = Traced(graph, graph.add("Range", 0, size.name, 1), np.int64, [graph.prime])
 
-        def body(turn: Port) -> list[Port]:
-            at = np.minimum(Traced(graph, *turn) * size + offsets, count - 1)
+        def body(iteration: Port) -> list[Port]:
+            at = np.minimum(Traced(graph, *iteration) * size + offsets, count - 1)
             rows = graph.add("GatherElements", positions, at.name)
             graph.rows = graph.add("Shape", rows)
             results = function(lambda values, axis: values.step("Gather", rows, axis=axis))
             widths.extend(result.shape[1] for result in results)
             return [Port(graph.constant(True), bool, ()), *(result.port for result in results)]
 
-        blocks, graph.rows = graph.loop(turns.name, True, [], body), whole
+        blocks, graph.rows = graph.loop(block_count.name, True, [], body), whole
         return [
             Traced(graph, name, float, (graph.prime, width))
             .step("Reshape", [-1, width])
@@ -112,7 +115,7 @@ class Rows:
         ]
 
     def argmax(self, scores: Traced, labels: Any) -> Port:
-        """The label of each row's largest score."""
+        """Return the label of each row's largest score."""
         labels = np.array(labels, object) if isinstance(labels, list) else labels
         best = self.graph.add("ArgMax", scores.name, axis=1, keepdims=0)
         return Port(self.graph.add("Gather", labels, best), labels.dtype, ("n",))
@@ -121,11 +124,11 @@ class Rows:
         made = self.graph.model(
             self.inputs, outputs, producer_name="dubito", producer_version=version
         )
-        helper.set_model_props(made, {key: json.dumps(own) for key, own in facts.items()})
+        helper.set_model_props(made, {key: json.dumps(value) for key, value in facts.items()})
         return made
 
 
 def refusing(values: Traced, wrong: Traced, message: str) -> Any:
-    """The values. Where any is wrong, the run fails at a step that has the message as its name."""
+    """Return the values, behind a step named `message` that fails if any of them is wrong."""
     index = wrong.astype(np.int64).step("ReduceSum", shape=(), keepdims=0)
     return values[None].step("Gather", index, shape=values.shape, name=message)
