@@ -148,3 +148,8 @@ def test_scores_and_explanations_name_their_class(dubito):
     assert "Unknown class 'ugly'" in dubito("evaluate m loans.csv --positive ugly", code=2).stderr
     dubito("fit loans.csv --target risk --effort quick --positive good -o m")
     assert json.loads(dubito("evaluate m loans.csv --json").stdout)["positive"] == "good"
+
+
+def test_a_fit_prints_each_problem_once(dubito):
+    result = dubito("fit houses.csv --target price --drop band --effort quick --draws 4 -o few")
+    assert (result.stdout + result.stderr).count("Too few draws") == 1

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from dubito.cli.options import DataFile, Level, ModelFile, Problem, Reading, Settings, written
-from dubito.cli.running import check_output, on_cluster, say
+from dubito.cli.running import check_output, on_cluster, say, without_diagnostic_warnings
 from dubito.common import checks
 
 
@@ -40,7 +40,7 @@ def fit(
         f"{checks.counted(inputs.shape[1], 'input column')}."
     )
     began = time.perf_counter()
-    with on_cluster(settings.scheduler):
+    with on_cluster(settings.scheduler), without_diagnostic_warnings():
         model.set_params(verbose=True, checkpoint=checkpoint).fit(inputs, y)
     model.set_params(verbose=False).save(output)
     print(model.diagnostics_)
@@ -67,7 +67,9 @@ def update(
     estimator = load(model)
     table = Table(data, reading, names_in(fitted_of(estimator)))
     rows = table.rows_for(fitted_of(estimator))
-    estimator.set_params(verbose=True).update(*rows).set_params(verbose=False).save(output)
+    with without_diagnostic_warnings():
+        estimator.set_params(verbose=True).update(*rows)
+    estimator.set_params(verbose=False).save(output)
     print(estimator.diagnostics_)
     print(f"Saved {output}, which has now seen {fitted_of(estimator).rows:,} rows.")
 

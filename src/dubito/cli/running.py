@@ -170,6 +170,17 @@ def _run(function: Callable[[], None]) -> None:
 
 
 @contextmanager
+def without_diagnostic_warnings() -> Iterator[None]:
+    """Drop the warnings that a fit's diagnostics repeat, for a command that prints those."""
+    from sklearn.exceptions import ConvergenceWarning
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", category=ConvergenceWarning)
+        warnings.filterwarnings("ignore", "On .* held out of the fit", Note)
+        yield
+
+
+@contextmanager
 def on_cluster(address: str | None) -> Iterator[None]:
     """Make a Dask scheduler joblib's backend, if one is named."""
     if address is None:
