@@ -82,7 +82,6 @@ def _period(fitted: Fitted) -> float | None:
     """Return the shortest calendar period other than the month, or else the first fitted one."""
     if periods := [p.mean for name, p in seasons(time_index_of(fitted)).items() if name != "month"]:
         return periods[0]
-    frequencies = [
-        k.waves[0, 0] for k in fitted.posterior.state_space.layers if k.waves[:1, 0].any()
-    ]  # type: ignore[union-attr]
+    layers = fitted.posterior.state_space.layers  # type: ignore[union-attr]
+    frequencies = [k.waves[0, 0] for k in layers if k.waves[:1, 0].any()]
     return 1 / frequencies[0] if frequencies else None
