@@ -78,7 +78,7 @@ def test_the_demo_runs_as_a_program(tmp_path):
 def test_priors_update_and_compare(dubito):
     line = "fit houses.csv --target price --drop band --effort quick --hidden 4 -o sparse"
     dubito(f"{line} --prior spike_and_slab:slab_weight=0.3,bound=2 --likelihood student_t")
-    assert "share of its weights" in dubito("inspect sparse").stdout
+    assert "mean inclusion probability" in dubito("inspect sparse").stdout
     ranking = json.loads(dubito("compare houses.csv sparse price.dubito --json").stdout)
     assert {row["method"] for row in ranking} == {"leave-one-out"}
     assert ranking[0]["elpd"] > ranking[1]["elpd"]
