@@ -22,10 +22,11 @@ from dubito.fitting.fit import draw_from_prior, encode
 from dubito.model.likelihoods.automatic import AutoFamily
 from dubito.model.likelihoods.classes import ForClasses
 from dubito.model.registries import LIKELIHOODS
-from dubito.persistence.export import text_features
 from dubito.terms import Basis, xp
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::dubito.exceptions.Note", "ignore::dubito.exceptions.Extrapolation"
+)
 
 
 def table(rows=120, seed=0):
@@ -194,7 +195,7 @@ def test_a_text_column_enters_as_its_features(default, tmp_path):
     model = unfitted(default, "gaussian", AMOUNTS, frame)
     rows = frame[:4].assign(remarks=[remarks[0], "damp roof", None, "ЖЖЖ"])
     model.export(tmp_path / "m.onnx", outputs="mean")
-    feed = {"a": rows[["a"]].to_numpy()} | text_features(model, rows)
+    feed = {"a": rows[["a"]].to_numpy()} | model.text_features(rows)
     (mean,) = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, feed)
     np.testing.assert_allclose(mean[:, 0], model.predict(rows), rtol=1e-5)
 

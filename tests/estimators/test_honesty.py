@@ -15,7 +15,9 @@ from dubito.preprocessing.duplicates import Cells
 from dubito.validation.out_of_fold import with_wider_noise
 from dubito.validation.recalibration import check
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::dubito.exceptions.Note", "ignore::dubito.exceptions.Extrapolation"
+)
 QUICK_CELLS = [
     *(("normal", own) for own in ("weights 1 to 3", "survey weights", "joined", "near copies")),
     ("log-normal", "error"),
@@ -151,7 +153,7 @@ def test_noise_that_is_too_narrow_is_widened(rng, monkeypatch):
 def test_probabilities_that_are_too_sure_are_tempered(rng):
     x, y, _ = wavy(rng, 2300, noise=1)
     model = BNNClassifier(random_state=0)  # one fold of 60 rows, as at quick effort, can miss it
-    with pytest.warns(UserWarning, match="too sure"):
+    with pytest.warns(UserWarning, match="overconfident"):
         model.fit(x[:300].repeat(4, 0), y[:300].repeat(4) > 0)
     found = log_loss(y[300:] > 0, model.predict_proba(x[300:]))
     assert found < min(0.7, 0.8 * model.diagnostics_.held_out.loss)

@@ -6,7 +6,9 @@ from scipy.special import expit
 
 from dubito import BNNClassifier, BNNRegressor
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::dubito.exceptions.Note", "ignore::dubito.exceptions.Extrapolation"
+)
 X = np.random.default_rng(0).normal(size=(4000, 3))
 F = 0.5 * X[:, 0] + 0.5 * np.tanh(X[:, 1] * (1 + X[:, 2]))
 

@@ -14,12 +14,18 @@ from dubito.inference.effort import EFFORTS, IN_ROUNDS, Effort
 
 EXPECTED_FAILURES = {
     f"check_sample_weight_equivalence_on_{form}_data": (
-        "Weighted and repeated rows have one posterior, but their chains take different paths. "
-        "tests/inference/test_density.py compares the log densities instead."
+        "Weights are relative and exact copies are merged, so a weight of 2 does not stand for two "
+        "rows. Even where it does, as in a table of frequencies, two runs of MCMC differ by more "
+        "than the check allows."
     )
     for form in ("dense", "sparse")
 }
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+# The chains here are cut short, so they need not converge.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::dubito.exceptions.Note",
+    "ignore::dubito.exceptions.Extrapolation",
+    "ignore::sklearn.exceptions.ConvergenceWarning",
+)
 
 
 @pytest.mark.parametrize("short", [True, pytest.param(False, marks=pytest.mark.slow)])

@@ -11,7 +11,9 @@ from benchmarks.later import KINDS, on_simulated
 from dubito import BNNClassifier, BNNRegressor
 from dubito.fitting.fit import encode
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::dubito.exceptions.Note", "ignore::dubito.exceptions.Extrapolation"
+)
 QUICK = {"effort": "quick", "random_state": 0}
 PRICE = pd.DataFrame({"price": [0.0]})
 

@@ -17,7 +17,9 @@ from dubito.data.date_parts import DateParts
 from dubito.fitting.fit import encode
 from dubito.forecast.time_column import time_columns
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::dubito.exceptions.Note", "ignore::dubito.exceptions.Extrapolation"
+)
 SMALL = {"hidden": (), "effort": "quick", "draws": 20, "random_state": 0}
 MONTHS = pd.date_range("2015", periods=48, freq="MS", name="when")
 PRICE = np.random.default_rng(0).normal(size=48).round(2)

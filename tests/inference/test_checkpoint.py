@@ -95,10 +95,10 @@ def test_no_time_at_all_gives_a_fit_that_says_so(model, regressor, houses):
         pytest.warns(UserWarning, match="cut to"),
         pytest.warns(ConvergenceWarning, match="time limit"),
     ):
-        model.set_params(max_time=1e-3).fit(*houses)
+        model.set_params(time_limit=1e-3).fit(*houses)
     assert np.isfinite(model.predict_interval(houses[0])).all()
     np.testing.assert_array_equal(
-        draws(model.set_params(max_time=None).fit(*houses)), draws(regressor)
+        draws(model.set_params(time_limit=None).fit(*houses)), draws(regressor)
     )
 
 

@@ -14,7 +14,12 @@ from dubito.inference.warm_start import handed_over
 from dubito.model.model import Model
 from dubito.model.terms.network import Network
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+# The chains here are cut short, so they need not converge.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::dubito.exceptions.Note",
+    "ignore::dubito.exceptions.Extrapolation",
+    "ignore::sklearn.exceptions.ConvergenceWarning",
+)
 RNG = np.random.default_rng(0)
 X, NOISE = RNG.uniform(-1, 1, (1000, 3)), RNG.normal(size=1000)
 NOISY, EXACT = X[:, 0] + NOISE, np.sin(5 * X[:, 0] * X[:, 1]) * np.cos(4 * X[:, 2]) + 1e-3 * NOISE

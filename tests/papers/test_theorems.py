@@ -11,7 +11,12 @@ from dubito.model.architectures.base import design
 from dubito.model.model import Member
 from dubito.papers.theorems import theorems
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+# The chains here are cut short, so they need not converge.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::dubito.exceptions.Note",
+    "ignore::dubito.exceptions.Extrapolation",
+    "ignore::sklearn.exceptions.ConvergenceWarning",
+)
 ROWS = 30
 
 

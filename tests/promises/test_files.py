@@ -10,7 +10,9 @@ from saved_models import FILES, answers
 import dubito
 from dubito.persistence.model_file import VERSION
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::dubito.exceptions.Note", "ignore::dubito.exceptions.Extrapolation"
+)
 
 
 def assert_rounds_alike(found, recorded, where):

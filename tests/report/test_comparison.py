@@ -10,11 +10,14 @@ from dubito.validation.leave_one_out import smoothed_log_weights
 
 def test_smoothing_matches_arviz():
     arviz = pytest.importorskip("arviz")
-    if not hasattr(arviz, "psislw"):
-        pytest.skip("ArviZ 1 has no psislw")
     ratios = np.random.default_rng(0).normal(size=(400, 3)) * [0.3, 1, 3]
     weights, k = smoothed_log_weights(ratios)
-    expected_weights, expected_k = arviz.psislw(ratios.T.copy())
+    if hasattr(arviz, "psislw"):
+        expected_weights, expected_k = arviz.psislw(ratios.T.copy())
+    else:  # ArviZ 1 has it in arviz-stats, where it takes the log likelihood
+        from arviz_stats.base import array_stats
+
+        expected_weights, expected_k = array_stats.psislw(-ratios.T.copy(), axis=-1)
     np.testing.assert_allclose(k, expected_k, atol=1e-6)
     np.testing.assert_allclose(weights, expected_weights.T, atol=1e-6)
 
