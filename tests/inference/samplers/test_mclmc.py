@@ -56,7 +56,7 @@ def test_undone_steps_leave_the_distribution_as_it_is():
 
     def step(point, key):
         point, info = transition(log_density, point, key, 0.1, jnp.ones(5), 1.0)
-        return point, (point.position[0], info.sound)
+        return point, (point.position[0], info.is_valid)
 
     start = Point.at(jnp.full(5, -0.5), jnp.zeros(5))
     _, (draws, sound) = jax.lax.scan(step, start, jax.random.split(jax.random.key(0), 100_000))

@@ -1,1 +1,1 @@
-"""Samplers. Each knows a log density on a flat vector, and nothing of networks."""
+"""The samplers see only a log density on a flat vector, and know nothing of the model."""

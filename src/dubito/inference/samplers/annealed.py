@@ -1,18 +1,19 @@
-"""The default sampler: underdamped Langevin dynamics in a Kronecker-factored metric.
+"""The default sampler is underdamped Langevin dynamics in a Kronecker-factored metric.
 
-A step is BAOAB (Leimkuhler and Matthews, 2013), whose positions have the exact variance on a
-Gaussian at any stable step size. In the metric's axes, with a velocity v of unit variance, it is
+The integrator is BAOAB (Leimkuhler and Matthews, 2013), whose positions have the exact variance on
+a Gaussian at any stable step size. There is no Metropolis correction. In the metric's eigenbasis,
+with a velocity v of unit variance, a step size h, a friction α and noise ξ, a step is
 
     v ← v + h g,    v' ← (1 - α) v + √(1 - (1 - α)²) ξ,    θ ← θ + h (v + v') / 2.
 
 The gradient g comes from one of m minibatches, which follow each other in a fixed cycle. Their
-errors cancel over a cycle, so they do not heat a direction that moves little in that time. A
-direction with the Fisher information F therefore takes a step of at most about 1 / (m √F). On a
-small table m is 1, and the gradient is exact.
+errors cancel over a cycle, so they do not inflate the variance of a direction that moves little in
+that time. A direction with the Fisher information F therefore takes a step of at most about 1 / (m
+√F). On a small table m is 1, and the gradient is exact.
 
-The few directions that are stiff across layers, such as the level of all predictions, still run
-hot. They are also the quickest to cool, so for three cycles before a draw is kept, the steps are
-shorter and the stiff axes have more friction.
+The few directions that are stiff across layers, such as the overall intercept, still get too much
+variance. They also relax the fastest, so a cooling phase of three cycles precedes each kept draw.
+In it the steps are shorter and the stiff directions have more friction.
 """
 
 from typing import NamedTuple
@@ -27,41 +28,51 @@ from dubito.inference.metric import Sides, rotated
 from dubito.inference.samplers.base import Sampler, Target, choose
 from dubito.model import methods
 
-_STEPS = 16  # of a transition
-_LONGEST_STEP, _FRICTION = 0.07, 0.01  # of a direction that only the prior holds
-_COOL_STEP, _COOL_CAUTION = 0.7, 6.0  # factors of all steps, and of the minibatches' noise
-_HOT_DAMPING, _COOL_DAMPING = 0.05, 5.0  # more friction, for each radian that a step turns through
-_ROUGHNESS, _BLOWN_UP = 0.03, 20.0  # what is aimed at for each row; and a multiple of that
-_RETREAT, _SETTLING = -0.7, 15  # the change of the log step after a blow-up; and transitions
-_LEAST_DIMENSION = 30  # so that a small linear model keeps long steps
-_FASTEST = 4.5  # a velocity, in sds
-_LEAST_BATCH, _LARGEST_BATCH = 256, 16_384
-# The metric remembers a third of the run. Minibatch noise reveals the curvature wherever the
-# chain is, so with it the memory may be shorter. Without, a short one would bias the draws.
-_MEMORY, _LEAST_RATE, _REFRESH = 3, 0.04, 8
+_STEPS = 16  # A transition has this many steps.
+_MAX_STEP_SIZE, _FRICTION = 0.07, 0.01  # These apply where only the prior constrains θ.
+# Cooling multiplies all step sizes, and the assumed minibatch noise, by these factors.
+_COOL_STEP, _COOL_NOISE_FACTOR = 0.7, 6.0
+_HOT_DAMPING, _COOL_DAMPING = 0.05, 5.0  # This friction is added per radian of oscillation.
+# The step size aims at this error for each row. A transition diverges at this multiple of the aim.
+_TARGET_ERROR, _DIVERGENCE_RATIO = 0.03, 20.0
+_LOG_STEP_BACKOFF = -0.7  # The log step size changes by this after a divergence.
+_ADAPTATION_DECAY = (
+    15  # After the warm-up, the step size adapts at this rate over the transition count.
+)
+_MIN_DIMENSION = 30  # This floor lets a small linear model keep long steps.
+_MAX_VELOCITY = 4.5  # Velocities are clipped at this many standard deviations.
+_MIN_BATCH, _MAX_BATCH = 256, 16_384
+# The metric averages over about the last third of the run. Minibatch noise reveals the curvature
+# wherever the chain is, so with minibatches the window may be shorter. With exact gradients, a
+# short window would bias the draws. The eigenbasis is recomputed every `_REFRESH` transitions.
+_MEMORY, _MIN_RATE, _REFRESH = 3, 0.04, 8
 
 
 class State(NamedTuple):
+    """The state holds a chain's position and velocity, and its adaptive preconditioner."""
+
     position: Position
-    velocity: Position  # this and the next are in the metric's axes
-    squared_gradient: Position  # of a minibatch's estimate of the log likelihood; a running mean
-    axes: Sides
+    velocity: Position  # This and the next field are in the metric's eigenbasis.
+    squared_gradient: Position  # This is a running mean, for the minibatch log likelihood.
+    axes: Sides  # These are the eigenvectors of the Kronecker factors.
     factors: Sides
-    log_step: Scalar  # of a factor of all steps, which is at most 1
+    log_step: Scalar  # Its exponential, which is at most 1, multiplies all step sizes.
     first_batch: Array
 
 
-class Path(NamedTuple):
-    """What a transition carries from step to step, in the metric's axes."""
+class Trajectory(NamedTuple):
+    """A trajectory holds what a transition carries between steps, in the metric's eigenbasis."""
 
-    shift: Position  # from where it began
+    displacement: Position  # This is measured from the transition's starting position.
     velocity: Position
-    force: Position  # the log density's gradient
-    squares: Position  # sums over the steps: of the likelihood's squared force,
-    changes: Position  # and of the force's squared changes
+    force: Position  # This is the gradient of the log density.
+    squares: Position  # This sums the log likelihood's squared gradient over the steps.
+    changes: Position  # This sums the squared changes of the force.
 
 
 class Annealed(methods.Annealed, Sampler):
+    """This is preconditioned Langevin dynamics with a cooling phase before each draw."""
+
     steps = _STEPS
     pads = checks = in_rounds = True
 
@@ -70,17 +81,17 @@ class Annealed(methods.Annealed, Sampler):
         return self.step_size is not None
 
     def batches(self, rows: int) -> int:
-        """How many minibatches a cycle has. By default their size grows as rows^(2/3)."""
+        """Return the number of minibatches in a cycle. Their default size grows as rows^(2/3)."""
         if self.batch_size:
             return -(-rows // self.batch_size)
-        usual = round(min(rows / _LEAST_BATCH, (rows / 8) ** (1 / 3)))
-        return max(usual, -(-rows // _LARGEST_BATCH))
+        usual = round(min(rows / _MIN_BATCH, (rows / 8) ** (1 / 3)))
+        return max(usual, -(-rows // _MAX_BATCH))
 
     def transitions(self, steps: int) -> int:
         return max(1, steps // _STEPS)
 
     def start(self, target: Target, position: Position, key: Array) -> State:
-        """The first steps are tiny, since the curvature has yet to be measured."""
+        """Return a state with tiny steps, since the curvature has yet to be estimated."""
         zero, axes = jnp.zeros_like(position), Sides.identity(target.blocks)
         first = jax.random.randint(key, (), 0, target.cycle)
         factors = jax.tree.map(jnp.zeros_like, axes)
@@ -89,74 +100,86 @@ class Annealed(methods.Annealed, Sampler):
     def step(
         self, target: Target, state: State, key: Array, progress: Scalar
     ) -> tuple[State, Array]:
-        cools = target.until_draw * _STEPS < 3 * target.cycle
-        sizes, frictions = self._settings(target, state, cools)
-        path = _travel(target, state, key, sizes, frictions)
-        # The change of the kick from step to step grows with the integrator's error and with the
-        # minibatches' noise. Only directions that the rows determine add to it.
+        is_cooling = target.until_draw * _STEPS < 3 * target.cycle
+        sizes, frictions = self._step_sizes_and_frictions(target, state, is_cooling)
+        path = _integrate(target, state, key, sizes, frictions)
+        # The change of h g from step to step measures the integration error and the minibatch
+        # noise. Only directions that the data constrain add to it.
         dimension = state.position.size if target.dimension is None else target.dimension
-        allowed = _ROUGHNESS * jnp.minimum(target.rows, jnp.maximum(dimension, _LEAST_DIMENSION))
-        excess = jnp.sum(sizes**2 * path.changes) / (_STEPS - 1) / allowed
-        sound = (excess < _BLOWN_UP) & jnp.isfinite(path.squares.sum())  # false for NaN too
-        change = _step_change(excess * jnp.where(cools, _COOL_STEP**-4, 1))
-        # Steps that followed the place would linger where it is sharp, so they change ever less.
-        rate = jnp.where(progress < 1, 1, _SETTLING / jnp.maximum(target.count, 3 * _SETTLING))
-        change = rate * jnp.where(sound, change, _RETREAT)
+        allowed = _TARGET_ERROR * jnp.minimum(target.rows, jnp.maximum(dimension, _MIN_DIMENSION))
+        error_ratio = jnp.sum(sizes**2 * path.changes) / (_STEPS - 1) / allowed
+        is_valid = (error_ratio < _DIVERGENCE_RATIO) & jnp.isfinite(
+            path.squares.sum()
+        )  # NaN fails too.
+        change = _step_change(error_ratio * jnp.where(is_cooling, _COOL_STEP**-4, 1))
+        # A step size that tracked the position would oversample regions of high curvature, so
+        # the adaptation diminishes after the warm-up.
+        rate = jnp.where(
+            progress < 1, 1, _ADAPTATION_DECAY / jnp.maximum(target.count, 3 * _ADAPTATION_DECAY)
+        )
+        change = rate * jnp.where(is_valid, change, _LOG_STEP_BACKOFF)
         moved = _adapted(target, state, path)
-        after = choose(sound, moved, state._replace(velocity=-state.velocity))
+        after = choose(is_valid, moved, state._replace(velocity=-state.velocity))
         after = after._replace(log_step=jnp.minimum(0, state.log_step + change))
         is_due = ((target.count + 1) % _REFRESH == 0) | (target.count + 1 == _REFRESH // 2)
-        return jax.lax.cond(is_due, lambda: _with_new_axes(target, after), lambda: after), ~sound
+        return jax.lax.cond(
+            is_due, lambda: _with_new_eigenbasis(target, after), lambda: after
+        ), ~is_valid
 
-    def _settings(self, target: Target, state: State, cools: Array) -> tuple[Position, Position]:
-        """Each axis's step size and friction.
+    def _step_sizes_and_frictions(
+        self, target: Target, state: State, is_cooling: Array
+    ) -> tuple[Position, Position]:
+        """Return the step size and the friction along each eigenvector of the metric.
 
-        Steps fall as F^(-1/4), which is half of what a Gaussian would call for: a network's axes
-        bend, and longer steps along the free ones would leave them.
+        Steps fall as F^(-1/4), where a Gaussian would call for F^(-1/2). A network's posterior has
+        curved ridges, and longer steps along the flat directions would leave them.
         """
         cycle = 1.0 * target.cycle
         information = state.squared_gradient / cycle
-        longest = self.step_size**0.5 if self.step_size else _LONGEST_STEP
-        of_bending = jnp.sqrt(information + 1) / longest**2
-        felt = jnp.where(cools, _COOL_CAUTION * (information + 1), information)
-        of_noise = felt * cycle**2 / (1 + _FRICTION * cycle)
-        sizes = jnp.exp(state.log_step) * jax.lax.rsqrt(of_bending + of_noise)
-        sizes *= jnp.where(cools, _COOL_STEP, 1)
+        longest = self.step_size**0.5 if self.step_size else _MAX_STEP_SIZE
+        curvature_term = jnp.sqrt(information + 1) / longest**2
+        gradient_noise = jnp.where(is_cooling, _COOL_NOISE_FACTOR * (information + 1), information)
+        noise_term = gradient_noise * cycle**2 / (1 + _FRICTION * cycle)
+        sizes = jnp.exp(state.log_step) * jax.lax.rsqrt(curvature_term + noise_term)
+        sizes *= jnp.where(is_cooling, _COOL_STEP, 1)
         turn = sizes * jnp.sqrt(jnp.maximum(information - 1, 0))
-        damping = jnp.where(cools, _COOL_DAMPING, _HOT_DAMPING)
+        damping = jnp.where(is_cooling, _COOL_DAMPING, _HOT_DAMPING)
         return sizes, _FRICTION + jnp.minimum(damping * turn, 0.5)
 
 
-def _travel(target: Target, state: State, key: Array, sizes: Position, frictions: Position) -> Path:
-    blocks, back = target.blocks, state.axes.transposed
-    heat, seeds = jnp.sqrt(frictions * (2 - frictions)), jax.random.bits(key, (_STEPS,))
+def _integrate(
+    target: Target, state: State, key: Array, sizes: Position, frictions: Position
+) -> Trajectory:
+    """Integrate the dynamics for one transition, with the metric held fixed."""
+    blocks, inverse_rotation = target.blocks, state.axes.transposed
+    noise_sd, seeds = jnp.sqrt(frictions * (2 - frictions)), jax.random.bits(key, (_STEPS,))
     start = rotated(blocks, state.axes, state.position)
 
-    def advance(index: Array, path: Path) -> Path:
+    def advance(index: Array, path: Trajectory) -> Trajectory:
         batch = (state.first_batch + target.count * _STEPS + index) % target.cycle
-        position = state.position + rotated(blocks, back, path.shift)
+        position = state.position + rotated(blocks, inverse_rotation, path.displacement)
         force = rotated(blocks, state.axes, target.slope(position, batch))
-        kicked = jnp.clip(path.velocity + sizes * force, -_FASTEST, _FASTEST)
-        velocity = (1 - frictions) * kicked + heat * noise(seeds[index], force.size)
-        return Path(
-            path.shift + sizes * (kicked + velocity) / 2,
+        kicked = jnp.clip(path.velocity + sizes * force, -_MAX_VELOCITY, _MAX_VELOCITY)
+        velocity = (1 - frictions) * kicked + noise_sd * noise(seeds[index], force.size)
+        return Trajectory(
+            path.displacement + sizes * (kicked + velocity) / 2,
             velocity,
             force,
-            # The prior's share, -θ, is left out. It would make a step depend on its own coordinate.
-            path.squares + (force + start + path.shift) ** 2,
+            # The prior's gradient, -θ, is left out, or a step size would depend on its coordinate.
+            path.squares + (force + start + path.displacement) ** 2,
             path.changes + (index > 0) * (force - path.force) ** 2,
         )
 
     zero = jnp.zeros_like(start)
-    first = Path(zero, state.velocity, zero, zero, zero)
+    first = Trajectory(zero, state.velocity, zero, zero, zero)
     return jax.lax.fori_loop(0, _STEPS, advance, first)  # type: ignore[no-any-return]
 
 
 def noise(seed: Array, size: int) -> Array:
-    """Independent values of mean 0 and variance 1, from MurmurHash3's mixing of a counter.
+    """Return independent values of mean 0 and variance 1, by MurmurHash3's mixing of a counter.
 
-    They are triangular, which serves as well as normal since a velocity sums many. JAX's own
-    normal values would take longer than a minibatch's gradient.
+    Their distribution is triangular, which serves as well as the normal since a velocity sums many
+    of them. JAX's normal generator would take longer than a minibatch's gradient.
     """
     bits = seed + jnp.arange(size, dtype=jnp.uint32) * jnp.uint32(0x9E3779B9)
     for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)):
@@ -164,21 +187,24 @@ def noise(seed: Array, size: int) -> Array:
     return ((bits >> 16).astype(jnp.int32) - (bits & 0xFFFF).astype(jnp.int32)) * (6**0.5 / 2**16)
 
 
-def _step_change(excess: Scalar) -> Scalar:
-    """A Robbins-Monro step of the log step size towards a mean excess of 1; longer if far below."""
-    return jnp.where(excess < 0.05, 0.4, jnp.clip((1 - excess) / 10, -0.4, 0.1))
+def _step_change(error_ratio: Scalar) -> Scalar:
+    """Return a Robbins-Monro update of the log step size towards a mean error ratio of 1.
+
+    The update is larger while the ratio is far below 1.
+    """
+    return jnp.where(error_ratio < 0.05, 0.4, jnp.clip((1 - error_ratio) / 10, -0.4, 0.1))
 
 
-def _adapted(target: Target, state: State, path: Path) -> State:
-    """The state at the path's end, with what the path has shown of the curvature."""
-    least = _LEAST_RATE * (1 - 1 / target.cycle) ** 2
-    rate = jnp.maximum(least, _MEMORY / (target.count + _MEMORY + 1))
+def _adapted(target: Target, state: State, path: Trajectory) -> State:
+    """Return the state at the trajectory's end, with updated estimates of the curvature."""
+    min_rate = _MIN_RATE * (1 - 1 / target.cycle) ** 2
+    rate = jnp.maximum(min_rate, _MEMORY / (target.count + _MEMORY + 1))
     squares = state.squared_gradient + rate * (path.squares / _STEPS - state.squared_gradient)
-    back = state.axes.transposed
-    position = state.position + rotated(target.blocks, back, path.shift)
-    of_likelihood = rotated(target.blocks, back, path.force) + position
+    inverse_rotation = state.axes.transposed
+    position = state.position + rotated(target.blocks, inverse_rotation, path.displacement)
+    likelihood_gradient = rotated(target.blocks, inverse_rotation, path.force) + position
     factors = metric.observed(
-        target.blocks, state.factors, of_likelihood, jnp.minimum(2 * rate, 0.3)
+        target.blocks, state.factors, likelihood_gradient, jnp.minimum(2 * rate, 0.3)
     )
     return state._replace(
         position=position,
@@ -188,7 +214,8 @@ def _adapted(target: Target, state: State, path: Path) -> State:
     )
 
 
-def _with_new_axes(target: Target, state: State) -> State:
+def _with_new_eigenbasis(target: Target, state: State) -> State:
+    """Recompute the metric's eigenbasis, and express the state in it."""
     axes = metric.eigenvectors(target.blocks, state.factors)
     turn = jax.tree.map(jnp.matmul, state.axes.transposed, axes)
     squares = rotated(target.blocks, jax.tree.map(jnp.square, turn), state.squared_gradient)

@@ -1,4 +1,4 @@
-"""The code behind each method's settings."""
+"""This module maps the settings in `model.methods` to the samplers that implement them."""
 
 from dubito.inference.samplers.adjusted import MAMS, NUTS
 from dubito.inference.samplers.annealed import Annealed
@@ -10,5 +10,6 @@ from dubito.model.methods import Method
 
 
 def sampler_for(method: Method) -> Sampler:
-    kinds = {own.label(): own for own in (MAMS, MCLMC, NUTS, PSGLD, SGHMC, SGLD, VI, Annealed)}
-    return kinds[method.label()](**method.arguments())  # type: ignore[return-value]
+    """Return the sampler that implements a method, with the same settings."""
+    by_label = {cls.label(): cls for cls in (MAMS, MCLMC, NUTS, PSGLD, SGHMC, SGLD, VI, Annealed)}
+    return by_label[method.label()](**method.arguments())  # type: ignore[return-value]

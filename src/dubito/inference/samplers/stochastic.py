@@ -1,12 +1,15 @@
-"""Minibatch samplers: SGLD, preconditioned SGLD and SGHMC.
+"""The stochastic-gradient samplers are SGLD, preconditioned SGLD and SGHMC.
 
-All take the step  v ← (1 - α) v + h g + √(2 α h) ξ,  θ ← θ + v,  with friction α = 1 for SGLD.
-BlackJAX's kernels have no tuning and no guard, and its SGHMC reuses one batch; the tests hold
-this step to its Langevin one.
+With a minibatch gradient g, a step size h, a friction α (1 for SGLD) and normal noise ξ, a step is
 
-Along a direction of curvature λ and gradient noise V, the step inflates the variance by about
-(1 + h V / 2α) / (1 - h λ / (4 - 2α)). So h sets itself from λ and V along the stiffest direction,
-which a power iteration tracks during the tuning.
+    v ← (1 - α) v + h g + √(2 α h) ξ,    θ ← θ + v.
+
+BlackJAX's kernels neither adapt nor guard against divergence, and its SGHMC reuses one minibatch.
+The tests compare this step with its Langevin step.
+
+Along a direction of curvature λ and gradient noise variance V, the step inflates the variance by
+about (1 + h V / 2α) / (1 - h λ / (4 - 2α)). So h is set from λ and V along the stiffest direction,
+which a power iteration tracks during the warm-up.
 """
 
 from collections.abc import Callable
@@ -19,30 +22,37 @@ from jax import Array
 from dubito.inference.samplers.base import Sampler, Target, choose
 from dubito.model import methods
 
-_STEPS, CYCLE_STEPS = 20, 160
-_WORK = 4  # a minibatch step is cheap, so an effort buys more of them
-_INFLATION = 0.06  # of the stiffest direction's variance; more fails calibration
+_STEPS, _CYCLE_STEPS = 20, 160
+_BUDGET_FACTOR = 4  # A minibatch step is cheap, so an effort allows this many times more of them.
+_INFLATION = 0.06  # More inflation of the stiffest direction's variance fails calibration tests.
 
 
 class State(NamedTuple):
+    """The state holds a chain's position and velocity, and the estimates that set its step size."""
+
     position: Array
     velocity: Array
-    scale: Array  # the preconditioner's square root; what follows is in its coordinates
+    scale: Array  # This is the preconditioner's square root. Later fields use its coordinates.
     squared_gradient: Array
     stiffest: Array
     curvature: Array
     gradient_noise: Array
-    caution: Array
+    step_factor: Array  # It multiplies the step size, and each divergence halves it.
 
 
 class Steps(NamedTuple):
+    """These are the step size, injected noise and minibatch of each step in a transition."""
+
     size: Array
     noise: Array
     batch: Array
 
 
 class Stochastic(Sampler):
-    """`step_size` fixes h. With `cyclical`, h falls from twice its value to zero between draws."""
+    """This base class implements the stochastic-gradient step and its adaptation.
+
+    `step_size` fixes h. With `cyclical`, h falls from twice its value to zero between draws.
+    """
 
     friction: ClassVar[float] = 1.0
     preconditioned: ClassVar[bool] = False
@@ -53,14 +63,14 @@ class Stochastic(Sampler):
 
     @property
     def steps(self) -> int:
-        return CYCLE_STEPS if self.cyclical else _STEPS
+        return _CYCLE_STEPS if self.cyclical else _STEPS
 
     @property
     def minibatch(self) -> int:
         return self.batch_size
 
     def transitions(self, steps: int) -> int:
-        return max(1, _WORK * steps // self.steps)
+        return max(1, _BUDGET_FACTOR * steps // self.steps)
 
     def start(self, target: Target, position: Array, key: Array) -> State:
         zero, one = jnp.zeros_like(position), jnp.ones_like(position)
@@ -72,42 +82,45 @@ class Stochastic(Sampler):
     ) -> tuple[State, Array]:
         measure_key, noise_key, batch_key = jax.random.split(key, 3)
         state = jax.lax.cond(
-            progress < 1, lambda: self._measure(target, state, measure_key, progress), lambda: state
+            progress < 1, lambda: self._adapt(target, state, measure_key, progress), lambda: state
         )
         noise = jax.random.normal(noise_key, (self.steps, state.position.size))
         batches = target.batches(batch_key, self.steps, self.batch_size)
-        steps = Steps(state.caution * self._sizes(state), noise, batches)
-        position, velocity, slopes = glide(jax.grad(target.estimate), state, steps, self.friction)
+        steps = Steps(state.step_factor * self._step_sizes(state), noise, batches)
+        position, velocity, mean_squares = _integrate(
+            jax.grad(target.estimate), state, steps, self.friction
+        )
         # A step past the limit of stability shows as gradients that explode, long before NaN.
-        is_stable = slopes.max() < 1e3 * (slopes[0] + state.squared_gradient.mean())
-        sound = jnp.isfinite(position).all() & is_stable
-        caution = jnp.minimum(1, 1.1 * state.caution)
-        moved = state._replace(position=position, velocity=velocity, caution=caution)
-        undone = state._replace(velocity=0 * state.velocity, caution=state.caution / 2)
-        return choose(sound, moved, undone), ~sound
+        is_stable = mean_squares.max() < 1e3 * (mean_squares[0] + state.squared_gradient.mean())
+        is_valid = jnp.isfinite(position).all() & is_stable
+        step_factor = jnp.minimum(1, 1.1 * state.step_factor)
+        moved = state._replace(position=position, velocity=velocity, step_factor=step_factor)
+        undone = state._replace(velocity=0 * state.velocity, step_factor=state.step_factor / 2)
+        return choose(is_valid, moved, undone), ~is_valid
 
-    def _sizes(self, state: State) -> Array:
-        """h for each step of a transition."""
-        of_noise = state.gradient_noise / (2 * self.friction)
-        stiffness = state.curvature / (4 - 2 * self.friction) + of_noise
+    def _step_sizes(self, state: State) -> Array:
+        """Return the step size h for each step of a transition."""
+        noise_term = state.gradient_noise / (2 * self.friction)
+        stiffness = state.curvature / (4 - 2 * self.friction) + noise_term
         phase = (jnp.arange(self.steps) + 0.5) / self.steps
         size = self.step_size or _INFLATION / jnp.maximum(stiffness, 1)
         return size * (1 + self.cyclical * jnp.cos(jnp.pi * phase))
 
-    def _measure(self, target: Target, state: State, key: Array, progress: Array) -> State:
+    def _adapt(self, target: Target, state: State, key: Array, progress: Array) -> State:
+        """Update the preconditioner, and the stiffest direction with its curvature and noise."""
         batches = target.batches(key, 4, self.batch_size)
 
         def probe(direction: Array, batch: Array) -> tuple[Array, tuple[Array, Array]]:
-            slope, change = target.bend(state.position, batch, state.scale * direction)
+            batch_gradient, change = target.bend(state.position, batch, state.scale * direction)
             length = jnp.linalg.norm(state.scale * change) + 1e-12
             turned = direction - state.scale * change / length
-            return turned / (jnp.linalg.norm(turned) + 1e-12), (slope, length)
+            return turned / (jnp.linalg.norm(turned) + 1e-12), (batch_gradient, length)
 
         stiffest, probed = jax.lax.scan(probe, state.stiffest, batches)
-        slopes, curvatures = probed
-        noise = jnp.var(slopes @ (state.scale * stiffest), ddof=1)
+        gradients, curvatures = probed
+        noise = jnp.var(gradients @ (state.scale * stiffest), ddof=1)
         rate = jnp.where(state.curvature == 0, 1, jnp.where(progress < 0.7, 0.2, 0.05))
-        change = jnp.mean(slopes**2, 0) - state.squared_gradient
+        change = jnp.mean(gradients**2, 0) - state.squared_gradient
         squared = state.squared_gradient + 0.3 * rate * change
         scale = jnp.maximum(squared, 0.3) ** (-0.25 * self.preconditioned)
         measured = state._replace(
@@ -121,34 +134,41 @@ class Stochastic(Sampler):
 
 
 def kick(velocity: Array, gradient: Array, noise: Array, size: Array, friction: float) -> Array:
+    """Return the velocity after one step, which is (1 - α) v + h g + √(2 α h) ξ."""
     return (1 - friction) * velocity + size * gradient + jnp.sqrt(2 * friction * size) * noise
 
 
-def glide(
+def _integrate(
     gradient: Callable[[Array, Array], Array], state: State, steps: Steps, friction: float
 ) -> tuple[Array, Array, Array]:
     """Return the last position and velocity, and each step's mean squared gradient."""
 
     def advance(carry: tuple[Array, Array], given: Any) -> tuple[tuple[Array, Array], Array]:
         (position, velocity), (step, change) = carry, given
-        slope = gradient(position, step.batch)
-        velocity = kick(change * velocity, state.scale * slope, step.noise, step.size, friction)
-        return (position + state.scale * velocity, velocity), jnp.mean(slope**2)
+        batch_gradient = gradient(position, step.batch)
+        velocity = kick(
+            change * velocity, state.scale * batch_gradient, step.noise, step.size, friction
+        )
+        return (position + state.scale * velocity, velocity), jnp.mean(batch_gradient**2)
 
-    # The velocity's variance is in proportion to h. If it lagged, a falling h would heat the chain.
+    # The velocity's variance is proportional to h. If it lagged, a falling h would add variance.
     changes = jnp.sqrt(steps.size / jnp.append(steps.size[0], steps.size[:-1]))
     start = state.position, state.velocity
-    (position, velocity), slopes = jax.lax.scan(advance, start, (steps, changes))
-    return position, velocity, slopes
+    (position, velocity), mean_squares = jax.lax.scan(advance, start, (steps, changes))
+    return position, velocity, mean_squares
 
 
 class SGLD(methods.SGLD, Stochastic):
-    pass
+    """This is stochastic gradient Langevin dynamics (Welling and Teh, 2011)."""
 
 
 class PSGLD(methods.PSGLD, Stochastic):
+    """This is SGLD with a diagonal preconditioner, which is learned during the warm-up."""
+
     preconditioned = True
 
 
 class SGHMC(methods.SGHMC, Stochastic):
+    """This is stochastic gradient Hamiltonian Monte Carlo (Chen, Fox and Guestrin, 2014)."""
+
     friction = 0.1

@@ -1,4 +1,4 @@
-"""Gaussian variational inference. Its tuning is the optimisation, and its draws are independent."""
+"""Gaussian variational inference optimises during the warm-up, and then draws independently."""
 
 from typing import Any, NamedTuple
 
@@ -15,18 +15,22 @@ _FIRST_SD = 0.01
 
 
 class Approximation(NamedTuple):
-    """mean + exp(log_sd) · (ε + factor η), with ε and η standard normal."""
+    """The variational family is a Gaussian with a diagonal plus low-rank covariance.
+
+    A draw is mean + exp(log_sd) · (ε + factor η), with ε and η standard normal.
+    """
 
     mean: Array
     log_sd: Array
     factor: Array
 
     def offset(self, noise: Array) -> Array:
-        own, shared = jnp.split(noise, [self.mean.size])
-        return jnp.exp(self.log_sd) * (own + self.factor @ shared)
+        """Return a draw's deviation from the mean, given ε and η in one vector."""
+        diagonal_noise, factor_noise = jnp.split(noise, [self.mean.size])
+        return jnp.exp(self.log_sd) * (diagonal_noise + self.factor @ factor_noise)
 
     def entropy(self) -> Array:
-        """Up to a constant, by the matrix determinant lemma."""
+        """Return the entropy up to a constant, by the matrix determinant lemma."""
         rank = self.factor.shape[1]
         if not rank:
             return jnp.sum(self.log_sd)
@@ -35,12 +39,16 @@ class Approximation(NamedTuple):
 
 
 class State(NamedTuple):
+    """The state holds the latest draw, the variational parameters and the optimiser's state."""
+
     position: Array
     approximation: Approximation
     adam: Any
 
 
 class VI(methods.VI, Sampler):
+    """This method maximises the evidence lower bound by Adam, with reparameterised gradients."""
+
     approximates = True
 
     @property
@@ -67,18 +75,18 @@ class VI(methods.VI, Sampler):
         batches = None if size is None else target.batches(batch_key, _STEPS, size)
         rate = _LEARNING_RATE * jnp.maximum(1 - progress, 0) ** 2
 
-        def bound(approximation: Approximation, noise: Array, batch: Array | None) -> Array:
-            # Opposite draws cancel most of the noise in the mean's gradient.
+        def elbo(approximation: Approximation, noise: Array, batch: Array | None) -> Array:
+            # Antithetic draws cancel most of the noise in the mean's gradient.
             pair = approximation.mean + jnp.array([[1], [-1]]) * approximation.offset(noise)
             density = target.log_density if batch is None else lambda at: target.estimate(at, batch)
             return jnp.mean(jax.lax.map(density, pair)) + approximation.entropy()
 
         def improve(state: State, drawn: tuple[Array, Array | None]) -> tuple[State, None]:
-            value, gradient = jax.value_and_grad(bound)(state.approximation, *drawn)
+            value, gradient = jax.value_and_grad(elbo)(state.approximation, *drawn)
             direction, adam = ADAM.update(gradient, state.adam)
             moved = jax.tree.map(lambda a, b: a + rate * b, state.approximation, direction)
-            sound = jnp.isfinite(value + jnp.sum(gradient.mean**2))
-            return choose(sound, State(state.position, moved, adam), state), None
+            is_finite = jnp.isfinite(value + jnp.sum(gradient.mean**2))
+            return choose(is_finite, State(state.position, moved, adam), state), None
 
         state = jax.lax.cond(
             progress < 1,
