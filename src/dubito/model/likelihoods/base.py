@@ -3,7 +3,8 @@
 To add a family, subclass `ForNumbers` or `ForPositives` as a frozen dataclass, and implement
 `distribution`, which maps one draw's outputs to a `Numeric` distribution. Set `parameter_count` if
 the family learns parameters such as a dispersion. Then import it in `dubito.likelihoods`, which
-registers it. `Gamma`, in positive.py, is a short example.
+registers it. `Noisy`, in gaussian.py, is a base class that supplies a learned noise level. "Adding
+a likelihood" in docs/architecture.md has a whole example, and names the tests to extend.
 """
 
 from abc import ABC, abstractmethod
