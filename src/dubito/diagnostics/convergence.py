@@ -15,6 +15,7 @@ from dubito.common.arrays import Floats, Ints
 
 LEAST_DRAWS = 4
 _MOST_RHAT = 1.2
+_LEAST_ROUND_TRIPS = 4
 _MOST_AT_LIMIT = 0.1
 _CERTAIN = 0.95
 _UNKNOWN = 0.5  # the error of a probability about which nothing is known
@@ -148,14 +149,15 @@ class WidthMixing:
         )
 
     def caveat(self) -> str | None:
-        """Return a note if the chains have not mixed over the width."""
+        """Return a warning if the chains have not mixed over the width."""
         if self.mixed:
             return None
         return (
             f"The chains have not mixed over the width (R-hat {self.rhat:.1f}): their means run "
             f"from {self.lowest:.1f} to {self.highest:.1f}. The width's posterior pools them"
             + ("" if self.error is None else f", and {self._error}")
-            + '. effort="thorough" runs many more chains. The predictions are judged apart.'
+            + '. Use effort="thorough" or method="tempering", or fix the size. If this is the only '
+            "warning, the predictions are stable all the same."
         )
 
     @property
@@ -167,6 +169,42 @@ class WidthMixing:
             f"R-hat {self.rhat:.2f}, ESS {self.ess:.0f}{'' if self.mixed else ' (not mixed)'}; "
             f"accepted {self.acceptance:.1%} of jumps, passed in {self.passages:.1%} of transitions"
             + ("" if self.error is None else f"; {self._error}")
+        )
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The marginal likelihood that parallel tempering estimated, and how well its ladder worked.
+
+    Attributes
+    ----------
+    log_evidence, error : float
+        The estimate of log p(y | X), with y in its own units, and its Monte Carlo standard error.
+    round_trips : int
+        How often a state travelled from the prior to the posterior, over all chains.
+    rejected_swaps : float
+        The proportion of swaps between neighbouring temperatures that were rejected.
+    """
+
+    log_evidence: float
+    error: float
+    round_trips: int
+    rejected_swaps: float
+
+    def problem(self) -> str | None:
+        """Return a warning if too few states crossed the ladder for the error to be believed."""
+        if self.round_trips >= _LEAST_ROUND_TRIPS:
+            return None
+        return (
+            f"Tempering made only {self.round_trips} of the {_LEAST_ROUND_TRIPS} round trips from "
+            "the prior to the posterior that it needs, so the evidence may be off by more than its "
+            'stated error. Use effort="thorough", more temperatures, or a smaller network.'
+        )
+
+    def __str__(self) -> str:
+        return (
+            f"{self.log_evidence:.2f} ± {self.error:.2f}; {self.round_trips:,} round trips, "
+            f"{self.rejected_swaps:.0%} of swaps rejected"
         )
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from dubito.common import checks
 from dubito.common.arrays import Floats
 from dubito.diagnostics import convergence
-from dubito.diagnostics.convergence import WidthMixing
+from dubito.diagnostics.convergence import Evidence, WidthMixing
 from dubito.diagnostics.held_out import ForecastCheck, HeldOutSummary
 
 _LEAST_DRAWS_PER_CHAIN = 10
@@ -42,6 +42,7 @@ class Traces(NamedTuple):
     share: float = 1.0  # of the planned work that a time limit allowed
     width: WidthMixing | None = None
     shortfall: float = 0.0  # nats per row by which the warm start's held-out score is surely better
+    evidence: Evidence | None = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -87,6 +88,8 @@ class Diagnostics:
         The coverage of forecasts from earlier times, if the rows have a time.
     time : list of str
         The columns from which the time is read.
+    evidence : Evidence or None
+        The marginal likelihood and the round trips, if the method was tempering.
 
     Examples
     --------
@@ -118,6 +121,7 @@ class Diagnostics:
     strays: list[int] = field(default_factory=list)
     ahead: ForecastCheck | None = None
     time: list[str] = field(default_factory=list)
+    evidence: Evidence | None = None
 
     @property
     def ok(self) -> bool:
@@ -144,6 +148,8 @@ class Diagnostics:
             )
         if self.width:
             rows["width"] = str(self.width)
+        if self.evidence:
+            rows["log evidence"] = str(self.evidence)
         verdict = (
             "Sampling worked: the pooled predictions are stable."
             if self.ok
@@ -186,6 +192,7 @@ def judge(traces: Traces) -> Diagnostics:
         networks=networks,
         draws=predictions.shape[1],
         width=traces.width,
+        evidence=traces.evidence,
     )
 
 
@@ -241,8 +248,10 @@ def _problems(traces: Traces, stuck: list[int], instability: float) -> Iterator[
             f"the posterior nor be checked. Leave draws unset, or ask for {_LEAST_DRAWS} or more."
         )
         return
-    if traces.width and (at_limit := traces.width.problem()):
-        yield at_limit
+    if traces.width:
+        yield from filter(None, (traces.width.problem(), traces.width.caveat()))
+    if traces.evidence and (unmixed := traces.evidence.problem()):
+        yield unmixed
     if stuck:
         yield (
             f"{checks.counted(len(stuck), 'chain')} of {chains} got stuck, so the intervals may "

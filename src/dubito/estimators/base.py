@@ -22,7 +22,7 @@ from dubito.explain.dependence import contrast
 from dubito.explain.drift import drift
 from dubito.explain.relevance import relevance
 from dubito.explain.shapley import Explanation, explain
-from dubito.explain.structure import to_arviz
+from dubito.explain.inference_data import to_arviz
 from dubito.explain.totals import total
 from dubito.forecast import future as forecasting
 from dubito.kernels.llvm.calls import check_can_compile
@@ -104,6 +104,8 @@ PARAMETERS = """
         it is their mean, and `layer_width_posterior_` has a column for each. Under `Besov()`,
         `resolution_posterior_` is the same by resolution. `width_posterior_error_` has each
         probability's Monte Carlo standard error.
+    log_evidence_, log_evidence_error_
+        With `method="tempering"`: log p(y | X), with y in its own units, and its standard error.
     n_features_in_, feature_names_in_
         As in scikit-learn.
 """
@@ -508,8 +510,8 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
         fitted = fitted_of(self)
         return propose(fitted, Space(fitted.schema, space, constraints), n, goal, measured, pending)
 
-    def to_arviz(self, X: Any, y: Any) -> Any:
-        """Return the function's draws at these rows and their log likelihood, for ArviZ.
+    def to_arviz(self, X: Any, y: Any, weights: bool = False) -> Any:
+        """Return the posterior draws, and what they predict at these rows, for ArviZ.
 
         Parameters
         ----------
@@ -517,17 +519,24 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
             The input columns, as at the fit.
         y : array-like
             The target of each row.
+        weights : bool, default=False
+            Whether to add each layer's weights and biases, and the learned scales of the other
+            terms. The draws do not keep the learned scales of the network's own prior.
 
         Returns
         -------
         InferenceData or DataTree
-            The first under ArviZ 0.23, and the second under 1.x.
+            The first under ArviZ 0.23, and the second under 1.x. The group `posterior` has the
+            `function` E[y | x], a numeric target's `noise_sd` (the root of the mean noise variance
+            at these rows), and a sampled `width` or `resolution`. The groups `log_likelihood`,
+            `posterior_predictive` and `observed_data` have `y`. In `sample_stats`, `energy` is the
+            negative log likelihood of these rows, and not a Hamiltonian.
 
         Examples
         --------
         >>> data = model.to_arviz(X[:300], y[:300])
         """
-        return to_arviz(fitted_of(self), self._fitted.observe(X, y))
+        return to_arviz(fitted_of(self), self._fitted.observe(X, y), weights)
 
     def save(self, path: PathLike) -> None:
         """Write a model file, which `dubito.load` opens. Rare labels are kept only as digests.
@@ -610,13 +619,15 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
             fitted, posterior=replace(fitted.posterior, n_jobs=self.n_jobs)
         )
         self.diagnostics_: Diagnostics = fitted.diagnostics
-        names = fitted.schema.names
+        names, evidence = fitted.schema.names, fitted.diagnostics.evidence
         self.n_features_in_ = len(names)
         optional = {
             "feature_names_in_": np.array(names, dtype=object) if fitted.schema.named else None,
             "classes_": fitted.targets.classes,
             "inclusion_probabilities_": structure.inclusion_probabilities(fitted),
             **dict(zip(_WIDTHS, structure.width_posteriors(fitted), strict=True)),
+            "log_evidence_": evidence and evidence.log_evidence,
+            "log_evidence_error_": evidence and evidence.error,
             "width_posterior_error_": structure.width_errors(fitted),
         }
         for name, value in optional.items():

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -23,6 +23,7 @@ from dubito.inference.plan import Plan
 from dubito.inference.run import Options
 from dubito.inference.samplers.base import Sampler
 from dubito.inference.samplers.choice import sampler_for
+from dubito.inference.samplers.tempering import ParallelTempering
 from dubito.inference.widths import WidthMoves
 from dubito.io.cells.parser import name_rows
 from dubito.io.options import check_kinds
@@ -33,7 +34,6 @@ from dubito.model.likelihoods.ranges import within
 from dubito.model.model import Model
 from dubito.model.priors.auto import Auto
 from dubito.model.priors.base import Prior, Sparse
-from dubito.model.priors.independent import Independent
 from dubito.model.priors.sizes import SizePrior
 from dubito.model.registries import LIKELIHOODS, METHODS, PRIORS, architecture_of, is_auto
 from dubito.model.terms.base import Term
@@ -214,8 +214,11 @@ class FitConfig:
         is_checked = sampler.checks and blocks >= _LEAST_CHECKED_BLOCKS
         schedule = effort.schedule(sampler, rows, is_checked and not isinstance(prior, SizePrior))
         prior.check(network)
-        _check_own_density(getattr(prior, "prior", prior))
-        if isinstance(prior, SizePrior):
+        if isinstance(sampler, ParallelTempering):
+            if isinstance(prior, SizePrior):  # Swaps are frequent, so each move is short.
+                moves = WidthMoves(sampler.sampler, prior, network, arrivals=1)
+                sampler, schedule = replace(sampler, sampler=moves), moves.schedule(schedule, rows)
+        elif isinstance(prior, SizePrior):
             sampler = WidthMoves(sampler, prior, network)
             schedule = sampler.schedule(schedule, rows)
         if sampler.approximates and isinstance(prior, Sparse):
@@ -224,7 +227,7 @@ class FitConfig:
                 f"of the prior {prior.label()!r} on and off. Use the method 'mclmc' (or 'auto'), "
                 "or a prior such as 'laplace'."
             )
-        if prior.needs_redraws and not sampler.moves:
+        if prior.needs_redraws and not (sampler.moves or isinstance(sampler, ParallelTempering)):
             raise ValueError(
                 f"The method {sampler.label()!r} cannot swap the weights that are on, as a fixed "
                 "count of them needs. Use 'mclmc' (or 'auto'), 'mams' or 'nuts'; or give the prior "
@@ -248,19 +251,6 @@ def _check(given: Any) -> None:
             (checks.whole if name in ("chains", "draws") else checks.positive)(name, value)
     if not isinstance(given.checkpoint, str | os.PathLike | None):
         raise ValueError(f"checkpoint must be a path, not {given.checkpoint!r}.")
-
-
-def _check_own_density(prior: Prior) -> None:
-    if isinstance(prior, Independent):
-        try:
-            value = jax.jit(prior.log_density)(np.float32(0.01))  # type: ignore[arg-type]
-        except TypeError as error:
-            raise ValueError(
-                "The prior's log_density must take one weight and be written in jax.numpy. "
-                f"It raised {type(error).__name__}."
-            ) from error
-        if not np.isfinite(value).all():
-            raise ValueError("The prior's log_density must be finite near 0, where chains start.")
 
 
 def _terms(given: Any) -> tuple[Term, ...]:

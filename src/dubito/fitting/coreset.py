@@ -20,6 +20,7 @@ _PROBE_ROWS = 512
 _STEP, _LEAST_FOR_DISTRIBUTIONS = GUESSES, 2 * GUESSES
 _GRIDS = [2.0**-bits for bits in range(8, 20)]
 _ROUNDING_DRAWS, _ROUNDING_ERROR = 8, 0.015  # the second is of one draw, in predictive sds
+_TOTAL_ERROR = 0.1  # of one draw's total over the training rows, in sds of that total
 _TOLERANCE = 0.05  # of the mean and of the sd, in predictive sds; it adds 0.1% to the RMSE
 
 
@@ -27,14 +28,17 @@ def rounded(posterior: Posterior, table: TrainingTable) -> Posterior:
     """Round the weights to the coarsest grid that leaves every probe row's predictions as they are.
 
     The draws then compress to a fraction of their size, and a saved model equals the fitted one.
+    A weight's rounding error moves many rows alike, so their total has a bound too.
     """
     inputs = _probes(table)
     exact = replace(posterior, fused=True, local=None, state_space=None).thinned(_ROUNDING_DRAWS)
     each = exact.distribution(inputs)
     means, sd = each.mean(), np.sqrt(each.mean().var(axis=0) + each.variance().mean(axis=0))
     for step in _GRIDS:
-        moves = np.abs(_on_grid(exact, step).distribution(inputs).mean() - means)
-        if np.sqrt(np.mean((moves / (sd + 1e-300)) ** 2, axis=(0, 2))).max() < _ROUNDING_ERROR:
+        moves = (_on_grid(exact, step).distribution(inputs).mean() - means) / (sd + 1e-300)
+        of_rows = np.sqrt(np.mean(moves**2, axis=(0, 2))).max()
+        of_total = np.sqrt(len(table.x) * np.mean(moves.mean(axis=2) ** 2, axis=0)).max()
+        if of_rows < _ROUNDING_ERROR and of_total < _TOTAL_ERROR:
             return _on_grid(posterior, step)
     return posterior
 

@@ -58,7 +58,8 @@ def fit(config: FitConfig, table: TrainingTable) -> Fitted:
     draws = Posterior(validated.members, result.setup.units, fused=True)
     draws = replace(draws, correlation=copula.correlation(draws, table))
     traces = trace_chains(draws, result.sampled, result.setup.plan.sampler, table)
-    diagnostics = _diagnose(config, result, draws, traces._replace(width=result.mixing))
+    traces = traces._replace(width=result.mixing, evidence=result.evidence)
+    diagnostics = _diagnose(config, result, draws, traces)
 
     # 3. Apply the recalibration, and learn how the outputs go on after the last training time.
     recalibrated = replace(draws, units=validated.units, coverages=validated.coverages)
@@ -125,8 +126,6 @@ def _tell_user(result: SamplingResult, diagnostics: Diagnostics) -> None:
         notes.note(" ".join(held_out.sentences()))
     for problem in diagnostics.warnings:
         notes.warn(problem, ConvergenceWarning)
-    if result.mixing and (caveat := result.mixing.caveat()):
-        notes.note(caveat)
 
 
 def draw_from_prior(config: FitConfig, table: TrainingTable, draws: int) -> Posterior:

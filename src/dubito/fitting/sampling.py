@@ -4,13 +4,15 @@ import time
 from dataclasses import replace
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from dubito.common.arrays import Floats, snap
-from dubito.diagnostics.convergence import WidthMixing, Widths
+from dubito.diagnostics.convergence import Evidence, WidthMixing, Widths
 from dubito.explain.relevance import relevance_draws
 from dubito.fitting.build import build_models
 from dubito.fitting.config import FitConfig
+from dubito.fitting.evidence import estimate_evidence
 from dubito.fitting.local.term import fit_local
 from dubito.fitting.monitoring import StoppingMonitor, extract_widths
 from dubito.inference import run
@@ -18,6 +20,7 @@ from dubito.inference.density import Data
 from dubito.inference.plan import Plan
 from dubito.inference.rows import pack
 from dubito.inference.run import Sampled
+from dubito.inference.samplers.tempering import ParallelTempering
 from dubito.model.model import Model
 from dubito.model.units import Units
 from dubito.prediction.posterior import Posterior
@@ -70,6 +73,7 @@ class SamplingResult(NamedTuple):
     relevance: Floats  # (draws, columns)
     widths: Widths | None
     mixing: WidthMixing | None
+    evidence: Evidence | None
 
 
 def sample_and_validate(config: FitConfig, table: TrainingTable) -> SamplingResult:
@@ -105,7 +109,11 @@ def _sample_once(config: FitConfig, table: TrainingTable) -> SamplingResult:
             "Sampling overflowed: the data's scale is far from the prior's. "
             "Use standardize=True, or a prior of another scale."
         )
-    first, widths, mixing = extract_widths(sampled.members[0], sampled.states)
+    states, evidence = sampled.states, None
+    if isinstance(plan.sampler, ParallelTempering):
+        evidence = estimate_evidence(states, plan.models[0], units, table)
+        states = [jax.tree.map(lambda part: part[:, -1], state.replicas) for state in states]
+    first, widths, mixing = extract_widths(sampled.members[0], states)
     members = (member.settled(np.random.default_rng(0)) for member in (first, *sampled.members[1:]))
     posterior = Posterior(tuple(members), setup.units, fused=True)
     scored = table.weight
@@ -127,4 +135,4 @@ def _sample_once(config: FitConfig, table: TrainingTable) -> SamplingResult:
     )
     validation = check(out_of_fold, config.recalibrates) if out_of_fold else CheckResult(posterior)
     validation = validation._replace(posterior=replace(validation.posterior, local=local))
-    return SamplingResult(sampled, setup, table, validation, relevance, widths, mixing)
+    return SamplingResult(sampled, setup, table, validation, relevance, widths, mixing, evidence)

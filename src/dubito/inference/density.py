@@ -164,11 +164,16 @@ class Density:
 
         A fractional part tempers that fold in: 2.25 gives the rows of fold 2 a weight of 0.25.
         """
+        log_prior, fit = self.factors(position, data, without)
+        return log_prior + fit
+
+    def factors(self, position: Position, data: Data, without: Any) -> tuple[Scalar, Scalar]:
+        """Return the log prior, up to a constant, and the log likelihood."""
         model, (of_network, noise, rest, padding) = self.model, self._split(position)
         parameters = Parameters(model.prior.weights(model.network, of_network), noise, rest)
         log_prior = model.prior.log_prob(model.network, of_network) + self.noise_log_prior(noise)
         log_prior += standard_normal(jnp.append(rest, padding))
-        return log_prior + self.total(log_likelihood, parameters, data, without)
+        return log_prior, self.total(log_likelihood, parameters, data, without)
 
 
 # A function of this type gives a value for each row. Its last argument is any scalar.

@@ -195,9 +195,9 @@ def _target(model: Density | Packed, data: Any, without: Tensor = NO_FOLD) -> Ta
         return here, (there - here) / _DIFFERENCE_STEP
 
     blocks = blocks_of(model.model.network)
-    return Target(
-        whole, batches.count, batches.pick, estimate, hessian_product, blocks=blocks, **cycled
-    )
+    factors = partial(model.factors, data=data, without=without)
+    given = whole, batches.count, batches.pick, estimate, hessian_product
+    return Target(*given, blocks=blocks, factors=factors, **cycled)
 
 
 def _key(seed: Array, index: Array | int) -> Array:

@@ -162,6 +162,7 @@ class WidthMoves(Sampler):
     sampler: Sampler
     ladder: SizePrior
     network: Network
+    arrivals: int = _ARRIVALS
 
     counts_divergences = forwarded("sampler.counts_divergences")
 
@@ -189,6 +190,11 @@ class WidthMoves(Sampler):
     def start(self, target: Target, position: Position, key: Array) -> State:
         visits, zero = jnp.zeros((self.ladder.heights, len(self.ladder.widths))), jnp.zeros(())
         return State(self.sampler.start(target, position, key), visits, zero, zero)
+
+    def moved_to(self, target: Target, state: State, position: Position) -> State:
+        """Set the position alone, since `step` evaluates the density afresh after its jumps."""
+        point = state.inner.point._replace(position=position)
+        return state._replace(inner=state.inner._replace(point=point))
 
     def step(
         self, target: Target, state: State, key: Array, progress: Scalar
@@ -225,7 +231,7 @@ class WidthMoves(Sampler):
 
         most = max(20, _MOST_GRADIENTS // sampler.steps)
         _, _, moved, rejected = jax.lax.while_loop(
-            lambda carry: (carry[1] < _ARRIVALS) & (carry[0] < most),
+            lambda carry: (carry[1] < self.arrivals) & (carry[0] < most),
             advance,
             (jnp.int32(0), jnp.int32(0), first, jnp.bool_(False)),
         )

@@ -208,3 +208,32 @@ class VI(Method):
 
     rank: int = 8
     batch_size: int | None = None
+
+
+@dataclass(frozen=True)
+class Tempering(Method):
+    """Sample by non-reversible parallel tempering, which also estimates the evidence.
+
+    Each chain runs an exact sampler at a ladder of temperatures, from the prior to the posterior,
+    and swaps their states. The ladder tunes itself. The fit gets `log_evidence_` and
+    `log_evidence_error_`.
+
+    Parameters
+    ----------
+    temperatures : int, default=24
+        The length of the ladder, at least 3. Raise it if over half of the swaps are rejected.
+    max_steps : int, default=12
+        The most gradients that a replica takes between two swaps.
+
+    Examples
+    --------
+    >>> from dubito import BNNRegressor, methods
+    >>> model = BNNRegressor((8,), prior="gaussian", method=methods.Tempering(temperatures=32))
+    """
+
+    temperatures: int = 24
+    max_steps: int = 12
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checks.whole("temperatures", self.temperatures, least=3)

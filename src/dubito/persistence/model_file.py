@@ -18,7 +18,7 @@ from dubito.data.relations import Relations
 from dubito.data.schema import COLUMNS, PARSERS, Schema
 from dubito.data.support import Support
 from dubito.data.targets import ClassTarget, Targets
-from dubito.diagnostics.convergence import WidthMixing, Widths
+from dubito.diagnostics.convergence import Evidence, WidthMixing, Widths
 from dubito.diagnostics.held_out import ForecastCheck, HeldOutSummary
 from dubito.diagnostics.verdict import Diagnostics
 from dubito.forecast import terms as _  # noqa: F401 (terms register on import)
@@ -265,6 +265,8 @@ def _read_targets(header: dict[str, Any]) -> Targets:
 def _read_diagnostics(record: dict[str, Any]) -> Diagnostics:
     if record.get("width"):
         record["width"] = WidthMixing(**record["width"])
+    if record.get("evidence"):
+        record["evidence"] = Evidence(**record["evidence"])
     if record.get("held_out"):
         record["held_out"] = HeldOutSummary.from_json(record["held_out"])
     if ahead := record.get("ahead"):

@@ -35,7 +35,8 @@ def compare(models: Mapping[str, BaseBNN], X: Any, y: Any) -> pd.DataFrame:
         - `elpd_diff`, `se_diff`: the shortfall from the best model, and its paired standard error;
         - `nll`: the negative score per row;
         - `unreliable_rows`: the rows with a Pareto k above min(1 - 1 / log10 draws, 0.7);
-        - `method`: "leave-one-out" or "held-out".
+        - `method`: "leave-one-out" or "held-out";
+        - `log_evidence`, `log_evidence_error`: for any model that tempering fitted on this table.
 
     Examples
     --------
@@ -83,7 +84,7 @@ def rank(
     def summary(name: str) -> dict[str, Any]:
         log_density = scores[name].log_density
         difference = log_density - scores[order[0]].log_density
-        return {
+        scored = {
             "elpd": log_density @ counts,
             "se": standard_error(log_density),
             "elpd_diff": difference @ counts,
@@ -92,5 +93,8 @@ def rank(
             "unreliable_rows": int(scores[name].unreliable.sum()),
             "method": "leave-one-out" if rows[name].in_training else "held-out",
         }
+        if (evidence := models[name].diagnostics.evidence) and rows[name].in_training:
+            scored |= {"log_evidence": evidence.log_evidence, "log_evidence_error": evidence.error}
+        return scored
 
     return pd.DataFrame(map(summary, order), pd.Index(order, name="model"))

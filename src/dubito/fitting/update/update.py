@@ -91,6 +91,7 @@ def update(config: FitConfig, old: Fitted, X: Any, y: Any, sample_weight: Any) -
         notes.warn(problem, ConvergenceWarning)
     diagnostics = replace(
         old.diagnostics,
+        evidence=None,  # It was that of the old rows.
         warnings=old.diagnostics.warnings + problems,
         misfits=old.diagnostics.misfits + problems,
         strays=np.flatnonzero(~np.isnan(both.strays).all(axis=0)).tolist(),
