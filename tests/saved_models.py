@@ -101,6 +101,15 @@ def remarks():
     return frame.assign(note=np.where(y > 10, "up", "low")), y
 
 
+def places():
+    """The surface is too rough for the network, so the fit has a local term."""
+    fixed, rng = np.random.default_rng(0), np.random.default_rng(1)
+    frame = pd.DataFrame(rng.random((2000, 3)), columns=["a", "east", "north"]).round(4)
+    waves = np.cos(frame[["east", "north"]].to_numpy() @ fixed.normal(0, 70, (2, 60)))
+    y = 2 * frame["a"] + waves.sum(axis=1) / 30**0.5 + rng.normal(0, 0.2, 2000)
+    return frame, y.round(3).rename("y")
+
+
 def plain(likelihood, **more):
     return BNNRegressor((3,), likelihood=likelihood, **more)
 
@@ -133,6 +142,7 @@ KINDS = {
     "roles": (plain("auto", roles={"event": "status", "exposure": 4, "group": "kind"}), measured),
     "trials": (plain("auto", roles={"trials": "n"}), successes),
     "time": (BNNRegressor(roles={"time": "month", "group": "kind"}), in_time),
+    "location": (BNNRegressor(roles={"location": ["east", "north"]}), places),
     "directions": (BNNRegressor(monotonic_cst={"a": 1}), numbers),
     "text": (plain("auto", column_kinds={"note": "text"}), remarks),
     "ordinal": (BNNClassifier((3,), likelihood="ordinal"), lambda: shaped("ratings")),

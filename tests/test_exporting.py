@@ -208,6 +208,7 @@ def test_later_rows_of_known_and_new_series(forecaster, shops, tmp_path):
     assert_agrees(updated, rows, tmp_path)
 
 
+@pytest.mark.filterwarnings("ignore:Too few draws")
 def test_days_with_holidays_and_classes(tmp_path):
     days = pd.DataFrame({"day": pd.date_range("2020-03-01", periods=760, tz="Europe/Berlin")})
     days["sent"] = days["day"] - pd.to_timedelta(RNG.integers(1, 9, 760), "D")

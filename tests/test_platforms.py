@@ -16,8 +16,8 @@ import ctypes, sys
 if ctypes.CDLL(None).prctl(65, 1, 0, 0, 0):  # PR_SET_MDWE: no memory may become executable
     sys.exit(77)
 import dubito, pandas
-rows = pandas.DataFrame({"area": range(1000), "age": 30, "zone": "east"})
-print(dubito.load(sys.argv[1]).predict(rows.assign(area=50 + rows["area"] / 10)).mean())
+rows = pandas.DataFrame({"area": range(10_000), "age": 30, "zone": "east"})
+print(dubito.load(sys.argv[1]).predict(rows.assign(area=50 + rows["area"] / 100)).mean())
 dubito.BNNRegressor().fit(rows, rows["area"])
 """
 
@@ -31,7 +31,7 @@ def test_a_process_that_may_not_compile_predicts_with_numpy(regressor, houses, t
         pytest.skip("This kernel cannot deny executable memory.")
     assert "PermissionError: Sampling compiles code" in done.stderr
     assert "could not be set up" in done.stderr
-    rows = {"area": 50 + np.arange(1000) / 10, "age": 30, "zone": "east"}
+    rows = {"area": 50 + np.arange(10_000) / 100, "age": 30, "zone": "east"}
     assert float(done.stdout) == pytest.approx(regressor.predict(rows).mean(), rel=1e-5)
 
 

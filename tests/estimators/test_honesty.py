@@ -9,6 +9,7 @@ from sklearn.metrics import log_loss
 import dubito
 from benchmarks.circumstances import CIRCUMSTANCES, measure
 from dubito import BNNClassifier, BNNRegressor
+from dubito.exceptions import ConvergenceWarning
 from dubito.papers.studies import truths
 from dubito.papers.studies.base import generator
 from dubito.preprocessing.duplicates import Cells
@@ -62,7 +63,8 @@ def test_intervals_hold_on_new_rows(shape, circumstance):
 def test_weights_still_say_which_rows_matter(rng):
     x, side = rng.normal(size=(400, 1)), np.tile([1.0, -1.0], 200)
     y = side * x[:, 0] + 0.3 * rng.normal(size=400)
-    model = fit(x, y, np.where(side > 0, 9e3, 1e3), likelihood="gaussian")
+    with pytest.warns(ConvergenceWarning, match="does not suit"):  # one normal for two lines
+        model = fit(x, y, np.where(side > 0, 9e3, 1e3), likelihood="gaussian")
     np.testing.assert_allclose(model.predict([[-1.0], [1.0]]), [-0.8, 0.8], atol=0.15)
 
 
@@ -105,6 +107,8 @@ def test_the_fit_knows_its_error_on_new_rows_and_leads_with_it(rng, tmp_path):
     assert dubito.load(tmp_path / "m").diagnostics_.held_out == unseen
 
 
+# So few groups are held out that their coverage may be far from the nominal one.
+@pytest.mark.filterwarnings("ignore:The model does not suit")
 def test_whole_groups_are_held_out(rng):
     site = np.arange(400) // 10
     x = pd.DataFrame({"a": rng.normal(size=400), "site": site})
@@ -161,7 +165,9 @@ def test_probabilities_that_are_too_sure_are_tempered(rng):
 
 def test_a_named_model_is_not_repaired_but_is_not_ok(rng):
     x, y, _ = wavy(rng, 300)
-    model = fit(x.repeat(8, 0), y.repeat(8), hidden=(32, 32), likelihood="gaussian", effort="quick")
+    x, y = x.repeat(8, 0), y.repeat(8)
+    with pytest.warns(ConvergenceWarning):
+        model = fit(x, y, hidden=(32, 32), likelihood="gaussian", effort="quick")
     assert model.diagnostics_.held_out.coverage < 0.8
     assert model.diagnostics_.held_out.repair == 1
     assert not model.diagnostics_.ok

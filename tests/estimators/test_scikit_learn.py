@@ -28,6 +28,7 @@ pytestmark = pytest.mark.filterwarnings(
 )
 
 
+@pytest.mark.filterwarnings("ignore:Skipping check check_array_api_input")
 @pytest.mark.parametrize("short", [True, pytest.param(False, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("estimator", [BNNRegressor(), BNNClassifier()], ids=repr)
 def test_check_estimator(estimator, short, monkeypatch):

@@ -165,6 +165,7 @@ def test_a_model_is_as_with_a_date_column(models, form, tmp_path):
 
 
 @either
+@pytest.mark.filterwarnings("ignore:Leave-one-out is unreliable")  # the fit has few draws
 def test_the_other_methods_take_such_a_table(models, form):
     model, rows = copy.deepcopy(models[form]), TABLES[form]
     told = model.explain(rows[:3])
@@ -183,6 +184,7 @@ def test_the_other_methods_take_such_a_table(models, form):
     assert np.isfinite(scores).all()
 
 
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")  # of the bare array
 def test_a_table_may_lack_the_index_unless_the_role_names_it(models):
     rows = TABLES["index"]
     for bare in (rows.reset_index(drop=True), rows.to_numpy(), {"price": 0.0}):

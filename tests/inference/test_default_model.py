@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import TINY_NEW, TINY_X, hats, without_local_term
+from helpers import TINY_NEW, TINY_X, hats, with_all_draws, without_local_term
 from scipy import special, stats
 
 from dubito import BNNClassifier, BNNRegressor
@@ -133,5 +133,5 @@ def test_the_default_classification():
     model = BNNClassifier(draws=150, random_state=0)
     prior = model.prior_predictive(X[SEEN], Y[SEEN] > 0.3, 40_000).probability_draws()[..., 1]
     assert stats.ks_2samp(prior.round(6), chances[::10, SEEN].round(6)).statistic.max() < 0.015
-    found = without_local_term(model.fit(X[SEEN], Y[SEEN] > 0.3)).predict_proba(X)[:, 1]
-    np.testing.assert_allclose(found, weights @ chances, atol=0.02)
+    model = with_all_draws(without_local_term(model.fit(X[SEEN], Y[SEEN] > 0.3)))
+    np.testing.assert_allclose(model.predict_proba(X)[:, 1], weights @ chances, atol=0.02)

@@ -36,10 +36,14 @@ def test_every_version_has_files():
     assert all(list(FILES.glob(f"v{version}-*.answers")) for version in range(1, VERSION + 1))
 
 
+# The files have too few draws for leave-one-out, and some are of updated models.
+@pytest.mark.filterwarnings("ignore::dubito.exceptions.FlatteringScore")
 @pytest.mark.parametrize("path", sorted(FILES.glob("*.answers")), ids=lambda path: path.stem)
 def test_a_saved_file_answers_as_it_did_and_survives_another_save(path, tmp_path):
     recorded = json.loads(path.read_text())
     X, y = pd.DataFrame(recorded.pop("X")), pd.DataFrame(recorded.pop("y")).squeeze("columns")
+    if "max_time" in (arguments := recorded["arguments"]):  # it opens as `time_limit`
+        arguments.setdefault("time_limit", arguments.pop("max_time"))
     assert_holds(answers(path.with_suffix(".dubito"), X, y, tmp_path), recorded)
     dubito.load(path.with_suffix(".dubito")).save(tmp_path / "again")
     assert_holds(answers(tmp_path / "again", X, y, tmp_path), recorded)

@@ -27,9 +27,8 @@ def load(path: PathLike) -> BNNRegressor | BNNClassifier:
     10
     """
     arguments, fitted = model_file.load(path)
-    arguments["time_limit"] = arguments.get("time_limit") or arguments.get(
-        "max_time"
-    )  # formats 1 to 5
+    # Formats 1 to 5 may have the limit under its former name.
+    arguments["time_limit"] = arguments.get("time_limit") or arguments.get("max_time")
     kind = BNNRegressor if fitted.targets.classes is None else BNNClassifier
     known = kind().get_params(deep=False)
     return kind(**{name: arguments[name] for name in known if name in arguments})._adopt(fitted)

@@ -133,6 +133,9 @@ def held_out(fitted: Fitted, observed: Observed, name: str = "the model") -> Hel
 
     log_density, k, *rest = posterior.map_rows(of_block, observed.inputs)
     mean, limits = np.split(np.array(rest), [len(fitted.targets.outcomes)])
+    if not observed.in_training and fitted.targets.classes is None:  # the means of `predict`
+        few = fitted.posterior.for_means
+        mean = few.map_rows(lambda each, _: each.mean().mean(axis=0), few.apart(observed.inputs))
     before, after = limits = recalibrated(limits.reshape(2, -1, len(k)), posterior.coverages)
     pit = before + (after - before) * np.random.default_rng(_SEED).random(before.shape)
     most = reliable_k(posterior.size)
