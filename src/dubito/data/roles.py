@@ -13,7 +13,7 @@ from dubito.data.columns.role import Role
 from dubito.io.cells.interpret import to_numbers
 from dubito.io.frames import find_columns, match_columns
 
-FOR_CLASSES = ("group", "weight", "time", "location")
+FOR_CLASSES = ("group", "weight", "time", "location", "treatment")
 _PER_TARGET = ("event", "upper", "error")
 STAY_INPUTS = ("time", "location")
 ROLES = (*_PER_TARGET, "exposure", "trials", *FOR_CLASSES)
@@ -51,7 +51,7 @@ def cast(
     """
     by_name: dict[str, Role | None] = {}
     for role, given in roles.items():
-        if role in STAY_INPUTS:
+        if role in (*STAY_INPUTS, "treatment"):
             continue
         each = list(given) if isinstance(given, list | tuple) else [given]
         count = len(units) if role in _PER_TARGET else len(each) if role == "group" else 1
@@ -93,8 +93,8 @@ def named_columns(
 
 
 def split_value(columns: Sequence[str], text: str, role: str) -> tuple[str, str | None]:
-    """Return a column's name, and the value that means an event if it is given, as in status=2."""
-    if role == "event" and "=" in text and not match_columns(columns, [text]):
+    """Return a column's name, and any event or control that follows it, as in status=2."""
+    if role in ("event", "treatment") and "=" in text and not match_columns(columns, [text]):
         name, _, value = text.rpartition("=")
         return find_columns(columns, [name])[0], value.strip()
     return find_columns(columns, [text])[0], None

@@ -20,9 +20,10 @@ from dubito.diagnostics.verdict import Diagnostics
 from dubito.explain import dependence, structure
 from dubito.explain.dependence import contrast
 from dubito.explain.drift import drift
+from dubito.explain.effects import effect
+from dubito.explain.inference_data import to_arviz
 from dubito.explain.relevance import relevance
 from dubito.explain.shapley import Explanation, explain
-from dubito.explain.inference_data import to_arviz
 from dubito.explain.totals import total
 from dubito.forecast import future as forecasting
 from dubito.kernels.llvm.calls import check_can_compile
@@ -80,6 +81,8 @@ PARAMETERS = """
         "location" names two columns of coordinates, such as ["latitude", "longitude"], which get a
         Gaussian process over places. Columns with such names take the role by default, any other
         pair is taken as planar, and None turns it off. The time and the location stay inputs.
+        "treatment" names a column of a few levels whose `effect` is wanted; "arm=placebo" also
+        names the control, which by default is False, 0 or the first level. It stays an input.
     time_limit : float or None
         Seconds for the whole fit. Sampling is shortened to end by then; compiling cannot be.
     checkpoint : path or None
@@ -104,6 +107,8 @@ PARAMETERS = """
         it is their mean, and `layer_width_posterior_` has a column for each. Under `Besov()`,
         `resolution_posterior_` is the same by resolution. `width_posterior_error_` has each
         probability's Monte Carlo standard error.
+    poor_overlap_
+        With a treatment: the positions of the rows that could hardly have had another level.
     log_evidence_, log_evidence_error_
         With `method="tempering"`: log p(y | X), with y in its own units, and its standard error.
     n_features_in_, feature_names_in_
@@ -360,6 +365,40 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
         >>> change = model.contrast(X.assign(bmi=0.05), X.assign(bmi=0.0))
         """
         return contrast(fitted_of(self), X_a, X_b, level, outcome)[0]
+
+    def effect(
+        self, X: Any = None, by: Any = None, on: str = "all", level: float = 0.9
+    ) -> pd.DataFrame:
+        """Return the average effect of each level of the treatment, against the control.
+
+        It is causal only if every common cause of the treatment and the outcome is an input.
+
+        Parameters
+        ----------
+        X : table, optional
+            The rows over which to average. By default they are the training rows, whose
+            effect has a doubly robust correction.
+        by : str, list or array-like, optional
+            The segments: a column of X, a list of columns, or a label for each row.
+        on : {"all", "treated"}, default="all"
+            Whether to average over all rows, or over those that had the level.
+        level : float, default=0.9
+            The probability that the central interval holds.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `mean`, `sd`, `lower` and `upper` for each segment and level. For two classes they
+            are differences in the probability of the positive class.
+
+        Examples
+        --------
+        >>> trial = X.assign(treated=X.index % 2)
+        >>> study = BNNRegressor(roles={"treatment": "treated"}, effort="quick", random_state=0)
+        >>> list(study.fit(trial, y + 20 * trial["treated"]).effect())
+        ['mean', 'sd', 'lower', 'upper']
+        """
+        return effect(fitted_of(self), X, by, on, level)
 
     def total(
         self, X: Any, by: Any = None, level: float = 0.9, *, outcome: Any = None
@@ -626,6 +665,7 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
             "classes_": fitted.targets.classes,
             "inclusion_probabilities_": structure.inclusion_probabilities(fitted),
             **dict(zip(_WIDTHS, structure.width_posteriors(fitted), strict=True)),
+            "poor_overlap_": fitted.effects and fitted.effects.poor_overlap,
             "log_evidence_": evidence and evidence.log_evidence,
             "log_evidence_error_": evidence and evidence.error,
             "width_posterior_error_": structure.width_errors(fitted),

@@ -64,6 +64,7 @@ def build_models(config: FitConfig, table: TrainingTable, likelihood: Likelihood
         *(Embedding.beside(curve) for curve in splines if effort.is_deep),
         *([Cluster.of(table.clusters, table.x)] if table.clusters else []),
         *([place_term(location, table.x, _unexplained(table, location))] if location else []),
+        *([replace(table.treatment, feeds=int(config.hidden != ()))] if table.treatment else []),
         *(term.bound(schema) for term in config.terms),
     ]
     terms = [replace(term, outputs=outputs, logits=logits) for term in terms]

@@ -13,6 +13,7 @@ from dubito.data.hashing import BloomFilter
 from dubito.data.targets import Targets
 from dubito.design.gaussian_process import fit_gaussian_process
 from dubito.diagnostics.verdict import Diagnostics, Traces, judge
+from dubito.explain.effects import corrected_effects
 from dubito.fitting import copula, sampling
 from dubito.fitting.config import FitConfig
 from dubito.fitting.coreset import rounded, with_coreset
@@ -27,6 +28,7 @@ from dubito.prediction.fitted import Fitted
 from dubito.prediction.outcomes import with_positive, with_rarer
 from dubito.prediction.posterior import Posterior
 from dubito.preprocessing.families.selection import describe_families
+from dubito.preprocessing.propensity import learn_treatment, treatment_column
 from dubito.preprocessing.screening import warn_of_outliers
 from dubito.preprocessing.table import FOLDS, TrainingTable
 from dubito.validation.predictive_checks import contradictions, misfits
@@ -37,14 +39,28 @@ def encode(
 ) -> TrainingTable:
     """Turn the user's table into features, and find its time, duplicates, outliers and clusters."""
     targets, bounds = kind.of(y, isinstance(config.likelihood, Ordinal))
+    encoding, treatment = config.encoding, treatment_column(X, config.encoding.roles)
+    if treatment:
+        _check_one_outcome(targets)
+        encoding = encoding._replace(kinds={**encoding.kinds, treatment[0]: "category"})
     table = timed(
         X,
-        config.encoding,
+        encoding,
         lambda how: TrainingTable.of(X, targets, bounds, sample_weight, how, config.check),
     )
     targets = with_rarer(targets, table.y[0], table.weight[0] if table.counted else None)
     table = table.with_dependence() if config.is_default else table
+    if treatment:
+        term = learn_treatment(table.schema, table.x, table.weight[0], *treatment)
+        table = table._replace(treatment=term)
     return table._replace(targets=with_positive(targets, config.positive))
+
+
+def _check_one_outcome(targets: Targets) -> None:
+    if len(targets.outcomes) > 1 + (targets.classes is not None):
+        raise ValueError(
+            "The role 'treatment' is for one numeric target, or two classes. Fit a model for each."
+        )
 
 
 @one_blas_thread()
@@ -87,6 +103,7 @@ def fit(config: FitConfig, table: TrainingTable) -> Fitted:
         relevance=result.relevance,
         trace=traces.log_likelihood,
         widths=result.widths,
+        effects=corrected_effects(recalibrated, table),
         sketch=None if table.keys is None else BloomFilter.of(table.keys),
         counted=table.counted,
         smooth=fit_gaussian_process(table) if config.recalibrates else None,

@@ -25,10 +25,10 @@ from dubito.forecast import terms as _  # noqa: F401 (terms register on import)
 from dubito.forecast.state_space import StateSpace
 from dubito.model.model import Member, Model, Numbers
 from dubito.model.registries import ARCHITECTURES, LIKELIHOODS, METHODS, PRIORS, TERMS
-from dubito.model.terms import spatial  # noqa: F401 (terms register on import)
+from dubito.model.terms import spatial, treatment  # noqa: F401 (terms register on import)
 from dubito.model.units import Units
 from dubito.persistence.migrations import migrated
-from dubito.prediction.fitted import Fitted, GaussianProcess
+from dubito.prediction.fitted import Effects, Fitted, GaussianProcess
 from dubito.prediction.local import Edges, Grids, Local, Nearby, Repeats
 from dubito.prediction.posterior import Coreset, Posterior
 
@@ -135,6 +135,7 @@ def save(path: PathLike, arguments: dict[str, Any], fitted: Fitted) -> None:
         fitted.follow_up,
         fitted.sketch,
         fitted.smooth,
+        fitted.effects,
         fitted.schema.relations,
         posterior.coreset,
         *(posterior.local or ()),
@@ -190,6 +191,7 @@ def _from_json(header: dict[str, Any], arrays: container.Arrays) -> Saved:
         follow_up=_group(FollowUp, arrays),
         sketch=_group(BloomFilter, arrays),
         smooth=_group(GaussianProcess, arrays),
+        effects=_group(Effects, arrays),
         counted=header["counted"],
         **{name: arrays[name] for name in _SUMMARIES if name in arrays},
     )

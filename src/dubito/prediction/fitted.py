@@ -76,6 +76,13 @@ class Observed(NamedTuple):
         )
 
 
+class Effects(NamedTuple):
+    """The treatment's average effects on the training rows, after the doubly robust correction."""
+
+    draws: Floats  # (2, levels but the control, replicates): on all rows, and on the treated
+    poor_overlap: Ints  # the positions of the rows that could hardly have had another level
+
+
 @dataclass(frozen=True)
 class Fitted:
     """Everything that a fitted estimator knows, and that a model file stores."""
@@ -96,6 +103,7 @@ class Fitted:
     sketch: BloomFilter | None = None  # recognises training rows without storing them
     counted: bool = False  # whether its weights were frequencies
     smooth: GaussianProcess | None = None  # guides experiment design, if the rows were few
+    effects: Effects | None = None  # if there is a treatment
 
     @property
     def tables(self) -> list[str]:

@@ -66,6 +66,7 @@ class TrainingTable(NamedTuple):
     copies: Floats | None = None  # How many rows of the given table each row stands for.
     clusters: tuple[int, ...] = ()  # The features of numbers that repeat together.
     regions: Ints | None = None  # Labels that join the rows of a cluster, or of a spatial block.
+    treatment: Any = None  # The term of the treatment role, with its propensity.
 
     @property
     def multiplicity(self) -> Floats:

@@ -29,6 +29,8 @@ def fit_local(
     rows = rng.permutation(len(table.x))[:_MOST_ROWS]
     linearised = Linearised(posterior, table, rows)
     local = Local(edges=_edges(posterior, table, relevance, linearised.outputs))
+    if table.treatment:  # Noise that neighbours share would pass for a row's own effect.
+        return local if any(local) else None
     if held:
         local = _with_nearby(local, table, relevance, held, rows, linearised.residuals())
     # A known outcome could break a monotonic constraint, and a censored one is not known.

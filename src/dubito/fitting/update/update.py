@@ -113,6 +113,7 @@ def update(config: FitConfig, old: Fitted, X: Any, y: Any, sample_weight: Any) -
         fingerprint=f"{old.fingerprint} {new.fingerprint}",
         relevance=relevance_draws(posterior, both),
         spread=np.sqrt(old.targets.variances(both.y)),
+        effects=None,  # Their correction needs all of the rows.
         smooth=None,  # it cannot learn without the old rows
         follow_up=_followed(old, new),
         sketch=old.sketch and old.sketch.plus(new.keys, total),

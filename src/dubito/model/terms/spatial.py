@@ -62,7 +62,7 @@ class Place(Term):
         """Return the part of the process that neither the knots nor the noise account for."""
         lost = 1 - self.unresolved - np.sum(basis * basis, axis=-2, keepdims=True)
         phases = 8 * np.cos(np.arange(self.lines))[None] @ basis
-        return np.sqrt(np.maximum(lost, 0)) * _prior_draws(scales, phases)
+        return np.sqrt(np.maximum(lost, 0)) * prior_draws(scales, phases)
 
     def scaling(self) -> Scaling:
         scales = [self._on_outputs(_FIELD)] * self.outputs
@@ -96,7 +96,7 @@ def _grid_points(points: Floats, count: int) -> Floats:
     return occupied(coarse)
 
 
-def _prior_draws(scales: Floats, phases: Features) -> Tensor:
+def prior_draws(scales: Floats, phases: Features) -> Tensor:
     """Return normal draws (draws, outputs, rows) that are alike for rows of similar phase."""
     normals = np.random.default_rng(0).normal(size=(2, *scales.shape, 1))
     normals -= normals.mean(axis=1, keepdims=True)
@@ -162,4 +162,4 @@ class Cluster(Lookup):
         """Return fresh normal intercepts, which two new clusters share only by chance."""
         if not anywhere(is_new := basis < 1):
             return None
-        return is_new * _prior_draws(scales, 4 * np.pi * basis)
+        return is_new * prior_draws(scales, 4 * np.pi * basis)
