@@ -204,5 +204,6 @@ def compare(
     if json:
         print_json(ranking.to_dict("records"))
         return
-    print_table([list(ranking), *ranking.to_numpy().tolist()])
+    cells = ranking.astype(object).where(ranking.notna(), "")
+    print_table([list(ranking), *cells.to_numpy().tolist()])
     print("\nHigher elpd is better. A difference within two se_diff may be chance.")

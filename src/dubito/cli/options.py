@@ -145,6 +145,13 @@ class Problem:
     weight: Annotated[list[str] | None, _column_option("Column of row weights or frequencies.")] = (
         None
     )
+    treatment: Annotated[
+        str | None, _column_option("Column of a few levels whose effect is wanted.")
+    ] = None
+    control: Annotated[
+        str | None,
+        Option(metavar="LEVEL", help="The treatment's control. By default 0 or the first level."),
+    ] = None
     increasing: Annotated[
         list[str] | None, _column_option("Constrain the prediction to rise with this input.")
     ] = None
@@ -192,7 +199,7 @@ class Settings:
     prior: Annotated[str, Option(help="A prior, such as student_t:df=4,scale=0.5.")] = "auto"
     likelihood: Annotated[str, Option(help="A likelihood, such as gaussian or poisson.")] = "auto"
     method: Annotated[
-        str, Option(help="mclmc, mams, nuts, sgld, psgld, sghmc, annealed or vi.")
+        str, Option(help="mclmc, mams, nuts, sgld, psgld, sghmc, annealed, tempering or vi.")
     ] = "auto"
     chains: Annotated[int | None, Option(help="How many chains to run.")] = None
     draws: Annotated[int | None, Option(help="How many draws each chain keeps.")] = None

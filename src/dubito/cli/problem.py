@@ -70,7 +70,7 @@ def _roles(
     roles: dict[str, Any] = {}
     kinds: dict[str, str] = {}
     for role in ROLES:
-        given, option = [], getattr(problem, role)
+        given, option = [], _treatment(problem) if role == "treatment" else getattr(problem, role)
         texts = table.listed(option) if role in STAY_INPUTS else option
         if role == "location" and texts and not len(texts) == len(set(texts)) == 2:
             raise ValueError(
@@ -89,6 +89,15 @@ def _roles(
         elif given and (role != "time" or given == texts):
             roles[role] = given if given[1:] else given[0]
     return roles, kinds
+
+
+def _treatment(problem: Problem) -> Any:
+    """Return the treatment as a list like the other roles' options, with any control after =."""
+    if problem.control is None:
+        return [problem.treatment] if problem.treatment else None
+    if not problem.treatment:
+        raise ValueError("--control names a level of the treatment. Add --treatment COL.")
+    return [f"{problem.treatment}={problem.control}"]
 
 
 def _ordered(y: pd.Series, levels: list[str]) -> pd.Series:

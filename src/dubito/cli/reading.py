@@ -37,7 +37,7 @@ def names_in(fitted: "Fitted") -> list[str]:
 
 def role_kind(role: str) -> str:
     """Return the kind that a column with this role is read as."""
-    return "category" if role in ("event", "group") else "number"
+    return "category" if role in ("event", "group", "treatment") else "number"
 
 
 class Table:
