@@ -72,6 +72,10 @@ PRIORS = {
         priors.Independent(logistic_density, lambda rng, shape: rng.logistic(0, 0.5, shape)),
         independent(stats.logistic(scale=0.5)),
     ),
+    "cusp": (
+        priors.Independent(lambda w: -4 * abs(w) ** 0.5),
+        independent(stats.gennorm(0.5, scale=1 / 16)),
+    ),
     "radial": (priors.Radial(1.5), radial),
     "hierarchical": (priors.Hierarchical(priors.InverseGamma(3, 2)), hierarchical),
     "horseshoe": (priors.Horseshoe(0.5), horseshoe),

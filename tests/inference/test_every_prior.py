@@ -18,9 +18,11 @@ from scipy import special, stats
 
 import dubito
 from dubito import BNNRegressor, likelihoods, priors
+from dubito.common import notes
+from dubito.papers.studies.truths import blocks
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*far outside")
-IN_EVERY_RUN = {"hierarchical", "spike_and_slab", "own"}
+IN_EVERY_RUN = {"hierarchical", "spike_and_slab", "cusp"}
 NAMES = [
     pytest.param(name, marks=() if name in IN_EVERY_RUN else pytest.mark.slow) for name in PRIORS
 ]
@@ -49,6 +51,17 @@ def test_the_posterior_and_the_prior_are_recovered(name, tmp_path):
         model = tiny(prior).fit(TINY_X, TINY_Y, sample_weight=np.full(6, 1e-30))
     found = model._fitted.posterior.members[0].draws.reshape(-1, 7)
     assert stats.ks_2samp(found, draws[:20_000]).statistic.max() < 0.07
+
+
+def test_the_mixture_prior_fits_jumps_under_learned_noise():
+    rng, grid = np.random.default_rng(3), np.arange(1, 2000) / 1999
+    x, prior = rng.random(1000), priors.GaussianMixture(0.25, 0.001, 2)
+    settings = {"activation": "relu", "likelihood": "gaussian", "chains": 2, "random_state": 3}
+    with notes.silenced():  # Its chains stay in different modes.
+        model = BNNRegressor((32, 32), prior=prior, **settings)
+        model.fit(x[:, None], blocks(x) + 0.1 * rng.normal(size=1000))
+    errors = model.predict_distribution(grid[:, None]).sample(200, rng) - blocks(grid)
+    assert np.sqrt(np.mean(errors**2, axis=1)).mean() < 0.6
 
 
 @pytest.mark.slow

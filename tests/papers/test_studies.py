@@ -72,6 +72,15 @@ def test_the_truths_have_the_stated_smoothness(smoothness):
     assert within < 0.03
 
 
+def test_the_square_waves_are_smooth_on_average_but_jump():
+    f, x = truths.square_waves(0.75), np.linspace(-1, 1, 2**16)[:, None]
+    steps = 2.0 ** -np.arange(9, 15)
+    changes = np.abs([f(x + step) - f(x) for step in steps])
+    slope, _ = fitted_slope(pd.Series(steps), pd.Series(changes.mean(axis=1)))
+    assert slope == pytest.approx(0.75, abs=0.05)
+    assert changes.max(axis=1).min() > 1.5
+
+
 def test_a_simultaneous_band_holds_its_level_of_new_curves():
     old, new = np.random.default_rng(0).normal(size=(2, 5000, 30)).cumsum(axis=-1)
     lower, upper = simultaneous_band(old, 0.9)

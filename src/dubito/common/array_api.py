@@ -76,6 +76,15 @@ def largest(x: Tensor, count: int) -> Tensor:
     return sys.modules["jax"].lax.top_k(x, count)[0] if is_jax(x) else -np.sort(-x)[..., :count]
 
 
+def elementwise(function: Callable[[Tensor], Tensor], x: np.ndarray) -> np.ndarray:
+    """Apply a function of one number, which may use JAX, to each of `x`, even within a trace."""
+    if (jax := sys.modules.get("jax")) is None:
+        with np.errstate(all="ignore"):
+            return np.array([function(value) for value in x], float)
+    with jax.ensure_compile_time_eval():
+        return np.array(jax.jit(jax.vmap(function))(x), float).reshape(x.shape)
+
+
 @singledispatch
 def look_up(index: Tensor, table: np.ndarray) -> Tensor:
     """Return the entries of a one-dimensional `table` at the positions in `index`."""

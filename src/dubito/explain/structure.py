@@ -1,14 +1,12 @@
-"""Tables of the posterior's sparsity and width, and the conversion of the draws for ArviZ."""
+"""Tables of the posterior's sparsity and width."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from dubito.model.priors.base import Sparse
-from dubito.prediction.fitted import Fitted, Observed
-from dubito.prediction.posterior import log_likelihoods
+from dubito.prediction.fitted import Fitted
 
 
 def inclusion_probabilities(fitted: Fitted) -> pd.Series | None:
@@ -60,35 +58,3 @@ def width_errors(fitted: Fitted) -> pd.Series | None:
     if (widths := fitted.widths) is None:
         return None
     return pd.Series(widths.errors, pd.Index(widths.values, name="width"), name="standard_error")
-
-
-def to_arviz(fitted: Fitted, observed: Observed) -> Any:
-    """Return the draws of E[y | x] and the pointwise log likelihood of those rows, for ArviZ."""
-    try:
-        import arviz
-    except ImportError:
-        raise ImportError("to_arviz needs ArviZ. Install it with: pip install arviz") from None
-
-    def of_block(each: Any, rows: slice) -> np.ndarray:
-        by_row = log_likelihoods(each, observed.y[:, rows]).sum(axis=1, keepdims=True)
-        return np.concatenate([by_row, each.mean()], axis=1)
-
-    # The local term is fitted after sampling, and would make leave-one-out scores too kind.
-    posterior = replace(fitted.posterior, local=None) if observed.seen else fitted.posterior
-    joined = posterior.map_rows(of_block, observed.inputs)
-    joined = joined.reshape(-1, fitted.diagnostics.draws, *joined.shape[1:])
-    function, outcomes = joined[:, :, 1:].swapaxes(2, 3), fitted.targets.outcomes
-    groups: dict[str, Any] = {
-        "posterior": {"function": function if len(outcomes) > 1 else function[..., 0]},
-        "log_likelihood": {"y": joined[:, :, 0]},
-    }
-    if len(observed.y) == 1:
-        groups["observed_data"] = {"y": observed.y[0]}
-    labels: dict[str, Any] = {
-        "coords": {"row": observed.positions, "outcome": outcomes},
-        "dims": {"y": ["row"], "function": ["row", "outcome"][: 1 + (len(outcomes) > 1)]},
-    }
-    # ArviZ 0.23 takes the nested form of 1.x without complaint, and makes nonsense of it.
-    if arviz.__version__.startswith("0."):
-        return arviz.from_dict(**groups, **labels)
-    return arviz.from_dict(groups, **labels)

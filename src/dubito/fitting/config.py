@@ -212,6 +212,7 @@ class FitConfig:
         effort = self.effort_in_rounds if sampler.in_rounds else self.effort
         is_checked = sampler.checks and blocks >= _LEAST_CHECKED_BLOCKS
         schedule = effort.schedule(sampler, rows, is_checked and not isinstance(prior, SizePrior))
+        schedule = schedule._replace(warm_steps=schedule.warm_steps * prior.warm_multiple(network))
         prior.check(network)
         if isinstance(sampler, ParallelTempering):
             if isinstance(prior, SizePrior):  # Swaps are frequent, so each move is short.

@@ -1,6 +1,7 @@
 import json
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from prior_oracles import PRIORS
@@ -31,7 +32,23 @@ def test_locate_undoes_weights(name):
     np.testing.assert_allclose(back(flat), flat, atol=2e-3)
 
 
-@pytest.mark.parametrize("name", sorted(set(PRIORS) - {"own"}))
+@pytest.mark.parametrize(
+    ("log_density", "distribution"),
+    [
+        (lambda w: -2 * abs(w) ** 0.5, stats.gennorm(0.5, scale=0.25)),
+        (lambda w: -w - jnp.exp(-w), stats.gumbel_r()),
+        (lambda w: -jnp.log1p(w**2), stats.cauchy()),
+        (lambda w: -0.5 * jnp.log(w) - w, stats.gamma(0.5)),
+        (lambda w: -0.5 * ((w - 3) / 0.01) ** 2, stats.norm(3, 0.01)),
+    ],
+)
+def test_a_custom_density_maps_normal_scores_to_its_quantiles(log_density, distribution):
+    z, prior = np.float32([-4, -2.2, -0.7, 0.001, 0.3, 1.9, 4]), priors.Independent(log_density)
+    weights = jax.jit(lambda z: prior.flat(NETWORK, z))(z)
+    np.testing.assert_allclose(stats.norm.ppf(distribution.cdf(np.float64(weights))), z, atol=2e-3)
+
+
+@pytest.mark.parametrize("name", sorted(set(PRIORS) - {"own", "cusp"}))
 def test_it_survives_json(name):
     prior = PRIORS[name][0]
     assert registries.PRIORS.from_json(json.loads(json.dumps(to_json(prior)))) == prior
@@ -96,6 +113,10 @@ def test_prior_functions_can_be_seen_before_fitting():
         ({"prior": priors.MultivariateGaussian(np.zeros(3))}, "has length 3"),
         ({"prior": "spike_and_slab:nonzero=99999"}, "Lower it"),
         ({"prior": priors.Independent(lambda w: -np.abs(w))}, "jax.numpy"),
+        ({"prior": priors.Independent(lambda w: w**2)}, "not integrable"),
+        ({"prior": priors.Independent(lambda w: -jnp.log1p(abs(w)))}, "not integrable"),
+        ({"prior": priors.Independent(lambda w: -jnp.log(abs(w)) - w**2)}, "not integrable"),
+        ({"prior": priors.Independent(lambda w: w * jnp.nan)}, "nowhere finite"),
         ({"prior": "independent:log_density=1"}, "given in Python"),
     ],
 )

@@ -151,6 +151,10 @@ class Prior(Spec, ABC):
         """Return the log prior, or a smooth substitute, that the warm start maximises."""
         return self.log_prob(network, self.locate(network, flat))
 
+    def warm_multiple(self, network: Network) -> int:
+        """Return how many times the effort's warm-start steps this prior needs."""
+        return 1
+
     def start_extras(self, chain: int) -> Floats:
         """Return the initial values of a chain's extras."""
         return np.zeros(0)

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from dubito.common.array_api import xp
 from dubito.common.arrays import Floats, Tensor
 from dubito.model.priors.assumptions import UNIMODAL, Assumption
 from dubito.model.priors.base import LogMarginal, Prior, fan_in_factor, standard_normal
+from dubito.model.priors.quantiles import SCORES, tabulate
 from dubito.model.terms.network import Network, Weights
 
 
@@ -251,15 +253,18 @@ class Uniform(Elementwise):
 class Independent(Prior):
     """A custom prior, under which each weight and bias has a density that you supply.
 
-    A model file keeps the posterior draws, but neither function.
+    A weight is sampled as the density's quantile at Φ(z), with z ~ N(0, 1). So the density may be
+    asymmetric, bounded or have a cusp. A model file keeps the posterior draws, but neither
+    function.
 
     Parameters
     ----------
     log_density : callable
-        The log density of one weight, up to a constant, written in `jax.numpy`.
+        The log density of one weight, up to a constant, written in `jax.numpy`. The density must
+        have a finite integral.
     sample : callable, optional
         `sample(rng, shape)` draws from the density, given a NumPy generator. Only
-        `prior_predictive` needs it.
+        `prior_predictive` uses it, in place of the tabulated quantiles.
 
     Examples
     --------
@@ -285,26 +290,44 @@ class Independent(Prior):
     def text(self) -> str:
         return self.label()
 
-    def check(self, network: Network) -> None:
+    @cached_property
+    def _quantiles(self) -> Floats:
         if self.log_density is None:
             raise ValueError(
                 "A model file does not keep a prior's own function. To fit again, give it anew: "
                 "set_params(prior=priors.Independent(log_density))."
             )
+        return tabulate(self.log_density).astype(np.float32)
+
+    def check(self, network: Network) -> None:
+        _ = self._quantiles  # The tabulation refuses a density that cannot be sampled.
 
     def weights(self, network: Network, position: Tensor) -> Weights:
-        return network.unflatten(position)
+        knots, step, middle = self._quantiles, float(SCORES[1] - SCORES[0]), len(SCORES) // 2
+        steps = xp.clip(xp.floor(position / step), -middle, middle - 1)
+        index = steps.astype(int) + middle
+        rise = (position / step - steps) * xp.take(np.diff(knots), index)
+        return network.unflatten(xp.take(knots, index) + rise)
 
     def log_prob(self, network: Network, position: Tensor) -> Tensor:
-        assert self.log_density is not None
-        return xp.sum(position.__array_namespace__().vectorize(self.log_density)(position))
+        return standard_normal(position)
+
+    def normal_coordinates(self, network: Network) -> int:
+        return network.size
 
     def locate(self, network: Network, flat: Tensor) -> Tensor:
-        return flat
+        return xp.interp(flat, self._quantiles, SCORES)
+
+    def warm_log_prob(self, network: Network, flat: Tensor) -> Tensor:
+        """Return the log density of the coordinates, with a penalty beyond the table's ends."""
+        knots = self._quantiles
+        spread = float(np.ptp(np.interp([-1, 1], SCORES, knots))) / 2
+        beyond = flat - xp.clip(flat, knots[0], knots[-1])
+        return standard_normal(self.locate(network, flat) + beyond / spread)
 
     def draw(self, network: Network, rng: np.random.Generator, size: int) -> Floats:
         if self.sample is None:
-            raise ValueError("To draw from this prior, give Independent a sample(rng, shape) too.")
+            return self.flat(network, self.draw_positions(network, rng, size))
         return np.reshape(self.sample(rng, (size, network.size)), (size, network.size))
 
     def _assumption(self, kappa: float) -> Assumption:

@@ -15,6 +15,7 @@ from dubito.model.priors.base import FREE_START, LogMarginal, Sparse, standard_n
 from dubito.model.terms.network import Network, Weights
 
 _LAST_KNOT, _KNOTS = 12.0, 4096
+_LONG_WARM_START, _MOST_WEIGHTS_FOR_LONG = 8, 10_000
 
 
 @dataclass(frozen=True)
@@ -192,6 +193,17 @@ class GaussianMixture(Sparse):
         gradient that can resist it, and ReLU units that have died stay dead.
         """
         return standard_normal(flat / self.slab_scale)
+
+    def warm_multiple(self, network: Network) -> int:
+        """Lengthen a small network's warm start: its chains seldom add a feature that it missed."""
+        return _LONG_WARM_START if network.size <= _MOST_WEIGHTS_FOR_LONG else 1
+
+    def start_scales(self, network: Network) -> Tensor:
+        """Steepen the first layer as far as the slab allows, or jumps would be taken for noise."""
+        scales = network.unflatten(np.array(super().start_scales(network)))
+        for first in (scales.matrices[0], scales.biases[0]):
+            first[...] = np.clip(2 * self.slab_scale, first, 3 * first)
+        return network.flatten(scales)
 
     def inclusion(self, flat: Floats) -> Floats:
         spike, slab = self._log_components(scipy.stats.norm.logpdf, flat)

@@ -1,10 +1,12 @@
-"""How fast the posterior closes in on the truth: Kong and Kim's Theorems 2 to 5, measured.
+"""How fast the posterior closes in on the truth: the papers' contraction theorems, measured.
 
-Every model is within the theorems' form: leaky ReLU, sized by the theory, with a clipped output and
-constant noise. The error is the mean, over draws, of the L² distance from the truth.
+Every model is within the form of Kong and Kim's Theorems 2 to 5, or of Lee and Lee's Theorem 2:
+leaky ReLU or ReLU respectively, sized by the theory, with a clipped output and constant noise. The
+error is the mean, over draws, of the L² distance from the truth. The size is the width, or for Lee
+and Lee's network the resolution.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
@@ -14,7 +16,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy.special import expit
 
-from dubito.architectures import Adaptive, Compositional, Holder
+from dubito.architectures import Adaptive, Besov, Compositional, Holder
 from dubito.estimators.base import fitted_of
 from dubito.estimators.classifier import BNNClassifier
 from dubito.estimators.regressor import BNNRegressor
@@ -34,6 +36,8 @@ class Case(NamedTuple):
     dim: int = 1
     hardest_dim: int = 1
     logistic: bool = False
+    activation: str = "auto"
+    truth: Callable[[float], Any] = truths.weierstrass  # It is given the smoothness.
 
 
 _CASES = {
@@ -45,6 +49,9 @@ _CASES = {
     "adaptive": Case(1.5, Adaptive(max_width=32)),
     "adaptive 0.5": Case(0.5, Adaptive(max_width=32)),
     "adaptive 2.5": Case(2.5, Adaptive(max_width=32)),
+    "besov 0.5": Case(0.5, Besov(), "auto", activation="relu"),
+    "besov 1.5": Case(1.5, Besov(), "auto", activation="relu"),
+    "besov jumps": Case(0.75, Besov(), "auto", activation="relu", truth=truths.square_waves),
     "logistic": Case(1.5, Holder(1.5), logistic=True),
     "composition": Case(4, Compositional([(4, 3), (4, 2), (5, 3)]), dim=8, hardest_dim=3),  # type: ignore[arg-type]
 }
@@ -59,6 +66,11 @@ _PANELS = {  # Each panel maps its cases to their names in the legend.
         "adaptive 0.5": "β = 0.5",
         "adaptive": "β = 1.5",
         "adaptive 2.5": "β = 2.5",
+    },
+    "a sampled resolution": {
+        "besov 0.5": "s = 0.5",
+        "besov jumps": "s = 0.75, with jumps",
+        "besov 1.5": "s = 1.5",
     },
     "logistic, at β = 1.5": {"logistic": "probability"},
     "8 inputs (dotted: their rate)": {"composition": "composition"},
@@ -78,12 +90,16 @@ class Contraction(Study):
 
     def measure(self, cell: Cell) -> dict[str, Any]:
         case, n = _CASES[cell["case"]], cell["n"]
-        f: Any = truths.weierstrass(case.smoothness)
+        f: Any = case.truth(case.smoothness)
         f = partial(truths.on_rows, truths.figure_one()) if case.dim > 1 else f
         rng = generator(case.dim, n, cell["replicate"])
         x, at = (rng.uniform(-1, 1, (count, case.dim)) for count in (n, _POINTS))
         settings = {"prior": case.prior, "output_bound": _BOUND, "effort": self.effort, "chains": 2}
-        settings |= {"n_jobs": self.jobs, "random_state": cell["replicate"]}
+        settings |= {
+            "activation": case.activation,
+            "n_jobs": self.jobs,
+            "random_state": cell["replicate"],
+        }
         model: Any
         if case.logistic:
             y = rng.random(n) < expit(_LOGIT_GAIN * f(x))
@@ -98,10 +114,13 @@ class Contraction(Study):
             variances = predictive._map(lambda pool, _: pool.each.variance() + 0 * pool.sd)
             variance_error = np.abs(variances[:, 0] - NOISE**2).mean()
         widths = fitted_of(model).widths
+        sizes = widths.trace if widths else case.hidden.size(n, case.dim).width
+        if widths and widths.resolutions.size:
+            sizes = widths.resolutions[np.searchsorted(widths.values, sizes)]
         return {
             "error": np.sqrt(np.mean(errors**2, axis=1)).mean(),
             "variance_error": variance_error,
-            "width": widths.trace.mean() if widths else case.hidden.size(n, case.dim).width,
+            "size": np.mean(sizes),
             "ok": model.diagnostics_.ok,
         }
 
@@ -111,14 +130,14 @@ class Contraction(Study):
             case, last = _CASES[name], runs[runs["n"] == runs["n"].max()]
             slope, within = fitted_slope(runs["n"], runs["error"])
             of_variance, variance_within = fitted_slope(runs["n"], runs["variance_error"])
-            of_width, width_within = fitted_slope(runs["n"], runs["width"])
+            of_size, size_within = fitted_slope(runs["n"], runs["size"])
             lines.append(
                 {"case": name, "slope": slope, "95% within": within}
                 | {"theory": -exponent(case.hardest_dim, case.smoothness)}
                 | {"all inputs": -exponent(case.dim, case.smoothness) if case.dim > 1 else np.nan}
                 | {"variance slope": of_variance, "its 95% within": variance_within}
-                | {"last error": last["error"].mean(), "last width": last["width"].mean()}
-                | {"its se": last["width"].sem(), "width slope": of_width, "within": width_within}
+                | {"last error": last["error"].mean(), "last size": last["size"].mean()}
+                | {"its se": last["size"].sem(), "size slope": of_size, "within": size_within}
                 | {"ok": runs["ok"].mean()}
             )
         return pd.DataFrame(lines)

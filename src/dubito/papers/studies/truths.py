@@ -51,6 +51,16 @@ def weierstrass(smoothness: float, dim: int = 1, seed: int = 0) -> Callable[[Ten
     return lambda x: xp.cos(x @ frequencies + phases) @ sizes
 
 
+def square_waves(smoothness: float) -> Callable[[Floats], Floats]:
+    """Return Σ 2^(-ks) sign cos(2^(k+1) x + φ_k), for one input on the last axis and s < 1.
+
+    It has a jump in every interval, so it is in no Hölder class. Its Besov smoothness in L¹ is s.
+    """
+    octaves = np.arange(_OCTAVES)
+    phases, sizes = 1 + _GOLDEN_ANGLE * octaves, 2.0 ** (-octaves * smoothness)
+    return lambda x: np.sign(np.cos(x * 2.0 ** (octaves + 1) + phases)) @ sizes
+
+
 def figure_one() -> Part:
     """Return the composition of Kong and Kim's Figure 1: 8 inputs, and hardest pair (4, 3)."""
     layout = [(4, (0, 1, 2)), (4, (3, 4)), (5, (5, 6, 7))]
