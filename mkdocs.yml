@@ -39,6 +39,7 @@ nav:
       - Input rules and limits: tables.md
   - Using a model:
       - From a prediction to a decision: decisions.md
+      - Treatment effects: effects.md
       - From a fit to a sign-off: sign-off.md
       - Large tables and long runs: large.md
       - Running a model anywhere: running-anywhere.md

@@ -193,6 +193,7 @@ def contrast(
     """
     from dubito.cli.reading import Table, names_in
     from dubito.explain.dependence import contrast
+    from dubito.explain.effects import treatment_of
     from dubito.io.files.writer import write_table
     from dubito.persistence.model_file import load
     from dubito.prediction.table import beside
@@ -206,7 +207,8 @@ def contrast(
         )
         for flag, texts in (("--set", settings), ("--against", against))
     )
-    by_row, overall = contrast(fitted, a, b, level, outcome)
+    by_row = contrast(fitted, a, b, level, outcome)
+    overall = by_row.attrs["average"]
     write_table(beside(table.echo(), by_row), output)
     say(
         f"Over all rows, {notes.printable(by_row.attrs['outcome'])} changes by "
@@ -214,6 +216,8 @@ def contrast(
         f"{overall['lower']:.4g} to {overall['upper']:.4g}), and the chance that it rises is "
         f"{overall['p_greater']:.0%}."
     )
+    if treatment_of(fitted.posterior) is None:
+        say("The prior shrinks a weak effect. For a treatment's effect, fit with --treatment COL.")
 
 
 def suggest(

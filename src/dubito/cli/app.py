@@ -9,6 +9,7 @@ import typer
 
 from dubito.cli.answering import contrast, explain, forecast, predict, propose, suggest
 from dubito.cli.demo import demo
+from dubito.cli.effect import effect
 from dubito.cli.inspect import inspect
 from dubito.cli.judging import compare, cv, evaluate, report
 from dubito.cli.learning import calibrate, export, fit, update
@@ -25,8 +26,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for function in (
-    *(demo, fit, predict, forecast, explain, contrast, evaluate, report, cv, compare, update),
-    *(calibrate, export, suggest, propose, inspect, plan, study),
+    *(demo, fit, predict, forecast, explain, contrast, effect, evaluate, report, cv, compare),
+    *(update, calibrate, export, suggest, propose, inspect, plan, study),
 ):
     app.command()(command(function))
 

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
+from dubito.cli.effect import print_effects
 from dubito.cli.options import DataFile, Level, ModelFile, Problem, Reading, Settings, written
 from dubito.cli.running import check_output, on_cluster, say, without_diagnostic_warnings
 from dubito.common import checks
@@ -44,6 +45,8 @@ def fit(
         model.set_params(verbose=True, checkpoint=checkpoint).fit(inputs, y)
     model.set_params(verbose=False).save(output)
     print(model.diagnostics_)
+    if problem.treatment:
+        print_effects(model.effect(), "all training rows", 0.9)
     print(f"Saved {output} after {time.perf_counter() - began:.1f} s.")
 
 

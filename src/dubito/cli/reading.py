@@ -116,15 +116,17 @@ class Table:
         return self._parsed(dict.fromkeys(columns, Parser())).astype(object)
 
     def inputs_for(
-        self, fitted: "Fitted", measured: bool = False, some: bool = False
+        self, fitted: "Fitted", measured: bool = False, some: bool = False, also: Sequence[str] = ()
     ) -> pd.DataFrame:
         """Return a model's inputs, each read as the kind that it was in training.
 
         With `measured`, the columns that describe how the target was measured, such as its error,
-        are included. With `some`, the table may lack any of the columns.
+        are included; `also` names single ones. With `some`, the table may lack any of the columns.
         """
         schema, cells = fitted.schema, self.raw.cells
-        roles = (column for column in schema.roles if measured or not column.optional)
+        roles = (
+            role for role in schema.roles if measured or not role.optional or role.name in also
+        )
         wanted = [*schema.used, *schema.parts[1:], *roles]
         if schema.named:
             self.find(column.name for column in wanted if schema.needs(column) and not some)

@@ -341,7 +341,8 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
     ) -> pd.DataFrame:
         """Return the difference f(a) - f(b) of the regression function, row by row.
 
-        It is an association, and no causal effect.
+        It is an association, and the prior shrinks a weak one. For the effect of a treatment, fit
+        with the `treatment` role.
 
         Parameters
         ----------
@@ -358,13 +359,14 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
         Returns
         -------
         pandas.DataFrame
-            `mean`, `lower`, `upper` and `p_greater`. `attrs["outcome"]` names what they are of.
+            `mean`, `lower`, `upper` and `p_greater`. `attrs["outcome"]` names what they are of,
+            and `attrs["average"]` is a dict of the same four for the mean over the rows.
 
         Examples
         --------
         >>> change = model.contrast(X.assign(bmi=0.05), X.assign(bmi=0.0))
         """
-        return contrast(fitted_of(self), X_a, X_b, level, outcome)[0]
+        return contrast(fitted_of(self), X_a, X_b, level, outcome)
 
     def effect(
         self, X: Any = None, by: Any = None, on: str = "all", level: float = 0.9

@@ -95,10 +95,8 @@ def _dependence_draws(
     return np.stack(by_point, axis=-1).reshape(*by_point[0].shape, *shape)
 
 
-def contrast(
-    fitted: Fitted, X_a: Any, X_b: Any, level: float, outcome: Any
-) -> tuple[pd.DataFrame, pd.Series]:
-    """Return the posterior of E[y | a] - E[y | b], by row and for the mean over rows.
+def contrast(fitted: Fitted, X_a: Any, X_b: Any, level: float, outcome: Any) -> pd.DataFrame:
+    """Return the posterior of E[y | a] - E[y | b], by row, and of its mean as `attrs["average"]`.
 
     A table of one row is compared with every row of the other.
     """
@@ -134,4 +132,5 @@ def contrast(
     table = pd.concat(parts, ignore_index=True)
     table = table.set_axis(index) if isinstance(index, pd.Index) else table
     table.attrs["outcome"] = outcome_title(fitted.targets, which)
-    return table, summary(total / count).iloc[0]
+    table.attrs["average"] = summary(total / count).iloc[0].to_dict()
+    return table

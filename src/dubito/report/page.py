@@ -13,7 +13,7 @@ from dubito.common.notes import FlatteringScore
 from dubito.estimators.base import fitted_of
 from dubito.explain.dependence import strongest_pair
 from dubito.prediction.fitted import Fitted
-from dubito.report import sections
+from dubito.report import sections, treatment
 from dubito.report.plots import accuracy, curves, effects, maps
 from dubito.report.plots.accuracy import draw_lift, draw_segments
 from dubito.report.review import Review, segment_scores, segment_summary
@@ -63,6 +63,7 @@ def write_report(
             "Correlated inputs share their effect.",
         ),
         effects=_effects(model, inputs, level, important, options.pair),
+        treatment=treatment.section(fitted, inputs, options.by, level),
         maps=_maps(fitted, inputs, y),
         chains=picture(
             partial(curves.chains, model),
