@@ -209,7 +209,7 @@ if __name__ == "__main__":
 
     from dubito.design import gaussian_process
 
-    gaussian_process._DRAWS, gaussian_process._WAVES = 4, 16  # to keep the files small
+    gaussian_process._DRAWS, gaussian_process._FREQUENCIES = 4, 16  # to keep the files small
 
     with warnings.catch_warnings(action="ignore"), tempfile.TemporaryDirectory() as scratch:
         for name in sys.argv[1:] or KINDS:

@@ -29,6 +29,8 @@ PAGES = [
     for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
     if BLOCK.search(page.read_text("utf-8"))
 ]
+# These pages make many fits, or large ones. Their features have quick tests elsewhere.
+LONGEST = {"models", "observations", "places", "sign-off", "terms"}
 PROGRAMS = [[own[:2] for own in BLOCK.findall(page.read_text("utf-8"))] for page in PAGES]
 PROGRAMS += [[("python", script.read_text("utf-8"))] for script in ROOT.glob("examples/*.py")]
 # The chains here are cut short, so they need not converge.
@@ -98,7 +100,12 @@ def released():
         yield pytest.param(page, id=f"released {page.stem}", marks=[pytest.mark.slow] * is_shown)
 
 
-@pytest.mark.parametrize("page", [*PAGES, *released()], ids=lambda page: page.name)
+def current():
+    for page in PAGES:
+        yield pytest.param(page, marks=[pytest.mark.slow] * (page.stem in LONGEST))
+
+
+@pytest.mark.parametrize("page", [*current(), *released()], ids=lambda page: page.name)
 def test_a_pages_code_runs(page, capsys, monkeypatch):
     for efforts in (EFFORTS, IN_ROUNDS):
         monkeypatch.setitem(efforts, "thorough", Effort(8, 2, 20, 200, 200, 10))

@@ -103,7 +103,9 @@ def test_report_and_suggest(dubito):
     assert table["price"].max() < 120
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize(
+    "stop", [signal.SIGINT, pytest.param(signal.SIGKILL, marks=pytest.mark.slow)]
+)
 def test_a_stopped_command_resumes(dubito, stop):
     line = "fit houses.csv --target price --drop band --effort quick --checkpoint run"
     with subprocess.Popen(

@@ -13,7 +13,10 @@ X = np.random.default_rng(0).normal(size=(4000, 3))
 F = 0.5 * X[:, 0] + 0.5 * np.tanh(X[:, 1] * (1 + X[:, 2]))
 
 
-@pytest.mark.parametrize("kind", ["normal", "counts", "classes"])
+@pytest.mark.parametrize(
+    "kind",
+    ["counts", *(pytest.param(kind, marks=pytest.mark.slow) for kind in ("normal", "classes"))],
+)
 def test_the_sum_of_the_training_rows_means_is_as_unsure_as_their_own_sum(kind):
     rng = np.random.default_rng(1)
     if kind == "classes":

@@ -30,7 +30,9 @@ pytestmark = pytest.mark.filterwarnings(
 
 @pytest.mark.filterwarnings("ignore:Skipping check check_array_api_input")
 @pytest.mark.parametrize("short", [True, pytest.param(False, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("estimator", [BNNRegressor(), BNNClassifier()], ids=repr)
+@pytest.mark.parametrize(
+    "estimator", [pytest.param(BNNRegressor(), marks=pytest.mark.slow), BNNClassifier()], ids=repr
+)
 def test_check_estimator(estimator, short, monkeypatch):
     """The quick form keeps the default arguments, with a small network and short chains."""
     if short:

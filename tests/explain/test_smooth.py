@@ -34,7 +34,7 @@ def test_its_draws_are_those_of_the_exact_process():
         :, 0
     ]
     spans, z = np.ptp(X, axis=0), (Y - Y.mean()) / Y.std()
-    *lengths, size, noise = gaussian_process._most_probable(X / spans, z, np.ones(30))
+    *lengths, size, noise = gaussian_process._posterior_mode(X / spans, z, np.ones(30))
     mean, sd = oracle(lengths, size, noise, X / spans, z).predict(NEW / spans, return_std=True)
     sd = Y.std() * np.sqrt(sd**2 - noise)
     assert np.max(np.abs(draws.mean(axis=0) - Y.mean() - Y.std() * mean) / sd) < 0.5

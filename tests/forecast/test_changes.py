@@ -69,6 +69,7 @@ def test_an_update_follows_a_run_but_not_one_row():
     assert found["sd"].item() < 10
 
 
+@pytest.mark.slow
 def test_updates_of_one_row_follow_a_shift_and_discount_a_slipped_decimal_point():
     x, y = dated(np.random.default_rng(0).normal(100, 1, 204), "D")
     model = fit(x[:200], y[:200])
@@ -138,7 +139,7 @@ def chain():
     return fit(*shops(36, SEVEN))
 
 
-@pytest.mark.parametrize("first", [36, 30])
+@pytest.mark.parametrize("first", [36, pytest.param(30, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("level", [4950, pytest.param(2, marks=pytest.mark.slow)])
 def test_a_new_series_is_not_capped_by_the_others(chain, first, level):
     found = copy.deepcopy(chain).update(*shops(6, {"new": level}, 1, first)).forecast(1)
@@ -167,6 +168,7 @@ def test_a_date_far_beyond_an_updates_others_is_named_and_does_not_move_the_orig
     assert (model.forecast(1)["month"] == "2023-12-01").all()
 
 
+@pytest.mark.slow
 def test_the_order_in_which_series_arrive_does_not_matter(tmp_path):
     x, y = shops(42, {"a": 100, "b": 60, "c": 140})
     walks = np.random.default_rng(1).normal(0, 0.03, (42, 4)).cumsum(axis=0)
