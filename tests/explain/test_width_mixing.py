@@ -1,6 +1,7 @@
 import numpy as np
 
 from dubito.diagnostics.convergence import WidthMixing
+from dubito.diagnostics.verdict import Traces, judge
 
 FLAT = np.full(4, 0.25)
 
@@ -26,3 +27,12 @@ def test_chains_that_never_move_are_mixed_only_if_the_prior_holds_them():
     still = np.zeros((4, 100), int)
     assert not mixing(still).mixed
     assert mixing(still, np.array([0.99, 0.01, 0, 0])).mixed
+
+
+def test_a_width_that_has_not_mixed_fails_the_verdict():
+    rng = np.random.default_rng(0)
+    traces = Traces(rng.normal(size=(2, 50, 5)), rng.normal(size=(2, 50)), ["a", "a"], np.zeros(2))
+    verdicts = [
+        judge(traces._replace(width=WidthMixing(r, 9, 0.1, 0.1, 0, 3, 5))) for r in (1.19, 1.21)
+    ]
+    assert [verdict.ok for verdict in verdicts] == [True, False]

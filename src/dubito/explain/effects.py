@@ -78,7 +78,8 @@ def corrected_effects(posterior: Posterior, table: TrainingTable) -> Effects | N
     members = np.stack([np.ones(arms[1:].shape), arms[1:]]) * weight
     density = np.stack([np.ones(chances[1:].shape), chances[1:]])[:, :, None]
     inverse = weight * arms * density / np.maximum(chances, LEAST_PROPENSITY)
-    plug_in, residuals = 0.0, 0.0
+    plug_in: Any = 0.0
+    residuals: Any = 0.0
     for start in range(0, len(y), _SLAB_ROWS):
         rows = slice(start, start + _SLAB_ROWS)
         means = _potential_means(posterior, term, inputs[rows], outcome)
@@ -90,12 +91,12 @@ def corrected_effects(posterior: Posterior, table: TrainingTable) -> Effects | N
     totals, draws = _summed(inverse, clusters, count), []
     for draw in np.arange(_REPLICATES) % posterior.size:
         bootstrap = rng.gamma(shapes) / np.maximum(shapes, 1e-300)
-        by_arm = residuals[..., draw, :] @ bootstrap / (totals @ bootstrap)  # type: ignore[index]
+        by_arm = residuals[..., draw, :] @ bootstrap / (totals @ bootstrap)
         correction = by_arm[:, np.arange(levels - 1), np.arange(1, levels)] - by_arm[..., 0]
-        draws.append(plug_in[..., draw] / members.sum(axis=-1) + correction)  # type: ignore[index]
+        draws.append(plug_in[..., draw] / members.sum(axis=-1) + correction)
     is_poor = chances.min(axis=0) < LEAST_PROPENSITY
     _warn_of_overlap(term, table.positions[is_poor], len(y))
-    return Effects(np.moveaxis(draws, 0, -1).astype(np.float32), table.positions[is_poor])
+    return Effects(np.stack(draws, axis=-1).astype(np.float32), table.positions[is_poor])
 
 
 def _warn_of_overlap(term: Treatment, positions: Ints, rows: int) -> None:
@@ -150,7 +151,8 @@ def _over_rows(fitted: Fitted, term: Treatment, X: Any, by: Any, on: str) -> tup
     members = (arms if on == "treated" else np.ones(arms.shape)) * stated.get("weight", 1.0)
     if not members.any():
         raise ValueError(f"No row has a level of {term.column!r} but the control. Use on='all'.")
-    posterior, sums = replace(fitted.posterior, state_space=None), 0.0
+    posterior = replace(fitted.posterior, state_space=None)
+    sums: Any = 0.0
     outcome = outcome_index(fitted.targets, None)
     for start in range(0, len(inputs), _SLAB_ROWS):
         rows = slice(start, start + _SLAB_ROWS)

@@ -90,7 +90,15 @@ def save(path: PathLike, arguments: dict[str, Any], fitted: Fitted) -> None:
     for name in _BY_COLUMN:  # JSON's keys cannot be positions
         if isinstance(by_column := arguments.get(name), Mapping):
             arguments = arguments | {name: list(by_column.items())}
-    columns = to_json([column.concealed(fitted.counted) for column in fitted.schema.columns])
+    # The few levels of a treatment identify nobody, and its effects are reported by their names.
+    treatments = [
+        term.column
+        for term in fitted.posterior.model.terms
+        if isinstance(term, treatment.Treatment)
+    ]
+    columns = to_json(
+        [c if c.name in treatments else c.concealed(fitted.counted) for c in fitted.schema.columns]
+    )
     arrays: dict[str, Any] = {}
     for index, fields in enumerate(column["arguments"] for column in columns):
         for name in [name for name, value in fields.items() if isinstance(value, bytes)]:

@@ -16,7 +16,6 @@ import dubito
 from dubito import BNNClassifier, BNNRegressor, likelihoods, plots, priors
 from dubito.architectures import Adaptive, Besov
 from dubito.cli.app import app
-from dubito.common.notes import Note
 from dubito.diagnostics.convergence import standard_error
 from dubito.inference.programs import _recent
 from dubito.papers.studies.truths import blocks
@@ -83,6 +82,14 @@ def test_it_matches_the_evidence(fitted, expected):
     assert gap < 4 * mixing.error < 0.2
     assert fitted.width_posterior_error_.between(1e-4, 0.05).all()
     assert min(mixing.acceptance, mixing.passages) > 0.01
+
+
+@slow
+def test_tempering_finds_the_same_widths(expected):
+    model = tiny(Adaptive(2, 4, 0.3)).set_params(method="tempering:temperatures=8", effort="quick")
+    model.set_params(chains=2, draws=400).fit(X, Y)
+    assert distance(model.width_posterior_, expected) < 0.05
+    assert model.diagnostics_.evidence.round_trips > 20
 
 
 def test_without_the_likelihood_it_is_the_prior_and_nothing_compiles(fitted):
@@ -256,7 +263,7 @@ def mean_of(shares):
 def test_a_rough_function_gets_over_twice_the_width_of_a_line():
     model = BNNRegressor("adaptive", random_state=0)
     line = mean_of(model.fit(*curve(lambda x: x, 0.1)).width_posterior_)
-    with pytest.warns(Note, match="not mixed"):
+    with pytest.warns(ConvergenceWarning, match="not mixed"):
         rough = mean_of(model.fit(*curve(lambda x: np.sin(25 * x), 0.1)).width_posterior_)
     assert rough > 2 * line
 
