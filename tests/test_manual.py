@@ -38,6 +38,7 @@ pytestmark = pytest.mark.filterwarnings(
     "ignore::dubito.exceptions.Note",
     "ignore::dubito.exceptions.Extrapolation",
     "ignore::sklearn.exceptions.ConvergenceWarning",
+    "ignore::dubito.exceptions.FlatteringScore",
 )
 
 
@@ -129,7 +130,6 @@ def test_an_example_runs(script, capsys):
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore::dubito.exceptions.FlatteringScore")
 def test_the_examples_in_the_docstrings_run():
     """The estimators' examples continue from each other, and so share their names."""
     runner, parser = (

@@ -80,18 +80,26 @@ def corrected_effects(posterior: Posterior, table: TrainingTable) -> Effects | N
     inverse = weight * arms * density / np.maximum(chances, LEAST_PROPENSITY)
     plug_in: Any = 0.0
     residuals: Any = 0.0
+    squares, epistemic = 1e-300, 0.0
     for start in range(0, len(y), _SLAB_ROWS):
         rows = slice(start, start + _SLAB_ROWS)
         means = _potential_means(posterior, term, inputs[rows], outcome)
         plug_in += np.einsum("plr,ldr->pld", members[..., rows], means[1:] - means[0])
+        fits = np.sum(arms[:, None, rows] * means, axis=0)
+        squares += np.mean((y[rows] - fits) ** 2, axis=0) @ weight[rows]
+        epistemic += fits.var(axis=0) @ weight[rows]
         misses = inverse[..., None, rows] * (y[rows] - means) * ("side" not in table.fields)
         residuals += _summed(misses, clusters[rows], count)
     sizes = weight if table.counted else np.ones(len(y))
     shapes = np.ones(count) if not table.counted else np.bincount(clusters, sizes)
     totals, draws = _summed(inverse, clusters, count), []
+    # The draws have seen these rows. On others, their errors would have the epistemic variance too.
+    inflation = np.sqrt(1 + epistemic / squares)
     for draw in np.arange(_REPLICATES) % posterior.size:
         bootstrap = rng.gamma(shapes) / np.maximum(shapes, 1e-300)
         by_arm = residuals[..., draw, :] @ bootstrap / (totals @ bootstrap)
+        center = residuals[..., draw, :].sum(axis=-1) / totals.sum(axis=-1)
+        by_arm = center + inflation * (by_arm - center)
         correction = by_arm[:, np.arange(levels - 1), np.arange(1, levels)] - by_arm[..., 0]
         draws.append(plug_in[..., draw] / members.sum(axis=-1) + correction)
     is_poor = chances.min(axis=0) < LEAST_PROPENSITY
