@@ -19,7 +19,8 @@ dubito.plots.fit(model, standards, absorbance).figure.savefig("standard-curve.pn
 
 # Bayes' rule, with a flat prior over the range of the standards.
 grid = np.linspace(0, 10, 400)
+predictive = model.predict_distribution(pd.DataFrame(grid, columns=standards.columns))
 for reading in (0.5, 1.0, 1.7):
-    likelihood = np.exp(model.predict_distribution(grid[:, None]).log_density(reading))
+    likelihood = np.exp(predictive.log_density(reading))
     low, high = np.interp([0.05, 0.95], np.cumsum(likelihood) / likelihood.sum(), grid)
     print(f"An absorbance of {reading} means {low:.1f} to {high:.1f} mg/L, with probability 0.9.")

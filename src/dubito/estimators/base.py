@@ -693,5 +693,6 @@ def fitted_of(model: BaseBNN) -> Fitted:
     if not hasattr(model, "_fitted"):
         check_is_fitted(model)
     if (fitted := model._fitted).posterior.n_jobs != model.n_jobs:
-        return replace(fitted, posterior=replace(fitted.posterior, n_jobs=model.n_jobs))
-    return fitted
+        # The copy is kept, or each call would have to prepare the draws again.
+        model._fitted = replace(fitted, posterior=replace(fitted.posterior, n_jobs=model.n_jobs))
+    return model._fitted

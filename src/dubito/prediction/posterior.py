@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 _BLOCK_CELLS, _BLOCKS_PER_SLAB = 110_000, 6
 # A block is sized for at least this many draws, since the design and the local term are as large.
 _LEAST_COUNTED = 100
+_LARGEST_LOG_EDGE_SD = 0.5
 _PLAIN_CELLS = 200_000  # activations that NumPy takes at a time
 # The work, in rows x draws x weights, from which the fused code repays its compiling. A row's
 # distribution counts for so many weights.
@@ -152,6 +153,8 @@ class Posterior:
             is_past = ~self.state_space.reaches(x.T)
             shifts, factor = shifts * is_past, np.where(is_past, factor, 1.0)
         if local.edges and anywhere((sd := local.edges.sd(x)) > 0):
+            if np.isfinite(self.units.ceiling).any():  # Under a log link, it would lift the mean.
+                sd = np.minimum(sd, _LARGEST_LOG_EDGE_SD)
             shifts = shifts + normal_scores(self.size)[draws, None, None] * sd
         if np.ndim(factor) and not isinstance(self.likelihood, ForClasses):
             fields = fields | {NOISE_FACTOR: np.sqrt(factor)[None] * fields.get(NOISE_FACTOR, 1.0)}
