@@ -140,6 +140,8 @@ def test_the_examples_in_the_docstrings_run():
     for path in sorted(
         ROOT.glob("src/dubito/**/*.py"), key=lambda p: ("estimators" not in p.parts, p)
     ):
+        if "report" in path.parts:  # Those examples each assume a model of some kind.
+            continue
         nodes = ast.walk(ast.parse(path.read_text("utf-8")))
         documented = (
             n for n in nodes if isinstance(n, ast.Module | ast.ClassDef | ast.FunctionDef)

@@ -200,7 +200,7 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
 
         Examples
         --------
-        >>> model = model.update(X[300:], y[300:])
+        >>> model = model.update(X[300:350], y[300:350])
         """
         from dubito.fitting.update.update import update
 
@@ -472,7 +472,7 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
 
         Examples
         --------
-        >>> model = model.calibrate(X[300:], y[300:])
+        >>> model = model.calibrate(X[350:], y[350:])
         """
         return self._adopt(fitted_of(self).calibrated(self._fitted.observe(X, y)))
 
