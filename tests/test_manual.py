@@ -107,6 +107,7 @@ def current():
 
 
 @pytest.mark.parametrize("page", [*current(), *released()], ids=lambda page: page.name)
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")  # A released one does.
 def test_a_pages_code_runs(page, capsys, monkeypatch):
     for efforts in (EFFORTS, IN_ROUNDS):
         monkeypatch.setitem(efforts, "thorough", Effort(8, 2, 20, 200, 200, 10))

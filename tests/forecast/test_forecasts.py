@@ -192,6 +192,7 @@ def test_a_time_that_cannot_be_one_is_refused(regressor, shops):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.filterwarnings("ignore:.*got stuck")  # Of so many fits, one may; its coverage counts.
 def test_rows_and_totals_are_covered_at_every_horizon(kind):
     """The range is the promised one, and two standard errors of so few tables."""
     each = np.array([list(on_simulated(kind, seed).values()) for seed in range(100, 140)])
