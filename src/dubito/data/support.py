@@ -54,10 +54,15 @@ class Support(NamedTuple):
 
     @classmethod
     def of(cls, features: Ints, points: Floats, whiten: bool) -> "Support":
-        """Cover those points. Numbers are whitened, so that their distance is Mahalanobis's."""
+        """Cover those points. Numbers are whitened, so that their distance is Mahalanobis's.
+
+        The covariance comes from at most half of the rows. The others then show how far new rows
+        lie in directions that it underrates, which are many where the rows are few.
+        """
         transform = np.eye(points.shape[1])
         if whiten:
-            variances, axes = np.linalg.eigh(np.cov(points[:: 1 + len(points) // _MOST_ROWS].T))
+            half = points[:: 2 + len(points) // _MOST_ROWS]
+            variances, axes = np.linalg.eigh(np.cov(half.T, bias=True))
             transform = axes / np.sqrt(np.maximum(variances, 0) + _RIDGE)
         count = min(_CENTRES if whiten else _PLACE_CENTRES, len(points) // _ROWS_A_CENTRE)
         centres = cluster_centres(points @ transform, count)

@@ -17,7 +17,7 @@ from dubito.model.priors.scales import LogNormal
 from dubito.model.terms.base import Lookup, Term
 from dubito.model.terms.curve import Embedding, curves
 from dubito.model.terms.embeddings import categories, groups, words
-from dubito.model.terms.line import Line, missing
+from dubito.model.terms.line import Line, factors, missing
 from dubito.model.terms.network import Network
 from dubito.model.terms.spatial import Cluster, place_term
 from dubito.preprocessing.table import TrainingTable
@@ -61,6 +61,7 @@ def build_models(config: FitConfig, table: TrainingTable, likelihood: Likelihood
         *texts,
         *shifts,
         *indicators,
+        *(factors(table.x, numbers.features[np.equal(signs, 0)]) if line else []),
         *(Embedding.beside(curve) for curve in splines if effort.is_deep),
         *([Cluster.of(table.clusters, table.x)] if table.clusters else []),
         *([place_term(location, table.x, _unexplained(table, location))] if location else []),
