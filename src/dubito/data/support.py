@@ -33,15 +33,17 @@ def cluster_centres(points: Floats, count: int) -> Floats:
 
 def clusters_of(points: Floats, count: int) -> Ints:
     """Return each point's cluster among up to so many."""
-    return _nearest(points, cluster_centres(points, count))[0]
-
-
-def _nearest(points: Floats, centres: Floats) -> tuple[Ints, Floats]:
-    """Return each point's nearest centre, and its distance from that."""
+    centres = cluster_centres(points, count)
     blocks = np.array_split(points, 1 + len(points) // _MOST_ROWS)
-    each = (squared_distances(block, centres) for block in blocks)
-    labels, squares = zip(*((d.argmin(axis=1), d.min(axis=1)) for d in each), strict=True)
-    return np.concatenate(labels), np.sqrt(np.concatenate(squares))
+    return np.concatenate([squared_distances(block, centres).argmin(axis=1) for block in blocks])
+
+
+def _least_distances(points: Floats, centres: Floats) -> Floats:
+    """Return each point's distance from its nearest centre."""
+    lengths = np.sum(centres**2, axis=1)[:, None]
+    blocks = np.array_split(points, 1 + len(points) // _MOST_ROWS)
+    least = np.concatenate([(lengths - 2 * centres @ block.T).min(axis=0) for block in blocks])
+    return np.sqrt(np.maximum(least + np.einsum("ij,ij->i", points, points), 0))
 
 
 class Support(NamedTuple):
@@ -66,11 +68,11 @@ class Support(NamedTuple):
             transform = axes / np.sqrt(np.maximum(variances, 0) + _RIDGE)
         count = min(_CENTRES if whiten else _PLACE_CENTRES, len(points) // _ROWS_A_CENTRE)
         centres = cluster_centres(points @ transform, count)
-        farthest = _nearest(points @ transform, centres)[1].max()
+        farthest = _least_distances(points @ transform, centres).max()
         return cls(features, transform, centres, np.array([_MARGIN * farthest + 1e-6]))
 
     def is_far(self, points: Floats) -> Mask:
-        return _nearest(points @ self.transform, self.centres)[1] > self.radius
+        return _least_distances(points @ self.transform, self.centres) > self.radius
 
     def widened(self, points: Floats) -> "Support":
         """Return the support with further centres, for those of an update's rows that are far."""

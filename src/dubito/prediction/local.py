@@ -59,8 +59,8 @@ class Nearby(NamedTuple):
     def at(self, grids: Grids, x: Floats) -> tuple[Floats, Floats]:
         """Return the shift of each output, and each row's nearness to training rows from 0 to 1."""
         slots = grids.slots(x, 2 * self.tables.shape[1])
-        signs, slots = 1 - 2 * np.remainder(slots, 2), slots // 2
-        sums = [np.sum(look_up(slots, table) * signs, axis=1) for table in self.tables]
+        signs = 1 + 4 * (halves := slots // 2) - 2 * slots  # -1 for an odd slot
+        sums = [np.sum(look_up(halves, table) * signs, axis=1) for table in self.tables]
         values = np.stack(sums) * self.steps[:, None]
         return values[:-1], np.clip(values[-1], 0, 1)
 

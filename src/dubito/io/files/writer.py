@@ -23,7 +23,8 @@ from dubito.common.files import replacing
 from dubito.common.notes import printable
 from dubito.io.cells.numerals import are_codes, plain_numbers
 
-_FORMULA_START = r"\s*[-=+@＝＋－＠]|[\t\r]"
+_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))  # Arrow's \s is ASCII only.
+_FORMULA_START = rf"[{_SPACES}]*[-=+@＝＋－＠]|[\t\r]"
 _SIGNED_NUMBER = r" *[-+][$€£]?[.,]?\d[\d.,' ]*(?:[eE][-+]?\d+)?[ %€]*"
 _FORMATS = {
     datetime.datetime: "yyyy-mm-dd hh:mm:ss",
@@ -135,9 +136,10 @@ def _write_text(frame: pd.DataFrame, file: IO[bytes], sep: str, with_header: boo
 
 
 def _escape_formulas(values: pd.Series) -> pd.Series:
-    # A bare carriage return is not quoted on writing, and would start a new row on reading.
     """Return a column as text in which a spreadsheet would run no cell as a formula."""
-    texts = _as_text(values).fillna("").str.replace(r"\r\n?", "\n", regex=True)
+    texts = _as_text(values).astype("string[pyarrow]").fillna("")
+    # A bare carriage return is not quoted on writing, and would start a new row on reading.
+    texts = texts.str.replace(r"\r\n?", "\n", regex=True)
     risky = texts.str.match(f"(?:{_FORMULA_START})") & ~texts.str.fullmatch(_SIGNED_NUMBER)
     return texts.mask(risky, "'" + texts) if risky.any() else texts
 
