@@ -5,9 +5,8 @@ import pytest
 from scipy import stats
 
 from dubito.forecast.calendar import Steps
-from dubito.forecast.cells import Cells
 from dubito.forecast.dynamics import Dynamics
-from dubito.forecast.filtering import Filter
+from dubito.forecast.filtering import Cells, Filter
 from dubito.forecast.fit import advanced, first_layer
 from dubito.forecast.learning import SETS, posterior_draws
 from dubito.forecast.state_space import StateSpace

@@ -6,7 +6,6 @@ import pytest
 from dubito import BNNRegressor, likelihoods, priors
 from dubito.common.notes import Note
 from dubito.fitting import sampling
-from dubito.fitting.config import FitConfig
 from dubito.fitting.monitoring import StoppingMonitor
 from dubito.inference.effort import IN_ROUNDS
 from dubito.inference.rows import pack
@@ -89,7 +88,7 @@ def test_an_overfitted_run_is_tempered_under_a_time_limit_too(monkeypatch):
 
 @pytest.mark.parametrize(("limit", "batches"), [(None, 62), (100, 62), (5, 222)])
 def test_a_short_time_limit_gives_a_large_table_smaller_minibatches(limit, batches, regressor):
-    config = FitConfig.of(BNNRegressor(time_limit=limit), False)
+    config = BNNRegressor(time_limit=limit)._config()
     plan = config.plan([regressor._fitted.posterior.model], 4, 10**6)
     assert plan.batches == pytest.approx(batches, rel=0.05)
 

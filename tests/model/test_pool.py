@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, stats
 
-from dubito.model.distributions.normal import Normal, Normals
 from dubito.model.likelihoods.clipped import ClippedDistribution
+from dubito.model.likelihoods.normal import Normal, Normals
 from dubito.model.likelihoods.rounded import RoundedDistribution
 from dubito.prediction.mixture import PredictiveMixture, crps
 

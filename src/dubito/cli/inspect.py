@@ -27,8 +27,8 @@ def inspect(
         description = describe_model(fitted, arguments["hidden"])
         closing = f"\n{fitted.diagnostics}"
     else:
+        from dubito.cli.description import describe_table
         from dubito.cli.reading import Table
-        from dubito.data.description import describe_table
         from dubito.io.reader import with_limits_told
 
         table = Table(path, reading)

@@ -13,7 +13,6 @@ from dubito.common import checks, notes
 from dubito.common.array_api import anywhere
 from dubito.common.arrays import Floats, Mask
 from dubito.common.caching import cached
-from dubito.common.specs import Registry
 from dubito.data import extrapolation
 from dubito.data.columns.base import GUESSES, Column, Encoded, Ignored
 from dubito.data.columns.category import Category, Group
@@ -21,7 +20,6 @@ from dubito.data.columns.choice import fit_column
 from dubito.data.columns.date import Date
 from dubito.data.columns.number import Number, turned
 from dubito.data.columns.role import Role
-from dubito.data.columns.text import Text
 from dubito.data.date_parts import DateParts
 from dubito.data.inputs import LOG_WEIGHT, SEEDS, Imputation, Inputs
 from dubito.data.location import Location, is_geographic, longitude_range_start, widest_gap
@@ -32,13 +30,7 @@ from dubito.io import limits
 from dubito.io.cells.dates import epoch_of
 from dubito.io.cells.interpret import infer
 from dubito.io.cells.labels import to_labels
-from dubito.io.cells.parser import Parser
 from dubito.io.frames import as_frame, few_rows, find_columns, match_columns
-
-PARSERS = Registry("parser", [Parser])
-COLUMNS: Registry[Column] = Registry(
-    "column", [Number, Category, Date, Text, Ignored, Group, Role], PARSERS
-)
 
 
 @dataclass(frozen=True)
@@ -250,7 +242,7 @@ class Schema:
     @property
     def coded_features(self) -> tuple[dict[int, int], dict[int, int]]:
         """Return the number of embedding entries by feature, for categories and then for groups."""
-        coded = {span.start: c.entries for c, span in self.of_kind(Category) if not c.table}
+        coded = {span.start: c.entries for c, span in self.of_kind(Category) if c.is_embedded}
         groups = {span.start: coded.pop(span.start) for _, span in self.of_kind(Group)}
         return coded, groups
 

@@ -12,7 +12,7 @@ from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Ints, Mask
 from dubito.data.inputs import SEEDS, Inputs
 from dubito.design.space import Space
-from dubito.model.distributions.base import Distribution
+from dubito.model.likelihoods.distribution import Distribution
 from dubito.prediction.fitted import Fitted
 from dubito.prediction.outcomes import outcome_index
 from dubito.prediction.table import beside, prediction_table

@@ -8,6 +8,7 @@ import numpy as np
 import scipy
 
 from dubito.common.arrays import Floats
+from dubito.common.machine import one_blas_thread
 from dubito.data.columns.text import Text
 from dubito.prediction.fitted import GaussianProcess, waves
 from dubito.preprocessing.table import TrainingTable
@@ -18,6 +19,7 @@ _LEAST_NOISE = 1e-7  # a variance, over the target's
 _LOG_SIGNAL, _LOG_NOISE = (0.0, 1.0), (-6.0, 3.0)  # the priors' means and sds, of log variances
 
 
+@one_blas_thread()
 def fit_gaussian_process(table: TrainingTable) -> GaussianProcess | None:
     """Fit the process, or return None unless y is numeric and the rows few, plain and unrelated."""
     schema = table.schema

@@ -176,10 +176,15 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
         >>> model.diagnostics_.ok
         True
         """
+        from dubito.design.gaussian_process import fit_gaussian_process
         from dubito.fitting.fit import encode, fit
 
         config = self._config()
-        return self._adopt(fit(config, encode(config, self._targets, X, y, sample_weight)))
+        table = encode(config, self._targets, X, y, sample_weight)
+        fitted = fit(config, table)
+        # `propose` needs this while the rows are few, and the model does not keep them.
+        smooth = fit_gaussian_process(table) if config.recalibrates else None
+        return self._adopt(replace(fitted, smooth=smooth))
 
     def update(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from new rows, without the old ones. This approximates a refit on all of them.
@@ -642,9 +647,10 @@ class BaseBNN(BaseEstimator):  # type: ignore[misc]
 
     def _config(self) -> Any:
         from dubito.fitting.config import FitConfig
+        from dubito.forecast import steps
 
         check_can_compile()
-        return FitConfig.of(self, is_classifier(self))
+        return FitConfig.of(self, is_classifier(self), steps)
 
     def _prior_predictive(self, X: Any, y: Any, draws: int) -> Any:
         from dubito.fitting.fit import draw_from_prior, encode

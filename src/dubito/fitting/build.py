@@ -8,7 +8,6 @@ from dubito.common.arrays import Floats
 from dubito.data.location import Location
 from dubito.fitting.config import FitConfig
 from dubito.fitting.monotonic import constrained
-from dubito.forecast.terms import held_in, level_shifts, time_terms
 from dubito.model.architectures.base import Architecture, design
 from dubito.model.likelihoods.base import Likelihood
 from dubito.model.model import Model, Numbers
@@ -47,9 +46,9 @@ def build_models(config: FitConfig, table: TrainingTable, likelihood: Likelihood
     numbers = Numbers(np.array([*(term.feature for term in splines), *plain], int), table.whitening)
     shifts = []
     if table.time_index:
-        shifts = [] if logits else level_shifts(table.time_index, table.x, table.y)
-        lookups += time_terms(table.time_index, rows, config.hidden != ())
-        numbers = held_in(numbers, schema, table.x, table.time_index)
+        shifts = [] if logits else config.time.level_shifts(table.time_index, table.x, table.y)
+        lookups += config.time.time_terms(table.time_index, rows, config.hidden != ())
+        numbers = config.time.held_in(numbers, schema, table.x, table.time_index)
     signs = tuple(schema.directions.get(feature, 0) for feature in numbers.features.tolist())
     constraints = (signs, likelihood.rises) if any(signs) else ()
     line = [Line(len(signs), *constraints)] * bool(config.is_default and signs)

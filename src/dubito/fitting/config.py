@@ -16,7 +16,7 @@ from dubito.common.machine import worker_count
 from dubito.data.roles import Measured, check_roles
 from dubito.data.targets import Targets
 from dubito.fitting.monotonic import check_directions
-from dubito.forecast.terms import movement
+from dubito.fitting.time_model import TimeModel
 from dubito.inference.effort import EFFORTS, FOR_WIDTHS, IN_ROUNDS, Effort
 from dubito.inference.plan import Plan
 from dubito.inference.run import Options
@@ -69,9 +69,10 @@ class FitConfig:
     encoding: Encoding
     seed: int
     options: Options
+    time: TimeModel
 
     @classmethod
-    def of(cls, given: Any, classifies: bool) -> "FitConfig":
+    def of(cls, given: Any, classifies: bool, time_model: TimeModel) -> "FitConfig":
         """Resolve an estimator's arguments. This starts the clock of `time_limit`."""
         _check(given)
         check_roles(given.roles or {}, classifies)
@@ -130,6 +131,7 @@ class FitConfig:
                 given.checkpoint,
                 any_seed=given.random_state is None,
             ),
+            time_model,
         )
 
     def ranges(self, targets: Targets) -> list[Range | None]:
@@ -177,7 +179,7 @@ class FitConfig:
             alone = table.without_copies()
             given = alone.y, alone.weight, ranges, noise, alone.fields, table.times
             moves = (
-                [movement(table.time_index, alone.x, y) for y in alone.y]
+                [self.time.movement(table.time_index, alone.x, y) for y in alone.y]
                 if table.time_index
                 else []
             )

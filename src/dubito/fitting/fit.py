@@ -11,7 +11,6 @@ from dubito.common.machine import one_blas_thread
 from dubito.data.bounds import FollowUp
 from dubito.data.hashing import BloomFilter
 from dubito.data.targets import Targets
-from dubito.design.gaussian_process import fit_gaussian_process
 from dubito.diagnostics.verdict import Diagnostics, Traces, judge
 from dubito.explain.effects import corrected_effects
 from dubito.fitting import copula, sampling
@@ -20,8 +19,6 @@ from dubito.fitting.coreset import rounded, with_coreset
 from dubito.fitting.imputation import with_imputed_shares, with_typical_levels
 from dubito.fitting.monitoring import trace_chains
 from dubito.fitting.sampling import SamplingResult, SamplingSetup
-from dubito.forecast.fit import fit_state_space
-from dubito.forecast.time_column import time_columns, timed
 from dubito.model.likelihoods.classes import Ordinal
 from dubito.model.model import Member
 from dubito.prediction.fitted import Fitted
@@ -43,7 +40,7 @@ def encode(
     if treatment:
         _check_one_outcome(targets)
         encoding = encoding._replace(kinds={**encoding.kinds, treatment[0]: "category"})
-    table = timed(
+    table = config.time.timed(
         X,
         encoding,
         lambda how: TrainingTable.of(X, targets, bounds, sample_weight, how, config.check),
@@ -81,7 +78,9 @@ def fit(config: FitConfig, table: TrainingTable) -> Fitted:
     recalibrated = replace(draws, units=validated.units, coverages=validated.coverages)
     posterior = replace(recalibrated, fused=None, local=validated.local)
     if table.time_index:
-        state_space, ahead = fit_state_space(recalibrated.tilted(0.0), table, table.time_index)
+        state_space, ahead = config.time.fit_state_space(
+            recalibrated.tilted(0.0), table, table.time_index
+        )
         posterior = replace(posterior, state_space=state_space)
         diagnostics = replace(diagnostics, ahead=ahead)
 
@@ -106,7 +105,6 @@ def fit(config: FitConfig, table: TrainingTable) -> Fitted:
         effects=corrected_effects(recalibrated, table),
         sketch=None if table.keys is None else BloomFilter.of(table.keys),
         counted=table.counted,
-        smooth=fit_gaussian_process(table) if config.recalibrates else None,
         spread=np.sqrt(table.targets.variances(table.y)),
         follow_up=None if side is None else FollowUp.of(table.weight, side, table.fields["limit"]),
     )
@@ -126,7 +124,7 @@ def _diagnose(
         convergence,
         warnings=convergence.warnings + problems,
         misfits=problems,
-        time=time_columns(table),
+        time=config.time.time_columns(table),
         shapes=describe_families(likelihood, table.targets, config.ranges(table.targets)),
         held_out=result.validation.unseen,
         strays=np.flatnonzero(~np.isnan(table.strays).all(axis=0)).tolist(),

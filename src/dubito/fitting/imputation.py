@@ -77,7 +77,7 @@ def with_typical_levels(posterior: Posterior, table: TrainingTable) -> Schema:
     schema, few = table.schema, posterior.thinned(_RANKING_DRAWS)
     changed = {}
     for column, features in schema.of_kind(Category):
-        if column not in schema.groups and not column.table and len(column.levels) > GUESSES:
+        if column not in schema.groups and column.is_embedded and len(column.levels) > GUESSES:
             inputs = table.inputs(np.zeros(len(column.levels), int))
             inputs.values[:, features.start] = np.arange(1, len(column.levels) + 1)
             inputs.values[column.entries - 1 :, features.start] = 0

@@ -11,7 +11,7 @@ from dubito.diagnostics.convergence import WidthMixing, Widths
 from dubito.diagnostics.verdict import Traces
 from dubito.inference.run import Sampled
 from dubito.inference.samplers.base import Sampler
-from dubito.model.distributions.base import Distribution
+from dubito.model.likelihoods.distribution import Distribution
 from dubito.model.model import Member
 from dubito.model.priors.sizes import SizePrior
 from dubito.model.units import Units

@@ -9,9 +9,8 @@ import numpy as np
 from dubito.common.arrays import Floats, Ints, Mask
 from dubito.data.inputs import NOISE_FACTOR
 from dubito.diagnostics.held_out import ForecastCheck
-from dubito.forecast.cells import Cells
 from dubito.forecast.dynamics import TREND, Dynamics, advance
-from dubito.forecast.filtering import Filter, State
+from dubito.forecast.filtering import Cells, Filter, State
 from dubito.forecast.learning import learn_dynamics
 from dubito.forecast.response import Binned
 from dubito.forecast.rolling import Backtest, RollingOrigins

@@ -7,9 +7,8 @@ from scipy.special import logsumexp, softmax
 
 from dubito.common.arrays import Floats, Mask
 from dubito.forecast.calendar import Period
-from dubito.forecast.cells import Cells
 from dubito.forecast.dynamics import TREND, Dynamics, waves_at
-from dubito.forecast.filtering import Filter
+from dubito.forecast.filtering import Cells, Filter
 from dubito.forecast.terms import seasons
 from dubito.forecast.time_index import TimeIndex
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from dubito.common.arrays import Floats, Ints
 from dubito.data.inputs import Inputs
-from dubito.forecast.cells import Cells
+from dubito.forecast.filtering import Cells
 from dubito.forecast.time_index import TimeIndex
 from dubito.prediction.posterior import Posterior
 from dubito.preprocessing.table import TrainingTable

@@ -13,8 +13,8 @@ from scipy.special import ndtri
 from dubito.common.arrays import Features, Floats, Ints, Tensor
 from dubito.common.specs import tupled
 from dubito.data.inputs import CEILING_RISE, NOISE_FACTOR
-from dubito.forecast.cells import Cells
 from dubito.forecast.dynamics import TREND, Dynamics, advance, ahead, variance_of, waves_at
+from dubito.forecast.filtering import Cells
 from dubito.forecast.time_index import Series, TimeIndex
 
 # Where the state's variance dwarfs the noise, the mixture over draws would be a comb of spikes. So

@@ -8,7 +8,7 @@ import numpy as np
 
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Mask
-from dubito.forecast.cells import Cells
+from dubito.forecast.filtering import Cells
 from dubito.forecast.fit import advanced, parents_of, timed_rows
 from dubito.forecast.response import Binned
 from dubito.forecast.state_space import Layer, Recent, StateSpace

@@ -19,8 +19,8 @@ from dubito.inference.rows import NO_FOLD, Rows, minibatch, sum_over_blocks
 from dubito.kernels.llvm.instructions import SLACK, TILE
 from dubito.kernels.xla import calls
 from dubito.model import kernel_instructions
-from dubito.model.distributions.censored import observed
 from dubito.model.likelihoods.base import Likelihood, Outputs
+from dubito.model.likelihoods.censored import observed
 from dubito.model.model import Model, Parameters
 from dubito.model.priors.auto import Auto
 from dubito.model.priors.base import standard_normal

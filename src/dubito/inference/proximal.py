@@ -25,8 +25,8 @@ from dubito.inference.density import Data, Density
 from dubito.inference.programs import compiler_options
 from dubito.inference.rows import Rows
 from dubito.inference.samplers.base import choose
-from dubito.model.distributions.censored import observed
 from dubito.model.likelihoods.base import Likelihood, Outputs
+from dubito.model.likelihoods.censored import observed
 from dubito.model.model import Model
 from dubito.model.units import Units
 

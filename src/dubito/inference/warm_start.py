@@ -20,8 +20,8 @@ from dubito.inference.density import Data, Density, Packed
 from dubito.inference.rows import Batches, Rows, minibatch
 from dubito.inference.samplers.base import ADAM, Sampler
 from dubito.kernels.xla.calls import ALL_ROWS
-from dubito.model.distributions.censored import observed
 from dubito.model.likelihoods.base import Likelihood, Outputs
+from dubito.model.likelihoods.censored import observed
 from dubito.model.model import Model, Parameters
 from dubito.model.priors.base import standard_normal
 from dubito.model.units import Units

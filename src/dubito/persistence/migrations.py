@@ -7,14 +7,26 @@ from typing import Any
 import numpy as np
 
 from dubito.common.arrays import Floats
-from dubito.common.specs import to_json
+from dubito.common.specs import Registry, to_json
+from dubito.data.columns.base import Column, Ignored
+from dubito.data.columns.category import Category, Group
+from dubito.data.columns.date import Date
 from dubito.data.columns.number import Number
-from dubito.data.schema import COLUMNS, Schema
+from dubito.data.columns.role import Role
+from dubito.data.columns.text import Text
+from dubito.data.schema import Schema
 from dubito.forecast.calendar import Steps
 from dubito.io.cells.parser import Parser
 from dubito.model.priors.scales import LogNormal
+from dubito.persistence.former_columns import OffsetNumber, TabledCategory
 
 Record = dict[str, Any]
+PARSERS = Registry("parser", [Parser])
+COLUMNS: Registry[Column] = Registry(
+    "column",
+    [Number, Category, Date, Text, Ignored, Group, Role, TabledCategory, OffsetNumber],
+    PARSERS,
+)
 _RENAMED = {"wander": "random_walk", "guessed": "auto_family"}
 
 
@@ -31,6 +43,7 @@ def migrated(header: Record, arrays: Any) -> tuple[Record, Record]:
         )
         header.get("diagnostics", {})["time"] = time_index[:1]
     if "terms" in header:
+        _with_former_columns(header["columns"])
         return header, arrays
     two_classes = bool(header["classes"]) and len(header["classes"]["values"]) == 2
     implied: Record = {"order": (), "counted": False, "positive": 1 if two_classes else None}
@@ -40,6 +53,7 @@ def migrated(header: Record, arrays: Any) -> tuple[Record, Record]:
         if column["name"] in ("category", "group"):
             _with_table(column["arguments"])
         _with_parser(column["name"], column["arguments"])
+    _with_former_columns(header["columns"])
     header["target_parsers"] = []
     header |= {name: first[name] for name in ("likelihood", "output_bound")}
     header["activations"] = [model["network"]["activation"] for model in header["models"]]
@@ -62,6 +76,17 @@ def _with_former_defaults(record: Any) -> None:
     for part in record.values() if isinstance(record, dict) else record:
         if isinstance(part, dict | list):
             _with_former_defaults(part)
+
+
+def _with_former_columns(columns: list[Record]) -> None:
+    """Give a column that has a former encoding its class, and drop those fields from the others."""
+    for column in columns:
+        arguments = column["arguments"]
+        if arguments.get("table") or arguments.get("offsets"):
+            column["name"] = (TabledCategory if "table" in arguments else OffsetNumber).label()
+        elif column["name"] in ("category", "group", "number"):
+            for name in ("table", "learned", "offsets"):
+                arguments.pop(name, None)
 
 
 def _with_steady_slope(name: str, values: Floats) -> Floats:

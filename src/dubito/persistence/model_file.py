@@ -15,7 +15,7 @@ from dubito.data.bounds import FollowUp
 from dubito.data.date_parts import DateParts
 from dubito.data.hashing import BloomFilter
 from dubito.data.relations import Relations
-from dubito.data.schema import COLUMNS, PARSERS, Schema
+from dubito.data.schema import Schema
 from dubito.data.support import Support
 from dubito.data.targets import ClassTarget, Targets
 from dubito.diagnostics.convergence import Evidence, WidthMixing, Widths
@@ -27,7 +27,7 @@ from dubito.model.model import Member, Model, Numbers
 from dubito.model.registries import ARCHITECTURES, LIKELIHOODS, METHODS, PRIORS, TERMS
 from dubito.model.terms import spatial, treatment  # noqa: F401 (terms register on import)
 from dubito.model.units import Units
-from dubito.persistence.migrations import migrated
+from dubito.persistence.migrations import COLUMNS, PARSERS, migrated
 from dubito.prediction.fitted import Effects, Fitted, GaussianProcess
 from dubito.prediction.local import Edges, Grids, Local, Nearby, Repeats
 from dubito.prediction.posterior import Coreset, Posterior

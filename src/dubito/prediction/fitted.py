@@ -7,14 +7,13 @@ import numpy as np
 
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Ints
-from dubito.data import row_weights
 from dubito.data.bounds import Bounds, FollowUp
 from dubito.data.columns.category import Category
 from dubito.data.hashing import BloomFilter, fingerprint, row_keys
 from dubito.data.inputs import Inputs
 from dubito.data.roles import Measured, measure
 from dubito.data.schema import Schema
-from dubito.data.targets import Targets
+from dubito.data.targets import Targets, check_length, rows_that_count
 from dubito.diagnostics.convergence import Widths
 from dubito.diagnostics.verdict import Diagnostics
 from dubito.prediction import classes
@@ -139,7 +138,7 @@ class Fitted:
     def measure(self, X: Any, y: Any) -> Measured:
         """Read the targets of a table, with their weights and censoring."""
         frame, bounds = self.schema.select(X), self.targets.read(y)
-        row_weights.check_length(len(frame), bounds.low)
+        check_length(len(frame), bounds.low)
         if absent := [role.name for role in self.schema.roles if role.name not in frame]:
             notes.note(
                 f"The table has no column {checks.listing(absent)}, so its targets are taken to be "
@@ -152,7 +151,7 @@ class Fitted:
         inputs, measured = self.schema.encode(X), self.measure(X, y)
         if not new_classes or self.targets.classes is None:
             self.posterior.likelihood.check_measured(self.targets.names, measured)
-        rows = np.flatnonzero(row_weights.rows_that_count(measured.y, measured.weight))
+        rows = np.flatnonzero(rows_that_count(measured.y, measured.weight))
         digest = fingerprint(inputs.values, measured.y)
         return Observed(
             np.arange(len(inputs)),

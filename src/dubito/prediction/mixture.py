@@ -11,11 +11,11 @@ from scipy.special import logsumexp, ndtri
 from dubito.common.array_api import anywhere, repeat
 from dubito.common.arrays import Floats, Mask
 from dubito.common.caching import cached
-from dubito.model.distributions.base import Numeric
-from dubito.model.distributions.censored import Delegating
-from dubito.model.distributions.fused_normals import FusedNormals, fused
+from dubito.model.likelihoods.censored import Delegating
 from dubito.model.likelihoods.clipped import ClippedDistribution, SoftClipped
+from dubito.model.likelihoods.distribution import Numeric
 from dubito.model.likelihoods.rounded import RoundedDistribution
+from dubito.prediction.fused_normals import FusedNormals, fused
 
 _MOST_ITERATIONS = 1000
 _TOLERANCE = 1e-4  # on the CDF, relative to the tail; Newton's last step then squares it

@@ -21,10 +21,10 @@ from dubito.data.inputs import CEILING_RISE, NOISE_FACTOR, OFFSET, PATHS, SEEDS,
 from dubito.kernels.llvm import calls
 from dubito.kernels.llvm.instructions import TILE
 from dubito.model import kernel_instructions
-from dubito.model.distributions.base import Distribution, Support
-from dubito.model.distributions.censored import observed
 from dubito.model.likelihoods.base import Likelihood, Outputs
+from dubito.model.likelihoods.censored import observed
 from dubito.model.likelihoods.classes import ForClasses
+from dubito.model.likelihoods.distribution import Distribution, Support
 from dubito.model.model import Member, Model
 from dubito.model.terms.network import Weights
 from dubito.model.units import Units

@@ -11,7 +11,7 @@ from scipy.special import ndtr
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats
 from dubito.common.caching import cached
-from dubito.model.distributions.base import Numeric, Support
+from dubito.model.likelihoods.distribution import Numeric, Support
 from dubito.prediction.mixture import PredictiveMixture, crps, nominal
 from dubito.prediction.posterior import Posterior, RowPredictions
 

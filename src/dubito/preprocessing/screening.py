@@ -135,7 +135,7 @@ def as_columns(
     columns = []
     for column in schema.used:
         features, _, _, numbers = encoded[column.name]
-        if isinstance(column, Category) and not column.table:  # Each level is a random point.
+        if isinstance(column, Category) and column.is_embedded:  # Each level is a random point.
             places = np.random.default_rng(0).normal(size=(column.entries, 2))
             features = places[features[:, 0].astype(int)]
         columns.append(duplicates.Column(features, numbers))

@@ -9,7 +9,6 @@ import pandas as pd
 
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Ints, Mask
-from dubito.data import row_weights
 from dubito.data.bounds import Bounds
 from dubito.data.columns.category import check_labelled
 from dubito.data.date_parts import DateParts
@@ -19,7 +18,7 @@ from dubito.data.inputs import LOG_WEIGHT, Inputs
 from dubito.data.location import location_columns
 from dubito.data.roles import Measured, cast, measure, time_column
 from dubito.data.schema import Schema
-from dubito.data.targets import Targets
+from dubito.data.targets import Targets, cell_weights, check_length, rows_that_count
 from dubito.io.cells.interpret import warn_of_codes
 from dubito.io.frames import as_frame
 from dubito.preprocessing import clusters, duplicates, screening
@@ -183,7 +182,7 @@ class TrainingTable(NamedTuple):
         """
         dating = DateParts.of(X, how.roles.get("time"))
         whole, named = as_frame(dating.with_index(X) if dating else X)
-        row_weights.check_length(len(whole), bounds.low)
+        check_length(len(whole), bounds.low)
         columns = whole.iloc[:, :-1] if dating and not dating.parts else whole
         roles = cast(columns, how.roles, targets.units)
         time = dating.name if dating else time_column(whole.columns, how.roles)
@@ -204,11 +203,11 @@ class TrainingTable(NamedTuple):
         if check:
             check(targets, measured)
         given = measured.y
-        weight: Floats = row_weights.cell_weights(sample_weight, given) * measured.weight
+        weight: Floats = cell_weights(sample_weight, given) * measured.weight
         stated = weight = duplicates.without_negligible(weight)
         targets.check_usable(given, weight)
         _check_two_sided(targets, measured.bounds, weight)
-        kept = row_weights.rows_that_count(given, weight)
+        kept = rows_that_count(given, weight)
         groups = [name for name, role in roles.items() if not role]
         for name in groups:
             check_labelled(name, whole[name], kept)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from dubito.model.distributions.normal import Normal
 from dubito.model.likelihoods.clipped import SoftClipped
+from dubito.model.likelihoods.normal import Normal
 from dubito.prediction.mixture import PredictiveMixture
 from dubito.prediction.mixture import crps as crps_of
 

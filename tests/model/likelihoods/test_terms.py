@@ -8,8 +8,8 @@ from scipy import special, stats
 
 from dubito import likelihoods as lk
 from dubito.data.bounds import Bounds
-from dubito.model.distributions.censored import observed
 from dubito.model.likelihoods.base import Outputs
+from dubito.model.likelihoods.censored import observed
 from dubito.model.registries import LIKELIHOODS
 from dubito.model.units import Units
 from dubito.prediction import mixture

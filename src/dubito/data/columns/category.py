@@ -37,12 +37,10 @@ class Category(Column):
     """A categorical input."""
 
     kind = "category"
+    is_embedded = True
 
     levels: tuple[str, ...]  # The most frequent comes first.
     counts: tuple[float, ...]  # Each level's total weight.
-    # Files before format 4 may fix each level's features, and may have had the targets set those.
-    table: tuple[tuple[float, ...], ...] = ()
-    learned: bool = False
     # Other spellings of the levels, for an exported graph, which cannot tidy text.
     spellings: tuple[str, ...] = ()
     tallies: tuple[float, ...] = ()  # Each level's number of rows, whatever their weights.
@@ -69,8 +67,6 @@ class Category(Column):
 
     def widened(self, values: pd.Series) -> Self:
         """Add these rows to the counts, and any new labels to the levels."""
-        if self.table:
-            return self
         rows = to_labels(blanked(values, self.parser.missing)).value_counts(sort=False)
         codes = self.codes(rows.index)
         new = rows.index[codes == NEW_LABEL]
@@ -199,8 +195,6 @@ class Category(Column):
 
     def _features(self, parsed: Ints) -> Floats:
         codes = parsed[:, None]
-        if self.table:
-            return np.take_along_axis(np.array(self.table), np.maximum(codes, 0), 0)
         return (codes + 1.0) * ((codes >= 0) & (codes + 1 < self.entries))
 
 

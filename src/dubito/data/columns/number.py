@@ -37,7 +37,6 @@ class Number(Column):
     fences: tuple[float, float] | None = None
     # The input warp: four numbers for the feature (asinh((z - origin) / width) - mean) / sd.
     bend: tuple[float, float, float, float] | None = None
-    offsets: tuple[tuple[float, ...], ...] | None = None  # Values and their effects, in format 1.
     parser: Parser = field(default=NUMBERS, kw_only=True, repr=False)
     is_time: bool = False  # True if later rows are expected.
     direction: int = 0  # The sign of a monotonic constraint, or 0 for none.
@@ -146,21 +145,12 @@ class Number(Column):
         if self.bend:
             origin, width, mean, sd = self.bend
             features.append((np.arcsinh((z - origin) / width) - mean) / sd)
-        if self.offsets:
-            features.append(_look_up(parsed, *map(np.array, self.offsets)))
         return np.column_stack(features) if features[1:] else z[:, None]
 
 
 def turned(longitudes: Floats, cut: float | None) -> Floats:
     """Return the longitudes wrapped into [cut, cut + 360). With no cut, they stay as they are."""
     return longitudes if cut is None else longitudes - 360 * np.floor((longitudes - cut) / 360)
-
-
-def _look_up(numbers: Floats, values: Floats, effects: Floats) -> Floats:
-    """Return each value's effect, or 0 for a new value. The match allows for float32 rounding."""
-    nearest = np.searchsorted((values[1:] + values[:-1]) / 2, numbers)
-    value, effect = (np.take_along_axis(array, nearest, 0) for array in (values, effects))
-    return np.where(abs(numbers - value) <= 2e-7 * abs(value), effect, 0.0)
 
 
 def fences(values: Floats) -> tuple[float, float]:

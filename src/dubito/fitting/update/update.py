@@ -8,11 +8,11 @@ from sklearn.exceptions import ConvergenceWarning
 
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats, Mask
-from dubito.data import row_weights
 from dubito.data.bounds import EXACT, FollowUp
 from dubito.data.columns.category import check_labelled
 from dubito.data.hashing import fingerprint, row_keys
 from dubito.data.inputs import OFFSET, Inputs
+from dubito.data.targets import cell_weights, rows_that_count
 from dubito.explain.relevance import relevance_draws
 from dubito.fitting.config import FitConfig
 from dubito.fitting.coreset import rounded, with_coreset
@@ -20,7 +20,6 @@ from dubito.fitting.local.term import updated
 from dubito.fitting.update import preparation
 from dubito.fitting.update.draws import DrawUpdater, is_linear, resampled
 from dubito.fitting.update.preparation import information, log_weights, pseudo_inputs
-from dubito.forecast.updating import advance_state_space, without_far_times
 from dubito.io.cells.parser import name_rows
 from dubito.model.likelihoods.automatic import AutoFamily
 from dubito.model.units import Units
@@ -55,8 +54,8 @@ def update(config: FitConfig, old: Fitted, X: Any, y: Any, sample_weight: Any) -
     before = replace(before, units=_with_room_for(before, new))
     synthetic, state_space, bare = pseudo_inputs(old, rng), old.posterior.state_space, new.fields
     if state_space:
-        new = without_far_times(state_space, new)
-        offsets = advance_state_space(state_space, before, new)[1]
+        new = config.time.without_far_times(state_space, new)
+        offsets = config.time.advance_state_space(state_space, before, new)[1]
         new = new._replace(fields=new.fields | {OFFSET: offsets})
         synthetic.fields[OFFSET] = np.zeros((len(offsets), len(synthetic)))
     plain = {name: new.fields[name] for name in synthetic.fields}
@@ -80,7 +79,7 @@ def update(config: FitConfig, old: Fitted, X: Any, y: Any, sample_weight: Any) -
         # It has taken up some of the new rows' noise, so they cannot show that to be less.
         spread = np.maximum(posterior.units.spread, before.units.spread)
         posterior = replace(posterior, units=posterior.units._replace(spread=spread))
-        state_space = advance_state_space(
+        state_space = config.time.advance_state_space(
             state_space, posterior, new._replace(weight=both.weight[:, is_new], fields=bare)
         )[0]
     posterior = posterior.tilted(old.posterior.units.tilt)
@@ -127,9 +126,9 @@ def _new_rows(old: Fitted, X: Any, y: Any, sample_weight: Any, literal: bool) ->
         raise ValueError(f"An update needs the column {checks.listing(absent)}, as the fit did.")
     measured = old.measure(X, y)
     old.posterior.likelihood.check_measured(old.targets.names, measured)
-    weight: Floats = row_weights.cell_weights(sample_weight, measured.y) * measured.weight
+    weight: Floats = cell_weights(sample_weight, measured.y) * measured.weight
     weight = duplicates.without_negligible(weight)
-    rows = np.flatnonzero(kept := row_weights.rows_that_count(measured.y, weight))
+    rows = np.flatnonzero(kept := rows_that_count(measured.y, weight))
     for group in old.schema.groups:
         check_labelled(group.name, frame[group.name], kept)
     weight *= ~_ruled_out(old, np.where(measured.bounds.censored, np.nan, measured.y))

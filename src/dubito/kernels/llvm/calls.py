@@ -26,14 +26,14 @@ def installed(name: str) -> Any:
 @cache
 def _installed(name: str) -> Any:
     try:
-        from dubito.kernels.llvm import library, normal_sums, passes, rotation
+        from dubito.kernels.llvm import library, normal_sums, passes
 
         if name in normal_sums.TERMS:
             return library.for_python(partial(normal_sums.add_up, name), 6)
         if name == "outputs":
             return library.for_python(passes.outputs, 7)
         if name == "rotation":
-            return library.for_xla(rotation.rotate, (5, 2))
+            return library.for_xla(passes.rotate, (5, 2))
         return library.for_xla(passes.gradient, (7, 4))
     except (ImportError, OSError, RuntimeError) as error:
         notes.note(f"The fused CPU code could not be set up ({error}), so dubito runs slower.")

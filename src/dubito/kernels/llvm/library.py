@@ -12,8 +12,8 @@ from typing import Any
 
 from llvmlite import binding, ir
 
-from dubito.common.compilation_cache import MachineCode
 from dubito.common.machine import need_address_space
+from dubito.kernels.cache import MachineCode
 from dubito.kernels.llvm.emitter import INT32, POINTER, Buffer, Emitter, Value
 
 _EXTENSION, _ARGUMENTS, _RESULTS = 8, 72, 112  # in XLA_FFI_CallFrame

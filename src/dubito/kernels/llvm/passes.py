@@ -1,4 +1,4 @@
-"""The two kernels that follow `Instructions`: the gradient, and the outputs of many draws."""
+"""The fused kernels: the gradient, the outputs of many draws, and the metric's rotation."""
 
 import ctypes
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from llvmlite import binding, ir
 
 from dubito.kernels.llvm import emitter, steps
-from dubito.kernels.llvm.emitter import FLOAT, INT64, POINTER, Emitter, Index, Lines, Value
+from dubito.kernels.llvm.emitter import FLOAT, INT64, POINTER, Buffer, Emitter, Index, Lines, Value
 from dubito.kernels.llvm.instructions import SLACK, TILE, Header, Pair, Span, Step
 
 _LANES = 8
@@ -237,3 +237,31 @@ def _call(e: Emitter, number: Index, *arguments: Value) -> Value:
     address = e.load(e.address(table, number, INT64), typ=INT64)
     function = e.inttoptr(address, ir.FunctionType(*SIGNATURE).as_pointer())
     return e.call(function, list(map(e.index, arguments)))
+
+
+def rotate(e: Emitter, arguments: list[Buffer], results: list[Buffer]) -> None:
+    """Replace each block M of the vector by Aᵀ M B, in place.
+
+    The arguments are the blocks' shapes and places, the matrices A and B, and the vector, as in
+    `dubito.inference.metric`. The second result is scratch space for two blocks.
+    """
+    shapes, places, left, right, _ = (buffer.data for buffer in arguments)
+    vector, scratch = (buffer.data for buffer in results)
+    count, most_lines, most_units = (e.extent(arguments[1], axis) for axis in range(3))
+    block = Lines(e, scratch, most_units)
+    half = block.from_line(most_lines)
+    fresh = (lambda _: e.spread(0, TILE)), (lambda total, *_: total)
+    with e.loop(count) as k:
+        lines, units = e.integer(shapes, 2 * k), e.integer(shapes, 2 * k + 1)
+        block_places = e.address(places, k * most_lines * most_units)
+        with e.if_then(lines > 0):
+            with e.loop(lines) as line, e.loop(units) as unit:
+                at = line * most_units + unit
+                e.write(e.read(vector, e.integer(block_places, at)), scratch, at)
+            second = Lines(e, e.address(right, k * most_units * most_units), most_units)
+            steps.product(e, (units, units, lines), (scratch, most_units, 1), second, half, *fresh)
+            first = e.address(left, k * most_lines * most_lines), 1, most_lines
+            steps.product(e, (units, lines, lines), first, half, block, *fresh)
+            with e.loop(lines) as line, e.loop(units) as unit:
+                at = line * most_units + unit
+                e.write(e.read(scratch, at), vector, e.integer(block_places, at))

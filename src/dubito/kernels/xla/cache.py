@@ -8,7 +8,7 @@ from pathlib import Path
 import jax
 from jax.experimental.compilation_cache import compilation_cache
 
-from dubito.common.compilation_cache import cache_folder
+from dubito.kernels.cache import cache_folder
 
 # A program is cached only if it took at least that long to compile.
 _MOST_BYTES, _LEAST_SECONDS = 200_000_000, 0.05

@@ -15,11 +15,11 @@ from dubito.common.caching import forwarded
 from dubito.common.special import Tails
 from dubito.common.specs import saved
 from dubito.data.inputs import LOG_WEIGHT
-from dubito.model.distributions.base import Numeric
-from dubito.model.distributions.censored import Floored
 from dubito.model.likelihoods import base
 from dubito.model.likelihoods.base import ForNumbers, ForPositives, Likelihood, Outputs
+from dubito.model.likelihoods.censored import Floored
 from dubito.model.likelihoods.clipped import SoftClipped
+from dubito.model.likelihoods.distribution import Numeric
 from dubito.model.likelihoods.wrappers import Wrapper
 from dubito.model.units import Units
 

@@ -19,7 +19,7 @@ from dubito.common.arrays import Cells, Floats, Mask, PerRow, PerTarget, Scalar,
 from dubito.common.specs import Spec
 from dubito.data.roles import Measured
 from dubito.io.cells.parser import name_rows
-from dubito.model.distributions.base import Distribution, Numeric, Support
+from dubito.model.likelihoods.distribution import Distribution, Numeric, Support
 from dubito.model.units import Units
 
 # For each way of measuring a target, the likelihoods that an error message suggests.

@@ -10,8 +10,8 @@ from dubito.common.array_api import xp
 from dubito.common.arrays import Cells, Floats, Mask, PerRow, PerTarget
 from dubito.common.special import Tails, beta_tails, log_of_positive, logit_beta_density
 from dubito.common.specs import saved
-from dubito.model.distributions.base import Numeric, Support
 from dubito.model.likelihoods.base import Outputs
+from dubito.model.likelihoods.distribution import Numeric, Support
 from dubito.model.likelihoods.gaussian import Varying
 from dubito.model.units import Units, grid_step
 

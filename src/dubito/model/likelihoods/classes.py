@@ -9,8 +9,8 @@ from dubito.common.array_api import special, xp
 from dubito.common.arrays import Cells, PerRow
 from dubito.common.special import log_softmax
 from dubito.common.specs import saved
-from dubito.model.distributions.base import Distribution
 from dubito.model.likelihoods.base import Likelihood, Outputs
+from dubito.model.likelihoods.distribution import Distribution
 from dubito.model.priors.scales import LogNormal
 from dubito.model.units import Units
 

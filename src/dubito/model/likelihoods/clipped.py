@@ -12,8 +12,8 @@ from dubito.common.array_api import xp
 from dubito.common.arrays import Cells, Floats, Mask, PerRow, PerTarget
 from dubito.common.caching import cached, forwarded
 from dubito.common.special import Tails
-from dubito.model.distributions.base import Numeric, Support
 from dubito.model.likelihoods.base import Outputs
+from dubito.model.likelihoods.distribution import Numeric, Support
 from dubito.model.likelihoods.gaussian import Heteroscedastic
 from dubito.model.likelihoods.wrappers import Wrapper, describe_point_masses
 from dubito.model.units import Units

@@ -22,8 +22,8 @@ from dubito.common.special import (
     stirling_error,
 )
 from dubito.common.specs import saved
-from dubito.model.distributions.base import Numeric, Positive, Support
 from dubito.model.likelihoods.base import ForNumbers, ForPositives, Outputs
+from dubito.model.likelihoods.distribution import Numeric, Positive, Support
 from dubito.model.units import Units
 
 _LARGEST_LOGIT = 20.0

@@ -19,10 +19,10 @@ import numpy as np
 from dubito.common.array_api import rsqrt, xp
 from dubito.common.arrays import Cells, Floats
 from dubito.common.specs import saved
-from dubito.model.distributions.base import Numeric
-from dubito.model.distributions.normal import Mixture, Normal, Normals
 from dubito.model.likelihoods.base import Outputs
+from dubito.model.likelihoods.distribution import Numeric
 from dubito.model.likelihoods.gaussian import Heteroscedastic, Varying, measured, normal
+from dubito.model.likelihoods.normal import Mixture, Normal, Normals
 from dubito.model.likelihoods.positive import Exponentiated, GeneralizedGamma
 from dubito.model.priors.scales import LogNormal
 from dubito.model.units import Units

@@ -11,9 +11,9 @@ from dubito.common.array_api import rsqrt, xp
 from dubito.common.arrays import Cells, Floats, PerRow, Scalar, Tensor
 from dubito.common.special import LOG_ROOT_TWO_PI, Tails, beta_tails, between, stirling_error
 from dubito.common.specs import saved
-from dubito.model.distributions.base import Numeric
-from dubito.model.distributions.normal import Normal, Normals
 from dubito.model.likelihoods.base import ForNumbers, Outputs
+from dubito.model.likelihoods.distribution import Numeric
+from dubito.model.likelihoods.normal import Normal, Normals
 from dubito.model.priors.scales import LogNormal, ScalePrior
 from dubito.model.units import Units
 

@@ -11,8 +11,8 @@ from dubito.common.arrays import Cells, Floats, Mask, PerRow, PerTarget
 from dubito.common.caching import forwarded
 from dubito.common.special import Tails, mixed_tails
 from dubito.common.specs import saved
-from dubito.model.distributions.base import Numeric, Support
 from dubito.model.likelihoods.base import Outputs
+from dubito.model.likelihoods.distribution import Numeric, Support
 from dubito.model.likelihoods.positive import GeneralizedGamma
 from dubito.model.likelihoods.wrappers import Wrapper, describe_point_masses
 from dubito.model.units import Units

@@ -10,10 +10,10 @@ from dubito.common.array_api import rsqrt, xp
 from dubito.common.arrays import Cells, PerRow
 from dubito.common.special import LOG_ROOT_TWO_PI, Tails, log_of_positive
 from dubito.common.specs import saved
-from dubito.model.distributions.base import Numeric, Positive
-from dubito.model.distributions.normal import Normal
 from dubito.model.likelihoods.base import ForPositives, Outputs
+from dubito.model.likelihoods.distribution import Numeric, Positive
 from dubito.model.likelihoods.gaussian import ConstantNoise, Noisy, Varying
+from dubito.model.likelihoods.normal import Normal
 from dubito.model.units import Units, grid_step
 
 _MOST_LOG_NORMAL_SD = 10.0  # keeps the variance finite

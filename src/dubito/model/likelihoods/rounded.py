@@ -10,9 +10,9 @@ from dubito.common.array_api import xp
 from dubito.common.arrays import Cells, Floats, PerRow
 from dubito.common.caching import cached
 from dubito.common.special import Tails, log_between
-from dubito.model.distributions.base import Numeric, Support
 from dubito.model.likelihoods.base import Outputs
 from dubito.model.likelihoods.clipped import clipped_moments
+from dubito.model.likelihoods.distribution import Numeric, Support
 from dubito.model.likelihoods.gaussian import Heteroscedastic
 from dubito.model.likelihoods.wrappers import Wrapper
 from dubito.model.units import Units

@@ -8,8 +8,8 @@ import numpy as np
 
 from dubito.common.arrays import Floats, PerRow
 from dubito.common.caching import forwarded
-from dubito.model.distributions.base import Numeric
 from dubito.model.likelihoods.base import ForNumbers, Outputs
+from dubito.model.likelihoods.distribution import Numeric
 from dubito.model.units import Units
 
 

@@ -10,8 +10,8 @@ from scipy.special import ndtri, stdtr
 
 from dubito.common.arrays import Floats
 from dubito.data.bounds import ABOVE, BELOW, BETWEEN, EXACT
-from dubito.model.distributions.censored import observed
 from dubito.model.likelihoods.base import Likelihood, Outputs
+from dubito.model.likelihoods.censored import observed
 from dubito.preprocessing.surrogate import Smoother
 
 Range = tuple[float, float]

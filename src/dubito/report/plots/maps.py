@@ -11,8 +11,8 @@ from matplotlib.colors import Normalize
 
 from dubito.common import checks, notes
 from dubito.common.arrays import Floats
-from dubito.data import row_weights
 from dubito.data.inputs import Inputs
+from dubito.data.targets import check_length
 from dubito.estimators.base import fitted_of
 from dubito.prediction.fitted import Fitted, predictive
 from dubito.prediction.outcomes import outcome_index, outcome_title
@@ -184,7 +184,7 @@ def _degrees(angle: float, sides: str) -> str:
 def _observed(fitted: Fitted, y: Any, rows: int) -> Floats:
     """Return each target's values, or each class's indicator."""
     bounds, classes = fitted.targets.read(y), fitted.targets.classes
-    row_weights.check_length(rows, bounds.low)
+    check_length(rows, bounds.low)
     if classes is None:
         return bounds.values
     return np.where(np.isnan(bounds.low), np.nan, bounds.low == np.arange(len(classes))[:, None])

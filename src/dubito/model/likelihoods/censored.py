@@ -11,7 +11,7 @@ from dubito.common.arrays import Cells, PerRow
 from dubito.common.caching import forwarded
 from dubito.common.special import Tails, log_between
 from dubito.data.bounds import BELOW, BETWEEN, EXACT
-from dubito.model.distributions.base import Numeric
+from dubito.model.likelihoods.distribution import Numeric
 
 _LEAST_LOG_TAIL = -14.0
 

@@ -8,10 +8,10 @@ from dubito.common.arrays import Cells, Floats, PerRow
 from dubito.common.caching import cached
 from dubito.kernels.llvm import calls
 from dubito.kernels.llvm.instructions import LANES
-from dubito.model.distributions.base import Numeric
-from dubito.model.distributions.normal import Normal, Normals
 from dubito.model.likelihoods.clipped import ClippedDistribution, SoftClipped
+from dubito.model.likelihoods.distribution import Numeric
 from dubito.model.likelihoods.inflated import InflatedDistribution
+from dubito.model.likelihoods.normal import Normal, Normals
 from dubito.model.likelihoods.rounded import RoundedDistribution
 
 # The number of arrays that each kernel returns.

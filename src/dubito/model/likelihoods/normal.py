@@ -12,7 +12,7 @@ from scipy.special import ndtr
 from dubito.common.array_api import constant, rough, xp
 from dubito.common.arrays import Cells, PerRow
 from dubito.common.special import LOG_ROOT_TWO_PI, NEVER, Tails, mixed_tails, normal_tails
-from dubito.model.distributions.base import Numeric, Support
+from dubito.model.likelihoods.distribution import Numeric, Support
 
 
 @dataclass(frozen=True)
