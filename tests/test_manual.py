@@ -132,7 +132,7 @@ def test_an_example_runs(script, capsys):
 
 @pytest.mark.slow
 def test_the_examples_in_the_docstrings_run():
-    """The estimators' examples continue from each other, and so share their names."""
+    """The examples of the estimators, and of their distributions, continue from each other."""
     runner, parser = (
         doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE),
         doctest.DocTestParser(),
@@ -141,8 +141,6 @@ def test_the_examples_in_the_docstrings_run():
     for path in sorted(
         ROOT.glob("src/dubito/**/*.py"), key=lambda p: ("estimators" not in p.parts, p)
     ):
-        if "report" in path.parts:  # Those examples each assume a model of some kind.
-            continue
         nodes = ast.walk(ast.parse(path.read_text("utf-8")))
         documented = (
             n for n in nodes if isinstance(n, ast.Module | ast.ClassDef | ast.FunctionDef)
@@ -150,6 +148,6 @@ def test_the_examples_in_the_docstrings_run():
         for node in documented:
             test = parser.get_doctest(ast.get_docstring(node) or "", names, path.stem, str(path), 0)
             runner.run(test, clear_globs=False)
-            names = test.globs if "estimators" in path.parts else names
+            names = test.globs if {"estimators", "prediction"} & set(path.parts) else names
     assert runner.tries > 50
     assert not runner.failures

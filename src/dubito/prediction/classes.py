@@ -65,8 +65,8 @@ class ClassPredictive(RowPredictions):
 
         Examples
         --------
-        >>> draws = distribution.probability_draws()  # doctest: +SKIP
-        >>> lower, upper = np.quantile(draws, [0.05, 0.95], axis=0)  # doctest: +SKIP
+        >>> draws = distribution.probability_draws()
+        >>> lower, upper = np.quantile(draws, [0.05, 0.95], axis=0)
         """
         return self._map(lambda draws: draws, self._posterior, joint=True)
 

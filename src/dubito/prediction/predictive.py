@@ -73,7 +73,7 @@ class Predictive(RowPredictions):
 
         Examples
         --------
-        >>> lower, upper = distribution.quantile([0.05, 0.95]).T  # doctest: +SKIP
+        >>> lower, upper = distribution.quantile([0.05, 0.95]).T
         """
         levels = np.asarray(q, float)
         if levels.ndim > 1 or not levels.size or not np.all((levels > 0) & (levels < 1)):
@@ -113,7 +113,7 @@ class Predictive(RowPredictions):
 
         Examples
         --------
-        >>> p_positive = 1 - distribution.cdf(0)  # doctest: +SKIP
+        >>> p_positive = 1 - distribution.cdf(0)
         """
         return self._at(PredictiveMixture.cdf, y)
 
@@ -132,7 +132,7 @@ class Predictive(RowPredictions):
 
         Examples
         --------
-        >>> log_score = distribution.log_density(y[:3]).mean()  # doctest: +SKIP
+        >>> log_score = distribution.log_density(y[:3]).mean()
         """
         return self._at(PredictiveMixture.log_density, y)
 
@@ -151,7 +151,7 @@ class Predictive(RowPredictions):
 
         Examples
         --------
-        >>> score = distribution.crps(y[:3]).mean()  # doctest: +SKIP
+        >>> score = distribution.crps(y[:3]).mean()
         """
         return self._at(crps, y)
 
@@ -172,7 +172,7 @@ class Predictive(RowPredictions):
 
         Examples
         --------
-        >>> totals = distribution.sample(1000, random_state=0).sum(axis=1)  # doctest: +SKIP
+        >>> totals = distribution.sample(1000, random_state=0).sum(axis=1)
         """
         checks.whole("size", size)
         rng = np.random.default_rng(random_state)
@@ -205,8 +205,8 @@ class Predictive(RowPredictions):
 
         Examples
         --------
-        >>> draws = distribution.function_draws()  # doctest: +SKIP
-        >>> p_first_is_larger = np.mean(draws[:, 0] > draws[:, 1])  # doctest: +SKIP
+        >>> draws = distribution.function_draws()
+        >>> p_first_is_larger = np.mean(draws[:, 0] > draws[:, 1])
         """
         return self._map(lambda mixture, _: mixture.each.mean(), self._posterior, joint=True)
 

@@ -40,6 +40,9 @@ def compare(models: Mapping[str, BaseBNN], X: Any, y: Any) -> pd.DataFrame:
 
     Examples
     --------
+    >>> import dubito
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
     >>> linear = dubito.BNNRegressor(hidden=()).fit(X, y)
     >>> network = dubito.BNNRegressor().fit(X, y)
     >>> ranking = dubito.compare({"linear": linear, "network": network}, X, y)

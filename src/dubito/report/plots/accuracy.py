@@ -55,7 +55,11 @@ def predicted_vs_observed(
 
     Examples
     --------
-    >>> ax = dubito.plots.predicted_vs_observed(model, X_test, y_test)
+    >>> import dubito
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = dubito.BNNRegressor(effort="quick", random_state=0).fit(X[:300], y[:300])
+    >>> ax = dubito.plots.predicted_vs_observed(model, X[300:], y[300:])
     """
     review = Review(fitted_of(model), X, y, level)
     return draw_predictions(review, style.pick(review.targets, target), ax)
@@ -88,7 +92,11 @@ def calibration(
 
     Examples
     --------
-    >>> ax = dubito.plots.calibration(model, X_test, y_test)
+    >>> import dubito
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = dubito.BNNRegressor(effort="quick", random_state=0).fit(X[:300], y[:300])
+    >>> ax = dubito.plots.calibration(model, X[300:], y[300:])
     """
     review = Review(fitted_of(model), X, y)
     return draw_calibration(review, style.pick(review.targets, target), ax)
@@ -115,7 +123,12 @@ def confusion(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
 
     Examples
     --------
-    >>> ax = dubito.plots.confusion(model, X_test, y_test)
+    >>> import dubito
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    >>> X = X[["mean radius", "mean texture"]]
+    >>> model = dubito.BNNClassifier(effort="quick", random_state=0).fit(X[::2], y[::2])
+    >>> ax = dubito.plots.confusion(model, X[1::2], y[1::2])
     """
     return draw_confusion(Review(fitted_of(model), X, y), ax)
 
@@ -145,7 +158,11 @@ def surprises(
 
     Examples
     --------
-    >>> ax = dubito.plots.surprises(model, X_test, y_test)
+    >>> import dubito
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = dubito.BNNRegressor(effort="quick", random_state=0).fit(X[:300], y[:300])
+    >>> ax = dubito.plots.surprises(model, X[300:], y[300:])
     """
     review = Review(fitted_of(model), X, y)
     return draw_surprises(review, style.pick(review.targets, target), ax)
@@ -253,7 +270,11 @@ def lift(model: Any, X: Any, y: Any, *, target: str | None = None, ax: Axes | No
 
     Examples
     --------
-    >>> ax = dubito.plots.lift(model, X_test, y_test)
+    >>> import dubito
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = dubito.BNNRegressor(effort="quick", random_state=0).fit(X[:300], y[:300])
+    >>> ax = dubito.plots.lift(model, X[300:], y[300:])
     """
     review = Review(fitted_of(model), X, y)
     if review.classes or review.bounds.censored.any():
@@ -326,7 +347,12 @@ def thresholds(model: Any, X: Any, y: Any, *, outcome: Any = None, ax: Axes | No
 
     Examples
     --------
-    >>> ax = dubito.plots.thresholds(model, X_test, y_test)
+    >>> import dubito
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    >>> X = X[["mean radius", "mean texture"]]
+    >>> model = dubito.BNNClassifier(effort="quick", random_state=0).fit(X[::2], y[::2])
+    >>> ax = dubito.plots.thresholds(model, X[1::2], y[1::2])
     """
     review = Review(fitted_of(model), X, y)
     which = None if outcome is None else outcome_index(review.fitted.targets, outcome)

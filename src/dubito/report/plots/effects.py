@@ -57,7 +57,11 @@ def interaction(
 
     Examples
     --------
-    >>> ax = dubito.plots.interaction(model, X, ("age", "dose"))
+    >>> import dubito
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = dubito.BNNRegressor(effort="quick", random_state=0).fit(X[:300], y[:300])
+    >>> ax = dubito.plots.interaction(model, X, ("bmi", "bp"))
     """
     fitted = fitted_of(model)
     if (columns := columns or strongest_pair(fitted, fitted.schema.encode(X))) is None:
@@ -118,6 +122,10 @@ def relevance(model: Any, *, level: float = 0.9, ax: Axes | None = None) -> Axes
 
     Examples
     --------
+    >>> import dubito
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = dubito.BNNRegressor(effort="quick", random_state=0).fit(X[:300], y[:300])
     >>> ax = dubito.plots.relevance(model)
     """
     table = model.relevance(level).sort_values("mean", kind="stable").tail(style.MOST_NAMES)
@@ -183,7 +191,11 @@ def partial_dependence(
 
     Examples
     --------
-    >>> ax = dubito.plots.partial_dependence(model, X, "age")
+    >>> import dubito
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = dubito.BNNRegressor(effort="quick", random_state=0).fit(X[:300], y[:300])
+    >>> ax = dubito.plots.partial_dependence(model, X, "bmi")
     """
     if isinstance(column, list | tuple):
         return interaction(model, X, column, level=level, outcome=target, ax=ax)
@@ -257,7 +269,11 @@ def waterfall(
 
     Examples
     --------
-    >>> ax = dubito.plots.waterfall(model, X_test, row=3, background=X_train)
+    >>> import dubito
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> model = dubito.BNNRegressor(effort="quick", random_state=0).fit(X[:300], y[:300])
+    >>> ax = dubito.plots.waterfall(model, X[300:], row=3, background=X[:300])
     """
     frame, named = as_frame(X)
     one = frame.iloc[[row]] if named else frame.iloc[[row]].to_numpy()

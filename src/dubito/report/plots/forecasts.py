@@ -65,6 +65,11 @@ def forecast(
 
     Examples
     --------
+    >>> import dubito
+    >>> import numpy as np, pandas as pd
+    >>> X = pd.DataFrame({"month": pd.date_range("2015-01", periods=96, freq="MS")})
+    >>> y = np.random.default_rng(0).normal(size=96).cumsum()
+    >>> model = dubito.BNNRegressor(roles={"time": "month"}, effort="quick").fit(X, y)
     >>> ax = dubito.plots.forecast(model, X, y, horizon=24)
     """
     checks.fraction("level", level)
