@@ -119,7 +119,8 @@ def test_the_default_regression():
     )
 
     means, densities, cdfs, weights = pooled(regression, batches=6, aimed=True)
-    found = model.fit(X[SEEN], Y[SEEN]).predict_distribution(X)
+    model = with_all_draws(without_local_term(model.fit(X[SEEN], Y[SEEN])))
+    found = model.predict_distribution(X)
     expected = quartiles(means, weights)
     gaps = (quartiles(found.function_draws()) - expected) / (expected[-1] - expected[0])
     assert np.abs(gaps).max() < 0.06

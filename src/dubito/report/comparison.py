@@ -43,9 +43,9 @@ def compare(models: Mapping[str, BaseBNN], X: Any, y: Any) -> pd.DataFrame:
     >>> import dubito
     >>> from sklearn.datasets import load_diabetes
     >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
-    >>> linear = dubito.BNNRegressor(hidden=()).fit(X, y)
-    >>> network = dubito.BNNRegressor().fit(X, y)
-    >>> ranking = dubito.compare({"linear": linear, "network": network}, X, y)
+    >>> linear = dubito.BNNRegressor(hidden=()).fit(X[:300], y[:300])
+    >>> network = dubito.BNNRegressor().fit(X[:300], y[:300])
+    >>> ranking = dubito.compare({"linear": linear, "network": network}, X[300:], y[300:])
     """
     if not isinstance(models, Mapping) or not all(isinstance(m, BaseBNN) for m in models.values()):
         raise ValueError("Give the models as a dict from a name to a fitted dubito estimator.")
