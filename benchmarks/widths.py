@@ -15,6 +15,7 @@ import pandas as pd
 from benchmarks.common import RESULTS, Results, Split, load_splits
 from dubito import BNNRegressor
 from dubito.estimators.base import fitted_of
+from dubito.model.registries import ARCHITECTURES
 from dubito.papers.studies.truths import blocks, heavisine, weierstrass
 
 FIXED = (4, 8, 16, 32, 64)
@@ -62,6 +63,34 @@ def measure(data: Path, validation: bool, key: dict[str, Any]) -> dict[str, Any]
     return result
 
 
+def agreement(rows: int, hidden: str, method: str) -> dict[str, float]:
+    """Two runs with their own seeds, which for a width start at the smallest and the largest."""
+    rng, models, began = np.random.default_rng(0), [], time.process_time()
+    x = rng.uniform(-1, 1, (rows, 1))
+    y = weierstrass(1.5)(x) + 0.2 * rng.normal(size=rows)
+    for seed, start in enumerate((1, ARCHITECTURES.resolve(hidden).size(rows, 1).width)):
+        started = hidden if hidden == "besov" else f"{hidden},start={start}"
+        model = BNNRegressor(started, likelihood="gaussian", method=method, random_state=seed)
+        with warnings.catch_warnings(action="ignore"):
+            models.append(model.fit(x, y))
+    first, second = (model.width_posterior_ for model in models)
+    return {
+        "mean width": first @ first.index,
+        "in the other run": second @ second.index,
+        "cdf gap": (first - second).cumsum().abs().max(),
+        "worse R-hat": max(model.diagnostics_.width.rhat for model in models),
+        "seconds a run": (time.process_time() - began) / 2,
+    }
+
+
+def show_agreement(results: Results) -> None:
+    cases = [*product((200, 1000), ["adaptive:max_width=64", "besov"], ["auto"])]
+    cases += [(200, "adaptive:max_width=16", method) for method in ("auto", "tempering")]
+    each = (dict(zip(("rows", "hidden", "method"), case, strict=True)) for case in cases)
+    lines = [results.get(key, partial(agreement, **key)) for key in each]
+    print(pd.DataFrame(lines).round(2).to_string(index=False))
+
+
 def keys(case: str, splits: int) -> Iterator[dict[str, Any]]:
     tables, hiddens, mores = {
         "search": (["concrete", "energy", "yacht", *list(CURVES)[1:4]], [*FIXED, "adaptive"], [{}]),
@@ -85,12 +114,17 @@ def keys(case: str, splits: int) -> Iterator[dict[str, Any]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of NAME.csv and NAME.splits.json")
-    parser.add_argument("case", choices=["search", "seeds", "chains", "besov", "penalty"])
+    parser.add_argument(
+        "case", choices=["agreement", "search", "seeds", "chains", "besov", "penalty"]
+    )
     parser.add_argument("--table", help="leave the others out")
     parser.add_argument("--splits", type=int, default=1)
     parser.add_argument("--out", type=Path, default=RESULTS / "widths.jsonl")
     options = parser.parse_args()
     results, run = Results(options.out), partial(measure, options.data, options.case == "penalty")
+    if options.case == "agreement":
+        show_agreement(results)
+        return
     wanted = [k for k in keys(options.case, options.splits) if options.table in (None, k["table"])]
     found = [results.get(key, partial(run, key)) for key in wanted]
     groups = pd.DataFrame(found).groupby(["table", "hidden"], sort=False)

@@ -222,7 +222,7 @@ class FitConfig:
                 sampler, schedule = replace(sampler, sampler=moves), moves.schedule(schedule, rows)
         elif isinstance(prior, SizePrior):
             sampler = WidthMoves(sampler, prior, network)
-            schedule = sampler.schedule(schedule, rows)
+            schedule = sampler.schedule(schedule, rows, effort.lengthening)
         if sampler.approximates and isinstance(prior, Sparse):
             raise ValueError(
                 f"The method {sampler.label()!r} fits a Gaussian, which cannot switch the weights "

@@ -65,6 +65,7 @@ class Effort(NamedTuple):
     rounds: int = 1
     tolerance: float = 0.0  # This is the stopping rule's tolerance, in nats per row.
     is_deep: bool = False  # If true, the network has a third layer and embeds numeric inputs.
+    lengthening: float = 1.0  # On a small table, chains over widths are so many times as long.
 
     def width_for(self, rows: int) -> int:
         """Return a width that grows as rows^(1/5), in steps of four units, from `width` upwards."""
@@ -96,7 +97,7 @@ EFFORTS = {
     "thorough": Effort(32, 8, 200, warm_steps=2400, tuning_steps=10000, steps_per_draw=80),
 }
 # A network's width mixes far more slowly than its predictions, so it needs long chains.
-_LONG = EFFORTS["standard"]._replace(tuning_steps=20_000, steps_per_draw=140)
+_LONG = EFFORTS["standard"]._replace(tuning_steps=20_000, steps_per_draw=140, lengthening=6)
 FOR_WIDTHS = EFFORTS | {
     "standard": _LONG,
     "thorough": _LONG._replace(chains=32, draws=50, steps_per_draw=200),

@@ -31,7 +31,7 @@ _NEGLIGIBLE = (0.004, 0.2)
 _ARRIVALS = 4  # A transition ends after this many steps that land on a rung.
 _SAMPLER_STEPS = 7  # A transition, with its jumps, costs about this many of the sampler's.
 _MOST_GRADIENTS = 4000  # A longer passage between two rungs is rejected.
-_FEW_CELLS = 1.3e5
+_FEW_CELLS, _FEW_ROWS = 1.3e5, 1000
 
 
 @dataclass(frozen=True)
@@ -180,12 +180,18 @@ class WidthMoves(Sampler):
     def identity(self) -> object:
         return self.sampler
 
-    def schedule(self, plain: Schedule, rows: int) -> Schedule:
-        """Return the schedule in this sampler's longer transitions. Small problems get more."""
+    def schedule(self, plain: Schedule, rows: int, lengthening: float = 1.0) -> Schedule:
+        """Return the schedule in this sampler's longer transitions. Small problems get more.
+
+        A width that changes by single units is a random walk, which a longer chain lets mix.
+        """
         warm, tuning, thinning, draws, *_ = plain
         factor = min(3.0, max(1.0, (_FEW_CELLS / rows / self.network.size) ** 0.5))
+        if self.ladder.single_units:
+            factor = max(factor, lengthening * min(1.0, _FEW_ROWS / rows))
         thinning = max(1, round(factor * thinning / 2))
-        return Schedule(self.ladder.warm_effort * warm, max(1, tuning // 2), thinning, draws)
+        tuning = max(1, int(max(1.0, factor / 3) * tuning) // 2)  # Far starts take long to forget.
+        return Schedule(self.ladder.warm_effort * warm, tuning, thinning, draws)
 
     def start(self, target: Target, position: Position, key: Array) -> State:
         visits, zero = jnp.zeros((self.ladder.heights, len(self.ladder.widths))), jnp.zeros(())
