@@ -73,7 +73,8 @@ def main() -> None:
             record["seconds"] = runs[-1]["seconds"]  # only the first split compiles
             records.append({"table": table, "choice": name} | record)
     print(hardware())
-    print(pd.DataFrame(records).round(2).to_string(index=False, na_rep=""))
+    wide = pd.DataFrame(records).pivot_table(index="choice", columns="table", sort=False)
+    print(wide.swaplevel(axis=1).sort_index(axis=1).round(2).to_string())
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Run the commands that docs/benchmarks.md shows, and put their output under them.
+"""Run the commands that the manual shows, and put their output under them.
 
 Each is a `console` block that starts with `$ python -m benchmarks.NAME`. Results of earlier runs
 are deleted, so every figure is of the code as it stands.
@@ -14,7 +14,7 @@ from pathlib import Path
 
 from benchmarks.common import RESULTS
 
-PAGE = Path(__file__).parent.parent / "docs/benchmarks.md"
+PAGES = sorted(Path(__file__).parent.parent.glob("docs/*.md"))
 BLOCK = re.compile(r"^```console\n\$ (python -m benchmarks\.(\w+).*)\n(?s:.*?)^```$", re.M)
 
 
@@ -32,14 +32,13 @@ def main() -> None:
     parser.add_argument("other", type=Path, help="a checkout of the last release")
     parser.add_argument("--only", nargs="+", help="the names of the benchmarks to run")
     options = parser.parse_args()
-    for block in BLOCK.finditer(PAGE.read_text("utf-8")):
-        if not options.only or block[2] in options.only:
-            print(block[1], flush=True)
-            output = output_of(block[1], options.data, options.other)
-            page = PAGE.read_text("utf-8").replace(
-                block[0], f"```console\n$ {block[1]}\n{output}```"
-            )
-            PAGE.write_text(page, "utf-8")
+    for page in PAGES:
+        for block in BLOCK.finditer(page.read_text("utf-8")):
+            if not options.only or block[2] in options.only:
+                print(block[1], flush=True)
+                output = output_of(block[1], options.data, options.other)
+                new = f"```console\n$ {block[1]}\n{output}```"
+                page.write_text(page.read_text("utf-8").replace(block[0], new), "utf-8")
 
 
 if __name__ == "__main__":

@@ -85,7 +85,7 @@ def agreement(rows: int, hidden: str, method: str) -> dict[str, float]:
 
 def show_agreement(results: Results) -> None:
     cases = [*product((200, 1000), ["adaptive:max_width=64", "besov"], ["auto"])]
-    cases += [(200, "adaptive:max_width=16", method) for method in ("auto", "tempering")]
+    cases += product((200, 1000), ["adaptive:max_width=16"], ["auto", "tempering"])
     each = (dict(zip(("rows", "hidden", "method"), case, strict=True)) for case in cases)
     lines = [results.get(key, partial(agreement, **key)) for key in each]
     print(pd.DataFrame(lines).round(2).to_string(index=False))

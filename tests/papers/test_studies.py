@@ -85,3 +85,13 @@ def test_a_simultaneous_band_holds_its_level_of_new_curves():
     old, new = np.random.default_rng(0).normal(size=(2, 5000, 30)).cumsum(axis=-1)
     lower, upper = simultaneous_band(old, 0.9)
     assert np.all((lower < new) & (new < upper), axis=1).mean() == pytest.approx(0.9, abs=0.02)
+
+
+@pytest.mark.slow
+def test_a_fit_at_the_papers_setting_passes_its_verdict(tmp_path):
+    only = (f"--only={item}" for item in ("function=f3", "n=100", "model=mixture"))
+    command = ["study", "besov", "--paper-setting", "--out", str(tmp_path), *only]
+    assert CliRunner().invoke(app, command).exit_code == 0
+    (result,) = pd.read_csv(tmp_path / "results.csv").itertuples()
+    assert result.ok
+    assert result.test_error < 1.25  # The paper has 1.12.

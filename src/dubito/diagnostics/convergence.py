@@ -156,7 +156,7 @@ class WidthMixing:
             f"The chains have not mixed over the width (R-hat {self.rhat:.1f}): their means run "
             f"from {self.lowest:.1f} to {self.highest:.1f}. The width's posterior pools them"
             + ("" if self.error is None else f", and {self._error}")
-            + '. Use effort="thorough" or method="tempering", or fix the size. If this is the only '
+            + '. Use more draws or method="tempering", or fix the size. If this is the only '
             "warning, the predictions are stable all the same."
         )
 

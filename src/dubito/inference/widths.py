@@ -217,12 +217,13 @@ class WidthMoves(Sampler):
             permutations, position, accepted = jump(
                 network, ladder, units, target, position, jump_key
             )
-        first = sampler.moved_to(target, state.inner, position)
 
         is_idle = jnp.arange(width) >= ladder.in_use(position[climb], depth)[:, None]
         shuffle = jnp.argsort(2 * is_idle + jax.random.uniform(shuffle_key, is_idle.shape))
         index = units.reordering(jnp.take_along_axis(permutations, shuffle, axis=1))
-        first = jax.tree.map(lambda part: part[index] if part.shape == index.shape else part, first)
+        inner = jax.tree.map(lambda x: x[index] if x.shape == index.shape else x, state.inner)
+        # Only in the new order are the right units in use, so the density is evaluated after it.
+        first = sampler.moved_to(target, inner, position[index])
 
         def pool(position: Position, values: Array) -> Array:
             pooled = units.pooled(values, ladder.in_use(position[climb], depth), width)

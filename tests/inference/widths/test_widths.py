@@ -18,6 +18,7 @@ from dubito.architectures import Adaptive, Besov
 from dubito.cli.app import app
 from dubito.diagnostics.convergence import standard_error
 from dubito.inference.programs import _recent
+from dubito.inference.samplers.adjusted import Adjusted
 from dubito.papers.studies.truths import blocks
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(piled|not mixed)")
@@ -276,3 +277,32 @@ def test_blocks_get_a_finer_resolution_than_a_line():
         for f in (lambda x: 5 * x, blocks)
     )
     assert steps > 1.5 * line
+
+
+@pytest.mark.slow
+def test_chains_from_the_narrowest_and_the_widest_network_agree_on_200_rows():
+    rng = np.random.default_rng(3)
+    x = rng.uniform(-1, 1, (200, 1))
+    y = np.sin(4 * x[:, 0]) + np.abs(x[:, 0]) + 0.2 * rng.normal(size=200)
+    first, second = (
+        BNNRegressor(Adaptive(start=start), likelihood="gaussian", random_state=start).fit(x, y)
+        for start in (1, 64)
+    )
+    assert max(model.diagnostics_.width.rhat for model in (first, second)) < 1.2
+    assert (first.width_posterior_ - second.width_posterior_).cumsum().abs().max() < 0.15
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_an_exact_sampler_starts_from_the_density_that_the_jumps_leave(monkeypatch):
+    gaps, step = [], Adjusted.step
+
+    def checked(self, target, state, *more):
+        gap = state.point.logdensity - target.log_density(state.position)
+        jax.debug.callback(lambda value: gaps.append(abs(value)), gap)
+        return step(self, target, state, *more)
+
+    monkeypatch.setattr(Adjusted, "step", checked)
+    model = tiny(Adaptive(1, 5, 0.1), method="mams:max_steps=3", effort="quick", chains=1)
+    assert model.fit(X, Y).diagnostics_.width.acceptance > 0.05
+    assert len(gaps) > 100
+    assert max(gaps) < 1e-3

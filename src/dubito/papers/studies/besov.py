@@ -50,7 +50,7 @@ _GRID = np.arange(1, 2000) / 1999
 _SLAB_WEIGHT, _SPIKE = 0.25, 0.001
 # Each setting gives the hidden widths and the slab's sd.
 _SETTINGS = {"2x32": ((32,) * 2, 2.0), "5x200": ((200,) * 5, 0.4)}
-_WIDE_DRAWS = 30
+_WIDE_DRAWS = 25
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Besov(Study):
             likelihood=f"gaussian:scale={_FUNCTIONS[cell['function']][1]}",
             chains=2,
         )
-        return model.set_params(chains=1, draws=_WIDE_DRAWS) if self.paper_setting else model
+        return model.set_params(draws=_WIDE_DRAWS) if self.paper_setting else model
 
     def measure(self, cell: Cell) -> dict[str, Any]:
         f, sd = _FUNCTIONS[cell["function"]]
