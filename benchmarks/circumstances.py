@@ -152,6 +152,7 @@ def main() -> None:
     parser.add_argument("--shapes", nargs="+", default=list(SHAPES))
     parser.add_argument("--circumstances", nargs="+", default=list(CIRCUMSTANCES))
     parser.add_argument("--rows", type=int, default=400)
+    parser.add_argument("--cells", action="store_true", help="print every cell too")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path, default=RESULTS / "circumstances.jsonl")
     options = parser.parse_args()
@@ -164,7 +165,7 @@ def main() -> None:
         for own in options.circumstances
     )
     print(hardware())
-    for name in ("90%", "mean's error"):
+    for name in ("90%", "mean's error") if options.cells else ():
         grid = table.pivot_table(name, "shape", "in", sort=False, dropna=False)
         print(f"\n{name}, in hundredths:\n{(100 * grid).round().to_string()}")
     cells = table.set_index(["shape", "in"])

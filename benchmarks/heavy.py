@@ -91,7 +91,10 @@ def main() -> None:
     print(hardware())
     print(report.round(3).to_string(index=False))
     ratios = report.query("table != 'million'")[["time ratio", "RMSE ratio"]]
-    print("Geometric means, without the million rows:", np.exp(np.log(ratios).mean()).to_dict())
+    print(
+        "Geometric means, without the million rows:",
+        np.exp(np.log(ratios).mean()).round(3).to_dict(),
+    )
 
 
 if __name__ == "__main__":

@@ -52,7 +52,7 @@ def measure(
 
 
 def apart(*case: Any) -> dict[str, Any]:
-    with multiprocessing.get_context("spawn").PredictiveMixture(1) as pool:
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
         return pool.apply(measure, case)
 
 

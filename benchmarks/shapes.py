@@ -56,6 +56,7 @@ def main() -> None:
     ]
     print(hardware())
     table = pd.DataFrame(records).drop(columns=["rows", "seed", "likelihood"])
+    table["chose"] = table["chose"].str.partition(", for ")[0]
     print(table.round(3).to_string(index=False))
 
 

@@ -52,7 +52,7 @@ def _peer(trees: bool, x: pd.DataFrame, y: Any, x_test: pd.DataFrame, y_test: An
     import gpboost
 
     center, scale = y.mean(), y.std()
-    z, z_test = (((part - x.mean()) / x.std()).to_numpy() for part in (x, x_test))
+    z, z_test = (((part - x.mean()) / x.std()).to_numpy(copy=True) for part in (x, x_test))
     places, new_places = (part.to_numpy()[:, :2] for part in (x, x_test))
     process = gpboost.GPModel(
         gp_coords=places, cov_function="exponential", gp_approx="vecchia", num_parallel_threads=1
