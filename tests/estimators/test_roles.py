@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_agrees
+from helpers import assert_agrees, with_all_draws
 from matplotlib.figure import Figure
 from scipy import special, stats
 from sklearn.model_selection import cross_val_predict
@@ -184,10 +184,10 @@ def test_ordered_classes_keep_their_order_and_an_empty_level():
     codes = np.array([0, 1, 3])[np.digitize(3 * x[:, 0] + rng.logistic(size=200), [-1.5, 1.5])]
     y = pd.Categorical.from_codes(codes, levels, ordered=True)
     assert list(BNNClassifier(**QUICK).fit(x, y).classes_) == ["mild", "none", "severe"]
-    model = BNNClassifier(**QUICK, likelihood="ordinal").fit(x, y)
+    model = BNNClassifier(likelihood="ordinal", draws=300, random_state=0).fit(x, y)
     assert list(model.classes_) == sorted(levels)
     assert list(model.predict([[-2], [0], [2]])) == ["none", "mild", "severe"]
-    chances = model.predict_proba([[-2], [0.5], [2.5]])[:, 1]
+    chances = with_all_draws(model).predict_proba([[-2], [0.5], [2.5]])[:, 1]
     assert 0.1 > chances[1] > 3 * max(chances[0], chances[2]) > 0
     ticks = dubito.plots.confusion(model, x, y, ax=Figure().subplots()).get_xticklabels()
     assert [tick.get_text() for tick in ticks] == levels

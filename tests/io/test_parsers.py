@@ -16,12 +16,13 @@ from dubito.cli.reading import Table, names_in
 from dubito.common import notes
 from dubito.common.specs import to_json
 from dubito.data.roles import cast
-from dubito.data.schema import COLUMNS, Schema
+from dubito.data.schema import Schema
 from dubito.data.targets import Targets
 from dubito.io.files.formats import read_raw
 from dubito.io.files.writer import write_table
 from dubito.io.frames import as_frame
 from dubito.io.options import ReadOptions
+from dubito.persistence.migrations import COLUMNS
 
 
 def text_of(cells, sep="\t"):

@@ -25,7 +25,7 @@ def test_the_evidence_of_a_linear_model_is_the_closed_form(standardize, tmp_path
     assert abs(model.log_evidence_ - exact) < min(0.3, 4 * model.log_evidence_error_ + 0.05)
 
     model.save(tmp_path / "m")
-    plain = BNNRegressor((), **settings, effort="quick", random_state=0).fit(x, y)
+    plain = BNNRegressor((), **settings, draws=500, random_state=0).fit(x, y)
     assert not hasattr(plain, "log_evidence_")
     if not standardize:
         return
