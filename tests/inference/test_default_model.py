@@ -131,7 +131,7 @@ def test_the_default_regression():
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_the_default_classification():
     chances, _, weights = pooled(classification)
-    model = BNNClassifier(draws=150, random_state=0)
+    model = BNNClassifier(chains=32, draws=300, random_state=0)
     prior = model.prior_predictive(X[SEEN], Y[SEEN] > 0.3, 40_000).probability_draws()[..., 1]
     assert stats.ks_2samp(prior.round(6), chances[::10, SEEN].round(6)).statistic.max() < 0.015
     model = with_all_draws(without_local_term(model.fit(X[SEEN], Y[SEEN] > 0.3)))
