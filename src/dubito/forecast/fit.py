@@ -32,13 +32,16 @@ def fit_state_space(
     binned = Binned(
         table, time_index, timed_rows(table, time_index, time_index.start, time_index.end)
     )
-    by_output, shifts = binned.gathered(posterior, _frozen(posterior))
+    by_output, usual_levels, shifts = binned.gathered(posterior, _frozen(posterior))
     origins = RollingOrigins(binned.times, time_index)
     noise, is_noise_known = _noise_of(posterior, table.take(binned.rows[-256:], np.ones(1)))
     ranks = np.array([rng.permutation(posterior.size) for _ in by_output])
     checked = rng.permutation(binned.series)[:_CHECKED_SERIES]
     layers, figures = list[Layer](), list[ForecastCheck | None]()
-    for output, cells in enumerate(by_output):
+    for output, (cells, usual) in enumerate(zip(by_output, usual_levels, strict=True)):
+        # The states' prior is centred on each series' usual level. A prior about its last level
+        # would count the latest rows twice.
+        cells = cells._replace(values=cells.values - np.float32(usual))
         backtests, calibrations, values = [], [], cells.values.mean(axis=1)
         for series in _partitions(time_index, table.x[binned.rows].T):
             parents = parents_of(time_index, series)
@@ -54,8 +57,11 @@ def fit_state_space(
             layer, signal = advanced(
                 layer, observed, observed.times[0], time_index, ranks[output], watch
             )
+            level = np.bincount(parents, usual) / np.bincount(parents)
+            layer.mean[0, :, 1:] += level
+            usual = usual - level[parents]
             backtest = Backtest(*np.stack(results, axis=1))
-            calibrations.append(origins.calibrate(backtest))
+            calibrations.append(origins.calibrate(backtest, is_noise_known[output]))
             backtests.append(Backtest(*(part[..., which] for part in backtest)))
             layers.append(layer._replace(repair=np.stack([origins.horizons, calibrations[-1]])))
             cells = cells._replace(values=cells.values - signal[..., parents])

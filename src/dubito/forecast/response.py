@@ -5,7 +5,7 @@ information. What each draw would predict for the row at the last training time 
 remainder is the effect of time, which the Kalman filter observes.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,14 @@ _MOST_ROWS, _BATCH = 200_000, 4096
 _MOST_CELLS, _LEAST_BINS, _MOST_BINS = 100_000, 12, 320
 _DRAWS, _STEP = 24, 1e-5
 _FAR, _FAR_MASS = 0.05, 0.002  # These tail probabilities mark a far continuous value or count.
+
+
+class Gathered(NamedTuple):
+    """The observations of each output, and what the terms say of the effect of time."""
+
+    cells: list[Cells]
+    usual: Floats  # The effect's mean over each series' rows, as (outputs, series).
+    scatter: Floats  # Its sums of squares within cells, and their counts, as (2, outputs, bins).
 
 
 class Binned:
@@ -46,12 +54,11 @@ class Binned:
 
     def gathered(
         self, posterior: Posterior, frozen: Posterior, offsets: Floats | None = None
-    ) -> tuple[list[Cells], Floats]:
-        """Return each output's cells, and the scatter of time's effect within cells.
+    ) -> Gathered:
+        """Return the rows' working responses by cell, measured from the outputs of `frozen`.
 
-        The scatter has the shape (2, outputs, bins): sums of squares, and degrees of freedom. The
-        values are measured from the outputs of `frozen`. Rows that the terms have not been fitted
-        to come with `offsets`, the state-space component's current estimate for them.
+        Rows that the terms have not been fitted to come with `offsets`, the state-space component's
+        current estimate for them.
         """
         few, outputs = posterior.thinned(_DRAWS), posterior.model.network.outputs
         sums = dict[str, Floats]()
@@ -99,7 +106,7 @@ class Binned:
             **{k: part.reshape(*part.shape[:-1], -1, self.series) for k, part in sums.items()}
         )
 
-    def _cells(self, **sums: Floats) -> tuple[list[Cells], Floats]:
+    def _cells(self, **sums: Floats) -> Gathered:
         weight = np.maximum(sums["weight"], 1e-30)
         scatter = sums["squares"] - np.mean(sums["residual"] ** 2, axis=0) / weight
         within = np.maximum(
@@ -113,7 +120,9 @@ class Binned:
         )
         count, total, squares = sums["effect"]
         shifts = np.stack([squares - total**2 / np.maximum(count, 1), np.maximum(count - 1, 0)])
-        return [Cells(self.times, self.widths, *fields) for fields in each], shifts.sum(axis=-1)
+        usual = total.sum(axis=1) / np.maximum(count.sum(axis=1), 1)
+        cells = [Cells(self.times, self.widths, *fields) for fields in each]
+        return Gathered(cells, usual, shifts.sum(axis=-1))
 
 
 def _bins(times: int, most: int) -> Ints:

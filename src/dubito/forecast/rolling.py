@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtri, rel_entr
 
 from dubito.common.arrays import Floats, Ints, Mask
 from dubito.diagnostics.held_out import LEVEL, ForecastCheck
@@ -86,23 +86,34 @@ class RollingOrigins:
         )
         return np.stack([value, means.mean(axis=0), variance, noise])
 
-    def calibrate(self, backtest: Backtest) -> Floats:
-        """Return the most probable factor on the sd at each horizon, given the nearby coverage."""
-        known = ~np.isnan(backtest.value)
-        count = np.sum(self.shares[..., None] * known, axis=(0, 2))
-        hits = [
-            np.nansum(self.shares[..., None] * backtest.inside(factor), axis=(0, 2))
-            for factor in _FACTORS
-        ]
-        covered = (np.array(hits) + 0.5 * LEVEL) / (count + 0.5)
-        cost = count * (
-            covered * np.log(covered / LEVEL) + (1 - covered) * np.log((1 - covered) / (1 - LEVEL))
-        )
-        places = np.arange(len(count))
+    def calibrate(self, backtest: Backtest, is_noise_known: bool) -> Floats:
+        """Return the most probable factor on the sd at each horizon, given the nearby misses.
+
+        Where the likelihood fixes the noise, as for classes, the working response is far from
+        normal. An interval would then miss every rare outcome, so only the variance is judged.
+        """
+        cost = (self._variance_cost if is_noise_known else self._coverage_cost)(backtest)
+        places = np.arange(len(self.horizons))
         near = np.exp(-((places[:, None] - places) ** 2) / 4.5) / 2
         usual = 1 + _CHANGE * self.horizons**0.5
         cost = cost @ near + (np.log(_FACTORS[:, None] / usual) / _FACTOR_SD) ** 2 / 2
         return _FACTORS[cost.argmin(axis=0)]  # type: ignore[no-any-return]
+
+    def _coverage_cost(self, backtest: Backtest) -> Floats:
+        """Return the binomial deviance of the intervals' coverage, as (factors, horizons)."""
+        count = self._total(~np.isnan(backtest.value))
+        hits = np.array([self._total(backtest.inside(factor)) for factor in _FACTORS])
+        covered = (hits + 0.5 * LEVEL) / (count + 0.5)
+        return count * (rel_entr(covered, LEVEL) + rel_entr(1 - covered, 1 - LEVEL))  # type: ignore[no-any-return]
+
+    def _variance_cost(self, backtest: Backtest) -> Floats:
+        """Return the negative normal quasi-likelihood, which the true variance minimises."""
+        squares = (backtest.value - backtest.forecast) ** 2
+        variances = (backtest.variance * factor**2 + backtest.noise for factor in _FACTORS)
+        return np.array([self._total(np.log(each) + squares / each) / 2 for each in variances])
+
+    def _total(self, values: Floats | Mask) -> Floats:
+        return np.nansum(self.shares[..., None] * values, axis=(0, 2))
 
     def figures(self, layers: list[Backtest], calibrations: list[Floats]) -> ForecastCheck | None:
         """Return the coverage of the layers' sum, before and after calibration.

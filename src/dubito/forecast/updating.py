@@ -72,7 +72,7 @@ def advance_state_space(
     layers = tuple(_with_new_series(layer, x, layer.series == old.series) for layer in layers)
     binned = Binned(new, time_index, rows)
     for _ in range(_ROUNDS):
-        by_output, _ = binned.gathered(posterior, posterior, offsets[:, binned.rows])
+        by_output = binned.gathered(posterior, posterior, offsets[:, binned.rows]).cells
         by_output = [
             cells.joined(more) for cells, more in zip(kept, by_output, strict=False)
         ] or by_output
