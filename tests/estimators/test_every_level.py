@@ -8,7 +8,7 @@ import pytest
 
 import dubito
 from dubito import BNNClassifier, BNNRegressor
-from dubito.cli.description import describe_table
+from dubito.cli.table_description import describe_table
 from dubito.estimators.base import fitted_of
 from dubito.prediction.mixture import share_inside
 from dubito.report.review import Review, by_segment

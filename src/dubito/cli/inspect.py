@@ -20,15 +20,15 @@ def inspect(
     from dubito.common.container import is_container
 
     if is_container(path):
-        from dubito.cli.description import describe_model
+        from dubito.cli.model_description import describe_model
         from dubito.persistence.model_file import load
 
         arguments, fitted = load(path)
         description = describe_model(fitted, arguments["hidden"])
         closing = f"\n{fitted.diagnostics}"
     else:
-        from dubito.cli.description import describe_table
         from dubito.cli.reading import Table
+        from dubito.cli.table_description import describe_table
         from dubito.io.reader import with_limits_told
 
         table = Table(path, reading)

@@ -18,10 +18,14 @@ def squared_distances(points: Floats, centres: Floats) -> Floats:
     return np.maximum(squares - 2 * points @ centres.T, 0)
 
 
+def _shuffled(points: Floats) -> Floats:
+    """Return the points in a seeded random order, which does not depend on the order given."""
+    return points[np.lexsort(points.T)[np.random.default_rng(0).permutation(len(points))]]
+
+
 def cluster_centres(points: Floats, count: int) -> Floats:
     """Return up to so many centres by k-means. Each is the mean of at least three rows."""
-    rng = np.random.default_rng(0)
-    points = points[np.lexsort(points.T)][rng.permutation(len(points))[:_MOST_ROWS]]
+    points = _shuffled(points)[:_MOST_ROWS]
     centres = np.unique(points[: max(1, count)], axis=0)
     for _ in range(_ITERATIONS):
         labels = squared_distances(points, centres).argmin(axis=1)
@@ -63,7 +67,7 @@ class Support(NamedTuple):
         """
         transform = np.eye(points.shape[1])
         if whiten:
-            half = points[:: 2 + len(points) // _MOST_ROWS]
+            half = _shuffled(points)[: min(_MOST_ROWS, -(-len(points) // 2))]
             variances, axes = np.linalg.eigh(np.cov(half.T, bias=True))
             transform = axes / np.sqrt(np.maximum(variances, 0) + _RIDGE)
         count = min(_CENTRES if whiten else _PLACE_CENTRES, len(points) // _ROWS_A_CENTRE)

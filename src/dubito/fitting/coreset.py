@@ -24,27 +24,35 @@ _TOTAL_ERROR = 0.1  # of one draw's total over the training rows, in sds of that
 _TOLERANCE = 0.05  # of the mean and of the sd, in predictive sds; it adds 0.1% to the RMSE
 
 
-def rounded(posterior: Posterior, table: TrainingTable) -> Posterior:
-    """Round the weights to the coarsest grid that leaves every probe row's predictions as they are.
+def rounding_step(posterior: Posterior, table: TrainingTable) -> float | None:
+    """Return the coarsest grid for the weights that leaves the probe rows' predictions as they are.
 
-    The draws then compress to a fraction of their size, and a saved model equals the fitted one.
-    A weight's rounding error moves many rows alike, so their total has a bound too.
+    A weight's rounding error moves many rows alike, so their total has a bound too. The first draws
+    of each chain decide, so that a run which is extended keeps the draws that it had.
     """
-    inputs = _probes(table)
-    exact = replace(posterior, fused=True, local=None, state_space=None).thinned(_ROUNDING_DRAWS)
+    inputs, chains = _probes(table), sum(len(member.draws) for member in posterior.members)
+    count = -(-_ROUNDING_DRAWS // chains)
+    firsts = tuple(member._replace(draws=member.draws[:, :count]) for member in posterior.members)
+    exact = Posterior(firsts, posterior.units, fused=True)
     each = exact.distribution(inputs)
     means, sd = each.mean(), np.sqrt(each.mean().var(axis=0) + each.variance().mean(axis=0))
     for step in _GRIDS:
-        moves = (_on_grid(exact, step).distribution(inputs).mean() - means) / (sd + 1e-300)
+        moves = (rounded(exact, step).distribution(inputs).mean() - means) / (sd + 1e-300)
         of_rows = np.sqrt(np.mean(moves**2, axis=(0, 2))).max()
         of_total = np.sqrt(len(table.x) * np.mean(moves.mean(axis=2) ** 2, axis=0)).max()
         if of_rows < _ROUNDING_ERROR and of_total < _TOTAL_ERROR:
-            return _on_grid(posterior, step)
-    return posterior
+            return step
+    return None
 
 
-def _on_grid(posterior: Posterior, step: float) -> Posterior:
-    """The scales and the likelihood's parameters are few, and keep all their digits."""
+def rounded(posterior: Posterior, step: float | None) -> Posterior:
+    """Round the weights to multiples of `step`, if there is one.
+
+    The draws then compress to a fraction of their size, and a saved model equals the fitted one.
+    The scales and the likelihood's parameters are few, and keep all their digits.
+    """
+    if step is None:
+        return posterior
     model = posterior.model
     is_weight = np.arange(model.draw_size) < model.network.size
     is_weight[model.rest_start :][: model.scaling.lengths.sum().astype(int)] = True

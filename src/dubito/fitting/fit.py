@@ -15,7 +15,7 @@ from dubito.diagnostics.verdict import Diagnostics, Traces, judge
 from dubito.explain.effects import corrected_effects
 from dubito.fitting import copula, sampling
 from dubito.fitting.config import FitConfig
-from dubito.fitting.coreset import rounded, with_coreset
+from dubito.fitting.coreset import rounded, rounding_step, with_coreset
 from dubito.fitting.imputation import with_imputed_shares, with_typical_levels
 from dubito.fitting.monitoring import trace_chains
 from dubito.fitting.sampling import SamplingResult, SamplingSetup
@@ -87,7 +87,7 @@ def fit(config: FitConfig, table: TrainingTable) -> Fitted:
     # 4. Prepare for prediction: imputation of missing values and new labels, and a coreset.
     schema = with_imputed_shares(with_typical_levels(recalibrated, table), recalibrated, table)
     if config.is_default:
-        posterior = with_coreset(rounded(posterior, table), table)
+        posterior = with_coreset(rounded(posterior, rounding_step(draws, table)), table)
 
     _tell_user(result, diagnostics)
     side = table.fields.get("side")  # of the limit on which each censored row lies

@@ -15,7 +15,7 @@ from dubito.data.inputs import OFFSET, Inputs
 from dubito.data.targets import cell_weights, rows_that_count
 from dubito.explain.relevance import relevance_draws
 from dubito.fitting.config import FitConfig
-from dubito.fitting.coreset import rounded, with_coreset
+from dubito.fitting.coreset import rounded, rounding_step, with_coreset
 from dubito.fitting.local.term import updated
 from dubito.fitting.update import preparation
 from dubito.fitting.update.draws import DrawUpdater, is_linear, resampled
@@ -102,10 +102,12 @@ def update(config: FitConfig, old: Fitted, X: Any, y: Any, sample_weight: Any) -
         )
     weight, total = both.weight.max(axis=0), old.rows + new.given
     final = replace(posterior, fused=None, state_space=state_space, local=local)
+    if old.posterior.coreset:
+        final = with_coreset(rounded(final, rounding_step(final, both)), both)
     return replace(
         old,
         schema=replace(new.schema, relations=new.schema.relations.spread_as(both.x, weight)),  # type: ignore[union-attr]
-        posterior=with_coreset(rounded(final, both), both) if old.posterior.coreset else final,
+        posterior=final,
         diagnostics=diagnostics,
         rows=total,
         weight=old.weight + float(weight[is_new].sum()),

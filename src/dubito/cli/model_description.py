@@ -1,14 +1,8 @@
-"""Describe a table or a fitted model as plain data, for `dubito inspect`."""
+"""Describe a fitted model as plain data, for `dubito inspect`."""
 
-from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from dubito.common import notes
-from dubito.data.schema import Schema
 from dubito.explain import structure
 from dubito.papers.theorems import theorems
 from dubito.prediction.fitted import Fitted
@@ -56,16 +50,3 @@ def _sparsity(fitted: Fitted) -> dict[str, Any]:
         return {}
     by_input = inclusion.loc[1].groupby("source", sort=False).mean()
     return {"weights_on": round(float(inclusion.sum()), 1), "inclusion": by_input.to_dict()}
-
-
-def describe_table(frame: pd.DataFrame, kinds: Mapping[str, str]) -> dict[str, Any]:
-    """Return the number of rows, and each column's kind and summary.
-
-    Infinities, which the reader has already reported, count as missing here.
-    """
-    frame = frame.copy()
-    for name in frame.select_dtypes("floating"):
-        frame[name] = frame[name].where(np.isfinite(frame[name]))
-    with notes.silenced():
-        schema = Schema.fit(frame, True, kinds)[0]
-    return {"rows": len(frame), "columns": [column.describe() for column in schema.columns]}
