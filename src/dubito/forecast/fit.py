@@ -57,9 +57,9 @@ def fit_state_space(
             layer, signal = advanced(
                 layer, observed, observed.times[0], time_index, ranks[output], watch
             )
-            level = np.bincount(parents, usual) / np.bincount(parents)
+            level = np.array([np.bincount(parents, draw) for draw in usual]) / np.bincount(parents)
             layer.mean[0, :, 1:] += level
-            usual = usual - level[parents]
+            usual = usual - level[:, parents]
             backtest = Backtest(*np.stack(results, axis=1))
             calibrations.append(origins.calibrate(backtest, is_noise_known[output]))
             backtests.append(Backtest(*(part[..., which] for part in backtest)))

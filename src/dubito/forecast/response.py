@@ -26,7 +26,7 @@ class Gathered(NamedTuple):
     """The observations of each output, and what the terms say of the effect of time."""
 
     cells: list[Cells]
-    usual: Floats  # The effect's mean over each series' rows, as (outputs, series).
+    usual: Floats  # The effect's mean over each series' rows, as (outputs, draws, series).
     scatter: Floats  # Its sums of squares within cells, and their counts, as (2, outputs, bins).
 
 
@@ -82,15 +82,15 @@ class Binned:
             step = score / information
             row_weight = row_weight[np.arange(outputs) % len(row_weight)]
             weight, fitted = row_weight * information, last[:, :outputs]
-            at_end = frozen.last_layer(inputs)[:, :outputs]
+            at_time, at_end = (each.last_layer(inputs)[:, :outputs] for each in (posterior, frozen))
             if is_relative:  # Only differences between logits are identified.
-                fitted, at_end = (
-                    logits - logits.mean(axis=1, keepdims=True) for logits in (fitted, at_end)
-                )
+                logits = fitted, at_time, at_end
+                fitted, at_time, at_end = (z - z.mean(axis=1, keepdims=True) for z in logits)
             mean = fitted.mean(axis=0)
             residual, effect = mean - fitted + step, mean - at_end.mean(axis=0)
             parts = {
                 "values": np.float32(weight) * (np.float32(mean + step) - at_end),
+                "effect_by_draw": at_time - at_end,
                 "weight": weight,
                 "residual": weight * residual,
                 "squares": weight * np.mean(residual**2, axis=0),
@@ -120,9 +120,9 @@ class Binned:
         )
         count, total, squares = sums["effect"]
         shifts = np.stack([squares - total**2 / np.maximum(count, 1), np.maximum(count - 1, 0)])
-        usual = total.sum(axis=1) / np.maximum(count.sum(axis=1), 1)
+        usual = sums["effect_by_draw"].sum(axis=2) / np.maximum(count.sum(axis=1), 1)
         cells = [Cells(self.times, self.widths, *fields) for fields in each]
-        return Gathered(cells, usual, shifts.sum(axis=-1))
+        return Gathered(cells, usual.swapaxes(0, 1), shifts.sum(axis=-1))
 
 
 def _bins(times: int, most: int) -> Ints:
