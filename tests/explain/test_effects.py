@@ -8,6 +8,8 @@ from test_exporting import assert_agrees
 
 import dubito
 from dubito import BNNClassifier, BNNRegressor
+from dubito.model.terms.curve import Curve
+from dubito.model.terms.treatment import CurveByLevel, Treatment
 
 QUICK = {"effort": "quick", "random_state": 0}
 ROLE = {"roles": {"treatment": "z"}, **QUICK}
@@ -52,6 +54,24 @@ def test_confounded_effects_on_all_on_the_treated_and_by_segment(varying):
     segments = model.effect(X, by="sex")
     assert list(segments.index) == [("f", "1"), ("m", "1")]
     assert_near(segments, effects.groupby(X["sex"]).mean().to_numpy())
+
+
+@pytest.mark.parametrize("levels", [2, 3])
+def test_each_level_has_a_piecewise_linear_curve_of_its_own(levels):
+    knots = (0.0, 1, 2, 4, 5, 6, 8, 9, 12)
+    treatment = Treatment(feature=1, codes=tuple(range(1, levels + 1)))
+    term = CurveByLevel.beside(Curve(0, 8, knots=knots), treatment)
+    prepared = term.prepared(np.random.default_rng(0).normal(size=term.size))
+
+    def curve(level, values):
+        x = np.array([values, np.full(len(values), level)], float)
+        return term(prepared, term.basis(x), None)[0]
+
+    grid, at_knots = np.linspace(-2, 14, 50), [curve(k, term.knots) for k in treatment.codes]
+    for level, values in zip(treatment.codes, at_knots, strict=True):
+        expected = np.interp(grid, term.knots, values)
+        np.testing.assert_allclose(curve(level, grid), expected, atol=0.01)
+    assert np.linalg.matrix_rank(at_knots, 0.1) == levels
 
 
 def test_it_is_saved_exported_and_updated(varying, tmp_path):

@@ -19,6 +19,7 @@ from dubito.model.terms.embeddings import categories, groups, words
 from dubito.model.terms.line import Line, factors, missing
 from dubito.model.terms.network import Network
 from dubito.model.terms.spatial import Cluster, place_term
+from dubito.model.terms.treatment import CurveByLevel
 from dubito.preprocessing.table import TrainingTable
 
 
@@ -65,6 +66,7 @@ def build_models(config: FitConfig, table: TrainingTable, likelihood: Likelihood
         *([Cluster.of(table.clusters, table.x)] if table.clusters else []),
         *([place_term(location, table.x, _unexplained(table, location))] if location else []),
         *([replace(table.treatment, feeds=int(config.hidden != ()))] if table.treatment else []),
+        *(CurveByLevel.beside(curve, table.treatment) for curve in splines if table.treatment),
         *(term.bound(schema) for term in config.terms),
     ]
     terms = [replace(term, outputs=outputs, logits=logits) for term in terms]

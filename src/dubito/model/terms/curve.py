@@ -79,18 +79,20 @@ class Curve(Hats):
 
     def basis(self, x: Features) -> Features:
         position = np.interp(x[..., self.feature, None, :], *self._grid)
-        return np.minimum(position, self.size - _END_MARGIN)
+        return np.minimum(position, self.size // self.roots - _END_MARGIN)
 
     @cached
     def _grid(self) -> tuple[Floats, Floats]:
-        return np.array(self.knots), np.arange(self.size + 1.0)
+        return np.array(self.knots), np.arange(len(self.knots), dtype=float)
 
     def scaling(self) -> Scaling:
-        scaling = Scaling(scales=[_WARP, *[self._on_outputs(_CURVE)] * self.outputs])
-        power = np.where(np.arange(self.size) < _COARSE, _COARSE_SHARE, _FINE_SHARE)
+        return self._scaling([_WARP, *[self._on_outputs(_CURVE)] * self.outputs])
+
+    def _scaling(self, scales: list[LogNormal]) -> Scaling:
+        """Return the prior of one table of coefficients for each of the scales."""
+        power = np.where(np.arange(self.size) < _COARSE * self.roots, _COARSE_SHARE, _FINE_SHARE)
         factors = self.among**-power * 2 ** (-_DECAY * np.maximum(self.depths - 2, 0))
-        scaling.runs += [Run(factors, table, tail=_TAIL) for table in range(1 + self.outputs)]
-        return scaling
+        return Scaling([Run(factors, table, tail=_TAIL) for table in range(len(scales))], [*scales])
 
 
 @dataclass(frozen=True)

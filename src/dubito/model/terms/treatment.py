@@ -1,4 +1,4 @@
-"""The term of the treatment role: an effect whose average is not shrunk, and the propensity."""
+"""The terms of the treatment role: an effect whose average is not shrunk, and the propensity."""
 
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
@@ -10,10 +10,13 @@ from dubito.common.arrays import Features, Floats, Tensor
 from dubito.common.specs import hidden
 from dubito.model.priors.scales import LogNormal, Run, Scaling
 from dubito.model.terms.base import Term
+from dubito.model.terms.curve import Curve
 from dubito.model.terms.spatial import prior_draws
 
 _AVERAGE = LogNormal(2.5, 0.01)  # This sd is wide, and all but fixed, so nothing is shrunk by it.
-_VARIATION, _PROPENSITY = LogNormal(0.1, 1.0), LogNormal(0.2, 1.0)
+_VARIATION, _PROPENSITY = LogNormal(0.04, 1.3), LogNormal(0.2, 1.0)
+_CURVE = LogNormal(0.005, 1.6)
+_TAIL = 0.15  # With this `Run.tail`, a few inputs can change the effect and the rest add no noise.
 _UNSUPPORTED_SD = 0.5  # In the outputs' units, for a level that no similar row has had.
 LARGEST_NUMBER = 4.0  # In standard deviations. The propensity holds its value beyond that.
 
@@ -74,13 +77,12 @@ class Treatment(Term):
         scaling = Scaling([Run(of_propensity, 0)] * self.feeds, [_PROPENSITY] * self.feeds)
         variation = np.append(np.full(count, (levels / max(count, 1)) ** 0.5), 0.0)
         for _ in range(self.outputs):
-            parts = zip(
-                (np.ones(levels), np.ones(levels), variation),
-                (_PROPENSITY, _AVERAGE, _VARIATION),
-                strict=True,
-            )
-            for factors, prior in parts:
-                scaling.runs.append(Run(factors, len(scaling.scales)))
+            for factors, prior, tail in (
+                (np.ones(levels), _PROPENSITY, 0.0),
+                (np.ones(levels), _AVERAGE, 0.0),
+                (variation, _VARIATION, _TAIL),
+            ):
+                scaling.runs.append(Run(factors, len(scaling.scales), tail=tail))
                 scaling.scales.append(self._on_outputs(prior))
         return scaling
 
@@ -90,3 +92,27 @@ class Treatment(Term):
         if not anywhere(lack > 0):
             return None
         return lack * prior_draws(np.full((len(scales), self.outputs), _UNSUPPORTED_SD), 0 * lack)
+
+
+@dataclass(frozen=True)
+class CurveByLevel(Curve):
+    """One number's curve for each level of the treatment, with which an effect can bend or jump."""
+
+    treatment: int = hidden(0, compare=False)  # This feature holds the level's code, from 1.
+
+    feeds = bends = 0
+
+    @classmethod
+    def beside(cls, curve: Curve, treatment: Treatment) -> "CurveByLevel":
+        """Return the term on the curve's knots, or on every second one for over two levels."""
+        levels = len(treatment.codes)
+        knots = curve.knots[:: 1 + (levels > 2)]
+        size, at = levels * (len(knots) - 1), treatment.feature
+        return cls(curve.feature, size, among=curve.among, knots=knots, roots=levels, treatment=at)
+
+    def basis(self, x: Features) -> Features:
+        level = np.clip(np.rint(x[..., self.treatment, None, :]) - 1, 0, self.roots - 1)
+        return self.size // self.roots * level + super().basis(x)
+
+    def scaling(self) -> Scaling:
+        return self._scaling([self._on_outputs(_CURVE)] * self.outputs)
