@@ -20,6 +20,7 @@ from dubito.fitting.time_model import TimeModel
 from dubito.inference.effort import EFFORTS, FOR_WIDTHS, IN_ROUNDS, Effort
 from dubito.inference.plan import Plan
 from dubito.inference.run import Options
+from dubito.inference.samplers.annealed import Annealed
 from dubito.inference.samplers.base import Sampler
 from dubito.inference.samplers.choice import sampler_for
 from dubito.inference.samplers.tempering import ParallelTempering
@@ -212,6 +213,8 @@ class FitConfig:
         is_usual = isinstance(prior, Auto) or (rows > _MOST_FULL_BATCH_ROWS and not needs_moves)
         sampler = self.sampler or sampler_for(methods.Annealed() if is_usual else methods.MCLMC())
         effort = self.effort_in_rounds if sampler.in_rounds else self.effort
+        if isinstance(sampler, Annealed):
+            sampler = replace(sampler, caution=effort.caution)
         is_checked = sampler.checks and blocks >= _LEAST_CHECKED_BLOCKS
         schedule = effort.schedule(sampler, rows, is_checked and not isinstance(prior, SizePrior))
         schedule = schedule._replace(warm_steps=schedule.warm_steps * prior.warm_multiple(network))

@@ -66,6 +66,7 @@ class Effort(NamedTuple):
     tolerance: float = 0.0  # This is the stopping rule's tolerance, in nats per row.
     is_deep: bool = False  # If true, the network has a third layer and embeds numeric inputs.
     lengthening: float = 1.0  # On a small table, chains over widths are so many times as long.
+    caution: int = 1  # The default sampler allows for this multiple of the minibatches' noise.
 
     def width_for(self, rows: int) -> int:
         """Return a width that grows as rows^(1/5), in steps of four units, from `width` upwards."""
@@ -88,7 +89,9 @@ class Effort(NamedTuple):
 IN_ROUNDS = {
     "quick": Effort(16, 2, 50, 1000, 920, 32, rounds=3, tolerance=0.06),
     "standard": Effort(24, 4, 36, 1000, 550, 32, rounds=4, tolerance=0.025),
-    "thorough": Effort(32, 8, 100, 1600, 2925, 96, rounds=4, tolerance=0.01, is_deep=True),
+    "thorough": Effort(
+        32, 8, 100, 1600, 2925, 96, rounds=4, tolerance=0.01, is_deep=True, caution=5
+    ),
 }
 # These are the efforts of the other samplers, which make a single round.
 EFFORTS = {

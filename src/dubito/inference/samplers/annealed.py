@@ -11,11 +11,16 @@ errors cancel over a cycle, so they do not inflate the variance of a direction t
 that time. A direction with the Fisher information F therefore takes a step of at most about 1 / (m
 √F). On a small table m is 1, and the gradient is exact.
 
+What is left of those errors acts like a penalty on the gradients' size, and so shrinks the prior's
+learned scales a little. A short run gains more from long steps than it loses by that. A long run
+does not, so it takes shorter steps; see `Annealed.caution`.
+
 The few directions that are stiff across layers, such as the overall intercept, still get too much
 variance. They also relax the fastest, so a cooling phase of three cycles precedes each kept draw.
 In it the steps are shorter and the stiff directions have more friction.
 """
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import jax
@@ -23,6 +28,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from dubito.common.arrays import Position, Scalar
+from dubito.common.specs import hidden
 from dubito.inference import metric
 from dubito.inference.metric import Sides, rotated
 from dubito.inference.samplers.base import Sampler, Target, choose
@@ -70,8 +76,11 @@ class Trajectory(NamedTuple):
     changes: Position  # This sums the squared changes of the force.
 
 
+@dataclass(frozen=True)
 class Annealed(methods.Annealed, Sampler):
     """This is preconditioned Langevin dynamics with a cooling phase before each draw."""
+
+    caution: int = hidden(1)  # The steps allow for this multiple of the minibatches' noise.
 
     steps = _STEPS
     pads = checks = in_rounds = True
@@ -138,7 +147,8 @@ class Annealed(methods.Annealed, Sampler):
         information = state.squared_gradient / cycle
         longest = self.step_size**0.5 if self.step_size else _MAX_STEP_SIZE
         curvature_term = jnp.sqrt(information + 1) / longest**2
-        gradient_noise = jnp.where(is_cooling, _COOL_NOISE_FACTOR * (information + 1), information)
+        assumed = information * (1 + (self.caution - 1) * (1 - 1 / cycle) ** 2)
+        gradient_noise = jnp.where(is_cooling, _COOL_NOISE_FACTOR * (information + 1), assumed)
         noise_term = gradient_noise * cycle**2 / (1 + _FRICTION * cycle)
         sizes = jnp.exp(state.log_step) * jax.lax.rsqrt(curvature_term + noise_term)
         sizes *= jnp.where(is_cooling, _COOL_STEP, 1)
