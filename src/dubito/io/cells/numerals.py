@@ -41,6 +41,8 @@ _LONGEST_WHOLE = 15  # A float holds this many digits exactly.
 
 _MULTIPLIERS |= {"b": 1e9, "bn": 1e9, "mrd": 1e9, "billion": 1e9, "t": 1e12, "trillion": 1e12}
 _COMPASS = {"n": 1.0, "e": 1.0, "s": -1.0, "w": -1.0}
+_SIXTIETHS = r"([0-5]?\d(?:[.,]\d+)?)"
+_ANGLE = rf"(?<![\d.,])(\d{{1,3}})° ?{_SIXTIETHS}['′] ?(?:{_SIXTIETHS}(?:[\"”]|''|′′) ?)?"
 _COORDINATE_NAME = re.compile(r"(?i)(^|[\W_])(lat|lon|lng|long)($|[\W_]|itude)")
 _SPELLINGS = {"sec": "s", "second": "s", "minute": "min", "hr": "h", "hour": "h", "d": "day"}
 _SPELLINGS |= {"yr": "year", "sqm": "m2", "degc": "°c", "degf": "°f", "ug": "μg"}
@@ -189,7 +191,8 @@ class Written:
     def __init__(self, cells: Distinct, conventions: Conventions) -> None:
         texts = cells.texts.str.normalize("NFKC").str.replace("[−–]", "-", regex=True)
         texts = texts.str.replace(r"(\d[.,])-+( \D+)?$", r"\g<1>00\2", regex=True)  # 5,- is 5,00.
-        parts = _parts(texts.str.replace("’", "'"))
+        texts = texts.str.replace("’", "'")
+        parts = _parts(_in_decimal_degrees(texts, conventions))
         self.cells, self.conventions, self.digits = cells, conventions, parts["digits"]
         signs = parts["open"] + parts["sign"] + parts["inner"] + parts["after"]
         limits = parts["limit"] + parts["plus"] + parts["more"]
@@ -261,6 +264,19 @@ class Written:
         values[infinite] = np.where(self.cells.matching("[-−–].*"), -np.inf, np.inf)[infinite]
         dropped = np.where(self.flagged, "the mark beside a number was dropped", remarks)
         return np.where(self.is_text, values, self.cells.given), dropped
+
+
+def _in_decimal_degrees(texts: pd.Series, conventions: Conventions) -> pd.Series:
+    """Rewrite angles such as 20°25'30"S, which then reads 20.4250000°S. Other texts are kept."""
+    if not texts.str.contains("°").any():  # A replacement by a function is slow.
+        return texts
+    mark = conventions.decimal or conventions.likely_decimal or "."
+
+    def rewritten(angle: re.Match[str]) -> str:
+        degrees, minutes, seconds = (float(part.replace(",", ".")) for part in angle.groups("0"))
+        return f"{degrees + minutes / 60 + seconds / 3600:.7f}°".replace(".", mark)
+
+    return texts.str.replace(_ANGLE, rewritten, regex=True)
 
 
 def _parts(texts: pd.Series) -> dict[str, pd.Series]:
