@@ -1,17 +1,20 @@
 """The stopping rule, and what it does to a fit."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
-from dubito import BNNRegressor, likelihoods, priors
+from dubito import BNNClassifier, BNNRegressor, likelihoods, priors
 from dubito.common.notes import Note
-from dubito.fitting import sampling
+from dubito.fitting import monitoring, sampling
 from dubito.fitting.monitoring import StoppingMonitor
 from dubito.inference.effort import IN_ROUNDS
 from dubito.inference.rows import pack
 from dubito.inference.warm_start import handed_over
 from dubito.model.model import Model
 from dubito.model.terms.network import Network
+from dubito.validation.out_of_fold import OutOfFold
 
 # The chains here are cut short, so they need not converge.
 pytestmark = pytest.mark.filterwarnings(
@@ -66,6 +69,38 @@ def test_a_change_or_a_disagreement_above_the_tolerance_earns_a_round(gain, erro
     judged.given = (1.0, 0.0), (1 - gain * TOLERANCE, error * TOLERANCE), (1.0, 0.0)
     model().fit(X, NOISY)
     assert len(judged) == 2 + goes_on
+
+
+@pytest.mark.parametrize(("before", "goes_on"), [(0.1, True), (0.6, False)])
+def test_for_classes_a_gain_counts_in_proportion_to_the_log_loss(
+    before, goes_on, judged, monkeypatch
+):
+    losses = iter([before, before - 0.015, before - 0.015])
+    monkeypatch.setattr(monitoring, "OutOfFold", scored_as(losses))
+    BNNClassifier(random_state=0).fit(X, NOISY > 0)
+    assert len(judged) == 2 + goes_on
+
+
+def scored_as(losses):
+    class Scored(OutOfFold):
+        def log_loss(self):
+            return np.full(self.weight.shape, next(losses))
+
+        def map(self, *arguments):
+            return 0 * super().map(*arguments)
+
+    return Scored
+
+
+@pytest.mark.parametrize(("rows", "ratio"), [(300, 1), (10**5, 5**-0.5)])
+def test_thorough_effort_shortens_the_steps_of_minibatches_only(rows, ratio, regressor):
+    sizes, models = [], [regressor._fitted.posterior.model]
+    for effort in ("standard", "thorough"):
+        plan = BNNRegressor(effort=effort)._config().plan(models, 4, rows)
+        state = SimpleNamespace(squared_gradient=np.full(1, 1e6), log_step=0.0)
+        target = SimpleNamespace(cycle=plan.batches)
+        sizes.append(plan.sampler._step_sizes_and_frictions(target, state, False)[0].item())
+    assert sizes[1] / sizes[0] == pytest.approx(ratio, rel=0.05)
 
 
 def test_a_time_limit_ends_the_rounds_and_keeps_the_check(judged, clock):

@@ -22,6 +22,7 @@ from dubito.validation.out_of_fold import OutOfFold
 _PROBE_ROWS = 256
 _MOST_ROW_GAP = 5.0  # nats, so that no one row decides
 _LEAST_PROBABILITY_SD = 0.2
+_LEAST_LOG_LOSS = 0.02  # nats, so that the rounds end for classes that can be told apart perfectly
 
 
 def extract_widths(
@@ -74,6 +75,9 @@ class StoppingMonitor:
 
         A mean that is off by e predictive sds costs e² / 2 nats. The chains of a fold have seen the
         same rows, so their variance, over the number of all chains, estimates e².
+
+        For numbers, a nat is thus a relative change in the error. For classes, the log loss is
+        itself the error, so both figures are returned on the scale of its logarithm.
         """
         pools = [Posterior(tuple(members), self.units, fused=True) for members in checks.values()]
         held = self.held = self.held or OutOfFold(pools[0], checks, self.table)
@@ -90,7 +94,9 @@ class StoppingMonitor:
             return np.var(means, axis=0, ddof=1)
 
         error = held.map(disagreement).mean() / sum(map(len, checks.values())) / 2
-        return loss, float(error)
+        if self.table.targets.classes is None:
+            return loss, float(error)
+        return float(np.log(loss + _LEAST_LOG_LOSS)), float(error / (loss + _LEAST_LOG_LOSS))
 
 
 def _mean_and_sd(each: Distribution, table: TrainingTable) -> tuple[Floats, Floats]:
