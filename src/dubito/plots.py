@@ -11,9 +11,9 @@ from dubito.report.plots.accuracy import (
     lift,
     predicted_vs_observed,
     surprises,
-    thresholds,
 )
 from dubito.report.plots.curves import chains, fit, prior_draws, survival, width_posterior
+from dubito.report.plots.decisions import thresholds
 from dubito.report.plots.effects import interaction, partial_dependence, relevance, waterfall
 from dubito.report.plots.forecasts import forecast
 from dubito.report.plots.maps import map

@@ -1,5 +1,6 @@
 import errno
 import os
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,6 +9,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from dubito import BNNRegressor
 from dubito.common.notes import Note
+from dubito.fitting.coreset import rounding_step
+from dubito.fitting.fit import encode
 from dubito.inference import executors, plan
 from dubito.inference.chains import Chains
 
@@ -77,6 +80,17 @@ def test_a_finished_run_is_extended_by_more_draws(model, regressor, houses):
     longer = draws(model.set_params(draws=80).fit(*houses))
     assert longer.shape[1] == 80
     np.testing.assert_array_equal(longer[:, :50], first)
+
+
+def test_later_draws_do_not_change_how_the_earlier_ones_are_rounded(regressor, houses):
+    table = encode(regressor._config(), regressor._targets, *houses, None)
+    posterior = regressor._fitted.posterior
+    members = tuple(
+        member._replace(draws=np.concatenate([member.draws, 30 * member.draws], axis=1))
+        for member in posterior.members
+    )
+    longer = replace(posterior, members=members)
+    assert rounding_step(longer, table) == rounding_step(posterior, table) > 0
 
 
 def test_a_checkpoint_of_another_run_is_refused_and_kept(model, houses):

@@ -22,7 +22,7 @@ from dubito.io.files.formats import read_raw
 from dubito.io.files.writer import write_table
 from dubito.io.frames import as_frame
 from dubito.io.options import ReadOptions
-from dubito.persistence.migrations import COLUMNS
+from dubito.persistence.registries import COLUMNS
 
 
 def text_of(cells, sep="\t"):

@@ -48,7 +48,7 @@ def export(
         from dubito.persistence.onnx.graph import Clash
     except ModuleNotFoundError:
         raise ModuleNotFoundError(
-            'Exporting needs the onnx package. Install it with: pip install "dubito[onnx]"'
+            "Exporting needs the onnx package. Install it with: pip install onnx"
         ) from None
     schema = fitted.schema
     columns = [*schema.used, *schema.parts[1:], *schema.needed, *schema.precisions]

@@ -7,26 +7,16 @@ from typing import Any
 import numpy as np
 
 from dubito.common.arrays import Floats
-from dubito.common.specs import Registry, to_json
-from dubito.data.columns.base import Column, Ignored
-from dubito.data.columns.category import Category, Group
-from dubito.data.columns.date import Date
+from dubito.common.specs import to_json
 from dubito.data.columns.number import Number
-from dubito.data.columns.role import Role
-from dubito.data.columns.text import Text
 from dubito.data.schema import Schema
 from dubito.forecast.calendar import Steps
 from dubito.io.cells.parser import Parser
 from dubito.model.priors.scales import LogNormal
 from dubito.persistence.former_columns import OffsetNumber, TabledCategory
+from dubito.persistence.registries import COLUMNS
 
 Record = dict[str, Any]
-PARSERS = Registry("parser", [Parser])
-COLUMNS: Registry[Column] = Registry(
-    "column",
-    [Number, Category, Date, Text, Ignored, Group, Role, TabledCategory, OffsetNumber],
-    PARSERS,
-)
 _RENAMED = {"wander": "random_walk", "guessed": "auto_family"}
 
 

@@ -27,7 +27,8 @@ from dubito.model.model import Member, Model, Numbers
 from dubito.model.registries import ARCHITECTURES, LIKELIHOODS, METHODS, PRIORS, TERMS
 from dubito.model.terms import spatial, treatment  # noqa: F401 (terms register on import)
 from dubito.model.units import Units
-from dubito.persistence.migrations import COLUMNS, PARSERS, migrated
+from dubito.persistence.migrations import migrated
+from dubito.persistence.registries import COLUMNS, PARSERS
 from dubito.prediction.fitted import Effects, Fitted, GaussianProcess
 from dubito.prediction.local import Edges, Grids, Local, Nearby, Repeats
 from dubito.prediction.posterior import Coreset, Posterior

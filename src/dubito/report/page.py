@@ -14,7 +14,7 @@ from dubito.estimators.base import fitted_of
 from dubito.explain.dependence import strongest_pair
 from dubito.prediction.fitted import Fitted
 from dubito.report import sections, treatment
-from dubito.report.plots import accuracy, curves, effects, maps
+from dubito.report.plots import accuracy, curves, decisions, effects, maps
 from dubito.report.plots.accuracy import draw_lift, draw_segments
 from dubito.report.review import Review, segment_scores, segment_summary
 from dubito.report.scores import is_amount
@@ -184,17 +184,17 @@ def _accuracy(review: Review, target: int, costs: dict[str, float]) -> list[Pict
             picture(partial(accuracy.draw_confusion, review), caption),
             calibration,
             picture(
-                partial(accuracy.draw_thresholds, review, None),
+                partial(decisions.draw_thresholds, review, None),
                 "Precision is the share of the flagged rows that are of the class, and recall the "
                 "share of the class that is flagged. If a miss costs C false alarms, flag from "
                 "1 / (1 + C).",
             ),
             picture(
-                partial(accuracy.draw_gains, review),
+                partial(decisions.draw_gains, review),
                 "Cumulative gains: how much of the class the top rows hold.",
             ),
             *(
-                picture(partial(accuracy.draw_costs, review, costs), priced)
+                picture(partial(decisions.draw_costs, review, costs), priced)
                 for _ in range(len(review.classes) == 2)
             ),
         ]
