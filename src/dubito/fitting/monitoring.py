@@ -22,7 +22,7 @@ from dubito.validation.out_of_fold import OutOfFold
 _PROBE_ROWS = 256
 _MOST_ROW_GAP = 5.0  # nats, so that no one row decides
 _LEAST_PROBABILITY_SD = 0.2
-_LEAST_LOG_LOSS = 0.02  # nats, so that the rounds end for classes that can be told apart perfectly
+_LEAST_TOTAL_LOSS = 20.0  # nats of all held-out rows, so that a few rows' luck earns no round
 
 
 def extract_widths(
@@ -77,7 +77,7 @@ class StoppingMonitor:
         same rows, so their variance, over the number of all chains, estimates e².
 
         For numbers, a nat is thus a relative change in the error. For classes, the log loss is
-        itself the error, so both figures are returned on the scale of its logarithm.
+        itself the error, so its logarithm is returned.
         """
         pools = [Posterior(tuple(members), self.units, fused=True) for members in checks.values()]
         held = self.held = self.held or OutOfFold(pools[0], checks, self.table)
@@ -96,7 +96,7 @@ class StoppingMonitor:
         error = held.map(disagreement).mean() / sum(map(len, checks.values())) / 2
         if self.table.targets.classes is None:
             return loss, float(error)
-        return float(np.log(loss + _LEAST_LOG_LOSS)), float(error / (loss + _LEAST_LOG_LOSS))
+        return float(np.log(loss + _LEAST_TOTAL_LOSS / len(losses))), float(error)
 
 
 def _mean_and_sd(each: Distribution, table: TrainingTable) -> tuple[Floats, Floats]:
