@@ -5,6 +5,7 @@ import copy
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import dubito
 from dubito import BNNRegressor
@@ -184,8 +185,20 @@ def test_the_order_in_which_series_arrive_does_not_matter(tmp_path):
     assert np.all(np.abs(found["mean"] - refit["mean"]) < 0.5 * refit["sd"])
 
 
-@pytest.mark.parametrize("seed", seeds(3))
-def test_intermittent_counts_keep_their_mean_beside_items_that_stop_or_start(seed):
+def test_a_forecast_keeps_two_modes_as_sharp_as_they_were():
+    rng = np.random.default_rng(1)
+    weeks = pd.date_range("2021", periods=110, freq="W")
+    x = pd.MultiIndex.from_product([weeks, list("abcdefgh")], names=["week", "item"]).to_frame(
+        False
+    )
+    level = np.arange(len(x)) // 8 / 50 + np.tile(rng.normal(10, 1, 8), 110)
+    y = level + np.where(rng.random(len(x)) < 0.6, -2, 3) + rng.normal(0, 0.4, len(x))
+    truth = 0.6 * stats.norm.pdf(y, level - 2, 0.4) + 0.4 * stats.norm.pdf(y, level + 3, 0.4)
+    found = fit(x[:-48], y[:-48]).predict_distribution(x[-48:]).log_density(y[-48:])
+    assert found.mean() > np.log(truth[-48:]).mean() - 0.25
+
+
+def intermittent(seed):
     rng = np.random.default_rng(seed)
     weeks = pd.date_range("2021", periods=104, freq="W")
     x = pd.MultiIndex.from_product([weeks, list("abcdefgh")], names=["week", "item"]).to_frame(
@@ -195,7 +208,19 @@ def test_intermittent_counts_keep_their_mean_beside_items_that_stop_or_start(see
     y *= np.select(
         [x["item"] == "g", x["item"] == "h"], [x["week"] < "2022", x["week"] > "2022"], 1
     )
-    found = fit(x, y).forecast(1).set_index("item")
+    return x, y
+
+
+@pytest.mark.parametrize(("time", "family"), [("week", "negative_binomial"), (None, "mixture")])
+def test_counts_in_time_get_no_mixture(time, family):
+    config = BNNRegressor(roles={"time": time})._config()
+    table = encode(config, BNNRegressor._targets, *intermittent(4), None)
+    assert family in config.choice_for(table).likelihood.text()
+
+
+@pytest.mark.parametrize("seed", seeds(3))
+def test_intermittent_counts_keep_their_mean_beside_items_that_stop_or_start(seed):
+    found = fit(*intermittent(seed)).forecast(1).set_index("item")
     steady = found.loc[list("abcdef")]
     assert steady["mean"].between(1.4, 3.8).all()
     assert steady["upper"].between(10, 18).all()

@@ -32,16 +32,16 @@ def fit_state_space(
     binned = Binned(
         table, time_index, timed_rows(table, time_index, time_index.start, time_index.end)
     )
-    by_output, usual_levels, shifts = binned.gathered(posterior, _frozen(posterior))
+    by_output, expected, usual_levels, shifts = binned.gathered(posterior, _frozen(posterior))
     origins = RollingOrigins(binned.times, time_index)
     noise, is_noise_known = _noise_of(posterior, table.take(binned.rows[-256:], np.ones(1)))
     ranks = np.array([rng.permutation(posterior.size) for _ in by_output])
     checked = rng.permutation(binned.series)[:_CHECKED_SERIES]
     layers, figures = list[Layer](), list[ForecastCheck | None]()
     for output, (cells, usual) in enumerate(zip(by_output, usual_levels, strict=True)):
-        # The states' prior is centred on each series' usual level. A prior about its last level
-        # would count the latest rows twice.
-        cells = cells._replace(values=cells.values - np.float32(usual))
+        # The filter follows departures from each series' usual level, which is then added back. A
+        # prior about the last level would count the latest rows twice.
+        cells = cells._replace(values=cells.values - np.float32(expected[output]))
         backtests, calibrations, values = [], [], cells.values.mean(axis=1)
         for series in _partitions(time_index, table.x[binned.rows].T):
             parents = parents_of(time_index, series)

@@ -26,7 +26,11 @@ class Gathered(NamedTuple):
     """The observations of each output, and what the terms say of the effect of time."""
 
     cells: list[Cells]
-    usual: Floats  # The effect's mean over each series' rows, as (outputs, draws, series).
+    # These are means over each series' rows, as (outputs, draws, series): of the cells' values that
+    # the posterior mean expects, and of each draw's own effect of time. They differ where draws
+    # agree on the prediction but not on the output, as for the location of a mixture.
+    expected: Floats
+    usual: Floats
     scatter: Floats  # Its sums of squares within cells, and their counts, as (2, outputs, bins).
 
 
@@ -90,7 +94,7 @@ class Binned:
             residual, effect = mean - fitted + step, mean - at_end.mean(axis=0)
             parts = {
                 "values": np.float32(weight) * (np.float32(mean + step) - at_end),
-                "effect_by_draw": at_time - at_end,
+                "by_draw": np.stack([np.float32(mean) - at_end, at_time - at_end]),
                 "weight": weight,
                 "residual": weight * residual,
                 "squares": weight * np.mean(residual**2, axis=0),
@@ -120,9 +124,10 @@ class Binned:
         )
         count, total, squares = sums["effect"]
         shifts = np.stack([squares - total**2 / np.maximum(count, 1), np.maximum(count - 1, 0)])
-        usual = sums["effect_by_draw"].sum(axis=2) / np.maximum(count.sum(axis=1), 1)
+        by_draw = sums["by_draw"].sum(axis=-2) / np.maximum(count.sum(axis=1), 1)
+        expected, usual = by_draw.swapaxes(1, 2)
         cells = [Cells(self.times, self.widths, *fields) for fields in each]
-        return Gathered(cells, usual.swapaxes(0, 1), shifts.sum(axis=-1))
+        return Gathered(cells, expected, usual, shifts.sum(axis=-1))
 
 
 def _bins(times: int, most: int) -> Ints:

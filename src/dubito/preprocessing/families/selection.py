@@ -114,7 +114,7 @@ def choose(
             validation = _CrossValidation(
                 summary, smoother(rows.tobytes()), values[rows], target_weight[rows], given
             )
-            winner, gain = validation.run(candidates)
+            winner, gain = validation.run(candidates, is_timed=bool(moves))
             has_log_link = isinstance(_unwrapped(validation.highest), _LOG_LINKED) and not fields
             if has_log_link and _is_plainer_in_logs(smoother(rows.tobytes()), values[rows]):
                 winner = (
@@ -277,14 +277,19 @@ class _CrossValidation:
         rare = {*summary.ends, *[100.0] * summary.may_be_percent} - set(masses)
         self.counts = weight * (summary.coarse | ~np.isin(y, list(rare)))
 
-    def run(self, candidates: list[ForNumbers]) -> tuple[ForNumbers, float]:
-        """Return the best family, and the nats per exact row that it gains by being a mixture."""
+    def run(self, candidates: list[ForNumbers], is_timed: bool) -> tuple[ForNumbers, float]:
+        """Return the best family, and the nats per exact row that it gains by being a mixture.
+
+        Counts in time get no mixture. A forecast moves the main outputs alone, and a mixture could
+        explain the zeros by a component below 0, whose weight is not among them.
+        """
         scores = {family: self._scores(family) for family in candidates}
         winner = unmixed = self._best(scores)
         self.highest = max(scores, key=lambda candidate: scores[candidate] @ self.counts)
         mixed = {family: self._mixed(family) for family in candidates}
         plain = [family for family in candidates if mixed[family] != family]
-        if plain and len(self.y) >= _LEAST_MIXTURE_ROWS:
+        is_timed_count = is_timed and isinstance(_unwrapped(winner), NegativeBinomial)
+        if plain and not is_timed_count and len(self.y) >= _LEAST_MIXTURE_ROWS:
             family = mixed[self._best({family: scores[family] for family in plain})]
             scores[family] = self._scores(family)
             pair = {candidate: scores[candidate] for candidate in (self.highest, family)}
