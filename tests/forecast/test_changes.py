@@ -185,7 +185,10 @@ def test_the_order_in_which_series_arrive_does_not_matter(tmp_path):
     assert np.all(np.abs(found["mean"] - refit["mean"]) < 0.5 * refit["sd"])
 
 
-def test_a_forecast_keeps_two_modes_as_sharp_as_they_were():
+@pytest.mark.parametrize(
+    ("first_rows", "nats"), [(832, 0.25), (640, 0.4)], ids=["fitted", "updated"]
+)
+def test_a_forecast_keeps_two_modes_as_sharp_as_they_were(first_rows, nats):
     rng = np.random.default_rng(1)
     weeks = pd.date_range("2021", periods=110, freq="W")
     x = pd.MultiIndex.from_product([weeks, list("abcdefgh")], names=["week", "item"]).to_frame(
@@ -194,8 +197,11 @@ def test_a_forecast_keeps_two_modes_as_sharp_as_they_were():
     level = np.arange(len(x)) // 8 / 50 + np.tile(rng.normal(10, 1, 8), 110)
     y = level + np.where(rng.random(len(x)) < 0.6, -2, 3) + rng.normal(0, 0.4, len(x))
     truth = 0.6 * stats.norm.pdf(y, level - 2, 0.4) + 0.4 * stats.norm.pdf(y, level + 3, 0.4)
-    found = fit(x[:-48], y[:-48]).predict_distribution(x[-48:]).log_density(y[-48:])
-    assert found.mean() > np.log(truth[-48:]).mean() - 0.25
+    model = fit(x[:first_rows], y[:first_rows])
+    if first_rows < 832:
+        model.update(x[first_rows:832], y[first_rows:832])
+    found = model.predict_distribution(x[-48:]).log_density(y[-48:])
+    assert found.mean() > np.log(truth[-48:]).mean() - nats
 
 
 def intermittent(seed):

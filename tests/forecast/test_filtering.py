@@ -61,7 +61,9 @@ def test_forecasts_one_at_a_time_and_together(exact):
     layer = first_layer(0, series, WAVES, np.tile(OWN, (SETS, 1)).T, draws)
     cells, ranks = CELLS._replace(values=CELLS.values.repeat(draws, 1)), RNG.permutation(draws)
     layer = advanced(layer, cells, 0.0, clock, ranks)[0]
-    state_space = StateSpace(clock, (layer,), ranks[None], np.ones(1), np.array([[0.0, 1], [0, 0]]))
+    state_space = StateSpace(
+        clock, (layer,), ranks[None], np.ones(1), np.array([[0.0, 1], [0, 0]]), np.zeros((1, draws))
+    )
     alone = state_space.at(x := TIMES[None, 20:])[0][:, 0]
     np.testing.assert_allclose(alone.mean(axis=0), exact[1], atol=1e-3)
     np.testing.assert_allclose(alone.var(axis=0), np.diag(exact[2]), rtol=1e-3)

@@ -71,7 +71,8 @@ def fit_state_space(
         backtests[0] = backtests[0]._replace(value=actual, noise=backtests[-1].noise)
         figures.append(origins.figures(backtests, calibrations))
     lags = (time_index.end - binned.times) / time_index.span
-    return StateSpace(time_index, tuple(layers), ranks, noise, _shifts(lags, *shifts)), figures[0]
+    parts = ranks, noise, _shifts(lags, *shifts), (usual_levels - expected).mean(axis=-1)
+    return StateSpace(time_index, tuple(layers), *parts), figures[0]
 
 
 def _noise_of(posterior: Posterior, rows: TrainingTable) -> tuple[Floats, Mask]:

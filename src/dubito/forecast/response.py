@@ -79,14 +79,15 @@ class Binned:
             if offsets is not None:
                 # A new series' draws lie far apart. The working response is taken at their mean,
                 # since under heavy tails those far from the row would hardly count in it.
-                last[:, :outputs] = last[:, :outputs].mean(axis=0) + offsets[:, at]
+                last[:, :outputs] = last[:, :outputs].mean(axis=0) + offsets[:, at] + _gaps(few)
                 if self.table.targets.classes is None:
                     last = few.model.plus(last, _first_steps(few, last, inputs, y))
             score, information = _scores(few, last, inputs, y)
             step = score / information
             row_weight = row_weight[np.arange(outputs) % len(row_weight)]
-            weight, fitted = row_weight * information, last[:, :outputs]
+            weight, fitted = row_weight * information, last[:, :outputs] - _gaps(few)
             at_time, at_end = (each.last_layer(inputs)[:, :outputs] for each in (posterior, frozen))
+            at_end = at_end - np.float32(_gaps(posterior))
             if is_relative:  # Only differences between logits are identified.
                 logits = fitted, at_time, at_end
                 fitted, at_time, at_end = (z - z.mean(axis=1, keepdims=True) for z in logits)
@@ -128,6 +129,11 @@ class Binned:
         expected, usual = by_draw.swapaxes(1, 2)
         cells = [Cells(self.times, self.widths, *fields) for fields in each]
         return Gathered(cells, expected, usual, shifts.sum(axis=-1))
+
+
+def _gaps(posterior: Posterior) -> Floats | float:
+    """Return each draw's usual departure from the mean output, once the fit has measured it."""
+    return posterior.state_space.gaps.T[..., None] if posterior.state_space else 0.0
 
 
 def _bins(times: int, most: int) -> Ints:

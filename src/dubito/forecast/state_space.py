@@ -117,8 +117,9 @@ class StateSpace(NamedTuple):
 
     `layers` lists each output's in turn, the finest last. `noise` is each numeric target's typical
     noise variance. `shifts` holds horizons, and then each output's variance from changes in the
-    inputs' effects over them. `lift` is the share of the component's mean rise by which it raises
-    the upper limit on a log link.
+    inputs' effects over them. `gaps` is how far each draw's output usually lies from the mean of
+    all, which under a mixture can be far although they predict alike. `lift` is the share of the
+    component's mean rise by which it raises the upper limit on a log link.
     """
 
     time_index: TimeIndex
@@ -126,13 +127,14 @@ class StateSpace(NamedTuple):
     ranks: Ints  # (outputs, draws)
     noise: Floats  # (targets,)
     shifts: Floats  # (1 + outputs, horizons)
+    gaps: Floats  # (outputs, draws)
     lift: float = 1.0
     recent: Recent | None = None
 
     def to_file(self) -> tuple[dict[str, Any], dict[str, Any]]:
         """Return a record for a model file's header, and the arrays by name."""
         since, earlier, cells = self.recent or (None, (), ())
-        arrays = dict(zip(self._fields[2:5], self[2:5], strict=True))
+        arrays = dict(zip(self._fields[2:6], self[2:6], strict=True))
         for k, layer in enumerate(self.layers + earlier):
             arrays |= {f"{k}/{name}": getattr(layer, name) for name in Layer._fields[2:]}
         for k, recent in enumerate(cells):
@@ -152,7 +154,7 @@ class StateSpace(NamedTuple):
             Layer(output, Series(*series), *(arrays[f"{k}/{name}"] for name in Layer._fields[2:]))
             for k, (output, series) in enumerate(tupled(record["layers"]))
         )
-        recent, parts = None, [arrays[name] for name in cls._fields[2:5]]
+        recent, parts = None, [arrays[name] for name in cls._fields[2:6]]
         if record["since"] is not None:
             cells = tuple(
                 Cells._make(arrays[f"cells/{k}/{name}"] for name in Cells._fields)
@@ -167,7 +169,8 @@ class StateSpace(NamedTuple):
     def of_draws(self, draws: Ints) -> "StateSpace":
         """Return the component for a subset of the draws, for prediction only."""
         layers = tuple(layer._replace(mean=layer.mean[:, draws]) for layer in self.layers)
-        return self._replace(layers=layers, ranks=self.ranks[:, draws], recent=None)
+        ranks, gaps = self.ranks[:, draws], self.gaps[:, draws]
+        return self._replace(layers=layers, ranks=ranks, gaps=gaps, recent=None)
 
     def reaches(self, x: Features) -> Tensor:
         """Return whether each row lies after the fit's last time, where the component applies."""

@@ -4,6 +4,8 @@ It keeps the cells of its latest updates, and its states from before them. Each 
 of those cells again, so the order in which series and late rows arrive makes no difference.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from dubito.common import checks, notes
@@ -70,7 +72,7 @@ def advance_state_space(
     time_index = old._replace(now=now, series=old.series.widened(x))
     since, layers, kept = state_space.recent or Recent(old.now, state_space.layers, ())
     layers = tuple(_with_new_series(layer, x, layer.series == old.series) for layer in layers)
-    binned = Binned(new, time_index, rows)
+    binned, posterior = Binned(new, time_index, rows), replace(posterior, state_space=state_space)
     for _ in range(_ROUNDS):
         by_output = binned.gathered(posterior, posterior, offsets[:, binned.rows]).cells
         by_output = [

@@ -27,6 +27,7 @@ def migrated(header: Record, arrays: Any) -> tuple[Record, Record]:
     if (state_space := header.get("course")) and "lift" not in state_space:
         state_space |= {"lift": 0.0, "since": None}
         arrays = {name: _with_steady_slope(name, arrays[name]) for name in arrays}
+        arrays["course/gaps"] = np.zeros(arrays["course/ranks"].shape)
     if header.get("course") and len((time_index := header["course"]["clock"])[-3]) == 4:
         time_index[-3] = to_json(
             _calendar(time_index[7], *time_index[-3])._replace(zone=time_index[-1])

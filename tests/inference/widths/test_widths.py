@@ -17,6 +17,8 @@ from dubito import BNNClassifier, BNNRegressor, likelihoods, plots, priors
 from dubito.architectures import Adaptive, Besov
 from dubito.cli.app import app
 from dubito.diagnostics.convergence import standard_error
+from dubito.fitting.fit import encode
+from dubito.fitting.sampling import SamplingSetup
 from dubito.inference.programs import _recent
 from dubito.inference.samplers.adjusted import Adjusted
 from dubito.papers.studies.truths import blocks
@@ -306,3 +308,14 @@ def test_an_exact_sampler_starts_from_the_density_that_the_jumps_leave(monkeypat
     assert model.fit(X, Y).diagnostics_.width.acceptance > 0.05
     assert len(gaps) > 100
     assert max(gaps) < 1e-3
+
+
+@pytest.mark.parametrize(("rows", "factor"), [(500, 6), (1000, 6), (2000, 3), (6000, 1), (9000, 1)])
+def test_chains_over_widths_are_longer_on_small_tables_at_a_bounded_cost(rows, factor):
+    config = BNNRegressor(hidden=Adaptive(max_width=64))._config()
+    x = np.random.default_rng(0).normal(size=(50, 2))
+    models = SamplingSetup.of(
+        config, encode(config, BNNRegressor._targets, x, x[:, 0], None)
+    ).plan.models
+    thinning, least = (config.plan(models, 4, n).schedule.thinning for n in (rows, 10**6))
+    assert thinning / least == pytest.approx(factor, rel=0.15)
