@@ -22,6 +22,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True)
+def seeded():
+    """A fit with no `random_state` takes its seed from NumPy's global generator."""
+    import numpy as np  # only now, since its BLAS reads the settings above when it loads
+
+    np.random.seed(0)  # noqa: NPY002
+
+
 @pytest.fixture(scope="session")
 def houses():
     from helpers import make_houses

@@ -166,7 +166,8 @@ def test_any_regular_calendar_goes_on_despite_a_few_rows(offset, first, count, d
 def test_the_steps_of_earlier_formats_go_on_as_they_did(former, dates):
     now, *later = days(dates)
     clock = ["t", True, 0, [0, 1], None, 0, now, now, None, former, [[], [0]], None]
-    header, _ = migrated({"terms": [], "columns": [], "course": {"clock": clock}}, {})
+    header = {"terms": [], "columns": [], "course": {"clock": clock}}
+    header, _ = migrated(header, {"course/ranks": np.zeros((1, 1), int)})
     found = Steps(*tupled(header["course"]["clock"][-3])).after(now, len(later))
     np.testing.assert_allclose(found, later, rtol=0, atol=1e-8)
 

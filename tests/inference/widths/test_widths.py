@@ -313,9 +313,8 @@ def test_an_exact_sampler_starts_from_the_density_that_the_jumps_leave(monkeypat
 @pytest.mark.parametrize(("rows", "factor"), [(500, 6), (1000, 6), (2000, 3), (6000, 1), (9000, 1)])
 def test_chains_over_widths_are_longer_on_small_tables_at_a_bounded_cost(rows, factor):
     config = BNNRegressor(hidden=Adaptive(max_width=64))._config()
-    x = np.random.default_rng(0).normal(size=(50, 2))
-    models = SamplingSetup.of(
-        config, encode(config, BNNRegressor._targets, x, x[:, 0], None)
-    ).plan.models
+    x, y = np.split(np.random.default_rng(0).normal(size=(50, 3)), [2], axis=1)
+    table = encode(config, BNNRegressor._targets, x, y.ravel(), None)
+    models = SamplingSetup.of(config, table).plan.models
     thinning, least = (config.plan(models, 4, n).schedule.thinning for n in (rows, 10**6))
     assert thinning / least == pytest.approx(factor, rel=0.15)
