@@ -1,5 +1,7 @@
 """The local term, and the uncertainty of rows that are unlike the training rows."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,7 +15,7 @@ from dubito.estimators.base import fitted_of
 from dubito.fitting.local.metric import _with_cuts
 from dubito.fitting.local.nearby import Cells, Trial, chosen
 from dubito.fitting.local.residuals import Residuals
-from dubito.prediction.local import Grids
+from dubito.prediction.local import Grids, Local
 
 QUICK = {"effort": "quick", "random_state": 0}
 
@@ -110,6 +112,28 @@ def test_a_repeated_row_gets_its_outcome_and_a_fresh_one_an_honest_interval(tmp_
     assert np.std(model.predict(X[150:400]) - y[150:400]) < 0.4
     assert 0.86 < coverage(model, X[400:], y[400:]) < 0.94
     assert_agrees(model, X[395:405], tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore::dubito.common.notes.Note")
+@pytest.mark.parametrize("cuts", [[0], [-3, 3]])
+def test_a_repeated_row_gets_the_dirichlet_posterior_of_its_class(cuts, monkeypatch):
+    monkeypatch.setattr("dubito.fitting.local.residuals._DRAWS", 100)  # no Monte Carlo error
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(300, 4)).round(2), columns=list("abcd"))
+    y = np.digitize(5 * X["a"] + 2 * rng.logistic(size=300), cuts)
+    rows = np.r_[:300, :150, :50]
+    fitted = fitted_of(BNNClassifier(**QUICK).fit(X.iloc[rows], y[rows]))
+    repeats = fitted.posterior.local.repeats
+
+    def probabilities(local):
+        posterior = replace(fitted.posterior, local=local, coreset=None)
+        inputs = fitted.schema.encode(X)
+        return replace(fitted, posterior=posterior).predictive(inputs).probabilities
+
+    alpha, counts = repeats.settings[0], np.bincount(rows)[:, None]
+    outcomes = np.eye(len(cuts) + 1)[y]
+    expected = (alpha * probabilities(None) + counts * outcomes) / (alpha + counts)
+    np.testing.assert_allclose(probabilities(Local(repeats=repeats)), expected, rtol=0.05)
 
 
 def test_rows_that_repeat_by_chance_tell_nothing_more():

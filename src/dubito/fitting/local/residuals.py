@@ -18,7 +18,7 @@ from dubito.preprocessing.table import TrainingTable
 _DRAWS, _BLOCK_ROWS, _NUDGE = 8, 4096, 1e-3
 _LARGEST_RESIDUAL = 4.0  # in predictive standard deviations, so that no outlier spreads
 _PRECISION_RANGE = 4.0  # a factor around the median, beyond which a row's precision is held
-_NEWTON_STEPS, _LONGEST_STEP = 6, 1.5
+_NEWTON_STEPS, _LONGEST_STEP = 10, 1.5
 
 
 class Residuals(NamedTuple):
@@ -90,17 +90,26 @@ class Linearised:
 
     def shifts_for(self, changes: Floats) -> Floats:
         """Return the shifts of the outputs that would change the mean by so much."""
-        last, aim = self.last.copy(), self._mean(self.last) + changes
-        if self.classifies:  # the draws' mean differs from that of their mean output
-            aim = self.mean + changes
+        # A small probability comes from the draws' spread, so their mean output cannot stand in.
+        start = self.posterior.last_layer(self.inputs) if self.classifies else self.last
+        last, aim = start.astype(float), self._mean(start) + changes
         for _ in range(_NEWTON_STEPS):
-            scores, information = self._newton(last, aim - self._mean(last))
-            steps = np.clip(scores / (information + 1e-12), -_LONGEST_STEP, _LONGEST_STEP)
-            last[0, : self.outputs] += steps
-        return np.asarray((last - self.last)[0, : self.outputs])
+            steps = self._steps_towards(aim, last)
+            last[:, : self.outputs] += np.clip(steps, -_LONGEST_STEP, _LONGEST_STEP)
+        return np.asarray((last - start)[0, : self.outputs])
+
+    def _steps_towards(self, aim: Floats, last: Floats) -> Floats:
+        """Return a Newton step, or a step of proportional fitting if each class has a logit."""
+        mean = self._mean(last)
+        if self.classifies and self.outputs == len(mean):
+            return np.log((np.maximum(aim, 0) + 1e-12) / (mean + 1e-12))
+        scores, information = self._newton(last, aim - mean)
+        return scores / (information + 1e-12)
 
     def _mean(self, last: Floats) -> Floats:
-        return self.posterior.given(last, self.inputs.fields, [0]).mean()[0]
+        """Return the mean outcome, averaged over the draws that `last` holds."""
+        each = self.posterior.given(last, self.inputs.fields, slice(len(last)))
+        return np.asarray(each.mean().mean(axis=0))
 
     def _nudges(self) -> Floats:
         return _NUDGE * np.eye(self.last.shape[1])[: self.outputs, :, None]
