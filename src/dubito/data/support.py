@@ -18,14 +18,20 @@ def squared_distances(points: Floats, centres: Floats) -> Floats:
     return np.maximum(squares - 2 * points @ centres.T, 0)
 
 
-def _shuffled(points: Floats) -> Floats:
-    """Return the points in a seeded random order, which does not depend on the order given."""
-    return points[np.lexsort(points.T)[np.random.default_rng(0).permutation(len(points))]]
+def _sample(points: Floats) -> Floats:
+    """Return some points in a seeded random order, which does not depend on the order given."""
+    rng = np.random.default_rng(0)
+    order = np.argsort(points @ rng.normal(size=points.shape[1]))
+    return points[order[rng.permutation(len(points))[:_MOST_ROWS]]]
+
+
+def _blocks(points: Floats) -> list[Floats]:
+    return np.array_split(points, 1 + len(points) // _MOST_ROWS)
 
 
 def cluster_centres(points: Floats, count: int) -> Floats:
     """Return up to so many centres by k-means. Each is the mean of at least three rows."""
-    points = _shuffled(points)[:_MOST_ROWS]
+    points = _sample(points)
     centres = np.unique(points[: max(1, count)], axis=0)
     for _ in range(_ITERATIONS):
         labels = squared_distances(points, centres).argmin(axis=1)
@@ -38,16 +44,13 @@ def cluster_centres(points: Floats, count: int) -> Floats:
 def clusters_of(points: Floats, count: int) -> Ints:
     """Return each point's cluster among up to so many."""
     centres = cluster_centres(points, count)
-    blocks = np.array_split(points, 1 + len(points) // _MOST_ROWS)
-    return np.concatenate([squared_distances(block, centres).argmin(axis=1) for block in blocks])
+    return np.concatenate([squared_distances(b, centres).argmin(axis=1) for b in _blocks(points)])
 
 
-def _least_distances(points: Floats, centres: Floats) -> Floats:
-    """Return each point's distance from its nearest centre."""
-    lengths = np.sum(centres**2, axis=1)[:, None]
-    blocks = np.array_split(points, 1 + len(points) // _MOST_ROWS)
-    least = np.concatenate([(lengths - 2 * centres @ block.T).min(axis=0) for block in blocks])
-    return np.sqrt(np.maximum(least + np.einsum("ij,ij->i", points, points), 0))
+def _least_distances(points: Floats, transform: Floats, centres: Floats) -> Floats:
+    """Return each transformed point's distance from its nearest centre."""
+    each = (squared_distances(centres, block @ transform).min(axis=0) for block in _blocks(points))
+    return np.sqrt(np.concatenate(list(each)))
 
 
 class Support(NamedTuple):
@@ -65,18 +68,18 @@ class Support(NamedTuple):
         The covariance comes from at most half of the rows. The others then show how far new rows
         lie in directions that it underrates, which are many where the rows are few.
         """
-        transform = np.eye(points.shape[1])
+        transform, sample = np.eye(points.shape[1]), _sample(points)
         if whiten:
-            half = _shuffled(points)[: min(_MOST_ROWS, -(-len(points) // 2))]
+            half = sample[: -(-len(points) // 2)]
             variances, axes = np.linalg.eigh(np.cov(half.T, bias=True))
             transform = axes / np.sqrt(np.maximum(variances, 0) + _RIDGE)
         count = min(_CENTRES if whiten else _PLACE_CENTRES, len(points) // _ROWS_A_CENTRE)
-        centres = cluster_centres(points @ transform, count)
-        farthest = _least_distances(points @ transform, centres).max()
+        centres = cluster_centres(sample @ transform, count)
+        farthest = _least_distances(points, transform, centres).max()
         return cls(features, transform, centres, np.array([_MARGIN * farthest + 1e-6]))
 
     def is_far(self, points: Floats) -> Mask:
-        return _least_distances(points @ self.transform, self.centres) > self.radius
+        return _least_distances(points, self.transform, self.centres) > self.radius
 
     def widened(self, points: Floats) -> "Support":
         """Return the support with further centres, for those of an update's rows that are far."""

@@ -29,6 +29,7 @@ from dubito.validation.out_of_fold import OutOfFold
 from dubito.validation.recalibration import CheckResult, check
 
 _POWER, _MOST_TEMPERINGS = 0.25, 2
+_BLOCK_ROWS = 2**15  # Only so many rows of the design matrix exist in float64 at a time.
 
 
 class SamplingSetup(NamedTuple):
@@ -53,7 +54,9 @@ def sampling_data(
     model: Model, units: Units, table: TrainingTable, standardized: bool, batches: int = 0
 ) -> Data:
     """Return the design matrix and the targets, scaled and packed as the sampler takes them."""
-    x = model.design((snap(table.x) if standardized else table.x).T).T
+    blocks = np.array_split(table.x, 1 + len(table.x) // _BLOCK_ROWS)
+    designs = (model.design((snap(block) if standardized else block).T) for block in blocks)
+    x = np.hstack([design.astype(np.float32) for design in designs]).T
     y, sampling_units = model.likelihood.for_sampling(table.y, units)
     fields = table.fields | {"fold": table.folds(FOLDS)}
     whole = np.array([[family.support.whole] for family in model.likelihood.by_target(len(y))])

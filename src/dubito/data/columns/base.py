@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dubito.common import checks, notes
+from dubito.common.array_api import anywhere
 from dubito.common.arrays import Floats, Mask, Tensor
 from dubito.common.caching import cached
 from dubito.common.specs import Spec
@@ -28,10 +29,12 @@ def blurred(chosen: Floats, values: Floats, weight: Floats | float = 1.0) -> Flo
     """
     rows = np.broadcast_to(np.maximum(weight, 1), values.shape)
     inside = (chosen.min() <= values) & (values <= chosen.max())
-    levels, places = np.unique(values[inside], return_inverse=True)
+    levels, counts = np.unique(values[inside], return_counts=True)
     if len(levels) == 1:
         return chosen
-    is_rare = np.bincount(places, rows[inside]) < np.clip(rows.sum() / 20, 3, FEW_ROWS)
+    heavy = inside & (rows > 1)  # These stand for several rows each.
+    further = np.bincount(np.searchsorted(levels, values[heavy]), rows[heavy] - 1, len(levels))
+    is_rare = counts + further < np.clip(rows.sum() / 20, 3, FEW_ROWS)
     pairs = np.flatnonzero(is_rare[:-1] & is_rare[1:]) + 0.5
     ranks: Floats = np.unique(np.concatenate([np.flatnonzero(~is_rare), pairs[::2], pairs[-1:]]))
     anchors = np.interp(ranks, np.arange(len(levels)), levels)
@@ -141,7 +144,8 @@ class Column(Spec, ABC):
     def _with_indicator(self, features: Floats, absent: Mask) -> Encoded:
         features = self.marked(np.where(absent[:, None], 0.0, features), absent)
         share = float(self.missing < 10) if self.imputed is None else self.imputed
-        return Encoded(features, share * absent, absent)
+        unknown = share * absent if anywhere(absent) else np.broadcast_to(0.0, absent.shape)
+        return Encoded(features, unknown, absent)
 
 
 @dataclass(frozen=True)

@@ -173,7 +173,8 @@ def _center_and_scale(values: Floats, weight: Floats) -> tuple[float, float]:
 
 
 def _skewness(values: Floats) -> float:
-    return float(np.mean(((values - values.mean()) / values.std()) ** 3))
+    z = (values - values.mean()) / values.std()
+    return float(np.mean(z * z * z))  # NumPy's cube is many times slower.
 
 
 def _input_warp(z: Floats) -> tuple[float, float, float, float] | None:

@@ -12,7 +12,7 @@ from dubito.prediction.local import Grids, Nearby
 
 PENALTIES = (0.4, 1.6, 6.4)  # the noise variance of a typical row, over the process's variance
 _SLOTS_A_ROW, _MOST_SLOTS = 16, 2**21  # the second counts those of all outputs
-_ITERATIONS = 12
+_ITERATIONS, _BLOCK_ROWS = 12, 1024
 _MOST_EXPLAINED = 0.6
 _ERRORS, _LARGEST_GAIN = 2.0, 1.25  # standard errors of the gain that are put down to chance
 
@@ -21,11 +21,11 @@ class Cells:
     """The cells that some rows lie in, as a sparse matrix with a column for each slot."""
 
     def __init__(self, grids: Grids, x: Floats, size: int) -> None:
-        slots = grids.slots(x, 2 * size)
+        blocks = np.array_split(x, 1 + len(x) // _BLOCK_ROWS)
+        slots = np.concatenate([grids.slots(block, 2 * size).astype(np.int32) for block in blocks])
         signs = (1 - 2 * (slots.ravel() & 1)).astype(np.float32) / np.float32(slots.shape[1] ** 0.5)
         starts = np.arange(0, slots.size + 1, slots.shape[1], dtype=np.int32)
-        columns = (slots.ravel() >> 1).astype(np.int32)
-        self.matrix = sparse.csr_array((signs, columns, starts), (len(x), size))
+        self.matrix = sparse.csr_array((signs, slots.ravel() >> 1, starts), (len(x), size))
         self.grids = slots.shape[1]
 
     def solve(self, residuals: Residuals, penalties: Sequence[float]) -> Floats:
