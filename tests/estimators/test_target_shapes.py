@@ -125,3 +125,17 @@ def test_the_defaults_come_close_to_the_truth(shape):
     assert found["P(0)"].max() < 0.05
     assert found["outside"].max() == 0
     assert found["ok"].all()
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("noise", ["gamma", "log-normal"])
+def test_no_draw_blows_up_the_sd_of_a_very_skewed_target(noise):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1300, 5))
+    mean, log_sd = np.exp(X[:, 0] / 2), 0.8 * np.exp(X[:, 1].clip(-2, 2) / 2)
+    y, sd = rng.gamma(0.15, mean / 0.15), mean / 0.15**0.5
+    if noise == "log-normal":
+        y, sd = mean * rng.lognormal(-(log_sd**2) / 2, log_sd), mean * np.expm1(log_sd**2) ** 0.5
+    ratios = BNNRegressor(random_state=0).fit(X[:300], y[:300]).predict_distribution(X).std / sd
+    assert 0.7 < np.median(ratios) < 5
+    assert ratios.max() < 50

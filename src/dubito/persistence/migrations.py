@@ -62,6 +62,8 @@ def _with_former_defaults(record: Any) -> None:
         elif record.get("name") == "normal_mixture":
             arguments.setdefault("wide_offset", 0.0)
             arguments.setdefault("wide_odds", to_json(LogNormal(0.0005, 1.0)))
+        elif record.get("name") == "generalized_gamma":
+            arguments.setdefault("most_added", 1e30)  # no limit
         elif "missing" in arguments and "rows" in arguments:
             arguments.setdefault("imputed", None)
     for part in record.values() if isinstance(record, dict) else record:

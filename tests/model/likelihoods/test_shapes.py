@@ -132,6 +132,7 @@ def test_the_generalized_gamma_matches_scipy(u):
     outputs = Outputs(np.zeros((1, 1, 1)), np.zeros((1, 1, 1)), np.array([[[0.8, 0, u]]]))
     found = lk.GeneralizedGamma().distribution(outputs, UNITS)
     sd, skew = 0.5 * np.hypot(0.37 * np.exp(1.6), 1e-4), 0.3 + 0.6 * u
+    skew = max(skew, -0.4 / (sd + sd**3 / 2))  # the heaviest tail, which binds for the first u
     if abs(skew) < 1e-9:
         expected = stats.lognorm(sd, scale=np.exp(1 - sd**2 / 2))
     else:
@@ -141,6 +142,14 @@ def test_the_generalized_gamma_matches_scipy(u):
     np.testing.assert_allclose(found.log_density(y).ravel(), expected.logpdf(y), tolerance)
     np.testing.assert_allclose(found.cdf(y).ravel(), expected.cdf(y), tolerance)
     assert found.mean().item() == pytest.approx(np.e)
+
+
+def test_the_inputs_add_at_most_two_to_the_log_variance():
+    sides, usual = np.array([[[-2.5, 2.5, 4, 25]]]), 0.5 * 0.37 * np.exp(1.6)
+    outputs = Outputs(0 * sides, sides, np.array([[[0.8, 0, -0.5]]]))
+    sds = lk.GeneralizedGamma().distribution(outputs, UNITS).sd
+    expected = [usual * np.exp(-0.5), usual * np.exp(0.5), *[np.sqrt(usual**2 + 2)] * 2]
+    np.testing.assert_allclose(sds.ravel(), expected, rtol=1e-6)
 
 
 def test_the_beta_matches_scipy():

@@ -149,7 +149,8 @@ class FlexibleGamma(TwoComponents, GeneralizedGamma):
         )
         offset = offset * rsqrt(1 + (offset / self.largest_offset) ** 2)
         core: Any = super().distribution(first, units)
-        variance = core.sd**2 + 1 / (width**-2 + (self.largest_offset / 3) ** -2)
+        # A gamma's σ can be large from its lower tail alone, so it is the variance that is matched.
+        variance = core.log_normal_variance() + 1 / (width**-2 + (self.largest_offset / 3) ** -2)
         second = Exponentiated(Normal(core.log_mean + offset - variance / 2, rsqrt(variance)))
         mean = xp.exp(core.log_mean) * (1 + odds * xp.exp(offset)) / (1 + odds)
         return Mixture.by_odds((1.0, odds), (core, second), mean)

@@ -145,6 +145,9 @@ class GeneralizedGamma(ForPositives, Varying):
 
     skew: tuple[float, float] = saved((0.3, 0.6))  # its prior's mean and sd
     heaviest: float = saved(0.4)  # the least σq is minus this: no tail is heavier than y^-2.5
+    # The variance of y grows as exp σ², so one draw with a large σ would outweigh all others. The
+    # inputs add at most this to σ², and beyond it the power law fades, as σ gives a long tail then.
+    most_added: float = saved(2.0)
 
     def units(self, y: PerRow, weight: PerRow, standardize: bool) -> Units:
         """Return the units of log y, with `rounding` in multiples of exp(center)."""
@@ -167,13 +170,16 @@ class GeneralizedGamma(ForPositives, Varying):
     ) -> "_GeneralizedGammaDistribution":
         """Return the distribution with this skew, and with σ multiplied by exp(log_factor)."""
         log_mean = self.log_level(outputs, units)
-        variance = units.scale**2 * self.learned_variance(outputs, units, log_factor)
+        usual, variance = (
+            units.scale**2 * self.learned_variance(outputs, units, k) for k in (0.0, log_factor)
+        )
+        variance = xp.minimum(variance, usual + self.most_added)
         variance = variance + xp.log1p(
             self.relative_error_variance(outputs, units, log_mean + variance / 2)
         )
         rounding = (units.rounding * xp.exp(xp.minimum(units.center - log_mean, 20.0))) ** 2
         sd = xp.sqrt(xp.minimum(variance + rounding / (1 + 4 * rounding), _MOST_SD**2))
-        skew = xp.maximum(skew, -self.heaviest / sd)
+        skew = xp.maximum(skew, -self.heaviest / (sd * (1 + sd**2 / self.most_added)))
         return _GeneralizedGammaDistribution(
             log_mean, sd, xp.where(abs(skew) < _LEAST_SKEW, _LEAST_SKEW, skew)
         )
@@ -205,8 +211,12 @@ class _GeneralizedGammaDistribution(Positive):
     def mean(self) -> Cells:
         return np.exp(self.log_mean)
 
+    def log_normal_variance(self) -> Cells:
+        """Return the σ² of the log-normal that has the same mean and variance."""
+        return self._log_moment(2) - 2 * self._log_moment(1)
+
     def variance(self) -> Cells:
-        return self.mean() ** 2 * np.expm1(self._log_moment(2) - 2 * self._log_moment(1))
+        return self.mean() ** 2 * np.expm1(self.log_normal_variance())
 
     def log_density(self, y: PerRow) -> Cells:
         of_log = special.log_gamma_density(self._standardised(y), self.skew) - xp.log(self.sd)
