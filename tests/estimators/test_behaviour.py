@@ -120,3 +120,15 @@ def test_fine_structure_is_not_taken_for_noise():
     truth = np.sin(20 * x[:, 0])
     model = BNNRegressor(random_state=0).fit(x, truth + 0.1 * rng.normal(size=400))
     assert np.sqrt(np.mean((model.predict(x) - truth) ** 2)) < 0.08
+
+
+@pytest.mark.filterwarnings("ignore::dubito.exceptions.Note")
+@pytest.mark.parametrize(("seed", "column"), [(1, 0), (0, 1), (2, 1)])
+def test_no_chain_is_thrown_off_by_classes_that_are_separable(seed, column):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(1500, 5))
+    X[:, 1] = rng.integers(2, size=1500)
+    y = X[:, 0] > 1 if column == 0 else X[:, 1] > 0
+    model = BNNClassifier(random_state=0).fit(X, y)
+    assert model.diagnostics_.ok
+    assert np.median(np.abs(model.predict_proba(X)[:, 1] - y)) < 0.002

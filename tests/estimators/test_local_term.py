@@ -1,5 +1,6 @@
 """The local term, and the uncertainty of rows that are unlike the training rows."""
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -12,9 +13,10 @@ from test_exporting import assert_agrees
 import dubito
 from dubito import BNNClassifier, BNNRegressor
 from dubito.estimators.base import fitted_of
-from dubito.fitting.local.metric import _with_cuts
+from dubito.fitting.fit import encode
+from dubito.fitting.local.metric import _with_cuts, learn_grids
 from dubito.fitting.local.nearby import Cells, Trial, chosen
-from dubito.fitting.local.residuals import Residuals
+from dubito.fitting.local.residuals import Linearised, Residuals
 from dubito.prediction.local import Grids, Local
 
 QUICK = {"effort": "quick", "random_state": 0}
@@ -135,6 +137,32 @@ def test_a_repeated_row_gets_the_dirichlet_posterior_of_its_class(cuts, monkeypa
     expected = (alpha * probabilities(None) + counts * outcomes) / (alpha + counts)
     # The weights are rounded after the shifts are found, which moves the smallest probabilities.
     np.testing.assert_allclose(probabilities(Local(repeats=repeats)), expected, rtol=0.1)
+
+
+def test_the_slope_of_a_staircase_is_that_over_a_whole_step():
+    rng = np.random.default_rng(0)
+    X = rng.integers(10, size=(300, 2)).astype(float)
+    model = BNNRegressor(likelihood="rounded", **QUICK)
+    table = encode(model._config(), model._targets, X, X.sum(axis=1), None)
+    with warnings.catch_warnings(action="ignore"):
+        posterior = fitted_of(model.fit(X, X.sum(axis=1))).posterior
+    posterior = replace(posterior, units=posterior.units._replace(spread=np.array([[1e-3]])))
+    one_more = table._replace(y=table.y + 1)
+    rows = Linearised(posterior, one_more, np.arange(300))
+    rows.sd = np.ones_like(rows.sd)
+    scores, information = rows.residuals()
+    steps = scores / information * posterior.units.scale
+    assert np.median(steps) == pytest.approx(1, abs=0.05)
+
+
+@pytest.mark.filterwarnings("ignore::dubito.exceptions.Note")
+def test_classes_that_are_certain_leave_no_information_and_no_error():
+    X, y = rough_table(300, 0)
+    model = BNNClassifier()
+    table = encode(model._config(), model._targets, X, y > y.median(), None)
+    nothing = Residuals(np.zeros((1, 300)), np.zeros((1, 300)))
+    grids = learn_grids(table.schema, np.ones(3), table.x, nothing, np.random.default_rng(0))
+    assert np.isfinite(grids.projections).all()
 
 
 def test_rows_that_repeat_by_chance_tell_nothing_more():

@@ -89,7 +89,7 @@ def _improved(
     since they say nothing of any scale.
     """
     here, there = residuals.of_rows(np.arange(len(gaps))), residuals.of_rows(neighbours)
-    dispersion = np.sum(here.scores**2) / np.sum(here.information) + 1e-300
+    dispersion = np.sum(here.scores**2) / (np.sum(here.information) + 1e-300) + 1e-300
     steps, before = np.full(len(logs), _FIRST_STEP), np.zeros(len(logs))
     for _ in range(_STEPS):
         squares = np.exp(2 * logs).astype(np.float32)

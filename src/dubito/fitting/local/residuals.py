@@ -5,6 +5,7 @@ information w of an output give the Newton step s / w. They depend on the mean a
 alone, so a correction that is fitted to them aims at the mean, whatever the noise's shape.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -70,6 +71,8 @@ class Linearised:
         if not self.classifies:
             usual = np.median(information, axis=1, keepdims=True) + 1e-300
             steps, relative = scores / (information + 1e-300), information / usual
+            longest = _LONGEST_STEP * self.posterior.units.sd  # for rows whose mean is nearly flat
+            steps = np.clip(steps, -longest, longest)
             held = np.clip(relative, 1 / _PRECISION_RANGE, _PRECISION_RANGE)
             information = np.minimum(held, _PRECISION_RANGE * relative)
             scores = steps * information
@@ -112,15 +115,29 @@ class Linearised:
         return np.asarray(each.mean().mean(axis=0))
 
     def _nudges(self) -> Floats:
+        """Return a small change of each output, (outputs, all outputs, 1)."""
         return _NUDGE * np.eye(self.last.shape[1])[: self.outputs, :, None]
+
+    def _slopes(self, last: Floats, mean: Floats) -> Iterator[Floats]:
+        """Yield the slope of the mean in each output.
+
+        With little noise, the mean of whole numbers is a staircase. Its slope is therefore that of
+        the secant over one whole unit.
+        """
+        for output, nudge in enumerate(self._nudges()):
+            if not self.classifies and self.posterior.supports[output].whole:
+                unit = 1 / self.posterior.units.scale[output]
+                half = nudge / _NUDGE * unit / 2
+                yield (self._mean(last + half) - self._mean(last - half)) / unit
+            else:
+                yield (self._mean(last + nudge) - mean) / _NUDGE
 
     def _newton(self, last: Floats, errors: Floats) -> tuple[Floats, Floats]:
         """Return the score and the information of each output, one at a time."""
         mean = self._mean(last)
         variance = mean + 1e-9 if self.classifies else self.sd**2
         scores, information = np.empty((2, self.outputs, mean.shape[1]))
-        for output, nudge in enumerate(self._nudges()):
-            slopes = (self._mean(last + nudge) - mean) / _NUDGE
+        for output, slopes in enumerate(self._slopes(last, mean)):
             scores[output] = np.sum(slopes * errors / variance, axis=0)
             information[output] = np.sum(slopes**2 / variance, axis=0)
         # Several logits move together, and their joint information is at most twice the diagonal.

@@ -4,7 +4,9 @@ The integrator is BAOAB (Leimkuhler and Matthews, 2013), whose positions have th
 a Gaussian at any stable step size. There is no Metropolis correction. In the metric's eigenbasis,
 with a velocity v of unit variance, a step size h, a friction α and noise ξ, a step is
 
-    v ← v + h g,    v' ← (1 - α) v + √(1 - (1 - α)²) ξ,    θ ← θ + h (v + v') / 2.
+    v' ← (1 - α) v + √(1 - (1 - α)²) ξ,    θ ← θ + h (v + v') / 2,    v ← v' + h g(θ).
+
+A step ends with the gradient, so the guard against divergence has seen every position that is kept.
 
 The gradient g comes from one of m minibatches, which follow each other in a fixed cycle. Their
 errors cancel over a cycle, so they do not inflate the variance of a direction that moves little in
@@ -167,16 +169,16 @@ def _integrate(
 
     def advance(index: Array, path: Trajectory) -> Trajectory:
         batch = (state.first_batch + target.count * _STEPS + index) % target.cycle
-        position = state.position + rotated(blocks, inverse_rotation, path.displacement)
+        velocity = (1 - frictions) * path.velocity + noise_sd * noise(seeds[index], start.size)
+        displacement = path.displacement + sizes * (path.velocity + velocity) / 2
+        position = state.position + rotated(blocks, inverse_rotation, displacement)
         force = rotated(blocks, state.axes, target.slope(position, batch))
-        kicked = jnp.clip(path.velocity + sizes * force, -_MAX_VELOCITY, _MAX_VELOCITY)
-        velocity = (1 - frictions) * kicked + noise_sd * noise(seeds[index], force.size)
         return Trajectory(
-            path.displacement + sizes * (kicked + velocity) / 2,
-            velocity,
+            displacement,
+            jnp.clip(velocity + sizes * force, -_MAX_VELOCITY, _MAX_VELOCITY),
             force,
             # The prior's gradient, -θ, is left out, or a step size would depend on its coordinate.
-            path.squares + (force + start + path.displacement) ** 2,
+            path.squares + (force + start + displacement) ** 2,
             path.changes + (index > 0) * (force - path.force) ** 2,
         )
 
