@@ -7,7 +7,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LinearRegression
 
-from dubito import BNNRegressor
+from dubito import BNNClassifier, BNNRegressor
 
 
 def rmse(predicted, truth):
@@ -122,7 +122,7 @@ def test_fine_structure_is_not_taken_for_noise():
     assert np.sqrt(np.mean((model.predict(x) - truth) ** 2)) < 0.08
 
 
-@pytest.mark.filterwarnings("ignore::dubito.exceptions.Note")
+@pytest.mark.filterwarnings("ignore:The inputs give the target away")
 @pytest.mark.parametrize(("seed", "column"), [(1, 0), (0, 1), (2, 1)])
 def test_no_chain_is_thrown_off_by_classes_that_are_separable(seed, column):
     rng = np.random.default_rng(seed)

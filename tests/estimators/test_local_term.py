@@ -1,6 +1,5 @@
 """The local term, and the uncertainty of rows that are unlike the training rows."""
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +11,7 @@ from test_exporting import assert_agrees
 
 import dubito
 from dubito import BNNClassifier, BNNRegressor
+from dubito.data.targets import Targets
 from dubito.estimators.base import fitted_of
 from dubito.fitting.fit import encode
 from dubito.fitting.local.metric import _with_cuts, learn_grids
@@ -139,20 +139,17 @@ def test_a_repeated_row_gets_the_dirichlet_posterior_of_its_class(cuts, monkeypa
     np.testing.assert_allclose(probabilities(Local(repeats=repeats)), expected, rtol=0.1)
 
 
-def test_the_slope_of_a_staircase_is_that_over_a_whole_step():
-    rng = np.random.default_rng(0)
-    X = rng.integers(10, size=(300, 2)).astype(float)
-    model = BNNRegressor(likelihood="rounded", **QUICK)
-    table = encode(model._config(), model._targets, X, X.sum(axis=1), None)
-    with warnings.catch_warnings(action="ignore"):
-        posterior = fitted_of(model.fit(X, X.sum(axis=1))).posterior
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.filterwarnings("ignore:The inputs give the target away")
+def test_whole_numbers_without_noise_have_working_residuals_of_their_own_size():
+    X = np.random.default_rng(0).integers(40, size=(300, 4)).astype(float)
+    y, model = X.sum(axis=1), BNNRegressor(likelihood="rounded", **QUICK)
+    posterior = fitted_of(model.fit(X, y)).posterior
     posterior = replace(posterior, units=posterior.units._replace(spread=np.array([[1e-3]])))
-    one_more = table._replace(y=table.y + 1)
-    rows = Linearised(posterior, one_more, np.arange(300))
-    rows.sd = np.ones_like(rows.sd)
+    rows = Linearised(posterior, encode(model._config(), Targets, X, y + 1, None), np.arange(300))
+    rows.sd = np.ones_like(rows.sd)  # so that an error of 1 is no outlier
     scores, information = rows.residuals()
-    steps = scores / information * posterior.units.scale
-    assert np.median(steps) == pytest.approx(1, abs=0.05)
+    assert np.median(scores / information * posterior.units.scale) == pytest.approx(1, abs=0.05)
 
 
 @pytest.mark.filterwarnings("ignore::dubito.exceptions.Note")
