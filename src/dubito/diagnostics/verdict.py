@@ -226,8 +226,8 @@ def _stuck_chains(traces: Traces) -> list[int]:
     fit = np.median(traces.log_likelihood, axis=1)
     movement = np.sqrt(traces.predictions.var(axis=1).mean(axis=-1))
     still = (movement < _LEAST_MOVEMENT) & (traces.predictions.shape[1] > 1)
-    # On separable classes all draws predict 0 or 1, but their tiny losses differ many times over.
-    still &= np.ptp(traces.log_likelihood, axis=1) < np.abs(fit)
+    # On separable classes every draw predicts 0 or 1 without a loss, however far the chain moves.
+    still &= np.abs(traces.log_likelihood).max(axis=1) > _LEAST_MOVEMENT
     networks = np.array(traces.networks)
     best_alike = np.array([fit[networks == name].max() for name in networks])
     stuck = still | (traces.rejected > _MOST_REJECTED) | (fit < best_alike - _MOST_SHORTFALL)

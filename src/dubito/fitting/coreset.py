@@ -37,7 +37,7 @@ def rounding_step(posterior: Posterior, table: TrainingTable) -> float | None:
     each = exact.distribution(inputs)
     means, sd = each.mean(), np.sqrt(each.mean().var(axis=0) + each.variance().mean(axis=0))
     for step in _GRIDS:
-        moves = (rounded(exact, step).distribution(inputs).mean() - means) / (sd + 1e-300)
+        moves = (rounded(exact, step).distribution(inputs).mean() - means) / (sd + 1e-100)
         of_rows = np.sqrt(np.mean(moves**2, axis=(0, 2))).max()
         of_total = np.sqrt(len(table.x) * np.mean(moves.mean(axis=2) ** 2, axis=0)).max()
         if of_rows < _ROUNDING_ERROR and of_total < _TOTAL_ERROR:

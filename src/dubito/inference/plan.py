@@ -22,7 +22,7 @@ from dubito.inference.effort import Schedule
 from dubito.inference.samplers.base import Sampler
 from dubito.model.model import Member, Model
 
-_CHECKPOINT_VERSION = 4
+_CHECKPOINT_VERSION = 5
 _SECONDS_BETWEEN_SAVES = 2.0
 _MOST_SHARE = 0.05  # At most this fraction of the time goes into saving.
 

@@ -98,8 +98,7 @@ def chosen(trials: Sequence[Trial]) -> tuple[int, float, float]:
     error = np.linalg.norm(np.bincount(blocks, misses.sum(axis=0)))
     trust = max(0.0, 1 - (_ERRORS * error / (products[best] or 1e-100)) ** 2)
     gain = gains[best] * trust
-    fall = (2 * gain * products[best] - gain**2 * sizes[best]) / np.sum(
-        scores**2 / (information + 1e-9)
-    )
+    squares = np.sum(scores**2 / (information + 1e-9)) + 1e-300
+    fall = (2 * gain * products[best] - gain**2 * sizes[best]) / squares
     nearness = np.concatenate([trial.nearness[best] for trial in trials]).mean()
     return best, float(gain), float(np.clip(fall / (nearness + 1e-9), 0, _MOST_EXPLAINED))

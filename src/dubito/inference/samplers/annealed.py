@@ -4,9 +4,7 @@ The integrator is BAOAB (Leimkuhler and Matthews, 2013), whose positions have th
 a Gaussian at any stable step size. There is no Metropolis correction. In the metric's eigenbasis,
 with a velocity v of unit variance, a step size h, a friction α and noise ξ, a step is
 
-    v' ← (1 - α) v + √(1 - (1 - α)²) ξ,    θ ← θ + h (v + v') / 2,    v ← v' + h g(θ).
-
-A step ends with the gradient, so the guard against divergence has seen every position that is kept.
+    v ← v + h g,    v' ← (1 - α) v + √(1 - (1 - α)²) ξ,    θ ← θ + h (v + v') / 2.
 
 The gradient g comes from one of m minibatches, which follow each other in a fixed cycle. Their
 errors cancel over a cycle, so they do not inflate the variance of a direction that moves little in
@@ -66,6 +64,8 @@ class State(NamedTuple):
     factors: Sides
     log_step: Scalar  # Its exponential, which is at most 1, multiplies all step sizes.
     first_batch: Array
+    last_sound: Position  # This is where the last transition that did not diverge began.
+    has_diverged: Array  # This says whether the last transition did.
 
 
 class Trajectory(NamedTuple):
@@ -106,7 +106,8 @@ class Annealed(methods.Annealed, Sampler):
         zero, axes = jnp.zeros_like(position), Sides.identity(target.blocks)
         first = jax.random.randint(key, (), 0, target.cycle)
         factors = jax.tree.map(jnp.zeros_like, axes)
-        return State(position, zero, zero, axes, factors, jnp.float32(-5), first)
+        log_step, has_diverged = jnp.float32(-5), jnp.zeros((), bool)
+        return State(position, zero, zero, axes, factors, log_step, first, position, has_diverged)
 
     def step(
         self, target: Target, state: State, key: Array, progress: Scalar
@@ -129,9 +130,9 @@ class Annealed(methods.Annealed, Sampler):
             progress < 1, 1, _ADAPTATION_DECAY / jnp.maximum(target.count, 3 * _ADAPTATION_DECAY)
         )
         change = rate * jnp.where(is_valid, change, _LOG_STEP_BACKOFF)
-        moved = _adapted(target, state, path)
-        after = choose(is_valid, moved, state._replace(velocity=-state.velocity))
-        after = after._replace(log_step=jnp.minimum(0, state.log_step + change))
+        after = choose(is_valid, _adapted(target, state, path), _turned_back(state))
+        log_step = jnp.minimum(0, state.log_step + change)
+        after = after._replace(log_step=log_step, has_diverged=~is_valid)
         is_due = ((target.count + 1) % _REFRESH == 0) | (target.count + 1 == _REFRESH // 2)
         return jax.lax.cond(
             is_due, lambda: _with_new_eigenbasis(target, after), lambda: after
@@ -169,16 +170,16 @@ def _integrate(
 
     def advance(index: Array, path: Trajectory) -> Trajectory:
         batch = (state.first_batch + target.count * _STEPS + index) % target.cycle
-        velocity = (1 - frictions) * path.velocity + noise_sd * noise(seeds[index], start.size)
-        displacement = path.displacement + sizes * (path.velocity + velocity) / 2
-        position = state.position + rotated(blocks, inverse_rotation, displacement)
+        position = state.position + rotated(blocks, inverse_rotation, path.displacement)
         force = rotated(blocks, state.axes, target.slope(position, batch))
+        kicked = jnp.clip(path.velocity + sizes * force, -_MAX_VELOCITY, _MAX_VELOCITY)
+        velocity = (1 - frictions) * kicked + noise_sd * noise(seeds[index], force.size)
         return Trajectory(
-            displacement,
-            jnp.clip(velocity + sizes * force, -_MAX_VELOCITY, _MAX_VELOCITY),
+            path.displacement + sizes * (kicked + velocity) / 2,
+            velocity,
             force,
             # The prior's gradient, -θ, is left out, or a step size would depend on its coordinate.
-            path.squares + (force + start + displacement) ** 2,
+            path.squares + (force + start + path.displacement) ** 2,
             path.changes + (index > 0) * (force - path.force) ** 2,
         )
 
@@ -197,6 +198,16 @@ def noise(seed: Array, size: int) -> Array:
     for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)):
         bits = (bits ^ (bits >> shift)) * jnp.uint32(factor)
     return ((bits >> 16).astype(jnp.int32) - (bits & 0xFFFF).astype(jnp.int32)) * (6**0.5 / 2**16)
+
+
+def _turned_back(state: State) -> State:
+    """Return the state after a divergence, which reverses the velocity.
+
+    No gradient is taken where a transition ends, so its last step can cross a cliff unnoticed, as
+    between separable classes. Every transition from there diverges, so a second one undoes it.
+    """
+    position = jnp.where(state.has_diverged, state.last_sound, state.position)
+    return state._replace(position=position, velocity=-state.velocity)
 
 
 def _step_change(error_ratio: Scalar) -> Scalar:
@@ -220,6 +231,7 @@ def _adapted(target: Target, state: State, path: Trajectory) -> State:
     )
     return state._replace(
         position=position,
+        last_sound=state.position,
         velocity=path.velocity,
         squared_gradient=squares,
         factors=factors,
